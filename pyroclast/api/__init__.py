@@ -1,0 +1,1 @@
+"""Typed objects, quantities and well-known names. Nothing here does I/O."""

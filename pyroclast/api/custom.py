@@ -1,0 +1,16 @@
+"""The kinds that Pyroclast defines. Each gets a CRD, generated from its type."""
+
+from typing import Any
+
+from pyroclast.api.command import COMMANDS
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Resource
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import QUEUES
+
+CUSTOM_RESOURCES: tuple[Resource[Any], ...] = (
+    JOBS,
+    POD_GROUPS,
+    QUEUES,
+    COMMANDS,
+)

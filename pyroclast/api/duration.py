@@ -1,0 +1,33 @@
+"""Durations in Go's notation, such as `90s` or `1h30m`."""
+
+import re
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60}
+_SECONDS["h"] = 3600
+_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
+_WHOLE = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern})+)")
+_LONGEST = (2**63 - 1) / 1e9
+_MAX_LENGTH = 128
+
+
+class DurationError(ValueError):
+    """Text that is not a duration."""
+
+
+def parse_duration(text: str) -> float:
+    """The duration in seconds."""
+    if len(text) > _MAX_LENGTH or not _WHOLE.fullmatch(text):
+        raise DurationError(f"{text[:40]!r} is not a duration, such as 30s, 5m or 1h30m")
+    seconds: float = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
+    if seconds > _LONGEST:
+        raise DurationError(f"{text[:40]!r} is longer than 292 years")
+    return -seconds if text.startswith("-") else seconds
+
+
+def format_duration(seconds: float) -> str:
+    """Whole seconds as Go prints them: `45s`, `2m0s`, `1h0m5s`."""
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes}m{rest}s"
+    return f"{minutes}m{rest}s" if minutes else f"{rest}s"

@@ -1,0 +1,44 @@
+"""Well-known labels, annotations, resources and object names."""
+
+SCHEDULER_NAME = "volcano"
+SYSTEM_NAMESPACE = "volcano-system"
+ROOT_QUEUE = "root"
+DEFAULT_QUEUE = "default"
+
+# How a pod joins a PodGroup, and what a workload says of the group made for it.
+GROUP_NAME = "scheduling.k8s.io/group-name"
+GROUP_QUEUE = "scheduling.volcano.sh/queue-name"
+GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
+TOPOLOGY_HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
+
+# On the pods of a Job.
+JOB_NAME = "volcano.sh/job-name"
+JOB_NAMESPACE = "volcano.sh/job-namespace"
+JOB_VERSION = "volcano.sh/job-version"
+JOB_RETRY_COUNT = "volcano.sh/job-retry-count"
+QUEUE_NAME = "volcano.sh/queue-name"
+TASK_SPEC = "volcano.sh/task-spec"
+TASK_INDEX = "volcano.sh/task-index"
+TASK_PRIORITY = "volcano.sh/task-priority"
+PARTITION_ID = "volcano.sh/partition-id"
+PREEMPTABLE = "volcano.sh/preemptable"
+COOLDOWN_TIME = "volcano.sh/cooldown-time"
+
+# Controllers to scheduler, on a PodGroup.
+RUNNING_ESTIMATE = "pyroclast.io/running-estimate"
+"""How long the group runs once started, as a duration."""
+TEMPLATE_HASH = "pyroclast.io/template-hash"
+"""Equal for groups whose pods ask for the same things."""
+
+# Scheduler to controllers, on a pod.
+RELEASED = "pyroclast.io/released"
+"""Why the scheduler gave up a Job's pod. The Job controller replaces it and raises no event."""
+
+# volcano-vgpu-device-plugin.
+VGPU_NUMBER = "volcano.sh/vgpu-number"
+VGPU_MEMORY = "volcano.sh/vgpu-memory"
+VGPU_MEMORY_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
+VGPU_CORES = "volcano.sh/vgpu-cores"
+VGPU_REGISTER = "volcano.sh/node-vgpu-register"
+VGPU_ASSIGNED = "volcano.sh/vgpu-ids-new"

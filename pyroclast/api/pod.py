@@ -1,0 +1,233 @@
+"""Pods, as far as Pyroclast reads them."""
+
+from datetime import datetime
+
+import msgspec
+
+from pyroclast.api import names
+from pyroclast.api.meta import (
+    LabelSelector,
+    Model,
+    Object,
+    ObjectMeta,
+    Requirement,
+    Resource,
+    object_key,
+)
+from pyroclast.api.quantity import ResourceList
+
+# The reasons with which kubelet fails a pod that it never started, besides `OutOf<resource>`.
+_REFUSALS = frozenset({"UnexpectedAdmissionError", "NodeAffinity", "NodePorts", "NodeName"}) | {
+    "SMTAlignmentError",
+    "TaintToleration",
+    "TopologyAffinityError",
+}
+
+
+class Resources(Model):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+class ContainerPort(Model):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Model):
+    name: str = ""
+    image: str = ""
+    resources: Resources = msgspec.field(default_factory=Resources)
+    ports: list[ContainerPort] = []
+    restart_policy: str = ""
+
+
+class Toleration(Model):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSelectorTerm(Model):
+    match_expressions: list[Requirement] = []
+    match_fields: list[Requirement] = []
+
+    def matches(self, name: str, labels: dict[str, str]) -> bool:
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and all(test.matches(labels) for test in self.match_expressions)
+            and all(test.matches({"metadata.name": name}) for test in self.match_fields)
+        )
+
+
+class NodeSelector(Model):
+    node_selector_terms: list[NodeSelectorTerm] = []
+
+    def matches(self, name: str, labels: dict[str, str]) -> bool:
+        return any(term.matches(name, labels) for term in self.node_selector_terms)
+
+
+class PreferredNodeTerm(Model):
+    weight: int = 0
+    preference: NodeSelectorTerm = msgspec.field(default_factory=NodeSelectorTerm)
+
+
+REQUIRED_AND_PREFERRED = {
+    "required": "requiredDuringSchedulingIgnoredDuringExecution",
+    "preferred": "preferredDuringSchedulingIgnoredDuringExecution",
+}
+
+
+class NodeAffinity(Model, rename=REQUIRED_AND_PREFERRED):
+    required: NodeSelector | None = None
+    preferred: list[PreferredNodeTerm] = []
+
+
+class PodAffinityTerm(Model):
+    label_selector: LabelSelector | None = None
+    namespaces: list[str] = []
+    namespace_selector: LabelSelector | None = None
+    topology_key: str = ""
+
+
+class PreferredPodTerm(Model):
+    weight: int = 0
+    pod_affinity_term: PodAffinityTerm = msgspec.field(default_factory=PodAffinityTerm)
+
+
+class PodAffinity(Model, rename=REQUIRED_AND_PREFERRED):
+    required: list[PodAffinityTerm] = []
+    preferred: list[PreferredPodTerm] = []
+
+
+class Affinity(Model):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Model):
+    max_skew: int = 1
+    topology_key: str = ""
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    match_label_keys: list[str] = []
+    min_domains: int | None = None
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+
+class Named(Model):
+    name: str = ""
+
+
+class ClaimSource(Model):
+    claim_name: str = ""
+
+
+class Volume(Model):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Model | None = None
+
+
+class PodSpec(Model):
+    node_name: str = ""
+    scheduler_name: str = ""
+    priority: int | None = None
+    priority_class_name: str = ""
+    preemption_policy: str = ""
+    restart_policy: str = "Always"
+    active_deadline_seconds: int | None = None
+    host_network: bool = False
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+    overhead: ResourceList = {}
+    resources: Resources | None = None
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: list[Toleration] = []
+    topology_spread_constraints: list[SpreadConstraint] = []
+    scheduling_gates: list[Named] = []
+    resource_claims: list[Named] = []
+    volumes: list[Volume] = []
+
+
+class Condition(Model):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class StateDetail(Model):
+    reason: str = ""
+    exit_code: int = 0
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class ContainerState(Model):
+    waiting: StateDetail | None = None
+    running: StateDetail | None = None
+    terminated: StateDetail | None = None
+
+
+class ContainerStatus(Model):
+    name: str = ""
+    ready: bool = False
+    restart_count: int = 0
+    state: ContainerState = msgspec.field(default_factory=ContainerState)
+    resources: Resources | None = None
+
+
+class PodStatus(Model):
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    start_time: datetime | None = None
+    nominated_node_name: str = ""
+    conditions: list[Condition] = []
+    container_statuses: list[ContainerStatus] = []
+    init_container_statuses: list[ContainerStatus] = []
+
+
+class PodTemplate(Model):
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+
+
+class Pod(Object):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def terminating(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def refused_by_kubelet(self) -> bool:
+        """Whether the node turned the pod away before any container ran."""
+        reason = self.status.reason
+        return self.status.phase == "Failed" and (reason in _REFUSALS or reason.startswith("OutOf"))
+
+    @property
+    def group_key(self) -> str | None:
+        """The key of the PodGroup that the pod names."""
+        name = self.metadata.annotations.get(names.GROUP_NAME)
+        return object_key(self.metadata.namespace, name) if name else None
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.status.conditions if each.type == kind), None)
+
+
+PODS = Resource("v1", "Pod", "pods", Pod)
