@@ -1,0 +1,5 @@
+"""`python -m cli` is `pyroclast`."""
+
+from cli.main import pyroclast
+
+pyroclast()

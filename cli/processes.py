@@ -1,0 +1,124 @@
+"""`pyroclast controllers` and `pyroclast scheduler`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pyroclast.api import names
+from pyroclast.api.duration import parse_duration
+from pyroclast.process.options import ProcessOptions, split_address
+
+app = typer.Typer()
+
+
+def _address(text: str) -> str:
+    if text:
+        try:
+            split_address(text)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+    return text
+
+
+def _seconds(flag: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None
+
+
+def _shared_flags(
+    kubeconfig: Annotated[
+        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+    ] = None,
+    master: Annotated[str | None, typer.Option(help="Overrides the API server's address.")] = None,
+    scheduler_name: Annotated[
+        list[str] | None,
+        typer.Option(help="A schedulerName to serve; repeatable.", show_default="volcano"),
+    ] = None,
+    healthz_address: Annotated[
+        str, typer.Option(help="Serve /healthz and /readyz at host:port.", callback=_address)
+    ] = "",
+    listen_address: Annotated[
+        str, typer.Option(help="Serve /metrics at host:port.", callback=_address)
+    ] = "",
+    leader_elect: Annotated[bool, typer.Option(help="Work only while holding a Lease.")] = True,
+    leader_elect_resource_namespace: Annotated[
+        str, typer.Option(help="Where the Lease lives.")
+    ] = names.SYSTEM_NAMESPACE,
+    leader_elect_lease_duration: Annotated[
+        str, typer.Option(help="How long a standby waits for a silent leader.")
+    ] = "15s",
+    leader_elect_renew_deadline: Annotated[
+        str, typer.Option(help="How long a leader goes on without a renewal.")
+    ] = "10s",
+    leader_elect_retry_period: Annotated[str, typer.Option(help="Pause between tries.")] = "2s",
+    verbosity: Annotated[int, typer.Option("-v", "--v", help="4 and above logs debugging.")] = 0,
+) -> ProcessOptions:
+    duration = _seconds("--leader-elect-lease-duration", leader_elect_lease_duration)
+    deadline = _seconds("--leader-elect-renew-deadline", leader_elect_renew_deadline)
+    period = _seconds("--leader-elect-retry-period", leader_elect_retry_period)
+    if not 0 < period < deadline < duration:
+        raise typer.BadParameter("the lease needs 0 < retry period < renew deadline < duration")
+    served = [name for each in scheduler_name or [] for name in each.split(",") if name]
+    return ProcessOptions(
+        kubeconfig=kubeconfig,
+        master=master,
+        scheduler_names=tuple(served) or (names.SCHEDULER_NAME,),
+        healthz_address=healthz_address,
+        listen_address=listen_address,
+        leader_elect=leader_elect,
+        lease_namespace=leader_elect_resource_namespace,
+        lease_duration=duration,
+        lease_renew_deadline=deadline,
+        lease_retry_period=period,
+        verbosity=verbosity,
+    )
+
+
+def _process(command: Callable[..., int]) -> Callable[..., None]:
+    """Register `command`, with the shared flags in place of its first parameter."""
+    shared = inspect.signature(_shared_flags).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def run(**flags: Any) -> None:
+        options = _shared_flags(**{name: flags.pop(name) for name in shared})
+        raise typer.Exit(command(options, **flags))
+
+    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = _shared_flags.__annotations__ | command.__annotations__
+    return app.command()(run)
+
+
+@_process
+def controllers(
+    options: ProcessOptions,
+    inherit_owner_annotations: Annotated[
+        bool, typer.Option(help="Shape a workload's PodGroup by its owner's annotations.")
+    ] = True,
+) -> int:
+    """Run the controllers of Jobs, PodGroups, Queues, CronJobs and JobFlows."""
+    from controllers.main import run
+
+    return run(options, inherit_owner_annotations=inherit_owner_annotations)
+
+
+@_process
+def scheduler(
+    options: ProcessOptions,
+    scheduler_conf: Annotated[
+        Path | None, typer.Option(help="A configuration in Volcano's format, reloaded live.")
+    ] = None,
+    node_selector: Annotated[
+        list[str] | None, typer.Option(help="Use only nodes labelled key:value; repeatable.")
+    ] = None,
+) -> int:
+    """Run the scheduler."""
+    from scheduler.main import run
+
+    return run(options, scheduler_conf=scheduler_conf, node_selector=node_selector or [])

@@ -1,0 +1,1 @@
+"""Talking to the API server: clients, informers, work queues, events and leases."""

@@ -1,0 +1,75 @@
+"""Where the API server is and who we are to it, from a kubeconfig or a service account."""
+
+import os
+import ssl
+from pathlib import Path
+
+from kubernetes import config as kube_config
+from kubernetes.client import Configuration
+
+from pyroclast import __version__
+from pyroclast.kube.errors import ConfigError
+
+
+class Connection:
+    """Address, TLS and credentials. Tokens that expire or rotate are renewed as they are used."""
+
+    def __init__(
+        self,
+        kubeconfig: str | Path | None = None,
+        *,
+        master: str | None = None,
+        context: str | None = None,
+        agent: str = "pyroclast",
+    ) -> None:
+        """Read `kubeconfig`, else `$KUBECONFIG`, else the pod's account, else `~/.kube/config`."""
+        self._config = Configuration()
+        self._agent = f"{agent}/{__version__}"
+        self.namespace = "default"
+        """The namespace of the kubeconfig's context."""
+        path = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+        source = "the pod's service account"
+        try:
+            if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
+                kube_config.load_incluster_config(self._config)
+            else:
+                path = path or str(Path("~/.kube/config").expanduser())
+                source = f"kubeconfig {path}"
+                self._load_file(path, context)
+            self.tls = self._tls_context()
+        except Exception as error:  # the loader raises whatever its parsers and plugins do
+            raise ConfigError(f"cannot use {source}: {_first_line(error)}") from error
+        self.server: str = (master or self._config.host).rstrip("/")
+        self.server_name: str | None = self._config.tls_server_name
+        self.proxy: str | None = self._config.proxy
+
+    def headers(self) -> dict[str, str]:
+        headers = {"User-Agent": self._agent, "Accept": "application/json"}
+        for setting in self._config.auth_settings().values():
+            if setting["value"]:
+                headers["Authorization"] = setting["value"].strip()
+        return headers
+
+    def _load_file(self, path: str, context: str | None) -> None:
+        if not any(Path(part).expanduser().is_file() for part in path.split(os.pathsep)):
+            raise FileNotFoundError("no such file; set KUBECONFIG or pass --kubeconfig")
+        kube_config.load_kube_config(path, context, self._config, persist_config=False)
+        contexts, current = kube_config.list_kube_config_contexts(path)
+        chosen = next((each for each in contexts if each["name"] == context), current)
+        self.namespace = chosen["context"].get("namespace") or self.namespace
+
+    def _tls_context(self) -> ssl.SSLContext:
+        tls = ssl.create_default_context(cafile=self._config.ssl_ca_cert)
+        # Many clusters' CAs lack extensions that Python 3.13 demands and Go does not.
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not self._config.verify_ssl:
+            tls.check_hostname = False
+            tls.verify_mode = ssl.CERT_NONE
+        if self._config.cert_file:
+            tls.load_cert_chain(self._config.cert_file, self._config.key_file)
+        return tls
+
+
+def _first_line(error: Exception) -> str:
+    # A YAML error goes on to quote the file, which holds credentials.
+    return str(error).partition("\n")[0] or type(error).__name__

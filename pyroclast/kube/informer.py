@@ -1,0 +1,215 @@
+"""A live copy of one kind of object: a paged list, then a watch from where the list ended."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from pyroclast.api.meta import Object, Resource, T
+from pyroclast.kube import calls
+from pyroclast.kube.client import Client
+from pyroclast.kube.errors import ExpiredError, KubeError, api_error
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 3.0
+_Indexed = TypeVar("_Indexed", bound=Object)
+
+
+class _Change(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_change = msgspec.json.Decoder(_Change).decode
+
+
+class Index(Generic[_Indexed]):
+    """An informer's objects, grouped by a function of each. None leaves an object out."""
+
+    def __init__(self, by: Callable[[_Indexed], str | None]) -> None:
+        self._by = by
+        self._groups: dict[str, dict[str, _Indexed]] = {}
+
+    def __getitem__(self, value: str) -> list[_Indexed]:
+        return list(self._groups.get(value, {}).values())
+
+    def update(self, old: _Indexed | None, new: _Indexed | None) -> None:
+        if old is not None and (value := self._by(old)) is not None:
+            del self._groups[value][old.key]
+            if not self._groups[value]:
+                del self._groups[value]
+        if new is not None and (value := self._by(new)) is not None:
+            self._groups.setdefault(value, {})[new.key] = new
+
+
+class Informer(Generic[T]):
+    """Keeps `objects` current, and tells its handlers of each change.
+
+    A handler gets `(None, new)`, `(old, new)` or `(old, None)`. Both always have one UID: an
+    object replaced under its name is a removal and then an addition. Handlers must not block.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource[T],
+        namespace: str = "",
+        *,
+        stalled_after: float = 60,
+        **query: str,
+    ) -> None:
+        """`query` takes `labelSelector` and `fieldSelector`.
+
+        The server is asked to end each watch well within `stalled_after` seconds, so a longer
+        silence means a dead connection even when nothing is changing.
+        """
+        self.resource = resource
+        self.objects: dict[str, T] = {}
+        self.synced = asyncio.Event()
+        self.on_unreadable: Callable[[Object, str], None] = lambda _meta, _error: None
+        """Told of an object that does not fit its type. Its last readable version stays."""
+        self._client = client
+        self._namespace = namespace
+        self._query = query
+        self._stalled_after = stalled_after
+        self._decode = msgspec.json.Decoder(resource.model).decode
+        self._indexes: list[Index[T]] = []
+        self._handlers: list[Callable[[T | None, T | None], None]] = []
+        self._version = ""
+        self._ahead: dict[str, int] = {}
+
+    def get(self, key: str) -> T | None:
+        return self.objects.get(key)
+
+    def subscribe(self, handler: Callable[[T | None, T | None], None]) -> None:
+        """Call `handler` for each object held now, and for each change from now on."""
+        self._handlers.append(handler)
+        for each in list(self.objects.values()):
+            self._tell(handler, None, each)
+
+    def index(self, by: Callable[[T], str | None]) -> Index[T]:
+        index = Index(by)
+        for each in self.objects.values():
+            index.update(None, each)
+        self._indexes.append(index)
+        return index
+
+    def remember(self, written: T) -> None:
+        """Take the result of our own write at once, so that nobody acts on the state before it."""
+        version = int(written.metadata.resource_version)
+        if self._version and version > max(int(self._version), self._ahead.get(written.key, 0)):
+            self._ahead[written.key] = version
+            self._store(written.key, written)
+
+    async def run(self) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                pause = _FIRST_PAUSE
+            except ExpiredError:
+                self._version = ""
+            except (KubeError, msgspec.DecodeError) as error:
+                log.warning("watch failed", extra={"kind": self.resource.kind, "error": str(error)})
+                pause = min(pause * 2, _LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    async def _list(self) -> None:
+        listed: dict[str, T | None] = {}
+        version = ""
+        async for page in self._client.pages(self.resource, self._namespace, **self._query):
+            version = page.metadata.resource_version
+            for raw in page.items or ():
+                header, current = self._read(raw)
+                listed[header.key] = current
+        self._ahead.clear()
+        self._version = version
+        for key in self.objects.keys() - listed.keys():
+            self._store(key, None)
+        for key, current in listed.items():
+            if self.objects.get(key) != current:
+                self._store(key, current)
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(max(1, int(self._stalled_after * 0.75))),
+        }
+        where = calls.path(self.resource, self._namespace)
+        call = calls.Call("GET", where, query=query | self._query)
+        batches: Any = self._client.stream(call, self._stalled_after)
+        async with contextlib.aclosing(batches):
+            async for lines in batches:
+                self._take(lines)
+
+    def _take(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
+            change = _decode_change(line)
+            if change.type == "ERROR":
+                raise api_error(500, bytes(change.object))
+            if change.type == "BOOKMARK":
+                bookmark = msgspec.json.decode(change.object, type=Object)
+                self._version = bookmark.metadata.resource_version
+                continue
+            header, current = self._read(change.object)
+            self._version = header.metadata.resource_version
+            if not self._already_seen(header.key):
+                self._store(header.key, None if change.type == "DELETED" else current)
+
+    def _already_seen(self, key: str) -> bool:
+        """Whether `remember` has given us this version of the object, or a later one."""
+        if key not in self._ahead:
+            return False
+        lead = self._ahead[key] - int(self._version)
+        if lead <= 0:
+            del self._ahead[key]
+        return lead >= 0
+
+    def _read(self, raw: msgspec.Raw) -> tuple[Object, T | None]:
+        """An object's metadata, and what to hold for it."""
+        try:
+            current = self._decode(raw)
+        except msgspec.ValidationError as error:
+            header = msgspec.json.decode(raw, type=Object)
+            about = {"kind": self.resource.kind, "object": header.key, "error": str(error)}
+            log.warning("unreadable object set aside", extra=about)
+            self.on_unreadable(header, str(error))
+            held = self.objects.get(header.key)
+            return header, held if held and held.metadata.uid == header.metadata.uid else None
+        return current, current
+
+    def _store(self, key: str, new: T | None) -> None:
+        old = self.objects.get(key)
+        if old is new:
+            return
+        if old is not None and new is not None and old.metadata.uid != new.metadata.uid:
+            self._store(key, None)
+            old = None
+        if new is None:
+            del self.objects[key]
+        else:
+            self.objects[key] = new
+        for index in self._indexes:
+            index.update(old, new)
+        for handler in self._handlers:
+            self._tell(handler, old, new)
+
+    def _tell(
+        self, handler: Callable[[T | None, T | None], None], old: T | None, new: T | None
+    ) -> None:
+        try:
+            handler(old, new)
+        except Exception:
+            subject = new or old
+            about = {"kind": self.resource.kind, "object": subject.key if subject else ""}
+            log.exception("handler failed", extra=about)

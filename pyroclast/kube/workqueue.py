@@ -1,0 +1,86 @@
+"""A queue of keys, each worked on by one worker at a time and retried with back-off."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from prometheus_client import Counter, Gauge
+
+from pyroclast.kube.errors import AlreadyExistsError, ConflictError, KubeError, NotFoundError
+
+log = logging.getLogger(__name__)
+
+Reconcile = Callable[[str], Awaitable[float | None]]
+"""Brings one key up to date. Returns seconds until it is due again, or None; raises to retry."""
+
+_DEPTH = Gauge("pyroclast_workqueue_depth", "Keys waiting for a worker.", ["name"])
+_RETRIES = Counter("pyroclast_workqueue_retries", "Keys whose work failed.", ["name"])
+
+
+class WorkQueue:
+    """A key added many times is worked once; added while being worked, it is worked once more."""
+
+    def __init__(self, name: str, *, first_retry: float = 0.02, longest_retry: float = 30) -> None:
+        self._name = name
+        self._first_retry = first_retry
+        self._longest_retry = longest_retry
+        self._ready: asyncio.Queue[str] = asyncio.Queue()
+        self._wanted: set[str] = set()
+        self._working: set[str] = set()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._backoff: dict[str, float] = {}
+        _DEPTH.labels(name).set_function(self._ready.qsize)
+
+    def add(self, key: str) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            if key not in self._working:
+                self._ready.put_nowait(key)
+
+    def add_after(self, key: str, seconds: float) -> None:
+        """Add the key later. Of two pending times, the earlier stands."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
+        if timer := self._timers.get(key):
+            if timer.when() <= due:
+                return
+            timer.cancel()
+        self._timers[key] = loop.call_at(due, self._fire, key)
+
+    async def run(self, reconcile: Reconcile, workers: int = 1) -> None:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(workers):
+                group.create_task(self._work(reconcile))
+
+    def _fire(self, key: str) -> None:
+        self._timers.pop(key, None)
+        self.add(key)
+
+    async def _work(self, reconcile: Reconcile) -> None:
+        while True:
+            key = await self._ready.get()
+            self._wanted.discard(key)
+            self._working.add(key)
+            try:
+                delay = await reconcile(key)
+                self._backoff.pop(key, None)
+            except Exception as error:
+                delay = self._failed(key, error)
+            self._working.discard(key)
+            if key in self._wanted:
+                self._ready.put_nowait(key)
+            if delay is not None:
+                self.add_after(key, delay)
+            await asyncio.sleep(0)  # work that needs no I/O must not starve the watches
+
+    def _failed(self, key: str, error: Exception) -> float:
+        about = {"queue": self._name, "object": key, "error": str(error)}
+        if isinstance(error, ConflictError | AlreadyExistsError | NotFoundError):
+            log.debug("acted on a stale copy; retrying", extra=about)
+        else:
+            unexpected = None if isinstance(error, KubeError) else error
+            log.warning("work failed; retrying", extra=about, exc_info=unexpected)
+        _RETRIES.labels(self._name).inc()
+        delay = self._backoff.get(key, self._first_retry)
+        self._backoff[key] = min(delay * 2, self._longest_retry)
+        return delay

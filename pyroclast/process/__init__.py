@@ -1,0 +1,1 @@
+"""What a long-running process needs: logs, probes, metrics, leadership and a clean exit."""

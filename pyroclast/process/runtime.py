@@ -1,0 +1,122 @@
+"""The life of a leader-elected process: connect, lead, list, work, and leave cleanly."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import uvloop
+
+from pyroclast.api.meta import Resource, T
+from pyroclast.kube.client import Client
+from pyroclast.kube.connection import Connection
+from pyroclast.kube.errors import KubeError
+from pyroclast.kube.events import Recorder
+from pyroclast.kube.informer import Informer
+from pyroclast.kube.lease import Elector, LeaseTimes
+from pyroclast.process import logs, probes
+from pyroclast.process.options import ProcessOptions
+
+log = logging.getLogger(__name__)
+
+Worker = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Runtime:
+    """What a process's parts share. They ask for informers and add workers before it runs."""
+
+    def __init__(self, client: Client, component: str, options: ProcessOptions) -> None:
+        self.client = client
+        self.options = options
+        self.events = Recorder(client, component)
+        self._informers: dict[object, Informer[Any]] = {}
+        self._workers: list[Worker] = [self.events.run]
+
+    def informer(self, resource: Resource[T], namespace: str = "", **query: str) -> Informer[T]:
+        """The one informer for these objects. It reports unreadable ones in an event."""
+        key = (resource, namespace, frozenset(query.items()))
+        if key not in self._informers:
+            informer = Informer(self.client, resource, namespace, stalled_after=60, **query)
+            informer.on_unreadable = lambda about, error: self.events.warning(
+                resource, about, "Unreadable", f"Set aside until it is corrected: {error}"
+            )
+            self._informers[key] = informer
+        return self._informers[key]
+
+    def add_worker(self, worker: Worker) -> None:
+        """Run `worker` once every informer has listed. If it raises, the process ends."""
+        self._workers.append(worker)
+
+    def synced(self) -> bool:
+        return all(informer.synced.is_set() for informer in self._informers.values())
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for informer in self._informers.values():
+                group.create_task(informer.run())
+            for informer in self._informers.values():
+                await informer.synced.wait()
+            log.info("working")
+            for worker in self._workers:
+                group.create_task(worker())
+
+
+def serve(
+    component: str, lease: str, options: ProcessOptions, set_up: Callable[[Runtime], None]
+) -> int:
+    """Run a process until SIGTERM or SIGINT, and return its exit code."""
+    logs.configure(options.verbosity)
+    gc.set_threshold(50_000, 20, 20)  # the heap is mostly long-lived objects without cycles
+    code = 0
+    try:
+        uvloop.run(_until_signalled(_lead(component, lease, options, set_up)))
+    except* (KubeError, OSError) as failures:
+        log.error("cannot go on", extra={"error": str(failures.exceptions[0])})
+        code = 1
+    except* Exception:
+        log.exception("crashed")
+        code = 1
+    return code
+
+
+async def _until_signalled(main: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(main)
+    for each in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(each, task.cancel)
+    await asyncio.wait([task])
+    if task.cancelled():
+        log.info("stopped")
+    else:
+        task.result()
+
+
+async def _lead(
+    component: str, lease: str, options: ProcessOptions, set_up: Callable[[Runtime], None]
+) -> None:
+    """List only after winning the lease, so that all the last leader's writes are in view."""
+    connection = Connection(options.kubeconfig, master=options.master, agent=component)
+    times = LeaseTimes(
+        options.lease_duration, options.lease_renew_deadline, options.lease_retry_period
+    )
+    async with Client(connection) as client:
+        runtime = Runtime(client, component, options)
+        set_up(runtime)
+        elector = Elector(client, options.lease_namespace, lease, times)
+
+        def ready() -> bool:
+            return runtime.synced() or (options.leader_elect and elector.standing_by())
+
+        async with probes.serving((options.healthz_address, options.listen_address), ready):
+            if not options.leader_elect:
+                await runtime.run()
+                return
+            client.may_write = elector.leading
+            try:
+                await elector.acquire()
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(elector.keep())
+                    group.create_task(runtime.run())
+            finally:
+                await elector.release()
