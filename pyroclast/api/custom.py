@@ -3,7 +3,10 @@
 from typing import Any
 
 from pyroclast.api.command import COMMANDS
+from pyroclast.api.cronjob import CRON_JOBS
+from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.job import JOBS
+from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
 from pyroclast.api.meta import Resource
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
@@ -13,4 +16,8 @@ CUSTOM_RESOURCES: tuple[Resource[Any], ...] = (
     POD_GROUPS,
     QUEUES,
     COMMANDS,
+    CRON_JOBS,
+    JOB_TEMPLATES,
+    JOB_FLOWS,
+    HYPER_NODES,
 )
