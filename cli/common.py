@@ -1,0 +1,177 @@
+"""What the commands share: flags, the way to the cluster, users' files, and safe printing."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from pyroclast.api.core import NAMESPACES
+from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.kube import calls
+from pyroclast.kube.errors import KubeError
+
+if TYPE_CHECKING:
+    from pyroclast.kube.blocking import BlockingClient
+
+FAILURE = 255
+"""The exit code of every error, as with Volcano's vcctl."""
+
+
+class CliError(Exception):
+    """A failure that the user can put right. It is shown as one line."""
+
+
+def printable(text: object) -> str:
+    """One line in which nothing can steer a terminal: control characters are spelt out."""
+    return "".join(
+        each if each.isprintable() else each.encode("unicode_escape").decode() for each in str(text)
+    )
+
+
+def say(line: object = "") -> None:
+    print(printable(line))
+
+
+def warn(message: object, label: str = "Warning") -> None:
+    lines = (line.strip() for line in str(message).splitlines())
+    print(f"{label}: {printable(' '.join(filter(None, lines)))}", file=sys.stderr)
+
+
+def read_file(path: str | Path) -> list[Json]:
+    """The documents in a user's file, or on standard input for `-`. There is at least one."""
+    from pyroclast.api.documents import DocumentError, read_documents
+
+    piped = str(path) == "-"
+    where = "standard input" if piped else path
+    try:
+        documents = read_documents(sys.stdin.buffer.read() if piped else Path(path).read_bytes())
+    except OSError as error:
+        raise CliError(f"cannot read {where}: {error.strerror}") from None
+    except DocumentError as error:
+        raise CliError(f"{where}: {error}") from None
+    if not documents:
+        raise CliError(f"{where} holds no objects")
+    return documents
+
+
+def connect(
+    kubeconfig: str | None = None,
+    master: str | None = None,
+    context: str | None = None,
+    *,
+    timeout: float = 30,
+) -> "BlockingClient":
+    from pyroclast.kube.blocking import BlockingClient
+    from pyroclast.kube.connection import Connection
+
+    if master and "://" not in master:
+        master = f"https://{master}"
+    return BlockingClient(Connection(kubeconfig, master=master, context=context), timeout=timeout)
+
+
+@dataclass
+class Cluster:
+    """The cluster that the flags name. Nothing is read until it is needed."""
+
+    kubeconfig: str | None = None
+    master: str | None = None
+    context: str | None = None
+    home: str | None = None
+    """The namespace to assume instead of the context's. Volcano's commands assume `default`."""
+    timeout: float = 30
+
+    @classmethod
+    def of(cls, command: typer.Context) -> "Cluster":
+        flags = command.params
+        home = (command.find_root().obj or {}).get("home")
+        return cls(flags.get("kubeconfig"), flags.get("master"), flags.get("context"), home)
+
+    @functools.cached_property
+    def client(self) -> "BlockingClient":
+        return connect(self.kubeconfig, self.master, self.context, timeout=self.timeout)
+
+    def namespace(self, given: str | None) -> str:
+        return given or self.home or self.client.connection.namespace
+
+
+@dataclass(frozen=True)
+class Names:
+    """Shell completion of one kind's names. A cluster that does not answer offers none."""
+
+    resource: Resource[Any]
+
+    def complete(self, ctx: typer.Context) -> list[str]:
+        cluster = Cluster.of(ctx)
+        cluster.timeout = 3
+        try:
+            namespace = cluster.namespace(ctx.params.get("namespace"))
+            body = cluster.client.send(calls.page(self.resource, namespace, {}, ""))
+        except KubeError:
+            return []
+        items = msgspec.json.decode(body, type=calls.Page).items or ()
+        return [msgspec.json.decode(item, type=Object).metadata.name for item in items]
+
+
+def name_option(resource: Resource[Any], *flags: str, help: str = "") -> Any:
+    """A flag that names an object, and completes from the cluster."""
+    help = help or f"The {resource.kind}'s name."
+    return typer.Option(*flags, help=help, autocompletion=Names(resource).complete)
+
+
+def name_argument(resource: Resource[Any]) -> Any:
+    complete = Names(resource).complete
+    return typer.Argument(metavar="[NAME]", help="The same as --name.", autocompletion=complete)
+
+
+def one_name(resource: Resource[Any], argument: str, flag: str) -> str:
+    """The name, which may be given as an argument or by Volcano's flag."""
+    if argument and flag and argument != flag:
+        raise CliError(f"two names were given: {argument!r} and --name {flag!r}")
+    if not argument and not flag:
+        raise CliError(f"name the {resource.kind} with --name")
+    return argument or flag
+
+
+Kubeconfig = Annotated[
+    str | None, typer.Option("--kubeconfig", "-k", help="Default: $KUBECONFIG or ~/.kube/config.")
+]
+Master = Annotated[
+    str | None, typer.Option("--master", "-s", help="Overrides the API server's address.")
+]
+KubeContext = Annotated[str | None, typer.Option("--context", help="A context in the kubeconfig.")]
+Namespace = Annotated[
+    str | None, name_option(NAMESPACES, "--namespace", "-n", help="The namespace.")
+]
+AllNamespaces = Annotated[
+    bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
+]
+
+
+def _cluster_flags(
+    ctx: typer.Context,
+    kubeconfig: Kubeconfig = None,
+    master: Master = None,
+    context: KubeContext = None,
+) -> Cluster:
+    return Cluster.of(ctx)
+
+
+def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` the connection flags in place of its first parameter, a `Cluster`."""
+    shared = inspect.signature(_cluster_flags).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def run(**flags: Any) -> None:
+        command(_cluster_flags(**{name: flags.pop(name) for name in shared}), **flags)
+
+    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = _cluster_flags.__annotations__ | command.__annotations__
+    return run

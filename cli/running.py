@@ -1,0 +1,73 @@
+"""Runs a command tree, and turns whatever goes wrong into one line and an exit code."""
+
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import typer
+
+from cli.common import FAILURE, CliError, warn
+from pyroclast.kube.errors import KubeError
+
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+_SWITCH = re.compile(r"(--all-namespaces)=(true|false)")
+
+
+def run(app: typer.Typer, program: str, args: Sequence[str], home: str | None = None) -> int:
+    """The exit code. `home` is the namespace to assume instead of the kubeconfig context's."""
+    try:
+        return _invoke(app, program, list(_go_style(args)), home)
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("PYROCLAST_TRACEBACK"):
+            raise
+        warn(_message(error), "Error")
+        return FAILURE
+
+
+def _invoke(app: typer.Typer, program: str, args: list[str], home: str | None) -> int:
+    command = typer.main.get_command(app)
+    settings = {"obj": {"home": home}, "help_option_names": ["--help", "-h"]}
+    try:
+        code = command.main(args, program, standalone_mode=False, **settings)
+    except typer.TyperException as error:
+        if type(error).__name__ != "NoArgsIsHelpError":
+            raise
+        print(error.format_message())
+        code = 0
+    sys.stdout.flush()
+    return code if isinstance(code, int) else 0
+
+
+def _go_style(args: Sequence[str]) -> Iterator[str]:
+    """Accept `-n=value` and `--all-namespaces=true`, as Go's flag parsers do."""
+    for arg in args:
+        if re.match(r"-[A-Za-z]=", arg):
+            yield from (arg[:2], arg[3:])
+        elif switch := _SWITCH.fullmatch(arg):
+            yield from [switch[1]] if switch[2] == "true" else []
+        else:
+            yield arg
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, CliError | KubeError):
+        return str(error)
+    if isinstance(error, typer.TyperException):
+        return error.format_message()
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"unexpected {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error}"
+        " (set PYROCLAST_TRACEBACK=1 for the details)"
+    )
