@@ -1,0 +1,160 @@
+"""All that follows from a Job's spec alone, worked out once for each edit of it."""
+
+import hashlib
+import math
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from controllers.groups import passed_annotations, passed_labels
+from controllers.job.census import pod_name
+from controllers.job.draft import Draft
+from controllers.job.plugins import load_plugins
+from controllers.job.problem import JobError
+from controllers.job.record import MAX_PODS, Slot
+from controllers.job.volumes import mount_claims
+from pyroclast.api import names
+from pyroclast.api.duration import DurationError, format_duration, parse_duration
+from pyroclast.api.job import JOBS, Job, Task
+from pyroclast.api.meta import Json, parse
+from pyroclast.api.pod import PodSpec, PodTemplate
+from pyroclast.api.quantity import Amounts, QuantityError
+from pyroclast.api.requests import container_request, quota_usage
+
+FORWARDING = "volcano.sh/job-forwarding"
+_TEMPLATE_UID = "volcano.sh/template-uid"
+_NUMA_POLICY = "volcano.sh/numa-topology-policy"
+_CARD_CHOICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-", "nvidia.com/", "hami.io/")
+_INVALID = "InvalidJob"
+
+
+def with_task_names(job: Job) -> Job:
+    """The Job with the task names that admission would have given it."""
+    if all(task.name for task in job.spec.tasks):
+        return job
+    replace = msgspec.structs.replace
+    tasks = [replace(t, name=t.name or f"default{at}") for at, t in enumerate(job.spec.tasks)]
+    return replace(job, spec=replace(job.spec, tasks=tasks))
+
+
+class Blueprint:
+    """Raises `JobError` for a Job that got past admission but cannot be run."""
+
+    def __init__(self, job: Job) -> None:
+        _check(job)
+        self.plugins = load_plugins(job)
+        self.specs: dict[str, PodSpec] = {}
+        self.usage: dict[str, Amounts] = {}
+        """What one pod of each task counts for in a quota."""
+        self._tasks = {task.name: task for task in job.spec.tasks}
+        asks = []
+        for position, task in enumerate(job.spec.tasks):
+            try:
+                template = parse(task.template, PodTemplate)
+                self.specs[task.name] = template.spec
+                self.usage[task.name] = quota_usage(template.spec)
+                asks.append(_asks(task, template))
+            except (msgspec.ValidationError, QuantityError) as error:
+                raise JobError(_INVALID, f"spec.tasks[{position}].template: {error}") from None
+        self.group_annotations = {names.TEMPLATE_HASH: _digest([job.spec.network_topology, asks])}
+        if estimate := self._estimate(job):
+            self.group_annotations[names.RUNNING_ESTIMATE] = estimate
+        self.edition = ""
+        """Changes when the Job's claims and plugin objects must; empty if it has none."""
+        if job.spec.plugins or job.spec.volumes:
+            self.edition = _digest([task.replicas for task in job.spec.tasks])[:8]
+
+    def pod(self, job: Job, slot: Slot, group_name: str) -> Json:
+        """The body that creates the pod of `slot`."""
+        task = self._tasks[slot.task]
+        template: Json = parse(task.template, dict[str, Any])
+        metadata = _metadata(job, task, slot, template.get("metadata", {}))
+        metadata["annotations"][names.GROUP_NAME] = group_name
+        draft = Draft(slot, metadata, template.get("spec", {}))
+        if not draft.spec.get("schedulerName"):
+            draft.spec["schedulerName"] = job.spec.scheduler_name or names.SCHEDULER_NAME
+        if job.spec.priority_class_name and not draft.spec.get("priorityClassName"):
+            draft.spec["priorityClassName"] = job.spec.priority_class_name
+        try:
+            mount_claims(job, draft)
+            for plugin in self.plugins:
+                plugin.shape(draft)
+        except (AttributeError, TypeError):
+            message = f"The template of task {task.name} has a malformed env, port or volume list"
+            raise JobError(_INVALID, message) from None
+        return {"metadata": draft.metadata, "spec": draft.spec}
+
+    def _estimate(self, job: Job) -> str:
+        try:
+            seconds = parse_duration(job.spec.running_estimate)
+        except DurationError:
+            deadlines = [spec.active_deadline_seconds or 0 for spec in self.specs.values()]
+            seconds = max(deadlines, default=0) if all(deadlines) else 0
+        return format_duration(math.ceil(seconds)) if seconds > 0 else ""
+
+
+def _check(job: Job) -> None:
+    spec = job.spec
+    if not spec.tasks:
+        raise JobError(_INVALID, "spec.tasks: a Job needs at least one task")
+    if spec.total_replicas > MAX_PODS:
+        raise JobError(_INVALID, f"spec.tasks: a Job may have at most {MAX_PODS} replicas in all")
+    name, uses = Counter(task.name for task in spec.tasks).most_common(1)[0]
+    if uses > 1:
+        raise JobError(_INVALID, f"spec.tasks: more than one task is named {name}")
+    lists = {f"spec.tasks[{at}]": task.policies for at, task in enumerate(spec.tasks)}
+    for where, policies in (lists | {"spec": spec.policies}).items():
+        for position, policy in enumerate(policies):
+            try:
+                parse_duration(policy.timeout or "0")
+            except DurationError as error:
+                raise JobError(_INVALID, f"{where}.policies[{position}].timeout: {error}") from None
+
+
+def _asks(task: Task, template: PodTemplate) -> object:
+    """What decides where a task's pods fit, without the names and commands that do not."""
+    spec, annotations = template.spec, template.metadata.annotations
+    return [
+        [task.replicas, task.minimum, task.partition_policy, task.topology_policy],
+        quota_usage(spec),
+        [container_request(each.resources) for each in (*spec.init_containers, *spec.containers)],
+        [port for each in spec.containers for port in each.ports if port.host_port],
+        [spec.node_name, spec.node_selector, spec.affinity, spec.tolerations],
+        spec.topology_spread_constraints,
+        {name: text for name, text in annotations.items() if name.startswith(_CARD_CHOICES)},
+    ]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def _metadata(job: Job, task: Task, slot: Slot, given: Json) -> Json:
+    meta = job.metadata
+    both = {
+        names.JOB_NAME: meta.name,
+        names.TASK_SPEC: task.name,
+        names.TASK_INDEX: str(slot.ordinal),
+        names.QUEUE_NAME: job.queue,
+    }
+    if meta.annotations.get(FORWARDING) == "true":
+        both[FORWARDING] = "true"
+    labels = given.get("labels", {}) | passed_labels(meta) | both
+    labels[names.JOB_NAMESPACE] = meta.namespace
+    if (partitions := task.partition_policy) and partitions.partition_size > 0:
+        labels[names.PARTITION_ID] = str(slot.ordinal // partitions.partition_size)
+    annotations = given.get("annotations", {}) | passed_annotations(meta) | both
+    annotations.pop(names.RELEASED, None)  # a pod born released would be replaced for ever
+    annotations[names.JOB_VERSION] = str(job.status.version)
+    annotations[names.JOB_RETRY_COUNT] = str(job.status.retry_count)
+    annotations[_TEMPLATE_UID] = f"{meta.name}-{task.name}"
+    if task.topology_policy:
+        annotations[_NUMA_POLICY] = task.topology_policy
+    return {
+        "name": pod_name(job, slot),
+        "namespace": meta.namespace,
+        "labels": labels,
+        "annotations": annotations,
+        "ownerReferences": [JOBS.owner_reference(job)],
+    }

@@ -1,0 +1,144 @@
+"""The PodGroup of a Job: how many pods must start together now, and what they cost.
+
+The minimum counts only pods that the scheduler can ever see together. A stage that `dependsOn`
+holds back, a pod that failed, and a finished pod that was deleted would each deadlock the rest.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from controllers.groups import group_patch, new_group
+from controllers.job.blueprint import Blueprint
+from controllers.job.census import Census
+from controllers.job.lifecycle import gang_size
+from controllers.job.record import Mark
+from pyroclast.api import names
+from pyroclast.api.job import JOBS, Job, Task
+from pyroclast.api.meta import Json, LabelSelector
+from pyroclast.api.podgroup import PodGroup, PodGroupSpec, SubGroupPolicy
+from pyroclast.api.quantity import Amounts, add_amounts, resource_list
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@dataclass(frozen=True)
+class _Role:
+    task: Task
+    available: int
+
+    @property
+    def minimum(self) -> int:
+        return min(self.task.minimum, self.available)
+
+
+def blocked_tasks(census: Census) -> set[str]:
+    """The tasks that have no pod yet and still wait for those that they depend on."""
+    tasks = census.job.spec.tasks
+    waiting = [(t.name, t.depends_on) for t in tasks if t.depends_on and t.depends_on.name]
+    if not waiting:
+        return set()
+    marks = census.record.marks
+    ready = Counter(slot.task for slot, mark in marks.items() if mark is Mark.SUCCEEDED)
+    ready.update(
+        slot.task
+        for slot, pod in census.live().items()
+        if pod.status.phase == "Running" and all(c.ready for c in pod.status.container_statuses)
+    )
+    met = {task.name for task in tasks if ready[task.name] >= task.minimum}
+    begun = {slot.task for slot in marks}
+    return {
+        name
+        for name, needs in waiting
+        if name not in begun
+        and not (any if needs.iteration == "any" else all)(each in met for each in needs.name)
+    }
+
+
+def group_spec(
+    census: Census, blueprint: Blueprint, blocked: Set[str], priorities: Mapping[str, int]
+) -> PodGroupSpec:
+    job = census.job
+    lost = Counter(
+        slot.task
+        for slot, mark in census.record.marks.items()
+        if mark is Mark.FAILED or (mark is Mark.SUCCEEDED and slot not in census.pods)
+    )
+    roles = [
+        _Role(task, task.replicas - lost[task.name])
+        for task in job.spec.tasks
+        if task.name not in blocked
+    ]
+    min_member = _min_member(job, roles)
+    ranked = sorted(
+        roles,
+        key=lambda role: -priorities.get(blueprint.specs[role.task.name].priority_class_name, 0),
+    )
+    cost: Amounts = {}
+    for name, count in _first_pods(ranked, min_member).items():
+        add_amounts(cost, blueprint.usage[name], count)
+    return PodGroupSpec(
+        min_member=min_member,
+        min_task_member={role.task.name: role.minimum for role in roles},
+        queue=job.queue,
+        priority_class_name=job.spec.priority_class_name,
+        min_resources=resource_list(cost),
+        network_topology=job.spec.network_topology,
+        sub_group_policy=[policy for role in roles if (policy := _partitions(role.task))],
+    )
+
+
+def group_body(job: Job, blueprint: Blueprint, spec: PodGroupSpec) -> Json:
+    meta = job.metadata
+    annotations = {name: text for name, text in meta.annotations.items() if name != _LAST_APPLIED}
+    metadata = {
+        "name": job.group_name,
+        "namespace": meta.namespace,
+        "labels": meta.labels,
+        "annotations": annotations | blueprint.group_annotations,
+        "ownerReferences": [JOBS.owner_reference(job)],
+    }
+    return new_group(metadata, spec)
+
+
+def group_change(group: PodGroup, blueprint: Blueprint, spec: PodGroupSpec) -> Json:
+    meta = group.metadata
+    annotations = meta.annotations | blueprint.group_annotations
+    return group_patch(group, replace(spec, queue=group.spec.queue), annotations, meta.labels)
+
+
+def _min_member(job: Job, roles: list[_Role]) -> int:
+    size = gang_size(job)
+    spare = max(0, size - sum(task.minimum for task in job.spec.tasks))
+    if len(roles) < len(job.spec.tasks):
+        size = min(size, spare + sum(role.task.minimum for role in roles))
+    return min(size, sum(role.available for role in roles))
+
+
+def _first_pods(ranked: list[_Role], wanted: int) -> Counter[str]:
+    """Which pods make up the minimum: each task's own if all fit in it, then spare ones by rank."""
+    chosen: Counter[str] = Counter()
+    if wanted >= sum(role.minimum for role in ranked):
+        chosen.update({role.task.name: role.minimum for role in ranked})
+    left = wanted - chosen.total()
+    for role in ranked:
+        more = min(left, role.available - chosen[role.task.name])
+        chosen[role.task.name] += more
+        left -= more
+    return +chosen
+
+
+def _partitions(task: Task) -> SubGroupPolicy | None:
+    partitions = task.partition_policy
+    if partitions is None:
+        return None
+    return SubGroupPolicy(
+        name=task.name,
+        label_selector=LabelSelector(match_labels={names.TASK_SPEC: task.name}),
+        match_label_keys=[names.PARTITION_ID],
+        sub_group_size=partitions.partition_size,
+        min_sub_groups=partitions.min_partitions,
+        network_topology=partitions.network_topology,
+    )

@@ -1,0 +1,193 @@
+"""A Job's phases: what each action does to them, and how they follow from pod counts."""
+
+from collections import Counter
+from collections.abc import Set
+
+from controllers.job.census import FINISHED, TERMINATING, Census
+from controllers.job.record import WHOLE_JOB, Slot
+from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent, JobPhase
+
+STALE = "stale"
+"""An edition of supplies that matches no Job, so that they are checked or removed."""
+
+_ACTIVE = (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
+_STOPS: dict[str, JobPhase] = {
+    JobAction.ABORT_JOB: JobPhase.ABORTING,
+    JobAction.TERMINATE_JOB: JobPhase.TERMINATING,
+    JobAction.COMPLETE_JOB: JobPhase.COMPLETING,
+}
+_ONCE_DRAINED: dict[str, JobPhase] = {
+    JobPhase.ABORTING: JobPhase.ABORTED,
+    JobPhase.TERMINATING: JobPhase.TERMINATED,
+    JobPhase.COMPLETING: JobPhase.COMPLETED,
+}
+
+
+def gang_size(job: Job) -> int:
+    """`minAvailable`, or what it defaults to."""
+    return job.spec.min_available or sum(task.minimum for task in job.spec.tasks)
+
+
+def by_phase(tally: Counter[tuple[str, str]]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for (_, phase), count in tally.items():
+        totals[phase] += count
+    return totals
+
+
+class Lifecycle:
+    """The working copy of a Job's state during one pass. It changes the census's record too."""
+
+    def __init__(self, census: Census) -> None:
+        self._census = census
+        self._job = job = census.job
+        self._record = census.record
+        self._max_retry = job.spec.max_retry or DEFAULT_MAX_RETRY
+        self.phase = job.phase
+        self.reason = job.status.state.reason
+        self.message = job.status.state.message
+        self.version = job.status.version
+        self.retries = job.status.retry_count
+        self.restarted: set[Slot] = set()
+        """Slots given up in this pass, whose other causes no longer count."""
+
+    @property
+    def active(self) -> bool:
+        """Whether the Job is to have pods now."""
+        return self.phase in _ACTIVE and not self._record.clearing
+
+    @property
+    def exhausted(self) -> bool:
+        return self.phase == JobPhase.RESTARTING and self.retries >= self._max_retry
+
+    def can(self, action: str, slot: Slot = WHOLE_JOB) -> bool:
+        """Whether `action` would do anything in this phase."""
+        if action == JobAction.RESUME_JOB:
+            return self.phase in (JobPhase.ABORTING, JobPhase.ABORTED)
+        if self.phase not in _ACTIVE or self.exhausted:
+            return False
+        if action == JobAction.RESTART_PARTITION:
+            return self._partition_size(slot) > 0
+        if action in (JobAction.RESTART_TASK, JobAction.RESTART_POD):
+            return slot != WHOLE_JOB
+        return action in _STOPS or action == JobAction.RESTART_JOB
+
+    def act(self, action: str, slot: Slot, reason: str, message: str) -> None:
+        """Carry out an action that `can` allows."""
+        self.reason, self.message = reason, message
+        if action in _STOPS or action == JobAction.RESUME_JOB:
+            self.phase = _STOPS.get(action, JobPhase.RESTARTING)
+            self._kill()
+            return
+        self.retries += self.phase != JobPhase.RESTARTING
+        self.phase = JobPhase.RESTARTING
+        if self.exhausted:
+            self._kill()  # finished pods stay, for their logs
+        elif action == JobAction.RESTART_JOB:
+            self._give_up(set(self._record.marks))
+            self._kill()
+        else:
+            self._give_up(self._scope(action, slot))
+
+    def advance(self, *, cleared: bool, blocked: Set[str]) -> None:
+        """Take the one step that the pods call for.
+
+        `cleared` tells that the PodGroup and plugin objects are gone. `blocked` names the tasks
+        that still wait for others.
+        """
+        tally = self._census.tally()
+        counts = by_phase(tally)
+        if self.exhausted:
+            spent = f"No retry is left of {self._max_retry}"
+            self._end(JobPhase.FAILED, "RetriesExhausted", f"{spent}. {self.message}".strip())
+        elif self.phase == JobPhase.RESTARTING:
+            room = self._job.spec.total_replicas - counts[TERMINATING]
+            enough = room >= gang_size(self._job) or not counts[TERMINATING]
+            if enough and not self._census.doomed() and (cleared or not self._record.clearing):
+                self.phase, self._record.clearing = JobPhase.PENDING, False
+        elif self.phase in _ONCE_DRAINED:
+            if not counts[TERMINATING]:
+                self.phase = _ONCE_DRAINED[self.phase]
+        elif self.active:
+            self._progress(tally, counts, blocked)
+
+    def drop_unfinished(self) -> None:
+        for slot, mark in list(self._record.marks.items()):
+            if mark not in FINISHED:
+                self._census.drop(slot)
+
+    def _progress(
+        self, tally: Counter[tuple[str, str]], counts: Counter[str], blocked: Set[str]
+    ) -> None:
+        spec, needed = self._job.spec, gang_size(self._job)
+        finished = counts["Succeeded"] + counts["Failed"]
+        started = finished + counts["Running"]
+        unborn = sum(task.replicas for task in spec.tasks if task.name in blocked)
+        # A deferred answer to a failure may yet restart the pod.
+        deferred = any(event == JobEvent.POD_FAILED for _, event in self._record.timers)
+        over = finished + unborn >= spec.total_replicas > 0 and not deferred
+        if self.phase == JobPhase.PENDING and started >= needed:
+            self.phase = JobPhase.RUNNING
+        elif spec.min_success and counts["Succeeded"] >= spec.min_success:
+            self._end(JobPhase.COMPLETED, "", "")
+        elif over and unborn:
+            message = f"Task {min(blocked)} cannot start: too few pods succeeded before it"
+            self._end(JobPhase.FAILED, "DependencyFailed", message)
+        elif over:
+            lack = self._shortfall(tally, counts["Succeeded"])
+            self._end(JobPhase.FAILED if lack else JobPhase.COMPLETED, lack and "PodsFailed", lack)
+        elif spec.total_replicas and started < needed:
+            # While the rest still run, a pod on its way out is left to the eviction policies.
+            lingering = counts[TERMINATING] + counts["Unknown"] if counts["Running"] else 0
+            if started + lingering < needed:
+                self.phase = JobPhase.PENDING
+
+    def _shortfall(self, tally: Counter[tuple[str, str]], succeeded: int) -> str:
+        """Why a Job whose pods have all finished has failed; empty if it has not."""
+        spec, needed = self._job.spec, gang_size(self._job)
+        if needed >= sum(task.minimum for task in spec.tasks):
+            for task in spec.tasks:
+                if (count := tally[task.name, "Succeeded"]) < task.minimum:
+                    return f"{count} pods of task {task.name} succeeded; it needs {task.minimum}"
+        needed = spec.min_success or needed
+        return f"{succeeded} pods succeeded; the Job needs {needed}" if succeeded < needed else ""
+
+    def _end(self, phase: JobPhase, reason: str, message: str) -> None:
+        self.phase, self.reason, self.message = phase, reason, message
+        if not self._record.clearing:
+            self._kill()
+
+    def _kill(self) -> None:
+        record = self._record
+        self.drop_unfinished()
+        self.version += 1
+        record.timers.clear()
+        record.setbacks.clear()
+        record.clearing = True
+        if self._job.spec.plugins:
+            record.supplied = STALE
+
+    def _give_up(self, slots: set[Slot]) -> None:
+        self.restarted |= slots
+        for slot in slots:
+            self._census.drop(slot)
+        timers = self._record.timers
+        self._record.timers = {key: timer for key, timer in timers.items() if key[0] not in slots}
+
+    def _scope(self, action: str, slot: Slot) -> set[Slot]:
+        if action == JobAction.RESTART_POD:
+            return {slot}
+        if action == JobAction.RESTART_PARTITION:
+            size = self._partition_size(slot)
+            first = slot.ordinal // size * size
+            known = {each for each in self._known(slot.task) if 0 <= each.ordinal - first < size}
+            return known | {slot}
+        return self._known(slot.task) | {slot}
+
+    def _known(self, task: str) -> set[Slot]:
+        slots = (*self._record.marks, *(slot for slot, _ in self._record.timers))
+        return {slot for slot in slots if slot.task == task}
+
+    def _partition_size(self, slot: Slot) -> int:
+        task = next((task for task in self._job.spec.tasks if task.name == slot.task), None)
+        return task.partition_policy.partition_size if task and task.partition_policy else 0

@@ -1,0 +1,222 @@
+"""One pass over a Job: from what is observed to what should be written, with no I/O."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from controllers.job import gang, policies
+from controllers.job.blueprint import FORWARDING, Blueprint
+from controllers.job.census import Cause, Census, by_slot, pod_name
+from controllers.job.lifecycle import STALE, Lifecycle
+from controllers.job.problem import Notice
+from controllers.job.record import BACK_OFF, WHOLE_JOB, Record, Slot, read_record
+from controllers.job.status import PLUGIN_KEY, job_status
+from pyroclast.api.command import Command
+from pyroclast.api.job import FINISHED_PHASES, Job, JobPhase, JobStatus
+from pyroclast.api.meta import Json
+from pyroclast.api.pod import Pod
+from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
+from pyroclast.api.queue import Queue
+
+BATCH = 256
+"""The most pods created or deleted in one pass, so that a large Job still hears its Commands."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    job: Job
+    blueprint: Blueprint | None
+    """None if the spec cannot be run; `problem` then says why."""
+    pods: Sequence[Pod] = ()
+    departed: Sequence[Pod] = ()
+    """Pods deleted since the status was last stored, as they were just before."""
+    group: PodGroup | None = None
+    queue: Queue | None = None
+    commands: Sequence[Command] = ()
+    priorities: Mapping[str, int] = field(default_factory=dict)
+    supplied: str | None = None
+    """The edition of supplies that this process last put in place; empty if it removed them."""
+    problem: Notice | None = None
+
+
+@dataclass
+class Plan:
+    """The steps, in the order in which they are taken."""
+
+    status: JobStatus
+    urgent: bool = False
+    """Whether `status` must be stored before any other step."""
+    events: list[Notice] = field(default_factory=list)
+    """To record once `status` is stored."""
+    warning: Notice | None = None
+    spent_command: Command | None = None
+    delete_pods: list[Pod] = field(default_factory=list)
+    delete_group: bool = False
+    remove_supplies: bool = False
+    delete_job: bool = False
+    annotate_job: dict[str, str] = field(default_factory=dict)
+    ensure_supplies: bool = False
+    create_group: Json | None = None
+    patch_group: Json = field(default_factory=dict)
+    create_pods: list[Slot] = field(default_factory=list)
+    wake_at: float | None = None
+
+    def wake_by(self, time: float) -> None:
+        self.wake_at = time if self.wake_at is None else min(self.wake_at, time)
+
+
+def plan(observed: Observed, now: float) -> Plan:
+    return _Pass(observed, now).run()
+
+
+class _Pass:
+    def __init__(self, observed: Observed, now: float) -> None:
+        self._observed = observed
+        self._job = job = observed.job
+        self._now = now
+        stored = read_record(job.status)
+        self._inherited = stored is None and bool(job.status.state.phase)
+        self._record = stored or Record()
+        self._census = Census(job, self._record, by_slot(job, observed.pods), now)
+        self._life = Lifecycle(self._census)
+        self._plan = Plan(job.status)
+        group = observed.group
+        self._group_unknown = group is not None and group.phase == GroupPhase.UNKNOWN
+
+    def run(self) -> Plan:
+        job, record, life, steps = self._job, self._record, self._life, self._plan
+        committed, marked = record.commitments(), set(record.marks)
+        if job.status.state.phase:
+            self._decide()
+        self._note_supplies()
+        if life.active:
+            self._build_up()
+        else:
+            self._tear_down()
+        steps.delete_pods = self._census.doomed()[:BATCH]
+        if not (self._inherited and job.phase in FINISHED_PHASES and self._cleared()):
+            steps.status = job_status(self._census, life)
+        if job.status.state.phase:
+            changed = life.phase != job.phase or record.commitments() != committed
+            steps.urgent = changed or bool(steps.events) or not marked <= record.marks.keys()
+        else:
+            steps.urgent = steps.create_group is None  # let the scheduler start meanwhile
+        for timer in record.timers.values():
+            steps.wake_by(timer.due)
+        return steps
+
+    def _decide(self) -> None:
+        """Commands come first, then policies, then what the counts call for."""
+        census, life = self._census, self._life
+        if self._inherited:
+            self._inherit()
+        causes = census.take(by_slot(self._job, self._observed.departed))
+        if not life.active:
+            life.drop_unfinished()
+        self._obey_command()
+        if life.active:
+            self._answer(causes)
+        if life.phase == self._job.phase and not self._plan.events:
+            life.advance(cleared=self._cleared(), blocked=gang.blocked_tasks(census))
+
+    def _inherit(self) -> None:
+        self._census.inherit()
+        self._record.unknown = self._group_unknown
+        if any(key.startswith(PLUGIN_KEY) for key in self._job.status.controlled_resources):
+            self._record.supplied = STALE
+
+    def _cleared(self) -> bool:
+        return self._observed.group is None and not self._record.supplied
+
+    def _obey_command(self) -> None:
+        """One at a time: the record names it until it is deleted, so it cannot act twice."""
+        commands, record, steps = self._observed.commands, self._record, self._plan
+        done = next((each for each in commands if each.metadata.uid == record.command), None)
+        steps.spent_command = command = done or next(iter(commands), None)
+        if done or command is None:
+            return
+        record.command = command.metadata.uid
+        message = f"Command {command.metadata.name} asked for {command.action[:63]}"
+        if self._life.can(command.action):
+            said = f"{message}: {command.message[:256]}" if command.message else message
+            self._life.act(command.action, WHOLE_JOB, command.reason[:63] or "CommandIssued", said)
+        else:
+            message += f", which does nothing to a Job that is {self._life.phase}"
+        steps.events.append(Notice("CommandIssued", message))
+
+    def _answer(self, causes: list[Cause]) -> None:
+        life = self._life
+        for firing in policies.firings(self._census, causes, self._group_unknown):
+            if firing.at > self._now:
+                self._plan.wake_by(firing.at)
+                break
+            self._record.timers.pop((firing.slot, firing.event), None)
+            if life.active and firing.slot not in life.restarted:
+                self._fire(firing)
+
+    def _fire(self, firing: policies.Firing) -> None:
+        if self._life.can(firing.action, firing.slot):
+            subject = "the PodGroup"
+            if firing.slot != WHOLE_JOB:
+                subject = f"pod {pod_name(self._job, firing.slot)}"
+            message = f"{firing.action} after {firing.event} of {subject}"
+            self._life.act(firing.action, firing.slot, firing.event, message)
+            self._plan.events.append(Notice("ExecuteAction", message))
+
+    def _note_supplies(self) -> None:
+        supplied = self._observed.supplied
+        if supplied is not None and bool(supplied) == self._life.active:
+            self._record.supplied = supplied
+
+    def _tear_down(self) -> None:
+        job, steps, group = self._job, self._plan, self._observed.group
+        steps.delete_group = group is not None and not group.metadata.deletion_timestamp
+        steps.remove_supplies = bool(self._record.supplied)
+        ttl, ended = job.spec.ttl_seconds_after_finished, job.status.state.last_transition_time
+        if ttl is not None and ended and job.phase in FINISHED_PHASES:
+            expiry = ended.timestamp() + ttl
+            steps.delete_job = expiry <= self._now
+            if not steps.delete_job:
+                steps.wake_by(expiry)
+
+    def _build_up(self) -> None:
+        observed, steps = self._observed, self._plan
+        job, blueprint, group, queue = self._job, observed.blueprint, observed.group, observed.queue
+        problem = observed.problem
+        if queue is None and group is None:
+            problem = Notice("PodGroupError", f"Queue {job.queue} does not exist")
+        elif blueprint:
+            blocked = gang.blocked_tasks(self._census)
+            spec = gang.group_spec(self._census, blueprint, blocked, observed.priorities)
+            if group is None:
+                steps.create_group = gang.group_body(job, blueprint, spec)
+            elif not group.metadata.deletion_timestamp:
+                steps.patch_group = gang.group_change(group, blueprint, spec)
+                if group.phase != GroupPhase.PENDING:
+                    steps.create_pods = list(itertools.islice(self._vacancies(blocked), BATCH))
+            outdated = self._record.supplied != blueprint.edition
+            steps.ensure_supplies = outdated or bool(blueprint.edition and steps.create_pods)
+        forwarded = job.metadata.annotations.get(FORWARDING) == "true"
+        if queue and queue.spec.extend_clusters and not forwarded:
+            steps.annotate_job = {FORWARDING: "true"}
+        if self._life.phase != JobPhase.RESTARTING:
+            self._explain(problem)
+
+    def _vacancies(self, blocked: Set[str]) -> Iterator[Slot]:
+        record, filled = self._record, self._census.pods
+        for task in self._job.spec.tasks:
+            if task.name not in blocked:
+                for slot in (Slot(task.name, ordinal) for ordinal in range(task.replicas)):
+                    held_back = (slot, BACK_OFF) in record.timers
+                    if slot not in record.marks and slot not in filled and not held_back:
+                        yield slot
+
+    def _explain(self, problem: Notice | None) -> None:
+        """Show why the Job waits, and nothing once it does not."""
+        group, life, state = self._observed.group, self._life, self._job.status.state
+        verdict = group.verdict(Verdict.UNSCHEDULABLE) if group else None
+        life.reason, life.message = problem or ("", "")
+        if verdict and not problem:
+            life.reason, life.message = verdict.reason or verdict.type, verdict.message
+        if life.reason and (life.reason, life.message) != (state.reason, state.message):
+            self._plan.warning = problem or Notice("PodGroupPending", life.message or life.reason)

@@ -1,0 +1,113 @@
+"""Turns causes into the actions that a Job's policies ask for, now or after their time-outs."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from controllers.job.census import Cause, Census
+from controllers.job.record import BACK_OFF, WHOLE_JOB, Slot, Timer
+from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobEvent, Policy
+
+
+class Firing(NamedTuple):
+    """An action that is due at a time."""
+
+    at: float
+    slot: Slot
+    event: str
+    action: str
+
+
+class _Response(NamedTuple):
+    action: str
+    timeout: float
+
+
+def firings(census: Census, causes: list[Cause], group_unknown: bool) -> list[Firing]:
+    """All that is due or will be, earliest first. Starts and ends the record's timers."""
+    timers = census.record.timers
+    immediate = []
+    for cause in (*causes, *_crashing(census), *_unknown(census, group_unknown)):
+        if response := _respond(census.job, cause):
+            if response.timeout > 0:
+                due = float(math.ceil(cause.at + response.timeout))
+                timers.setdefault((cause.slot, cause.event), Timer(response.action, due))
+            else:
+                immediate.append(Firing(cause.at, cause.slot, cause.event, response.action))
+    deferred = [
+        Firing(timer.due, slot, event, timer.action)
+        for (slot, event), timer in timers.items()
+        if event != BACK_OFF
+    ]
+    return sorted(immediate + deferred + _overdue_starts(census))
+
+
+def _respond(job: Job, cause: Cause) -> _Response | None:
+    task = next((task for task in job.spec.tasks if task.name == cause.slot.task), None)
+    for policy in (*(task.policies if task else ()), *job.spec.policies):
+        if _matches(policy, cause):
+            try:
+                return _Response(policy.action, parse_duration(policy.timeout or "0"))
+            except DurationError:
+                continue  # the blueprint reports it
+    return None
+
+
+def _matches(policy: Policy, cause: Cause) -> bool:
+    if cause.event == JobEvent.POD_PENDING and not policy.timeout:
+        return False
+    events = policy.all_events
+    return cause.event in events or JobEvent.ANY in events or policy.exit_code in cause.exit_codes
+
+
+def _overdue_starts(census: Census) -> list[Firing]:
+    """PodPending needs no stored timer: the pod carries its own start, cut to the second."""
+    job = census.job
+    responses = {
+        task.name: response
+        for task in job.spec.tasks
+        if (response := _respond(job, Cause(0, Slot(task.name, 0), JobEvent.POD_PENDING)))
+    }
+    if not responses:
+        return []
+    return [
+        Firing(pod.metadata.created + 1 + each.timeout, slot, JobEvent.POD_PENDING, each.action)
+        for slot, pod in census.live().items()
+        if pod.status.phase == "Pending" and (each := responses.get(slot.task))
+    ]
+
+
+def _crashing(census: Census) -> list[Cause]:
+    """TaskFailed, laid to the pod that restarted most. A task that recovers loses its timer."""
+    restarts: dict[str, Counter[Slot]] = {}
+    for slot, pod in census.live().items():
+        status = pod.status
+        for container in (*status.init_container_statuses, *status.container_statuses):
+            if container.restart_count:
+                restarts.setdefault(slot.task, Counter())[slot] += container.restart_count
+    failing = {
+        task.name: restarts[task.name]
+        for task in census.job.spec.tasks
+        if task.name in restarts
+        and 0 < (task.max_retry or DEFAULT_MAX_RETRY) <= restarts[task.name].total()
+    }
+    timers = census.record.timers
+    for slot, event in list(timers):
+        if event == JobEvent.TASK_FAILED and failing.pop(slot.task, None) is None:
+            del timers[slot, event]
+    return [
+        Cause(census.now, counts.most_common(1)[0][0], JobEvent.TASK_FAILED)
+        for counts in failing.values()
+    ]
+
+
+def _unknown(census: Census, group_unknown: bool) -> list[Cause]:
+    """Once a spell, and not for a gap that a released or refused pod left."""
+    record = census.record
+    met, record.unknown = record.unknown, group_unknown
+    if not group_unknown:
+        record.timers.pop((WHOLE_JOB, JobEvent.UNKNOWN), None)
+    if met or not group_unknown or record.setbacks:
+        return []
+    return [Cause(census.now, WHOLE_JOB, JobEvent.UNKNOWN)]

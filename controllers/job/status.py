@@ -1,0 +1,56 @@
+"""A Job's status, put together from its working state."""
+
+from msgspec.structs import replace
+
+from controllers.job.census import TERMINATING, Census
+from controllers.job.lifecycle import STALE, Lifecycle, by_phase, gang_size
+from controllers.job.record import RECORD_KEY, write_record
+from controllers.job.volumes import claims
+from pyroclast.api.duration import format_duration
+from pyroclast.api.job import JobCondition, JobState, JobStatus, TaskState
+from pyroclast.api.meta import moment
+
+PLUGIN_KEY = "plugin-"
+
+
+def job_status(census: Census, life: Lifecycle) -> JobStatus:
+    job, before = census.job, census.job.status
+    tally = census.tally()
+    counts = by_phase(tally)
+    tasks: dict[str, TaskState] = {}
+    for (task, phase), count in tally.items():
+        if phase != TERMINATING:
+            tasks.setdefault(task, TaskState()).phase[phase] = count
+    status = replace(
+        before,
+        state=JobState(life.phase, life.reason, life.message, before.state.last_transition_time),
+        min_available=gang_size(job),
+        pending=counts["Pending"],
+        running=counts["Running"],
+        succeeded=counts["Succeeded"],
+        failed=counts["Failed"],
+        terminating=counts[TERMINATING],
+        unknown=counts["Unknown"],
+        version=life.version,
+        retry_count=life.retries,
+        task_status_count=tasks,
+        controlled_resources=_controlled(census, life),
+    )
+    if life.phase != before.state.phase:
+        status.state.last_transition_time = entered = moment(census.now)
+        earlier = [each for each in before.conditions if each.status != life.phase]
+        status.conditions = [*earlier, JobCondition(life.phase, entered)]
+        if not life.active:
+            status.running_duration = format_duration(entered.timestamp() - job.metadata.created)
+    return status
+
+
+def _controlled(census: Census, life: Lifecycle) -> dict[str, str]:
+    job, supplied = census.job, census.record.supplied
+    held = dict(job.status.controlled_resources)
+    if not supplied:
+        held = {key: value for key, value in held.items() if not key.startswith(PLUGIN_KEY)}
+    elif supplied != STALE:
+        held |= {PLUGIN_KEY + name: name for name in job.spec.plugins if name != "hcclrank"}
+        held |= {f"volume-pvc-{claim.name}": claim.name for claim in claims(job)}
+    return held | {RECORD_KEY: write_record(census.record, life.version)}

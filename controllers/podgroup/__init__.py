@@ -1,0 +1,1 @@
+"""PodGroup phases and counts, from their pods and the scheduler's verdicts."""

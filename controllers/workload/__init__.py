@@ -1,0 +1,1 @@
+"""PodGroups for pods that name none: bare pods, Deployments, StatefulSets and the like."""
