@@ -1,0 +1,44 @@
+import pytest
+
+from controllers.podgroup.plan import plan, true_phase
+from tests.controllers.objects import group, pod
+
+WAITING = pod()
+BOUND = pod(node="n")
+RUNNING = pod("Running", node="n")
+LEAVING = pod("Running", node="n", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
+SUCCEEDED = pod("Succeeded", node="n")
+FAILED = pod("Failed", node="n")
+REFUSED = pod("Failed", node="n", reason="OutOfcpu")
+
+CASES = {
+    "new": (group(), [WAITING], "Pending"),
+    "admitted-without-pods": (group(Admitted=True), [], "Inqueue"),
+    "empty-minimum-is-not-done": (group(min_member=0, Admitted=True), [], "Inqueue"),
+    "admitted-by-volcano": (group("Inqueue"), [], "Inqueue"),
+    "admission-withdrawn": (group("Inqueue", Admitted=False), [WAITING], "Pending"),
+    "a-bound-pod-bars-pending": (group("Running", Admitted=False), [BOUND], "Inqueue"),
+    "bound-is-enough": (group(), [BOUND, BOUND], "Running"),
+    "leaving-and-succeeded-count": (group(Unschedulable=True), [LEAVING, SUCCEEDED], "Running"),
+    "failed-does-not": (group("Running"), [RUNNING, FAILED], "Inqueue"),
+    "broken": (group("Running", Unschedulable=True), [RUNNING, WAITING], "Unknown"),
+    "all-finished": (group("Running"), [SUCCEEDED, FAILED], "Completed"),
+    "refused-is-not-finished": (group("Running", Admitted=True), [REFUSED] * 2, "Inqueue"),
+    "too-few-finished": (group("Running"), [SUCCEEDED], "Pending"),
+    "completed-is-not-final": (group("Completed", 1), [SUCCEEDED, WAITING], "Running"),
+}
+
+
+@pytest.mark.parametrize(("subject", "pods", "phase"), CASES.values(), ids=CASES)
+def test_the_phase(subject, pods, phase):
+    assert true_phase(subject, pods) == phase
+
+
+def test_a_quick_group_still_shows_each_phase():
+    subject, seen = group(""), []
+    while change := plan(subject, [SUCCEEDED, FAILED]):
+        seen.append(change)
+        for name, value in change.items():
+            setattr(subject.status, name, value)
+    first = {"phase": "Inqueue", "succeeded": 1, "failed": 1}
+    assert seen == [first, {"phase": "Running"}, {"phase": "Completed"}]
