@@ -1,5 +1,7 @@
 """`python -m cli` is `pyroclast`."""
 
+import sys
+
 from cli.main import pyroclast
 
-pyroclast()
+sys.exit(pyroclast())

@@ -126,7 +126,7 @@ def name_option(resource: Resource[Any], *flags: str, help: str = "") -> Any:
 
 def name_argument(resource: Resource[Any]) -> Any:
     complete = Names(resource).complete
-    return typer.Argument(metavar="[NAME]", help="The same as --name.", autocompletion=complete)
+    return typer.Argument(metavar="NAME", help="The same as --name.", autocompletion=complete)
 
 
 def one_name(resource: Resource[Any], argument: str, flag: str) -> str:

@@ -1,14 +1,68 @@
-"""Entry points: the command trees of `pyroclast` and `vcctl`."""
+"""Entry points: the command trees of `pyroclast`, `vcctl` and Volcano's one-word commands."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
 
 import typer
 
-from cli import admission, demo, processes, sandbox, why
+from cli import (
+    about,
+    admission,
+    certs,
+    demo,
+    flows,
+    job,
+    job_logs,
+    job_wait,
+    pods,
+    processes,
+    queues,
+    running,
+    sandbox,
+    shortcuts,
+    why,
+)
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for module in (admission, processes, demo, why):
+job.app.add_typer(job_logs.app)
+job.app.add_typer(job_wait.app)
+
+
+def _client_commands() -> typer.Typer:
+    tree = typer.Typer(no_args_is_help=True, callback=about.global_flags)
+    tree.add_typer(job.app, name="job")
+    tree.add_typer(queues.app, name="queue")
+    tree.add_typer(pods.app, name="pod")
+    tree.add_typer(flows.flow_app, name="jobflow")
+    tree.add_typer(flows.template_app, name="jobtemplate")
+    tree.add_typer(about.app)
+    return tree
+
+
+app = _client_commands()
+for module in (why, demo, admission, processes):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
+app.add_typer(certs.app, name="certs")
+
+PROGRAMS = {"pyroclast": app, "vcctl": _client_commands(), **shortcuts.PROGRAMS}
 
 
-def pyroclast() -> None:
-    app(prog_name="pyroclast")
+def main(program: str, args: Sequence[str] | None = None) -> int:
+    """Run a program and return its exit code.
+
+    Scripts written for Volcano's commands count on the namespace `default`, whatever the
+    kubeconfig's context says. `pyroclast` follows the context, as kubectl does.
+    """
+    home = None if program == "pyroclast" else "default"
+    return running.run(PROGRAMS[program], program, sys.argv[1:] if args is None else args, home)
+
+
+pyroclast = partial(main, "pyroclast")
+vcctl = partial(main, "vcctl")
+vsub = partial(main, "vsub")
+vjobs = partial(main, "vjobs")
+vqueues = partial(main, "vqueues")
+vcancel = partial(main, "vcancel")
+vsuspend = partial(main, "vsuspend")
+vresume = partial(main, "vresume")

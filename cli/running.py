@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -36,7 +37,7 @@ def run(app: typer.Typer, program: str, args: Sequence[str], home: str | None = 
 
 def _invoke(app: typer.Typer, program: str, args: list[str], home: str | None) -> int:
     command = typer.main.get_command(app)
-    settings = {"obj": {"home": home}, "help_option_names": ["--help", "-h"]}
+    settings: dict[str, Any] = {"obj": {"home": home}, "help_option_names": ["--help", "-h"]}
     try:
         code = command.main(args, program, standalone_mode=False, **settings)
     except typer.TyperException as error:
@@ -44,6 +45,11 @@ def _invoke(app: typer.Typer, program: str, args: list[str], home: str | None) -
             raise
         print(error.format_message())
         code = 0
+    except SystemExit as exit_:
+        # Typer and Rich exit with 1 on a closed pipe, which `job wait` uses for a failed Job.
+        if isinstance(exit_.__context__, BrokenPipeError):
+            raise BrokenPipeError from None
+        raise
     sys.stdout.flush()
     return code if isinstance(code, int) else 0
 

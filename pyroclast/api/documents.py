@@ -206,7 +206,7 @@ class _Builder:
             raise _error(event, str(_too_deep()))
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _error(event, f"*{event.anchor[:60]} names no anchor that ends before it")
+                raise _error(event, f"*{event.anchor!s:.60} names no anchor that ends before it")
             return self._copy(self._anchors[event.anchor], event, depth)
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)

@@ -1,0 +1,101 @@
+"""`vsub`, `vjobs`, `vqueues`, `vcancel`, `vsuspend` and `vresume`.
+
+In these, as in Volcano's, `-n` is the name and `-N` the namespace: the reverse of `vcctl job`.
+"""
+
+from typing import Annotated
+
+import typer
+
+from cli import job, objects, queues
+from cli.common import AllNamespaces, Cluster, name_option, one_name, say, with_cluster
+from cli.job_shape import CommandLine, Limits, Minimum, Replicas, Requests, Shape
+from cli.output import Output, show
+from pyroclast.api.core import NAMESPACES
+from pyroclast.api.job import JOBS, JobAction
+from pyroclast.api.queue import QUEUES, Queue
+
+PROGRAMS = {
+    name: typer.Typer() for name in ("vsub", "vjobs", "vqueues", "vcancel", "vsuspend", "vresume")
+}
+
+Name = Annotated[str, name_option(JOBS, "--name", "-n")]
+Namespace = Annotated[
+    str | None, name_option(NAMESPACES, "--namespace", "-N", help="The namespace.")
+]
+
+
+@PROGRAMS["vsub"].command()
+@with_cluster
+def vsub(
+    cluster: Cluster,
+    name: Annotated[str, typer.Option("--name", "-n", help="The Job's name.")] = "",
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-N", envvar="VOLCANO_DEFAULT_JOB_NAMESPACE")
+    ] = "default",
+    image: Annotated[
+        str, typer.Option("--image", "-i", envvar="VOLCANO_DEFAULT_IMAGE")
+    ] = Shape.image,
+    scheduler: Annotated[
+        str, typer.Option("--scheduler", "-S", envvar="VOLCANO_SCHEDULER_NAME")
+    ] = Shape.scheduler,
+    command: CommandLine = "",
+    minimum: Minimum = Shape.minimum,
+    replicas: Replicas = Shape.replicas,
+    requests: Requests = Shape.requests,
+    limits: Limits = Shape.limits,
+) -> None:
+    """Submit a Job of one task."""
+    shape = Shape(name, image, minimum, replicas, requests, limits, scheduler, command)
+    job.submit(cluster, [job.from_shape(cluster, shape, namespace)])
+
+
+@PROGRAMS["vjobs"].command()
+@with_cluster
+def vjobs(
+    cluster: Cluster,
+    name: Name = "",
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    scheduler: job.Scheduler = "",
+    selector: job.Selector = "",
+    output: Output = None,
+) -> None:
+    """List Jobs, or show the one that is named."""
+    if name:
+        job.view_job(cluster, namespace, name, output)
+    else:
+        where = "" if all_namespaces else cluster.namespace(namespace)
+        job.list_jobs(cluster, where, "", scheduler, selector, output)
+
+
+@PROGRAMS["vqueues"].command()
+@with_cluster
+def vqueues(cluster: Cluster, name: queues.QueueName = "", output: Output = None) -> None:
+    """List the queues, or show the one that is named."""
+    columns = [c for c in queues.COLUMNS.values() if c.title not in ("Parent", "Completed")]
+    found = objects.fetch(cluster, QUEUES, "", name) if name else objects.fetch_all(cluster, QUEUES)
+    show(found, Queue, columns, output)
+
+
+@PROGRAMS["vcancel"].command()
+@with_cluster
+def vcancel(cluster: Cluster, name: Name = "", namespace: Namespace = None) -> None:
+    """Delete a Job and its pods."""
+    name = one_name(JOBS, "", name)
+    objects.delete(cluster, JOBS, cluster.namespace(namespace), name)
+    say(f"cancel job {name} successfully")
+
+
+@PROGRAMS["vsuspend"].command()
+@with_cluster
+def vsuspend(cluster: Cluster, name: Name = "", namespace: Namespace = None) -> None:
+    """Stop a Job's pods until it is resumed."""
+    job.steer(cluster, namespace, one_name(JOBS, "", name), JobAction.ABORT_JOB)
+
+
+@PROGRAMS["vresume"].command()
+@with_cluster
+def vresume(cluster: Cluster, name: Name = "", namespace: Namespace = None) -> None:
+    """Start a suspended Job again."""
+    job.steer(cluster, namespace, one_name(JOBS, "", name), JobAction.RESUME_JOB)

@@ -1,0 +1,50 @@
+# MXNet's scheduler, a parameter server and two workers. A pod's address is always
+# <job>-<task>-<index>.<job>, so the scheduler's can be written here.
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: mxnet-store
+spec:
+  plugins:
+    svc: []
+  policies:
+    - events: [PodFailed, PodEvicted]
+      action: RestartJob
+  tasks:
+    - name: scheduler
+      replicas: 1
+      template: &role
+        spec:
+          restartPolicy: Never
+          containers:
+            - name: mxnet
+              image: python:3.8
+              resources:
+                requests: {cpu: 250m, memory: 1Gi}
+              env:
+                - {name: DMLC_PS_ROOT_URI, value: mxnet-store-scheduler-0.mxnet-store}
+                - {name: DMLC_PS_ROOT_PORT, value: "9091"}
+                - name: DMLC_ROLE
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.labels['volcano.sh/task-spec']
+              command:
+                - bash
+                - -ec
+                - |
+                  pip install -q mxnet==1.9.1 'numpy<1.24'
+                  until getent hosts "$DMLC_PS_ROOT_URI"; do sleep 2; done
+                  export DMLC_NUM_SERVER=$VC_SERVER_NUM DMLC_NUM_WORKER=$VC_WORKER_NUM
+                  python -c '
+                  import mxnet as mx  # The scheduler and the server do all their work in this line.
+                  store, total = mx.kv.create("dist_sync"), mx.nd.zeros(1)
+                  store.init(0, total)
+                  store.push(0, mx.nd.ones(1))
+                  store.pull(0, out=total)
+                  print("workers:", total.asscalar())'
+    - name: server
+      replicas: 1
+      template: *role
+    - name: worker
+      replicas: 2
+      template: *role
