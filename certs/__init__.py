@@ -1,0 +1,1 @@
+"""Making and renewing the certificate of the webhook."""

@@ -1,3 +1,109 @@
+"""`pyroclast sandbox`."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-app = typer.Typer()
+from sandbox.errors import SandboxError
+
+app = typer.Typer(no_args_is_help=True, help="Run a real control plane here, with simulated nodes.")
+
+_DEFAULT_FOLDER = Path(".sandbox")
+Folder = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.", file_okay=False)]
+Name = Annotated[
+    str,
+    typer.Argument(
+        help="scheduler, controllers, admission, apiserver, controller-manager, nodes or etcd."
+    ),
+]
+Programs = Annotated[
+    Path | None,
+    typer.Option(
+        help="A folder with etcd, kube-apiserver, kube-controller-manager and kubectl.",
+        show_default="$PYROCLAST_PROGRAMS, else fetched from conda-forge",
+    ),
+]
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except (SandboxError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+@app.command()
+def up(
+    folder: Folder = _DEFAULT_FOLDER,
+    nodes: Annotated[int, typer.Option(min=0, help="Simulated nodes, of four cards each.")] = 4,
+    scheduler_conf: Annotated[
+        Path | None,
+        typer.Option(help="A configuration in Volcano's format.", exists=True, dir_okay=False),
+    ] = None,
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Install and start nothing of Pyroclast.")
+    ] = False,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(help="Leave out scheduler, controllers or admission; repeatable."),
+    ] = None,
+    programs: Programs = None,
+) -> None:
+    """Start a new, empty cluster, and return when it is ready."""
+    from sandbox import launch
+
+    options = launch.Options(nodes, scheduler_conf, bare, tuple(without or ()), programs)
+    with _reporting():
+        sandbox = launch.up(folder, options)
+    typer.echo("The sandbox is up. To use it:")
+    typer.echo(f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
+    typer.echo(f'  export PATH={shlex.quote(str(sandbox.bin))}:"$PATH"')
+    for name in () if bare else options.without:
+        typer.echo(f"To run {name} yourself:\n  {shlex.join(sandbox.process(name).record.command)}")
+
+
+@app.command()
+def restart(name: Name, folder: Folder = _DEFAULT_FOLDER) -> None:
+    """SIGKILL one process if it runs, start it again, and return when it is ready."""
+    from sandbox.folder import Sandbox
+
+    with _reporting():
+        Sandbox(folder).restart(name)
+
+
+@app.command()
+def stop(name: Name, folder: Folder = _DEFAULT_FOLDER) -> None:
+    """SIGKILL one process, and leave it down until `restart`."""
+    from sandbox.folder import Sandbox
+
+    with _reporting():
+        Sandbox(folder).stop(name)
+
+
+@app.command()
+def status(folder: Folder = _DEFAULT_FOLDER) -> None:
+    """List the processes, with their addresses. Exits 1 if none runs."""
+    from sandbox.folder import PROCESSES, Sandbox
+
+    sandbox = Sandbox(folder)
+    with _reporting():
+        if not sandbox.running():
+            raise SandboxError(f"no sandbox is up in {sandbox.folder}")
+        for process in filter(lambda each: each.defined, map(sandbox.process, PROCESSES)):
+            state = f"pid {process.record.pid}" if process.running else "stopped"
+            typer.echo(f"{process.name:20}{state:13}{process.record.url}".rstrip())
+
+
+@app.command()
+def down(folder: Folder = _DEFAULT_FOLDER) -> None:
+    """Stop all that `up` started. The logs stay."""
+    from sandbox.folder import Sandbox
+
+    with _reporting():
+        Sandbox(folder).down()

@@ -1,0 +1,6 @@
+"""What is installed in a cluster. `python -m manifests` generates the YAML from `source/`."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+INSTALL_FILE = FOLDER / "install.yaml"

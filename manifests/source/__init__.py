@@ -1,0 +1,1 @@
+"""The installed objects, as plain data."""

@@ -1,0 +1,32 @@
+"""Names and pieces that the installed objects share."""
+
+from collections.abc import Sequence
+
+from pyroclast.api import names
+from pyroclast.api.meta import Json
+
+ADMISSION = "volcano-admission"
+ADMISSION_INIT = "volcano-admission-init"
+CONTROLLERS = "volcano-controllers"
+SCHEDULER = "volcano-scheduler"
+PART_OF = {"app.kubernetes.io/part-of": "pyroclast"}
+
+READ = "get list watch"
+
+
+def rule(group: str, resources: str, verbs: str, only: Sequence[str] = ()) -> Json:
+    """An RBAC rule, from space-separated words. `only` narrows it to objects of those names."""
+    granted = {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
+    return granted | ({"resourceNames": list(only)} if only else {})
+
+
+def cluster_object(api_version: str, kind: str, name: str, /, **fields: object) -> Json:
+    metadata = {"name": name, "labels": dict(PART_OF)}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def system_object(api_version: str, kind: str, name: str, /, **fields: object) -> Json:
+    """An object in the installation's namespace."""
+    made = cluster_object(api_version, kind, name, **fields)
+    made["metadata"]["namespace"] = names.SYSTEM_NAMESPACE
+    return made

@@ -1,0 +1,67 @@
+"""Who may do what: each process's ServiceAccount, and the roles that reach a cluster's users."""
+
+from certs.secret import SECRET
+from manifests.source import rules_admission, rules_controllers, rules_scheduler, webhooks
+from manifests.source.common import (
+    ADMISSION,
+    ADMISSION_INIT,
+    CONTROLLERS,
+    READ,
+    SCHEDULER,
+    cluster_object,
+    rule,
+    system_object,
+)
+from pyroclast.api import names
+from pyroclast.api.custom import CUSTOM_RESOURCES
+from pyroclast.api.meta import Json
+
+_GROUP = "rbac.authorization.k8s.io"
+_RBAC = f"{_GROUP}/v1"
+_WRITE = "create update patch delete deletecollection"
+
+
+def objects() -> list[Json]:
+    return [
+        *_account(ADMISSION, rules_admission.CLUSTER_RULES, rules_admission.NAMESPACE_RULES),
+        *_init_account(),
+        *_account(CONTROLLERS, rules_controllers.CLUSTER_RULES, rules_controllers.NAMESPACE_RULES),
+        *_account(SCHEDULER, rules_scheduler.CLUSTER_RULES, rules_scheduler.NAMESPACE_RULES),
+        _user_role("view", READ),
+        _user_role("edit", f"{READ} {_WRITE}"),
+    ]
+
+
+def _init_account() -> list[Json]:
+    group = "admissionregistration.k8s.io"
+    kinds = "mutatingwebhookconfigurations validatingwebhookconfigurations"
+    ours = [each["metadata"]["name"] for each in webhooks.configurations()]
+    return _account(
+        ADMISSION_INIT,
+        [rule(group, kinds, "list"), rule(group, kinds, "patch", only=ours)],
+        [rule("", "secrets", "create"), rule("", "secrets", "get patch", only=[SECRET])],
+    )
+
+
+def _account(name: str, cluster_rules: list[Json], namespace_rules: list[Json]) -> list[Json]:
+    made = [system_object("v1", "ServiceAccount", name)]
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": names.SYSTEM_NAMESPACE}
+    for make, kind, rules in (
+        (cluster_object, "ClusterRole", cluster_rules),
+        (system_object, "Role", namespace_rules),
+    ):
+        if rules:
+            role = {"apiGroup": _GROUP, "kind": kind, "name": name}
+            made += [
+                make(_RBAC, kind, name, rules=rules),
+                make(_RBAC, f"{kind}Binding", f"{name}-role", roleRef=role, subjects=[subject]),
+            ]
+    return made
+
+
+def _user_role(built_in: str, verbs: str) -> Json:
+    """Adds our namespaced kinds to a built-in role. Queues stay with cluster administrators."""
+    rules = [rule(each.group, each.plural, verbs) for each in CUSTOM_RESOURCES if each.namespaced]
+    role = cluster_object(_RBAC, "ClusterRole", f"volcano-{built_in}", rules=rules)
+    role["metadata"]["labels"][f"{_GROUP}/aggregate-to-{built_in}"] = "true"
+    return role

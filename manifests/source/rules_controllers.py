@@ -1,0 +1,25 @@
+"""What the controllers may do."""
+
+from manifests.source.common import READ, rule
+
+CLUSTER_RULES = [
+    rule("", "pods", f"{READ} create patch delete"),
+    rule("", "services configmaps secrets", "get create patch delete"),
+    rule("", "persistentvolumeclaims", "get create"),
+    rule("", "events", "create patch"),
+    rule("networking.k8s.io", "networkpolicies", "get create patch delete"),
+    rule("apps", "replicasets statefulsets daemonsets", READ),
+    rule("batch", "jobs", READ),
+    rule("scheduling.k8s.io", "priorityclasses", READ),
+    rule("batch.volcano.sh", "jobs", f"{READ} patch delete"),
+    rule("batch.volcano.sh", "jobs/status", "patch"),
+    rule("batch.volcano.sh", "jobs/finalizers", "update"),
+    rule("bus.volcano.sh", "commands", f"{READ} delete"),
+    rule("scheduling.volcano.sh", "podgroups", f"{READ} create patch delete"),
+    rule("scheduling.volcano.sh", "queues", f"{READ} create patch"),
+    rule("scheduling.volcano.sh", "queues/status", "patch"),
+]
+
+NAMESPACE_RULES = [
+    rule("coordination.k8s.io", "leases", "get create patch"),
+]

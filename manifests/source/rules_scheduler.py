@@ -1,0 +1,24 @@
+"""What the scheduler may do."""
+
+from manifests.source.common import READ, rule
+
+CLUSTER_RULES = [
+    rule("", "nodes", f"{READ} patch"),
+    rule("", "pods", f"{READ} patch delete"),
+    rule("", "pods/binding", "create"),
+    rule("", "pods/status", "patch"),
+    rule("", "namespaces resourcequotas configmaps", READ),
+    rule("", "persistentvolumes persistentvolumeclaims", READ),
+    rule("", "events", "create patch"),
+    rule("policy", "poddisruptionbudgets", READ),
+    rule("scheduling.k8s.io", "priorityclasses", READ),
+    rule("storage.k8s.io", "storageclasses csinodes", READ),
+    rule("scheduling.volcano.sh", "podgroups", f"{READ} patch"),
+    rule("scheduling.volcano.sh", "queues", READ),
+    rule("scheduling.volcano.sh", "queues/status", "patch"),
+]
+
+NAMESPACE_RULES = [
+    rule("coordination.k8s.io", "leases", "get create patch"),
+    rule("", "configmaps", "get create patch"),
+]

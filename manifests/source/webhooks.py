@@ -1,0 +1,67 @@
+"""The webhook configurations. The init Job fills in each `caBundle`."""
+
+from typing import Any, Literal, NamedTuple
+
+from certs.secret import SERVICE
+from manifests.source.common import cluster_object
+from pyroclast.api import names
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Json, Resource
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import QUEUES
+
+
+class Webhook(NamedTuple):
+    resource: Resource[Any]
+    verb: Literal["mutate", "validate"]
+    operations: str
+
+
+WEBHOOKS = (
+    Webhook(JOBS, "mutate", "CREATE"),
+    Webhook(QUEUES, "mutate", "CREATE"),
+    Webhook(JOBS, "validate", "CREATE UPDATE"),
+    Webhook(QUEUES, "validate", "CREATE UPDATE DELETE"),
+    Webhook(POD_GROUPS, "validate", "CREATE"),
+)
+
+_KINDS = {"mutate": "MutatingWebhookConfiguration", "validate": "ValidatingWebhookConfiguration"}
+_OUTSIDE_SYSTEM_NAMESPACES = {
+    "key": "kubernetes.io/metadata.name",
+    "operator": "NotIn",
+    "values": [names.SYSTEM_NAMESPACE, "kube-system"],
+}
+
+
+def configurations() -> list[Json]:
+    return [_configuration(webhook) for webhook in WEBHOOKS]
+
+
+def _configuration(webhook: Webhook) -> Json:
+    """Defaults are spelt out, so that applying the file again finds nothing to change."""
+    resource, verb, operations = webhook
+    service = {
+        "name": SERVICE,
+        "namespace": names.SYSTEM_NAMESPACE,
+        "path": f"/{resource.plural}/{verb}",
+        "port": 443,
+    }
+    rule = {
+        "apiGroups": [resource.group],
+        "apiVersions": [resource.version],
+        "resources": [resource.plural],
+        "operations": operations.split(),
+        "scope": "*",
+    }
+    hook = {
+        "name": f"{verb}{resource.kind.lower()}.volcano.sh",
+        "admissionReviewVersions": ["v1"],
+        "clientConfig": {"service": service},
+        "failurePolicy": "Fail",
+        "namespaceSelector": {"matchExpressions": [_OUTSIDE_SYSTEM_NAMESPACES]},
+        "rules": [rule],
+        "sideEffects": "None",
+        "timeoutSeconds": 10,
+    }
+    name = f"{SERVICE}-{resource.plural}-{verb}"
+    return cluster_object("admissionregistration.k8s.io/v1", _KINDS[verb], name, webhooks=[hook])

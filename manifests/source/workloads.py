@@ -1,0 +1,188 @@
+"""The three processes, the Job that makes the webhook's certificate, and their Services."""
+
+from dataclasses import dataclass
+
+from certs.secret import SECRET, SERVICE
+from manifests import FOLDER
+from manifests.source.common import (
+    ADMISSION,
+    ADMISSION_INIT,
+    CONTROLLERS,
+    PART_OF,
+    SCHEDULER,
+    system_object,
+)
+from pyroclast import __version__
+from pyroclast.api.meta import Json
+
+IMAGE = f"pyroclast:{__version__}"
+SCHEDULER_CONFIG_MAP = "volcano-scheduler-configmap"
+SCHEDULER_CONFIG_KEY = "volcano-scheduler.conf"
+
+_HEALTH_PORT = 11251
+_TLS_FOLDER = "/admission.local.config/certificates"
+_CONFIG_FOLDER = "/volcano.scheduler"
+_NOBODY = 65532
+
+
+@dataclass(frozen=True)
+class Component:
+    """`app` and `container` are Volcano's, so that its Deployments can be updated in place."""
+
+    name: str
+    app: str
+    container: str
+    arguments: str
+    cpu: str
+    memory: str
+    port: int = 0
+    mount_path: str = ""
+    volume: Json | None = None
+
+
+_ADMISSION = Component(
+    ADMISSION,
+    app="volcano-admission",
+    container="admission",
+    arguments="admission --listen-address=0.0.0.0 --port=8443"
+    f" --tls-cert-file={_TLS_FOLDER}/tls.crt --tls-private-key-file={_TLS_FOLDER}/tls.key",
+    cpu="100m",
+    memory="256Mi",
+    port=8443,
+    mount_path=_TLS_FOLDER,
+    volume={"name": "admission-certs", "secret": {"secretName": SECRET}},
+)
+_CONTROLLERS = Component(
+    CONTROLLERS,
+    app="volcano-controller",
+    container="volcano-controllers",
+    arguments=f"controllers --healthz-address=:{_HEALTH_PORT} --listen-address=:8081",
+    cpu="250m",
+    memory="256Mi",
+    port=8081,
+)
+_SCHEDULER = Component(
+    SCHEDULER,
+    app="volcano-scheduler",
+    container="volcano-scheduler",
+    arguments=f"scheduler --healthz-address=:{_HEALTH_PORT} --listen-address=:8080"
+    f" --scheduler-conf={_CONFIG_FOLDER}/{SCHEDULER_CONFIG_KEY}",
+    cpu="500m",
+    memory="256Mi",
+    port=8080,
+    mount_path=_CONFIG_FOLDER,
+    volume={"name": "scheduler-config", "configMap": {"name": SCHEDULER_CONFIG_MAP}},
+)
+_INIT = Component(
+    ADMISSION_INIT,
+    app="volcano-admission-init",
+    container="main",
+    arguments="certs ensure",
+    cpu="50m",
+    memory="128Mi",
+)
+
+
+def objects() -> list[Json]:
+    configuration = (FOLDER.parent / "scheduler" / "default.conf").read_text()
+    return [
+        system_object(
+            "v1", "ConfigMap", SCHEDULER_CONFIG_MAP, data={SCHEDULER_CONFIG_KEY: configuration}
+        ),
+        _service(SERVICE, _ADMISSION, "https", 443),
+        _metrics_service(_CONTROLLERS),
+        _metrics_service(_SCHEDULER),
+        _init_job(),
+        _deployment(_ADMISSION, {"port": _ADMISSION.port, "scheme": "HTTPS"}),
+        _deployment(_CONTROLLERS, {"port": _HEALTH_PORT}),
+        _deployment(_SCHEDULER, {"port": _HEALTH_PORT}),
+    ]
+
+
+def _service(name: str, component: Component, port_name: str, port: int) -> Json:
+    ports = [{"name": port_name, "port": port, "protocol": "TCP", "targetPort": component.port}]
+    service = system_object(
+        "v1", "Service", name, spec={"selector": {"app": component.app}, "ports": ports}
+    )
+    service["metadata"]["labels"]["app"] = component.app
+    return service
+
+
+def _metrics_service(component: Component) -> Json:
+    service = _service(f"{component.name}-service", component, "metrics", component.port)
+    service["metadata"]["annotations"] = {
+        "prometheus.io/scrape": "true",
+        "prometheus.io/path": "/metrics",
+        "prometheus.io/port": str(component.port),
+    }
+    return service
+
+
+def _init_job() -> Json:
+    """The Job removes itself: its template is immutable, and would block the next upgrade."""
+    template = _template(_INIT, {})
+    template["spec"]["restartPolicy"] = "OnFailure"
+    spec = {"backoffLimit": 10, "ttlSecondsAfterFinished": 600, "template": template}
+    return system_object("batch/v1", "Job", ADMISSION_INIT, spec=spec)
+
+
+def _deployment(component: Component, probed: Json) -> Json:
+    alive = {"httpGet": {"path": "/healthz", **probed}, "timeoutSeconds": 5}
+    ready = {"httpGet": {"path": "/readyz", **probed}, "timeoutSeconds": 5}
+    serving = {
+        "ports": [{"containerPort": component.port, "protocol": "TCP"}],
+        "startupProbe": alive | {"periodSeconds": 1, "failureThreshold": 120},
+        "livenessProbe": alive | {"periodSeconds": 10, "failureThreshold": 6},
+        "readinessProbe": ready | {"periodSeconds": 2, "failureThreshold": 5},
+    }
+    template = _template(component, serving)
+    template["spec"]["priorityClassName"] = "system-cluster-critical"
+    spec = {
+        "replicas": 1,
+        "selector": {"matchLabels": {"app": component.app}},
+        "template": template,
+    }
+    deployment = system_object("apps/v1", "Deployment", component.name, spec=spec)
+    deployment["metadata"]["labels"]["app"] = component.app
+    return deployment
+
+
+def _template(component: Component, serving: Json) -> Json:
+    """A pod that meets the restricted Pod Security Standard.
+
+    Memory has no limit: it grows with the cluster, and a guess would end in a crash loop.
+    """
+    volumes: list[Json] = [{"name": "tmp", "emptyDir": {"medium": "Memory"}}]
+    mounts: list[Json] = [{"name": "tmp", "mountPath": "/tmp"}]
+    if component.volume:
+        volumes.append(component.volume)
+        name = component.volume["name"]
+        mounts.append({"name": name, "mountPath": component.mount_path, "readOnly": True})
+    container = {
+        "name": component.container,
+        "image": IMAGE,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["pyroclast"],
+        "args": component.arguments.split(),
+        "resources": {"requests": {"cpu": component.cpu, "memory": component.memory}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+        "volumeMounts": mounts,
+        **serving,
+    }
+    spec = {
+        "serviceAccountName": component.name,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _NOBODY,
+            "runAsGroup": _NOBODY,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": volumes,
+    }
+    return {"metadata": {"labels": {"app": component.app, **PART_OF}}, "spec": spec}

@@ -1,0 +1,132 @@
+"""etcd, kube-apiserver and kube-controller-manager, set up to start fast and idle cheaply."""
+
+import secrets
+from base64 import b64encode
+from datetime import UTC, datetime
+from pathlib import Path
+
+import yaml
+
+from certs.issue import Bundle, issue, key_pem, new_key
+from sandbox.folder import Sandbox
+from sandbox.ports import HOST
+
+# etcd has no authentication, so it listens on sockets in the private folder. It wants a port.
+_ETCD = "unix://etcd.sock:0"
+_ETCD_PEER = "unix://etcd-peer.sock:0"
+
+# No node-lifecycle controller: simulated nodes send no heartbeats.
+_CONTROLLERS = (
+    "clusterrole-aggregation",
+    "daemonset",
+    "deployment",
+    "disruption",
+    "ephemeral-volume",
+    "garbagecollector",
+    "job",
+    "namespace",
+    "persistentvolume-binder",
+    "podgc",
+    "pv-protection",
+    "pvc-protection",
+    "replicaset",
+    "resourcequota",
+    "root-ca-cert-publisher",
+    "serviceaccount",
+    "statefulset",
+    "ttl-after-finished",
+)
+
+
+def define(sandbox: Sandbox, port: int) -> None:
+    """Write the keys and the administrator's kubeconfig, and record the three command lines."""
+    write_tls(sandbox, "apiserver", issue([HOST, "localhost"], datetime.now(UTC)))
+    (sandbox.state / "accounts.key").write_bytes(key_pem(new_key()))
+    token = secrets.token_urlsafe()
+    (sandbox.state / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+    sandbox.process("etcd").define(_etcd(sandbox))
+    sandbox.process("apiserver").define(_apiserver(sandbox, port), f"https://{HOST}:{port}")
+    sandbox.process("controller-manager").define(_controller_manager(sandbox))
+    write_kubeconfig(sandbox, sandbox.kubeconfig, token)
+
+
+def write_tls(sandbox: Sandbox, name: str, bundle: Bundle) -> None:
+    (sandbox.state / f"{name}-ca.crt").write_bytes(bundle.ca)
+    (sandbox.state / f"{name}.crt").write_bytes(bundle.certificate)
+    (sandbox.state / f"{name}.key").write_bytes(bundle.key)
+
+
+def write_kubeconfig(sandbox: Sandbox, path: Path, token: str) -> None:
+    ca = (sandbox.state / "apiserver-ca.crt").read_bytes()
+    cluster = {
+        "server": sandbox.process("apiserver").record.url,
+        "certificate-authority-data": b64encode(ca).decode(),
+    }
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "sandbox", "cluster": cluster}],
+        "users": [{"name": "sandbox", "user": {"token": token}}],
+        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
+        "current-context": "sandbox",
+    }
+    path.touch(mode=0o600)
+    path.write_text(yaml.safe_dump(config))
+
+
+def _etcd(sandbox: Sandbox) -> list[str]:
+    return [
+        str(sandbox.bin / "etcd"),
+        "--data-dir=etcd",
+        f"--listen-client-urls={_ETCD}",
+        f"--advertise-client-urls={_ETCD}",
+        f"--listen-peer-urls={_ETCD_PEER}",
+        f"--initial-advertise-peer-urls={_ETCD_PEER}",
+        f"--initial-cluster=default={_ETCD_PEER}",
+        "--enable-grpc-gateway=false",
+        "--unsafe-no-fsync",
+        "--logger=zap",
+        "--log-level=error",
+    ]
+
+
+def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
+    return [
+        str(sandbox.bin / "kube-apiserver"),
+        f"--etcd-servers={_ETCD}",
+        f"--bind-address={HOST}",
+        f"--advertise-address={HOST}",
+        f"--secure-port={port}",
+        "--endpoint-reconciler-type=none",
+        "--tls-cert-file=apiserver.crt",
+        "--tls-private-key-file=apiserver.key",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-account-key-file=accounts.key",
+        "--service-account-signing-key-file=accounts.key",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        "--allow-privileged",
+        "--profiling=false",
+        # The pinned etcd predates what this gate needs, and would fill the log with errors.
+        *(["--feature-gates=SizeBasedListCostEstimate=false"] if _pinned(sandbox) else []),
+    ]
+
+
+def _pinned(sandbox: Sandbox) -> bool:
+    """Other versions of Kubernetes refuse feature gates that they do not know."""
+    return ((sandbox.bin / "kube-apiserver").resolve().parents[1] / "complete").exists()
+
+
+def _controller_manager(sandbox: Sandbox) -> list[str]:
+    return [
+        str(sandbox.bin / "kube-controller-manager"),
+        f"--kubeconfig={sandbox.kubeconfig}",
+        f"--controllers={','.join(_CONTROLLERS)}",
+        "--root-ca-file=apiserver-ca.crt",
+        "--flex-volume-plugin-dir=volume-plugins",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=1000",
+        "--kube-api-burst=2000",
+    ]

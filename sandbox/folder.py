@@ -1,0 +1,126 @@
+"""A sandbox as its folder describes it, and what can be done to one that is up."""
+
+import functools
+import ssl
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import urllib3
+
+from pyroclast.api import names
+from pyroclast.kube.blocking import BlockingClient
+from pyroclast.kube.connection import Connection
+from pyroclast.kube.errors import KubeError
+from pyroclast.kube.lease import LEASES
+from sandbox.errors import SandboxError
+from sandbox.process import Process
+
+COMPONENTS = ("admission", "controllers", "scheduler")
+PROCESSES = ("etcd", "apiserver", "controller-manager", "nodes", *COMPONENTS)
+
+_PATIENCE = 120
+
+
+class Sandbox:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self.kubeconfig = self.folder / "kubeconfig"
+        self.scheduler_conf = self.folder / "scheduler.conf"
+        self.bin = self.folder / "bin"
+        self.logs = self.folder / "logs"
+        self.state = self.folder / "state"
+        """Keys, etcd's data and the process records. Only the owner may enter."""
+        self.marker = self.folder / ".pyroclast-sandbox"
+
+    @functools.cached_property
+    def client(self) -> BlockingClient:
+        """The administrator's."""
+        return BlockingClient(Connection(self.kubeconfig, agent="sandbox"))
+
+    def process(self, name: str) -> Process:
+        if name not in PROCESSES:
+            raise SandboxError(f"there is no process {name!r}; choose from {', '.join(PROCESSES)}")
+        return Process(name, self.state, self.logs)
+
+    def running(self) -> list[str]:
+        return [name for name in PROCESSES if self.process(name).running]
+
+    def account_kubeconfig(self, component: str) -> Path:
+        """The credentials of a component's ServiceAccount."""
+        return self.state / f"{component}.kubeconfig"
+
+    def kubectl(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        command = [str(self.bin / "kubectl"), f"--kubeconfig={self.kubeconfig}"]
+        command += [f"--cache-dir={self.state / 'kubectl'}", *arguments]
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+
+    def fetch(self, name: str, path: str) -> str | None:
+        """What a process serves at `path`, or None unless it answers 200."""
+        url = self.process(name).record.url
+        trusted = self.state / f"{name}-ca.crt"
+        tls = ssl.create_default_context(cafile=trusted) if url.startswith("https") else None
+        try:
+            with urllib3.PoolManager(ssl_context=tls) as pool:
+                response = pool.request("GET", url + path, retries=False, timeout=10)
+        except urllib3.exceptions.HTTPError:
+            return None
+        return response.data.decode() if response.status == 200 else None
+
+    def stop(self, name: str, grace: float = 0) -> None:
+        self._defined(name).stop(grace)
+
+    def restart(self, name: str) -> None:
+        """SIGKILL the process if it runs, start it again and wait until it is ready."""
+        process = self._defined(name)
+        if name != "etcd" and not self.process("etcd").running:
+            raise SandboxError(f"the sandbox in {self.folder} is down")
+        process.stop()
+        if name in ("controllers", "scheduler"):
+            self._clear_lease(name)
+        process.start()
+        self.await_ready(name)
+
+    def down(self) -> None:
+        """Stop every process. The logs stay."""
+        self._must_exist()
+        for name in reversed(PROCESSES):
+            self.process(name).stop()
+
+    def await_ready(self, name: str) -> None:
+        if self.process(name).record.url:
+            self.await_condition(name, "become ready", lambda: self.fetch(name, "/readyz"))
+
+    def await_condition(self, name: str, goal: str, reached: Callable[[], object]) -> None:
+        """Wait for a process to achieve something. If it cannot, the error shows the log."""
+        watched = [self.process("etcd"), self.process(name)]
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            if dead := next((each for each in watched if not each.running), None):
+                raise dead.failure("exited")
+            if reached():
+                return
+            if time.monotonic() > deadline:
+                raise watched[-1].failure(f"did not {goal} in {_PATIENCE} s")
+            time.sleep(0.05)
+
+    def _must_exist(self) -> None:
+        if not self.marker.exists():
+            raise SandboxError(f"there is no sandbox in {self.folder}")
+
+    def _defined(self, name: str) -> Process:
+        process = self.process(name)
+        self._must_exist()
+        if not process.defined:
+            raise SandboxError(f"the sandbox in {self.folder} was started with no {name}")
+        return process
+
+    def _clear_lease(self, name: str) -> None:
+        """Spare the successor from waiting out the Lease of a holder that we know is dead."""
+        try:
+            for lease in self.client.list(LEASES, names.SYSTEM_NAMESPACE):
+                if ("controller" in lease.metadata.name) == (name == "controllers"):
+                    self.client.patch(LEASES, lease, {"spec": {"holderIdentity": ""}})
+        except KubeError as error:
+            raise SandboxError(f"cannot restart {name} without the API server: {error}") from error

@@ -1,0 +1,98 @@
+"""Pyroclast in a sandbox: its own manifests, with local processes in place of its pods."""
+
+import sys
+
+import msgspec
+import yaml
+
+from certs import secret
+from manifests import INSTALL_FILE
+from manifests.source.workloads import SCHEDULER_CONFIG_KEY
+from pyroclast.api import names
+from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.kube import calls
+from pyroclast.kube.blocking import BlockingClient
+from pyroclast.kube.connection import Connection
+from pyroclast.kube.errors import NotFoundError
+from sandbox import control_plane
+from sandbox.folder import COMPONENTS, Sandbox
+from sandbox.ports import HOST
+
+SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", Object)
+
+_PODS_OF_OURS = ("Deployment", "Job")
+_TOKEN_SECONDS = 10 * 365 * 86400
+
+
+def installed_objects() -> list[Json]:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return list(yaml.load_all(INSTALL_FILE.read_text(), loader))
+
+
+def default_scheduler_conf() -> str:
+    data = (each.get("data", {}) for each in installed_objects())
+    return next(str(each[SCHEDULER_CONFIG_KEY]) for each in data if SCHEDULER_CONFIG_KEY in each)
+
+
+def resource_of(body: Json) -> Resource[Object]:
+    """Where an object of `install.yaml` lives."""
+    kind = body["kind"]
+    namespaced = "namespace" in body["metadata"]
+    return Resource(body["apiVersion"], kind, f"{kind.lower()}s", Object, namespaced)
+
+
+def apply_manifests(sandbox: Sandbox, webhook_port: int | None) -> None:
+    """Apply `install.yaml` and wait for its kinds. With no port there are no webhooks."""
+    objects = [each for each in installed_objects() if each["kind"] not in _PODS_OF_OURS]
+    for body in objects:
+        if "webhooks" in body and webhook_port is None:
+            continue
+        for webhook in body.get("webhooks", ()):
+            path = webhook["clientConfig"]["service"]["path"]
+            webhook["clientConfig"] = {"url": f"https://{HOST}:{webhook_port}{path}"}
+        sandbox.client.apply(resource_of(body), body, "sandbox")
+    kinds = [each["spec"] for each in objects if each["kind"] == "CustomResourceDefinition"]
+    sandbox.await_condition(
+        "apiserver", "serve the CRDs", lambda: all(_served(sandbox, kind) for kind in kinds)
+    )
+
+
+def define_components(sandbox: Sandbox, ports: dict[str, int]) -> None:
+    """Do the init Job's work, and record the command line of each process."""
+    init = BlockingClient(Connection(_write_credentials(sandbox, "admission-init")))
+    control_plane.write_tls(sandbox, "admission", secret.ensure(init, extra_hosts=[HOST]).bundle)
+    for name in COMPONENTS:
+        command = [sys.executable, "-P", "-m", "cli", name]
+        command += ["--kubeconfig", _write_credentials(sandbox, name)]
+        scheme = "https" if name == "admission" else "http"
+        url = f"{scheme}://{HOST}:{ports[name]}"
+        sandbox.process(name).define(command + _flags(sandbox, name, ports[name]), url)
+
+
+def _flags(sandbox: Sandbox, name: str, port: int) -> list[str]:
+    if name == "admission":
+        return [
+            *("--listen-address", HOST, "--port", str(port)),
+            *("--tls-cert-file", str(sandbox.state / "admission.crt")),
+            *("--tls-private-key-file", str(sandbox.state / "admission.key")),
+        ]
+    own = ["--scheduler-conf", str(sandbox.scheduler_conf)] if name == "scheduler" else []
+    return ["--healthz-address", f"{HOST}:{port}", *own]
+
+
+def _served(sandbox: Sandbox, kind: Json) -> bool:
+    where = f"/apis/{kind['group']}/{kind['versions'][0]['name']}"
+    try:
+        found = msgspec.json.decode(sandbox.client.send(calls.Call("GET", where)))
+    except NotFoundError:
+        return False
+    return any(each["name"] == kind["names"]["plural"] for each in found["resources"])
+
+
+def _write_credentials(sandbox: Sandbox, component: str) -> str:
+    where = calls.path(SERVICE_ACCOUNTS, names.SYSTEM_NAMESPACE, f"volcano-{component}", "token")
+    request = calls.Call("POST", where, {"spec": {"expirationSeconds": _TOKEN_SECONDS}})
+    token = msgspec.json.decode(sandbox.client.send(request))["status"]["token"]
+    path = sandbox.account_kubeconfig(component)
+    control_plane.write_kubeconfig(sandbox, path, token)
+    return str(path)

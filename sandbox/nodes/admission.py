@@ -1,0 +1,146 @@
+"""Kubelet's admission of a pod: devices first, then whether it fits the node."""
+
+import contextlib
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pyroclast.api.core import NODES, Node
+from pyroclast.api.meta import Json
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.api.quantity import Amounts, add_amounts, amounts
+from pyroclast.api.requests import container_request, pod_request
+from pyroclast.kube.client import Client
+from pyroclast.kube.errors import ConflictError, NotFoundError
+from pyroclast.kube.informer import Index, Informer
+from sandbox.nodes import keys
+from sandbox.nodes.plugins import PLUGINS, Allocation, DevicePlugin, plugins_of
+from sandbox.nodes.script import ScriptError, read_script
+
+
+class Refusal(NamedTuple):
+    reason: str
+    message: str
+
+
+def _device_error(cause: str) -> Refusal:
+    return Refusal(
+        "UnexpectedAdmissionError", f"Allocate failed due to {cause}, which is unexpected"
+    )
+
+
+def shortage(node: Node, pod: Pod, neighbours: Iterable[Pod]) -> Refusal | None:
+    """Kubelet ignores an extended resource that the node does not advertise at all."""
+    allocatable = amounts(node.status.allocatable)
+    used: Amounts = {}
+    for each in neighbours:
+        add_amounts(used, pod_request(each.spec) | {"pods": 1})
+    devices = {name for plugin in plugins_of(node) for name in plugin.devices}
+    wanted = {"pods": 1} | pod_request(pod.spec)
+    for resource in sorted(wanted, key=lambda name: name not in devices):
+        asked, taken, capacity = (
+            wanted[resource],
+            used.get(resource, 0),
+            allocatable.get(resource, 0),
+        )
+        if (
+            not asked
+            or asked + taken <= capacity
+            or ("/" in resource and resource not in allocatable)
+        ):
+            continue
+        if resource in devices:
+            return _device_error(
+                f"requested number of devices unavailable for {resource}."
+                f" Requested: {asked}, Available: {max(0, capacity - taken)}"
+            )
+        return Refusal(
+            f"OutOf{resource}",
+            f"Node didn't have enough resource: {resource},"
+            f" requested: {asked}, used: {taken}, capacity: {capacity}",
+        )
+    return None
+
+
+class Admission:
+    def __init__(self, client: Client, pods: Informer[Pod]) -> None:
+        self._client = client
+        self._pods = pods
+        self._annotated = {each: self._index(each.node_annotation) for each in PLUGINS.values()}
+
+    async def judge(self, node: Node, pod: Pod, neighbours: Iterable[Pod]) -> Refusal | None:
+        """Why the node refuses the pod, if it does. `node` must be fresh from the API server."""
+        try:
+            read_script(pod)
+        except ScriptError as error:
+            return Refusal("InvalidSandboxAnnotation", str(error))
+        if await self._told_to_refuse(node, pod):
+            return _device_error(f"the node's annotation {keys.REFUSE}")
+        short = shortage(node, pod, neighbours)
+        if short and not short.reason.startswith("OutOf"):
+            return short
+        for plugin in plugins_of(node):
+            if error_text := await self._allocate(plugin, node, pod):
+                return _device_error(f"rpc error: code = Unknown desc = {error_text}")
+        return short
+
+    def _index(self, annotation: str) -> Index[Pod]:
+        return self._pods.index(lambda pod: pod.metadata.annotations.get(annotation))
+
+    async def _told_to_refuse(self, node: Node, pod: Pod) -> bool:
+        listed = [
+            name.strip() for name in node.metadata.annotations.get(keys.REFUSE, "").split(",")
+        ]
+        if pod.metadata.name not in listed:
+            return False
+        listed.remove(pod.metadata.name)
+        rest = _annotating({keys.REFUSE: ",".join(listed) or None})
+        await self._client.patch(NODES, node, rest, unchanged=True)
+        return True
+
+    async def _allocate(self, plugin: DevicePlugin, node: Node, pod: Pod) -> str:
+        """One call for each container that wants cards. The record of devices is the checkpoint."""
+        given = _given(pod)
+        for container in (*pod.spec.init_containers, *pod.spec.containers):
+            count = container_request(container.resources).get(plugin.resource)
+            if not count or container.name in given:
+                continue
+            annotated = sorted(self._annotated[plugin][node.key], key=lambda each: each.key)
+            allocation = plugin.allocate(node, annotated, count)
+            if not allocation.error:
+                given[container.name] = allocation.devices
+            await self._record(pod, allocation, given)
+            if allocation.unlock:
+                await self._unlock(plugin, node)
+            if allocation.error:
+                return allocation.error
+        return ""
+
+    async def _record(self, pod: Pod, allocation: Allocation, given: Json) -> None:
+        written = {} if allocation.error else {keys.DEVICES: json.dumps(given)}
+        served = allocation.served
+        if served and served.key == pod.key:
+            written |= allocation.annotations
+        elif served:
+            await self._annotate(served, allocation.annotations)
+        if written:
+            await self._annotate(pod, written)
+
+    async def _annotate(self, pod: Pod, annotations: Json) -> None:
+        with contextlib.suppress(NotFoundError, ConflictError):  # deleted meanwhile
+            self._pods.remember(await self._client.patch(PODS, pod, _annotating(annotations)))
+
+    async def _unlock(self, plugin: DevicePlugin, node: Node) -> None:
+        if plugin.lock in node.metadata.annotations:
+            await self._client.patch(NODES, node, _annotating({plugin.lock: None}))
+
+
+def _given(pod: Pod) -> Json:
+    with contextlib.suppress(ValueError):
+        if isinstance(given := json.loads(pod.metadata.annotations.get(keys.DEVICES, "")), dict):
+            return given
+    return {}
+
+
+def _annotating(annotations: Json) -> Json:
+    return {"metadata": {"annotations": annotations}}

@@ -1,0 +1,96 @@
+"""Nodes as kubelet and a device plugin would register them, for tests, demos and benchmarks."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from pyroclast.api import names
+from pyroclast.api.core import NODES, Node
+from pyroclast.api.meta import Json
+from pyroclast.api.quantity import Quantity
+from pyroclast.kube.blocking import BlockingClient
+from sandbox.nodes import keys
+
+
+def card_id(node_name: str, index: int) -> str:
+    return f"GPU-{node_name}-{index}"
+
+
+def node(
+    name: str,
+    *,
+    cpu: Quantity = 32,
+    memory: Quantity = "128Gi",
+    pods: int = 110,
+    cards: int = 0,
+    card_memory: int = 16384,
+    card_type: str = "NVIDIA-Tesla T4",
+    card_mode: str = "hami-core",
+    card_slots: int = 10,
+    unhealthy: Sequence[int] = (),
+    protocol: Literal["volcano", "hami"] = "volcano",
+    labels: Mapping[str, str] | None = None,
+    annotations: Mapping[str, str] | None = None,
+    taints: Sequence[str] = (),
+    resources: Mapping[str, Quantity] | None = None,
+    simulated: bool = True,
+) -> Json:
+    """A ready Node. Taints read `key=value:Effect`, and `unhealthy` lists cards by index."""
+    offered: Json = {"cpu": cpu, "memory": memory, "pods": pods, "ephemeral-storage": "1Ti"}
+    register: dict[str, str] = {}
+    health = {card_id(name, index): index not in unhealthy for index in range(cards)}
+    if cards and protocol == "volcano":
+        offered[names.VGPU_NUMBER] = cards * card_slots
+        offered[names.VGPU_MEMORY] = cards * card_memory
+        offered[names.VGPU_CORES] = cards * 100
+        register[names.VGPU_REGISTER] = "".join(
+            f"{card},{card_slots},{card_memory},{card_type},{str(well).lower()},{card_mode}:"
+            for card, well in health.items()
+        )
+    elif cards:
+        offered[keys.HAMI_NUMBER] = cards * card_slots
+        model = {"count": card_slots, "devmem": card_memory, "devcore": 100}
+        model_name = {"type": card_type, "mode": card_mode}
+        entries = [
+            {"id": card, "index": index, **model, **model_name, "health": well}
+            for index, (card, well) in enumerate(health.items())
+        ]
+        register[keys.HAMI_REGISTER] = json.dumps(
+            [{key: value for key, value in entry.items() if value} for entry in entries]
+        )
+    offered = {key: str(value) for key, value in {**offered, **(resources or {})}.items()}
+    standard = {
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {
+            "name": name,
+            "labels": {
+                **standard,
+                **({keys.SIMULATED: "true"} if simulated else {}),
+                **(labels or {}),
+            },
+            "annotations": {**register, **(annotations or {})},
+        },
+        "spec": {"taints": [_taint(text) for text in taints]},
+        "status": {
+            "capacity": offered,
+            "allocatable": offered,
+            "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+        },
+    }
+
+
+def add_node(client: BlockingClient, body: Json) -> Node:
+    """Create a node, without the not-ready taint that the API server gives every new one."""
+    return client.patch(NODES, client.create(NODES, body), {"spec": body["spec"]})
+
+
+def _taint(text: str) -> Json:
+    pair, _, effect = text.partition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "value": value, "effect": effect or "NoSchedule"}

@@ -1,0 +1,173 @@
+"""What the two vGPU device plugins do in `Allocate`, as pure functions.
+
+Kubelet tells a plugin how many devices a container wants, but not whose container it is. Each
+plugin guesses the pod from annotations. The guesses are reproduced here with their weaknesses,
+because a scheduler is right only if it is right against those.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from pyroclast.api import names
+from pyroclast.api.core import Node
+from pyroclast.api.meta import Json, object_key
+from pyroclast.api.pod import Pod
+from sandbox.nodes import keys
+
+_NEVER = 2**64 - 1
+_VENDOR = "NVIDIA"
+
+
+class _Slice(NamedTuple):
+    card: str
+    vendor: str
+    memory: int
+    cores: int
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The outcome of one call."""
+
+    error: str = ""
+    devices: list[Json] = field(default_factory=list)
+    """What the container gets: each card, with its memory and cores."""
+    served: Pod | None = None
+    """The pod whose assignment was used, rightly or not."""
+    annotations: dict[str, str] = field(default_factory=dict)
+    """What the plugin writes on that pod."""
+    unlock: bool = True
+
+
+class DevicePlugin(Protocol):
+    resource: str
+    """The resource whose request makes kubelet call it."""
+    devices: tuple[str, ...]
+    """Every resource that it advertises."""
+    node_annotation: str
+    """Where a scheduler names a pod's node."""
+    lock: str
+
+    def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
+        """Serve `count` cards from one of the pods `annotated` for the node, in key order."""
+
+
+class VolcanoPlugin:
+    """volcano-vgpu-device-plugin since v1.12. It looks at neither a pod's phase nor its binding."""
+
+    resource = names.VGPU_NUMBER
+    devices: tuple[str, ...] = (names.VGPU_NUMBER, names.VGPU_MEMORY, names.VGPU_CORES)
+    node_annotation = "volcano.sh/vgpu-node"
+    lock = "hamivgpu"
+    _remaining = "volcano.sh/devices-to-allocate"
+    _time = "volcano.sh/vgpu-time"
+    _phase = "volcano.sh/bind-phase"
+
+    def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
+        matching = [pod for pod in annotated if sum(map(len, self._segments(pod))) == count]
+        if not matching:
+            return Allocation("cannot get valid pod")
+        pod = min([matching[-1], *matching], key=self._assigned_at)  # the last one wins a tie
+        segments = self._segments(pod)
+        settled = {self._time: str(_NEVER)}
+        try:
+            devices = _take_next(segments, count, len(pod.spec.containers))
+        except LookupError as error:
+            return Allocation(str(error), [], pod, settled | {self._phase: "failed"})
+        rest = _encode(segments)
+        if "GPU" in rest:
+            return Allocation("", devices, pod, {self._remaining: rest}, unlock=False)
+        written = {self._remaining: rest, self._phase: "success", **settled}
+        return Allocation("", devices, pod, written)
+
+    def _segments(self, pod: Pod) -> list[list[_Slice]]:
+        return _decode(pod.metadata.annotations.get(self._remaining, ""))
+
+    def _assigned_at(self, pod: Pod) -> int:
+        return _integer(pod.metadata.annotations.get(self._time, ""), _NEVER)
+
+
+class HamiPlugin:
+    """HAMi's own plugin. It serves the pod that the node's lock names, if there is a lock."""
+
+    resource = keys.HAMI_NUMBER
+    devices: tuple[str, ...] = (keys.HAMI_NUMBER,)
+    node_annotation = "hami.io/vgpu-node"
+    lock = "hami.io/mutex.lock"
+    _remaining = "hami.io/vgpu-devices-to-allocate"
+    _phase = "hami.io/bind-phase"
+
+    def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
+        pod = self._pick(node, annotated)
+        if pod is None:
+            return Allocation(f"no binding pod found on node {node.key}", unlock=False)
+        segments = _decode(pod.metadata.annotations.get(self._remaining, ""))
+        containers = len(pod.spec.init_containers) + len(pod.spec.containers)
+        try:
+            devices = _take_next(segments, count, containers)
+        except LookupError as error:
+            return Allocation(str(error), [], pod, {self._phase: "failed"})
+        written = {self._remaining: _encode(segments)}
+        if any(segments):
+            return Allocation("", devices, pod, written, unlock=False)
+        return Allocation("", devices, pod, written | {self._phase: "success"})
+
+    def _pick(self, node: Node, annotated: Sequence[Pod]) -> Pod | None:
+        match node.metadata.annotations.get(self.lock, "").split(","):
+            case [_, namespace, name]:
+                return next((p for p in annotated if p.key == object_key(namespace, name)), None)
+        return next(filter(self._awaits_devices, annotated), None)
+
+    def _awaits_devices(self, pod: Pod) -> bool:
+        annotations = pod.metadata.annotations
+        return (
+            pod.status.phase == "Pending"
+            and bool(pod.spec.node_name)
+            and "hami.io/bind-time" in annotations
+            and annotations.get(self._phase) == "allocating"
+        )
+
+
+PLUGINS: dict[str, DevicePlugin] = {
+    names.VGPU_REGISTER: VolcanoPlugin(),
+    keys.HAMI_REGISTER: HamiPlugin(),
+}
+"""Each plugin, by the annotation that shows that it runs on a node."""
+
+
+def plugins_of(node: Node) -> list[DevicePlugin]:
+    return [plugin for key, plugin in PLUGINS.items() if key in node.metadata.annotations]
+
+
+def _take_next(segments: list[list[_Slice]], count: int, containers: int) -> list[Json]:
+    """Remove the first container's share from `segments`, and return it."""
+    for position, segment in enumerate(segments[:containers]):
+        if taken := [each for each in segment if each.vendor == _VENDOR]:
+            if len(taken) != count:
+                raise LookupError("device number not matched")
+            segments[position] = [each for each in segment if each.vendor != _VENDOR]
+            return [{"card": s.card, "memory": s.memory, "cores": s.cores} for s in taken]
+    raise LookupError("device request not found")
+
+
+def _decode(text: str) -> list[list[_Slice]]:
+    return [
+        [_slice(entry) for entry in segment.split(":") if "," in entry]
+        for segment in text.split(";")
+    ]
+
+
+def _slice(entry: str) -> _Slice:
+    card, vendor, memory, cores, *_ = [*entry.split(","), "", ""]
+    return _Slice(card, vendor, _integer(memory, 0), _integer(cores, 0))
+
+
+def _encode(segments: list[list[_Slice]]) -> str:
+    return ";".join(
+        "".join(f"{','.join(map(str, each))}:" for each in segment) for segment in segments
+    )
+
+
+def _integer(text: str, otherwise: int) -> int:
+    return int(text) if text.isdecimal() and len(text) <= 20 else otherwise

@@ -1,0 +1,139 @@
+"""One background process, recorded on disk so that any later command can find and end it."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import msgspec
+
+from sandbox.errors import SandboxError
+
+_PROJECT_ROOT = Path(__file__).parents[1]
+_children: dict[int, subprocess.Popen[bytes]] = {}
+
+
+class Record(msgspec.Struct):
+    command: list[str]
+    url: str = ""
+    """Where it answers `/readyz`, if it does."""
+    pid: int = 0
+    born: str = ""
+    """When that pid started. A later process may get the pid, but not this too."""
+
+
+class Process:
+    def __init__(self, name: str, state: Path, logs: Path) -> None:
+        self.name = name
+        self.log = logs / f"{name}.log"
+        self._state = state
+        self._file = state / f"{name}.process"
+
+    @property
+    def defined(self) -> bool:
+        return self._file.exists()
+
+    @property
+    def record(self) -> Record:
+        return msgspec.json.decode(self._file.read_bytes(), type=Record)
+
+    @property
+    def running(self) -> bool:
+        if not self.defined:
+            return False
+        record = self.record
+        return bool(record.born) and _birth(record.pid) == record.born
+
+    def define(self, command: list[str], url: str = "") -> None:
+        self._save(Record(command, url))
+
+    def start(self) -> None:
+        record = self.record
+        with self.log.open("ab") as log:
+            try:
+                child = subprocess.Popen(
+                    record.command,
+                    cwd=self._state,
+                    env=_environment(),
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise SandboxError(f"could not run {self.name}: {error}") from error
+        _children[child.pid] = child
+        record.pid, record.born = child.pid, _birth(child.pid)
+        self._save(record)
+
+    def stop(self, grace: float = 0) -> None:
+        """SIGKILL it and its children, after `grace` seconds to obey SIGTERM."""
+        if not self.running:
+            return
+        group = self.record.pid
+        if grace:
+            _signal(group, signal.SIGTERM)
+            self._await_exit(grace)
+        _signal(group, signal.SIGKILL)
+        if not self._await_exit(60):
+            raise SandboxError(f"{self.name} (process {group}) outlived SIGKILL")
+
+    def log_tail(self, lines: int = 20) -> str:
+        if not self.log.exists():
+            return ""
+        with self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - 2**16))
+            return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])
+
+    def failure(self, what: str) -> SandboxError:
+        return SandboxError(f"{self.name} {what}. The end of {self.log}:\n{self.log_tail()}")
+
+    def _await_exit(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.running:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
+        return True
+
+    def _save(self, record: Record) -> None:
+        draft = self._file.with_suffix(".draft")
+        draft.write_bytes(msgspec.json.encode(record))
+        draft.replace(self._file)
+
+
+def _signal(group: int, which: signal.Signals) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(group, which)
+
+
+def _birth(pid: int) -> str:
+    """When a live process started, in any notation; empty if it has ended."""
+    if (child := _children.get(pid)) and child.poll() is not None:
+        del _children[pid]
+    if not Path("/proc/self/stat").exists():
+        asked = ["ps", "-o", "lstart=", "-p", str(pid)]
+        return subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return ""
+    state, threads, started = fields[0], fields[17], fields[19]
+    return "" if state == "Z" and threads == "1" else started
+
+
+def _environment() -> dict[str, str]:
+    """Ours, without what would lead a process off loopback or to another copy of the code."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.lower().endswith("_proxy") and not name.startswith(("KUBE", "ETCD_"))
+    }
+    search = filter(None, [str(_PROJECT_ROOT), os.environ.get("PYTHONPATH")])
+    return kept | {
+        "PYTHONPATH": os.pathsep.join(search),
+        "PYTHONUNBUFFERED": "1",
+        "PYROCLAST_TRACEBACK": "1",
+    }

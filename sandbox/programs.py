@@ -1,0 +1,109 @@
+"""The Kubernetes programs: pinned conda-forge builds in a user cache, or the user's own."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from sandbox.errors import SandboxError
+
+REQUIRED = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
+KUBERNETES_VERSION = "1.34.3"
+
+_OWN_PROGRAMS = f"Pass --programs with a folder that holds {', '.join(REQUIRED)}."
+
+
+class _Package(NamedTuple):
+    file_name: str
+    size: int
+    sha256: str
+
+
+# Static Go programs, so there are no dependencies to solve for.
+_PACKAGES = (
+    _Package(
+        "etcd-3.4.16-ha8f183a_0.tar.bz2",
+        23939076,
+        "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+    ),
+    _Package(
+        f"kubernetes-client-{KUBERNETES_VERSION}-h6950dcc_0.conda",
+        26335888,
+        "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+    ),
+    _Package(
+        f"kubernetes-node-{KUBERNETES_VERSION}-h6950dcc_0.conda",
+        41702021,
+        "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+    ),
+    _Package(
+        f"kubernetes-server-{KUBERNETES_VERSION}-h6950dcc_0.conda",
+        62080794,
+        "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+    ),
+)
+
+
+def locate(folder: Path | None = None) -> Path:
+    """The folder of programs: `folder`, else `$PYROCLAST_PROGRAMS`, else the cache, filled once."""
+    named = folder or os.environ.get("PYROCLAST_PROGRAMS")
+    found = Path(named).resolve() if named else _cached()
+    if missing := [name for name in REQUIRED if not shutil.which(found / name)]:
+        raise SandboxError(f"{found} lacks {', '.join(missing)}")
+    return found
+
+
+def _cached() -> Path:
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise SandboxError(
+            "conda-forge has a Kubernetes control plane only for Linux on x86-64, and this is"
+            f" {sys.platform} on {platform.machine()}. {_OWN_PROGRAMS}"
+        )
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pyroclast"
+    pins = hashlib.sha256(repr(_PACKAGES).encode()).hexdigest()[:8]
+    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}-{pins}"
+    complete = prefix / "complete"
+    if not complete.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not complete.exists():
+                _install(prefix, cache / "packages")
+                complete.touch()
+    return prefix / "bin"
+
+
+def _install(prefix: Path, package_cache: Path) -> None:
+    import rattler
+
+    channel = rattler.Channel("conda-forge").base_url
+    records = []
+    for file_name, size, sha256 in _PACKAGES:
+        name, version, build = (
+            file_name.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+        )
+        package = rattler.PackageRecord(
+            name,
+            version,
+            rattler.BuildString(build),
+            0,
+            "linux-64",
+            sha256=bytes.fromhex(sha256),
+            size=size,
+        )
+        url = f"{channel}linux-64/{file_name}"
+        records.append(rattler.RepoDataRecord(package, file_name, url, channel))
+    megabytes = sum(each.size for each in _PACKAGES) // 10**6
+    print(f"Fetching Kubernetes {KUBERNETES_VERSION} ({megabytes} MB), once", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)
+    try:
+        asyncio.run(rattler.install(records, prefix, package_cache, show_progress=True))
+    except Exception as error:  # rattler's errors share no base class
+        raise SandboxError(
+            f"could not fetch Kubernetes from conda-forge: {error}\n{_OWN_PROGRAMS}"
+        ) from error

@@ -1,0 +1,9 @@
+"""Settings for every test."""
+
+from hypothesis import HealthCheck, settings
+
+# A busy machine must not fail a property, and a run must be repeatable.
+settings.register_profile(
+    "steady", deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("steady")

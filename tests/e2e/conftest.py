@@ -1,0 +1,45 @@
+"""End-to-end tests share one sandbox with no nodes, and each leaves it empty.
+
+To skip the start-up while developing, keep one running:
+
+    pyroclast sandbox up --dir /tmp/dev --nodes 0
+    PYROCLAST_TEST_SANDBOX=/tmp/dev pytest tests/e2e/...
+    pyroclast sandbox restart scheduler --dir /tmp/dev    # after changing its code
+
+The tests delete its nodes and queues.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from sandbox import launch
+from sandbox.folder import Sandbox
+from tests.e2e.harness.cluster import Cluster
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    if folder := os.environ.get("PYROCLAST_TEST_SANDBOX"):
+        running = Sandbox(Path(folder))
+        if "apiserver" not in running.running():
+            pytest.exit(f"PYROCLAST_TEST_SANDBOX: no sandbox is up in {folder}", 2)
+        yield running
+        return
+    with launch.exit_on_termination():
+        started = launch.up(tmp_path_factory.mktemp("sandbox"), launch.Options(nodes=0))
+        try:
+            yield started
+        finally:
+            started.down()
+
+
+@pytest.fixture
+def cluster(sandbox):
+    """A fresh namespace. The test fails if a process logs a traceback or is denied by RBAC."""
+    made = Cluster(sandbox)
+    yield made
+    made.clean_up()
+    if faults := made.logs.faults():
+        pytest.fail("a process logged a fault:\n" + "\n".join(faults), pytrace=False)
