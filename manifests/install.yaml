@@ -2151,13 +2151,26 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - services
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
   - configmaps
   - secrets
   verbs:
   - get
   - create
   - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - services
+  verbs:
+  - get
+  - create
   - delete
 - apiGroups:
   - ''
@@ -2180,7 +2193,6 @@ rules:
   verbs:
   - get
   - create
-  - patch
   - delete
 - apiGroups:
   - apps

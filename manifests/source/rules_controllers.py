@@ -4,10 +4,12 @@ from manifests.source.common import READ, rule
 
 CLUSTER_RULES = [
     rule("", "pods", f"{READ} create patch delete"),
-    rule("", "services configmaps secrets", "get create patch delete"),
+    rule("", "pods/status", "patch"),
+    rule("", "configmaps secrets", "get create patch delete"),
+    rule("", "services", "get create delete"),
     rule("", "persistentvolumeclaims", "get create"),
     rule("", "events", "create patch"),
-    rule("networking.k8s.io", "networkpolicies", "get create patch delete"),
+    rule("networking.k8s.io", "networkpolicies", "get create delete"),
     rule("apps", "replicasets statefulsets daemonsets", READ),
     rule("batch", "jobs", READ),
     rule("scheduling.k8s.io", "priorityclasses", READ),
