@@ -1,6 +1,10 @@
 """Keeps bursts cheap: minor writes are folded together, and big groups are reread less often."""
 
+from pyroclast.kube.workqueue import WorkQueue
+
 _SECONDS_PER_POD = 1e-4
+_TICK = 0.002
+"""The shortest wait that is worth a timer."""
 
 
 class Coalescer:
@@ -12,20 +16,25 @@ class Coalescer:
 
     def wait(self, key: str, now: float) -> float:
         """Seconds until `key` should be written, counted from the first time of asking."""
-        return max(0.0, self._due.setdefault(key, now + self._window) - now)
+        left = self._due.setdefault(key, now + self._window) - now
+        return left if left >= _TICK else 0.0
 
     def settle(self, key: str) -> None:
         """Nothing is left to write for `key`."""
         self._due.pop(key, None)
 
 
-def breather(pods: int) -> float:
-    """How long pod changes may gather before all `pods` are read again.
+def revisit(work: WorkQueue, key: str, pods: int) -> None:
+    """Queue `key` after a change to one of its `pods`, which will all be read again.
 
-    It grows as that reading does, so a burst takes a fixed share of a core at any size.
+    Changes gather for a time that grows as that reading does, so a burst takes a fixed share of
+    a core at any size.
     """
-    return min(pods * _SECONDS_PER_POD, 5.0)
+    if (delay := min(pods * _SECONDS_PER_POD, 5.0)) < _TICK:
+        work.add(key)
+    else:
+        work.add_after(key, delay)
 
 
 def soonest(*delays: float | None) -> float | None:
-    return min((delay for delay in delays if delay is not None), default=None)
+    return min((max(delay, _TICK) for delay in delays if delay is not None), default=None)

@@ -10,7 +10,7 @@ from controllers.job.applier import Applier
 from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.plan import Observed, Plan, plan
 from controllers.job.problem import JobError, Notice
-from controllers.pacing import Coalescer, breather, soonest
+from controllers.pacing import Coalescer, revisit, soonest
 from pyroclast.api import names
 from pyroclast.api.core import PRIORITY_CLASSES, PriorityClass
 from pyroclast.api.job import JOBS, Job
@@ -99,7 +99,7 @@ class JobController:
                 notes.departed.setdefault(old.metadata.uid, old)
         elif new is None:
             notes.retry_at = 0  # an earlier Job of this name has given up a pod's name
-        self._work.add_after(job.key, breather(job.spec.total_replicas))
+        revisit(self._work, job.key, job.spec.total_replicas)
 
     def _named_owner(self, child: Object | None) -> Job | None:
         """The Job that has the name of `child`'s controller, though maybe not its UID."""
@@ -125,7 +125,7 @@ class JobController:
             for uid in reported:
                 del notes.departed[uid]
         retry = await self._attempt(job, observed, steps, notes)
-        due = None if steps.wake_at is None else max(0.0, steps.wake_at - time.time())
+        due = None if steps.wake_at is None else steps.wake_at - time.time()
         return soonest(unwritten, retry, due)
 
     def _observe(self, job: Job, notes: _Notes) -> Observed:

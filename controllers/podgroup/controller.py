@@ -2,7 +2,7 @@
 
 import time
 
-from controllers.pacing import Coalescer, breather
+from controllers.pacing import Coalescer, revisit
 from controllers.podgroup.plan import plan
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
@@ -34,7 +34,7 @@ class PodGroupController:
             return
         for key in {pod.group_key for pod in (old, new) if pod}:
             if key:
-                self._work.add_after(key, breather(self._sizes.get(key, 0)))
+                revisit(self._work, key, self._sizes.get(key, 0))
 
     async def _reconcile(self, key: str) -> float | None:
         group = self._groups.get(key)

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from controllers.pacing import breather
+from controllers.pacing import revisit
 from controllers.workload.owners import OWNER_KINDS, Owner
 from controllers.workload.plan import Observed, Plan, generated_name, group_key_for, plan
 from pyroclast.api import names
@@ -55,7 +55,7 @@ class WorkloadController:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod in (old, new):
             if pod and (key := self._group_of(pod)):
-                self._work.add_after(key, breather(self._sizes.get(key, 0)))
+                revisit(self._work, key, self._sizes.get(key, 0))
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old

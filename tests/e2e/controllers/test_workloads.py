@@ -1,0 +1,72 @@
+from controllers.workload.owners import OWNER_KINDS, Owner
+from pyroclast.api import names
+from pyroclast.api.meta import Resource
+from pyroclast.api.pod import PODS
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import QUEUES
+from tests.e2e.controllers.steps import await_event, order
+from tests.e2e.harness.builders import pod, template
+
+_, STATEFUL_SETS, _, BATCH_JOBS = OWNER_KINDS
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", Owner)
+
+
+def service(replicas, annotations=None):
+    labels = {"app": "web"}
+    pods = template(labels=labels, schedulerName="volcano", restartPolicy="Always")
+    spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": pods}
+    return {"metadata": {"name": "web", "annotations": annotations or {}}, "spec": spec}
+
+
+def test_j4_a_stateful_set_scaled_to_nothing_and_back(cluster):
+    cluster.add_node()
+    made = cluster.create(service(1), STATEFUL_SETS)
+    group = f"podgroup-{made.metadata.uid}"
+    for gone in (lambda: not cluster.pods(), lambda: not cluster.list(POD_GROUPS)):
+        cluster.await_phase(PODS, "web-0", "Running")
+        cluster.client.patch(STATEFUL_SETS, made, {"spec": {"replicas": 0}})
+        cluster.eventually(gone)
+        cluster.client.patch(STATEFUL_SETS, made, {"spec": {"replicas": 1}})
+    assert cluster.await_phase(PODS, "web-0", "Running").group_key.endswith(group)
+    cluster.await_phase(POD_GROUPS, group, "Running")
+
+
+def test_j5_a_rolling_update_of_a_gang_finishes(cluster):
+    def groups():
+        return [(group.spec.min_member, group.phase) for group in cluster.list(POD_GROUPS)]
+
+    cluster.add_node()
+    cluster.create(service(2, {names.GROUP_MIN_MEMBER: "2"}), DEPLOYMENTS)
+    cluster.eventually(groups, [(2, "Running")])
+    cluster.kubectl("set", "image", "deployment/web", "main=next")
+
+    def images():
+        return [(each.spec.containers[0].image, each.status.phase) for each in cluster.pods()]
+
+    cluster.eventually(images, [("next", "Running")] * 2)
+    cluster.eventually(groups, [(2, "Running")])
+    cluster.annotate(DEPLOYMENTS, "web", {names.GROUP_MIN_MEMBER: "1"})
+    cluster.eventually(groups, [(1, "Running")])
+
+
+def test_only_our_ungrouped_pods_get_a_group(cluster):
+    cluster.add_node()
+    cluster.create(pod("theirs", schedulerName="default-scheduler"))
+    cluster.create(pod("early", group="not-yet"))
+    bare = cluster.create(pod("bare", run_for="0s"))
+    spec = {"template": template(schedulerName="volcano", run_for="0s")}
+    batch = cluster.create({"metadata": {"name": "batch"}, "spec": spec}, BATCH_JOBS)
+    done = {f"podgroup-{each.metadata.uid}": "Completed" for each in (bare, batch)}
+    cluster.eventually(lambda: cluster.phases(POD_GROUPS), done)
+
+
+def test_a_pod_whose_group_is_refused_says_why_until_its_queue_opens(cluster):
+    cluster.add_node()
+    queue = cluster.add_queue("shut")
+    order(cluster, QUEUES, queue, "CloseQueue", namespace="default")
+    cluster.create(pod("p", annotations={names.GROUP_QUEUE: "shut"}))
+    assert "shut" in await_event(cluster, "p", "PodGroupError").message
+    cluster.eventually(lambda: cluster.get(PODS, "p").condition("PodScheduled"))
+    assert cluster.get(PODS, "p").spec.node_name == ""
+    order(cluster, QUEUES, queue, "OpenQueue", namespace="default")
+    cluster.await_phase(PODS, "p", "Running")
