@@ -105,7 +105,7 @@ def _problem(document: Json, resource: Resource[Any], namespace: str | None) -> 
         document.get("apiVersion") or resource.api_version, document.get("kind") or resource.kind
     )
     if found != wanted:
-        return f"expected {wanted}, found {found}; use `kubectl apply` for other kinds"
+        return f"expected {wanted}, found {found!r}; use `kubectl apply` for other kinds"
     metadata = document.get("metadata")
     if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
         return "metadata.name is missing"

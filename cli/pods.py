@@ -1,5 +1,6 @@
 """`pod list`: the pods of Jobs, or of a queue."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -102,6 +103,8 @@ def list_command(
     output: Output = None,
 ) -> None:
     """List the pods of every Job, of one Job, or of a queue."""
+    if not re.fullmatch(r"[\w.-]*", job, re.ASCII):  # It becomes part of a label selector.
+        raise CliError(f"--job: {job!r} is not a valid name")
     where = "" if all_namespaces else cluster.namespace(namespace)
     selector = f"{names.JOB_NAME}={job}" if job else "" if queue else names.JOB_NAME
     found = objects.fetch_all(cluster, PODS, where, labelSelector=selector)

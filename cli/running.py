@@ -1,5 +1,6 @@
 """Runs a command tree, and turns whatever goes wrong into one line and an exit code."""
 
+import io
 import os
 import re
 import sys
@@ -36,6 +37,8 @@ def run(app: typer.Typer, program: str, args: Sequence[str], home: str | None = 
 
 
 def _invoke(app: typer.Typer, program: str, args: list[str], home: str | None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A legacy console cannot draw every character.
     command = typer.main.get_command(app)
     settings: dict[str, Any] = {"obj": {"home": home}, "help_option_names": ["--help", "-h"]}
     try:
@@ -72,6 +75,8 @@ def _message(error: Exception) -> str:
         return error.format_message()
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, UnicodeEncodeError):
+        return f"{error.object[:60]!r} is not valid UTF-8 text"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return (
         f"unexpected {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error}"

@@ -32,6 +32,12 @@ _OCTAL = re.compile(r"[-+]?0[0-7]{1,24}")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,24}|0b[01]{1,64})")
 _FLOAT = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_SLIPS = {
+    r" *\t": "indent with spaces, not tabs",
+    r"[^#]*:\u00a0": "put a plain space after the colon, not a no-break space",
+    r"```": "remove the Markdown fence",
+    r"\s*//": "a comment starts with #, not //",
+}
 _SPACE = re.compile(r"\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -150,9 +156,11 @@ def _yaml_values(text: str) -> list[Any]:
 
 def _syntax_message(error: yaml.MarkedYAMLError, text: str) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
-    source = "".join(text.split("\n")[line : line + 1])
-    if re.match(r" *\t", source):
-        return f"line {line + 1}: indent with spaces, not tabs"
+    # The parser often stumbles a line or two after the slip.
+    for number, source in list(enumerate(text.split("\n"), 1))[max(0, line - 2) : line + 1]:
+        for slip, advice in _SLIPS.items():
+            if re.match(slip, source):
+                return f"line {number}: {advice}"
     message = f"line {line + 1}: invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
