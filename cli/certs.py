@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from cli.common import connect
 from pyroclast.api import names
 
 app = typer.Typer(no_args_is_help=True, help="Look after the webhook's certificate.")
@@ -24,19 +25,11 @@ def ensure(
 ) -> None:
     """Create the webhook's Secret, renew it if due, and make the API server trust it."""
     from certs import secret
-    from pyroclast.kube.blocking import BlockingClient
-    from pyroclast.kube.connection import Connection
-    from pyroclast.kube.errors import KubeError
 
     for each in host or ():
         if not each or not each.isascii():
             raise typer.BadParameter(f"{each!r} is not a DNS name or address", param_hint="--host")
-    try:
-        client = BlockingClient(Connection(kubeconfig))
-        outcome = secret.ensure(client, namespace, extra_hosts=host or (), force=renew)
-    except KubeError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(1) from None
+    outcome = secret.ensure(connect(kubeconfig), namespace, extra_hosts=host or (), force=renew)
     reason = outcome.issued_because
     verdict = f"holds a new certificate: {reason}" if reason else "is up to date"
     typer.echo(f"Secret {namespace}/{secret.SECRET} {verdict}")

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from cli.common import FAILURE, printable
 from sandbox.errors import SandboxError
 
 app = typer.Typer(no_args_is_help=True, help="Run a real control plane here, with simulated nodes.")
@@ -30,12 +31,14 @@ Programs = Annotated[
 
 
 @contextlib.contextmanager
-def _reporting() -> Iterator[None]:
+def reporting() -> Iterator[None]:
+    """Show a failure on as many lines as it has, since it may end with a log."""
     try:
         yield
-    except (SandboxError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(1) from None
+    except SandboxError as error:
+        for line in f"Error: {error}".splitlines():
+            typer.echo(printable(line.expandtabs()), err=True)
+        raise typer.Exit(FAILURE) from None
 
 
 @app.command()
@@ -59,7 +62,7 @@ def up(
     from sandbox import launch
 
     options = launch.Options(nodes, scheduler_conf, bare, tuple(without or ()), programs)
-    with _reporting():
+    with reporting():
         sandbox = launch.up(folder, options)
     typer.echo("The sandbox is up. To use it:")
     typer.echo(f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
@@ -73,7 +76,7 @@ def restart(name: Name, folder: Folder = _DEFAULT_FOLDER) -> None:
     """SIGKILL one process if it runs, start it again, and return when it is ready."""
     from sandbox.folder import Sandbox
 
-    with _reporting():
+    with reporting():
         Sandbox(folder).restart(name)
 
 
@@ -82,17 +85,17 @@ def stop(name: Name, folder: Folder = _DEFAULT_FOLDER) -> None:
     """SIGKILL one process, and leave it down until `restart`."""
     from sandbox.folder import Sandbox
 
-    with _reporting():
+    with reporting():
         Sandbox(folder).stop(name)
 
 
 @app.command()
 def status(folder: Folder = _DEFAULT_FOLDER) -> None:
-    """List the processes, with their addresses. Exits 1 if none runs."""
+    """List the processes, with their addresses. Fails if none runs."""
     from sandbox.folder import PROCESSES, Sandbox
 
     sandbox = Sandbox(folder)
-    with _reporting():
+    with reporting():
         if not sandbox.running():
             raise SandboxError(f"no sandbox is up in {sandbox.folder}")
         for process in filter(lambda each: each.defined, map(sandbox.process, PROCESSES)):
@@ -105,5 +108,5 @@ def down(folder: Folder = _DEFAULT_FOLDER) -> None:
     """Stop all that `up` started. The logs stay."""
     from sandbox.folder import Sandbox
 
-    with _reporting():
+    with reporting():
         Sandbox(folder).down()

@@ -51,9 +51,13 @@ class Sandbox:
         """The credentials of a component's ServiceAccount."""
         return self.state / f"{component}.kubeconfig"
 
+    @property
+    def kubectl_command(self) -> list[str]:
+        flags = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.state / 'kubectl'}"]
+        return [str(self.bin / "kubectl"), *flags]
+
     def kubectl(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        command = [str(self.bin / "kubectl"), f"--kubeconfig={self.kubeconfig}"]
-        command += [f"--cache-dir={self.state / 'kubectl'}", *arguments]
+        command = [*self.kubectl_command, *arguments]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
 
     def fetch(self, name: str, path: str) -> str | None:

@@ -74,7 +74,8 @@ def patch(
     """Patch `target` and not a later object of its name; if `unchanged`, only this version."""
     meta = target.metadata
     if kind == "json":
-        body = [{"op": "test", "path": "/metadata/uid", "value": meta.uid}, *body]
+        # A failed `test` would be an error like any other. A changed UID reads as a conflict.
+        body = [*body, {"op": "replace", "path": "/metadata/uid", "value": meta.uid}]
         if unchanged:
             version = meta.resource_version
             body.append({"op": "replace", "path": "/metadata/resourceVersion", "value": version})

@@ -1,8 +1,12 @@
 """Where the API server is and who we are to it, from a kubeconfig or a service account."""
 
+import contextlib
+import ipaddress
 import os
 import ssl
+import urllib.request
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kubernetes import config as kube_config
 from kubernetes.client import Configuration
@@ -24,6 +28,7 @@ class Connection:
     ) -> None:
         """Read `kubeconfig`, else `$KUBECONFIG`, else the pod's account, else `~/.kube/config`."""
         self._config = Configuration()
+        self._config.proxy = None  # so that one set from here on is the kubeconfig's own
         self._agent = f"{agent}/{__version__}"
         self.namespace = "default"
         """The namespace of the kubeconfig's context."""
@@ -41,7 +46,7 @@ class Connection:
             raise ConfigError(f"cannot use {source}: {_first_line(error)}") from error
         self.server: str = (master or self._config.host).rstrip("/")
         self.server_name: str | None = self._config.tls_server_name
-        self.proxy: str | None = self._config.proxy
+        self.proxy: str | None = self._config.proxy or environment_proxy(self.server)
 
     def headers(self) -> dict[str, str]:
         headers = {"User-Agent": self._agent, "Accept": "application/json"}
@@ -68,6 +73,20 @@ class Connection:
         if self._config.cert_file:
             tls.load_cert_chain(self._config.cert_file, self._config.key_file)
         return tls
+
+
+def environment_proxy(server: str) -> str | None:
+    """The proxy that the environment names for `server`. As in Go, loopback never has one."""
+    url = urlsplit(server)
+    host = url.hostname or ""
+    proxies = urllib.request.getproxies_environment()
+    if host == "localhost" or urllib.request.proxy_bypass(url.netloc):
+        return None
+    for direct in ("127.0.0.0/8", "::1", *proxies.get("no", "").split(",")):
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(direct.strip(), strict=False):
+                return None
+    return proxies.get(url.scheme)
 
 
 def _first_line(error: Exception) -> str:

@@ -94,7 +94,9 @@ class Recorder:
             series.stored = await self._store(series)
         except KubeError as error:
             _DROPPED.inc()
-            log.debug("event dropped", extra={"reason": series.reason, "error": str(error)})
+            # A namespace that is going away refuses events. That we lack the right is news.
+            level = logging.WARNING if "is forbidden: User" in str(error) else logging.DEBUG
+            log.log(level, "event dropped", extra={"reason": series.reason, "error": str(error)})
         return None
 
     async def _store(self, series: _Series) -> Event:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -81,6 +82,7 @@ class Informer(Generic[T]):
         self._indexes: list[Index[T]] = []
         self._handlers: list[Callable[[T | None, T | None], None]] = []
         self._version = ""
+        self._must_list = True
         self._ahead: dict[str, int] = {}
 
     def get(self, key: str) -> T | None:
@@ -100,7 +102,10 @@ class Informer(Generic[T]):
         return index
 
     def remember(self, written: T) -> None:
-        """Take the result of our own write at once, so that nobody acts on the state before it."""
+        """Take the result of our own write at once, so that nobody acts on the state before it.
+
+        The object must be one that this informer's namespace and selectors cover.
+        """
         version = int(written.metadata.resource_version)
         if self._version and version > max(int(self._version), self._ahead.get(written.key, 0)):
             self._ahead[written.key] = version
@@ -110,12 +115,15 @@ class Informer(Generic[T]):
         pause = _FIRST_PAUSE
         while True:
             try:
-                if not self._version:
+                if self._must_list:
                     await self._list()
+                began = time.monotonic()
                 await self._watch()
                 pause = _FIRST_PAUSE
+                if time.monotonic() - began > _LONGEST_PAUSE:
+                    continue  # it ran its course; a pause would only delay the next change
             except ExpiredError:
-                self._version = ""
+                self._must_list = True
             except (KubeError, msgspec.DecodeError) as error:
                 log.warning("watch failed", extra={"kind": self.resource.kind, "error": str(error)})
                 pause = min(pause * 2, _LONGEST_PAUSE)
@@ -129,8 +137,10 @@ class Informer(Generic[T]):
             for raw in page.items or ():
                 header, current = self._read(raw)
                 listed[header.key] = current
-        self._ahead.clear()
-        self._version = version
+        # What we wrote while the list was on its way is newer than the list.
+        self._ahead = {key: ours for key, ours in self._ahead.items() if ours > int(version)}
+        listed |= {key: self.objects.get(key) for key in self._ahead}
+        self._version, self._must_list = version, False
         for key in self.objects.keys() - listed.keys():
             self._store(key, None)
         for key, current in listed.items():

@@ -90,7 +90,7 @@ class Elector:
             with contextlib.suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(self._times.retry_period):
                     await self._read()
-                    if self._lease.spec.holder_identity == self.identity:
+                    if self._lease and self._lease.spec.holder_identity == self.identity:
                         await self._write({"holderIdentity": ""})
 
     async def _attempt(self) -> bool:

@@ -150,5 +150,6 @@ def _script(pod: Pod) -> Script:
     try:
         return read_script(pod)
     except ScriptError as error:
-        log.warning("annotations ignored", extra={"pod": pod.key, "error": str(error)})
+        if not pod.finished:
+            log.warning("annotations ignored", extra={"pod": pod.key, "error": str(error)})
         return Script()

@@ -19,7 +19,7 @@ _NEVER = 2**64 - 1
 _VENDOR = "NVIDIA"
 
 
-class _Slice(NamedTuple):
+class Slice(NamedTuple):
     card: str
     vendor: str
     memory: int
@@ -81,8 +81,8 @@ class VolcanoPlugin:
         written = {self._remaining: rest, self._phase: "success", **settled}
         return Allocation("", devices, pod, written)
 
-    def _segments(self, pod: Pod) -> list[list[_Slice]]:
-        return _decode(pod.metadata.annotations.get(self._remaining, ""))
+    def _segments(self, pod: Pod) -> list[list[Slice]]:
+        return decode_assignment(pod.metadata.annotations.get(self._remaining, ""))
 
     def _assigned_at(self, pod: Pod) -> int:
         return _integer(pod.metadata.annotations.get(self._time, ""), _NEVER)
@@ -102,7 +102,7 @@ class HamiPlugin:
         pod = self._pick(node, annotated)
         if pod is None:
             return Allocation(f"no binding pod found on node {node.key}", unlock=False)
-        segments = _decode(pod.metadata.annotations.get(self._remaining, ""))
+        segments = decode_assignment(pod.metadata.annotations.get(self._remaining, ""))
         containers = len(pod.spec.init_containers) + len(pod.spec.containers)
         try:
             devices = _take_next(segments, count, containers)
@@ -140,7 +140,7 @@ def plugins_of(node: Node) -> list[DevicePlugin]:
     return [plugin for key, plugin in PLUGINS.items() if key in node.metadata.annotations]
 
 
-def _take_next(segments: list[list[_Slice]], count: int, containers: int) -> list[Json]:
+def _take_next(segments: list[list[Slice]], count: int, containers: int) -> list[Json]:
     """Remove the first container's share from `segments`, and return it."""
     for position, segment in enumerate(segments[:containers]):
         if taken := [each for each in segment if each.vendor == _VENDOR]:
@@ -151,19 +151,19 @@ def _take_next(segments: list[list[_Slice]], count: int, containers: int) -> lis
     raise LookupError("device request not found")
 
 
-def _decode(text: str) -> list[list[_Slice]]:
+def decode_assignment(text: str) -> list[list[Slice]]:
     return [
         [_slice(entry) for entry in segment.split(":") if "," in entry]
         for segment in text.split(";")
     ]
 
 
-def _slice(entry: str) -> _Slice:
+def _slice(entry: str) -> Slice:
     card, vendor, memory, cores, *_ = [*entry.split(","), "", ""]
-    return _Slice(card, vendor, _integer(memory, 0), _integer(cores, 0))
+    return Slice(card, vendor, _integer(memory, 0), _integer(cores, 0))
 
 
-def _encode(segments: list[list[_Slice]]) -> str:
+def _encode(segments: list[list[Slice]]) -> str:
     return ";".join(
         "".join(f"{','.join(map(str, each))}:" for each in segment) for segment in segments
     )

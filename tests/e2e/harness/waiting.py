@@ -1,5 +1,6 @@
 """Waiting on conditions."""
 
+import asyncio
 import time
 
 PATIENCE = 60
@@ -28,3 +29,8 @@ def eventually(read, equals=_ANYTHING_TRUE, *, timeout=PATIENCE, context=str):
             )
         time.sleep(pause)
         pause = min(pause * 1.5, 0.2)
+
+
+async def soon(read, *equals):
+    """`eventually` for a test whose event loop must keep running meanwhile."""
+    return await asyncio.to_thread(eventually, read, *equals)

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint manifests
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pyroclast needs Python 3.11 or later; name one with PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+# ARGS goes to the command, as in `make demo ARGS=--existing` or `make test ARGS=tests/certs`.
+demo: install
+	$(BIN)/pyroclast demo $(ARGS)
+
+# Each worker has a sandbox of its own.
+test: install
+	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+manifests: install
+	$(BIN)/python -m manifests

@@ -1,0 +1,1 @@
+"""`pyroclast demo`: a backlog of inference Jobs drains while the user watches."""

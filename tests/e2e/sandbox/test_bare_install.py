@@ -1,0 +1,95 @@
+"""A bare sandbox, driven by its commands, and `install.yaml` applied to it as a user would."""
+
+import subprocess
+import sys
+from base64 import b64decode
+
+import pytest
+
+from certs import secret
+from manifests import INSTALL_FILE
+from pyroclast.api.core import NODES, SECRETS
+from pyroclast.api.names import SYSTEM_NAMESPACE
+from pyroclast.api.pod import PODS
+from sandbox import control_plane
+from sandbox.folder import Sandbox
+from tests.e2e.harness.waiting import eventually
+
+
+def pyroclast(*arguments, check=True):
+    command = [sys.executable, "-m", "cli", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    sandbox = Sandbox(tmp_path_factory.mktemp("bare") / "a folder")
+    pyroclast("sandbox", "up", "--dir", sandbox.folder, "--bare", "--nodes", 2)
+    try:
+        assert sandbox.kubectl("get", "crds", "-o", "name").stdout == ""
+        assert sandbox.running() == ["etcd", "apiserver", "controller-manager", "nodes"]
+        yield sandbox
+    finally:
+        pyroclast("sandbox", "down", "--dir", sandbox.folder)
+    assert sandbox.running() == []
+
+
+@pytest.fixture(scope="module")
+def first_apply(bare):
+    return bare.kubectl("apply", "-f", str(INSTALL_FILE))
+
+
+def trusted(sandbox):
+    configurations = (each for kind in secret.WEBHOOK_KINDS for each in sandbox.client.list(kind))
+    hooks = (hook for each in configurations for hook in each.webhooks)
+    (bundle,) = {b64decode(hook.client_config.ca_bundle) for hook in hooks}
+    return bundle
+
+
+def test_one_apply_makes_every_pod_without_a_pod_security_warning(bare, first_apply):
+    def apps():
+        pods = bare.client.list(PODS, SYSTEM_NAMESPACE)
+        return sorted(pod.metadata.labels["app"] for pod in pods)
+
+    assert (first_apply.returncode, first_apply.stderr) == (0, "")
+    expected = ["admission", "admission-init", "controller", "scheduler"]
+    eventually(apps, [f"volcano-{name}" for name in expected])
+
+
+def test_the_init_job_makes_the_certificate_once_and_no_apply_undoes_it(bare, first_apply):
+    token = bare.kubectl("create", "token", "-n", SYSTEM_NAMESPACE, "volcano-admission-init").stdout
+    kubeconfig = bare.folder / "init.kubeconfig"
+    control_plane.write_kubeconfig(bare, kubeconfig, token.strip())
+
+    def ensure(*flags):
+        pyroclast("certs", "ensure", "--kubeconfig", kubeconfig, *flags)
+        return bare.client.get(SECRETS, SYSTEM_NAMESPACE, secret.SECRET)
+
+    made = ensure()
+    again = bare.kubectl("apply", "-f", str(INSTALL_FILE)).stdout.splitlines()
+
+    assert {line.split()[-1] for line in again} == {"unchanged"}, again
+    first_ca = trusted(bare)
+    assert first_ca == b64decode(made.data["ca.crt"])
+    assert ensure() == made
+
+    renewed = ensure("--renew")
+    assert renewed.data["tls.crt"] != made.data["tls.crt"]
+    assert first_ca in trusted(bare) == b64decode(renewed.data["ca.crt"])
+
+
+def test_a_second_up_is_refused_and_a_restart_keeps_the_data(bare):
+    refused = pyroclast("sandbox", "up", "--dir", bare.folder, check=False)
+    assert "already up" in refused.stderr
+    before = bare.process("apiserver").record.pid
+
+    pyroclast("sandbox", "restart", "apiserver", "--dir", bare.folder)
+
+    assert bare.process("apiserver").record.pid != before
+    assert [node.key for node in bare.client.list(NODES)] == ["node-0", "node-1"]
+
+
+def test_credentials_and_etcd_are_private(bare):
+    assert [each.stat().st_mode & 0o077 for each in (bare.kubeconfig, bare.state)] == [0, 0]
