@@ -43,7 +43,7 @@ def group_patch(
         return {}
     return difference(
         _contents(_respelt(group.spec), meta.annotations, meta.labels),
-        _contents(spec, annotations, labels),
+        _contents(_respelt(spec), annotations, labels),
     )
 
 

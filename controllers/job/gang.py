@@ -2,6 +2,7 @@
 
 The minimum counts only pods that the scheduler can ever see together. A stage that `dependsOn`
 holds back, a pod that failed, and a finished pod that was deleted would each deadlock the rest.
+A pod that succeeded is still a member, but costs nothing: the next stage may need its very room.
 """
 
 from collections import Counter
@@ -76,8 +77,11 @@ def group_spec(
         roles,
         key=lambda role: -priorities.get(blueprint.specs[role.task.name].priority_class_name, 0),
     )
+    done = Counter(
+        slot.task for slot in census.pods if census.record.marks.get(slot) is Mark.SUCCEEDED
+    )
     cost: Amounts = {}
-    for name, count in _first_pods(ranked, min_member).items():
+    for name, count in (_first_pods(ranked, min_member) - done).items():
         add_amounts(cost, blueprint.usage[name], count)
     return PodGroupSpec(
         min_member=min_member,
@@ -103,10 +107,16 @@ def group_body(job: Job, blueprint: Blueprint, spec: PodGroupSpec) -> Json:
     return new_group(metadata, spec)
 
 
-def group_change(group: PodGroup, blueprint: Blueprint, spec: PodGroupSpec) -> Json:
-    meta = group.metadata
+def group_change(
+    group: PodGroup, blueprint: Blueprint, spec: PodGroupSpec, *, waiting: bool
+) -> Json:
+    """A lower cost matters only while pods are `waiting`; otherwise it is not worth a write."""
+    meta, stored = group.metadata, group.spec
+    same = (stored.min_member, stored.min_task_member) == (spec.min_member, spec.min_task_member)
+    if same and not waiting:
+        spec = replace(spec, min_resources=stored.min_resources)
     annotations = meta.annotations | blueprint.group_annotations
-    return group_patch(group, replace(spec, queue=group.spec.queue), annotations, meta.labels)
+    return group_patch(group, replace(spec, queue=stored.queue), annotations, meta.labels)
 
 
 def _min_member(job: Job, roles: list[_Role]) -> int:

@@ -43,7 +43,7 @@ class Lifecycle:
         self._job = job = census.job
         self._record = census.record
         self._max_retry = job.spec.max_retry or DEFAULT_MAX_RETRY
-        self.phase = job.phase
+        self.phase = job.phase if job.phase in tuple(JobPhase) else JobPhase.PENDING
         self.reason = job.status.state.reason
         self.message = job.status.state.message
         self.version = job.status.version

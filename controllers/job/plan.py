@@ -9,7 +9,7 @@ from controllers.job.blueprint import FORWARDING, Blueprint
 from controllers.job.census import Cause, Census, by_slot, pod_name
 from controllers.job.lifecycle import STALE, Lifecycle
 from controllers.job.problem import Notice
-from controllers.job.record import BACK_OFF, WHOLE_JOB, Record, Slot, read_record
+from controllers.job.record import BACK_OFF, WHOLE_JOB, Mark, Record, Slot, read_record
 from controllers.job.status import PLUGIN_KEY, job_status
 from pyroclast.api.command import Command
 from pyroclast.api.job import FINISHED_PHASES, Job, JobPhase, JobStatus
@@ -85,7 +85,7 @@ class _Pass:
 
     def run(self) -> Plan:
         job, record, life, steps = self._job, self._record, self._life, self._plan
-        committed, marked = record.commitments(), set(record.marks)
+        committed, marked = record.commitments(), dict(record.marks)
         if job.status.state.phase:
             self._decide()
         self._note_supplies()
@@ -98,12 +98,19 @@ class _Pass:
             steps.status = job_status(self._census, life)
         if job.status.state.phase:
             changed = life.phase != job.phase or record.commitments() != committed
-            steps.urgent = changed or bool(steps.events) or not marked <= record.marks.keys()
+            steps.urgent = changed or bool(steps.events) or self._acts_on_marks(marked)
         else:
             steps.urgent = steps.create_group is None  # let the scheduler start meanwhile
         for timer in record.timers.values():
             steps.wake_by(timer.due)
         return steps
+
+    def _acts_on_marks(self, stored: Mapping[Slot, Mark]) -> bool:
+        """Whether a pod is to be deleted, or a slot refilled, by a change not yet stored."""
+        marks = self._record.marks
+        if self._life.active and not stored.keys() <= marks.keys():
+            return True
+        return any(m is Mark.DROPPED and stored.get(slot) is not m for slot, m in marks.items())
 
     def _decide(self) -> None:
         """Commands come first, then policies, then what the counts call for."""
@@ -191,9 +198,11 @@ class _Pass:
             if group is None:
                 steps.create_group = gang.group_body(job, blueprint, spec)
             elif not group.metadata.deletion_timestamp:
-                steps.patch_group = gang.group_change(group, blueprint, spec)
-                if group.phase != GroupPhase.PENDING:
-                    steps.create_pods = list(itertools.islice(self._vacancies(blocked), BATCH))
+                vacant = list(itertools.islice(self._vacancies(blocked), BATCH))
+                unbound = (not pod.spec.node_name for pod in self._census.live().values())
+                waiting = bool(vacant) or any(unbound)
+                steps.patch_group = gang.group_change(group, blueprint, spec, waiting=waiting)
+                steps.create_pods = [] if group.phase == GroupPhase.PENDING else vacant
             outdated = self._record.supplied != blueprint.edition
             steps.ensure_supplies = outdated or bool(blueprint.edition and steps.create_pods)
         forwarded = job.metadata.annotations.get(FORWARDING) == "true"

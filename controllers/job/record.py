@@ -70,9 +70,8 @@ class Record:
     """The edition of the claims and plugin objects that stand; empty if none do."""
 
     def commitments(self) -> object:
-        """The parts that must be stored before they are acted on."""
-        dropped = {slot for slot, mark in self.marks.items() if mark is Mark.DROPPED}
-        return dropped, dict(self.timers), self.command, self.unknown, self.clearing
+        """The parts, besides marks, that must be stored before they are acted on."""
+        return dict(self.timers), self.command, self.unknown, self.clearing
 
 
 class _Timers(Model, array_like=True):

@@ -79,6 +79,7 @@ class Scene:
         containers = [{"ready": ready, "restartCount": restarts, "state": state}]
         body = {"phase": phase, "containerStatuses": containers} | status
         self.pods[name].status = parse(body, PodStatus)
+        self.pods[name].spec.node_name = "node"
         return self
 
     def run(self):

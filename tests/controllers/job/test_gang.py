@@ -57,6 +57,7 @@ def test_min_resources_take_the_highest_ranked_pods(size, cpu):
 def test_another_spelling_of_a_quantity_causes_no_write():
     scene = Scene.running()
     scene.group.spec.min_resources["cpu"] = "2000m"
+    del scene.pods["worker-0"]
     assert scene.plan().patch_group == {}
 
 
@@ -67,8 +68,19 @@ def test_the_minimum_rises_with_each_stage():
     assert scene.group.spec.min_member == 2
     steps = scene.set("a-1", "Running").plan()
     assert (steps.patch_group["spec"]["minMember"], len(steps.create_pods)) == (5, 3)
-    assert scene.settle().run().run().group.spec.min_resources["cpu"] == "6"
+    assert scene.settle().run().run().group.spec.min_member == 6
     assert scene.job.phase == "Running"
+
+
+def test_a_stage_may_have_the_room_of_the_one_that_is_done():
+    scene = Scene(task("a", 2, cpu="4"), task("b", 1, cpu="8", **after("a"))).settle().run()
+    assert scene.group.spec.min_resources["cpu"] == "16"
+    spec = scene.succeed("a-0", "a-1").group.spec
+    assert (spec.min_member, spec.min_resources["cpu"]) == (3, "8")
+
+
+def test_a_success_in_a_placed_gang_causes_no_write():
+    assert Scene.running().set("worker-0", "Succeeded").plan().patch_group == {}
 
 
 @pytest.mark.parametrize(("iteration", "starts"), [("any", True), ("all", False), ("", False)])

@@ -166,6 +166,23 @@ def test_counts_can_wait_but_a_phase_cannot():
     assert scene.set("worker-1", "Running").plan().urgent
 
 
+def test_a_slot_is_stored_as_given_up_or_free_before_it_is_acted_on():
+    scene = Scene.running(task(replicas=3, minAvailable=1))
+    scene.job.spec.tasks[0].replicas = 2
+    assert scene.plan().urgent
+    del scene.settle().pods["worker-0"]
+    assert scene.plan().urgent
+    scene.linger = True
+    del scene.settle().order("AbortJob").pods["worker-0"]
+    assert not scene.plan().urgent
+
+
+def test_a_phase_of_another_version_stops_nothing():
+    scene = Scene.running()
+    scene.status.state.phase = "Inqueue"
+    assert (scene.settle().job.phase, scene.deleted) == ("Running", [])
+
+
 def test_planning_leaves_what_it_reads_untouched():
     scene = Scene.running(policies=[{"event": "*", "action": "RestartJob"}], plugins={"ssh": []})
     scene.set("worker-0", "Failed")

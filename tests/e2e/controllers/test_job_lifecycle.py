@@ -105,6 +105,16 @@ def test_stages_start_in_turn_and_the_minimum_rises_first(cluster):
     assert raised < first(pods, lambda pod: "two" in pod.metadata.name)
 
 
+def test_a_stage_takes_over_the_room_of_the_one_before(cluster):
+    cluster.add_node(cpu="2")
+    second = task("two", cpu="2", fields={"dependsOn": {"name": ["one"]}})
+    cluster.create(job("a", task("one", cpu="2"), second))
+    cluster.eventually(lambda: cluster.group_of("a") and cluster.group_of("a").spec.min_member, 2)
+    cluster.finish("a-one-0")
+    cluster.finish("a-two-0")
+    cluster.await_phase(JOBS, "a", "Completed")
+
+
 def test_released_and_refused_pods_are_replaced_for_free(cluster):
     cluster.add_node()
     start(cluster, job("a", task(replicas=2), policies=[on("*", "TerminateJob")]))
