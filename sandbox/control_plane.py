@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from certs.issue import Bundle, issue, key_pem, new_key
+from sandbox import programs
 from sandbox.folder import Sandbox
 from sandbox.ports import HOST
 
@@ -91,6 +92,9 @@ def _etcd(sandbox: Sandbox) -> list[str]:
 
 
 def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
+    # The pinned etcd predates what this gate needs, and the log would fill with errors. Other
+    # versions of Kubernetes may not know the gate, and would refuse to start.
+    pinned = programs.is_pinned(sandbox.bin / "kube-apiserver")
     return [
         str(sandbox.bin / "kube-apiserver"),
         f"--etcd-servers={_ETCD}",
@@ -108,14 +112,8 @@ def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged",
         "--profiling=false",
-        # The pinned etcd predates what this gate needs, and would fill the log with errors.
-        *(["--feature-gates=SizeBasedListCostEstimate=false"] if _pinned(sandbox) else []),
+        *(["--feature-gates=SizeBasedListCostEstimate=false"] if pinned else []),
     ]
-
-
-def _pinned(sandbox: Sandbox) -> bool:
-    """Other versions of Kubernetes refuse feature gates that they do not know."""
-    return ((sandbox.bin / "kube-apiserver").resolve().parents[1] / "complete").exists()
 
 
 def _controller_manager(sandbox: Sandbox) -> list[str]:

@@ -47,6 +47,12 @@ _PACKAGES = (
         "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
     ),
 )
+_PINS = hashlib.sha256(repr(_PACKAGES).encode()).hexdigest()[:8]
+_PREFIX_NAME = f"kubernetes-{KUBERNETES_VERSION}-{_PINS}"
+
+
+def is_pinned(program: Path) -> bool:
+    return _PREFIX_NAME in program.resolve().parts
 
 
 def locate(folder: Path | None = None) -> Path:
@@ -65,8 +71,7 @@ def _cached() -> Path:
             f" {sys.platform} on {platform.machine()}. {_OWN_PROGRAMS}"
         )
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pyroclast"
-    pins = hashlib.sha256(repr(_PACKAGES).encode()).hexdigest()[:8]
-    prefix = cache / f"kubernetes-{KUBERNETES_VERSION}-{pins}"
+    prefix = cache / _PREFIX_NAME
     complete = prefix / "complete"
     if not complete.exists():
         cache.mkdir(parents=True, exist_ok=True)

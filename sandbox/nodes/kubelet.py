@@ -91,15 +91,15 @@ class Kubelet:
         waiting = [pod for pod in self._unfinished[name] if self._awaits_admission(pod)]
         if not waiting or not _serves(self._nodes.get(name)):
             return None
+        oldest = min(waiting, key=lambda each: (each.metadata.created, each.key))
         # A lock, pause or refusal written just before the bind may not have reached our watch.
         node = await self._client.get(NODES, "", name)
         if node is None or not _serves(node):
             return 0.5
-        here = [pod for pod in self._unfinished[name] if not pod.finished]
-        waiting = [pod for pod in here if self._awaits_admission(pod)]
-        if not waiting:
-            return None
-        pod = min(waiting, key=lambda each: (each.metadata.created, each.key))
+        pod = self._pods.get(oldest.key)
+        if not pod or pod.metadata.uid != oldest.metadata.uid or not self._awaits_admission(pod):
+            return 0
+        here = [each for each in self._unfinished[name] if not each.finished]
         if refusal := await self._admission.judge(node, pod, filter(self._admitted, here)):
             self._refusals[pod.metadata.uid] = refusal
         else:
