@@ -1,3 +1,79 @@
+"""`pyroclast admission`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from pyroclast.api import limits, names
+
 app = typer.Typer()
+
+
+@app.command()
+def admission(
+    tls_cert_file: Annotated[Path, typer.Option(help="The certificate; reloaded when renewed.")],
+    tls_private_key_file: Annotated[Path, typer.Option(help="Its private key.")],
+    kubeconfig: Annotated[
+        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+    ] = None,
+    master: Annotated[str | None, typer.Option(help="Overrides the API server's address.")] = None,
+    listen_address: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The HTTPS port.")] = 8443,
+    scheduler_name: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A schedulerName to serve; repeatable. Jobs default to the first.",
+            show_default="volcano",
+        ),
+    ] = None,
+    enabled_admission: Annotated[
+        str,
+        typer.Option(
+            help="Paths whose rules apply, such as /jobs/mutate,/jobs/validate.", show_default="all"
+        ),
+    ] = "",
+    admission_conf: Annotated[
+        Path | None, typer.Option(help="Resource groups for /pods/mutate, reloaded live.")
+    ] = None,
+    webhook_namespace: Annotated[
+        str, typer.Option(help="Where Pyroclast is installed.")
+    ] = names.SYSTEM_NAMESPACE,
+    max_queue_depth: Annotated[
+        int, typer.Option(min=1, max=limits.MAX_QUEUE_DEPTH, help="Levels of queues under root.")
+    ] = limits.DEFAULT_QUEUE_DEPTH,
+    enable_root_queue_protection: Annotated[
+        bool, typer.Option(help="Refuse changes to the root queue's resources.")
+    ] = True,
+    enable_queue_allocated_pods_check: Annotated[
+        bool, typer.Option(help="Refuse to delete a queue that runs pods.")
+    ] = False,
+    verbosity: Annotated[int, typer.Option("-v", "--v", help="4 and above logs debugging.")] = 0,
+) -> None:
+    """Run the admission webhook."""
+    from admission.hooks import HOOKS
+    from admission.server import serve
+    from admission.settings import Settings
+    from pyroclast.kube.connection import Connection
+    from pyroclast.process import logs
+
+    enabled = _split([enabled_admission])
+    if unknown := [path for path in enabled if path not in HOOKS]:
+        message = f"there is no {unknown[0]}; choose from {', '.join(HOOKS)}"
+        raise typer.BadParameter(message, param_hint="--enabled-admission")
+    settings = Settings(
+        scheduler_names=_split(scheduler_name or []) or (names.SCHEDULER_NAME,),
+        namespace=webhook_namespace,
+        enabled=enabled or None,
+        admission_conf=admission_conf,
+        max_queue_depth=max_queue_depth,
+        protect_root_queue=enable_root_queue_protection,
+        check_allocated_pods=enable_queue_allocated_pods_check,
+    )
+    logs.configure(verbosity)
+    connection = Connection(kubeconfig, master=master, agent="pyroclast-admission")
+    serve(settings, connection, listen_address, port, tls_cert_file, tls_private_key_file)
+
+
+def _split(lists: list[str]) -> tuple[str, ...]:
+    return tuple(word.strip() for each in lists for word in each.split(",") if word.strip())

@@ -2002,19 +2002,23 @@ rules:
   verbs:
   - get
 - apiGroups:
-  - ''
-  resources:
-  - podtemplates
-  verbs:
-  - create
-- apiGroups:
   - scheduling.volcano.sh
   resources:
   - queues
-  - podgroups
   verbs:
-  - get
   - list
+- apiGroups:
+  - flow.volcano.sh
+  resources:
+  - jobtemplates
+  verbs:
+  - list
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2025,6 +2029,37 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
+  name: volcano-admission
+subjects:
+- kind: ServiceAccount
+  name: volcano-admission
+  namespace: volcano-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: volcano-admission
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+  namespace: volcano-system
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - podtemplates
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: volcano-admission-role
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+  namespace: volcano-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
   name: volcano-admission
 subjects:
 - kind: ServiceAccount
@@ -2681,6 +2716,7 @@ webhooks:
     - jobs
     operations:
     - CREATE
+    - UPDATE
     scope: '*'
   sideEffects: None
   timeoutSeconds: 10
@@ -2718,6 +2754,7 @@ webhooks:
     - queues
     operations:
     - CREATE
+    - UPDATE
     scope: '*'
   sideEffects: None
   timeoutSeconds: 10

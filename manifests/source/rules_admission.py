@@ -1,12 +1,14 @@
 """What the webhook may do."""
 
 from manifests.source.common import rule
-from pyroclast.api.meta import Json
 
 CLUSTER_RULES = [
     rule("", "namespaces", "get"),
-    rule("", "podtemplates", "create"),  # as a dry run, to validate a task's template
-    rule("scheduling.volcano.sh", "queues podgroups", "get list"),
+    rule("scheduling.volcano.sh", "queues", "list"),
+    rule("flow.volcano.sh", "jobtemplates", "list"),
+    rule("authorization.k8s.io", "subjectaccessreviews", "create"),
 ]
 
-NAMESPACE_RULES: list[Json] = []
+NAMESPACE_RULES = [
+    rule("", "podtemplates", "create"),  # as a dry run, to validate a task's template
+]

@@ -18,8 +18,8 @@ class Webhook(NamedTuple):
 
 
 WEBHOOKS = (
-    Webhook(JOBS, "mutate", "CREATE"),
-    Webhook(QUEUES, "mutate", "CREATE"),
+    Webhook(JOBS, "mutate", "CREATE UPDATE"),
+    Webhook(QUEUES, "mutate", "CREATE UPDATE"),
     Webhook(JOBS, "validate", "CREATE UPDATE"),
     Webhook(QUEUES, "validate", "CREATE UPDATE DELETE"),
     Webhook(POD_GROUPS, "validate", "CREATE"),

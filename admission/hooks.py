@@ -1,0 +1,109 @@
+"""The hooks by path, and the way from a request to the response that the API server reads."""
+
+import base64
+import itertools
+import logging
+import re
+from collections.abc import Callable
+from typing import Any
+
+import jsonpatch
+import msgspec
+
+from admission import jobs, podgroups, queues
+from admission.problems import Problem
+from admission.review import Context, Request, Verdict
+from pyroclast.api import limits
+from pyroclast.api.meta import Json
+from pyroclast.kube.errors import KubeError
+
+log = logging.getLogger(__name__)
+
+HOOKS: dict[str, Callable[[Request, Context], Verdict]] = {
+    "/jobs/mutate": jobs.mutate,
+    "/jobs/validate": jobs.validate,
+    "/queues/mutate": queues.mutate,
+    "/queues/validate": queues.validate,
+    "/podgroups/mutate": podgroups.mutate,
+    "/podgroups/validate": podgroups.validate,
+}
+_MOST_SHOWN = 50
+_MISFIT = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+
+
+def respond(path: str, request: Request, context: Context) -> Json:
+    """The `response` of an AdmissionReview."""
+    response: Json = {"uid": request.uid, "allowed": False}
+    try:
+        verdict = _judge(path, request, context)
+    except KubeError as error:
+        log.warning("look-up failed", extra={"path": path, "error": str(error)})
+        message = f"could not be checked, so try again: {error}"
+        status = {"code": 503, "reason": "ServiceUnavailable", "message": message}
+        return response | {"status": status}
+    if verdict.warnings:
+        shown = verdict.warnings[:_MOST_SHOWN]
+        response["warnings"] = [" ".join(str(warning).split()) for warning in shown]
+    if verdict.problems:
+        return response | {"status": _refusal(request, verdict.problems)}
+    if verdict.changed is not None and (patch := _patch(request.object or {}, verdict.changed)):
+        encoded = base64.b64encode(msgspec.json.encode(patch)).decode()
+        response |= {"patchType": "JSONPatch", "patch": encoded}
+    return response | {"allowed": True}
+
+
+def _judge(path: str, request: Request, context: Context) -> Verdict:
+    enabled = context.settings.enabled
+    if enabled is not None and path not in enabled:
+        return Verdict()
+    if request.operation == "DELETE" and path != "/queues/validate":
+        return Verdict()
+    if _too_deep(request.old_object):
+        # Stored while the webhook was off. It must still be possible to correct or remove it.
+        if request.keeps("spec"):
+            return Verdict()
+        request = msgspec.structs.replace(request, old_object=None)
+    if _too_deep(request.object):
+        return Verdict([Problem("spec", f"is nested more than {limits.MAX_NESTING} levels deep")])
+    try:
+        return HOOKS[path](request, context)
+    except msgspec.ValidationError as error:
+        # The schema is checked after mutation, and its message for a wrong type is the better one.
+        return Verdict() if path.endswith("/mutate") else Verdict([misfit(error)])
+
+
+def misfit(error: msgspec.ValidationError) -> Problem:
+    found = _MISFIT.fullmatch(str(error))
+    message, field = found.groups() if found else (str(error), None)
+    return Problem(field or "spec", message)
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.MAX_NESTING):
+        parts = (each.values() if isinstance(each, dict) else each or () for each in level)
+        level = [p for p in itertools.chain.from_iterable(parts) if isinstance(p, dict | list)]
+        if not level:
+            return False
+    return True
+
+
+def _patch(old: Json, new: Json) -> list[Json]:
+    changed = [key for key in new if new[key] is not old.get(key)]
+    before = {key: old[key] for key in changed if key in old}
+    return list(jsonpatch.make_patch(before, {key: new[key] for key in changed}))
+
+
+def _refusal(request: Request, problems: list[Problem]) -> Json:
+    """A Status in the API server's own form, which kubectl prints as one problem a line."""
+    problems = list(dict.fromkeys(problems))
+    shown = problems[:_MOST_SHOWN]
+    message = "; ".join(map(str, shown))
+    if len(problems) > len(shown):
+        message += f"; and {len(problems) - len(shown)} more"
+    if not all(problem.field for problem in shown):
+        return {"code": 403, "reason": "Forbidden", "message": message}
+    causes = [{"reason": "FieldValueInvalid", "field": f, "message": m} for f, m in shown]
+    kind = request.kind
+    details = {"group": kind.group, "kind": kind.kind, "name": request.name, "causes": causes}
+    return {"code": 422, "reason": "Invalid", "message": message, "details": details}

@@ -1,0 +1,87 @@
+"""The hooks for Jobs, and the whole check of a Job's spec, which other kinds embed."""
+
+from admission import job_rules
+from admission.job_defaults import defaulted, keep_claim_names, with_defaults
+from admission.job_updates import frozen_problems
+from admission.problems import LABEL_LENGTH, Problem, under
+from admission.queue_access import check_queue
+from admission.review import Context, Options, Request, Verdict
+from pyroclast.api.job import Job, JobSpec
+from pyroclast.api.meta import Json, to_json
+
+
+def mutate(request: Request, context: Context) -> Verdict:
+    """Updates are defaulted too: applying a file replaces the whole list of tasks."""
+    if request.keeps("spec"):
+        return Verdict()
+    old, given = request.old(Job), request.object or {}
+    request.new(Job)  # a Job of the wrong shape is left for the schema to refuse
+    spec = with_defaults(given.get("spec") or {}, _scheduler(context, old))
+    if old:
+        keep_claim_names(spec, old.spec)
+    return Verdict(changed=given | {"spec": spec})
+
+
+def validate(request: Request, context: Context) -> Verdict:
+    if request.keeps("spec"):
+        return Verdict()
+    job, old = request.new(Job), request.old(Job)
+    name = job.metadata.name
+    spec = filled_in(job.spec, context, old)
+    if old:
+        problems = list(job_rules.size_problems(spec)) or [
+            *frozen_problems(filled_in(old.spec, context, old), spec),
+            *job_rules.count_problems(spec, name),
+        ]
+        return Verdict(list(under("spec", problems)))
+    verdict = check_spec("spec", spec, name, request, context)
+    if len(name) > LABEL_LENGTH:
+        verdict.problems.insert(0, Problem("metadata.name", "must be at most 63 characters"))
+    problems = check_queue(context.lookups, spec.queue, request.namespace, leaf=True)
+    verdict.problems += under("spec", problems)
+    return verdict
+
+
+def filled_in(spec: JobSpec, context: Context, old: Job | None = None) -> JobSpec:
+    return defaulted(to_json(spec), _scheduler(context, old))
+
+
+def _scheduler(context: Context, old: Job | None) -> str:
+    return (old.spec.scheduler_name if old else "") or context.settings.scheduler_names[0]
+
+
+def check_spec(
+    path: str, spec: JobSpec, job_name: str, request: Request, context: Context
+) -> Verdict:
+    """Everything but the queue's state, for a defaulted spec that lies at `path`."""
+    if too_big := list(job_rules.size_problems(spec)):
+        return Verdict(list(under(path, too_big)))
+    verdict = Verdict(list(under(path, job_rules.spec_problems(spec, job_name))))
+    field_validation = (request.options or Options()).field_validation
+    for index, task in enumerate(spec.tasks):
+        here = f"{path}.tasks[{index}].template"
+        report = context.lookups.check_template(with_plugin_volumes(task.template, spec, job_name))
+        verdict.problems += under(here, report.problems)
+        verdict.warnings += under(here, report.warnings)
+        if field_validation == "Strict":
+            verdict.problems += under(here, report.unknown_fields)
+        elif field_validation != "Ignore":
+            verdict.warnings += under(here, report.unknown_fields)
+    return verdict
+
+
+def with_plugin_volumes(template: Json, spec: JobSpec, job_name: str) -> Json:
+    """A template with stand-ins for the plugins' volumes that it mounts but does not declare."""
+    added = [f"{job_name}-{plugin}" for plugin in ("svc", "ssh") if plugin in spec.plugins]
+    try:
+        pod = template["spec"]
+        containers = [*pod.get("containers", []), *pod.get("initContainers", [])]
+        mounted = {mount["name"] for each in containers for mount in each.get("volumeMounts", [])}
+        volumes = pod.get("volumes", [])
+        missing = mounted - {volume["name"] for volume in volumes}
+        stand_ins = [{"name": name, "emptyDir": {}} for name in added if name in missing]
+        if stand_ins:
+            return template | {"spec": pod | {"volumes": volumes + stand_ins}}
+    except (KeyError, TypeError, AttributeError):
+        pass  # a malformed template, whose fault the API server names
+    return template

@@ -1,0 +1,88 @@
+"""The webhook's questions to the API server.
+
+It keeps no watch: it reads when asked, so a queue created or closed a moment ago counts.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterable
+
+import msgspec
+
+from admission.dry_run import TemplateChecker
+from admission.review import Queues, TemplateReport, User
+from pyroclast.api.core import NAMESPACES
+from pyroclast.api.jobflow import JOB_TEMPLATES, JobTemplate
+from pyroclast.api.meta import Json, Model, Object, Resource, T
+from pyroclast.api.queue import QUEUES
+from pyroclast.kube.blocking import BlockingClient
+
+_MANY_QUEUES = 50
+_REUSE_SECONDS = 1.0
+
+
+class _Access(Model):
+    allowed: bool = False
+
+
+class _AccessReview(Object):
+    status: _Access = msgspec.field(default_factory=_Access)
+
+
+_ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io/v1",
+    "SubjectAccessReview",
+    "subjectaccessreviews",
+    _AccessReview,
+    namespaced=False,
+)
+
+
+class ClusterLookups:
+    """`Lookups` on a real cluster. Threads share one."""
+
+    def __init__(self, client: BlockingClient, namespace: str) -> None:
+        self._client = client
+        self._templates = TemplateChecker(client, namespace)
+        self._listing = threading.Lock()
+        self._queues: Queues = {}
+        self._asked_at = float("-inf")
+
+    def queues(self, *, exact: bool) -> Queues:
+        """Requests that arrive during one list share the next, so a burst costs few lists."""
+        oldest = time.monotonic()
+        if not exact and len(self._queues) > _MANY_QUEUES:
+            oldest -= _REUSE_SECONDS
+        with self._listing:
+            if self._asked_at < oldest:
+                asked_at = time.monotonic()
+                self._queues = _readable(self._client.items(QUEUES), QUEUES)
+                self._asked_at = asked_at
+            return self._queues
+
+    def namespace_annotations(self, name: str) -> dict[str, str]:
+        found = self._client.get(NAMESPACES, "", name) if name else None
+        return found.metadata.annotations if found else {}
+
+    def job_templates(self, namespace: str) -> dict[str, JobTemplate]:
+        return _readable(self._client.items(JOB_TEMPLATES, namespace), JOB_TEMPLATES)
+
+    def may_update_queue(self, user: User, name: str) -> bool:
+        wish = {"group": QUEUES.group, "resource": QUEUES.plural, "verb": "update", "name": name}
+        who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
+        review = {"spec": {**who, "resourceAttributes": wish}}
+        return self._client.create(_ACCESS_REVIEWS, review).status.allowed
+
+    def check_template(self, template: Json) -> TemplateReport:
+        return self._templates.check(template)
+
+
+def _readable(items: Iterable[bytes], resource: Resource[T]) -> dict[str, T]:
+    """Objects by name. A broken one must not stop the admission of everything else."""
+    found = {}
+    for item in items:
+        with contextlib.suppress(msgspec.ValidationError):
+            each = msgspec.json.decode(item, type=resource.model)
+            found[each.metadata.name] = each
+    return found

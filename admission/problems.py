@@ -1,0 +1,84 @@
+"""What a rule reports, and the checks on names and graphs that several kinds share."""
+
+import difflib
+import graphlib
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+LABEL_LENGTH = 63
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_DNS_LABEL = re.compile(_LABEL)
+_DNS_SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_SHOWN = 80
+_FEW = 10
+
+
+class Problem(NamedTuple):
+    field: str
+    """The field's path from the top of the object, such as `spec.tasks[0].name`."""
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+Problems = Iterator[Problem]
+
+
+def under(path: str, problems: Iterable[Problem]) -> Problems:
+    """Problems found in a part of an object, with paths that start from above that part."""
+    for field, message in problems:
+        joint = "" if not field or field.startswith("[") else "."
+        yield Problem(f"{path}{joint}{field}", message)
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message: short, and on one line."""
+    return repr(text if len(text) <= _SHOWN else text[:_SHOWN] + "...")
+
+
+def hint(word: str, known: Collection[str]) -> str:
+    """The end of a message about an unknown word: the near match, or else the few choices."""
+    by_lower = {each.lower(): each for each in known}
+    if near := difflib.get_close_matches(word[:_SHOWN].lower(), by_lower, n=1):
+        return f"; did you mean {quoted(by_lower[near[0]])}?"
+    return f"; choose from {', '.join(map(quoted, known))}" if 0 < len(known) <= _FEW else ""
+
+
+def one_of(field: str, word: str, what: str, known: Collection[str]) -> Problems:
+    if word not in known:
+        fault = f"there is no {what} {quoted(word)}" if word else "is required"
+        yield Problem(field, fault + hint(word, [str(each) for each in known]))
+
+
+def is_dns_label(name: str) -> bool:
+    return len(name) <= LABEL_LENGTH and bool(_DNS_LABEL.fullmatch(name))
+
+
+def dns_label(field: str, name: str) -> Problems:
+    if not is_dns_label(name):
+        rule = "at most 63 lower-case letters, digits and inner '-'"
+        yield Problem(field, f"{quoted(name)} must be {rule}")
+
+
+def dns_subdomain(field: str, name: str) -> Problems:
+    if len(name) > 253 or not _DNS_SUBDOMAIN.fullmatch(name):
+        rule = "at most 253 lower-case letters, digits, and inner '-' and '.'"
+        yield Problem(field, f"{quoted(name)} must be {rule}")
+
+
+def repeats(values: Iterable[tuple[str, str]], what: str) -> Problems:
+    """Of (field, value) pairs, those whose value came before."""
+    first: dict[str, str] = {}
+    for field, value in values:
+        if first.setdefault(value, field) != field:
+            yield Problem(field, f"{what} {quoted(value)} is already used by {first[value]}")
+
+
+def cycles(field: str, waits_for: Mapping[str, Iterable[str]]) -> Problems:
+    try:
+        graphlib.TopologicalSorter(waits_for).prepare()
+    except graphlib.CycleError as error:
+        loop = " -> ".join(quoted(name) for name in reversed(error.args[1]))
+        yield Problem(field, f"dependsOn forms a cycle: {loop}")

@@ -1,0 +1,106 @@
+"""An admission request, and the verdict that a hook gives on it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import msgspec
+
+from admission.problems import Problem
+from admission.settings import Settings
+from pyroclast.api.jobflow import JobTemplate
+from pyroclast.api.meta import Json, M, Model, parse
+from pyroclast.api.queue import Queue
+
+Queues = dict[str, Queue]
+
+
+class User(Model):
+    username: str = ""
+    uid: str = ""
+    groups: list[str] | None = None
+    extra: dict[str, list[str]] | None = None
+
+
+class Options(Model):
+    field_validation: str = "Warn"
+
+
+class Kind(Model):
+    group: str = ""
+    kind: str = ""
+
+
+class Request(Model):
+    uid: str
+    operation: str = "CREATE"
+    kind: Kind = msgspec.field(default_factory=Kind)
+    name: str = ""
+    namespace: str = ""
+    user_info: User = msgspec.field(default_factory=User)
+    object: Json | None = None
+    old_object: Json | None = None
+    options: Options | None = None
+
+    def new(self, model: type[M]) -> M:
+        """The object as sent. If it does not fit `model`, the error becomes the refusal."""
+        return parse(self.object or {}, model)
+
+    def old(self, model: type[M]) -> M | None:
+        """The stored object. One that is unreadable counts as absent, so it can be corrected."""
+        try:
+            return parse(self.old_object, model) if self.old_object else None
+        except msgspec.ValidationError:
+            return None
+
+    def keeps(self, *path: str) -> bool:
+        """Whether this is an update that leaves that part of the object as it is."""
+        if self.operation != "UPDATE":
+            return False
+        return bool(_part(self.object, path) == _part(self.old_object, path))
+
+
+def _part(data: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+@dataclass
+class Verdict:
+    """Admits the object unless it has problems."""
+
+    problems: list[Problem] = field(default_factory=list)
+    """One without a field forbids the request, rather than finding the object invalid."""
+    warnings: list[Problem] = field(default_factory=list)
+    changed: Json | None = None
+    """The object as a mutating hook wants it stored."""
+
+
+@dataclass(frozen=True)
+class TemplateReport:
+    """What the API server says of a pod template. Paths start inside the template."""
+
+    problems: tuple[Problem, ...] = ()
+    unknown_fields: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+
+
+class Lookups(Protocol):
+    """What rules need to know about the cluster. Each may raise a `KubeError`."""
+
+    def queues(self, *, exact: bool) -> Queues:
+        """All queues. Unless `exact`, a large cluster's list may be a second old."""
+
+    def namespace_annotations(self, name: str) -> dict[str, str]: ...
+
+    def job_templates(self, namespace: str) -> dict[str, JobTemplate]: ...
+
+    def may_update_queue(self, user: User, name: str) -> bool: ...
+
+    def check_template(self, template: Json) -> TemplateReport: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    lookups: Lookups

@@ -1,0 +1,121 @@
+"""A gunicorn worker that gives a thread only to a request that has wholly arrived.
+
+In gunicorn's threaded worker, each client that stalls in its handshake, headers or body holds a
+thread, and a few of them stop all admission. Here an event loop does the waiting.
+"""
+
+import asyncio
+import contextlib
+import io
+import os
+import signal
+import ssl
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import uvloop
+from aiohttp import web
+from gunicorn.workers.base import Worker
+
+from admission.reloading import Reloading
+from pyroclast.api import limits
+
+_PATIENCE = 10
+"""Seconds for a handshake, and for a body. The API server gives up on us after as long."""
+_IDLE = 120
+"""Longer than Go clients keep an idle connection, so that we never close one as it is reused."""
+
+
+def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.load_cert_chain(certificate, key)
+    return context
+
+
+class _Server(web.Server):
+    """Closes a connection that never sends a request; aiohttp times only the later ones."""
+
+    def __init__(self, application: Any, threads: int) -> None:
+        super().__init__(self._handle, access_log=None, keepalive_timeout=_IDLE)
+        self._application = application
+        self._threads = ThreadPoolExecutor(threads)
+        self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        self._silent[handler] = asyncio.get_running_loop().call_later(_IDLE, transport.abort)
+
+    def connection_lost(
+        self, handler: web.RequestHandler, exc: BaseException | None = None
+    ) -> None:
+        super().connection_lost(handler, exc)
+        self._heard(handler)
+
+    def _heard(self, handler: web.RequestHandler) -> None:
+        if timer := self._silent.pop(handler, None):
+            timer.cancel()
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        self._heard(request.protocol)
+        limit = limits.MAX_REQUEST_BYTES
+        if (size := request.content_length or 0) > limit:
+            raise web.HTTPRequestEntityTooLarge(limit, size)
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                body = await request.clone(client_max_size=limit).read()
+        except (TimeoutError, ConnectionError):
+            raise web.HTTPRequestTimeout from None
+        environ = {
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": request.path.encode(errors="replace").decode("latin-1"),
+            "SERVER_NAME": "admission",
+            "SERVER_PORT": "443",
+            "SERVER_PROTOCOL": "HTTP/1.1",
+            "CONTENT_LENGTH": str(len(body)),
+            "wsgi.url_scheme": "https",
+            "wsgi.input": io.BytesIO(body),
+            "wsgi.errors": sys.stderr,
+        }
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._call, environ)
+
+    def _call(self, environ: dict[str, Any]) -> web.Response:
+        started: list[Any] = []
+        body = b"".join(self._application(environ, lambda *head: started.extend(head)))
+        status, headers = started[:2]
+        return web.Response(status=int(status[:3]), headers=headers, body=body)
+
+
+class BufferingWorker(Worker):  # type: ignore[misc]
+    def run(self) -> None:
+        uvloop.run(self._serve())
+
+    async def _serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        stop = asyncio.Event()
+        for each in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+            loop.add_signal_handler(each, stop.set)
+        self._tls = Reloading(tls_context, Path(self.cfg.certfile), Path(self.cfg.keyfile))
+        front = self._tls.get()
+        front.sni_callback = self._use_latest_certificate
+        server = _Server(self.wsgi, self.cfg.threads)
+        listeners = [
+            await loop.create_server(
+                server, sock=each.sock, ssl=front, ssl_handshake_timeout=_PATIENCE, backlog=1024
+            )
+            for each in self.sockets
+        ]
+        while not stop.is_set() and self.ppid == os.getppid():
+            self.notify()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), 0.5)
+        for listener in listeners:
+            listener.close()
+        server.pre_shutdown()
+        await server.shutdown(self.cfg.graceful_timeout - 1)
+
+    def _use_latest_certificate(self, connection: Any, _name: str | None, _: Any) -> None:
+        """Runs in every handshake, with or without a server name."""
+        connection.context = self._tls.get()
