@@ -122,10 +122,13 @@ class _Reader:
             for line in self.cluster.client.respond(call, stream=True):
                 yield mark + line.removesuffix(b"\n") + b"\n" if mark else line
         except (KubeError, urllib3.exceptions.HTTPError) as error:
-            # A pod that was deleted a moment ago has no log, and that is no fault.
-            if not (isinstance(error, NotFoundError) and str(error).startswith('pods "')):
-                warn(f"cannot read the log of {source.label}: {error}", "Error")
-                self.failed = True
+            cause = str(error)
+            if isinstance(error, NotFoundError) and cause.startswith('pods "'):
+                return  # A pod that was deleted a moment ago has no log, and that is no fault.
+            if cause.startswith("no preferred addresses"):
+                cause = "its node has no address; a simulated node keeps no logs"
+            warn(f"cannot read the log of {source.label}: {cause}", "Error")
+            self.failed = True
 
     def once(self) -> Iterator[bytes]:
         if not (sources := self.sources()):

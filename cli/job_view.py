@@ -53,6 +53,10 @@ def job_lines(job: Json) -> Iterator[str]:
         task: ", ".join(f"{count} {phase}" for phase, count in counts.get("phase", {}).items())
         for task, counts in status.pop("taskStatusCount", {}).items()
     }
+    if conditions := status.get("conditions"):
+        status["conditions"] = [
+            f"{c['status']} at {c.get('lastTransitionTime')}" for c in conditions
+        ]
     head = {
         "name": metadata.pop("name"),
         "namespace": metadata.pop("namespace"),

@@ -1,6 +1,7 @@
 """`job wait`: block until a Job ends, and tell how by the exit code."""
 
 import contextlib
+import logging
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated
@@ -8,7 +9,7 @@ from typing import Annotated
 import typer
 
 from cli import objects
-from cli.common import CliError, Cluster, Namespace, one_name, say, with_cluster
+from cli.common import CliError, Cluster, Namespace, one_name, say, warn, with_cluster
 from cli.job import JobArgument, JobName
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.duration import DurationError, parse_duration
@@ -62,6 +63,17 @@ class Wait:
             return f"job {name} was deleted"
         state = f"{self.job.phase}: {message}" if message else self.job.phase
         return f"job {name} is {'still ' if self.code is None else ''}{state}"
+
+
+class _Outage(logging.Handler):
+    """Tells the user, once, why an informer is retrying."""
+
+    told = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.told:
+            warn(f"{getattr(record, 'error', record.msg)}; still trying")
+        self.told = True
 
 
 @app.command()
@@ -138,6 +150,8 @@ async def _follow(cluster: Cluster, state: Wait, seconds: float | None) -> None:
         if state.code is not None:
             settled.set()
 
+    log, outage = logging.getLogger(Informer.__module__), _Outage(logging.WARNING)
+    log.addHandler(outage)
     async with Client(cluster.client.connection) as client:
         informer = Informer(client, JOBS, metadata.namespace, fieldSelector=selector)
         informer.subscribe(changed)
@@ -149,3 +163,4 @@ async def _follow(cluster: Cluster, state: Wait, seconds: float | None) -> None:
                 await settled.wait()
         watching.cancel()
         await asyncio.wait([watching])
+    log.removeHandler(outage)

@@ -52,7 +52,9 @@ def _invoke(app: typer.Typer, program: str, args: list[str], home: str | None) -
         # Typer and Rich exit with 1 on a closed pipe, which `job wait` uses for a failed Job.
         if isinstance(exit_.__context__, BrokenPipeError):
             raise BrokenPipeError from None
-        raise
+        if isinstance(exit_.code, str):
+            raise CliError(exit_.code) from None
+        code = exit_.code
     sys.stdout.flush()
     return code if isinstance(code, int) else 0
 

@@ -28,6 +28,7 @@ def test_a_job_from_flags_through_its_life(cluster, call):
     assert [(pod["Name"], pod["Ready"], pod["Status"], pod["Node"]) for pod in pods] == [
         (f"one-default0-{index}", "1/1", "Running", "node-0") for index in (0, 1)
     ]
+    assert "keeps no logs" in call("pyroclast job logs one -i 0", check=False).error
     assert "not in the queue" in call("pyroclast pod list -j one -q other", check=False).error
 
     call(f"vcctl job suspend -N one {here}")
@@ -104,6 +105,20 @@ def test_wait_tells_the_outcome(cluster, call, background, monkeypatch):
     waiting = watching("kept")
     cluster.client.delete(JOBS, cluster.get(JOBS, "kept"))
     assert (waiting.result().code, waiting.result().out) == (4, "job kept was deleted\n")
+
+
+def test_wait_says_so_when_it_may_not_watch(cluster, call, tmp_path):
+    cluster.create(builders.job("j"))
+    cluster.kubectl("create", "role", "get", "--verb=get,list", "--resource=jobs.batch.volcano.sh")
+    account = f"--serviceaccount={cluster.namespace}:default"
+    cluster.kubectl("create", "rolebinding", "get", "--role=get", account)
+    config = json.loads((tmp_path / "kubeconfig").read_text())
+    for user in config["users"]:
+        user["user"] = {"token": cluster.kubectl("create", "token", "default").stdout.strip()}
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    cluster.eventually(
+        lambda: "cannot watch" in call("pyroclast job wait j --timeout 1m", check=False).error
+    )
 
 
 def test_the_one_word_commands(cluster, call, monkeypatch):
