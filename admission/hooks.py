@@ -3,15 +3,14 @@
 import base64
 import itertools
 import logging
-import re
 from collections.abc import Callable
 from typing import Any
 
 import jsonpatch
 import msgspec
 
-from admission import jobs, podgroups, queues
-from admission.problems import Problem
+from admission import commands, cronjobs, hypernodes, jobflows, jobs, podgroups, pods, queues
+from admission.problems import Problem, misfit
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
 from pyroclast.api.meta import Json
@@ -26,9 +25,15 @@ HOOKS: dict[str, Callable[[Request, Context], Verdict]] = {
     "/queues/validate": queues.validate,
     "/podgroups/mutate": podgroups.mutate,
     "/podgroups/validate": podgroups.validate,
+    "/cronjobs/validate": cronjobs.validate,
+    "/jobtemplates/validate": jobflows.validate_template,
+    "/jobflows/validate": jobflows.validate,
+    "/hypernodes/validate": hypernodes.validate,
+    "/commands/validate": commands.validate,
+    "/pods/mutate": pods.mutate,
+    "/pods/validate": pods.validate,
 }
 _MOST_SHOWN = 50
-_MISFIT = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
 
 
 def respond(path: str, request: Request, context: Context) -> Json:
@@ -70,12 +75,6 @@ def _judge(path: str, request: Request, context: Context) -> Verdict:
     except msgspec.ValidationError as error:
         # The schema is checked after mutation, and its message for a wrong type is the better one.
         return Verdict() if path.endswith("/mutate") else Verdict([misfit(error)])
-
-
-def misfit(error: msgspec.ValidationError) -> Problem:
-    found = _MISFIT.fullmatch(str(error))
-    message, field = found.groups() if found else (str(error), None)
-    return Problem(field or "spec", message)
 
 
 def _too_deep(value: Any) -> bool:

@@ -6,10 +6,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import msgspec
+
 LABEL_LENGTH = 63
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DNS_LABEL = re.compile(_LABEL)
 _DNS_SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _SHOWN = 80
 _FEW = 10
 
@@ -82,3 +85,20 @@ def cycles(field: str, waits_for: Mapping[str, Iterable[str]]) -> Problems:
     except graphlib.CycleError as error:
         loop = " -> ".join(quoted(name) for name in reversed(error.args[1]))
         yield Problem(field, f"dependsOn forms a cycle: {loop}")
+
+
+def label_problems(field: str, labels: Mapping[str, str], *, values: bool = True) -> Problems:
+    """Labels that the API server would refuse; without `values`, annotations."""
+    for key, value in labels.items():
+        prefix, slash, name = key.rpartition("/")
+        bad_prefix = slash and any(dns_subdomain(field, prefix if values else prefix.lower()))
+        if bad_prefix or not _LABEL_VALUE.fullmatch(name):
+            yield Problem(field, f"{quoted(key)} is not a valid key")
+        if values and value and not _LABEL_VALUE.fullmatch(value):
+            yield Problem(field, f"{quoted(value)} is not a valid label value")
+
+
+def misfit(error: msgspec.ValidationError) -> Problem:
+    """A value of the wrong type. The path starts where the decoding did."""
+    message, _, path = str(error).partition(" - at `$")
+    return Problem(path.removesuffix("`").removeprefix("."), message)

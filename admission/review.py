@@ -1,11 +1,13 @@
 """An admission request, and the verdict that a hook gives on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
 
 from admission.problems import Problem
+from admission.resource_groups import ResourceGroup
 from admission.settings import Settings
 from pyroclast.api.jobflow import JobTemplate
 from pyroclast.api.meta import Json, M, Model, parse
@@ -104,3 +106,5 @@ class Lookups(Protocol):
 class Context:
     settings: Settings
     lookups: Lookups
+    resource_groups: Callable[[], list[ResourceGroup]] = list
+    """The current content of `--admission-conf`."""

@@ -11,6 +11,8 @@ from gunicorn.glogging import Logger
 
 from admission.app import create_app
 from admission.lookups import ClusterLookups
+from admission.reloading import Reloading
+from admission.resource_groups import read_resource_groups
 from admission.review import Context
 from admission.settings import Settings
 from admission.worker import BufferingWorker, tls_context
@@ -53,7 +55,9 @@ def serve(
     except OSError as error:
         raise OSError(f"cannot use certificate {certificate} with key {key}: {error}") from error
     client = BlockingClient(connection, timeout=_LOOKUP_SECONDS, pool=_THREADS)
-    app = create_app(Context(settings, ClusterLookups(client, settings.namespace)))
+    conf = settings.admission_conf
+    groups = Reloading(read_resource_groups, conf).get if conf else list
+    app = create_app(Context(settings, ClusterLookups(client, settings.namespace), groups))
     options = {
         "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
         "certfile": str(certificate),

@@ -72,7 +72,10 @@ def admission(
     )
     logs.configure(verbosity)
     connection = Connection(kubeconfig, master=master, agent="pyroclast-admission")
-    serve(settings, connection, listen_address, port, tls_cert_file, tls_private_key_file)
+    try:
+        serve(settings, connection, listen_address, port, tls_cert_file, tls_private_key_file)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--admission-conf") from None
 
 
 def _split(lists: list[str]) -> tuple[str, ...]:

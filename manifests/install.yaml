@@ -2101,6 +2101,11 @@ rules:
   - volcano-admission-service-jobs-validate
   - volcano-admission-service-queues-validate
   - volcano-admission-service-podgroups-validate
+  - volcano-admission-service-cronjobs-validate
+  - volcano-admission-service-jobtemplates-validate
+  - volcano-admission-service-jobflows-validate
+  - volcano-admission-service-hypernodes-validate
+  - volcano-admission-service-commands-validate
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2263,18 +2268,51 @@ rules:
   - get
   - list
   - watch
+  - create
   - patch
   - delete
 - apiGroups:
   - batch.volcano.sh
   resources:
+  - cronjobs
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - batch.volcano.sh
+  resources:
   - jobs/status
+  - cronjobs/status
   verbs:
   - patch
 - apiGroups:
   - batch.volcano.sh
   resources:
   - jobs/finalizers
+  - cronjobs/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - flow.volcano.sh
+  resources:
+  - jobflows
+  - jobtemplates
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - flow.volcano.sh
+  resources:
+  - jobflows/status
+  - jobtemplates/status
+  verbs:
+  - patch
+- apiGroups:
+  - flow.volcano.sh
+  resources:
+  - jobflows/finalizers
   verbs:
   - update
 - apiGroups:
@@ -2869,6 +2907,196 @@ webhooks:
     - podgroups
     operations:
     - CREATE
+    scope: '*'
+  sideEffects: None
+  timeoutSeconds: 10
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: volcano-admission-service-cronjobs-validate
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+webhooks:
+- name: validatecronjob.volcano.sh
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /cronjobs/validate
+      port: 443
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
+  rules:
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - v1alpha1
+    resources:
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: '*'
+  sideEffects: None
+  timeoutSeconds: 10
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: volcano-admission-service-jobtemplates-validate
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+webhooks:
+- name: validatejobtemplate.volcano.sh
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /jobtemplates/validate
+      port: 443
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
+  rules:
+  - apiGroups:
+    - flow.volcano.sh
+    apiVersions:
+    - v1alpha1
+    resources:
+    - jobtemplates
+    operations:
+    - CREATE
+    - UPDATE
+    scope: '*'
+  sideEffects: None
+  timeoutSeconds: 10
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: volcano-admission-service-jobflows-validate
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+webhooks:
+- name: validatejobflow.volcano.sh
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /jobflows/validate
+      port: 443
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
+  rules:
+  - apiGroups:
+    - flow.volcano.sh
+    apiVersions:
+    - v1alpha1
+    resources:
+    - jobflows
+    operations:
+    - CREATE
+    - UPDATE
+    scope: '*'
+  sideEffects: None
+  timeoutSeconds: 10
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: volcano-admission-service-hypernodes-validate
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+webhooks:
+- name: validatehypernode.volcano.sh
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /hypernodes/validate
+      port: 443
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
+  rules:
+  - apiGroups:
+    - topology.volcano.sh
+    apiVersions:
+    - v1alpha1
+    resources:
+    - hypernodes
+    operations:
+    - CREATE
+    - UPDATE
+    scope: '*'
+  sideEffects: None
+  timeoutSeconds: 10
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: volcano-admission-service-commands-validate
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+webhooks:
+- name: validatecommand.volcano.sh
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /commands/validate
+      port: 443
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
+  rules:
+  - apiGroups:
+    - bus.volcano.sh
+    apiVersions:
+    - v1alpha1
+    resources:
+    - commands
+    operations:
+    - CREATE
+    - UPDATE
     scope: '*'
   sideEffects: None
   timeoutSeconds: 10

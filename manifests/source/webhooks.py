@@ -5,7 +5,11 @@ from typing import Any, Literal, NamedTuple
 from certs.secret import SERVICE
 from manifests.source.common import cluster_object
 from pyroclast.api import names
+from pyroclast.api.command import COMMANDS
+from pyroclast.api.cronjob import CRON_JOBS
+from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.job import JOBS
+from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
 from pyroclast.api.meta import Json, Resource
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
@@ -23,6 +27,10 @@ WEBHOOKS = (
     Webhook(JOBS, "validate", "CREATE UPDATE"),
     Webhook(QUEUES, "validate", "CREATE UPDATE DELETE"),
     Webhook(POD_GROUPS, "validate", "CREATE"),
+    *(
+        Webhook(resource, "validate", "CREATE UPDATE")
+        for resource in (CRON_JOBS, JOB_TEMPLATES, JOB_FLOWS, HYPER_NODES, COMMANDS)
+    ),
 )
 
 _KINDS = {"mutate": "MutatingWebhookConfiguration", "validate": "ValidatingWebhookConfiguration"}

@@ -12,6 +12,8 @@ from pyroclast.api.meta import Column, Json, Model, Object, Resource, doc
 # Labels and annotations of a flow's Jobs. Each value is `<namespace>.<name>`.
 CREATED_BY_TEMPLATE = "volcano.sh/createdByJobTemplate"
 CREATED_BY_FLOW = "volcano.sh/createdByJobFlow"
+PROBE_PHASES = ("Running", "Succeeded", "Completed")
+"""What a probe may ask of a task. The last two mean the same."""
 
 
 class JobTemplateStatus(Model):

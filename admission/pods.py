@@ -1,0 +1,58 @@
+"""The hooks for pods. No configuration sends pods here by default, so the webhook being down
+never stops the pods of other schedulers."""
+
+import re
+
+import msgspec
+
+from admission.problems import Problem, Problems, quoted
+from admission.resource_groups import ResourceGroup
+from admission.review import Context, Request, Verdict
+from pyroclast.api.meta import Json
+from pyroclast.api.pod import Pod
+
+_BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
+_BUDGET = re.compile(r"0*[1-9][0-9]{0,8}|0*[1-9][0-9]?%")
+
+
+def mutate(request: Request, context: Context) -> Verdict:
+    """The first resource group that covers a new pod applies."""
+    annotations, given = request.new(Pod).metadata.annotations, request.object or {}
+    for group in context.resource_groups() if request.operation == "CREATE" else ():
+        if group.covers(request.namespace, annotations):
+            return Verdict(changed=given | {"spec": _placed(given.get("spec") or {}, group)})
+    return Verdict()
+
+
+def _placed(given: Json, group: ResourceGroup) -> Json:
+    spec = dict(given)
+    if group.labels:
+        spec["nodeSelector"] = (spec.get("nodeSelector") or {}) | group.labels
+    if group.tolerations:
+        own = spec.get("tolerations") or []
+        spec["tolerations"] = own + [each for each in group.tolerations if each not in own]
+    if group.affinity and spec.get("affinity") is None:
+        spec["affinity"] = msgspec.json.decode(group.affinity)
+    if group.scheduler_name:
+        spec["schedulerName"] = group.scheduler_name
+    return spec
+
+
+def validate(request: Request, context: Context) -> Verdict:
+    pod = request.new(Pod)
+    if (
+        request.operation != "CREATE"
+        or pod.spec.scheduler_name not in context.settings.scheduler_names
+    ):
+        return Verdict()
+    return Verdict(list(_budget_problems(pod.metadata.annotations)))
+
+
+def _budget_problems(annotations: dict[str, str]) -> Problems:
+    given = [key for key in _BUDGETS if key in annotations]
+    if len(given) > 1:
+        yield Problem("metadata.annotations", f"set {' or '.join(_BUDGETS)}, not both")
+    for key in given:
+        if not _BUDGET.fullmatch(annotations[key]):
+            message = f"{quoted(annotations[key])} must be a count above 0, or 1% to 99%"
+            yield Problem(f"metadata.annotations[{key}]", message)
