@@ -12,11 +12,12 @@ from controllers.job.census import pod_name
 from controllers.job.draft import Draft
 from controllers.job.plugins import load_plugins
 from controllers.job.problem import JobError
-from controllers.job.record import MAX_PODS, Slot
+from controllers.job.record import Slot
 from controllers.job.volumes import mount_claims
 from pyroclast.api import names
 from pyroclast.api.duration import DurationError, format_duration, parse_duration
 from pyroclast.api.job import JOBS, Job, Task
+from pyroclast.api.limits import MAX_REPLICAS
 from pyroclast.api.meta import Json, parse
 from pyroclast.api.pod import PodSpec, PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
@@ -98,8 +99,8 @@ def _check(job: Job) -> None:
     spec = job.spec
     if not spec.tasks:
         raise JobError(_INVALID, "spec.tasks: a Job needs at least one task")
-    if spec.total_replicas > MAX_PODS:
-        raise JobError(_INVALID, f"spec.tasks: a Job may have at most {MAX_PODS} replicas in all")
+    if spec.total_replicas > MAX_REPLICAS:
+        raise JobError(_INVALID, f"spec.tasks: a Job has at most {MAX_REPLICAS} replicas in all")
     name, uses = Counter(task.name for task in spec.tasks).most_common(1)[0]
     if uses > 1:
         raise JobError(_INVALID, f"spec.tasks: more than one task is named {name}")

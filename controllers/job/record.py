@@ -16,11 +16,10 @@ from typing import NamedTuple
 import msgspec
 
 from pyroclast.api.job import JobStatus
+from pyroclast.api.limits import MAX_REPLICAS
 from pyroclast.api.meta import Model
 
 RECORD_KEY = "pyroclast.io/record"
-MAX_PODS = 100_000
-"""The controller sets aside a Job with more replicas than this."""
 BACK_OFF = "BackOff"
 """In place of an event, on a timer that holds back the replacement of a refused pod."""
 
@@ -108,7 +107,7 @@ def read_record(status: JobStatus) -> Record | None:
         for each in stored.timers:
             for slot in _expand(each.slots):
                 record.timers[slot, each.event] = Timer(each.action, each.due)
-            if len(record.timers) > 4 * MAX_PODS:
+            if len(record.timers) > 4 * MAX_REPLICAS:
                 return None
     except (msgspec.DecodeError, ValueError):
         return None
@@ -155,7 +154,7 @@ def _expand(tasks: Mapping[str, str]) -> dict[Slot, str]:
         for digits, letter in _RUN.findall(text):
             end = position + int(digits or 1)
             if letter != _GAP:
-                if len(letters) + end - position > 2 * MAX_PODS:
+                if len(letters) + end - position > 2 * MAX_REPLICAS:
                     raise ValueError("more pods than a Job can have")
                 letters.update((Slot(task, ordinal), letter) for ordinal in range(position, end))
             position = end

@@ -12,7 +12,6 @@ from pyroclast.api import names
 from pyroclast.api.meta import Object, object_key, rfc3339
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
-from pyroclast.api.queue import QUEUES, Queue
 from pyroclast.kube.errors import AlreadyExistsError, ApiError, ConflictError, NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
@@ -27,16 +26,14 @@ class WorkloadController:
         self._events = runtime.events
         self._served = runtime.options.scheduler_names
         self._inherit = inherit_owner_annotations
-        self._work = WorkQueue("workloads", first_retry=0.1)
+        self._work = WorkQueue("workloads", first_retry=0.1, longest_retry=15)
         self._sizes: dict[str, int] = {}
-        self._refused: set[str] = set()
         self._owners: dict[str, Owner] = {}
         self._groups = runtime.informer(POD_GROUPS)
         self._groups.subscribe(self._group_changed)
         self._pods = runtime.informer(PODS)
         self._members = self._pods.index(self._group_of)
         self._pods.subscribe(self._pod_changed)
-        runtime.informer(QUEUES).subscribe(self._queue_changed)
         for kind in OWNER_KINDS:
             runtime.informer(kind).subscribe(self._owner_changed)
 
@@ -72,13 +69,7 @@ class WorkloadController:
         if not old or (old.spec, old.metadata.annotations) != (new.spec, new.metadata.annotations):
             self._work.add(key)
 
-    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
-        if new and (old is None or old.state != new.state):
-            for key in self._refused:
-                self._work.add(key)
-
     async def _reconcile(self, key: str) -> None:
-        self._refused.discard(key)
         self._sizes.pop(key, None)
         pods, owner = self._members[key], self._owners.get(key)
         if pods:
@@ -94,7 +85,6 @@ class WorkloadController:
         except (AlreadyExistsError, ConflictError):
             raise
         except ApiError as error:
-            self._refused.add(key)
             await self._explain(pods, f"Its PodGroup was refused: {error}")
             raise
         await asyncio.gather(*(self._enrol(pod) for pod in steps.enrol[:_BATCH]))

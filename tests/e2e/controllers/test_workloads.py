@@ -1,11 +1,12 @@
 from controllers.workload.owners import OWNER_KINDS, Owner
 from pyroclast.api import names
+from pyroclast.api.core import RESOURCE_QUOTAS
 from pyroclast.api.meta import Resource
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
-from pyroclast.api.queue import QUEUES
-from tests.e2e.controllers.steps import await_event, order
-from tests.e2e.harness.builders import pod, template
+from pyroclast.kube.errors import ApiError
+from tests.e2e.controllers.steps import await_event
+from tests.e2e.harness.builders import pod, pod_group, template
 
 _, STATEFUL_SETS, _, BATCH_JOBS = OWNER_KINDS
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", Owner)
@@ -60,13 +61,21 @@ def test_only_our_ungrouped_pods_get_a_group(cluster):
     cluster.eventually(lambda: cluster.phases(POD_GROUPS), done)
 
 
-def test_a_pod_whose_group_is_refused_says_why_until_its_queue_opens(cluster):
+def test_a_pod_whose_group_is_refused_says_why_and_is_tried_again(cluster):
     cluster.add_node()
-    queue = cluster.add_queue("shut")
-    order(cluster, QUEUES, queue, "CloseQueue", namespace="default")
-    cluster.create(pod("p", annotations={names.GROUP_QUEUE: "shut"}))
-    assert "shut" in await_event(cluster, "p", "PodGroupError").message
+    hard = {"hard": {"count/podgroups.scheduling.volcano.sh": "0"}}
+    quota = cluster.create({"metadata": {"name": "no-groups"}, "spec": hard}, RESOURCE_QUOTAS)
+    cluster.eventually(lambda: cluster.get(RESOURCE_QUOTAS, "no-groups").status.hard)
+
+    def refused():
+        try:
+            cluster.create(pod_group("probe"), dryRun="All")
+        except ApiError as error:
+            return "no-groups" in str(error)
+
+    cluster.eventually(refused)
+    cluster.create(pod("p"))
+    assert "no-groups" in await_event(cluster, "p", "PodGroupError").message
     cluster.eventually(lambda: cluster.get(PODS, "p").condition("PodScheduled"))
-    assert cluster.get(PODS, "p").spec.node_name == ""
-    order(cluster, QUEUES, queue, "OpenQueue", namespace="default")
+    cluster.client.delete(RESOURCE_QUOTAS, quota)
     cluster.await_phase(PODS, "p", "Running")
