@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from controllers import commands
+from controllers import commands, cronjob, jobflow
 from controllers.job import controller as jobs
 from controllers.podgroup import controller as podgroups
 from controllers.queue import controller as queues
@@ -25,3 +25,5 @@ def _set_up(runtime: Runtime, *, inherit_owner_annotations: bool) -> None:
     jobs.register(runtime)
     workloads.register(runtime, inherit_owner_annotations=inherit_owner_annotations)
     commands.register(runtime)
+    cronjob.register(runtime)
+    jobflow.register(runtime)
