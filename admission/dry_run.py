@@ -9,12 +9,14 @@ import re
 import threading
 import time
 from collections import OrderedDict
+from typing import Any
 
 import msgspec
 
-from admission.problems import Problem
+from admission.problems import Problem, Problems
 from admission.review import TemplateReport
 from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.api.quantity import QuantityError, parse_quantity
 from pyroclast.kube import calls
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.errors import ApiError
@@ -25,6 +27,7 @@ _POD_TEMPLATES = Resource("v1", "PodTemplate", "podtemplates", Object)
 _REMEMBERED = 2048
 _REMEMBER_SECONDS = 600  # an upgraded API server may judge differently
 _UNKNOWN_FIELD = re.compile(r'unknown field "template\.((?:[^"\\]|\\.)*)"')
+_QUANTITY_PATH = re.compile(r"\.resources\.(requests|limits)\.|^spec\.overhead\.|\.sizeLimit$")
 _WRONG_TYPE = re.compile(r"cannot unmarshal (.+?) into Go struct field \w*\.(\S+) of type (\S+)")
 
 
@@ -64,7 +67,7 @@ class TemplateChecker:
         unknown = unknown_fields(refusal) if refusal else ()
         if unknown:
             refusal = self._refusal(template, "Ignore")
-        return TemplateReport(faults(refusal) if refusal else (), unknown)
+        return TemplateReport(faults(refusal, template) if refusal else (), unknown)
 
     def _refusal(self, template: Json, field_validation: str) -> ApiError | None:
         meta = {"generateName": "dry-run-", "namespace": self._namespace}
@@ -90,13 +93,29 @@ def unknown_fields(refusal: ApiError) -> tuple[Problem, ...]:
     return tuple(Problem(field, "unknown field") for field in found)
 
 
-def faults(refusal: ApiError) -> tuple[Problem, ...]:
+def faults(refusal: ApiError, template: Json) -> tuple[Problem, ...]:
     if causes := [cause for cause in refusal.causes if _inside(cause)]:
         return tuple(Problem(_path(cause["field"]), cause.get("message", "")) for cause in causes)
     if found := _WRONG_TYPE.search(str(refusal)):
         given, field, wanted = found.groups()
         return (Problem(_path(field), f"must be of type {wanted}, not {given}"),)
-    return (Problem("", str(refusal).partition("as a PodTemplate: ")[2] or str(refusal)),)
+    cause = str(refusal).partition("as a PodTemplate: ")[2] or str(refusal)
+    return tuple(_bad_quantities("spec", template.get("spec"))) or (Problem("", cause),)
+
+
+def _bad_quantities(path: str, value: Any) -> Problems:
+    """The API server says that a quantity is malformed, but not which."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _bad_quantities(f"{path}[{index}]", item)
+    elif isinstance(value, dict):
+        for key, part in value.items():
+            yield from _bad_quantities(f"{path}.{key}", part)
+    elif value is not None and _QUANTITY_PATH.search(path):
+        try:
+            parse_quantity(value)
+        except QuantityError as error:
+            yield Problem(path, str(error))
 
 
 def _path(field: str) -> str:
