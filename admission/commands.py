@@ -4,14 +4,17 @@ A Command lives in a namespace, but a queue belongs to the cluster. Without the 
 who may suspend their own Jobs could have the controllers close everyone's queue.
 """
 
+from typing import Any
+
 from admission.problems import Problem, Problems, one_of, quoted
 from admission.review import Context, Request, Verdict
 from pyroclast.api import names
 from pyroclast.api.command import CLOSE_QUEUE, OPEN_QUEUE, Command
 from pyroclast.api.job import JOBS, JobAction
+from pyroclast.api.meta import Resource
 from pyroclast.api.queue import QUEUES
 
-_TARGETS = {
+_TARGETS: dict[str, tuple[Resource[Any], tuple[str, ...]]] = {
     JOBS.kind: (JOBS, tuple(JobAction)),
     QUEUES.kind: (QUEUES, (OPEN_QUEUE, CLOSE_QUEUE)),
 }

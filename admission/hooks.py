@@ -10,7 +10,7 @@ import jsonpatch
 import msgspec
 
 from admission import commands, cronjobs, hypernodes, jobflows, jobs, podgroups, pods, queues
-from admission.problems import Problem, misfit
+from admission.problems import MOST_SHOWN, Problem, misfit
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
 from pyroclast.api.meta import Json
@@ -33,7 +33,6 @@ HOOKS: dict[str, Callable[[Request, Context], Verdict]] = {
     "/pods/mutate": pods.mutate,
     "/pods/validate": pods.validate,
 }
-_MOST_SHOWN = 50
 
 
 def respond(path: str, request: Request, context: Context) -> Json:
@@ -47,7 +46,7 @@ def respond(path: str, request: Request, context: Context) -> Json:
         status = {"code": 503, "reason": "ServiceUnavailable", "message": message}
         return response | {"status": status}
     if verdict.warnings:
-        shown = verdict.warnings[:_MOST_SHOWN]
+        shown = verdict.warnings[:MOST_SHOWN]
         response["warnings"] = [" ".join(str(warning).split()) for warning in shown]
     if verdict.problems:
         return response | {"status": _refusal(request, verdict.problems)}
@@ -96,10 +95,10 @@ def _patch(old: Json, new: Json) -> list[Json]:
 def _refusal(request: Request, problems: list[Problem]) -> Json:
     """A Status in the API server's own form, which kubectl prints as one problem a line."""
     problems = list(dict.fromkeys(problems))
-    shown = problems[:_MOST_SHOWN]
+    shown = problems[:MOST_SHOWN]
     message = "; ".join(map(str, shown))
     if len(problems) > len(shown):
-        message += f"; and {len(problems) - len(shown)} more"
+        message += "; and more"
     if not all(problem.field for problem in shown):
         return {"code": 403, "reason": "Forbidden", "message": message}
     causes = [{"reason": "FieldValueInvalid", "field": f, "message": m} for f, m in shown]

@@ -10,6 +10,8 @@ import msgspec
 
 from admission import jobs
 from admission.problems import (
+    LABEL_LENGTH,
+    MOST_SHOWN,
     Problem,
     Problems,
     cycles,
@@ -21,7 +23,7 @@ from admission.problems import (
     repeats,
     under,
 )
-from admission.queue_access import check_queue
+from admission.queue_access import access_problems, check_queue
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
 from pyroclast.api.flow_patch import step_spec
@@ -50,11 +52,12 @@ def validate(request: Request, context: Context) -> Verdict:
     if len(steps) > limits.MAX_FLOW_STEPS:
         message = f"has {len(steps)} steps; the limit is {limits.MAX_FLOW_STEPS}"
         return Verdict([Problem("spec.flows", message)])
-    verdict = Verdict(list(graph_problems(steps)))
-    templates = context.lookups.job_templates(request.namespace)
+    verdict = Verdict(list(under("spec.flows", graph_problems(steps))))
+    checker = _StepChecker(flow, request, context)
+    stored = {step.name: step for step in old.spec.flows} if old else {}
     for index, step in enumerate(steps):
-        if old is None or step not in old.spec.flows:
-            found = _check_step(flow, step, templates, request, context)
+        if stored.get(step.name) != step and len(verdict.problems) <= MOST_SHOWN:
+            found = checker.check(step)
             verdict.problems += under(f"spec.flows[{index}]", found.problems)
             verdict.warnings += under(f"spec.flows[{index}]", found.warnings)
     return verdict
@@ -62,44 +65,71 @@ def validate(request: Request, context: Context) -> Verdict:
 
 def graph_problems(steps: list[Step]) -> Problems:
     names = dict.fromkeys(step.name for step in steps)
-    yield from repeats(((f"spec.flows[{i}].name", s.name) for i, s in enumerate(steps)), "step")
+    yield from repeats(((f"[{i}].name", step.name) for i, step in enumerate(steps)), "step")
     for index, step in enumerate(steps):
-        for position, target in enumerate(step.targets[: limits.MAX_FLOW_STEPS]):
-            field = f"spec.flows[{index}].dependsOn.targets[{position}]"
-            yield from one_of(field, target, "step", names)
-    yield from cycles("spec.flows", {step.name: step.targets for step in steps})
+        for position, target in enumerate(step.targets):
+            yield from one_of(f"[{index}].dependsOn.targets[{position}]", target, "step", names)
+    yield from cycles("", {step.name: step.targets for step in steps})
 
 
-def _check_step(
-    flow: JobFlow,
-    step: Step,
-    templates: dict[str, JobTemplate],
-    request: Request,
-    context: Context,
-) -> Verdict:
-    verdict = Verdict([*dns_subdomain("name", step.name), *_probes(flow, step, templates)])
-    if misfits := list(under("patch.jobSpec", _patch_problems(step))):
-        return Verdict(verdict.problems + misfits)
-    job_name = flow.job_name(step.name)
-    if len(job_name) > 59:  # the shortest pod name adds four characters
-        verdict.problems.append(Problem("name", f"Job name {quoted(job_name)} is too long"))
-    elif step.name not in templates:
-        message = f"waits for a JobTemplate {quoted(step.name)}, which does not exist yet"
-        verdict.warnings.append(Problem("name", message + hint(step.name, templates)))
-    else:
-        spec = jobs.filled_in(step_spec(templates[step.name].spec, step), context)
-        found = jobs.check_spec("", spec, job_name, request, context)
-        found.warnings += check_queue(context.lookups, spec.queue, request.namespace, leaf=True)
-        verdict.problems += _in_job(step, found.problems)
-        verdict.warnings += _in_job(step, found.warnings)
-    return verdict
+class _StepChecker:
+    """Looks up the templates and the queues once, for all the steps of a flow."""
+
+    def __init__(self, flow: JobFlow, request: Request, context: Context) -> None:
+        self._flow = flow
+        self._request = request
+        self._context = context
+        self._templates = context.lookups.job_templates(request.namespace)
+        self._queues = context.lookups.queues(exact=True)
+        self._specs = {
+            step.name: jobs.filled_in(step_spec(self._templates[step.name].spec, step), context)
+            for step in flow.spec.flows
+            if step.name in self._templates and not any(_patch_problems(step))
+        }
+        self._unused = sorted(self._templates.keys() - {step.name for step in flow.spec.flows})
+
+    def check(self, step: Step) -> Verdict:
+        verdict = Verdict(list(dns_subdomain("name", step.name)))
+        verdict.problems += under("dependsOn.probe", self._probe_problems(step))
+        verdict.problems += under("patch.jobSpec", _patch_problems(step))
+        job_name = self._flow.job_name(step.name)
+        if len(job_name) > LABEL_LENGTH - len("-t-0"):
+            message = f"Job name {quoted(job_name)} leaves no room for its pods' names"
+            verdict.problems.append(Problem("name", message))
+        elif step.name not in self._templates:
+            message = f"waits for a JobTemplate {quoted(step.name)}, which does not exist yet"
+            near = hint(step.name, self._unused[:MOST_SHOWN])
+            verdict.warnings.append(Problem("name", message + near))
+        elif spec := self._specs.get(step.name):
+            found = jobs.check_spec("spec", spec, job_name, self._request, self._context)
+            access = access_problems(self._queues, spec.queue, self._request.namespace, leaf=True)
+            verdict.problems += _in_job(step, found.problems)
+            verdict.warnings += _in_job(step, [*found.warnings, *under("spec", access)])
+        return verdict
+
+    def _probe_problems(self, step: Step) -> Problems:
+        probe = step.probe
+        unsupported = "is not supported: the controllers do not call into pods; use taskStatusList"
+        if probe.http_get_list:
+            yield Problem("httpGetList", unsupported)
+        if probe.tcp_socket_list:
+            yield Problem("tcpSocketList", unsupported)
+        if not probe.task_status_list:
+            return
+        targets = [self._specs.get(name) for name in dict.fromkeys(step.targets)]
+        tasks = dict.fromkeys(task.name for spec in targets if spec for task in spec.tasks)
+        for index, each in enumerate(probe.task_status_list):
+            here = f"taskStatusList[{index}]"
+            yield from one_of(f"{here}.phase", each.phase, "phase", PROBE_PHASES)
+            if None not in targets:  # else a target's tasks are not known yet
+                yield from one_of(f"{here}.taskName", each.task_name, "target with a task", tasks)
 
 
 def _in_job(step: Step, problems: list[Problem]) -> Problems:
     """The merged spec is in neither object, so its paths go in the messages."""
     for field, message in problems:
         where = "patch.jobSpec" if step.patch else "name"
-        yield Problem(where, f"in the step's Job, spec.{field.removeprefix('.')}: {message}")
+        yield Problem(where, f"in the step's Job, {field}: {message}")
 
 
 def _patch_problems(step: Step) -> Problems:
@@ -119,32 +149,3 @@ def _unknown_fields(data: dict[str, Any], model: type[msgspec.Struct]) -> Proble
     known = [field.encode_name for field in msgspec.structs.fields(model)]
     for key in data:
         yield from one_of(key or '""', key, "field", known)
-
-
-def _probes(flow: JobFlow, step: Step, templates: dict[str, JobTemplate]) -> Problems:
-    probe = step.probe
-    for key, calls in (
-        ("httpGetList", probe.http_get_list),
-        ("tcpSocketList", probe.tcp_socket_list),
-    ):
-        if calls:
-            message = "is not supported: the controllers do not call into pods; use taskStatusList"
-            yield Problem(f"dependsOn.probe.{key}", message)
-    tasks = _target_tasks(flow, step, templates) if probe.task_status_list else None
-    for index, each in enumerate(probe.task_status_list):
-        here = f"dependsOn.probe.taskStatusList[{index}]"
-        yield from one_of(f"{here}.phase", each.phase, "phase", PROBE_PHASES)
-        if tasks is not None:
-            yield from one_of(f"{here}.taskName", each.task_name, "target with a task", tasks)
-
-
-def _target_tasks(flow: JobFlow, step: Step, templates: dict[str, JobTemplate]) -> list[str] | None:
-    """The names of the targets' tasks, or None while one of them cannot be known."""
-    tasks: list[str] = []
-    for target in flow.spec.flows:
-        if target.name in step.targets:
-            if target.name not in templates or any(_patch_problems(target)):
-                return None
-            spec = step_spec(templates[target.name].spec, target)
-            tasks += (task.name or f"default{i}" for i, task in enumerate(spec.tasks))
-    return tasks

@@ -2,6 +2,7 @@
 
 import difflib
 import graphlib
+import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 import msgspec
 
 LABEL_LENGTH = 63
+MOST_SHOWN = 50
+"""Problems in one refusal. Rules are lazy, so those far beyond it cost nothing."""
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DNS_LABEL = re.compile(_LABEL)
 _DNS_SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
@@ -31,8 +34,8 @@ Problems = Iterator[Problem]
 
 def under(path: str, problems: Iterable[Problem]) -> Problems:
     """Problems found in a part of an object, with paths that start from above that part."""
-    for field, message in problems:
-        joint = "" if not field or field.startswith("[") else "."
+    for field, message in itertools.islice(problems, MOST_SHOWN + 1):
+        joint = "." if field and not field.startswith("[") else ""
         yield Problem(f"{path}{joint}{field}", message)
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from admission.app import create_app
 from admission.hooks import HOOKS
+from admission.problems import MOST_SHOWN
 from admission.resource_groups import Match, ResourceGroup
 from admission.review import Context
 from admission.settings import Settings
@@ -125,3 +126,8 @@ def test_nesting_is_limited():
 def test_size_is_limited():
     body = b" " * (limits.MAX_REQUEST_BYTES + 1)
     assert CLIENT.post("/jobs/validate", data=body).status_code == 413
+
+
+def test_a_flood_of_faults_is_cut_short():
+    given = job("j", task("a", fields={"dependsOn": {"name": [f"t{i}" for i in range(50_000)]}}))
+    assert len(problems("/jobs/validate", given)) == MOST_SHOWN

@@ -4,14 +4,17 @@ import json
 
 import pytest
 
+from pyroclast.api import names
 from pyroclast.api.command import COMMANDS
+from pyroclast.api.core import NAMESPACES
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.job import JOBS
+from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import ALLOWED_NAMESPACES, QUEUES
 from pyroclast.kube.errors import ApiError
-from tests.e2e.harness.builders import job, pod_group, task
+from tests.e2e.harness.builders import job, pod, pod_group, task
 
 CONTAINER = "spec.tasks[0].template.spec.containers[0]"
 
@@ -146,3 +149,39 @@ def test_a_command_on_a_queue_needs_the_right_to_update_it(cluster):
 
     cluster.eventually(lambda: "the right to update queue 'shared'" in error("--as=tenant"))
     assert error() == ""
+
+
+def turn_on(cluster, resource, verb):
+    """Turn on an optional hook for this test's namespace, by copying the one for Jobs."""
+    kind = f"{verb.removesuffix('e')}ingwebhookconfiguration"
+    name = f"volcano-admission-service-jobs-{verb}"
+    copy = json.loads(cluster.kubectl("get", kind, name, "-o", "json").stdout)
+    copy["metadata"] = {"name": f"{cluster.namespace}-{verb}"}
+    (hook,) = copy["webhooks"]
+    hook["clientConfig"]["url"] = hook["clientConfig"]["url"].replace("jobs", resource.plural)
+    hook["namespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}
+    where = {"apiGroups": [resource.group], "apiVersions": [resource.version]}
+    hook["rules"] = [where | {"resources": [resource.plural], "operations": ["CREATE"]}]
+    cluster.kubectl("create", "-f", "-", stdin=json.dumps(copy))
+    cluster.defer(cluster.kubectl, "delete", kind, copy["metadata"]["name"])
+
+
+def test_the_optional_hooks_work_once_turned_on(cluster):
+    def attempt(body):
+        try:
+            return cluster.create(body, dryRun="All")
+        except ApiError as error:
+            return error
+
+    budget = pod("p", annotations={"volcano.sh/jdb-min-available": "0"})
+    assert not isinstance(attempt(budget), ApiError)
+    turn_on(cluster, PODS, "validate")
+    cluster.eventually(lambda: "must be a count above 0" in str(attempt(budget)))
+
+    cluster.add_queue("ours")
+    cluster.annotate(NAMESPACES, cluster.namespace, {names.GROUP_QUEUE: "ours"})
+    turn_on(cluster, POD_GROUPS, "mutate")
+    group = pod_group("g", minResources={"cpu": 0.5})
+    cluster.eventually(lambda: not isinstance(attempt(group), ApiError))
+    spec = attempt(group).spec
+    assert (spec.queue, spec.min_resources) == ("ours", {"cpu": "0.5"})
