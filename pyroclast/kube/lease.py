@@ -88,7 +88,7 @@ class Elector:
         if self._lease and self.leading():
             self._held_until = 0.0
             with contextlib.suppress(KubeError, TimeoutError):
-                async with asyncio.timeout(self._times.retry_period):
+                async with asyncio.timeout(self._times.renew_deadline / 2):
                     await self._read()
                     if self._lease and self._lease.spec.holder_identity == self.identity:
                         await self._write({"holderIdentity": ""})
