@@ -14,14 +14,15 @@ def test_queues(cluster, call):
     def row(name):
         return call(f"vcctl queue get -n {name}").rows[0]
 
+    cluster.add_node()
     assert call("vcctl queue create -n team -w 3").out == ""
     call("pyroclast queue create night --parent team --state Closed")
     cluster.eventually(lambda: row("night")["State"], "Closed")
     call("vcctl queue operate -n night -a open")
     cluster.eventually(lambda: row("night")["State"], "Open")
     call("vcctl queue operate -n night -a update -w 5")
-    cluster.create(builders.pod_group("waits", queue="night", minResources={"cpu": "1"}))
-    counts = {"Inqueue": "0", "Pending": "1", "Running": "0", "Unknown": "0", "Completed": "0"}
+    cluster.create(builders.pod_group("admitted", queue="night"))
+    counts = {"Inqueue": "1", "Pending": "0", "Running": "0", "Unknown": "0", "Completed": "0"}
     night = {"Name": "night", "Weight": "5", "State": "Open", "Parent": "team", **counts}
     cluster.eventually(lambda: list(row("night").items()), list(night.items()))
     call("vcctl queue operate -n night -a close")
