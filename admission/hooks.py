@@ -3,10 +3,9 @@
 import base64
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import jsonpatch
 import msgspec
 
 from admission import commands, cronjobs, hypernodes, jobflows, jobs, podgroups, pods, queues
@@ -50,7 +49,7 @@ def respond(path: str, request: Request, context: Context) -> Json:
         response["warnings"] = [" ".join(str(warning).split()) for warning in shown]
     if verdict.problems:
         return response | {"status": _refusal(request, verdict.problems)}
-    if verdict.changed is not None and (patch := _patch(request.object or {}, verdict.changed)):
+    if verdict.changed and (patch := list(_patch("", request.object, verdict.changed))):
         encoded = base64.b64encode(msgspec.json.encode(patch)).decode()
         response |= {"patchType": "JSONPatch", "patch": encoded}
     return response | {"allowed": True}
@@ -86,10 +85,21 @@ def _too_deep(value: Any) -> bool:
     return True
 
 
-def _patch(old: Json, new: Json) -> list[Json]:
-    changed = [key for key in new if new[key] is not old.get(key)]
-    before = {key: old[key] for key in changed if key in old}
-    return list(jsonpatch.make_patch(before, {key: new[key] for key in changed}))
+def _patch(pointer: str, old: Any, new: Any) -> Iterator[Json]:
+    """A JSON patch. Hooks only add and overwrite, so a general diff would be slower for nothing."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in new.items():
+            here = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
+            if key not in old:
+                yield {"op": "add", "path": here, "value": value}
+            elif value != old[key]:
+                yield from _patch(here, old[key], value)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (before, after) in enumerate(zip(old, new, strict=True)):
+            if before != after:
+                yield from _patch(f"{pointer}/{index}", before, after)
+    else:
+        yield {"op": "replace", "path": pointer, "value": new}
 
 
 def _refusal(request: Request, problems: list[Problem]) -> Json:

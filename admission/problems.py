@@ -2,6 +2,7 @@
 
 import difflib
 import graphlib
+import heapq
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -47,7 +48,10 @@ def quoted(text: str) -> str:
 def hint(word: str, known: Collection[str]) -> str:
     """The end of a message about an unknown word: the near match, or else the few choices."""
     by_lower = {each.lower(): each for each in known}
-    if near := difflib.get_close_matches(word[:_SHOWN].lower(), by_lower, n=1):
+    word = word[:_SHOWN].lower()
+    pairs = set(itertools.pairwise(word))  # a cheap first cut, as difflib is slow on hundreds
+    likely = heapq.nsmallest(_FEW, by_lower, key=lambda k: len(pairs ^ set(itertools.pairwise(k))))
+    if near := difflib.get_close_matches(word, likely, n=1):
         return f"; did you mean {quoted(by_lower[near[0]])}?"
     return f"; choose from {', '.join(map(quoted, known))}" if 0 < len(known) <= _FEW else ""
 

@@ -121,12 +121,10 @@ def test_j6_a_cronjob_with_a_missing_queue_is_refused_as_a_job_would_be(cluster)
     assert list(found) == ["spec.jobTemplate.spec.queue"]
 
 
-def test_only_the_controllers_may_store_a_group_for_a_missing_queue(cluster):
-    body = pod_group("g", queue="missing")
-    assert list(refusal(cluster, body)) == ["spec.queue"]
-    account = "--as=system:serviceaccount:volcano-system:volcano-controllers"
-    cluster.kubectl("create", account, "-f", "-", stdin=json.dumps(body))
-    assert cluster.get(POD_GROUPS, "g").queue == "missing"
+def test_j7_a_plain_pod_gets_the_group_that_a_user_would_be_refused(cluster):
+    assert list(refusal(cluster, pod_group("g", queue="missing"))) == ["spec.queue"]
+    cluster.create(pod("plain", annotations={names.GROUP_QUEUE: "missing"}))
+    cluster.eventually(lambda: [group.queue for group in cluster.list(POD_GROUPS)], ["missing"])
 
 
 def test_a_hypernodes_pattern_must_be_re2(cluster):
