@@ -27,7 +27,7 @@ class WorkQueue:
         self._ready: asyncio.Queue[str] = asyncio.Queue()
         self._wanted: set[str] = set()
         self._working: set[str] = set()
-        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._timers: dict[str, tuple[float, asyncio.Handle]] = {}
         self._backoff: dict[str, float] = {}
         _DEPTH.labels(name).set_function(self._ready.qsize)
 
@@ -41,11 +41,13 @@ class WorkQueue:
         """Add the key later. Of two pending times, the earlier stands."""
         loop = asyncio.get_running_loop()
         due = loop.time() + seconds
-        if timer := self._timers.get(key):
-            if timer.when() <= due:
+        if key in self._timers:
+            pending, timer = self._timers[key]
+            if pending <= due:
                 return
             timer.cancel()
-        self._timers[key] = loop.call_at(due, self._fire, key)
+        # The time is kept here, because uvloop's handle for a very short delay has none.
+        self._timers[key] = due, loop.call_at(due, self._fire, key)
 
     async def run(self, reconcile: Reconcile, workers: int = 1) -> None:
         async with asyncio.TaskGroup() as group:

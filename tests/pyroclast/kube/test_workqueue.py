@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 
+import uvloop
+
 from pyroclast.kube.workqueue import WorkQueue
 
 
@@ -79,3 +81,14 @@ async def test_a_failing_key_holds_up_no_other_and_the_earlier_time_stands():
     await work_until(queue, reconcile)
 
     assert worked == ["bad"]
+
+
+def test_delays_too_short_for_a_timer_work_under_uvloop():
+    async def main():
+        queue = WorkQueue("test")
+        for seconds in (0, 0.0001, -1, 60):
+            queue.add_after("last", seconds)
+        await work_until(queue, reconcile=None)
+        return queue._timers
+
+    assert uvloop.run(main()) == {}
