@@ -1,0 +1,190 @@
+"""What a pod asks of cards, read from its containers' limits and its annotations."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pyroclast.api.pod import Container, Pod
+from pyroclast.api.quantity import Amounts
+from pyroclast.api.requests import container_request
+from scheduler.devices.dialects import MOST_CARDS, Assignment, Card, Dialect
+from scheduler.devices.settings import Sharing
+
+USE_MODELS = "nvidia.com/use-gputype"
+AVOID_MODELS = "nvidia.com/nouse-gputype"
+GROUP_POLICY = "volcano.sh/vgpu-podgroup-policy"
+_LARGEST = 2**31
+
+
+class ContainerAsk(NamedTuple):
+    position: int
+    """The container's segment in the assignment."""
+    number: int
+    memory: int
+    """On each card. Zero when `percent` stands in for it."""
+    percent: int
+    cores: int
+    allocates: bool
+    """Whether kubelet will ask the plugin for cards: only a number of cards makes it."""
+
+    def memory_on(self, card_memory: int) -> int:
+        return self.memory or card_memory * self.percent // 100
+
+
+class CardSelector(NamedTuple):
+    use_models: tuple[str, ...] = ()
+    avoid_models: tuple[str, ...] = ()
+    use_ids: tuple[str, ...] = ()
+    avoid_ids: tuple[str, ...] = ()
+    mode: str = ""
+
+    def allows(self, card: Card) -> bool:
+        model = card.model.upper()
+        if self.use_models:
+            right_model = any(part in model for part in self.use_models)
+        else:
+            right_model = not any(part in model for part in self.avoid_models)
+        right_id = card.uuid not in self.avoid_ids and card.uuid in (self.use_ids or (card.uuid,))
+        return right_model and right_id and self.mode in ("", card.mode)
+
+
+@dataclass(frozen=True)
+class CardAsk:
+    dialect: Dialect
+    containers: tuple[ContainerAsk, ...]
+    segments: int
+    selector: CardSelector
+    shuns: tuple[str, ...]
+    """It shares no card with a pod that carries one of these tags."""
+    plain: bool
+    """It asks only for whole `nvidia.com/gpu`, which a node without HAMi gives as a count."""
+    problem: str
+    """Why the plugin could not serve it, if so."""
+
+    def charge(self, assignment: Assignment) -> Amounts:
+        """What the cards really give."""
+        slices = [part for container in assignment for part in container]
+        return {
+            self.dialect.number: len(slices),
+            self.dialect.memory: sum(part.memory for part in slices),
+            self.dialect.cores: sum(part.cores for part in slices),
+        }
+
+    def least_charge(self, smallest_card: int) -> Amounts:
+        """What they will give at least, wherever the pod lands."""
+        if self.plain:
+            return {}
+        asks = self.containers
+        return {
+            self.dialect.number: sum(ask.number for ask in asks),
+            self.dialect.memory: sum(ask.number * ask.memory_on(smallest_card) for ask in asks),
+            self.dialect.cores: sum(ask.number * ask.cores for ask in asks),
+        }
+
+    def to_allocate(self, assignment: Assignment) -> Assignment:
+        """The part of an assignment for which kubelet will call the plugin."""
+        called = {ask.position for ask in self.containers if ask.allocates}
+        return tuple(slices if at in called else () for at, slices in enumerate(assignment))
+
+    @property
+    def allocates(self) -> bool:
+        return any(ask.allocates for ask in self.containers)
+
+
+def card_ask(
+    pod: Pod, request: Amounts, dialects: tuple[Dialect, ...], sharing: Sharing
+) -> CardAsk | None:
+    """None for a pod that wants no card."""
+    for dialect in dialects:
+        if any(request.get(name) for name in (dialect.number, dialect.memory, dialect.percentage)):
+            return _ask_in(dialect, pod, request, sharing)
+    return None
+
+
+def card_tags(pod: Pod, sharing: Sharing) -> tuple[str, ...]:
+    """The tags that the pod puts on its cards: its group's first, then its exclusive rules'."""
+    labels = pod.metadata.labels.items()
+    rules = [
+        f"rule {n}" for n, rule in enumerate(sharing.exclusive_rules) if rule.items() <= labels
+    ]
+    return (f"group {pod.group_key or pod.key}", *rules)
+
+
+def least_card_charge(
+    minimum: Amounts, members: int, dialect: Dialect, smallest_card: int
+) -> Amounts:
+    """A group's `minResources`, with a lower bound on what its cards will give.
+
+    The list sums per-card values as written, and no longer says which container wrote which.
+    Too low a figure only admits the group early; too high a one could hold it back for good.
+    """
+    result = dict(minimum)
+    number, percent = minimum.get(dialect.number, 0), result.pop(dialect.percentage, 0)
+    if percent:
+        result[dialect.memory] = smallest_card * percent // 100 - (members - 1)
+    elif number and not minimum.get(dialect.memory) and not dialect.hami:
+        result[dialect.memory] = smallest_card * number
+    return result
+
+
+def _ask_in(dialect: Dialect, pod: Pod, request: Amounts, sharing: Sharing) -> CardAsk:
+    spec, annotations = pod.spec, pod.metadata.annotations
+    containers = [*spec.init_containers, *spec.containers] if dialect.hami else spec.containers
+    found = (_container_ask(dialect, at, each) for at, each in enumerate(containers))
+    asks = tuple(ask for ask in found if ask)
+    tags = card_tags(pod, sharing)
+    sized = (dialect.memory, dialect.percentage, dialect.cores)
+    return CardAsk(
+        dialect,
+        asks,
+        len(containers),
+        CardSelector(
+            _listed(annotations.get(USE_MODELS, "").upper()),
+            _listed(annotations.get(AVOID_MODELS, "").upper()),
+            _listed(annotations.get(dialect.use_ids, "")),
+            _listed(annotations.get(dialect.avoid_ids, "")),
+            annotations.get(dialect.mode, ""),
+        ),
+        shuns=tags if annotations.get(GROUP_POLICY) == "spread" else tags[1:],
+        plain=dialect.hami and not any(request.get(name) for name in sized),
+        problem=_problem(dialect, pod, asks, sharing),
+    )
+
+
+def _container_ask(dialect: Dialect, position: int, container: Container) -> ContainerAsk | None:
+    asked = container_request(container.resources)
+    number, memory, percent, cores = (
+        max(0, min(asked.get(name, 0), _LARGEST))
+        for name in (dialect.number, dialect.memory, dialect.percentage, dialect.cores)
+    )
+    if not (number or memory or percent):
+        return None
+    if percent or not memory:
+        memory, percent = 0, percent or 100
+    return ContainerAsk(
+        position, min(number or 1, MOST_CARDS + 1), memory, percent, cores, number > 0
+    )
+
+
+def _problem(dialect: Dialect, pod: Pod, asks: tuple[ContainerAsk, ...], sharing: Sharing) -> str:
+    for ask in asks:
+        for name, value in ((dialect.cores, ask.cores), (dialect.percentage, ask.percent)):
+            if value > 100:
+                return f"it asks for {value} of {name}, and a card has 100"
+    if dialect.hami:
+        return ""
+    for container in pod.spec.init_containers:
+        if _container_ask(dialect, 0, container):
+            return (
+                f"its init container {container.name} asks for a vGPU, and "
+                "volcano-vgpu-device-plugin serves only regular containers"
+            )
+    if sum(ask.allocates for ask in asks) > 1 and not sharing.several_containers:
+        return (
+            "several of its containers ask for a vGPU, and volcano-vgpu-device-plugin 1.12 and "
+            "later serves only one (with an older one, set deviceshare.SeveralContainersEnable)"
+        )
+    return ""
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in text.split(",") if part.strip())

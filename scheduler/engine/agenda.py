@@ -1,0 +1,95 @@
+"""Which group has the next turn. A group that did not fit sleeps until something could help it."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from scheduler.engine.profile import Profile
+from scheduler.engine.queues import QueueNode
+from scheduler.engine.quota import Quota
+from scheduler.engine.work import Group, Rank
+
+_Entry = tuple[Rank, Group]
+
+
+class Agenda:
+    """Broken gangs come first; then queues within their share; then those that would borrow."""
+
+    def __init__(self, profile: Profile, quota: Quota, urgent: Callable[[Group], bool]) -> None:
+        self.asleep: dict[Group, None] = {}
+        self._profile = profile
+        self._quota = quota
+        self._is_urgent = urgent
+        self._awake: dict[Group, _Entry] = {}
+        self._heaps: defaultdict[QueueNode | None, list[_Entry]] = defaultdict(list)
+        self._unranked: dict[QueueNode, None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._awake)
+
+    def __contains__(self, group: Group) -> bool:
+        return group in self._awake
+
+    def wake(self, group: Group) -> None:
+        self.asleep.pop(group, None)
+        queue = None if self._is_urgent(group) else group.queue
+        rank = (queue is not None, queue.name if queue else "", self._profile.rank_group(group))
+        if group not in self._awake or self._awake[group][0] != rank:
+            self._awake[group] = entry = (rank, group)
+            heapq.heappush(self._heaps[queue], entry)
+            if queue:
+                self._unranked[queue] = None
+
+    def wake_all(self) -> None:
+        for group in list(self.asleep):
+            self.wake(group)
+
+    def sleep(self, group: Group) -> None:
+        if group not in self._awake:
+            self.asleep[group] = None
+
+    def forget(self, group: Group) -> None:
+        self.asleep.pop(group, None)
+        self._awake.pop(group, None)
+
+    def turns(self) -> Iterator[Group]:
+        """The groups that are awake, best first, including those woken along the way."""
+        queues: list[tuple[Rank, str, QueueNode]] = []
+        ranked: set[QueueNode] = set()
+        self._unranked.update(dict.fromkeys(queue for queue in self._heaps if queue))
+        while self._awake:
+            if self._first(None):
+                yield self._pop(None)
+                continue
+            for queue in self._unranked:
+                if queue not in ranked:
+                    ranked.add(queue)
+                    heapq.heappush(queues, ((), queue.name, queue))
+            self._unranked.clear()
+            noted, tie, queue = queues[0]
+            if (first := self._first(queue)) is None:
+                ranked.remove(heapq.heappop(queues)[2])
+            elif len(queues) > 1 and (rank := self._rank(queue, first)) != noted:
+                heapq.heapreplace(queues, (rank, tie, queue))
+            else:
+                yield self._pop(queue)
+
+    def _rank(self, queue: QueueNode, first: Group) -> Rank:
+        asking = first.posted.get("asking", {})
+        if first.live and first.waiting:
+            asking = self._quota.growth(first, [next(iter(first.waiting.values()))])
+        borrows = self._quota.borrows(queue.path, asking)
+        return borrows, self._quota.rank_queue(queue), self._awake[first][0][2]
+
+    def _first(self, queue: QueueNode | None) -> Group | None:
+        heap = self._heaps.get(queue, [])
+        while heap and self._awake.get(heap[0][1]) is not heap[0]:
+            heapq.heappop(heap)
+        if not heap:
+            self._heaps.pop(queue, None)
+        return heap[0][1] if heap else None
+
+    def _pop(self, queue: QueueNode | None) -> Group:
+        group = heapq.heappop(self._heaps[queue])[1]
+        del self._awake[group]
+        return group

@@ -1,0 +1,215 @@
+"""Getting room for one batch: free room, room that a claim can spare, or room made by evicting."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from pyroclast.api.quantity import Amounts
+from pyroclast.api.waits import Cause, Wait
+from scheduler.arrays import Mask
+from scheduler.engine.candidates import Ending, Evictable
+from scheduler.engine.claims import Claim, Claims, Plan, Purpose
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.decisions import Decision
+from scheduler.engine.memory import eviction
+from scheduler.engine.placer import Placer
+from scheduler.engine.planner import Planner
+from scheduler.engine.profile import Profile
+from scheduler.engine.quota import Quota, path_of
+from scheduler.engine.work import Group, Member
+
+NO_ROOM = Wait(Cause.CLUSTER_FULL, "")
+"""The batch found no nodes. Working out why is left until somebody is to be told."""
+
+
+class Allocation:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profile: Profile,
+        quota: Quota,
+        placer: Placer,
+        claims: Claims,
+        decide: Callable[[Decision], None],
+    ) -> None:
+        self._cluster = cluster
+        self._profile = profile
+        self._quota = quota
+        self._placer = placer
+        self._claims = claims
+        self._decide = decide
+        self._misfits: set[Hashable] = set()
+        self._no_victims: set[Hashable] = set()
+
+    def forget_failures(self) -> None:
+        """Something has happened that could let a batch fit."""
+        self._misfits.clear()
+        self._no_victims.clear()
+
+    def place(self, group: Group, batch: Sequence[Member], growth: Amounts) -> Wait | None:
+        """Put the batch on the ledger, or return why not."""
+        own = self._claims.by_group.get(group)
+        refusal = self._attempt(group, batch, growth, [own] if own else [])
+        if refusal is None or refusal.cause.standing:
+            return refusal
+        mine = [own] if own else []
+        for claim in list(self._claims.by_group.values()):
+            lends = claim is not own and self._claims.may_lend(claim, [m.run_time for m in batch])
+            if lends and not self._attempt(group, batch, growth, [*mine, claim]):
+                self._claims.lend(claim, batch)
+                return None
+        outranked = self._outranked(group, growth)
+        if outranked and not self._attempt(group, batch, growth, [*mine, *outranked]):
+            for claim in outranked:
+                self._claims.drop(claim.group)
+            return None
+        return refusal
+
+    def evict_for(self, group: Group, batch: Sequence[Member], growth: Amounts) -> bool:
+        """Evict if, and only if, the whole batch will then fit, and keep the room for it."""
+        own = self._claims.by_group.get(group)
+        if own and own.purpose is Purpose.EVICTION and own.plan.awaited:
+            return True
+        outranked = self._outranked(group, growth)
+        plan = self.eviction_plan(group, batch, growth, outranked)
+        if plan is None:
+            return False
+        for claim in outranked:
+            self._claims.drop(claim.group)
+        for victim in plan.awaited.values():
+            if not victim.leaving:
+                self._cluster.mark_leaving(victim)
+                self._decide(eviction(victim, group))
+        self._claims.grant(group, Purpose.EVICTION, plan)
+        return True
+
+    def eviction_plan(
+        self, group: Group, batch: Sequence[Member], growth: Amounts, lifted: Sequence[Claim] = ()
+    ) -> Plan | None:
+        settings = self._profile.settings
+        forbidden = any(member.pod.spec.preemption_policy == "Never" for member in batch)
+        if not (settings.preempt or settings.reclaim) or forbidden or not group.may_evict:
+            return None
+        own = self._claims.by_group.get(group)
+        signature = self._signature(group, batch)
+        key = signature and (signature, group.kind)
+        if key in self._no_victims and own is None:
+            return None
+        lifted = [*lifted, own] if own else lifted
+        victims = Evictable(
+            self._cluster, self._profile, self._quota, self._claims, group, growth, lifted
+        )
+        plan = None
+        if victims.any() or (self._cluster.leaving and own and own.purpose is Purpose.EVICTION):
+            plan = self._plan(group, batch, victims, lifted)
+        if key and not (plan and plan.awaited):
+            self._no_victims.add(key)
+        return plan if plan and plan.awaited else None
+
+    def waiting_plan(
+        self, group: Group, batch: Sequence[Member], lifted: Sequence[Claim] = ()
+    ) -> Plan | None:
+        """Where the batch could go once running work has ended by itself."""
+        own = self._claims.by_group.get(group)
+        lifted = [*lifted, own] if own else lifted
+        return self._plan(group, batch, Ending(self._cluster, self._claims, group, lifted), lifted)
+
+    def fits_without_claims(self, group: Group, batch: Sequence[Member]) -> bool:
+        with self._cluster.trial():
+            for claim in self._claims.by_group.values():
+                self._claims.lift(claim)
+            return bool(self._claims.by_group) and self._placer.place_batch(group, batch)
+
+    def open_to(self, group: Group, growth: Amounts) -> list[Claim]:
+        """The claims that need not keep a group without pods from being admitted."""
+        outranked = self._outranked(group, growth)
+        return [
+            claim
+            for claim in self._claims.by_group.values()
+            if claim.group is group
+            or claim in outranked
+            or self._claims.may_lend(claim, [group.run_time])
+        ]
+
+    def outranked_by_repair(self) -> list[Claim]:
+        return [c for c in self._claims.by_group.values() if c.purpose is Purpose.SENIORITY]
+
+    def _plan(
+        self,
+        group: Group,
+        batch: Sequence[Member],
+        candidates: Ending | Evictable,
+        lifted: Sequence[Claim],
+    ) -> Plan | None:
+        with self._cluster.trial():
+            for claim in lifted:
+                self._claims.lift(claim)
+            return Planner(self._cluster, self._placer, self._quota, group, candidates).plan(batch)
+
+    def _attempt(
+        self, group: Group, batch: Sequence[Member], growth: Amounts, lifted: list[Claim]
+    ) -> Wait | None:
+        signature = None if lifted else self._signature(group, batch)
+        with self._cluster.trial() as trial:
+            for claim in lifted:
+                self._claims.lift(claim)
+            if refusal := self._quota.over_limit(group, growth):
+                return refusal
+            if signature in self._misfits:
+                return NO_ROOM
+            if refusal := self._place_within_quota(group, batch):
+                if signature and refusal is NO_ROOM:
+                    self._misfits.add(signature)
+                return refusal
+            trial.keep()
+        for claim in lifted:
+            self._claims.restore(claim)
+        return None
+
+    def _place_within_quota(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+        before = group.charge
+        with self._cluster.trial() as trial:
+            if not self._placer.place_batch(group, batch):
+                return NO_ROOM
+            refusal = self._quota.overdrawn(group, batch, before)
+            if refusal is None:
+                trial.keep()
+                return None
+        least = self._quota.growth(group, batch).get(refusal.resource, 0)
+        if refusal.queue and not self._quota.over_limit(group, {refusal.resource: least}):
+            # The charge depends on where the pods go, as with cards of several sizes.
+
+            def settle(pods: Sequence[Member], within: Mask | None) -> bool:
+                return self._placer.search(
+                    pods, within, lambda: not self._quota.overdrawn(group, pods, before)
+                )
+
+            if self._placer.arrange(group, batch, settle):
+                return None
+        return refusal
+
+    def _outranked(self, group: Group, growth: Amounts) -> list[Claim]:
+        """The claims by seniority whose room this group may take."""
+        claims = self._claims.by_group.values()
+        senior = [c for c in claims if c.purpose is Purpose.SENIORITY and c.group is not group]
+        return [claim for claim in senior if self._outranks(group, growth, claim)]
+
+    def _outranks(self, group: Group, growth: Amounts, claim: Claim) -> bool:
+        mine, theirs = group.queue, claim.group.queue
+        if mine is None or theirs is None or (group.live and group.ready < group.min_member):
+            return True
+        if mine is theirs:
+            return self._profile.settings.priorities and group.priority > claim.group.priority
+        if self._quota.borrows(path_of(group), growth):
+            return False
+        # With reclaim on, a gang that started on borrowed room would only be evicted again.
+        more = claim.plan.growth
+        more = more if self._profile.settings.reclaim else dict.fromkeys(more, 0)
+        return mine.priority > theirs.priority or self._quota.borrows([theirs], more)
+
+    def _signature(self, group: Group, batch: Sequence[Member]) -> Hashable:
+        """Equal for batches that fit in exactly the same cases; None if there is no telling."""
+        spec = group.podgroup.spec if group.podgroup else None
+        if spec and (spec.network_topology or spec.sub_group_policy):
+            return None
+        if any(self._placer.particular(member) for member in batch):
+            return None
+        return len(batch), *(member.shape for member in batch)

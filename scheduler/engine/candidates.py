@@ -1,0 +1,180 @@
+"""Whose going a plan may count on: pods that will end by themselves, or pods that may be evicted.
+
+A cost's last entry only breaks ties.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from pyroclast.api import names
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Object
+from pyroclast.api.quantity import Amounts
+from scheduler.engine import gangs
+from scheduler.engine.claims import Claim, Claims, declared_end
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.planner import Loss
+from scheduler.engine.profile import Profile
+from scheduler.engine.queues import QueueNode
+from scheduler.engine.quota import Quota, path_of
+from scheduler.engine.work import Group, Member, Rank, total
+
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+
+
+def owned_by_job(member: Member) -> bool:
+    owner = member.pod.metadata.controller
+    return owner is not None and JOBS.is_target_of(owner)
+
+
+class Ending:
+    """Pods of services, which Kubernetes restarts for ever, are taken never to end."""
+
+    def __init__(
+        self, cluster: Cluster, claims: Claims, group: Group, lifted: Sequence[Claim]
+    ) -> None:
+        self._cluster = cluster
+        self._claims = claims
+        self._lifted = lifted
+        self._group = group
+
+    def in_order(self) -> Iterator[Member]:
+        members = (m for m in self._cluster.members.values() if m.row >= 0 and self.loss(m))
+        yield from sorted(members, key=lambda member: (self._end(member), member.started))
+
+    def loss(self, member: Member) -> Loss | None:
+        claim = self._claims.awaiting.get(member.uid)
+        if claim and claim not in self._lifted:
+            return None
+        if member.leaving:
+            return Loss([member])
+        restarts = member.pod.spec.restart_policy == "Always"
+        ends = not restarts or member.run_time is not None or owned_by_job(member)
+        return Loss([member]) if ends and member.group is not self._group else None
+
+    def cost(self, losses: Sequence[Loss]) -> Rank:
+        members = [member for loss in losses for member in loss.members]
+        running = [member for member in members if not member.leaving]
+        latest = max(map(self._end, running), default=0)
+        return latest, len(running), max(member.started for member in members)
+
+    def _end(self, member: Member) -> float:
+        return declared_end(member, self._cluster.now) or math.inf
+
+
+class Evictable:
+    """Lower priorities in the group's own queue, and borrowers in others."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        profile: Profile,
+        quota: Quota,
+        claims: Claims,
+        group: Group,
+        growth: Amounts,
+        lifted: Sequence[Claim],
+    ) -> None:
+        self._cluster = cluster
+        self._profile = profile
+        self._quota = quota
+        self._claims = claims
+        self._group = group
+        self._growth = growth
+        self._lifted = lifted
+        self._path = path_of(group)
+        self._reach = self._reclaim_reach() if profile.settings.reclaim else 0
+        queues = (queue for queue in cluster.queues.by_name.values() if self._may_lose(queue))
+        self._queues = {queue: self._distance(queue) for queue in queues}
+
+    def any(self) -> bool:
+        return bool(self._queues) and any(map(self._eligible, self._cluster.groups.values()))
+
+    def in_order(self) -> Iterator[Member]:
+        groups = filter(self._eligible, self._cluster.groups.values())
+        for group in sorted(groups, key=lambda g: (g.ready <= g.min_member, *self._worth(g))):
+            yield from reversed([m for m in group.placed.values() if not m.leaving])
+
+    def loss(self, member: Member) -> Loss | None:
+        if member.leaving:
+            return Loss([member]) if self._unclaimed(member) else None
+        group = member.group
+        if group is None or not self._eligible(group):
+            return None
+        members = gangs.smallest_loss(member)
+        breaks = not gangs.is_whole(group, without=members)
+        allowed = (
+            (self._profile.settings.evict_whole_gangs or not breaks)
+            and all(self._removable(each) for each in members)
+            and (group.queue is self._group.queue or self._reclaimable(group, members))
+            and not any(guard.spares(members) for guard in self._profile.guards)
+        )
+        return Loss(members, breaks) if allowed else None
+
+    def cost(self, losses: Sequence[Loss]) -> Rank:
+        running = [member for loss in losses for member in loss.members if not member.leaving]
+        worth = max((self._worth(m.group)[:-1] for m in running if m.group), default=())
+        youngest = min((-member.started for member in running), default=0)
+        return any(loss.breaks_gang for loss in losses), worth, len(running), youngest
+
+    def _worth(self, group: Group) -> Rank:
+        """Borrowers go before the queue's own work, and of those the nearest relatives first."""
+        queue = group.queue
+        own = queue is self._group.queue
+        place = (queue.priority, self._queues[queue]) if queue else (0, 0)
+        return own, *place, group.priority, -group.arrival
+
+    def _eligible(self, group: Group) -> bool:
+        if not group.live or group.queue not in self._queues or group is self._group:
+            return False
+        if group.podgroup and not _preemptable(group.podgroup):
+            return False
+        return group.queue is not self._group.queue or group.priority < self._group.priority
+
+    def _may_lose(self, queue: QueueNode) -> bool:
+        if queue is self._group.queue:
+            return self._profile.settings.preempt and self._profile.settings.priorities
+        if queue.children or not self._reach or self._distance(queue) > self._reach:
+            return False
+        below_fork = (node for node in queue.path if node not in self._path)
+        reclaimable = all(node.queue is None or node.queue.spec.reclaimable for node in below_fork)
+        return reclaimable and self._quota.over_share(queue, queue.charged)
+
+    def _reclaim_reach(self) -> int:
+        """Up to which ancestor the group may reclaim: all below it must stay within their share."""
+        self._quota.divide()
+        if not self._path or not any(self._path[0].deserved.get(name) for name in self._growth):
+            return 0
+        for level, node in enumerate(self._path[:-1]):
+            if self._quota.borrows([node], self._growth):
+                return level
+        return len(self._path) - 1
+
+    def _distance(self, queue: QueueNode) -> int:
+        return next(level for level, node in enumerate(self._path) if node in queue.path)
+
+    def _reclaimable(self, group: Group, members: list[Member]) -> bool:
+        freed = total(member.charge for member in members)
+        wanted = [name for name in freed if name != "pods" or len(self._growth) <= 2]
+        if not any(name in self._growth for name in wanted):
+            return False
+        below_fork = [node for node in path_of(group) if node not in self._path]
+        levels = 1 + max((shares.reclaim_levels for shares in self._profile.shares), default=0)
+        over = [n for n in below_fork[:levels] if self._quota.over_share(n, freed)]
+        return len(over) == len(below_fork[:levels]) and not any(
+            node.charged.get(name, 0) - node.leaving.get(name, 0) - freed[name] < floor
+            for node in below_fork
+            for name, floor in node.guarantee.items()
+            if name in freed
+        )
+
+    def _removable(self, member: Member) -> bool:
+        return member.ours and member.bound and _preemptable(member.pod) and self._unclaimed(member)
+
+    def _unclaimed(self, member: Member) -> bool:
+        claim = self._claims.awaiting.get(member.uid)
+        return claim is None or claim in self._lifted
+
+
+def _preemptable(each: Object) -> bool:
+    return each.metadata.annotation_or_label(names.PREEMPTABLE) in (None, *_TRUE)

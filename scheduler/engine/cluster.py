@@ -1,0 +1,177 @@
+"""The ledger of the whole cluster, and the journal that lets any trial be undone exactly."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, Self
+
+from pyroclast.api.meta import Resource, T
+from pyroclast.api.quantity import Amounts, add_amounts
+from scheduler.devices.cards import Cards
+from scheduler.devices.dialects import Assignment, Dialect
+from scheduler.devices.settings import DeviceConfig
+from scheduler.engine.nodes import Nodes
+from scheduler.engine.queues import QueueTree
+from scheduler.engine.shapes import Shape
+from scheduler.engine.work import NOWHERE, RUNNING_JOBS, Group, Member
+
+
+class Trial:
+    """`with cluster.trial() as trial:` undoes all that is done inside, unless it is kept.
+
+    Trials nest: what an inner one keeps is still undone with the outer one.
+    """
+
+    def __init__(self, journal: list[Callable[[], None]], open_trials: list["Trial"]) -> None:
+        self._journal = journal
+        self._open = open_trials
+        self._mark = len(journal)
+        self._kept = False
+
+    def keep(self) -> None:
+        self._kept = True
+
+    def __enter__(self) -> Self:
+        self._open.append(self)
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._open.pop()
+        if error or not self._kept:
+            while len(self._journal) > self._mark:
+                self._journal.pop()()
+        if not self._open:
+            self._journal.clear()
+
+
+class Cluster:
+    """Plugins read all of this, and change none of it."""
+
+    def __init__(self, devices: DeviceConfig) -> None:
+        self.now = 0.0
+        self.nodes = Nodes()
+        self.cards = Cards(devices)
+        self.queues = QueueTree()
+        self.groups: dict[str, Group] = {}
+        self.members: dict[str, Member] = {}
+        self.on_node: defaultdict[int, dict[str, Member]] = defaultdict(dict)
+        """The pods on each row, other schedulers' too."""
+        self.leaving: dict[str, Member] = {}
+        self.promised: Amounts = {}
+        """What claims keep of the cluster beyond the room that they hold on nodes."""
+        self.retry_due: float | None = None
+        self.trackers: list[Callable[[Member, int], None]] = []
+        self._objects: defaultdict[Resource[Any], dict[str, Any]] = defaultdict(dict)
+        self._journal: list[Callable[[], None]] = []
+        self._trials: list[Trial] = []
+        self._sums: dict[bool, tuple[int, Amounts]] = {}
+        self._smallest: dict[Dialect, tuple[int, int]] = {}
+
+    def objects(self, resource: Resource[T]) -> dict[str, T]:
+        """The objects of a kind that some plugin watches, by key."""
+        return self._objects[resource]
+
+    def retry_at(self, when: float) -> None:
+        """Have waiting work tried again then. For a plugin whose refusal ends with time."""
+        self.retry_due = min(when, self.retry_due or when)
+
+    def row(self, name: str) -> int:
+        row = self.nodes.row(name)
+        if len(self.cards.speaks) < self.nodes.size:
+            self.cards.grow(self.nodes.size)
+        return row
+
+    def trial(self) -> Trial:
+        return Trial(self._journal, self._trials)
+
+    def on_undo(self, undo: Callable[[], None]) -> None:
+        """Have the open trial, if any, call `undo` when it is rolled back."""
+        if self._trials:
+            self._journal.append(undo)
+
+    def place(self, member: Member, row: int, assignment: Assignment = ()) -> None:
+        self._put(member, row, assignment)
+        self.on_undo(lambda: self._lift(member))
+
+    def remove(self, member: Member) -> None:
+        row, assignment = member.row, member.assignment
+        self._lift(member)
+        self.on_undo(lambda: self._put(member, row, assignment))
+
+    def mark_leaving(self, member: Member) -> None:
+        row, assignment = member.row, member.assignment
+        self._lift(member)
+        member.leaving = True
+        self._put(member, row, assignment)
+
+    def recharge(self, group: Group) -> None:
+        """Bring the group's charge up to date with its pods and its PodGroup."""
+        surplus = group.surplus(group.used, group.live)
+        charged = {**group.used, RUNNING_JOBS: 1} if group.placed else {}
+        add_amounts(charged, surplus)
+        self.queues.post(group, "charged", charged)
+        self.queues.post(group, "surplus", surplus)
+
+    def capacity(self) -> Amounts:
+        """All that the schedulable nodes offer."""
+        return self._sum(self.nodes.described, free=False)
+
+    def free(self) -> Amounts:
+        """The part of that which no pod uses and no claim holds."""
+        return self._sum(self.nodes.version, free=True)
+
+    def smallest_card(self, dialect: Dialect) -> int:
+        seen, size = self._smallest.get(dialect, (-1, 0))
+        if seen != self.nodes.described:
+            size = self.cards.smallest(dialect)
+            self._smallest[dialect] = self.nodes.described, size
+        return size
+
+    def least_charge(self, shape: Shape) -> Amounts:
+        """What a pod will be charged at least, wherever it lands."""
+        if shape.cards is None:
+            return shape.request
+        return shape.request | shape.cards.least_charge(self.smallest_card(shape.cards.dialect))
+
+    def _sum(self, version: int, *, free: bool) -> Amounts:
+        seen, sums = self._sums.get(free, (-1, {}))
+        if seen != version:
+            rows = self.nodes.schedulable
+            columns = self.nodes.free if free else self.nodes.allocatable
+            sums = {name: int(each.sum(where=rows & (each > 0))) for name, each in columns.items()}
+            sums |= self.cards.totals(rows, free=free)
+            self._sums[free] = version, sums
+        return sums
+
+    def _put(self, member: Member, row: int, assignment: Assignment) -> None:
+        member.row, member.assignment = row, assignment
+        member.charge = member.shape.charge(assignment)
+        self.on_node[row][member.uid] = member
+        if member.leaving:
+            self.leaving[member.uid] = member
+        if member.group:
+            member.group.placed[member.uid] = member
+        self._account(member, 1)
+
+    def _lift(self, member: Member) -> None:
+        del self.on_node[member.row][member.uid]
+        self.leaving.pop(member.uid, None)
+        if member.group:
+            del member.group.placed[member.uid]
+        self._account(member, -1)
+        member.row, member.assignment = NOWHERE, ()
+
+    def _account(self, member: Member, sign: int) -> None:
+        self.nodes.take(member.row, member.shape.request, sign)
+        if member.assignment:
+            self.cards.take(member.row, chain(*member.assignment), member.tags, sign)
+        if group := member.group:
+            add_amounts(group.used, member.charge, sign)
+            if member.leaving:
+                add_amounts(group.leaving, member.charge, sign)
+                self.queues.post(group, "leaving", dict(group.leaving))
+            else:
+                group.live += sign
+            self.recharge(group)
+        for track in self.trackers:
+            track(member, sign)

@@ -1,0 +1,101 @@
+"""What the engine asks of whoever runs it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.api.pod import Pod
+from pyroclast.api.waits import Wait
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A merge patch."""
+
+    resource: Resource[Any]
+    target: Object
+    body: Json
+    unchanged: bool = False
+    """Whether it must fail if the object has been written since it was read."""
+    undo: Json | None = None
+    """The patch that takes it back, should the bind that it prepares fail."""
+
+
+@dataclass(frozen=True)
+class Bind:
+    """Write `first`, then bind. Call `Engine.bind_failed` if it is certain not to have happened."""
+
+    pod: Pod
+    node: str
+    annotations: dict[str, str]
+    first: tuple[Patch, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scrub:
+    """Set these annotations, so that a device plugin cannot mistake the pod for another."""
+
+    pod: Pod
+    annotations: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Evict:
+    """Delete the pod, once the step's `records` are stored."""
+
+    pod: Pod
+    action: str
+    beneficiary: str
+    """The key of the PodGroup that gets the room."""
+    queue: str
+
+
+@dataclass(frozen=True)
+class Release:
+    """Have the pod's controller replace it, without counting that as the pod's failure."""
+
+    pod: Pod
+    reason: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning event."""
+
+    resource: Resource[Any]
+    about: Object
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A group's verdicts, which belong in its conditions and its waiting pods'."""
+
+    admitted: bool
+    whole: bool
+    """Its minimum is placed."""
+    scheduled: bool
+    """Its minimum is bound and accepted."""
+    whole_attempt: str
+    """Names the start that once got the whole gang bound and accepted."""
+    wait: Wait | None
+    undecided: bool
+    """It may be waiting for a reason that has yet to be worked out."""
+    waiting: list[Pod]
+    nominated: dict[str, str]
+    """For pods that evicted, by UID, the node that is being cleared."""
+
+
+Decision = Bind | Scrub | Evict | Release | Notice
+
+
+@dataclass
+class Outcome:
+    decisions: list[Decision] = field(default_factory=list)
+    changed_groups: set[str] = field(default_factory=set)
+    """The keys whose `Engine.standing` may differ from before."""
+    records: dict[str, Json] = field(default_factory=dict)
+    """What to keep for the next engine's `recall`, by name."""
+    due: float | None = None
+    """When to step again even if nothing changes."""

@@ -1,0 +1,205 @@
+"""When a placed pod's bind may be sent.
+
+Kubelet does not tell a device plugin which pod it is admitting; the plugin guesses from the
+annotations. The guess is right only while one pod on a node is unacknowledged. So each node has a
+gate: pods pass it one at a time, and whatever else the plugin could pick is scrubbed first.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pyroclast.api.core import NODES, Node
+from pyroclast.api.pod import PODS, Pod
+from scheduler.devices.dialects import Dialect
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.decisions import Bind, Decision, Notice, Patch, Scrub
+from scheduler.engine.profile import Profile
+from scheduler.engine.timers import Timers
+from scheduler.engine.work import Member
+
+ATTEMPT = "pyroclast.io/gang-attempt"
+"""On the pods with which this scheduler began a gang: when it began, in Unix seconds."""
+
+
+@dataclass
+class _Gate:
+    queued: dict[str, tuple[Member, Bind]] = field(default_factory=dict)
+    unacknowledged: dict[str, tuple[Member, float]] = field(default_factory=dict)
+    """Live pods that kubelet has yet to admit, and since when."""
+    litter: set[str] = field(default_factory=set)
+    """Other pods that the plugin could pick, whose scrubbing has been ordered."""
+    given_up: set[str] = field(default_factory=set)
+    closed: bool = False
+
+
+class Dispatch:
+    def __init__(self, cluster: Cluster, profile: Profile, decide: Callable[[Decision], None]):
+        self.timers: Timers[str] = Timers()
+        self.reopened = False
+        """Set when a node's cards come back into use, for the engine to wake waiting work."""
+        self.recall: Callable[[Member], None] = lambda _: None
+        """Takes back the placement of a pod whose bind was never sent."""
+        self.give_up: Callable[[Member, str], None] = lambda _member, _why: None
+        """Has a pod replaced, if anything will replace it."""
+        self._cluster = cluster
+        self._profile = profile
+        self._settings = profile.settings
+        self._decide = decide
+        self._gates: defaultdict[str, _Gate] = defaultdict(_Gate)
+        self._gate_of: dict[str, str] = {}
+        self._own_locks: dict[str, str] = {}
+        self._moved: dict[str, None] = {}
+
+    def submit(self, member: Member, annotations: dict[str, str]) -> None:
+        node = self._cluster.nodes.names[member.row]
+        first = tuple(patch for each in self._profile.preparers for patch in each.prepare(member))
+        bind = Bind(member.pod, node, annotations, first)
+        if member.assignment and member.shape.cards and member.shape.cards.allocates:
+            self._enter(member.uid, node).queued[member.uid] = member, bind
+        else:
+            self._send(member, bind)
+
+    def accepted(self, member: Member) -> bool:
+        """Whether the pod is bound and its node has no more say about it."""
+        gate = self._gates.get(self._gate_of.get(member.uid, ""))
+        return member.bound and (gate is None or member.uid not in gate.unacknowledged)
+
+    def observe(self, member: Member) -> None:
+        """Take in a pod's new state, unless its bind is still queued or on its way."""
+        if member.row >= 0 and not member.bound:
+            return
+        pod = member.pod
+        if self._awaits_kubelet(member):
+            gate = self._enter(member.uid, pod.spec.node_name)
+            if member.uid not in gate.unacknowledged and member.shape.cards:
+                since = member.shape.cards.dialect.bind_time(pod.metadata.annotations)
+                now = self._cluster.now
+                gate.unacknowledged[member.uid] = member, min(since or now, now)
+            return
+        for dialect in self._cluster.cards.dialects:
+            if node := dialect.lure(pod.metadata.annotations):
+                gate = self._enter(member.uid, node)
+                gate.unacknowledged.pop(member.uid, None)
+                if member.uid not in gate.litter:
+                    gate.litter.add(member.uid)
+                    self._decide(Scrub(pod, dialect.scrub_annotations()))
+                return
+        self.forget(member)
+
+    def forget(self, member: Member) -> None:
+        if (node := self._gate_of.pop(member.uid, None)) is not None:
+            gate = self._gates[node]
+            gate.queued.pop(member.uid, None)
+            gate.unacknowledged.pop(member.uid, None)
+            gate.litter.discard(member.uid)
+            gate.given_up.discard(member.uid)
+            self._moved[node] = None
+
+    def node_changed(self, name: str, node: Node | None) -> None:
+        if node is None:
+            self._own_locks.pop(name, None)
+        if name in self._gates or (node and self._foreign_lock(node)):
+            self._moved[name] = None
+
+    def recall_queued(self, name: str) -> None:
+        for member, _ in list(self._gates[name].queued.values()) if name in self._gates else ():
+            self.recall(member)
+
+    def run(self) -> None:
+        """Move on every gate at which something has happened or fallen due."""
+        self._moved.update(dict.fromkeys(self.timers.expired(self._cluster.now)))
+        while self._moved:
+            name = next(iter(self._moved))
+            del self._moved[name]
+            self._tend(name, self._gates[name])
+
+    def _awaits_kubelet(self, member: Member) -> bool:
+        pod, ask = member.pod, member.shape.cards
+        if ask is None or not ask.allocates or member.row < 0 or not member.bound:
+            return False
+        if self._cluster.cards.dialect_of(member.row) != ask.dialect:
+            return False
+        admitted = pod.status.phase != "Pending" or pod.status.start_time is not None
+        return not (admitted or ask.dialect.answered(pod.metadata.annotations))
+
+    def _enter(self, uid: str, node: str) -> _Gate:
+        if self._gate_of.get(uid, node) != node:
+            self.forget(self._cluster.members[uid])
+        self._gate_of[uid] = node
+        self._moved[node] = None
+        return self._gates[node]
+
+    def _tend(self, name: str, gate: _Gate) -> None:
+        row = self._cluster.nodes.rows.get(name)
+        node = self._cluster.nodes.objects[row] if row is not None else None
+        locked = self._foreign_lock(node) if node else None
+        if node and gate.queued and not (gate.unacknowledged or gate.litter or locked):
+            member, bind = gate.queued.pop(next(iter(gate.queued)))
+            gate.unacknowledged[member.uid] = member, self._cluster.now
+            self._send(member, bind, node)
+        if locked:
+            self.timers.set(name, locked)
+        slow = [self._watch_over(name, gate, *each) for each in list(gate.unacknowledged.values())]
+        closed = node is not None and (any(slow) or bool(locked))
+        if closed != gate.closed and row is not None:
+            self._cluster.cards.closed[row] += 1 if closed else -1
+            self._cluster.nodes.touch(row)
+            self.reopened |= not closed
+        gate.closed = closed
+        if closed:
+            self.recall_queued(name)
+        elif not (gate.queued or gate.unacknowledged or gate.litter):
+            del self._gates[name]
+
+    def _watch_over(self, name: str, gate: _Gate, member: Member, since: float) -> bool:
+        """Returns whether the pod is overdue. Even once scrubbed it keeps the gate shut, or a
+        kubelet that woke up would be given the next pod's cards for it."""
+        now, settings = self._cluster.now, self._settings
+        slow, lost = since + settings.slow_acknowledgement, since + settings.lost_acknowledgement
+        if now < lost:
+            self.timers.set(name, slow if now < slow else lost)
+        elif member.bound and member.shape.cards and member.uid not in gate.given_up:
+            gate.given_up.add(member.uid)
+            why = f"node {name} did not take up its cards in time"
+            self._decide(Notice(PODS, member.pod, "DevicesUnacknowledged", f"Given up: {why}."))
+            self._decide(Scrub(member.pod, member.shape.cards.dialect.scrub_annotations()))
+            self.give_up(member, why)
+        return now >= min(slow, lost)
+
+    def _send(self, member: Member, bind: Bind, gated_on: Node | None = None) -> None:
+        annotations, first, ask = bind.annotations, bind.first, member.shape.cards
+        if ask and member.assignment:
+            to_allocate = ask.to_allocate(member.assignment)
+            annotations = annotations | ask.dialect.bind_annotations(
+                bind.node, member.assignment, to_allocate, self._cluster.now
+            )
+            if gated_on and self._locks(ask.dialect):
+                first += (self._lock(gated_on, ask.dialect, member.pod),)
+        member.sent = True
+        self._decide(Bind(member.pod, bind.node, annotations, first))
+
+    def _locks(self, dialect: Dialect) -> bool:
+        return dialect.hami or self._profile.sharing.node_lock
+
+    def _lock(self, node: Node, dialect: Dialect, pod: Pod) -> Patch:
+        value = self._own_locks[node.key] = dialect.lock_value(pod, self._cluster.now)
+        take, free = ({"metadata": {"annotations": {dialect.lock: v}}} for v in (value, None))
+        return Patch(NODES, node, take, undo=free)
+
+    def _foreign_lock(self, node: Node) -> float | None:
+        """Until when somebody else's lock is respected."""
+        row = self._cluster.nodes.rows.get(node.key)
+        dialect = self._cluster.cards.dialect_of(row) if row is not None else None
+        value = node.metadata.annotations.get(dialect.lock) if dialect else None
+        if not (dialect and value and self._locks(dialect)):
+            return None
+        stamp = value.partition(",")[0]
+        own = self._own_locks.get(node.key, "").partition(",")[0]
+        try:
+            taken = datetime.fromisoformat(stamp).timestamp()
+        except (ValueError, OverflowError):
+            return None
+        now, respect = self._cluster.now, self._settings.lost_acknowledgement
+        return taken + respect if stamp > own and abs(now - taken) < respect else None

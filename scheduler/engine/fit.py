@@ -1,0 +1,112 @@
+"""The conditions that hold under every configuration: room on the node, and on its cards."""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+
+import numpy as np
+
+from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, one_row
+from scheduler.devices.asks import CardAsk, ContainerAsk
+from scheduler.devices.dialects import Assignment, Slice
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.protocols import CardPolicy, Check
+from scheduler.engine.shapes import Shape
+
+_COMBINATIONS_SEEN = 256
+
+
+class Fit:
+    def __init__(self, cluster: Cluster, policy: CardPolicy) -> None:
+        self._nodes = cluster.nodes
+        self._cards = cluster.cards
+        self._policy = policy
+
+    def check_shape(self, shape: Shape, rows: Rows) -> Iterator[Check]:
+        if shape.cards:
+            yield from self._check_cards(shape.cards, rows)
+        for resource, value in shape.request.items():
+            if (free := self._nodes.free.get(resource)) is None:
+                yield Check(f"without {resource}", self._nodes.present[rows] & False, fixed=True)
+            else:
+                yield Check(f"with too little free {resource}", free[rows] >= value)
+
+    def copies(self, shape: Shape, *, empty: bool) -> Ints:
+        """At most how many such pods each node could take, now or with nothing on it."""
+        columns = self._nodes.allocatable if empty else self._nodes.free
+        most = np.full(self._nodes.size, 2**31, np.int64)
+        for resource, value in shape.request.items():
+            most = np.minimum(most, columns[resource] // value if resource in columns else 0)
+        if pod := shape.cards:
+            served = self._served(pod, EVERY_ROW)
+            for ask in pod.containers:
+                on_cards = self._cards.copies(pod, ask, EVERY_ROW, empty=empty)
+                most = np.where(served, np.minimum(most, on_cards), most * pod.plain)
+        return np.maximum(most, 0)
+
+    def assignments(self, shape: Shape, row: int, limit: int = 1) -> list[Assignment]:
+        """Up to `limit` different ways to give the pod its cards on a node, best first."""
+        pod = shape.cards
+        if pod is None or self._cards.speaks[row] != self._cards.number_of(pod.dialect):
+            return [()]
+        result = []
+        for chosen in self._choose(shape, pod, pod.containers, row, limit):
+            slices = dict(zip((ask.position for ask in pod.containers), chosen, strict=True))
+            result.append(tuple(slices.get(position, ()) for position in range(pod.segments)))
+        return result
+
+    def _served(self, pod: CardAsk, rows: Rows) -> Mask:
+        served: Mask = self._cards.speaks[rows] == self._cards.number_of(pod.dialect)
+        return served
+
+    def _check_cards(self, pod: CardAsk, rows: Rows) -> Iterator[Check]:
+        served = self._served(pod, rows)
+        if not pod.plain:
+            yield Check("without shared cards", served, fixed=True)
+        elif not served.any():
+            return
+        exempt = ~served
+        yield Check("with cards out of use", (self._cards.closed[rows] == 0) | exempt, fixed=True)
+        for ask in pod.containers:
+            enough = self._cards.fitting(pod, ask, rows).sum(axis=1) >= ask.number
+            yield Check("without enough room on its cards", enough | exempt)
+
+    def _choose(
+        self, shape: Shape, pod: CardAsk, asks: tuple[ContainerAsk, ...], row: int, limit: int
+    ) -> list[tuple[tuple[Slice, ...], ...]]:
+        """Slices for each of these containers, which see what the ones before them took."""
+        ask, rest = asks[0], asks[1:]
+        found: list[tuple[tuple[Slice, ...], ...]] = []
+        for columns in self._card_sets(shape, pod, ask, row):
+            slices = tuple(self._cards.slice_of(row, column, ask) for column in columns)
+            if rest:
+                self._cards.take(row, slices, (), 1)
+                found += [(slices, *tail) for tail in self._choose(shape, pod, rest, row, limit)]
+                self._cards.take(row, slices, (), -1)
+            else:
+                found.append((slices,))
+            if len(found) >= limit:
+                break
+        return found[:limit]
+
+    def _card_sets(
+        self, shape: Shape, pod: CardAsk, ask: ContainerAsk, row: int
+    ) -> Iterator[tuple[int, ...]]:
+        """Sets of fitting cards, the policy's choice first, leaving out look-alikes."""
+        cards, rows = self._cards, one_row(row)
+        fitting = np.flatnonzero(cards.fitting(pod, ask, rows)[0]).tolist()
+        if len(fitting) > ask.number:
+            scores = self._policy.score_cards(shape, ask, rows)[0].tolist()
+            fitting.sort(key=lambda column: -scores[column])
+        if len(fitting) < ask.number:
+            return
+        yield tuple(fitting[: ask.number])
+        arrays = (cards.memory, cards.room, cards.free_cores, cards.tenants)
+        state = {
+            c: (cards.listed[row][c].model, *(a.item(row, c) for a in arrays)) for c in fitting
+        }
+        seen = {tuple(sorted(state[column] for column in fitting[: ask.number]))}
+        for columns in islice(combinations(fitting, ask.number), _COMBINATIONS_SEEN):
+            look = tuple(sorted(state[column] for column in columns))
+            if look not in seen:
+                seen.add(look)
+                yield columns

@@ -1,0 +1,80 @@
+"""What must outlast the process: evictions under way, and what plugins have learned."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from pyroclast.api.meta import Json
+from scheduler.engine.claims import Claims, Plan, Purpose
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.decisions import Decision, Evict
+from scheduler.engine.profile import Profile
+from scheduler.engine.work import NOWHERE, Group, Member
+
+_EVICTIONS = "evictions"
+
+
+class _Eviction(msgspec.Struct):
+    uid: str
+    """The beneficiary's PodGroup's."""
+    victims: list[str]
+
+
+class Memory:
+    def __init__(
+        self, cluster: Cluster, profile: Profile, claims: Claims, decide: Callable[[Decision], None]
+    ) -> None:
+        self._cluster = cluster
+        self._historians = profile.historians
+        self._claims = claims
+        self._decide = decide
+        self._recorded: Json = {}
+
+    def records(self) -> dict[str, Json]:
+        """Those that have changed since the last call."""
+        found = {name: historian.record() for name, historian in self._historians.items()}
+        records = {name: record for name, record in found.items() if record is not None}
+        evictions = {
+            group.key: {"uid": group.podgroup.metadata.uid, "victims": list(claim.plan.awaited)}
+            for group, claim in self._claims.by_group.items()
+            if claim.purpose is Purpose.EVICTION and group.podgroup
+        }
+        if evictions.keys() != self._recorded.keys() or any(
+            not set(each["victims"]) <= set(self._recorded[key]["victims"])
+            for key, each in evictions.items()
+        ):
+            records[_EVICTIONS] = self._recorded = evictions
+        return records
+
+    def recall(self, records: dict[str, Json]) -> list[Group]:
+        """Finish the evictions that were begun, and return the groups that they were for."""
+        for name, historian in self._historians.items():
+            if name in records:
+                historian.recall(records[name])
+        try:
+            evictions = msgspec.convert(records.get(_EVICTIONS, {}), dict[str, _Eviction])
+        except msgspec.ValidationError:
+            return []
+        self._recorded = msgspec.to_builtins(evictions)
+        groups = []
+        for key, stored in evictions.items():
+            group = self._cluster.groups.get(key)
+            if group and group.podgroup and group.podgroup.metadata.uid == stored.uid:
+                self._resume(group, stored.victims)
+                groups.append(group)
+        return groups
+
+    def _resume(self, group: Group, victims: list[str]) -> None:
+        """A claim without places makes the group go first, and plan afresh over its victims."""
+        for uid in victims:
+            victim = self._cluster.members.get(uid)
+            if victim and victim.row != NOWHERE and not victim.leaving:
+                self._cluster.mark_leaving(victim)
+                self._decide(eviction(victim, group))
+        self._claims.grant(group, Purpose.EVICTION, Plan([], {}, {}))
+
+
+def eviction(victim: Member, beneficiary: Group) -> Evict:
+    queue = beneficiary.queue
+    action = "preempt" if victim.group and victim.group.queue is queue else "reclaim"
+    return Evict(victim.pod, action, beneficiary.key, queue.name if queue else "")

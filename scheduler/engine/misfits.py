@@ -1,0 +1,154 @@
+"""Why a batch of pods finds no nodes, worked out only when somebody is to be told."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyroclast.api.quantity import add_amounts, format_amount
+from pyroclast.api.waits import Cause, Wait
+from scheduler.arrays import EVERY_ROW, Mask
+from scheduler.devices.asks import CardAsk
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.placer import Placer
+from scheduler.engine.work import Member
+
+_NEVER = "so it cannot fit on today's nodes"
+_SMALLER = "ask for less, or add larger nodes."
+
+
+class Misfits:
+    def __init__(self, cluster: Cluster, placer: Placer) -> None:
+        self._cluster = cluster
+        self._placer = placer
+
+    def impossible(self, batch: Sequence[Member]) -> Wait | None:
+        """Why the batch would not fit even if every other pod were gone."""
+        counts = Counter(member.shape for member in batch)
+        for member in {member.shape: member for member in batch}.values():
+            if member.shape.problem:
+                summary = f"Pod {member.pod.metadata.name} cannot run: {member.shape.problem}."
+                return Wait(Cause.UNSUPPORTED, summary, "change the pod's template.")
+            if wait := self._too_large(member, counts[member.shape]):
+                return wait
+        capacity = self._cluster.capacity()
+        for resource, need in self._need(batch).items():
+            if need > (have := capacity.get(resource, need)):
+                summary = f"Its {len(batch)} pods need {_some(resource, need)} together, and all "
+                summary += f"nodes have {format_amount(resource, have)}, {_NEVER}."
+                return _never(summary, resource, need - have, "ask for less, or add nodes.")
+        return None
+
+    def crowded_out(self, batch: Sequence[Member]) -> Wait:
+        """Why the batch does not fit beside the pods that are there now."""
+        with self._cluster.trial():
+            placed = 0
+            while placed < len(batch) - 1 and self._placer.place(batch[placed]):
+                placed += 1
+            stuck = batch[placed]
+            ruled_out = self._ruled_out(stuck)
+            on_cards = self._card_room(stuck)
+        if len(batch) == 1:
+            opening = f"Pod {stuck.pod.metadata.name} fits on no node now"
+        else:
+            opening = f"Only {placed} of the {len(batch)} pods that must start together fit now"
+        free = self._cluster.free()
+        for resource, need in self._need(batch).items():
+            if need > (have := free.get(resource, need)):
+                summary = f"{opening}: it needs {_some(resource, need)}, and "
+                summary += f"{format_amount(resource, have)} is free."
+                advice = "wait for running work to end, or add nodes."
+                return Wait(
+                    Cause.CLUSTER_FULL, summary, advice, "", resource, need - have, ruled_out
+                )
+        if any("room" in why or "too little" in why for why, _ in ruled_out):
+            summary = f"{opening}. Enough is free in total, but not in one place{on_cards}."
+            advice = "wait for running work to end, or ask for smaller pods."
+            return Wait(Cause.FRAGMENTED, summary, advice, nodes=ruled_out)
+        advice = "loosen the pods' constraints, or wait for the pods in their way to end."
+        return Wait(Cause.CONSTRAINTS, f"{opening}.", advice, nodes=ruled_out)
+
+    def _need(self, batch: Sequence[Member]) -> dict[str, int]:
+        need: dict[str, int] = {}
+        for shape, count in Counter(member.shape for member in batch).items():
+            add_amounts(need, self._cluster.least_charge(shape), count)
+        return need
+
+    def _too_large(self, member: Member, count: int) -> Wait | None:
+        nodes, shape = self._cluster.nodes, member.shape
+        if not nodes.present.any():
+            return _never("The cluster has no nodes.", "", 0, "add nodes.")
+        eligible = self._placer.eligible(member)
+        if not eligible.any():
+            summary = f"No node suits pod {member.pod.metadata.name}, {_NEVER}."
+            advice = "loosen its selectors or tolerations, or add nodes that suit it."
+            ruled_out = self._ruled_out(member, fixed_only=True)
+            return Wait(Cause.NEVER_FITS, summary, advice, nodes=ruled_out)
+        room = int(self._placer.fit.copies(shape, empty=True)[eligible].sum())
+        if room >= count:
+            return None
+        if not room and (wait := self._cards_too_small(shape.cards, eligible)):
+            return wait
+        for resource, need in shape.request.items():
+            if need > (largest := int(nodes.allocatable[resource][eligible].max())):
+                summary = f"It needs {_some(resource, need)} on one node and the largest has "
+                summary += f"{format_amount(resource, largest)}, {_NEVER}."
+                return _never(summary, resource, need - largest, _SMALLER)
+        summary = f"It needs {count} pods like {member.pod.metadata.name} at once, and the nodes "
+        summary += f"could hold {room} even if empty, {_NEVER}."
+        return _never(summary, "", count - room, "lower minAvailable, ask for less, or add nodes.")
+
+    def _cards_too_small(self, pod: CardAsk | None, nodes: Mask) -> Wait | None:
+        if pod is None or pod.plain:
+            return None
+        cards = self._cluster.cards
+        sizes = (cards.memory * cards.eligible(pod, EVERY_ROW))[nodes]
+        if not sizes.any():
+            summary = f"No healthy card has the type, id and mode that it asks for, {_NEVER}."
+            return _never(summary, "", 0, "change its card selectors, or add such cards.")
+        for ask in pod.containers:
+            if ask.memory > (largest := int(sizes.max())):
+                summary = f"It needs {ask.memory} {pod.dialect.memory} on one card and the "
+                summary += f"largest has {largest}, {_NEVER}."
+                advice = f"ask for at most {largest} a card, or add larger cards."
+                return _never(summary, pod.dialect.memory, ask.memory - largest, advice)
+            if ask.number > (most := int((sizes >= max(1, ask.memory)).sum(axis=1).max())):
+                summary = f"It needs {ask.number} such cards on one node and the most is {most}, "
+                return _never(
+                    f"{summary}{_NEVER}.", pod.dialect.number, ask.number - most, _SMALLER
+                )
+        return None
+
+    def _card_room(self, member: Member) -> str:
+        if (pod := member.shape.cards) is None or pod.plain:
+            return ""
+        cards = self._cluster.cards
+        room = np.where(cards.eligible(pod, EVERY_ROW), cards.room, 0)[
+            self._placer.eligible(member)
+        ]
+        ask = pod.containers[0]
+        need = ask.memory or f"{ask.percent}% of the"
+        return (
+            f": it needs {need} {pod.dialect.memory} on each of {ask.number} card(s), "
+            f"and the most free on a card is {int(room.max(initial=0))}"
+        )
+
+    def _ruled_out(
+        self, member: Member, *, fixed_only: bool = False
+    ) -> tuple[tuple[str, int], ...]:
+        """Each node counts under the first condition that it fails, lasting ones first."""
+        left = self._cluster.nodes.present.copy()
+        counts: Counter[str] = Counter()
+        for check in sorted(self._placer.checks(member), key=lambda check: not check.fixed):
+            if (check.fixed or not fixed_only) and (failing := (left & ~check.passes).sum()):
+                counts[check.why] += int(failing)
+                left &= check.passes
+        return tuple(counts.most_common(5))
+
+
+def _some(resource: str, value: int) -> str:
+    return f"{format_amount(resource, value)} {resource}"
+
+
+def _never(summary: str, resource: str, short: int, advice: str) -> Wait:
+    return Wait(Cause.NEVER_FITS, summary, advice, resource=resource, short_by=short)

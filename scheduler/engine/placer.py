@@ -1,0 +1,226 @@
+"""Choosing nodes and cards for pods.
+
+Each shape keeps a score for every node, minus infinity where it does not fit. Only the rows that
+changed since the shape was last placed are worked out again, so a placement costs about the same
+on any size of cluster.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from scheduler.arrays import EVERY_ROW, Mask, Rows, Scores, one_row
+from scheduler.devices.dialects import Assignment
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.fit import Fit
+from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import Check, Settle
+from scheduler.engine.shapes import Shape
+from scheduler.engine.work import Group, Member
+
+_RANKINGS_KEPT = 1024
+_SHUNNED = 1e9
+_SEARCH_STEPS = 400
+_SEARCH_PODS = 64
+_CARD_CHOICES = 4
+
+
+@dataclass(slots=True)
+class _Ranking:
+    scores: Scores
+    version: int
+
+
+class Placer:
+    """Placements go onto the ledger at once; callers wrap them in a trial."""
+
+    def __init__(self, cluster: Cluster, profile: Profile) -> None:
+        self.fit = Fit(cluster, profile.card_policy)
+        self._cluster = cluster
+        self._profile = profile
+        self._filters = [*profile.shape_filters, self.fit]
+        self._rankings: WeakKeyDictionary[Shape, _Ranking] = WeakKeyDictionary()
+        self._steps_left = 0
+
+    def place_batch(self, group: Group, batch: Sequence[Member]) -> bool:
+        """Place all of the batch, or leave no trace."""
+        return self.arrange(group, batch, self.settle)
+
+    def arrange(self, group: Group, batch: Sequence[Member], settle: Settle) -> bool:
+        for arranger in self._profile.arrangers:
+            return arranger.arrange(group, batch, settle)
+        return settle(batch, None)
+
+    def settle(self, batch: Sequence[Member], within: Mask | None) -> bool:
+        """Take the best node for each pod in turn. If that fails, look for another way."""
+        if len(batch) == 1:
+            return self.place(batch[0], within)
+        if not self._could_fit(batch, within):
+            return False
+        with self._cluster.trial() as trial:
+            if all(self.place(member, within) for member in batch):
+                trial.keep()
+                return True
+        return not self._greedy_is_exact(batch) and self.search(batch, within, lambda: True)
+
+    def place(self, member: Member, within: Mask | None = None) -> bool:
+        for row, assignment in self._options(member, within, 1):
+            self._cluster.place(member, row, assignment)
+            return True
+        return False
+
+    def place_on(self, member: Member, row: int) -> bool:
+        assignments = self.fits_on(member, row)
+        if assignments:
+            self._cluster.place(member, row, assignments[0])
+        return bool(assignments)
+
+    def fits_on(self, member: Member, row: int) -> list[Assignment]:
+        """The best way to put the pod on that node, if there is one."""
+        if not self._feasible(member.shape, one_row(row))[0]:
+            return []
+        if not all(check.passes[row] for check in self._pod_checks(member)):
+            return []
+        return self.fit.assignments(member.shape, row)
+
+    def search(
+        self, batch: Sequence[Member], within: Mask | None, accept: Callable[[], bool]
+    ) -> bool:
+        """Place the hardest pods first, with a bounded amount of backtracking."""
+        ordered = self.hardest_first(batch)
+        settled, open_ended = ordered[:-_SEARCH_PODS], ordered[-_SEARCH_PODS:]
+        self._steps_left = _SEARCH_STEPS
+        with self._cluster.trial() as trial:
+            if all(self.place(m, within) for m in settled) and self._try(
+                open_ended, within, accept
+            ):
+                trial.keep()
+                return True
+        return False
+
+    def hardest_first(self, batch: Sequence[Member]) -> list[Member]:
+        """Those first of which the cluster could take the fewest."""
+        samples = {member.shape: member for member in batch}
+        if len(samples) == 1:
+            return list(batch)
+        room = {
+            shape: (int(self.fit.copies(shape, empty=True)[self.eligible(member)].sum()), position)
+            for position, (shape, member) in enumerate(samples.items())
+        }
+        return sorted(batch, key=lambda member: room[member.shape])
+
+    def likeness(self, member: Member) -> Hashable:
+        """Equal for pods that fit on exactly the same nodes."""
+        return member.uid if self.particular(member) else member.shape
+
+    def particular(self, member: Member) -> bool:
+        """Whether where the pod fits depends on more than its shape."""
+        return any(each.concerns(member) for each in self._profile.pod_filters)
+
+    def checks(self, member: Member) -> Iterator[Check]:
+        """Every condition on the pod, over every row."""
+        for each in self._filters:
+            yield from each.check_shape(member.shape, EVERY_ROW)
+        yield from self._pod_checks(member)
+
+    def eligible(self, member: Member) -> Mask:
+        """The nodes that only other pods could be keeping it off."""
+        mask = self._cluster.nodes.present.copy()
+        for check in self.checks(member):
+            if check.fixed:
+                mask &= check.passes
+        return mask
+
+    def _could_fit(self, batch: Sequence[Member], within: Mask | None) -> bool:
+        """A quick bound, which spares a large gang a long trial that must fail."""
+        for shape, count in Counter(member.shape for member in batch).items():
+            feasible = self._ranking(shape) > -np.inf
+            if within is not None:
+                feasible &= within
+            if np.count_nonzero(feasible) < count and (
+                not feasible.any() or self.fit.copies(shape, empty=False)[feasible].sum() < count
+            ):
+                return False
+        return True
+
+    def _greedy_is_exact(self, batch: Sequence[Member]) -> bool:
+        """Equal pods that take one card each cannot get in each other's way."""
+        shape = batch[0].shape
+        one_card = shape.cards is None or sum(ask.number for ask in shape.cards.containers) == 1
+        return one_card and all(self.likeness(member) is shape for member in batch)
+
+    def _try(self, pods: Sequence[Member], within: Mask | None, accept: Callable[[], bool]) -> bool:
+        if not pods:
+            return accept()
+        options = self._options(pods[0], within, _CARD_CHOICES)
+        for row, assignment in islice(options, _SEARCH_STEPS):
+            if self._steps_left <= 0:
+                break
+            self._steps_left -= 1
+            with self._cluster.trial() as trial:
+                self._cluster.place(pods[0], row, assignment)
+                if self._could_fit(pods[1:], within) and self._try(pods[1:], within, accept):
+                    trial.keep()
+                    return True
+        return False
+
+    def _options(
+        self, member: Member, within: Mask | None, per_node: int
+    ) -> Iterator[tuple[int, Assignment]]:
+        """Places for the pod, best first. The ledger must be as it was whenever this resumes."""
+        scores = self._scores(member, within)
+        while len(scores) and scores[row := int(scores.argmax())] > -np.inf:
+            scores[row] = -np.inf
+            for assignment in self.fit.assignments(member.shape, row, per_node):
+                yield row, assignment
+
+    def _scores(self, member: Member, within: Mask | None) -> Scores:
+        scores = self._ranking(member.shape).copy()
+        if within is not None:
+            scores[~within] = -np.inf
+        for check in self._pod_checks(member):
+            scores[~check.passes] = -np.inf
+        if self._profile.pod_scorers:
+            feasible = scores > -np.inf
+            for scorer in self._profile.pod_scorers:
+                if (more := scorer.score_pod(member, feasible)) is not None:
+                    scores += more
+        return scores
+
+    def _pod_checks(self, member: Member) -> Iterator[Check]:
+        for each in self._profile.pod_filters:
+            if each.concerns(member):
+                yield from each.check_pod(member)
+
+    def _ranking(self, shape: Shape) -> Scores:
+        nodes = self._cluster.nodes
+        ranking = self._rankings.get(shape)
+        if ranking is None or len(ranking.scores) != nodes.size:
+            if len(self._rankings) >= _RANKINGS_KEPT:
+                self._rankings.clear()
+            ranking = self._rankings[shape] = _Ranking(np.full(nodes.size, -np.inf), 0)
+        if ranking.version != nodes.version:
+            changed = np.flatnonzero(nodes.changed_at > ranking.version)
+            ranking.scores[changed] = -np.inf
+            if len(fitting := changed[self._feasible(shape, changed)]):
+                ranking.scores[fitting] = self._shape_scores(shape, fitting)
+            ranking.version = nodes.version
+        return ranking.scores
+
+    def _feasible(self, shape: Shape, rows: Rows) -> Mask:
+        mask = self._cluster.nodes.present[rows] & (not shape.problem)
+        for each in self._filters:
+            for check in each.check_shape(shape, rows):
+                mask &= check.passes
+        return mask
+
+    def _shape_scores(self, shape: Shape, rows: Rows) -> Scores:
+        scores: Scores = np.where(self._cluster.nodes.shunned[rows], -_SHUNNED, 0.0)
+        for scorer in self._profile.shape_scorers:
+            if (more := scorer.score_shape(shape, rows)) is not None:
+                scores += more
+        return scores

@@ -1,0 +1,65 @@
+"""One configuration made ready for use: its settings, and its plugins sorted by what they do."""
+
+from dataclasses import dataclass, field
+
+from scheduler.devices.settings import Sharing
+from scheduler.engine import protocols
+from scheduler.engine.work import Group, Member, Rank
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults' reasons are in docs/configuration.md."""
+
+    enqueue: bool = True
+    first_in_line: int = 4
+    pod_arrival: float = 10
+    claim_after: float = 30
+    claim_patience: float = 600
+    most_claims: int = 4
+    repair_hold: float = 15
+    release_after: float = 120
+    slow_acknowledgement: float = 10
+    lost_acknowledgement: float = 60
+    strict_shares: bool = False
+    preempt: bool = False
+    reclaim: bool = False
+    evict_whole_gangs: bool = True
+    gangs: bool = True
+    priorities: bool = True
+
+
+@dataclass
+class Profile:
+    settings: Settings
+    sharing: Sharing
+    card_policy: protocols.CardPolicy
+    shape_filters: list[protocols.ShapeFilter] = field(default_factory=list)
+    shape_scorers: list[protocols.ShapeScorer] = field(default_factory=list)
+    pod_filters: list[protocols.PodFilter] = field(default_factory=list)
+    pod_scorers: list[protocols.PodScorer] = field(default_factory=list)
+    trackers: list[protocols.Tracker] = field(default_factory=list)
+    learners: list[protocols.Learner] = field(default_factory=list)
+    watchers: list[protocols.Watcher] = field(default_factory=list)
+    preparers: list[protocols.Preparer] = field(default_factory=list)
+    arrangers: list[protocols.Arranger] = field(default_factory=list)
+    group_orders: list[protocols.GroupOrder] = field(default_factory=list)
+    pod_orders: list[protocols.PodOrder] = field(default_factory=list)
+    queue_orders: list[protocols.QueueOrder] = field(default_factory=list)
+    shares: list[protocols.Shares] = field(default_factory=list)
+    limits: list[protocols.Limit] = field(default_factory=list)
+    patiences: list[protocols.Patience] = field(default_factory=list)
+    headrooms: list[protocols.Headroom] = field(default_factory=list)
+    guards: list[protocols.VictimGuard] = field(default_factory=list)
+    historians: dict[str, protocols.Historian] = field(default_factory=dict)
+
+    def rank_group(self, group: Group) -> Rank:
+        """The first plugin without a tie decides; then the older group goes first."""
+        created = group.podgroup.metadata.created if group.podgroup else 0.0
+        return (*(order.rank_group(group) for order in self.group_orders), created, group.arrival)
+
+    def rank_pod(self, member: Member) -> Rank:
+        meta = member.pod.metadata
+        suffix = meta.name.rpartition("-")[2]
+        index = int(suffix) if suffix.isdecimal() else 0
+        return (*(o.rank_pod(member) for o in self.pod_orders), index, meta.created, meta.name)

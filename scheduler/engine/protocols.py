@@ -1,0 +1,176 @@
+"""What a plugin can do. It subclasses `Plugin` and has the methods of one or more Protocols."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+
+from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.api.quantity import Amounts
+from pyroclast.api.waits import Wait
+from scheduler.arrays import Mask, Rows, Scores
+from scheduler.config.arguments import Arguments
+from scheduler.devices.asks import ContainerAsk
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.decisions import Patch
+from scheduler.engine.queues import QueueNode
+from scheduler.engine.shapes import Shape
+from scheduler.engine.work import Group, Member, Rank
+
+
+class Plugin:
+    """Built once for each configuration, on an empty cluster that is filled afterwards.
+
+    Read every argument in `__init__`: one that nobody reads is refused as a mistake.
+    """
+
+    watches: ClassVar[tuple[Resource[Any], ...]] = ()
+    """Further kinds that it reads through `cluster.objects`."""
+
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        self.cluster = cluster
+
+    def parts(self) -> Iterable[object]:
+        """The objects that meet the Protocols, for a plugin that is made of several."""
+        return (self,)
+
+
+class Check(NamedTuple):
+    """One condition, over some nodes."""
+
+    why: str
+    """What is the matter with a node that fails, to follow a count: `with too little cpu`."""
+    passes: Mask
+    fixed: bool = False
+    """Whether a node that fails would still fail with every pod gone."""
+
+
+@runtime_checkable
+class ShapeFilter(Protocol):
+    def check_shape(self, shape: Shape, rows: Rows) -> Iterable[Check]:
+        """Each entry may depend only on that node and what is on it: results are cached."""
+
+
+@runtime_checkable
+class ShapeScorer(Protocol):
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+        """Higher is better. Cached like `check_shape`; None scores nothing."""
+
+
+@runtime_checkable
+class PodFilter(Protocol):
+    """For conditions that depend on the very pod, or on other nodes. Never cached."""
+
+    def concerns(self, member: Member) -> bool:
+        """Whether `check_pod` has anything to say. Must be quick."""
+
+    def check_pod(self, member: Member) -> Iterable[Check]:
+        """Over every row."""
+
+
+@runtime_checkable
+class PodScorer(Protocol):
+    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+        """Over every row. Return None quickly when there is nothing to prefer."""
+
+
+@runtime_checkable
+class CardPolicy(Protocol):
+    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
+        """A score for each card of these nodes. A container takes the best that fit."""
+
+
+@runtime_checkable
+class Tracker(Protocol):
+    def track(self, member: Member, sign: int) -> None:
+        """A pod came onto `member.row` (+1) or is going off it (-1), in trials too."""
+
+
+@runtime_checkable
+class Learner(Protocol):
+    def learn(self, member: Member) -> None:
+        """A pod was seen for the first time."""
+
+
+@runtime_checkable
+class Watcher(Protocol):
+    def changed(self, resource: Resource[Any], old: Object | None, new: Object | None) -> bool:
+        """A watched object changed. Returns whether waiting work should be tried again."""
+
+
+@runtime_checkable
+class Preparer(Protocol):
+    def prepare(self, member: Member) -> Iterable[Patch]:
+        """The pod's placement is final. Returns what must be written before its bind."""
+
+
+Settle = Callable[[Sequence[Member], Mask | None], bool]
+"""Places all these pods within the mask, or none of them, and says which."""
+
+
+@runtime_checkable
+class Arranger(Protocol):
+    """Keeps a group's pods within some set of nodes that it chooses."""
+
+    def arrange(self, group: Group, batch: Sequence[Member], settle: Settle) -> bool:
+        """Place the whole batch through `settle`, or leave no trace."""
+
+    def obstacle(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+        """Why a batch that would fit unarranged cannot be arranged."""
+
+
+@runtime_checkable
+class GroupOrder(Protocol):
+    def rank_group(self, group: Group) -> Rank: ...
+
+
+@runtime_checkable
+class PodOrder(Protocol):
+    def rank_pod(self, member: Member) -> Rank: ...
+
+
+@runtime_checkable
+class QueueOrder(Protocol):
+    def rank_queue(self, queue: QueueNode) -> Rank:
+        """Among its siblings."""
+
+
+@runtime_checkable
+class Shares(Protocol):
+    reclaim_levels: int
+    """How many of a victim's ancestors must be over their share, besides its own queue."""
+
+    def divide(self, parent: QueueNode, available: Amounts) -> None:
+        """Set `deserved` for each child."""
+
+
+@runtime_checkable
+class Limit(Protocol):
+    def refusal(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+        """Why the batch may not stay where a trial has just put it."""
+
+
+@runtime_checkable
+class Patience(Protocol):
+    def patience(self, group: Group) -> float | None:
+        """How long the group may wait before room is held for it."""
+
+
+@runtime_checkable
+class Headroom(Protocol):
+    def headroom(self) -> Amounts:
+        """How much more than is free may be admitted."""
+
+
+@runtime_checkable
+class VictimGuard(Protocol):
+    def spares(self, victims: Sequence[Member]) -> bool:
+        """Whether these pods may not be evicted, on top of those already off the ledger."""
+
+
+@runtime_checkable
+class Historian(Protocol):
+    """For a plugin whose knowledge must outlast the process."""
+
+    def record(self) -> Json | None:
+        """Called after each step. Returns what to store, or None if that has not changed."""
+
+    def recall(self, record: Json) -> None: ...

@@ -1,0 +1,155 @@
+"""The life of a gang after its placement: becoming whole, losing members, being given up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from pyroclast.api.podgroup import Verdict
+from scheduler.engine import gangs
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.decisions import Decision, Release
+from scheduler.engine.dispatch import ATTEMPT, Dispatch
+from scheduler.engine.profile import Settings
+from scheduler.engine.work import NOWHERE, Group, Member
+
+_FIRST_BIND_PAUSE = 1.0
+_LONGEST_BIND_PAUSE = 30.0
+
+
+@dataclass
+class GangState:
+    attempt: str = ""
+    """Names this scheduler's latest start of the gang. Empty for a gang that it inherited."""
+    whole_attempt: str = ""
+    """The latest start that got every needed pod bound and accepted."""
+    scheduled: bool = False
+    accepted: int = 0
+    progressed: float = 0.0
+    """When `accepted` last reached a new height."""
+    lost: dict[str, Member] = field(default_factory=dict)
+    """Stand-ins for pods that it lost, until their replacements exist."""
+    lost_until: float = 0.0
+    not_before: float = 0.0
+    setbacks: int = 0
+    trouble: str = ""
+    """What the pause until `not_before` is for."""
+
+
+class Repair:
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        dispatch: Dispatch,
+        decide: Callable[[Decision], None],
+    ) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._dispatch = dispatch
+        self._decide = decide
+        self._states: dict[Group, GangState] = {}
+
+    def state(self, group: Group) -> GangState:
+        if group not in self._states:
+            self._states[group] = GangState()
+        return self._states[group]
+
+    def forget(self, group: Group) -> None:
+        self._states.pop(group, None)
+
+    def adopt(self, group: Group) -> None:
+        """Read what an earlier scheduler stored in a PodGroup seen for the first time."""
+        conditions = group.podgroup.status.conditions if group.podgroup else []
+        stored = (each.transition_id for each in conditions if each.type == Verdict.SCHEDULED)
+        self.state(group).whole_attempt = next(stored, "")
+
+    def begin(self, group: Group, *, fresh: bool) -> dict[str, str]:
+        """A batch is being bound. Returns the annotations for its pods."""
+        state = self.state(group)
+        state.lost.clear()
+        if fresh:
+            state.attempt = f"{self._cluster.now:.3f}"
+            state.accepted, state.progressed = 0, self._cluster.now
+        return {ATTEMPT: state.attempt} if state.attempt != state.whole_attempt else {}
+
+    def seen_bound(self, member: Member) -> None:
+        """Learn, after a restart, of an attempt that was under way."""
+        attempt = member.pod.metadata.annotations.get(ATTEMPT, "")[:32]
+        if member.group and not member.leaving and attempt > self.state(member.group).attempt:
+            state = self.state(member.group)
+            state.attempt, state.accepted, state.progressed = attempt, 0, self._cluster.now
+
+    def lose(self, member: Member) -> None:
+        """A placed pod is going, or has gone, without succeeding and not by our doing."""
+        if member.group is None or not member.ours:
+            return
+        state = self.state(member.group)
+        uid = f"lost {member.uid}"
+        state.lost[uid] = replace(member, uid=uid, row=NOWHERE, assignment=(), leaving=False)
+        state.lost_until = self._cluster.now + self._settings.repair_hold
+        marked = member.pod.metadata.annotations.get(ATTEMPT) == state.attempt
+        if member.pod.refused_by_kubelet and marked:
+            state.whole_attempt = ""
+
+    def stand_ins(self, group: Group) -> list[Member]:
+        state = self.state(group)
+        return list(state.lost.values())
+
+    def bind_failed(self, group: Group, error: str) -> None:
+        pause = min(
+            _FIRST_BIND_PAUSE * 2 ** min(self.state(group).setbacks, 10), _LONGEST_BIND_PAUSE
+        )
+        self._pause(group, pause, f"The API server refused to bind one of its pods: {error}")
+
+    def review(self, group: Group) -> float | None:
+        """Note progress, and release a gang that has had its time. Returns when to look again."""
+        state, now = self.state(group), self._cluster.now
+        if not gangs.is_broken(group) or (
+            now >= state.lost_until and not any(group.leaving.values())
+        ):
+            state.lost.clear()
+        if not (state.scheduled and state.attempt == state.whole_attempt and gangs.is_whole(group)):
+            self._note_progress(group, state)
+        due = [state.not_before, state.lost_until if state.lost else 0]
+        if group.live and state.attempt and state.attempt != state.whole_attempt:
+            deadline = state.progressed + self._settings.release_after
+            if now >= deadline:
+                self._release(group, state)
+            due.append(deadline)
+        return min((at for at in due if at > now), default=None)
+
+    def give_up(self, member: Member, why: str) -> None:
+        """Nothing would replace a bare pod, so it is never given up."""
+        if member.ours and member.pod.metadata.controller and not member.leaving:
+            self._cluster.mark_leaving(member)
+            self._decide(Release(member.pod, why))
+
+    def _note_progress(self, group: Group, state: GangState) -> None:
+        staying = [member for member in group.placed.values() if not member.leaving]
+        unaccepted = [member for member in staying if not self._dispatch.accepted(member)]
+        if len(staying) - len(unaccepted) > state.accepted:
+            state.accepted, state.progressed = len(staying) - len(unaccepted), self._cluster.now
+        if gangs.is_whole(group, without=unaccepted):
+            state.scheduled, state.whole_attempt, state.setbacks = True, state.attempt, 0
+        elif not any(group.leaving.values()) and (group.waiting or group.live):
+            state.scheduled = False
+
+    def _release(self, group: Group, state: GangState) -> None:
+        staying = [member for member in group.placed.values() if not member.leaving]
+        if not all(member.pod.metadata.controller for member in staying):
+            return
+        why = "its gang could not be wholly bound and accepted in time"
+        for member in staying:
+            if member.sent or member.bound:
+                self.give_up(member, why)
+            else:
+                self._dispatch.recall(member)
+        state.lost.clear()
+        cause = f" {state.trouble}" if state.trouble else ""
+        self._pause(
+            group, self._settings.release_after / 4, f"It was released: {why}.{cause}"[:600]
+        )
+
+    def _pause(self, group: Group, seconds: float, trouble: str) -> None:
+        state = self.state(group)
+        state.setbacks += 1
+        state.not_before, state.trouble = self._cluster.now + seconds, trouble

@@ -1,0 +1,276 @@
+"""Taking in pods and PodGroups, and keeping the ledger true to them."""
+
+from collections.abc import Callable
+from itertools import count
+
+from pyroclast.api import names
+from pyroclast.api.core import PRIORITY_CLASSES
+from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
+from pyroclast.api.quantity import QuantityError, amounts
+from scheduler.devices.asks import card_tags, least_card_charge
+from scheduler.devices.dialects import AnnotationError, Assignment, decode_assignment
+from scheduler.engine import gangs
+from scheduler.engine.claims import Claims
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.decisions import Decision, Notice
+from scheduler.engine.dispatch import Dispatch
+from scheduler.engine.inventory import Inventory
+from scheduler.engine.profile import Profile
+from scheduler.engine.repair import Repair
+from scheduler.engine.shapes import Shapes
+from scheduler.engine.timers import Timers
+from scheduler.engine.work import NOWHERE, Group, Member
+
+_SHUN_FOR = 60.0
+_QUOTA_SPELLINGS = ("requests.", "limits.", "count/")
+
+
+class Roster:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profile: Profile,
+        scheduler_names: tuple[str, ...],
+        parts: tuple[Inventory, Claims, Dispatch, Repair],
+        decide: Callable[[Decision], None],
+    ) -> None:
+        self.touched: dict[Group, None] = {}
+        """The groups that have changed since the engine last looked."""
+        self.freed_room = False
+        self.took_room = False
+        self.shunned: Timers[str] = Timers()
+        self._cluster = cluster
+        self._profile = profile
+        self._names = scheduler_names
+        self._inventory, self._claims, self._dispatch, self._repair = parts
+        self._decide = decide
+        self._shapes = Shapes(cluster.cards.dialects, profile.sharing)
+        self._arrivals = count()
+        self._garbled: dict[str, int] = {}
+
+    def group(self, key: str) -> Group:
+        if key not in self._cluster.groups:
+            self._cluster.groups[key] = Group(key, next(self._arrivals))
+            self._cluster.groups[key].waiting_since = self._cluster.now
+        return self._cluster.groups[key]
+
+    def podgroup_changed(self, key: str, podgroup: PodGroup | None) -> None:
+        group = self.group(key)
+        old, group.podgroup = group.podgroup, podgroup
+        if podgroup is None:
+            group.admitted, group.minimum, group.wait = False, {}, None
+            self._cluster.recharge(group)
+            self.freed_room = True
+        elif old is None:
+            self._adopt(group, podgroup)
+        elif (old.spec, old.metadata.annotations) == (podgroup.spec, podgroup.metadata.annotations):
+            return
+        else:
+            self._claims.drop(group)
+            self.freed_room |= bool(group.placed)
+        self.reread(group)
+
+    def reread(self, group: Group) -> None:
+        """Work out again all that follows from the group's PodGroup."""
+        self.touched[group] = None
+        if (podgroup := group.podgroup) is None:
+            return
+        spec, gang = podgroup.spec, self._profile.settings.gangs
+        self._cluster.queues.move(group, self._cluster.queues.named(podgroup.queue))
+        group.min_member = max(1, spec.min_member) if gang else 1
+        by_role = gang and sum(spec.min_task_member.values()) <= spec.min_member
+        group.role_minimums = spec.min_task_member if by_role else {}
+        self._read_priority(group, spec.priority_class_name)
+        self._read_minimum(group, podgroup)
+        group.run_time = _seconds(podgroup.metadata.annotations.get(names.RUNNING_ESTIMATE))
+        template = podgroup.metadata.annotations.get(names.TEMPLATE_HASH)
+        size = (group.min_member, frozenset(group.min_resources.items()))
+        group.kind = (podgroup.queue, group.priority, group.namespace, template, size)
+        for member in group.members.values():
+            member.subgroup = gangs.subgroup_of(member, spec.sub_group_policy)
+        self._cluster.recharge(group)
+
+    def pod_changed(self, old: Pod | None, pod: Pod | None) -> None:
+        subject = pod or old
+        member = self._cluster.members.get(subject.metadata.uid) if subject else None
+        if pod is None:
+            if member:
+                self._remove(member)
+            return
+        if member and (member.group.key if member.group else None) != pod.group_key:
+            self._remove(member)
+            member = None
+        self._update(member or self._add(pod), pod)
+
+    def unplace(self, member: Member) -> None:
+        """Take back a placement whose bind did not happen."""
+        if member.row != NOWHERE and not member.bound:
+            self._dispatch.forget(member)
+            self._vacate(member)
+            member.sent = member.leaving = False
+            self._update(member, member.pod)
+
+    def _adopt(self, group: Group, podgroup: PodGroup) -> None:
+        self._repair.adopt(group)
+        stated = [each for each in podgroup.status.conditions if each.type == Verdict.ADMITTED]
+        group.admitted = (
+            stated[0].status == "True" if stated else podgroup.phase != GroupPhase.PENDING
+        )
+        group.waiting_since = min(podgroup.metadata.created or self._cluster.now, self._cluster.now)
+        group.has_run = bool(group.placed or podgroup.verdict(Verdict.SCHEDULED))
+
+    def _read_priority(self, group: Group, name: str) -> None:
+        classes = self._cluster.objects(PRIORITY_CLASSES)
+        chosen = classes.get(name) or next((c for c in classes.values() if c.global_default), None)
+        group.priority = chosen.value if chosen and self._profile.settings.priorities else 0
+        group.may_evict = chosen is None or chosen.preemption_policy != "Never"
+
+    def _read_minimum(self, group: Group, podgroup: PodGroup) -> None:
+        try:
+            group.min_resources, group.problem = amounts(podgroup.spec.min_resources), ""
+        except QuantityError as error:
+            group.min_resources, group.problem = {}, f"spec.minResources: {error}"
+        written = group.min_resources.items()
+        minimum = {n: v for n, v in written if v > 0 and not n.startswith(_QUOTA_SPELLINGS)}
+        for dialect in self._cluster.cards.dialects if self._profile.sharing.enabled else ():
+            smallest = self._cluster.smallest_card(dialect)
+            minimum = least_card_charge(minimum, group.min_member, dialect, smallest)
+        group.minimum = {name: value for name, value in minimum.items() if value > 0}
+
+    def _add(self, pod: Pod) -> Member:
+        uid = pod.metadata.uid
+        member = self._cluster.members[uid] = Member(uid, pod, self._shapes.of(pod))
+        member.ours = pod.spec.scheduler_name in self._names
+        if member.shape.cards:
+            member.tags = card_tags(pod, self._profile.sharing)
+        if key := pod.group_key:
+            member.group = self.group(key)
+            member.group.members[uid] = member
+        for learner in self._profile.learners:
+            learner.learn(member)
+        return member
+
+    def _update(self, member: Member, pod: Pod) -> None:
+        group = member.group
+        if member.row != NOWHERE:
+            self._update_placed(member, pod)
+        elif group:
+            group.strike(member)
+        if member.row == NOWHERE and member.pod is not pod:
+            member.shape = self._shapes.of(pod)
+        member.pod = pod
+        if member.row == NOWHERE and member.bound and not pod.finished:
+            self._occupy(member)
+        if group:
+            self._file(member, group)
+        self._dispatch.observe(member)
+
+    def _update_placed(self, member: Member, pod: Pod) -> None:
+        """Leaves the pod on the ledger only if nothing that is counted there has changed."""
+        was, node = member.pod, pod.spec.node_name
+        going = pod.terminating or names.RELEASED in pod.metadata.annotations
+        if pod.finished or (going and not node and not member.sent):
+            member.pod = pod
+            self._end(member)
+            if pod.refused_by_kubelet:
+                self._shun(node)
+        elif node and (
+            node != self._cluster.nodes.names[member.row]
+            or was.metadata.labels != pod.metadata.labels
+            or self._shapes.of(pod) is not member.shape
+        ):
+            self._vacate(member)
+        else:
+            if pod.status.start_time:
+                member.started = pod.status.start_time.timestamp()
+            if going and not member.leaving:
+                self._repair.lose(member)
+                self._cluster.mark_leaving(member)
+
+    def _file(self, member: Member, group: Group) -> None:
+        pod = member.pod
+        member.role = pod.metadata.annotation_or_label(names.TASK_SPEC) or ""
+        member.subgroup = gangs.subgroup_of(member, gangs.subgroup_policies(group))
+        if pod.status.phase == "Succeeded":
+            group.succeeded[member.uid] = member
+        idle = member.row == NOWHERE and not (member.bound or pod.finished or pod.terminating)
+        if idle and member.ours and not pod.spec.scheduling_gates:
+            group.enlist(member)
+        group.has_run |= member.bound
+        self.touched[group] = None
+
+    def _occupy(self, member: Member) -> None:
+        pod, cluster = member.pod, self._cluster
+        row = cluster.row(pod.spec.node_name)
+        member.leaving |= pod.terminating or names.RELEASED in pod.metadata.annotations
+        start = pod.status.start_time
+        member.started = start.timestamp() if start else member.started or cluster.now
+        cluster.place(member, row, cluster.cards.as_charged(row, self._assignment(member, row)))
+        self._repair.seen_bound(member)
+        self.took_room = True
+
+    def _assignment(self, member: Member, row: int) -> Assignment:
+        """Only a pod that asks for cards can hold any, whatever its annotations say."""
+        ask = member.shape.cards
+        text = member.pod.metadata.annotations.get(ask.dialect.assigned) if ask else None
+        if ask is None or text is None:
+            return ()
+        try:
+            return decode_assignment(text)
+        except AnnotationError as error:
+            self._garbled[member.uid] = row
+            self._cluster.cards.closed[row] += 1
+            message = (
+                f"Its node's cards are out of use while it runs. {ask.dialect.assigned}: {error}."
+            )
+            self._decide(Notice(PODS, member.pod, "BadDeviceAnnotation", message))
+            return ()
+
+    def _end(self, member: Member) -> None:
+        group = member.group
+        stand_in = group and f"lost {member.uid}" in self._repair.state(group).lost
+        if member.pod.status.phase != "Succeeded" and (stand_in or not member.leaving):
+            self._repair.lose(member)
+        self._vacate(member)
+
+    def _vacate(self, member: Member) -> None:
+        row = member.row
+        self._claims.pod_gone(member)
+        self._cluster.remove(member)
+        if self._garbled.pop(member.uid, None) is not None:
+            self._cluster.cards.closed[row] -= 1
+        self._inventory.tidy(row)
+        self.freed_room = True
+
+    def _remove(self, member: Member) -> None:
+        self._dispatch.forget(member)
+        if member.row != NOWHERE:
+            self._end(member)
+        del self._cluster.members[member.uid]
+        if group := member.group:
+            group.strike(member)
+            group.succeeded.pop(member.uid, None)
+            del group.members[member.uid]
+            self.touched[group] = None
+
+    def _shun(self, name: str) -> None:
+        if (row := self._cluster.nodes.rows.get(name)) is not None:
+            self._cluster.nodes.shunned[row] = True
+            self.shunned.set(name, self._cluster.now + _SHUN_FOR)
+
+    def stop_shunning(self) -> None:
+        nodes = self._cluster.nodes
+        for name in self.shunned.expired(self._cluster.now):
+            if (row := nodes.rows.get(name)) is not None:
+                nodes.shunned[row] = False
+                nodes.touch(row)
+
+
+def _seconds(text: str | None) -> float | None:
+    try:
+        seconds = parse_duration(text) if text else 0
+    except DurationError:
+        return None
+    return seconds if seconds > 0 else None

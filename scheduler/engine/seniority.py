@@ -1,0 +1,110 @@
+"""No starvation: the first in each queue's line gets a claim once it has waited too long."""
+
+from collections.abc import Callable
+
+from scheduler.engine.allocation import Allocation
+from scheduler.engine.claims import Claims, Purpose
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.profile import Profile
+from scheduler.engine.queues import QueueNode
+from scheduler.engine.reasons import CURED_BY_WAITING, Reasons
+from scheduler.engine.work import Group, Rank
+
+_REVIEW_EVERY = 0.5
+_RETRY_AFTER = 15.0
+"""How long a group for which no plan was found lets those behind it have the claim."""
+
+
+class Seniority:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profile: Profile,
+        parts: tuple[Allocation, Claims, Reasons],
+        asleep: Callable[[], list[Group]],
+    ) -> None:
+        self.due: float | None = None
+        self._cluster = cluster
+        self._profile = profile
+        self._allocation, self._claims, self._reasons = parts
+        self._asleep = asleep
+        self._reviewed = -_REVIEW_EVERY
+        self._not_before: dict[Group, float] = {}
+
+    def stir(self) -> None:
+        """Something has changed, so a review is due."""
+        self._review_at(self._reviewed + _REVIEW_EVERY)
+
+    def rest(self, group: Group) -> None:
+        """After its claim has lapsed, others get a chance at the room."""
+        self._not_before[group] = self._cluster.now + self._profile.settings.claim_after
+
+    def resting(self, group: Group) -> bool:
+        return self._cluster.now < self._not_before.get(group, 0)
+
+    def review(self) -> None:
+        now = self._cluster.now
+        if self.due is None or now < self.due:
+            return
+        self.due, self._reviewed = None, now
+        self._not_before = {group: at for group, at in self._not_before.items() if at > now}
+        holders = self._holders()
+        served: set[QueueNode | None] = set()
+        for group in sorted(filter(self._overdue, self._asleep()), key=self._rank):
+            holder = holders.get(group.queue)
+            full = holder is None and len(holders) >= self._profile.settings.most_claims
+            if group.queue in served or full:
+                continue
+            if self._claim(group, holder):
+                served.add(group.queue)
+                holders[group.queue] = group
+            else:
+                self._not_before[group] = now + _RETRY_AFTER
+                self.stir()
+                return  # one vain plan a review keeps the engine responsive
+
+    def _holders(self) -> dict[QueueNode | None, Group]:
+        claims = self._claims.by_group.values()
+        return {c.group.queue: c.group for c in claims if c.purpose is Purpose.SENIORITY}
+
+    def _claim(self, group: Group, holder: Group | None) -> bool:
+        """Give or keep the queue's one claim. A senior group takes it over from a junior."""
+        batch = self._reasons.setbacks[group].batch
+        claim = self._claims.by_group.get(group)
+        if claim and claim.plan.awaited and bool(claim.plan.spots) == bool(batch):
+            return True
+        junior = self._claims.by_group.get(holder) if holder and holder is not group else None
+        plan = self._allocation.waiting_plan(group, batch, [junior] if junior else [])
+        if plan is None or not plan.awaited:
+            self._claims.drop(group)
+            return False
+        if junior:
+            self._claims.drop(junior.group)
+            self._reasons.renew(junior.group)
+        self._claims.grant(group, Purpose.SENIORITY, plan)
+        self._reasons.renew(group)
+        return True
+
+    def _overdue(self, group: Group) -> bool:
+        setback, claim = self._reasons.setbacks.get(group), self._claims.by_group.get(group)
+        if setback is None or group.live or group.hopeless:
+            return False
+        if setback.refusal.cause not in CURED_BY_WAITING:
+            return False
+        if claim:
+            return claim.purpose is Purpose.SENIORITY
+        due = max(group.waiting_since + self._patience(group), self._not_before.get(group, 0))
+        if due > self._cluster.now:
+            self._review_at(due)
+        return due <= self._cluster.now
+
+    def _patience(self, group: Group) -> float:
+        stated = (each.patience(group) for each in self._profile.patiences)
+        default = self._profile.settings.claim_after
+        return next((seconds for seconds in stated if seconds is not None), default)
+
+    def _rank(self, group: Group) -> Rank:
+        return self._profile.rank_group(group)
+
+    def _review_at(self, at: float) -> None:
+        self.due = at if self.due is None else min(self.due, at)

@@ -1,0 +1,228 @@
+"""One group's turn: admit it, place its next pods, make room for them, or note why not."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pyroclast.api.waits import Cause, Wait
+from scheduler.engine import gangs
+from scheduler.engine.admission import Admission
+from scheduler.engine.agenda import Agenda
+from scheduler.engine.allocation import NO_ROOM, Allocation
+from scheduler.engine.claims import Claims, Purpose
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.dispatch import Dispatch
+from scheduler.engine.placer import Placer
+from scheduler.engine.profile import Profile
+from scheduler.engine.quota import Quota
+from scheduler.engine.reasons import Reasons, Setback, missing_group, missing_pods
+from scheduler.engine.repair import Repair
+from scheduler.engine.seniority import Seniority
+from scheduler.engine.work import Group, Member
+
+_GRACE = 3.0
+"""How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
+
+
+def has_gang(group: Group) -> bool:
+    """Whether enough pods exist to make the gang whole."""
+    return group.ready + len(group.waiting) >= group.min_member and not gangs.shortfall(group)
+
+
+@dataclass
+class Turns:
+    cluster: Cluster
+    profile: Profile
+    quota: Quota
+    placer: Placer
+    agenda: Agenda
+    admission: Admission
+    allocation: Allocation
+    claims: Claims
+    seniority: Seniority
+    dispatch: Dispatch
+    repair: Repair
+    reasons: Reasons
+    moved: Callable[[Group], None]
+    """Told of each group whose state a turn has changed."""
+
+    def take(self, group: Group) -> int:
+        """Returns how many pods were placed."""
+        if group.podgroup is None:
+            self._wait(group, Setback(missing_group(group)), after=_GRACE)
+        elif group.problem:
+            summary = f"Its PodGroup cannot be read: {group.problem}."
+            self._wait(group, Setback(Wait(Cause.UNSUPPORTED, summary, "correct that field.")))
+        elif gangs.is_whole(group):
+            return self._grow(group)
+        elif has_gang(group):
+            return self._start(group)
+        elif group.admitted or group.live:
+            self._await_pods(group)
+        elif self.admission.outside.first(group.kind) is group:
+            self._admit(group)
+        return 0
+
+    def _admit(self, group: Group) -> None:
+        if refusal := self._admission_refusal(group):
+            self._wait(group, Setback(refusal))
+            return
+        self.admission.admit(group, has_pods=False)
+        self.reasons.clear(group)
+        self.moved(group)
+
+    def _admission_refusal(self, group: Group) -> Wait | None:
+        if refusal := self.admission.held_by_fifo(group, placing=False):
+            return refusal
+        growth = self.quota.growth(group, ())
+        with self.cluster.trial():
+            for claim in self.allocation.open_to(group, growth):
+                self.claims.lift(claim)
+            refusal = self.admission.refusal(group)
+        if (
+            refusal
+            and refusal.cause is Cause.QUEUE_LIMIT
+            and self.admission.among_first(group)
+            and self.allocation.eviction_plan(group, (), growth)
+        ):
+            return None
+        return refusal
+
+    def _await_pods(self, group: Group) -> None:
+        """The gang lacks pods. If it has just lost some, keep room for their replacements."""
+        stand_ins = self.repair.stand_ins(group)
+        batch = stand_ins and gangs.minimum_batch(group, [*group.waiting.values(), *stand_ins])
+        if batch:
+            self._keep_room(group, batch)
+        elif group.live:
+            self.claims.drop(group)
+        in_flux = batch or group in self.admission.expected or any(group.leaving.values())
+        wanted = group.podgroup and group.podgroup.spec.min_member > 0
+        if not in_flux and (group.waiting or group.live or (wanted and not group.has_run)):
+            self.reasons.note(group, Setback(missing_pods(group)), after=_GRACE)
+        elif not group.waiting:
+            self.reasons.clear(group)
+        if batch and group not in self.claims.by_group:
+            self.agenda.sleep(group)
+
+    def _start(self, group: Group) -> int:
+        """Place what makes the gang whole: its first pods, or replacements."""
+        was_expected = self.admission.stop_expecting(group)
+        if not group.admitted and not self._admission_refusal(group):
+            self.admission.admit(group, has_pods=True)
+            was_expected = True
+        gangs.sort_waiting(group, self.profile.rank_pod)
+        batch = gangs.minimum_batch(group, group.waiting.values()) or []
+        refusal = self._hindrance(group) or (None if batch else missing_pods(group))
+        if refusal is None:
+            refusal = self._place(group, batch)
+            if refusal and (other := self._other_minimum(group, batch)):
+                refusal, batch = (refusal, batch) if self._place(group, other) else (None, other)
+        if refusal is None:
+            return self._commit(group, batch)
+        self._make_room(group, batch, refusal)
+        self._wait(group, Setback(refusal, batch))
+        if was_expected:
+            self.moved(group)
+        return 0
+
+    def _grow(self, group: Group) -> int:
+        """Place one more of a whole gang's pods; then other groups get their turn."""
+        if not group.waiting:
+            return 0
+        gangs.sort_waiting(group, self.profile.rank_pod)
+        if refusal := self._hindrance(group):
+            self._wait(group, Setback(refusal, [next(iter(group.waiting.values()))]))
+            return 0
+        refused: dict[object, Setback] = {}
+        for batch in gangs.extra_batches(group):
+            likeness = (batch[0].subgroup, len(batch), self.placer.likeness(batch[0]))
+            if likeness not in refused:
+                if (refusal := self._place(group, batch)) is None:
+                    return self._commit(group, batch)
+                refused[likeness] = Setback(refusal, batch)
+        for refusal, tried in refused.values():
+            if self._make_room(group, tried, refusal):
+                break
+        incomplete = Wait(
+            Cause.MISSING_PODS, "Its subgroup lacks pods.", "create the rest of them."
+        )
+        self._wait(
+            group, next(iter(refused.values()), Setback(incomplete)), after=_GRACE * (not refused)
+        )
+        return 0
+
+    def _hindrance(self, group: Group) -> Wait | None:
+        state = self.repair.state(group)
+        if refusal := self.quota.barred(group, repairing=gangs.is_broken(group)):
+            return refusal
+        if self.cluster.now < state.not_before:
+            return Wait(
+                Cause.BIND_FAILED, state.trouble, "see the pods' events; it is tried again."
+            )
+        return self.admission.held_by_fifo(group, placing=True)
+
+    def _place(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+        growth = self.quota.growth(group, batch)
+        entitled = gangs.is_broken(group) or group in self.claims.by_group
+        if not entitled and (refusal := self.admission.must_yield(group, growth)):
+            self.admission.yielded = True
+            return refusal
+        return self.allocation.place(group, batch, growth)
+
+    def _other_minimum(self, group: Group, batch: list[Member]) -> list[Member] | None:
+        """When any few of the pods would do, the few that fit, looking at small ones first."""
+        if len(batch) == len(group.waiting):
+            return None
+        if len({self.placer.likeness(member) for member in group.waiting.values()}) == 1:
+            return None
+        easiest = reversed(self.placer.hardest_first(list(group.waiting.values())))
+        with self.cluster.trial():
+            fitting = [member for member in easiest if self.placer.place(member)]
+        other = gangs.minimum_batch(group, fitting)
+        return other if other and set(other) != set(batch) else None
+
+    def _make_room(self, group: Group, batch: Sequence[Member], refusal: Wait) -> bool:
+        curable = refusal is NO_ROOM or refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED)
+        if curable and self.allocation.evict_for(group, batch, self.quota.growth(group, batch)):
+            return True
+        claim = self.claims.by_group.get(group)
+        if gangs.is_broken(group) and (curable or refusal.cause is Cause.BIND_FAILED):
+            self._keep_room(group, batch)
+        elif claim and (refusal.cause.standing or claim.purpose is not Purpose.SENIORITY):
+            self.claims.drop(group)
+        return False
+
+    def _keep_room(self, group: Group, batch: Sequence[Member]) -> None:
+        claim = self.claims.by_group.get(group)
+        if claim and [spot.shape for spot in claim.plan.spots] == [m.shape for m in batch]:
+            real = all(member.uid in group.waiting for member in batch)
+            paused = self.cluster.now < self.repair.state(group).not_before
+            if claim.plan.awaited or paused or not real:
+                return
+        if self.seniority.resting(group):
+            return
+        outranked = self.allocation.outranked_by_repair()
+        if plan := self.allocation.waiting_plan(group, batch, outranked):
+            for each in outranked:
+                self.claims.drop(each.group)
+            self.claims.grant(group, Purpose.REPAIR, plan)
+        else:
+            self.claims.drop(group)
+
+    def _commit(self, group: Group, batch: Sequence[Member]) -> int:
+        annotations = self.repair.begin(group, fresh=group.live == len(batch))
+        self.claims.close(group)
+        for member in batch:
+            group.strike(member)
+            member.started = self.cluster.now
+            self.dispatch.submit(member, annotations)
+        group.admitted = group.has_run = True
+        self.reasons.clear(group)
+        self.moved(group)
+        if group.waiting:
+            self.agenda.wake(group)
+        return len(batch)
+
+    def _wait(self, group: Group, setback: Setback, *, after: float = 0) -> None:
+        self.reasons.note(group, setback, after=after)
+        self.agenda.sleep(group)

@@ -1,0 +1,73 @@
+"""Which plugins there are: ours, and those that other packages add through an entry point."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from pyroclast.api.meta import Resource
+from scheduler.engine.protocols import Plugin
+
+ENTRY_POINT_GROUP = "pyroclast.scheduler.plugins"
+
+_OURS = {
+    "capacity": "capacity:Capacity",
+    "cdp": "cdp:CooldownProtection",
+    "conformance": "conformance:Conformance",
+    "deviceshare": "deviceshare:DeviceShare",
+    "drf": "drf:DominantResourceFairness",
+    "gang": "gang:Gang",
+    "nodeorder": "nodeorder:NodeOrder",
+    "overcommit": "overcommit:Overcommit",
+    "pdb": "pdb:DisruptionBudgets",
+    "predicates": "predicates:Predicates",
+    "priority": "priority:Priority",
+    "proportion": "proportion:Proportion",
+    "resourcequota": "resourcequota:NamespaceQuota",
+    "sla": "sla:ServiceLevel",
+}
+
+ALWAYS_ON = ("cdp", "conformance", "deviceshare", "pdb")
+"""In force even when not listed: each acts only on what its own objects or annotations ask."""
+
+UNBUILT = {
+    "extender": "where the extender would refuse them",
+    "numa-aware": "on nodes whose NUMA layout refuses them",
+    "rescheduling": "",
+    "tdm": "on revocable nodes outside their hours",
+    "usage": "on nodes above the usage thresholds",
+}
+"""Volcano's other plugins. For one that forbids placements, what would happen without it."""
+
+
+class LoadError(Exception):
+    """An installed plugin that cannot be used."""
+
+
+@cache
+def available() -> dict[str, EntryPoint]:
+    theirs = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+    return theirs | {
+        name: EntryPoint(name, f"scheduler.plugins.{target}", ENTRY_POINT_GROUP)
+        for name, target in _OURS.items()
+    }
+
+
+def load(name: str) -> type[Plugin]:
+    try:
+        found = available()[name].load()
+    except Exception as error:
+        raise LoadError(f"plugin {name} cannot be loaded: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Plugin)):
+        raise LoadError(f"plugin {name} is not a subclass of scheduler.engine.protocols.Plugin")
+    return found
+
+
+def watched() -> list[Resource[Any]]:
+    """The kinds that any plugin reads. All are watched, so that a reload needs no new watch."""
+    kinds: dict[Resource[Any], None] = {}
+    for name in available():
+        try:
+            kinds.update(dict.fromkeys(load(name).watches))
+        except LoadError:
+            continue  # reported if a configuration names it
+    return list(kinds)

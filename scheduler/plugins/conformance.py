@@ -1,0 +1,16 @@
+"""Never evict what the cluster itself runs on."""
+
+from collections.abc import Sequence
+
+from scheduler.engine.protocols import Plugin
+from scheduler.engine.work import Member
+
+_CRITICAL = ("system-cluster-critical", "system-node-critical")
+
+
+class Conformance(Plugin):
+    def spares(self, victims: Sequence[Member]) -> bool:
+        return any(
+            pod.metadata.namespace == "kube-system" or pod.spec.priority_class_name in _CRITICAL
+            for pod in (victim.pod for victim in victims)
+        )

@@ -1,0 +1,37 @@
+"""Which card a slice goes on. A node scores as well as the cards that it would give."""
+
+import numpy as np
+
+from scheduler.arrays import Rows, Scores
+from scheduler.devices.asks import ContainerAsk
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.shapes import Shape
+
+
+class Policy:
+    def __init__(self, cluster: Cluster, weight: float) -> None:
+        self.cluster = cluster
+        self.weight = weight
+
+    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
+        """From 0 to 100: how full the card's memory would be."""
+        cards = self.cluster.cards
+        left = cards.free_memory[rows] - cards.need(ask, rows)
+        return 100 - 100 * left / np.maximum(cards.memory[rows], 1)
+
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+        pod = shape.cards
+        if pod is None or not pod.containers:
+            return None
+        ask = pod.containers[0]
+        scores = self.score_cards(shape, ask, rows) * self.cluster.cards.fitting(pod, ask, rows)
+        best: Scores = np.sort(scores, axis=1)[:, -ask.number :].mean(axis=1)
+        return best * self.weight
+
+
+class Spread(Policy):
+    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
+        return 100 / (1 + self.cluster.cards.tenants[rows])
+
+
+POLICIES: dict[str, type[Policy]] = {"binpack": Policy, "spread": Spread}

@@ -1,0 +1,18 @@
+"""Higher priority first, for groups and for the pods within one."""
+
+import re
+
+from pyroclast.api import names
+from scheduler.engine.protocols import Plugin
+from scheduler.engine.work import Group, Member, Rank
+
+
+class Priority(Plugin):
+    def rank_group(self, group: Group) -> Rank:
+        return (-group.priority,)
+
+    def rank_pod(self, member: Member) -> Rank:
+        stated = member.pod.metadata.annotations.get(names.TASK_PRIORITY, "")
+        if re.fullmatch(r"[+-]?[0-9]{1,10}", stated):
+            return (-int(stated),)
+        return (-(member.pod.spec.priority or 0),)

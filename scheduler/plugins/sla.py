@@ -1,0 +1,32 @@
+"""A longest wait: the earliest deadline goes first, and at its deadline a group gets a claim."""
+
+import math
+
+from pyroclast.api.duration import DurationError, parse_duration
+from scheduler.config.arguments import Arguments
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.protocols import Plugin
+from scheduler.engine.work import Group, Rank
+
+_WAITING_TIME = "sla-waiting-time"
+
+
+class ServiceLevel(Plugin):
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        super().__init__(cluster, arguments)
+        self._default = arguments.duration(_WAITING_TIME, 0) or None
+
+    def patience(self, group: Group) -> float | None:
+        annotations = group.podgroup.metadata.annotations if group.podgroup else {}
+        text = annotations.get(f"volcano.sh/{_WAITING_TIME}", annotations.get(_WAITING_TIME, ""))
+        try:
+            seconds = parse_duration(text)
+        except DurationError:
+            return self._default
+        return seconds if seconds > 0 else self._default
+
+    def rank_group(self, group: Group) -> Rank:
+        seconds = self.patience(group)
+        if seconds is None or group.podgroup is None:
+            return (math.inf,)
+        return (group.podgroup.metadata.created + seconds,)

@@ -1,0 +1,136 @@
+"""Carrying out the engine's decisions about pods. Each is retried until its outcome is known."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from pyroclast.api import names
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Json, rfc3339
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.kube import calls
+from pyroclast.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
+from pyroclast.process.runtime import Runtime
+from scheduler.engine.decisions import Bind, Evict, Release, Scrub
+from scheduler.shell import metrics
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 10.0
+
+
+async def insist(write: Callable[[], Awaitable[object]], *, through_refusals: bool = True) -> None:
+    """Repeat a write until it is done, or its object is gone or replaced."""
+    pause = _FIRST_PAUSE
+    while True:
+        try:
+            await write()
+        except KubeError as error:
+            refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
+            if refused and not through_refusals:
+                raise
+            if isinstance(error, NotFoundError | ConflictError):
+                return
+            log.warning("write failed; retrying", extra={"error": str(error)})
+            await asyncio.sleep(pause := min(pause * 2, _LONGEST_PAUSE))
+        else:
+            return
+
+
+class Hands:
+    def __init__(self, runtime: Runtime, bind_failed: Callable[[str, str], None]) -> None:
+        self._client = runtime.client
+        self._events = runtime.events
+        self._bind_failed = bind_failed
+
+    async def bind(self, bind: Bind) -> None:
+        pod = bind.pod
+        try:
+            await insist(partial(self._prepare_and_bind, bind), through_refusals=False)
+        except ApiError as error:
+            await self._refused(bind, error)
+            return
+        metrics.bound(time.time() - pod.metadata.created)
+        self._events.normal(
+            PODS, pod, "Scheduled", f"Successfully assigned {pod.key} to {bind.node}"
+        )
+
+    async def scrub(self, scrub: Scrub) -> None:
+        await self._annotate(scrub.pod, scrub.annotations)
+
+    async def release(self, release: Release) -> None:
+        """The Job controller deletes its own pods, so that no policy takes it for an eviction."""
+        pod = release.pod
+        self._events.warning(PODS, pod, "Released", f"To be replaced: {release.reason}.")
+        owner = pod.metadata.controller
+        if owner and JOBS.is_target_of(owner):
+            await self._annotate(pod, {names.RELEASED: release.reason})
+        else:
+            await self._disrupt(pod, release.reason)
+
+    async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
+        await after()
+        message = (
+            f"Evicted ({evict.action}) for PodGroup {evict.beneficiary} of queue {evict.queue}"
+        )
+        self._events.warning(PODS, evict.pod, "Evict", message)
+        metrics.EVICTIONS.labels(evict.action).inc()
+        await self._disrupt(evict.pod, message)
+
+    async def _prepare_and_bind(self, bind: Bind) -> None:
+        for patch in bind.first:
+            await self._client.patch(
+                patch.resource, patch.target, patch.body, unchanged=patch.unchanged
+            )
+        meta = bind.pod.metadata
+        body = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": meta.name, "uid": meta.uid, "annotations": bind.annotations},
+            "target": {"kind": "Node", "name": bind.node},
+        }
+        where = calls.path(PODS, meta.namespace, meta.name, "binding")
+        await self._client.send(calls.Call("POST", where, body))
+
+    async def _refused(self, bind: Bind, error: ApiError) -> None:
+        """A conflict may only mean that an earlier try worked and its answer was lost."""
+        meta = bind.pod.metadata
+        current: list[Pod | None] = []
+
+        async def look() -> None:
+            current.append(await self._client.get(PODS, meta.namespace, meta.name))
+
+        await insist(look)
+        pod = current[0] if current[0] and current[0].metadata.uid == meta.uid else None
+        if pod and pod.spec.node_name == bind.node:
+            return
+        for patch in bind.first:
+            if patch.undo:
+                with contextlib.suppress(KubeError):
+                    await self._client.patch(patch.resource, patch.target, patch.undo)
+        if pod and not pod.spec.node_name:
+            self._events.warning(PODS, pod, "FailedScheduling", f"Binding refused: {error}")
+            self._bind_failed(meta.uid, str(error))
+
+    async def _annotate(self, pod: Pod, annotations: dict[str, str]) -> None:
+        await insist(
+            partial(self._client.patch, PODS, pod, {"metadata": {"annotations": annotations}})
+        )
+
+    async def _disrupt(self, pod: Pod, message: str) -> None:
+        condition: Json = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": message,
+            "lastTransitionTime": rfc3339(time.time()),
+        }
+        body = {"status": {"conditions": [condition]}}
+        await insist(
+            partial(self._client.patch, PODS, pod, body, sub="status", kind="strategic-merge")
+        )
+        await insist(partial(self._client.delete, PODS, pod))

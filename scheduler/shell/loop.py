@@ -1,0 +1,132 @@
+"""The scheduler's main loop: step the engine whenever something has changed or fallen due."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import REGISTRY
+
+from pyroclast.api.meta import Object, Resource
+from pyroclast.api.pod import Pod
+from pyroclast.process.runtime import Runtime
+from scheduler.config.assembly import assemble
+from scheduler.engine.core import KINDS, Engine
+from scheduler.engine.decisions import Bind, Evict, Notice, Outcome, Release, Scrub
+from scheduler.engine.work import Group
+from scheduler.plugins import catalogue
+from scheduler.shell import metrics
+from scheduler.shell.hands import Hands
+from scheduler.shell.reports import Reports
+from scheduler.shell.sources import Sources
+from scheduler.shell.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    """New settings get a new engine, filled from the informers exactly as after a restart."""
+
+    def __init__(self, runtime: Runtime, conf: Path | None, selector: dict[str, set[str]]) -> None:
+        self._runtime = runtime
+        self._selector = selector
+        self._engine: Engine | None = None
+        self._outdated = True
+        self._stirred = asyncio.Event()
+        self._unconfirmed: set[str] = set()
+        self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
+        self._store = Store(runtime)
+        self._sources = Sources(runtime, self._store, conf, self._settings_changed)
+        self._hands = Hands(runtime, self._bind_failed)
+        self._reports = Reports(runtime, self.engine)
+        for informer in dict.fromkeys(self._informers):
+            informer.subscribe(partial(self._observe, informer.resource))
+        REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
+
+    def engine(self) -> Engine:
+        if self._engine is None:
+            raise RuntimeError("the engine is not built yet")
+        return self._engine
+
+    async def run(self) -> None:
+        await self._store.load()
+        await self._sources.start()
+        self._rebuild()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._sources.follow())
+            tasks.create_task(self._reports.run())
+            while True:
+                self._stirred.clear()
+                if self._outdated and not self._unconfirmed:
+                    self._rebuild()
+                due = None if self._outdated else self._step(tasks)
+                await asyncio.sleep(0)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(None if due is None else due - time.time()):
+                        await self._stirred.wait()
+
+    def _observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
+        subject = new or old
+        if isinstance(subject, Pod) and (new is None or subject.spec.node_name):
+            self._unconfirmed.discard(subject.metadata.uid)
+        if self._engine:
+            self._stirred.set()
+            self._engine.observe(resource, old, new, time.time())
+
+    def _settings_changed(self) -> None:
+        self._outdated = True
+        self._stirred.set()
+
+    def _bind_failed(self, uid: str, error: str) -> None:
+        self._unconfirmed.discard(uid)
+        self.engine().bind_failed(uid, error, time.time())
+        self._stirred.set()
+
+    def _rebuild(self) -> None:
+        names = self._runtime.options.scheduler_names
+        engine = assemble(self._sources.text, self._sources.devices, names, self._selector).engine
+        engine.on_fault = _log_fault
+        now = time.time()
+        for informer in dict.fromkeys(self._informers):
+            for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
+                try:
+                    engine.observe(informer.resource, None, each, now)
+                except Exception:
+                    log.exception("object set aside", extra={"object": each.key})
+        engine.recall(self._store.records)
+        self._engine, self._outdated = engine, False
+        self._sources.in_force()
+
+    def _step(self, tasks: asyncio.TaskGroup) -> float | None:
+        started = time.perf_counter()
+        outcome = self.engine().step(time.time())
+        metrics.STEP.observe((time.perf_counter() - started) * 1000)
+        self._store.put(outcome.records)
+        if self._store.unflushed():
+            tasks.create_task(self._store.flush())
+        self._carry_out(outcome, tasks)
+        self._reports.changed(outcome.changed_groups)
+        return outcome.due
+
+    def _carry_out(self, outcome: Outcome, tasks: asyncio.TaskGroup) -> None:
+        for decision in outcome.decisions:
+            match decision:
+                case Bind():
+                    if decision.pod.metadata.uid in self.engine().cluster.members:
+                        self._unconfirmed.add(decision.pod.metadata.uid)
+                        tasks.create_task(self._hands.bind(decision))
+                case Scrub():
+                    tasks.create_task(self._hands.scrub(decision))
+                case Release():
+                    tasks.create_task(self._hands.release(decision))
+                case Evict():
+                    tasks.create_task(self._hands.evict(decision, after=self._store.flush))
+                case Notice(resource, about, reason, message):
+                    self._runtime.events.warning(resource, about, reason, message)
+
+
+def _log_fault(group: Group, error: Exception) -> None:
+    log.error("group set aside", extra={"group": group.key}, exc_info=error)

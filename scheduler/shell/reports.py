@@ -1,0 +1,124 @@
+"""Writing down verdicts and queue use: coalesced, only on change, and after the binds."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from pyroclast.api.meta import to_json
+from pyroclast.api.pod import PODS
+from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, PodGroup, Verdict
+from pyroclast.api.quantity import QuantityError, amounts, resource_list
+from pyroclast.api.queue import QUEUES
+from pyroclast.kube.errors import ConflictError, NotFoundError
+from pyroclast.kube.workqueue import WorkQueue
+from pyroclast.process.runtime import Runtime
+from scheduler.engine.core import Engine
+from scheduler.shell import conditions
+
+_SETTLE = 0.3
+"""A wait shorter than this is not worth a write."""
+_QUEUE_PERIOD = 0.5
+_ALL_QUEUES = "all"
+
+
+class Reports:
+    def __init__(self, runtime: Runtime, engine: Callable[[], Engine]) -> None:
+        self._runtime = runtime
+        self._engine = engine
+        self._groups = runtime.informer(POD_GROUPS)
+        self._pods = runtime.informer(PODS)
+        self._queues = runtime.informer(QUEUES)
+        self._group_work = WorkQueue("verdicts")
+        self._pod_work = WorkQueue("pod-conditions")
+        self._queue_work = WorkQueue("queue-use")
+        self._told: dict[str, str] = {}
+
+    def changed(self, keys: set[str]) -> None:
+        for key in keys:
+            self._group_work.add(key)
+        if keys:
+            self._queue_work.add_after(_ALL_QUEUES, _QUEUE_PERIOD)
+
+    async def run(self) -> None:
+        self._groups.subscribe(self._group_seen)
+        self._queues.subscribe(lambda *_: self._queue_work.add_after(_ALL_QUEUES, _QUEUE_PERIOD))
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._group_work.run(self._write_group, workers=8))
+            group.create_task(self._pod_work.run(self._write_pods, workers=2))
+            group.create_task(self._queue_work.run(self._write_queues))
+
+    def _group_seen(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        """A client's full update may have wiped the conditions."""
+        if old and new and old.status.conditions != new.status.conditions:
+            self._group_work.add(new.key)
+
+    async def _write_group(self, key: str) -> float | None:
+        standing, podgroup, now = self._engine().standing(key), self._groups.get(key), time.time()
+        if standing and standing.waiting and (standing.wait or key in self._told):
+            self._pod_work.add_after(key, _SETTLE)
+        else:
+            self._told.pop(key, None)
+        if standing is None or podgroup is None:
+            return None
+        stored = podgroup.status.conditions
+        wanted = conditions.group_conditions(stored, standing, now)
+        news = [condition for condition in wanted if condition not in stored]
+        if not news:
+            return None
+        only_a_wait = all(condition.type == Verdict.UNSCHEDULABLE for condition in news)
+        if only_a_wait and standing.wait and (young := standing.wait.at + _SETTLE - now) > 0:
+            return min(young, _SETTLE)
+        body = {"status": {"conditions": [to_json(condition) for condition in wanted]}}
+        self._groups.remember(await self._runtime.client.patch(POD_GROUPS, podgroup, body))
+        self._announce(podgroup, news)
+        return None
+
+    def _announce(self, podgroup: PodGroup, news: list[GroupCondition]) -> None:
+        events = self._runtime.events
+        for condition in news:
+            if (condition.type, condition.status) == (Verdict.UNSCHEDULABLE, "True"):
+                events.warning(POD_GROUPS, podgroup, "Unschedulable", condition.message)
+            elif (condition.type, condition.status) == (Verdict.SCHEDULED, "True"):
+                events.normal(POD_GROUPS, podgroup, "Scheduled", "The gang is bound.")
+
+    async def _write_pods(self, key: str) -> None:
+        standing = self._engine().standing(key)
+        if standing is None:
+            return
+        client, told = self._runtime.client, self._told.get(key)
+        for pod in standing.waiting:
+            status = conditions.pod_status(pod, standing, told, time.time())
+            if status is None:
+                continue
+            await client.lull(at_most=0.05)
+            member = self._engine().cluster.members.get(pod.metadata.uid)
+            if member is None or member.row >= 0 or member.bound:
+                continue
+            # The version guard keeps a late write from marking a pod that was just bound.
+            with contextlib.suppress(NotFoundError):
+                body = {"status": status}
+                self._pods.remember(
+                    await client.patch(
+                        PODS, member.pod, body, sub="status", kind="strategic-merge", unchanged=True
+                    )
+                )
+            if standing.wait and "conditions" in status:
+                self._runtime.events.warning(PODS, pod, "FailedScheduling", standing.wait.message())
+        if standing.wait and standing.waiting:
+            self._told[key] = standing.wait.gist
+
+    async def _write_queues(self, _: str) -> None:
+        for name in list(self._queues.objects):
+            queue, node = self._queues.get(name), self._engine().cluster.queues.by_name.get(name)
+            if queue is None or node is None:
+                continue
+            allocated, stored = node.allocated(), queue.status.allocated
+            with contextlib.suppress(QuantityError):
+                if allocated == amounts(stored):
+                    continue
+            body = {"status": {"allocated": dict.fromkeys(stored) | resource_list(allocated)}}
+            with contextlib.suppress(NotFoundError, ConflictError):
+                self._queues.remember(
+                    await self._runtime.client.patch(QUEUES, queue, body, sub="status")
+                )
