@@ -3122,7 +3122,6 @@ data:
           - name: predicates
           - name: proportion
           - name: nodeorder
-          - name: network-topology-aware
           - name: deviceshare
             arguments:
               deviceshare.VGPUEnable: true
