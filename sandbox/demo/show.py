@@ -112,8 +112,9 @@ def _namespace(client: BlockingClient) -> Iterator[str]:
 
 
 def _submit(target: Target, namespace: str, jobs: list[Json]) -> None:
+    """The server validates anyway. kubectl's own check reads the schema anew for each object."""
     done = subprocess.run(
-        [*target.kubectl, "create", "--namespace", namespace, "--filename=-"],
+        [*target.kubectl, "create", "--namespace", namespace, "--validate=false", "--filename=-"],
         input="\n".join(map(json.dumps, jobs)),
         capture_output=True,
         text=True,
