@@ -5,13 +5,14 @@ from collections.abc import Callable
 import msgspec
 
 from pyroclast.api.meta import Json
-from scheduler.engine.claims import Claims, Plan, Purpose
+from scheduler.engine.claims import Claim, Claims, Plan, Purpose
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Decision, Evict
 from scheduler.engine.profile import Profile
 from scheduler.engine.work import NOWHERE, Group, Member
 
 _EVICTIONS = "evictions"
+_CLAIMS = "claims"
 
 
 class _Eviction(msgspec.Struct):
@@ -29,6 +30,7 @@ class Memory:
         self._claims = claims
         self._decide = decide
         self._recorded: Json = {}
+        self._shown: Json | None = None
 
     def records(self) -> dict[str, Json]:
         """Those that have changed since the last call."""
@@ -44,7 +46,21 @@ class Memory:
             for key, each in evictions.items()
         ):
             records[_EVICTIONS] = self._recorded = evictions
+        claims = {
+            group.key: self._describe(claim) for group, claim in self._claims.by_group.items()
+        }
+        if claims != self._shown:
+            records[_CLAIMS] = self._shown = claims
         return records
+
+    def _describe(self, claim: Claim) -> Json:
+        """For people to look at. A claim is not restored from this: it is planned afresh."""
+        nodes: dict[str, list[str]] = {
+            self._cluster.nodes.names[row]: [] for row in claim.hold.nodes
+        }
+        for row, uuid in claim.hold.cards:
+            nodes[self._cluster.nodes.names[row]].append(uuid)
+        return {"purpose": claim.purpose.value, "nodes": nodes}
 
     def recall(self, records: dict[str, Json]) -> list[Group]:
         """Finish the evictions that were begun, and return the groups that they were for."""

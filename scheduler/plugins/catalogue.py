@@ -10,20 +10,26 @@ from scheduler.engine.protocols import Plugin
 ENTRY_POINT_GROUP = "pyroclast.scheduler.plugins"
 
 _OURS = {
+    "binpack": "binpack:Binpack",
     "capacity": "capacity:Capacity",
     "cdp": "cdp:CooldownProtection",
     "conformance": "conformance:Conformance",
     "deviceshare": "deviceshare:DeviceShare",
     "drf": "drf:DominantResourceFairness",
+    "fairshare": "fairshare:FairShare",
     "gang": "gang:Gang",
+    "network-topology-aware": "network_topology:NetworkTopologyAware",
+    "nodegroup": "nodegroup:NodeGroups",
     "nodeorder": "nodeorder:NodeOrder",
     "overcommit": "overcommit:Overcommit",
     "pdb": "pdb:DisruptionBudgets",
     "predicates": "predicates:Predicates",
     "priority": "priority:Priority",
     "proportion": "proportion:Proportion",
+    "resource-strategy-fit": "resource_strategy_fit:ResourceStrategyFit",
     "resourcequota": "resourcequota:NamespaceQuota",
     "sla": "sla:ServiceLevel",
+    "task-topology": "task_topology:TaskTopology",
 }
 
 ALWAYS_ON = ("cdp", "conformance", "deviceshare", "pdb")
