@@ -2465,6 +2465,7 @@ rules:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - ''
   resources:
@@ -2493,6 +2494,16 @@ rules:
   resources:
   - storageclasses
   - csinodes
+  - csidrivers
+  - csistoragecapacities
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - volumeattachments
   verbs:
   - get
   - list
@@ -2520,6 +2531,14 @@ rules:
   - queues/status
   verbs:
   - patch
+- apiGroups:
+  - topology.volcano.sh
+  resources:
+  - hypernodes
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

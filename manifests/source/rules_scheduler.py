@@ -8,14 +8,16 @@ CLUSTER_RULES = [
     rule("", "pods/binding", "create"),
     rule("", "pods/status", "patch"),
     rule("", "namespaces resourcequotas configmaps", READ),
-    rule("", "persistentvolumes persistentvolumeclaims", READ),
+    rule("", "persistentvolumes persistentvolumeclaims", f"{READ} patch"),
     rule("", "events", "create patch"),
     rule("policy", "poddisruptionbudgets", READ),
     rule("scheduling.k8s.io", "priorityclasses", READ),
-    rule("storage.k8s.io", "storageclasses csinodes", READ),
+    rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities", READ),
+    rule("storage.k8s.io", "volumeattachments", READ),
     rule("scheduling.volcano.sh", "podgroups", f"{READ} patch"),
     rule("scheduling.volcano.sh", "queues", READ),
     rule("scheduling.volcano.sh", "queues/status", "patch"),
+    rule("topology.volcano.sh", "hypernodes", READ),
 ]
 
 NAMESPACE_RULES = [
