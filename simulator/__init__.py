@@ -1,0 +1,1 @@
+"""What would happen if: the production engine in virtual time, with no cluster."""
