@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from controllers.groups import group_patch, new_group
 from controllers.job.blueprint import Blueprint
-from controllers.job.census import Census
+from controllers.job.census import FINISHED, Census
 from controllers.job.lifecycle import gang_size
 from controllers.job.record import Mark
 from pyroclast.api import names
@@ -56,6 +56,14 @@ def blocked_tasks(census: Census) -> set[str]:
         if name not in begun
         and not (any if needs.iteration == "any" else all)(each in met for each in needs.name)
     }
+
+
+def lacks_members(census: Census) -> bool:
+    """Whether a pod that should be running has no node, or does not exist."""
+    blocked = blocked_tasks(census)
+    wanted = sum(task.replicas for task in census.job.spec.tasks if task.name not in blocked)
+    finished = sum(mark in FINISHED for mark in census.record.marks.values())
+    return finished + sum(bool(pod.spec.node_name) for pod in census.live().values()) < wanted
 
 
 def group_spec(

@@ -153,7 +153,9 @@ class _Pass:
 
     def _answer(self, causes: list[Cause]) -> None:
         life = self._life
-        for firing in policies.firings(self._census, causes, self._group_unknown):
+        # A group also turns Unknown for lack of finished pods, until its minimum is lowered.
+        unknown = self._group_unknown and gang.lacks_members(self._census)
+        for firing in policies.firings(self._census, causes, unknown):
             if firing.at > self._now:
                 self._plan.wake_by(firing.at)
                 break

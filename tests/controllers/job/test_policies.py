@@ -147,11 +147,19 @@ def test_so_is_a_pod_whose_node_is_gone():
 
 def test_unknown_fires_once_a_spell_also_after_a_restart():
     scene = Scene.running(policies=[on("Unknown", "RestartJob")])
-    assert scene.judge("Unknown").run().judge("Unknown").actions == ["RestartJob"] * 2
+    for _ in range(2):
+        scene.run().remove("worker-0").judge("Unknown")
+    assert scene.actions == ["RestartJob"] * 2
+
+
+@pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
+def test_a_gap_that_a_finished_pod_left_is_not_unknown(phase):
+    scene = Scene.running(policies=[on("Unknown", "RestartJob")]).set("worker-0", phase).settle()
+    assert scene.remove("worker-0").judge("Unknown").actions == []
 
 
 def test_unknown_with_a_timeout_is_called_off_by_recovery():
-    scene = Scene.running(policies=[on("Unknown", "AbortJob", timeout="10s")])
+    scene = Scene.running(policies=[on("Unknown", "AbortJob", timeout="10s")]).remove("worker-0")
     assert scene.judge("Unknown").wait(9).judge("Running").wait(9).actions == []
     assert scene.judge("Unknown").wait(10).actions == ["AbortJob"]
 
@@ -193,7 +201,8 @@ def test_a_released_pod_is_replaced_for_free():
     scene.pods["worker-0"].metadata.annotations[names.RELEASED] = "the gang was not whole"
     scene.settle().judge("Unknown")
     assert (scene.created, scene.actions, scene.status.retry_count) == (["worker-0"], [], 0)
-    assert scene.run().judge("Running").judge("Unknown").actions == ["AbortJob"]
+    scene.run().judge("Running").job.spec.tasks[0].replicas = 3
+    assert scene.settle().judge("Unknown").actions == ["AbortJob"]
 
 
 def test_a_refused_pod_is_replaced_ever_more_slowly_until_one_runs():
