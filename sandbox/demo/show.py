@@ -30,6 +30,7 @@ from sandbox.errors import SandboxError
 _POLL_SECONDS = 0.5
 _LINE_SECONDS = 2
 _STALLED_SECONDS = 180
+_FROM_CACHE = {"resourceVersion": "0"}  # polling must not take the server from the scheduler
 _USE_EXISTING = (
     "To use a cluster that you have, install Pyroclast there (kubectl apply -f"
     " manifests/install.yaml), point KUBECONFIG at it and run: pyroclast demo --existing"
@@ -138,9 +139,9 @@ def _boards(
     while True:
         if submission.done():
             submission.result()
-        groups = client.list(POD_GROUPS, namespace)
-        pods = client.list(PODS, namespace, fieldSelector="status.phase!=Succeeded")
-        board = Board.of(client.list(JOBS, namespace), groups, pods, hardware.cards)
+        groups = client.list(POD_GROUPS, namespace, **_FROM_CACHE)
+        pods = client.list(PODS, namespace, fieldSelector="status.phase!=Succeeded", **_FROM_CACHE)
+        board = Board.of(client.list(JOBS, namespace, **_FROM_CACHE), groups, pods, hardware.cards)
         yield board
         if board.counts[JobPhase.COMPLETED] == fitting and workload.IMPOSSIBLE in board.reasons:
             return

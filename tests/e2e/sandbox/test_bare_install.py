@@ -1,7 +1,5 @@
 """A bare sandbox, driven by its commands, and `install.yaml` applied to it as a user would."""
 
-import subprocess
-import sys
 from base64 import b64decode
 
 import pytest
@@ -13,14 +11,13 @@ from pyroclast.api.names import SYSTEM_NAMESPACE
 from pyroclast.api.pod import PODS
 from sandbox import control_plane
 from sandbox.folder import Sandbox
+from tests.cli.invoke import invoke
 from tests.e2e.harness.waiting import eventually
 
 
-def pyroclast(*arguments, check=True):
-    command = [sys.executable, "-m", "cli", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert not check or done.returncode == 0, done.stderr
-    return done
+def pyroclast(*arguments):
+    done = invoke("pyroclast", *map(str, arguments))
+    assert done.code == 0, done.err
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +78,7 @@ def test_the_init_job_makes_the_certificate_once_and_no_apply_undoes_it(bare, fi
 
 
 def test_a_second_up_is_refused_and_a_restart_keeps_the_data(bare):
-    refused = pyroclast("sandbox", "up", "--dir", bare.folder, check=False)
-    assert "already up" in refused.stderr
+    assert "already up" in invoke("pyroclast", "sandbox", "up", "--dir", str(bare.folder)).err
     before = bare.process("apiserver").record.pid
 
     pyroclast("sandbox", "restart", "apiserver", "--dir", bare.folder)
