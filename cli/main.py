@@ -10,6 +10,7 @@ from cli import (
     about,
     admission,
     certs,
+    config,
     demo,
     flows,
     job,
@@ -44,6 +45,7 @@ for module in (why, demo, admission, processes):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")
+app.add_typer(config.app, name="config")
 
 PROGRAMS = {"pyroclast": app, "vcctl": _client_commands(), **shortcuts.PROGRAMS}
 

@@ -96,7 +96,9 @@ def _entries(configuration: Configuration) -> Iterator[Entry]:
             raise ConfigurationError(entry.line, f"plugin {entry.name} is listed twice")
         seen.add(entry.name)
         yield entry
-    yield from (Entry(name, 1, Lined(), {}) for name in catalogue.ALWAYS_ON if name not in seen)
+    for name, switches in catalogue.ALWAYS_ON.items():
+        if name not in seen:
+            yield Entry(name, 1, Lined(), switches)
 
 
 def _plugin_class(entry: Entry) -> type[protocols.Plugin]:

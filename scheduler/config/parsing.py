@@ -1,13 +1,16 @@
 """From the text of a configuration to its actions and plugins."""
 
+import contextlib
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
 import yaml
 
+from pyroclast.api.documents import DocumentError, read_documents
 from scheduler.config.arguments import ConfigurationError, Lined, near
 
+CONFIG_KEY = "volcano-scheduler.conf"
 ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim")
 UNBUILT_ACTIONS = ("shuffle",)
 _SWITCHES = """JobOrder JobReady JobPipelined JobEnqueued JobStarving TaskOrder QueueOrder
@@ -39,6 +42,17 @@ class Configuration:
 
 def default_text() -> str:
     return resources.files("scheduler").joinpath("default.conf").read_text()
+
+
+def configuration_in(file: bytes) -> tuple[str, bool]:
+    """A file's configuration text, and whether that was inside a ConfigMap."""
+    text = file.decode("utf-16" if file[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    with contextlib.suppress(DocumentError):
+        for document in read_documents(text):
+            data = document.get("data") if document.get("kind") == "ConfigMap" else None
+            if isinstance(data, dict) and isinstance(data.get(CONFIG_KEY), str):
+                return data[CONFIG_KEY], True
+    return text, False
 
 
 def parse_configuration(text: str) -> Configuration:

@@ -104,7 +104,7 @@ class Evictable:
         members = gangs.smallest_loss(member)
         breaks = not gangs.is_whole(group, without=members)
         allowed = (
-            (self._profile.settings.evict_whole_gangs or not breaks)
+            (not breaks or self._may_break(group))
             and all(self._removable(each) for each in members)
             and (group.queue is self._group.queue or self._reclaimable(group, members))
             and not any(guard.spares(members) for guard in self._profile.guards)
@@ -116,6 +116,13 @@ class Evictable:
         worth = max((self._worth(m.group)[:-1] for m in running if m.group), default=())
         youngest = min((-member.started for member in running), default=0)
         return any(loss.breaks_gang for loss in losses), worth, len(running), youngest
+
+    def _may_break(self, victim: Group) -> bool:
+        """An extra pod preempts no gang, or sparing a gang for it would only delay the loss."""
+        spare = victim.queue is self._group.queue and victim.min_member > 1
+        return self._profile.settings.evict_whole_gangs and not (
+            spare and gangs.is_whole(self._group)
+        )
 
     def _worth(self, group: Group) -> Rank:
         """Borrowers go before the queue's own work, and of those the nearest relatives first."""

@@ -155,6 +155,11 @@ class Engine:
             nominated={spot.uid: self.cluster.nodes.names[spot.row] for spot in spots},
         )
 
+    def explain(self, key: str) -> None:
+        """Work a waiting group's reason out now, rather than when it next falls due."""
+        if (group := self.cluster.groups.get(key)) in self._reasons.setbacks:
+            self._reasons.tell(group)
+
     def _decide(self, decision: Decision) -> None:
         self._outcome.decisions.append(decision)
         pod = getattr(decision, "pod", None)

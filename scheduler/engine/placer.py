@@ -18,7 +18,7 @@ from scheduler.devices.dialects import Assignment
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.fit import Fit
 from scheduler.engine.profile import Profile
-from scheduler.engine.protocols import Check, Settle
+from scheduler.engine.protocols import Check, Cost, Settle
 from scheduler.engine.shapes import Shape
 from scheduler.engine.work import Group, Member
 
@@ -50,9 +50,11 @@ class Placer:
         """Place all of the batch, or leave no trace."""
         return self.arrange(group, batch, self.settle)
 
-    def arrange(self, group: Group, batch: Sequence[Member], settle: Settle) -> bool:
+    def arrange(
+        self, group: Group, batch: Sequence[Member], settle: Settle, cost: Cost | None = None
+    ) -> bool:
         for arranger in self._profile.arrangers:
-            return arranger.arrange(group, batch, settle)
+            return arranger.arrange(group, batch, settle, cost)
         return settle(batch, None)
 
     def settle(self, batch: Sequence[Member], within: Mask | None) -> bool:

@@ -68,7 +68,7 @@ class Planner:
         self._batch = batch
         self._growth = self._quota.growth(self._group, batch)
         with self._cluster.trial():
-            if batch and not self._placer.arrange(self._group, batch, self._settle):
+            if batch and not self._placer.arrange(self._group, batch, self._settle, self._cost):
                 return None
             if not self._clear_quota():
                 return None
@@ -98,6 +98,9 @@ class Planner:
                     return False
             trial.keep()
             return True
+
+    def _cost(self) -> Rank:
+        return self._candidates.cost([taken.loss for taken in self._taken]) if self._taken else ()
 
     def _rows(self, member: Member, within: Mask | None) -> Iterator[int]:
         """The nodes worth clearing, by their least valuable pod."""

@@ -104,16 +104,23 @@ class Preparer(Protocol):
 
 Settle = Callable[[Sequence[Member], Mask | None], bool]
 """Places all these pods within the mask, or none of them, and says which."""
+Cost = Callable[[], Rank]
+"""What the pods that `settle` has had to take off the ledger so far are worth."""
 
 
 @runtime_checkable
 class Arranger(Protocol):
     """Keeps a group's pods within some set of nodes that it chooses."""
 
-    def arrange(self, group: Group, batch: Sequence[Member], settle: Settle) -> bool:
-        """Place the whole batch through `settle`, or leave no trace."""
+    def arrange(
+        self, group: Group, batch: Sequence[Member], settle: Settle, cost: Cost | None
+    ) -> bool:
+        """Place the whole batch through `settle`, or leave no trace.
 
-    def obstacle(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+        `cost` is given when `settle` may clear room.
+        """
+
+    def obstacle(self, group: Group, batch: Sequence[Member], settle: Settle) -> Wait | None:
         """Why a batch that would fit unarranged cannot be arranged."""
 
 

@@ -124,10 +124,10 @@ class Reasons:
     def _no_room(self, group: Group, batch: Sequence[Member]) -> Wait:
         with self._cluster.trial():
             self._claims.lift(self._claims.by_group.get(group))
-            for arranger in self._profile.arrangers:
-                if wait := arranger.obstacle(group, batch):
-                    return wait
-            crowded_out = self._misfits.crowded_out(batch)
+            obstacles = (
+                a.obstacle(group, batch, self._placer.settle) for a in self._profile.arrangers
+            )
+            crowded_out = next(filter(None, obstacles), None) or self._misfits.crowded_out(batch)
         if self._allocation.fits_without_claims(group, batch):
             summary = "It would fit, but the free room is held for a gang that has waited longer, "
             summary += "has evicted for it, or is replacing a lost pod."

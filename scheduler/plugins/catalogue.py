@@ -32,8 +32,13 @@ _OURS = {
     "task-topology": "task_topology:TaskTopology",
 }
 
-ALWAYS_ON = ("cdp", "conformance", "deviceshare", "pdb")
-"""In force even when not listed: each acts only on what its own objects or annotations ask."""
+ALWAYS_ON: dict[str, dict[str, bool]] = {
+    "cdp": {},
+    "conformance": {},
+    "deviceshare": {},
+    "pdb": {},
+}
+"""In force, with these switches, even when not listed. Each acts only where a workload asks."""
 
 UNBUILT = {
     "extender": "where the extender would refuse them",

@@ -41,7 +41,7 @@ class Loop:
         self._store = Store(runtime)
         self._sources = Sources(runtime, self._store, conf, self._settings_changed)
         self._hands = Hands(runtime, self._bind_failed)
-        self._reports = Reports(runtime, self.engine)
+        self._reports = Reports(runtime, self._store, self.engine)
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))

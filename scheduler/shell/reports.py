@@ -15,16 +15,19 @@ from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 from scheduler.engine.core import Engine
 from scheduler.shell import conditions
+from scheduler.shell.store import Store
 
 _SETTLE = 0.3
 """A wait shorter than this is not worth a write."""
 _QUEUE_PERIOD = 0.5
+_SHARE_PERIOD = 5.0
 _ALL_QUEUES = "all"
 
 
 class Reports:
-    def __init__(self, runtime: Runtime, engine: Callable[[], Engine]) -> None:
+    def __init__(self, runtime: Runtime, store: Store, engine: Callable[[], Engine]) -> None:
         self._runtime = runtime
+        self._store = store
         self._engine = engine
         self._groups = runtime.informer(POD_GROUPS)
         self._pods = runtime.informer(PODS)
@@ -32,6 +35,7 @@ class Reports:
         self._group_work = WorkQueue("verdicts")
         self._pod_work = WorkQueue("pod-conditions")
         self._queue_work = WorkQueue("queue-use")
+        self._share_work = WorkQueue("shares")
         self._told: dict[str, str] = {}
 
     def changed(self, keys: set[str]) -> None:
@@ -46,6 +50,7 @@ class Reports:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._group_work.run(self._write_group, workers=8))
             group.create_task(self._pod_work.run(self._write_pods, workers=2))
+            group.create_task(self._share_work.run(self._write_shares))
             group.create_task(self._queue_work.run(self._write_queues))
 
     def _group_seen(self, old: PodGroup | None, new: PodGroup | None) -> None:
@@ -108,7 +113,18 @@ class Reports:
         if standing.wait and standing.waiting:
             self._told[key] = standing.wait.gist
 
+    async def _write_shares(self, _: str) -> None:
+        engine = self._engine()
+        engine.quota.divide()
+        queues = engine.cluster.queues.by_name.values()
+        shares = {
+            queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
+        }
+        self._store.put({"shares": shares})
+        await self._store.flush()
+
     async def _write_queues(self, _: str) -> None:
+        self._share_work.add_after(_ALL_QUEUES, _SHARE_PERIOD)
         for name in list(self._queues.objects):
             queue, node = self._queues.get(name), self._engine().cluster.queues.by_name.get(name)
             if queue is None or node is None:

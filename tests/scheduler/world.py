@@ -214,6 +214,26 @@ class World:
     def wait(self, group):
         return self.engine.standing(f"default/{group}").wait
 
+    def fresh_wait(self, group):
+        """Its reason as of now, which the engine would otherwise get round to in a while."""
+        self.engine.explain(f"default/{group}")
+        return self.wait(group)
+
+    def at_rest(self):
+        """Whether every admitted job has the pods that it should have."""
+        admitted = (
+            job for job in self.jobs.values() if not job.finished and self.admitted(job.name)
+        )
+        return all(name in job.done or self.get(name) for job in admitted for name in job.templates)
+
+    def wanted_pods(self, name):
+        templates = self.jobs[name].templates.items()
+        return [parse(builders.pod(pod, **options), PODS.model) for pod, (_, options) in templates]
+
+    @property
+    def elapsed(self):
+        return self.now - START
+
     def admitted(self, group):
         return self.engine.standing(f"default/{group}").admitted
 

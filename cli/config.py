@@ -1,0 +1,43 @@
+"""`pyroclast config`: the scheduler's configuration, without a cluster."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cli.common import CliError, say, warn
+
+app = typer.Typer(no_args_is_help=True, help="Work with the scheduler's configuration.")
+
+
+@app.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="A configuration, or the ConfigMap that holds it.")],
+) -> None:
+    """Check a configuration as the scheduler would, and list what it would skip."""
+    from scheduler.config.arguments import ConfigurationError
+    from scheduler.config.assembly import assemble
+    from scheduler.config.parsing import CONFIG_KEY, configuration_in
+
+    try:
+        text, embedded = configuration_in(file.read_bytes())
+    except OSError as error:
+        raise CliError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeError:
+        raise CliError(f"{file} is not text in UTF-8 or UTF-16") from None
+    where = f"{file}, in {CONFIG_KEY}" if embedded else file
+    try:
+        warnings = assemble(text).warnings
+    except ConfigurationError as error:
+        raise CliError(f"{where}: {error}") from None
+    for warning in warnings:
+        warn(f"{where}: {warning}")
+    say(f"{file} is a valid configuration")
+
+
+@app.command()
+def default() -> None:
+    """Print the configuration that applies when none is given."""
+    from scheduler.config.parsing import default_text
+
+    print(default_text(), end="")

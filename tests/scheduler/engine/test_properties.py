@@ -1,0 +1,178 @@
+"""What must hold of any workload, on seeded random clusters, as a separate checker judges it."""
+
+import os
+from copy import deepcopy
+from random import Random
+
+import numpy as np
+import pytest
+
+from pyroclast.api.hypernode import HYPER_NODES
+from pyroclast.api.waits import Cause
+from scheduler.engine.candidates import Ending
+from scheduler.engine.placer import Placer
+from scheduler.engine.planner import Planner
+from tests.e2e.harness.builders import vgpu
+from tests.scheduler.engine import checker
+from tests.scheduler.world import World, conf
+
+SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "20")))
+STATED_RULES = {
+    Cause.ROOM_HELD,
+    Cause.EVICTING,
+    Cause.QUEUE_LIMIT,
+    Cause.OVER_CAPABILITY,
+    Cause.PROMISED,
+    Cause.IN_LINE,
+}
+TOPOLOGY = False
+
+
+def random_world(rng, actions):
+    world = World(conf(actions=actions))
+    for index in range(rng.randint(1, 4)):
+        labels = {"rack": f"r{index % 2}"}
+        size = rng.choice([8192, 16384])
+        world.node(
+            f"n{index}",
+            cpu=rng.choice([4, 8]),
+            cards=rng.randint(0, 3),
+            card_memory=size,
+            labels=labels,
+        )
+    for rack in ("r0", "r1"):
+        members = [{"type": "Node", "selector": {"labelMatch": {"matchLabels": {"rack": rack}}}}]
+        world.put(
+            HYPER_NODES, {"metadata": {"name": rack}, "spec": {"tier": 1, "members": members}}
+        )
+    world.queue("org", capability={"cpu": rng.choice([8, 100])})
+    world.queue("a", parent="org", weight=rng.randint(1, 3))
+    world.queue("b", parent="org", capability={"cpu": 8})
+    return world
+
+
+def random_pod(rng):
+    pod = {"cpu": rng.choice([1, 1, 2])}
+    if rng.random() < 0.6:
+        memory, cores = rng.choice([None, 2000, 5000, 9000]), rng.choice([None, None, 30, 100])
+        pod["limits"] = vgpu(memory, cards=rng.choice([1, 1, 1, 2]), cores=cores)
+    if rng.random() < 0.15:
+        pod["nodeSelector"] = {"rack": "r0"}
+    return pod
+
+
+def random_job(rng):
+    tasks = {role: (rng.randint(1, 2), random_pod(rng)) for role in "xy"[: rng.randint(1, 2)]}
+    runs_for = rng.choice([7, 45, 300])
+    job = {
+        "tasks": tasks,
+        "queue": rng.choice(["a", "b", "default"]),
+        "priority": rng.choice([0, 0, 1, 2]),
+        "runs_for": runs_for,
+        "estimate": rng.choice([None, runs_for]),
+    }
+    if len(tasks) == 1 and rng.random() < 0.4:
+        job["minimum"] = 1
+    if rng.random() < 0.2 and TOPOLOGY:
+        job["group"] = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+    return job
+
+
+def feasible_jobs(seed, actions, count):
+    """Jobs that the checker can place, every pod of them, on the empty cluster."""
+    rng, jobs = Random(seed), []
+    empty = random_world(Random(seed), actions)
+    while len(jobs) < count:
+        job = random_job(rng)
+        empty.job("probe", **deepcopy(job) | {"minimum": None})
+        if checker.can_place(empty, "probe"):
+            jobs.append(job)
+    return jobs
+
+
+def check_always(world):
+    checker.check_nothing_overcommitted(world)
+    checker.check_one_unacknowledged_pod_a_node(world)
+    checker.check_within_racks(world)
+
+
+def check_at_rest(world):
+    """Pods end only on whole seconds, so half-way between, all that was decided is done."""
+    if any(pod.terminating for pod in world.pods()) or not world.at_rest():
+        return
+    checker.check_no_partial_gang(world)
+    for name, job in world.jobs.items():
+        if not (job.finished or job.done or name in world.running()) and checker.can_place(
+            world, name
+        ):
+            assert world.fresh_wait(name).cause in STATED_RULES, (name, world.wait(name))
+
+
+@pytest.mark.parametrize("actions", ["", "preempt, reclaim"], ids=["plain", "evicting"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_finite_workload_runs_safely_to_its_end(seed, actions):
+    rng = Random(seed)
+    world = random_world(Random(seed), actions)
+    world.after_step = lambda: check_always(world)
+    for index, job in enumerate(feasible_jobs(seed, actions, 16)):
+        world.later(rng.randint(0, 60), lambda n=f"j{index}", job=job: world.job(n, **job))
+    world.run(0.5)
+    while len(world.jobs) < 16 or not all(job.finished for job in world.jobs.values()):
+        check_at_rest(world.run(rng.randint(1, 40)))
+        if rng.random() < 0.05:
+            world.restart()
+        assert world.elapsed < 16 * 3 * 300, {
+            n: world.wait(n) for n, j in world.jobs.items() if not j.finished
+        }
+    assert len(world.evicted()) < 100
+    world.run(60)
+    assert not world.engine.claims.by_group
+    assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_rolled_back_trial_changes_nothing(seed):
+    world = random_world(Random(seed), "")
+    for index, job in enumerate(feasible_jobs(seed, "", 10)):
+        world.job(f"j{index}", **job | {"runs_for": None})
+    engine = world.run(40).engine
+    cluster, placer = engine.cluster, Placer(engine.cluster, engine.profile)
+    before = ledger(cluster)
+    for group in cluster.groups.values():
+        batch = list(group.waiting.values())
+        with cluster.trial():
+            for member in list(group.placed.values()):
+                cluster.remove(member)
+            for claim in engine.claims.by_group.values():
+                engine.claims.lift(claim)
+            for member in batch:
+                placer.place(member)
+        ending = Ending(cluster, engine.claims, group, [])
+        Planner(cluster, placer, engine.quota, group, ending).plan(batch)
+        assert ledger(cluster) == before
+
+
+def fresh_engine(world):
+    world.restart()
+    return world.run().engine
+
+
+def ledger(cluster):
+    """All that placements change, as plain values."""
+    cards, rows = cluster.cards, sorted(cluster.nodes.rows.items())
+    arrays = [
+        *dict(sorted(cluster.nodes.free.items())).values(),
+        cards.free_memory,
+        cards.free_cores,
+    ]
+    arrays += [cards.tenants, cards.room, cards.closed]
+    totals = {
+        (name, total): {
+            resource: value for resource, value in getattr(queue, total).items() if value
+        }
+        for name, queue in cluster.queues.by_name.items()
+        for total in ("charged", "surplus", "leaving", "asking", "expected", "coming", "held")
+    }
+    places = {uid: (m.row, m.assignment) for uid, m in cluster.members.items()}
+    columns = [[np.asarray(array[row]).tolist() for _, row in rows] for array in arrays]
+    return columns, totals, places, {name for name, value in cluster.promised.items() if value}

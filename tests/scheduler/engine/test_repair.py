@@ -1,0 +1,112 @@
+"""Broken gangs come first, and only one that never was whole is given up."""
+
+from pyroclast.api.core import NODES
+from pyroclast.api.waits import Cause
+from scheduler.engine.decisions import Bind, Release, Scrub
+from tests.e2e.harness.builders import vgpu
+from tests.scheduler.world import World
+
+
+def test_a_lost_members_room_is_kept_for_its_replacement():
+    world = World()
+    world.node(cards=4)
+    world.job("gang", 4, limits=vgpu())
+    world.run().job("single", limits=vgpu())
+    world.run(1).delete("gang-2")
+    assert world.run(5).running() == {"gang": 4}
+
+
+def test_room_is_not_kept_for_long_when_no_replacement_comes():
+    world = World()
+    world.node(cpu=2)
+    world.job("gang", 2, cpu=1)
+    world.run().job("single", cpu=1)
+    world.end(world.get("gang-1"), "Failed")
+    assert world.run(14).running() == {"gang": 1}
+    assert world.run(6).running() == {"gang": 1, "single": 1}
+    assert world.wait("gang").cause is Cause.MISSING_PODS
+
+
+def test_a_replacement_outranks_older_work_for_room_that_comes_later():
+    world = World()
+    world.job("older", cpu=1, nodeSelector={"spare": "yes"})
+    world.nodes(2, cpu=1)
+    world.job("gang", 2, cpu=1)
+    world.run(1).remove(NODES, "node-1")
+    world.delete("gang-1")
+    world.run(100).node("spare", cpu=1, labels={"spare": "yes"})
+    assert world.run().bound() == {"gang-0": "node-0", "gang-1": "spare"}
+    assert not world.decided(Release)
+
+
+def test_a_refused_bind_is_tried_again_and_the_room_is_kept_meanwhile():
+    world = World()
+    world.node(cpu=2)
+    world.failing_binds["gang-1"] = 3
+    world.job("gang", 2, cpu=1)
+    world.job("single", cpu=1)
+    assert world.run(2).wait("gang").cause is Cause.BIND_FAILED
+    assert world.run(10).running() == {"gang": 2}
+
+
+def test_a_gang_that_never_becomes_whole_is_released_and_others_run():
+    world = World()
+    world.node(cards=4)
+    world.refusals["gang-3"] = 10_000
+    world.job("gang", 4, limits=vgpu())
+    world.job("single", limits=vgpu())
+    assert "single" not in world.run(110).running()
+    assert not world.decided(Release)
+    assert world.run(20).running() == {"single": 1}
+
+
+def test_an_unfinished_start_is_remembered_across_a_restart():
+    world = World()
+    world.node(cpu=2)
+    world.failing_binds["gang-1"] = 10_000
+    world.job("gang", 2, cpu=1)
+    world.run(5).restart()
+    assert [each.pod.metadata.name for each in world.run(125).decided(Release)] == ["gang-0"]
+
+
+def test_a_gang_that_was_once_whole_is_never_released():
+    world = World()
+    world.nodes(2, cpu=1)
+    world.job("gang", 2, cpu=1)
+    world.run(1).remove(NODES, "node-1")
+    world.delete("gang-1")
+    world.run(5).restart()
+    assert (world.run(7200).running(), world.decided(Release)) == ({"gang": 1}, [])
+
+
+def test_bare_pods_and_inherited_gangs_are_never_released():
+    world = World()
+    world.node(cpu=3)
+    world.group("inherited", 2)
+    world.pod("inherited-0", group="inherited", cpu=1, nodeName="node-0")
+    world.group("bare", 2)
+    world.failing_binds["bare-1"] = 10_000
+    for index in range(2):
+        world.pod(f"bare-{index}", group="bare", cpu=1)
+    assert world.run(3600).running() == {"inherited": 1, "bare": 1}
+
+
+def test_a_node_that_refused_a_pod_is_not_its_replacements_first_choice():
+    world = World()
+    world.nodes(2, cards=1)
+    world.refusals["j-0"] = 1
+    world.job("j", limits=vgpu(1000))
+    assert [bind.node for bind in world.run(5).decided(Bind)] == ["node-0", "node-1"]
+
+
+def test_a_silent_node_holds_up_only_its_own_pod():
+    world = World()
+    world.nodes(2, cards=1)
+    world.silent_nodes.add("node-0")
+    for index in range(4):
+        world.job(f"j{index}", limits=vgpu(4000))
+    assert list(world.run(11).bound().values()) == ["node-0", "node-1", "node-1", "node-1"]
+    assert not world.decided(Scrub)
+    world.run(60)
+    assert [each.pod.metadata.name for each in world.decided(Scrub)] == ["j0-0"]
+    assert set(world.bound().values()) == {"node-1"}
