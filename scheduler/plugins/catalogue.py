@@ -36,6 +36,7 @@ ALWAYS_ON: dict[str, dict[str, bool]] = {
     "cdp": {},
     "conformance": {},
     "deviceshare": {},
+    "network-topology-aware": {"NodeOrder": False},
     "pdb": {},
 }
 """In force, with these switches, even when not listed. Each acts only where a workload asks."""

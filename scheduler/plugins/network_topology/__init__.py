@@ -1,0 +1,69 @@
+"""Keeps a group, and each of its subgroups, within the lowest HyperNode that can take it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pyroclast.api.hypernode import HYPER_NODES, HyperNode
+from pyroclast.api.membership import differ
+from pyroclast.api.meta import Object, Resource
+from pyroclast.api.waits import Wait
+from scheduler.config.arguments import Arguments
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.protocols import Cost, Plugin, Settle
+from scheduler.engine.work import Group, Member
+from scheduler.plugins.network_topology import obstacles, parts
+from scheduler.plugins.network_topology.network import Survey, TierError
+from scheduler.plugins.network_topology.packing import Packing
+from scheduler.plugins.network_topology.search import Search
+
+
+class NetworkTopologyAware(Plugin):
+    watches = (HYPER_NODES,)
+
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        super().__init__(cluster, arguments)
+        self._survey = Survey(cluster)
+        self._packing = Packing(cluster, self._survey, arguments)
+        compared = arguments.number("hypernode.gradient.evict.max-hypernodes", 8, least=1)
+        self._most_compared = int(compared)
+
+    def parts(self) -> Iterable[object]:
+        return (self, self._packing) if self._packing.packs_all_pods else (self,)
+
+    def changed(self, resource: Resource[Any], old: Object | None, new: Object | None) -> bool:
+        before, after = (each if isinstance(each, HyperNode) else None for each in (old, new))
+        if (subject := after or before) is None or not differ(before, after):
+            return False
+        self._survey.changed.add(subject.key)
+        return True
+
+    def arrange(
+        self, group: Group, batch: Sequence[Member], settle: Settle, cost: Cost | None
+    ) -> bool:
+        if (split := _split(group, batch)) is None:
+            return settle(batch, None)
+        network = self._survey.network()
+        search = Search(self.cluster, network, self._packing, settle, cost, self._most_compared)
+        try:
+            return search.place(*split, None)
+        except TierError:
+            return False
+
+    def obstacle(self, group: Group, batch: Sequence[Member], settle: Settle) -> Wait | None:
+        if (split := _split(group, batch)) is None:
+            return None
+        network, every = self._survey.network(), [split[0], *split[1]]
+        if wait := obstacles.lasting(self.cluster, network, every):
+            return wait
+        with self.cluster.trial():
+            fits_apart = settle(batch, None)
+        return obstacles.passing(self.cluster, network, every) if fits_apart else None
+
+
+def _split(group: Group, batch: Sequence[Member]) -> tuple[parts.Part, list[parts.Part]] | None:
+    """The batch as a whole, and in pieces if subgroups have limits; None if nothing has any."""
+    if group.podgroup is None or not parts.asks_for_closeness(group.podgroup.spec) or not batch:
+        return None
+    spec = group.podgroup.spec
+    pieces = parts.pieces(group, spec, batch)
+    return parts.whole(group, spec, batch), pieces if any(p.topology for p in pieces) else []

@@ -1,0 +1,108 @@
+"""Which domains are worth trying for a part, and in what order. It only counts; it places nothing."""
+
+from collections import Counter
+
+import numpy as np
+
+from scheduler.arrays import Ints, Mask, Rows, Scores
+from scheduler.devices.asks import ContainerAsk
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.fit import Fit
+from scheduler.engine.shapes import Shape
+from scheduler.engine.work import total
+from scheduler.plugins.network_topology.network import Network
+from scheduler.plugins.network_topology.packing import Packing
+from scheduler.plugins.network_topology.parts import Part
+
+
+class _AnyCard:
+    """`Fit` wants a card policy, though counting room chooses no cards."""
+
+    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
+        return np.zeros((0, 0))
+
+
+class Choice:
+    """For one part, among the nodes of `within`, as the ledger stands."""
+
+    def __init__(self, cluster: Cluster, network: Network, part: Part, within: Mask | None) -> None:
+        """Raises `TierError`."""
+        self.limit = network.limit(part.topology) if part.topology else network.top_tier
+        self._nodes = cluster.nodes
+        self._fit = Fit(cluster, _AnyCard())
+        self._network = network
+        self._part = part
+        self._shapes = part.shapes
+        self._usable = cluster.nodes.present if within is None else cluster.nodes.present & within
+        self._copies: dict[tuple[Shape, bool], Ints] = {}
+        self._main = self._shapes.most_common(1)[0][0]
+        anchors = np.zeros(network.size, np.bool_)
+        anchors[list(part.anchors)] = True
+        anchors &= cluster.nodes.present  # pods on a node that is gone will soon follow it
+        self._anchored = network.sums(anchors)
+        self.allowed: Mask = (network.tiers <= self.limit) & (self._anchored == self._anchored[-1])
+        """The domains within the tier limit that contain every pod placed so far."""
+
+    def room(self, *, empty: bool) -> Ints:
+        """At most how many of the batch's commonest pod each domain could take."""
+        return self._network.sums(self._per_node(self._main, empty=empty))
+
+    def could_hold(self, *, empty: bool) -> Mask:
+        """An upper bound on the domains that could take the batch, now or with nothing on them."""
+        return self.allowed & self._holds(self._shapes, empty=empty)
+
+    def for_placing(self, packing: Packing) -> list[int]:
+        """The lowest tier first, and there the fullest.
+
+        The first pods decide where the rest may go, so domains with room for all that wait come
+        before the others, and of those others the roomiest.
+        """
+        network, room = self._network, self.room(empty=False)
+        found = np.flatnonzero(self.could_hold(empty=False))
+        if len(found) < 2 or self._part.anchors:
+            return list(found.tolist())
+        cramped = ~self._holds(self._part.waiting | self._shapes, empty=False)
+        request = total(member.shape.request for member in self._part.batch)
+        fullness = packing.fullness(network, request).round(9)
+        keys = (room, -fullness, network.tiers, np.where(cramped, -room, 0), cramped)
+        return list(found[np.lexsort([key[found] for key in keys])].tolist())
+
+    def for_clearing(self) -> list[int]:
+        """The widest first, since they leave the most choice of victims; then the roomiest."""
+        found = np.flatnonzero(self.could_hold(empty=True))
+        keys = (-self.room(empty=False), -self._network.tiers)
+        return list(found[np.lexsort([key[found] for key in keys])].tolist())
+
+    def heart(self, domain: int) -> Mask | None:
+        """At each lower tier, the fewest parts of the domain that have room, if that narrows it.
+
+        Those in which the part has pods already come first.
+        """
+        network, need = self._network, len(self._part.batch)
+        copies = self._per_node(self._main, empty=False)
+        mask = entire = network.mask(domain)
+        for tier in np.unique(network.tiers[network.tiers < network.tiers[domain]])[::-1]:
+            room = network.sums(copies * mask)
+            found = np.flatnonzero((network.tiers == tier) & (room > 0))
+            found = found[np.lexsort((-room[found], -self._anchored[found]))]
+            enough = int(np.searchsorted(np.cumsum(room[found]), need))
+            if enough < len(found):
+                mask = mask & network.mask(*found[: enough + 1].tolist())
+        return None if mask is entire else mask
+
+    def _holds(self, shapes: Counter[Shape], *, empty: bool) -> Mask:
+        network = self._network
+        holds = np.ones(len(network.domains), np.bool_)
+        for shape, count in shapes.items():
+            holds &= network.sums(self._per_node(shape, empty=empty)) >= count
+        if len(shapes) > 1:
+            columns = self._nodes.allocatable if empty else self._nodes.free
+            for name, need in total(shape.request for shape in shapes.elements()).items():
+                if name in columns:
+                    holds &= network.sums(np.maximum(columns[name], 0) * self._usable) >= need
+        return holds
+
+    def _per_node(self, shape: Shape, *, empty: bool) -> Ints:
+        if (shape, empty) not in self._copies:
+            self._copies[shape, empty] = self._fit.copies(shape, empty=empty) * self._usable
+        return self._copies[shape, empty]

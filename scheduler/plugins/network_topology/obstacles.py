@@ -1,0 +1,63 @@
+"""Putting into words why the network's layout keeps a batch waiting."""
+
+from collections.abc import Sequence
+
+from pyroclast.api.waits import Cause, Wait
+from scheduler.engine.cluster import Cluster
+from scheduler.plugins.network_topology.choice import Choice
+from scheduler.plugins.network_topology.network import Network, TierError
+from scheduler.plugins.network_topology.parts import Part
+
+_LOOSEN = "allow a higher tier, or use mode soft"
+
+
+def lasting(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
+    """What the end of other work would not cure."""
+    for part in parts:
+        try:
+            choice = Choice(cluster, network, part, None)
+        except TierError as error:
+            owner = f"The networkTopology of {part.title}" if part.title else "Its networkTopology"
+            advice = "name a tier that exists (kubectl get hypernodes), or use mode soft."
+            return Wait(Cause.UNSUPPORTED, f"{owner} {error}.", advice)
+        if choice.limit < network.top_tier and (wait := _no_domain(part, choice)):
+            return wait
+    return None
+
+
+def passing(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
+    """For a batch that would fit if its pods could lie far apart."""
+    choices = [(part, Choice(cluster, network, part, None)) for part in parts]
+    limited = [(part, choice) for part, choice in choices if choice.limit < network.top_tier]
+    advice = f"wait for running work to end, {_LOOSEN}."
+    for part, choice in limited:
+        if not choice.could_hold(empty=False).any():
+            room = choice.room(empty=False) * choice.allowed
+            name = network.domains[int((room + choice.allowed).argmax())].name
+            where = "where its other pods are" if part.anchors else "the roomiest"
+            summary = f"{_rule(part, choice)}. It needs room for {len(part.batch)} there, and "
+            summary += f"{name}, {where}, has room for {int(room.max())} now."
+            return Wait(Cause.FRAGMENTED, summary, advice)
+    if not limited:
+        return None
+    summary = f"{_rule(*limited[0])}. Enough is free in the cluster, but not that close together."
+    return Wait(Cause.FRAGMENTED, summary, advice)
+
+
+def _no_domain(part: Part, choice: Choice) -> Wait | None:
+    rule = _rule(part, choice)
+    if not choice.allowed.any() and part.anchors:
+        summary = f"{rule}, and none contains all of those that are placed already."
+        return Wait(Cause.CONSTRAINTS, summary, f"correct the HyperNodes, {_LOOSEN}.")
+    if not choice.allowed.any():
+        summary = f"{rule}, and no such HyperNode has any nodes."
+        return Wait(Cause.NEVER_FITS, summary, f"define the HyperNodes, {_LOOSEN}.")
+    if not choice.could_hold(empty=True).any():
+        summary = f"{rule}, and none could hold these {len(part.batch)} even if it were empty."
+        return Wait(Cause.NEVER_FITS, summary, f"ask for less, {_LOOSEN}.")
+    return None
+
+
+def _rule(part: Part, choice: Choice) -> str:
+    pods = f"The pods of {part.title}" if part.title else "Its pods"
+    return f"{pods} must share a HyperNode of tier {choice.limit} or lower"

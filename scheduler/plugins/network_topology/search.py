@@ -1,0 +1,97 @@
+"""One attempt to place a batch: a domain for the group, and within it one for each subgroup."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler.arrays import Mask
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.protocols import Cost, Settle
+from scheduler.engine.work import Rank
+from scheduler.plugins.network_topology.choice import Choice
+from scheduler.plugins.network_topology.network import Network
+from scheduler.plugins.network_topology.packing import Packing
+from scheduler.plugins.network_topology.parts import Part
+
+_REORDERINGS = 4
+
+
+@dataclass
+class Search:
+    cluster: Cluster
+    network: Network
+    packing: Packing
+    settle: Settle
+    cost: Cost | None
+    """Given when `settle` may clear room: what the pods that it has taken away are worth."""
+    most_compared: int
+
+    def place(self, part: Part, pieces: list[Part], within: Mask | None) -> bool:
+        """Place all of the part, which consists of `pieces` if there are any, or leave no trace."""
+        if part.topology is None:
+            return self._fill(part, pieces, within)
+        choice = Choice(self.cluster, self.network, part, within)
+        if self.cost:
+            return self._clear(part, pieces, within, choice, self.cost)
+        failed: set[bytes] = set()
+        for domain in choice.for_placing(self.packing):
+            # Squeezing subgroups together could force a soft one apart.
+            for mask in (None if pieces else choice.heart(domain), self.network.mask(domain)):
+                if mask is not None and (key := _cut(mask, within).tobytes()) not in failed:
+                    if self._fill(part, pieces, _cut(mask, within)):
+                        return True
+                    failed.add(key)
+        return False
+
+    def _clear(
+        self,
+        part: Part,
+        pieces: list[Part],
+        within: Mask | None,
+        choice: Choice,
+        cost: Cost,
+    ) -> bool:
+        """Take the cheapest of the first few domains that can be cleared."""
+        free = cost()
+        seen = np.zeros(self.network.size, np.bool_)
+        workable: list[tuple[Rank, Mask]] = []
+        for domain in choice.for_clearing():
+            mask = _cut(self.network.mask(domain), within)
+            if seen[mask].all():
+                continue
+            with self.cluster.trial() as trial:
+                if not self._fill(part, pieces, mask):
+                    continue
+                if cost() == free:
+                    trial.keep()
+                    return True
+                workable.append((cost(), mask))
+            seen |= mask
+            if len(workable) >= self.most_compared:
+                break
+        return bool(workable) and self._fill(part, pieces, min(workable, key=lambda w: w[0])[1])
+
+    def _fill(self, part: Part, pieces: list[Part], within: Mask | None) -> bool:
+        """A piece that finds its room taken by the others gets to go first, a few times over."""
+        if not pieces:
+            return self.settle(part.batch, within)
+        order = list(pieces)
+        for _ in range(_REORDERINGS):
+            with self.cluster.trial() as trial:
+                stuck = next((each for each in order if not self.place(each, [], within)), None)
+                if stuck is None:
+                    trial.keep()
+                    return True
+            if _alike(stuck, order[0]):
+                break
+            order.remove(stuck)
+            order.insert(0, stuck)
+        return False
+
+
+def _cut(mask: Mask, within: Mask | None) -> Mask:
+    return mask if within is None else mask & within
+
+
+def _alike(one: Part, other: Part) -> bool:
+    return (one.topology, one.anchors, one.shapes) == (other.topology, other.anchors, other.shapes)
