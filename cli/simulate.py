@@ -1,0 +1,175 @@
+"""`pyroclast snapshot` and `pyroclast simulate`."""
+
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from cli.common import CliError, Cluster, warn, with_cluster
+from pyroclast.api import names
+from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.api.meta import Resource
+from pyroclast.kube.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from simulator.results import Result
+
+app = typer.Typer()
+
+_TRY = "A second set-up, shown beside the first"
+_STANDARD_OUTPUT = Path("-")
+SchedulerNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--scheduler-name", help="A schedulerName that is served.", show_default="volcano"
+    ),
+]
+
+
+@app.command()
+@with_cluster
+def snapshot(
+    cluster: Cluster,
+    file: Annotated[Path, typer.Argument(help="Where to save it; - for standard output.")] = Path(
+        "snapshot.json"
+    ),
+    system_namespace: Annotated[
+        str, typer.Option(help="Where the scheduler is installed.")
+    ] = names.SYSTEM_NAMESPACE,
+    scheduler_name: SchedulerNames = None,
+) -> None:
+    """Save the cluster's scheduling state, without secrets, variables or commands."""
+    from simulator.snapshot import take
+
+    def items(resource: Resource[Any]) -> Iterator[bytes]:
+        try:
+            yield from cluster.client.items(resource)
+        except NotFoundError:
+            warn(f"the cluster does not serve {resource.plural}.{resource.group}")
+
+    _check_destination(file)
+    taken = take(
+        items,
+        lambda namespace, name: cluster.client.get(CONFIG_MAPS, namespace, name),
+        time.time(),
+        system_namespace,
+        scheduler_name or [names.SCHEDULER_NAME],
+    )
+    for note in taken.notes:
+        warn(note, "Note")
+    _write(file, msgspec.json.format(msgspec.json.encode(taken), indent=1) + b"\n")
+
+
+@app.command()
+def simulate(
+    files: Annotated[
+        list[Path], typer.Argument(help="A snapshot, YAML files, CSV traces, or folders of them.")
+    ],
+    conf: Annotated[
+        Path | None,
+        typer.Option(help="The scheduler's configuration.", show_default="the snapshot's, if any"),
+    ] = None,
+    run_time: Annotated[
+        str, typer.Option(help="For batch pods that declare none.", show_default="for ever")
+    ] = "",
+    until: Annotated[str, typer.Option(help="Stop after this much simulated time.")] = "",
+    scheduler_name: SchedulerNames = None,
+    try_files: Annotated[
+        list[Path] | None,
+        typer.Option("--try", help="Add or replace these objects.", rich_help_panel=_TRY),
+    ] = None,
+    try_conf: Annotated[
+        Path | None, typer.Option(help="Use this configuration.", rich_help_panel=_TRY)
+    ] = None,
+    try_nodes: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COUNT[:NODE]",
+            help="Add copies of a node, by default of the commonest kind.",
+            rich_help_panel=_TRY,
+        ),
+    ] = None,
+    try_limit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="QUEUE:RESOURCE=AMOUNT",
+            help="Set a queue's capability; the amount none lifts it.",
+            rich_help_panel=_TRY,
+        ),
+    ] = None,
+    json: Annotated[
+        Path | None, typer.Option(help="Write all results here; - for standard output.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(help="Write a report with a timeline here.")] = None,
+) -> None:
+    """Run the scheduler in virtual time, with no cluster: what starts, when, and why not."""
+    from cli import simulation_view
+    from simulator import reading, traces
+    from simulator.changes import Changes, changed
+    from simulator.errors import InputError
+    from simulator.scenario import Scenario
+
+    changes = Changes(try_files or (), try_conf, try_nodes or (), try_limit or ())
+    for path in filter(None, (json, html)):
+        _check_destination(path, [*files, *changes.files, *filter(None, (conf, try_conf))])
+    base = Scenario(run_time=_seconds("--run-time", run_time), until=_seconds("--until", until))
+    base.scheduler_names = tuple(scheduler_name or base.scheduler_names)
+    try:
+        reading.read_files(base, files)
+        if conf:
+            reading.read_configuration(base, conf)
+        traces.add_implied(base)
+        results = simulation_view.run_all([base, changed(base, changes)] if changes else [base])
+    except InputError as error:
+        raise CliError(error) from None
+    _deliver(results, json, html)
+
+
+def _deliver(results: "list[Result]", json: Path | None, html: Path | None) -> None:
+    from cli import simulation_view
+    from simulator import report
+
+    for note in dict.fromkeys(note for result in results for note in result.notes):
+        warn(note, "Note")
+    if _STANDARD_OUTPUT not in (json, html):
+        simulation_view.show(results)
+    if json:
+        _write(json, report.as_json(results))
+    if html:
+        _write(html, report.as_html(results))
+
+
+def _seconds(flag: str, text: str) -> float | None:
+    try:
+        seconds = parse_duration(text) if text else None
+    except DurationError as error:
+        raise CliError(f"{flag}: {error}") from None
+    if seconds is not None and seconds < 0:
+        raise CliError(f"{flag}: must not be negative")
+    return seconds
+
+
+def _check_destination(path: Path, inputs: list[Path] | None = None) -> None:
+    """Before the work, which may be long."""
+    if path.is_dir() or not path.parent.is_dir():
+        cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise CliError(f"cannot write {path}: {cause}")
+    if path.resolve() in (each.resolve() for each in inputs or ()):
+        raise CliError(f"cannot write {path}: it is one of the inputs")
+
+
+def _write(path: Path, data: bytes) -> None:
+    if path == _STANDARD_OUTPUT:
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise CliError(f"cannot write {path}: {error.strerror}") from None
+    sys.stdout.flush()
+    warn(path, "Wrote")

@@ -1,0 +1,37 @@
+"""Results as JSON, and as one HTML page that needs no other file and runs no script."""
+
+from collections.abc import Sequence
+
+import jinja2
+import msgspec
+
+from simulator import charts, tabulation
+from simulator.results import FORMAT_VERSION, Result
+
+_MOST_ROWS = 200
+
+
+def as_json(results: Sequence[Result]) -> bytes:
+    encoded = msgspec.json.encode({"formatVersion": FORMAT_VERSION, "setups": results})
+    return msgspec.json.format(encoded) + b"\n"
+
+
+def as_html(results: Sequence[Result]) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("simulator"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["stuck"] = tabulation.is_stuck
+    page = environment.get_template("report.html").render(
+        results=results,
+        compared=len(results) > 1,
+        end=charts.horizon(results),
+        most=_MOST_ROWS,
+        notes=dict.fromkeys(note for each in results for note in each.notes),
+        charts=charts,
+        words=tabulation,
+    )
+    return page.encode(errors="backslashreplace")

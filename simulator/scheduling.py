@@ -1,0 +1,115 @@
+"""The production engine, joined to the simulated cluster as the scheduler's shell joins it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from pyroclast.api import names
+from pyroclast.api.core import CONFIG_MAPS, NODES
+from pyroclast.api.meta import Object, Resource, object_key
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.api.podgroup import POD_GROUPS
+from scheduler.config.arguments import ConfigurationError
+from scheduler.config.assembly import Assembled, assemble
+from scheduler.devices.settings import CONFIG_KEY, DeviceConfigError, read_device_config
+from scheduler.engine.core import Engine
+from scheduler.engine.decisions import Bind, Decision, Evict, Notice, Release, Scrub
+from scheduler.shell.conditions import group_conditions
+from simulator.errors import InputError
+from simulator.jobs import owning_job
+from simulator.recorder import Recorder
+from simulator.scenario import Scenario, engine_kinds
+from simulator.world import World
+
+
+def build_engine(scenario: Scenario) -> Assembled:
+    """The configuration names the device ConfigMap, which the engine needs in turn."""
+    try:
+        sharing = assemble(scenario.configuration).engine.profile.sharing
+    except ConfigurationError as error:
+        raise InputError(f"{scenario.configuration_source}: {error}") from None
+    maps = scenario.latest(CONFIG_MAPS)
+    keys = (object_key(each, sharing.config_name) for each in sharing.config_namespaces)
+    found = next(filter(None, map(maps.get, keys)), None)
+    try:
+        devices = read_device_config(
+            found.body.get("data", {}).get(CONFIG_KEY, "") if found else ""
+        )
+    except DeviceConfigError as error:
+        raise InputError(f"{found}: {error}") from None
+    return assemble(scenario.configuration, devices, scenario.scheduler_names)
+
+
+def connect(engine: Engine, world: World) -> None:
+    """Have the engine told of each change, before anyone who subscribes later."""
+    for kind in engine_kinds():
+        world.subscribe(kind, partial(_observe, engine, world, kind))
+
+
+def _observe(
+    engine: Engine, world: World, kind: Resource[Any], old: Object | None, new: Object | None
+) -> None:
+    engine.observe(kind, old, new, world.now)
+
+
+class Scheduler:
+    def __init__(
+        self, engine: Engine, world: World, recorder: Recorder, delete: Callable[[Pod], None]
+    ) -> None:
+        self.warnings: dict[str, None] = {}
+        self._engine = engine
+        self._world = world
+        self._recorder = recorder
+        self._delete = delete
+
+    def step(self) -> float | None:
+        """Returns when the engine next wants a step."""
+        outcome = self._engine.step(self._world.now)
+        for decision in outcome.decisions:
+            self._carry_out(decision)
+        for key in sorted(outcome.changed_groups):
+            self._report(key)
+        return self._world.now if outcome.decisions else outcome.due
+
+    def _carry_out(self, decision: Decision) -> None:
+        world = self._world
+        if isinstance(decision, Notice):
+            about = f"{decision.resource.kind} {decision.about.key}"
+            self.warnings[f"{about}: {decision.message}"] = None
+        elif pod := world.current(PODS, decision.pod):
+            match decision:
+                case Bind():
+                    self._bind(pod, decision)
+                case Scrub():
+                    world.annotate(PODS, pod, decision.annotations)
+                case Release() if owning_job(pod):
+                    world.annotate(PODS, pod, {names.RELEASED: decision.reason})
+                case Release():
+                    self._delete(pod)
+                case Evict():
+                    self._recorder.evicted(pod)
+                    self._delete(pod)
+
+    def _bind(self, pod: Pod, bind: Bind) -> None:
+        world = self._world
+        if pod.terminating:
+            self._engine.bind_failed(pod.metadata.uid, "the pod is being deleted", world.now)
+            return
+        for patch in bind.first:
+            if patch.resource is not NODES:  # a lock, which the device plugin gives back at once
+                world.patch(patch.resource, patch.target, patch.body)
+        metadata = replace(pod.metadata, annotations=pod.metadata.annotations | bind.annotations)
+        world.put(
+            PODS, replace(pod, metadata=metadata, spec=replace(pod.spec, node_name=bind.node))
+        )
+
+    def _report(self, key: str) -> None:
+        standing, group = self._engine.standing(key), self._world.all(POD_GROUPS).get(key)
+        self._recorder.waits(key, standing.wait if standing else None)
+        if standing and group:
+            stored = group.status.conditions
+            if (wanted := group_conditions(stored, standing, self._world.now)) != stored:
+                status = replace(group.status, conditions=wanted)
+                self._world.put(POD_GROUPS, replace(group, status=status))

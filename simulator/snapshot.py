@@ -1,0 +1,172 @@
+"""A cluster's scheduling state in one file, with nothing in it that could be a secret.
+
+What is kept is chosen by allow-list. An object is read into its typed model, which has only the
+fields that Pyroclast reads, and written out again; the models' few free-form parts get the same
+treatment here.
+"""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+import yaml
+
+from pyroclast import __version__
+from pyroclast.api.core import CONFIG_MAPS, SECRETS, Data
+from pyroclast.api.job import Job, JobVolume
+from pyroclast.api.meta import Json, Model, Resource, object_key, parse, rfc3339, to_json
+from pyroclast.api.pod import PodTemplate
+from scheduler.config.arguments import ConfigurationError
+from scheduler.config.assembly import WAIVER, assemble
+from scheduler.config.parsing import default_text
+from scheduler.devices.settings import CONFIG_KEY, DeviceConfigError, read_device_config
+from scheduler.plugins import catalogue
+from simulator.scenario import SERVICE_KINDS, known_kinds
+
+KIND = "Snapshot"
+FORMAT_VERSION = 1
+SCHEDULER_CONFIG_MAP = "volcano-scheduler-configmap"
+SCHEDULER_CONFIG_KEY = "volcano-scheduler.conf"
+
+_ANNOTATIONS = (
+    "hami.io/",
+    "nvidia.com/",
+    "pv.kubernetes.io/",
+    "pyroclast.io/",
+    "sandbox.pyroclast.io/",
+    "scheduling.k8s.io/",
+    "scheduling.volcano.sh/",
+    "sla-waiting-time",
+    "storageclass.kubernetes.io/",
+    "volcano.sh/",
+    "volume.kubernetes.io/",
+)
+_UNWANTED = ("message", "podIP", "resourceVersion")
+"""Messages quote what they refuse, which may be a variable's value."""
+_USERS_OWN = ("labels", "matchLabels", "nodeSelector", "minTaskMember", "taskStatusCount")
+_LAST_GOOD = "configuration"
+
+Lister = Callable[[Resource[Any]], Iterable[bytes]]
+Getter = Callable[[str, str], Data | None]
+
+
+class Snapshot(Model, omit_defaults=False):
+    kind: str = KIND
+    format_version: int = FORMAT_VERSION
+    pyroclast_version: str = __version__
+    taken_at: str = ""
+    scheduler_names: list[str] = []
+    notes: list[str] = []
+    records: dict[str, Json] = {}
+    """What the scheduler keeps for its next start, such as the use that fair sharing counts."""
+    objects: list[Json] = []
+
+
+def take(
+    items: Lister, config_map: Getter, now: float, namespace: str, scheduler_names: list[str]
+) -> Snapshot:
+    """`namespace` is where the scheduler runs."""
+    snapshot = Snapshot(taken_at=rfc3339(now), scheduler_names=scheduler_names)
+    for resource in known_kinds().values():
+        if resource.kind not in (CONFIG_MAPS.kind, SECRETS.kind) and resource not in SERVICE_KINDS:
+            _add_objects(snapshot, resource, items(resource))
+    state = config_map(namespace, f"{scheduler_names[0]}-scheduler-state")
+    for name, text in state.data.items() if state else ():
+        with contextlib.suppress(ValueError):
+            if isinstance(record := json.loads(text), dict):
+                snapshot.records[name] = record
+    stored = config_map(namespace, SCHEDULER_CONFIG_MAP)
+    in_force = str(snapshot.records.pop(_LAST_GOOD, {}).get("text", ""))
+    text = in_force or (stored.data.get(SCHEDULER_CONFIG_KEY, "") if stored else "")
+    _add_settings(snapshot, text, namespace, config_map)
+    return snapshot
+
+
+def redacted(resource: Resource[Any], body: Json) -> Json:
+    """Raises `msgspec.ValidationError`."""
+    typed = parse(body, resource.model)
+    if isinstance(typed, Job):
+        _narrow_job(typed)
+    kept = _pruned(to_json(typed))
+    return {"apiVersion": resource.api_version, "kind": resource.kind, **kept}
+
+
+def redacted_configuration(text: str) -> tuple[str, list[str]]:
+    """The scheduler's file without comments, metrics sources, or other authors' plugins'
+    arguments, any of which may hold a password; and the plugins that lost theirs."""
+    top, bare = yaml.safe_load(text), []
+    available = catalogue.available()
+    for tier in top.get("tiers") or ():
+        for entry in tier.get("plugins") or ():
+            point, arguments = available.get(entry["name"]), entry.get("arguments") or {}
+            ours = point is not None and point.module.startswith("scheduler.plugins.")
+            if not ours and arguments.keys() - {WAIVER}:
+                entry["arguments"] = {name: arguments[name] for name in {WAIVER} & set(arguments)}
+                bare.append(entry["name"])
+    kept = {name: top[name] for name in ("actions", "tiers", "configurations") if name in top}
+    return yaml.safe_dump(kept, sort_keys=False), bare
+
+
+def _add_objects(snapshot: Snapshot, resource: Resource[Any], items: Iterable[bytes]) -> None:
+    for item in items:
+        body = json.loads(item)
+        try:
+            snapshot.objects.append(redacted(resource, body))
+        except msgspec.ValidationError as error:
+            key = object_key(body["metadata"].get("namespace", ""), body["metadata"]["name"])
+            snapshot.notes.append(f"{resource.kind} {key} cannot be read, and is left out: {error}")
+
+
+def _add_settings(snapshot: Snapshot, text: str, namespace: str, config_map: Getter) -> None:
+    try:
+        sharing = assemble(text or default_text()).engine.profile.sharing
+    except ConfigurationError:  # whose message quotes the file
+        snapshot.notes.append("The scheduler's ConfigMap holds a configuration that it refuses.")
+        text, sharing = "", assemble(default_text()).engine.profile.sharing
+    if text:
+        text, bare = redacted_configuration(text)
+        snapshot.notes += [f"The arguments of plugin {name} are left out." for name in bare]
+        snapshot.objects.append(_map(namespace, SCHEDULER_CONFIG_MAP, SCHEDULER_CONFIG_KEY, text))
+    else:
+        snapshot.notes.append("The snapshot has no scheduler configuration; the default stands in.")
+    for place in sharing.config_namespaces:
+        if found := config_map(place, sharing.config_name):
+            try:
+                devices = to_json(read_device_config(found.data.get(CONFIG_KEY, "")))
+            except DeviceConfigError:
+                snapshot.notes.append(f"ConfigMap {found.key} cannot be read, and is left out.")
+            else:
+                text = yaml.safe_dump({"nvidia": devices})
+                snapshot.objects.append(_map(place, sharing.config_name, CONFIG_KEY, text))
+            return
+
+
+def _map(namespace: str, name: str, key: str, text: str) -> Json:
+    metadata = {"namespace": namespace, "name": name}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {key: text}}
+
+
+def _narrow_job(job: Job) -> None:
+    """Job plugins add only variables, ports and mounts, none of which bears on placement."""
+    job.spec.plugins = {}
+    job.spec.volumes = [JobVolume(v.mount_path, v.volume_claim_name) for v in job.spec.volumes]
+    for task in job.spec.tasks:
+        task.template = to_json(parse(task.template, PodTemplate))
+
+
+def _pruned(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_pruned(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {
+        name: part if name in _USERS_OWN else _pruned(part)
+        for name, part in value.items()
+        if name not in _UNWANTED
+    }
+    if "annotations" in kept:
+        given = kept["annotations"].items()
+        kept["annotations"] = {name: text for name, text in given if name.startswith(_ANNOTATIONS)}
+    return kept
