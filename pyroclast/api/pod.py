@@ -128,7 +128,31 @@ class ClaimSource(Model):
     claim_name: str = ""
 
 
-class Volume(Model):
+class Disk(Model):
+    """An in-tree volume source. Each kind fills the fields that name its disk."""
+
+    volume_id: str = msgspec.field(default="", name="volumeID")
+    pd_name: str = ""
+    disk_uri: str = msgspec.field(default="", name="diskURI")
+    iqn: str = ""
+    monitors: list[str] = []
+    pool: str = ""
+    image: str = ""
+    read_only: bool = False
+
+
+class DiskSources(Model):
+    """The in-tree sources that bear on placement, in a pod or in a PersistentVolume."""
+
+    aws_elastic_block_store: Disk | None = None
+    azure_disk: Disk | None = None
+    cinder: Disk | None = None
+    gce_persistent_disk: Disk | None = None
+    iscsi: Disk | None = None
+    rbd: Disk | None = None
+
+
+class Volume(DiskSources):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Model | None = None

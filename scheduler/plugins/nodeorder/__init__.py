@@ -1,25 +1,35 @@
-"""kube-scheduler's scores."""
+"""kube-scheduler's scores, each from 0 to 100 times its weight."""
 
-import numpy as np
+from collections.abc import Iterable
 
-from scheduler.arrays import Rows, Scores
+from pyroclast.api.core import NAMESPACES
 from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.shapes import Shape
+from scheduler.plugins.nodeorder.node_preferences import NodePreferences
+from scheduler.plugins.nodeorder.pod_preferences import PodAffinityScores, SpreadScores
+from scheduler.plugins.nodeorder.resources import ResourceScores
+from scheduler.plugins.predicates.census import Census
+from scheduler.plugins.predicates.domains import Domains
+from scheduler.plugins.predicates.spread import Tallies
 
 
 class NodeOrder(Plugin):
+    watches = (NAMESPACES,)
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        self._least = arguments.number("leastrequested.weight", 1)
-
-    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
-        nodes = self.cluster.nodes
-        left = [
-            (nodes.free[name][rows] - shape.request.get(name, 0))
-            / np.maximum(nodes.allocatable[name][rows], 1)
-            for name in ("cpu", "memory")
-            if name in nodes.free
+        arguments.ignore("selectorspread.weight")  # Volcano has dropped it too
+        census, domains = Census(cluster), Domains(cluster.nodes)
+        self._parts: list[object] = [
+            ResourceScores(cluster, arguments),
+            NodePreferences(cluster, arguments),
+            census,
         ]
-        return sum(left[1:], left[0]) * (100 * self._least / len(left)) if left else None
+        if weight := arguments.number("podaffinity.weight", 2):
+            self._parts.append(PodAffinityScores(cluster, census, domains, weight))
+        if weight := arguments.number("podtopologyspread.weight", 2):
+            self._parts.append(SpreadScores(Tallies(cluster, census, domains), weight))
+
+    def parts(self) -> Iterable[object]:
+        return self._parts

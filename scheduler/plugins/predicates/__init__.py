@@ -2,22 +2,70 @@
 
 from collections.abc import Iterable
 
+from pyroclast.api.core import NAMESPACES
 from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
+from scheduler.plugins.predicates import volumes
+from scheduler.plugins.predicates.census import Census
+from scheduler.plugins.predicates.domains import Domains
 from scheduler.plugins.predicates.node_rules import NodeRules
+from scheduler.plugins.predicates.pod_affinity import PodAffinityRules
+from scheduler.plugins.predicates.ports import HostPorts
+from scheduler.plugins.predicates.spread import SpreadRules, Tallies
+
+_VOLCANO_TUNING = (
+    "predicate.CacheEnable",
+    "volumebinding.bindTimeoutSeconds",
+    "volumebinding.shape",
+    "volumebinding.weight",
+    "dynamicresources.filterTimeoutSeconds",
+)
+_WITHOUT_EFFECT = {
+    "predicate.DynamicResourceAllocationEnable": "pods with resourceClaims wait, and say so",
+    "predicate.GPUSharingEnable": "shared cards are set up in deviceshare",
+    "predicate.GPUNumberEnable": "shared cards are set up in deviceshare",
+    "predicate.ProportionalEnable": "use the argument proportional of resource-strategy-fit",
+}
 
 
 class Predicates(Plugin):
+    watches = (NAMESPACES, *volumes.KINDS)
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
+        _accept_leftovers(arguments)
 
         def enabled(rule: str) -> bool:
             return arguments.flag(f"predicate.{rule}Enable", True)
 
-        self._parts = [
-            NodeRules(cluster, affinity=enabled("NodeAffinity"), taints=enabled("TaintToleration"))
+        census, domains = Census(cluster), Domains(cluster.nodes)
+        self._parts: list[object] = [
+            NodeRules(cluster, affinity=enabled("NodeAffinity"), taints=enabled("TaintToleration")),
+            census,
+            volumes.VolumeRules(
+                cluster,
+                domains,
+                binding=enabled("VolumeBinding"),
+                zones=enabled("VolumeZone"),
+                limits=enabled("NodeVolumeLimits"),
+            ),
         ]
+        if enabled("NodePorts"):
+            self._parts.append(HostPorts(cluster))
+        if enabled("PodAffinity"):
+            self._parts.append(PodAffinityRules(cluster, census, domains))
+        if enabled("PodTopologySpread"):
+            self._parts.append(SpreadRules(Tallies(cluster, census, domains)))
 
     def parts(self) -> Iterable[object]:
         return self._parts
+
+
+def _accept_leftovers(arguments: Arguments) -> None:
+    """`predicate.resources` and its ratios went with `predicate.ProportionalEnable`."""
+    ratios = (name for name in arguments.names() if name.startswith("predicate.resources"))
+    arguments.ignore(*_VOLCANO_TUNING, *ratios)
+    for name, instead in _WITHOUT_EFFECT.items():
+        if arguments.flag(name, False):
+            arguments.warn(name, f"has no effect: {instead}")

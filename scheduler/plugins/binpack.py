@@ -1,0 +1,31 @@
+"""Fill the fullest node first, so that others stay whole or can be switched off."""
+
+from scheduler.arrays import Rows, Scores
+from scheduler.config.arguments import Arguments
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.protocols import Plugin
+from scheduler.engine.shapes import Shape
+from scheduler.plugins.fullness import as_scores, fullness, listed, weighted_mean
+
+_RESOURCES = "binpack.resources"
+
+
+class Binpack(Plugin):
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        super().__init__(cluster, arguments)
+        self._weight = arguments.number("binpack.weight", 1)
+        extra = listed(arguments.text(_RESOURCES))
+        self._weights = {name: arguments.number(f"{_RESOURCES}.{name}", 1) for name in extra}
+        self._weights |= {n: arguments.number(f"binpack.{n}", 1) for n in ("cpu", "memory")}
+        for name in arguments.names():
+            if name.startswith(f"{_RESOURCES}.") and name[len(_RESOURCES) + 1 :] not in extra:
+                arguments.ignore(name)
+                arguments.warn(name, f"has no effect until {_RESOURCES} lists that resource")
+
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+        mean = weighted_mean(
+            (weight, fullness(self.cluster.nodes, shape, name, rows))
+            for name, weight in self._weights.items()
+            if name in shape.request
+        )
+        return as_scores(100 * self._weight * mean)

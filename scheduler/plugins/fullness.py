@@ -1,0 +1,43 @@
+"""How full nodes would be with one more pod, for the plugins that score by it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from scheduler.arrays import Rows, Scores
+from scheduler.engine.nodes import Nodes
+from scheduler.engine.shapes import Shape
+
+Fraction = Scores | float
+"""For each node. Usually just one has changed, and a float is ten times cheaper than an array."""
+
+
+def fullness(nodes: Nodes, shape: Shape, resource: str, rows: Rows) -> Fraction:
+    """From 0 to 1. A node that has none of the resource is full."""
+    if resource not in nodes.free:
+        return 1.0
+    free, offered = nodes.free[resource], nodes.allocatable[resource]
+    asked = shape.request.get(resource, 0)
+    if not isinstance(rows, slice) and len(rows) == 1:
+        row = rows.item()
+        return 1 - max(free.item(row) - asked, 0) / max(offered.item(row), 1)
+    left: Scores = np.maximum(free[rows] - asked, 0) / np.maximum(offered[rows], 1)
+    return 1 - left
+
+
+def weighted_mean(parts: Iterable[tuple[float, Fraction]]) -> Fraction:
+    total: Fraction = 0.0
+    weights = 0.0
+    for weight, value in parts:
+        total, weights = total + weight * value, weights + weight
+    return total / weights if weights else 0.0
+
+
+def as_scores(value: Fraction) -> Scores:
+    """In a form that adds to the scores of any number of nodes."""
+    return np.asarray(value, np.float64)
+
+
+def listed(text: str) -> list[str]:
+    """The names in a comma-separated argument."""
+    return [name for part in text.split(",") if (name := part.strip())]

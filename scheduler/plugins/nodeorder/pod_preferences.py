@@ -1,0 +1,81 @@
+"""The scores that depend on other pods: preferred pod affinity, and soft spread constraints."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from pyroclast.api.pod import Affinity, PodAffinityTerm
+from scheduler.arrays import Mask, Scores
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.work import Member
+from scheduler.plugins.predicates.census import CarriedTerms, Census
+from scheduler.plugins.predicates.domains import Domains
+from scheduler.plugins.predicates.selections import Selection
+from scheduler.plugins.predicates.spread import Tallies, constraints_of
+
+
+def _preferred(affinity: Affinity) -> Iterator[tuple[int, PodAffinityTerm]]:
+    for sign, terms in ((1, affinity.pod_affinity), (-1, affinity.pod_anti_affinity)):
+        for each in terms.preferred if terms else ():
+            yield sign * each.weight, each.pod_affinity_term
+
+
+def _felt_by_others(affinity: Affinity) -> Iterator[tuple[int, PodAffinityTerm]]:
+    """A placed pod's required affinity draws the pods that it names, with the least weight."""
+    yield from _preferred(affinity)
+    if affinity.pod_affinity:
+        yield from ((1, term) for term in affinity.pod_affinity.required)
+
+
+class PodAffinityScores:
+    def __init__(self, cluster: Cluster, census: Census, domains: Domains, weight: float) -> None:
+        self._nodes = cluster.nodes
+        self._census = census
+        self._domains = domains
+        self._weight = weight
+        self._carried = CarriedTerms(cluster, _felt_by_others)
+        self.track = self._carried.track
+
+    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+        pod = member.pod
+        own = list(_preferred(pod.spec.affinity)) if pod.spec.affinity else []
+        carried = self._carried.selecting(pod)
+        if not (own or carried) or not feasible.any():
+            return None
+        points = np.zeros(self._nodes.size)
+        for weight, term in own:
+            pods = self._census.count(Selection(pod.metadata.namespace, (term,))).everyone
+            points += weight * self._domains.totals(term.topology_key, pods)
+        for each in carried:
+            carriers = np.zeros(self._nodes.size)
+            carriers[each.rows] = list(each.pods.values())
+            points += each.weight * self._domains.totals(each.topology_key, carriers)
+        lowest, highest = points[feasible].min(), points[feasible].max()
+        if lowest == highest:
+            return None
+        scores: Scores = (points - lowest) * (100 * self._weight / (highest - lowest))
+        return scores
+
+
+class SpreadScores:
+    def __init__(self, tallies: Tallies, weight: float) -> None:
+        self._tallies = tallies
+        self._weight = weight
+
+    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+        """A node that lacks one of the labels scores nothing."""
+        if not member.pod.spec.topology_spread_constraints:
+            return None
+        tallies = list(self._tallies.of(member, constraints_of(member.pod, "ScheduleAnyway")))
+        rated = np.all([feasible, *(tally.domains > 0 for tally in tallies)], axis=0)
+        if not tallies or not rated.any():
+            return None
+        crowding = np.zeros(len(feasible))
+        for tally in tallies:
+            domains = np.count_nonzero(np.bincount(tally.domains[rated]))
+            crowding += tally.pods * math.log(domains + 2) + (tally.constraint.max_skew - 1)
+        lowest, highest = crowding[rated].min(), crowding[rated].max()
+        room = (highest + lowest - crowding) / highest if highest else 1.0
+        scores: Scores = np.where(rated, room * 100 * self._weight, 0.0)
+        return scores

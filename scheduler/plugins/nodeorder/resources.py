@@ -1,0 +1,42 @@
+"""The scores that follow from how full a node is."""
+
+from scheduler.arrays import Rows, Scores
+from scheduler.config.arguments import Arguments
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.shapes import Shape
+from scheduler.plugins.fullness import Fraction, as_scores, fullness
+
+_GPU = "nvidia.com/gpu"
+_TIE_BREAKER = 0.01
+
+
+class ResourceScores:
+    """Where there are GPUs, spreading would leave no node whole. So there, a weight that the
+    configuration does not state only breaks the card policy's ties."""
+
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        self._nodes = cluster.nodes
+        self._gpus = [dialect.number for dialect in cluster.cards.dialects]
+        self._most = arguments.number("mostrequested.weight", 0)
+        spreading = ("leastrequested.weight", "balancedresource.weight")
+        self._without_gpus = [arguments.number(name, 1) for name in spreading]
+        self._with_gpus = [arguments.number(name, _TIE_BREAKER) for name in spreading]
+
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+        nodes, request = self._nodes, shape.request
+        without_gpus = nodes.free.keys().isdisjoint(self._gpus)
+        least, balanced = self._without_gpus if without_gpus else self._with_gpus
+        cpu, memory = fullness(nodes, shape, "cpu", rows), fullness(nodes, shape, "memory", rows)
+        full = (cpu + memory) / 2
+        unevenness: Fraction
+        if _GPU in request:
+            gpu = fullness(nodes, shape, _GPU, rows)
+            mean = (cpu + memory + gpu) / 3
+            unevenness = (((cpu - mean) ** 2 + (memory - mean) ** 2 + (gpu - mean) ** 2) / 3) ** 0.5
+        else:
+            unevenness = abs(cpu - full)
+        if "cpu" not in request and "memory" not in request:
+            # Such pods change neither figure, and would all go to one node.
+            full = (2 * full + fullness(nodes, shape, "pods", rows)) / 3
+        score = least + balanced + (self._most - least) * full - balanced * unevenness
+        return as_scores(100 * score)

@@ -1,0 +1,103 @@
+"""Required pod affinity and anti-affinity. Terminating pods count until they are gone."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pyroclast.api.core import NAMESPACES
+from pyroclast.api.pod import Affinity, Pod, PodAffinityTerm
+from scheduler.arrays import Mask, Scores
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.protocols import Check
+from scheduler.engine.work import NOWHERE, Member, Rank
+from scheduler.plugins.predicates.census import CarriedTerms, Census, WeightedTerms
+from scheduler.plugins.predicates.domains import Domains
+from scheduler.plugins.predicates.selections import Selection
+
+_ROOM_FOR_THE_GANG = 1e8
+"""Above any mere preference: elsewhere the gang cannot start."""
+
+
+def _attracting(pod: Pod) -> list[PodAffinityTerm]:
+    affinity = pod.spec.affinity
+    return affinity.pod_affinity.required if affinity and affinity.pod_affinity else []
+
+
+def _repelling(affinity: Affinity | None) -> WeightedTerms:
+    anti = affinity.pod_anti_affinity if affinity else None
+    return [(1, term) for term in anti.required] if anti else ()
+
+
+class PodAffinityRules:
+    def __init__(self, cluster: Cluster, census: Census, domains: Domains) -> None:
+        self._nodes = cluster.nodes
+        self._namespaces = cluster.objects(NAMESPACES)
+        self._census = census
+        self._domains = domains
+        self._carried = CarriedTerms(cluster, _repelling)
+        self.track = self._carried.track
+
+    def concerns(self, member: Member) -> bool:
+        pod = member.pod
+        if pod.spec.affinity and (_attracting(pod) or _repelling(pod.spec.affinity)):
+            return True
+        return bool(self._carried.selecting(pod))
+
+    def check_pod(self, member: Member) -> Iterator[Check]:
+        pod = member.pod
+        if terms := _attracting(pod):
+            for term in terms:
+                labelled = self._domains.of(term.topology_key) > 0
+                yield Check(f"without the label {term.topology_key}", labelled, fixed=True)
+            if (near := self._near_company(pod)) is not None:
+                yield Check("not near a pod that its affinity requires", near)
+        for _, term in _repelling(pod.spec.affinity):
+            others = self._census.count(Selection(pod.metadata.namespace, (term,))).everyone
+            near = self._domains.around(term.topology_key, others > 0)
+            yield Check("near a pod that its anti-affinity forbids", ~near)
+        for carried in self._carried.selecting(pod):
+            near = self._domains.around(carried.topology_key, carried.rows)
+            yield Check("near a pod whose anti-affinity forbids it", ~near)
+
+    def rank_pod(self, member: Member) -> Rank:
+        """Within a gang, a pod that needs another goes after those that need nobody."""
+        pod = member.pod
+        return (bool(_attracting(pod)) and not self._may_be_first(pod),)
+
+    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+        """The first of a gang that must stay together goes where the rest can follow."""
+        pod = member.pod
+        if not pod.spec.affinity or not _attracting(pod) or self._near_company(pod) is not None:
+            return None
+        if (needed := _must_follow(member)) <= 1:
+            return None
+        copies = np.where(feasible, needed, 0)
+        for resource, value in member.shape.request.items():
+            if resource in self._nodes.free:
+                copies = np.minimum(copies, np.maximum(self._nodes.free[resource], 0) // value)
+        totals = [self._domains.totals(term.topology_key, copies) for term in _attracting(pod)]
+        scores: Scores = (np.min(totals, axis=0) >= needed) * _ROOM_FOR_THE_GANG
+        return scores
+
+    def _near_company(self, pod: Pod) -> Mask | None:
+        """Where all terms are met. None for the first of a set of pods that seek each other."""
+        terms = _attracting(pod)
+        company = self._census.count(Selection(pod.metadata.namespace, terms)).everyone > 0
+        near = np.array([self._domains.around(term.topology_key, company) for term in terms])
+        return None if not near.any() and self._may_be_first(pod) else np.all(near, axis=0)
+
+    def _may_be_first(self, pod: Pod) -> bool:
+        return Selection(pod.metadata.namespace, _attracting(pod)).matches(pod, self._namespaces)
+
+
+def _must_follow(member: Member) -> int:
+    """At least how many pods like this one, itself included, the gang needs in order to start."""
+    if (group := member.group) is None:
+        return 1
+    terms = _attracting(member.pod)
+    unlike = sum(
+        other.shape is not member.shape or _attracting(other.pod) != terms
+        for other in group.waiting.values()
+        if other.row == NOWHERE
+    )
+    return group.min_member - group.ready - unlike

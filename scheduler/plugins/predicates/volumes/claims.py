@@ -1,0 +1,76 @@
+"""A pod's claims: which they are, whether they can be used yet, and which placed pods use each."""
+
+from pyroclast.api.meta import object_key
+from pyroclast.api.pod import Pod
+from pyroclast.api.storage import STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, VolumeClaim
+from pyroclast.api.waits import Cause, Wait
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.work import Member
+
+_CAUSE = Cause("VolumeUnavailable") if "VOLUME" in Cause.__members__ else Cause.UNSUPPORTED
+
+
+def claim_keys(pod: Pod) -> dict[str, bool]:
+    """The key of each claim, and whether it is made for the pod from an ephemeral volume."""
+    meta, keys = pod.metadata, {}
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            keys[object_key(meta.namespace, volume.persistent_volume_claim.claim_name)] = False
+        elif volume.ephemeral is not None:
+            keys[object_key(meta.namespace, f"{meta.name}-{volume.name}")] = True
+    return keys
+
+
+class Claims:
+    def __init__(self, cluster: Cluster) -> None:
+        self.by_key = cluster.objects(VOLUME_CLAIMS)
+        self.users: dict[str, dict[str, Member]] = {}
+        """By claim key and UID, the pods that are on a node."""
+        self._volumes = cluster.objects(VOLUMES)
+        self._classes = cluster.objects(STORAGE_CLASSES)
+
+    def of(self, pod: Pod) -> list[VolumeClaim]:
+        return [self.by_key[key] for key in claim_keys(pod) if key in self.by_key]
+
+    def awaits_consumer(self, claim: VolumeClaim) -> bool:
+        """Whether its volume is chosen, or made, for the node of its first pod."""
+        kind = self._classes.get(claim.class_name)
+        return not claim.spec.volume_name and kind is not None and kind.waits_for_consumer
+
+    def track(self, member: Member, sign: int) -> None:
+        for key in claim_keys(member.pod):
+            if sign > 0:
+                self.users.setdefault(key, {})[member.uid] = member
+            else:
+                del self.users[key][member.uid]
+                if not self.users[key]:
+                    del self.users[key]
+
+    def unusable(self, pod: Pod) -> Wait | None:
+        """Why the pod can go on no node until a claim of its changes."""
+        for key, ephemeral in claim_keys(pod).items():
+            if fault := self._fault(self.by_key.get(key), pod if ephemeral else None):
+                name = key.partition("/")[2]
+                summary = f"Pod {pod.metadata.name} needs PersistentVolumeClaim {name}, which "
+                return Wait(_CAUSE, f"{summary}{fault[0]}.", f"{fault[1]}.")
+        return None
+
+    def _fault(self, claim: VolumeClaim | None, owner: Pod | None) -> tuple[str, str] | None:
+        if claim is None and owner:
+            return "has not been made from its ephemeral volume yet", "see the pod's events"
+        if claim is None:
+            return "does not exist", "create that claim, or correct its name"
+        if claim.metadata.deletion_timestamp:
+            return "is being deleted", "create it again once it is gone"
+        controller = claim.metadata.controller
+        if owner and (controller is None or controller.uid != owner.metadata.uid):
+            return "belongs to something else", "delete that claim, or rename the volume"
+        volume = claim.spec.volume_name
+        if claim.status.phase == "Lost" or (claim.bound and volume not in self._volumes):
+            return f"has lost its volume {volume}", "restore the volume, or replace the claim"
+        if claim.bound or self.awaits_consumer(claim):
+            return None
+        if claim.class_name and claim.class_name not in self._classes and not volume:
+            unknown = f"is not bound, and whose StorageClass {claim.class_name} does not exist"
+            return unknown, "create that class, or a volume that suits the claim"
+        return "is not bound yet", "see the claim's events"

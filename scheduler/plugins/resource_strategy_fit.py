@@ -1,0 +1,143 @@
+"""Pack some resources and spread others, and keep pods away from devices that they do not use."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Annotated, Literal
+
+import msgspec
+
+from scheduler.arrays import Rows, Scores
+from scheduler.config.arguments import Arguments
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.nodes import Nodes
+from scheduler.engine.protocols import Check, Plugin
+from scheduler.engine.shapes import Shape
+from scheduler.plugins.fullness import Fraction, as_scores, fullness, listed, weighted_mean
+
+POD_STRATEGY = "volcano.sh/resource-strategy-scoring-type"
+POD_WEIGHTS = "volcano.sh/resource-strategy-weight"
+_PER_DEVICE = {"cpu": 1000, "memory": 10**9}
+"""What a proportion of one stands for: a core, a gigabyte."""
+
+_Weight = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """A nested argument."""
+
+
+class _Strategy(_Section):
+    type: Literal["LeastAllocated", "MostAllocated"] = "LeastAllocated"
+    weight: _Weight = 1
+
+
+class _Scarce(_Section):
+    enable: bool = False
+    resources: str = ""
+    weight: _Weight = 1
+    resource_weight: dict[str, _Weight] = {}
+
+
+class _Proportional(_Section):
+    enable: bool = False
+    resources: str = ""
+    resource_proportion: dict[str, _Weight] = {}
+
+
+class ResourceStrategyFit(Plugin):
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        super().__init__(cluster, arguments)
+        strategies = arguments.read("resources", dict[str, _Strategy], {})
+        for name in strategies:
+            if name == "*" or "*" in name[:-1]:
+                raise arguments.error("resources", f"{name}: a * may only follow a prefix")
+        strategies = strategies or {"cpu": _Strategy(), "memory": _Strategy()}
+        weight = arguments.number("resourceStrategyFitWeight", 10)
+        self._parts: list[object] = [Strategies(cluster.nodes, weight, strategies)]
+        if (scarce := arguments.read("sra", _Scarce, _Scarce())).enable:
+            self._parts.append(ScarceResources(cluster.nodes, scarce))
+        if (kept := arguments.read("proportional", _Proportional, _Proportional())).enable:
+            self._parts.append(Proportions(cluster.nodes, kept))
+
+    def parts(self) -> Iterable[object]:
+        return self._parts
+
+
+@lru_cache(maxsize=256)
+def _pods_own(kind: str, weights: str) -> dict[str, _Strategy] | None:
+    """None if the annotations cannot be read: the configured strategies then apply."""
+    try:
+        written = msgspec.json.decode(weights, type=dict[str, _Weight]).items()
+        each = {name: {"type": kind, "weight": weight} for name, weight in written if weight}
+        return msgspec.convert(each, dict[str, _Strategy])
+    except msgspec.DecodeError:
+        return None
+
+
+def _strategy_for(resource: str, strategies: dict[str, _Strategy]) -> _Strategy | None:
+    """The exact name, or else the longest prefix."""
+    if resource in strategies:
+        return strategies[resource]
+    patterns = [name for name in strategies if name[-1:] == "*" and resource.startswith(name[:-1])]
+    return strategies[max(patterns, key=len)] if patterns else None
+
+
+class Strategies:
+    def __init__(self, nodes: Nodes, weight: float, strategies: dict[str, _Strategy]) -> None:
+        self._nodes = nodes
+        self._weight = weight
+        self._strategies = strategies
+
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+        return as_scores(100 * self._weight * weighted_mean(self._parts(shape, rows)))
+
+    def _parts(self, shape: Shape, rows: Rows) -> Iterator[tuple[float, Fraction]]:
+        kind = shape.annotations.get(POD_STRATEGY)
+        own = _pods_own(kind, shape.annotations.get(POD_WEIGHTS, "")) if kind else None
+        for resource in shape.request:
+            if strategy := _strategy_for(resource, self._strategies if own is None else own):
+                full = fullness(self._nodes, shape, resource, rows)
+                yield strategy.weight or 1, full if strategy.type == "MostAllocated" else 1 - full
+
+
+class ScarceResources:
+    """Prefers the nodes that have the fewest of the listed resources."""
+
+    def __init__(self, nodes: Nodes, settings: _Scarce) -> None:
+        self._nodes = nodes
+        self._weight = settings.weight
+        self._weights = {n: settings.resource_weight.get(n, 1) for n in listed(settings.resources)}
+
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+        offered = self._nodes.allocatable
+        lacking = weighted_mean(
+            (weight, (offered[name][rows] == 0) * 1.0 if name in offered else 1.0)
+            for name, weight in self._weights.items()
+        )
+        return as_scores(100 * self._weight * lacking)
+
+
+class Proportions:
+    """Keeps CPU and memory for each idle device from the pods that ask for no device."""
+
+    def __init__(self, nodes: Nodes, settings: _Proportional) -> None:
+        self._nodes = nodes
+        self._kept = {
+            device: {
+                name: unit * settings.resource_proportion.get(f"{device}.{name}", 1.0)
+                for name, unit in _PER_DEVICE.items()
+            }
+            for device in listed(settings.resources)
+        }
+
+    def check_shape(self, shape: Shape, rows: Rows) -> Iterator[Check]:
+        free = self._nodes.free
+        if not self._kept.keys().isdisjoint(shape.request):
+            return
+        for device, kept in self._kept.items():
+            for name, each in kept.items():
+                if device in free and name in free and name in shape.request:
+                    left = free[name][rows] - shape.request[name]
+                    idle = free[device][rows]
+                    why = f"keeping its {name} for idle {device}"
+                    yield Check(why, (idle <= 0) | (left >= idle * each))

@@ -1,0 +1,149 @@
+"""Put a job's roles together, or apart, as its PodGroup's annotations prefer.
+
+The pods are sorted into *buckets* of those that would like to share a node. A node scores by how
+much of the pod's bucket it has, or still has room for.
+"""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from scheduler.arrays import Ints, Mask, Scores
+from scheduler.config.arguments import Arguments
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.protocols import Plugin
+from scheduler.engine.work import NOWHERE, Group, Member, Rank
+from scheduler.plugins.fullness import listed
+
+AFFINITY = "volcano.sh/task-topology-affinity"
+ANTI_AFFINITY = "volcano.sh/task-topology-anti-affinity"
+TASK_ORDER = "volcano.sh/task-topology-task-order"
+_PLANS_KEPT = 256
+
+
+def _pairs(text: str) -> set[tuple[str, str]]:
+    """Which roles go with which. A role alone in its set goes with itself."""
+    pairs = set()
+    for part in text.split(";"):
+        roles = listed(part)
+        for one, other in combinations(roles * 2 if len(roles) == 1 else roles, 2):
+            pairs |= {(one, other), (other, one)}
+    return pairs
+
+
+class Wishes:
+    def __init__(self, affinity: str, anti_affinity: str, order: str) -> None:
+        self.together, self.apart = _pairs(affinity), _pairs(anti_affinity)
+        self.roles = {role for role, _ in self.together | self.apart}
+        self._order = listed(order)
+
+    def rank(self, role: str) -> Rank:
+        """Roles that avoid themselves come first, since each of their pods opens a bucket."""
+        stated = self._order.index(role) if role in self._order else len(self._order)
+        seeks_others = any(one == role != other for one, other in self.together)
+        itself = role, role
+        return stated, itself not in self.apart, not seeks_others, itself not in self.together, role
+
+    def liking(self, role: str, company: Counter[str]) -> int:
+        return sum(
+            count * (((role, other) in self.together) - ((role, other) in self.apart))
+            for other, count in company.items()
+        )
+
+
+@dataclass(eq=False)
+class Bucket:
+    index: int
+    members: list[Member] = field(default_factory=list)
+    roles: Counter[str] = field(default_factory=Counter)
+
+
+class Plan:
+    def __init__(self, group: Group, wishes: Wishes) -> None:
+        self.wishes = wishes
+        self.bucket_of: dict[str, Bucket] = {}
+        self._buckets: list[Bucket] = []
+        on_row: dict[int, Bucket] = {}
+        for member in group.placed.values():
+            if member.role in wishes.roles and not member.leaving:
+                on_row[member.row] = self._add(member, on_row.get(member.row))
+        waiting = [member for member in group.waiting.values() if member.row == NOWHERE]
+        for role in sorted(wishes.roles, key=wishes.rank):
+            self._deal(role, [member for member in waiting if member.role == role])
+        self.largest = max((len(bucket.members) for bucket in self._buckets), default=1)
+
+    def _deal(self, role: str, members: list[Member]) -> None:
+        """Each pod joins the bucket that it likes best, and of those the smallest."""
+        heap = [self._appeal(role, bucket) for bucket in self._buckets]
+        heapq.heapify(heap)
+        for member in members:
+            welcome = heap and heap[0][0] <= 0
+            bucket = self._add(member, self._buckets[heapq.heappop(heap)[2]] if welcome else None)
+            heapq.heappush(heap, self._appeal(role, bucket))
+
+    def _appeal(self, role: str, bucket: Bucket) -> tuple[int, int, int]:
+        return -self.wishes.liking(role, bucket.roles), len(bucket.members), bucket.index
+
+    def _add(self, member: Member, bucket: Bucket | None) -> Bucket:
+        if bucket is None:
+            self._buckets.append(bucket := Bucket(len(self._buckets)))
+        bucket.members.append(member)
+        bucket.roles[member.role] += 1
+        self.bucket_of[member.uid] = bucket
+        return bucket
+
+
+class TaskTopology(Plugin):
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        super().__init__(cluster, arguments)
+        self._weight = arguments.number("task-topology.weight", 1)
+        self._plans: dict[str, tuple[tuple[str, ...], Plan]] = {}
+
+    def learn(self, member: Member) -> None:
+        if member.group:
+            self._plans.pop(member.group.key, None)
+
+    def rank_pod(self, member: Member) -> Rank:
+        """Bucket by bucket, the largest first, so that each finds room in one place."""
+        plan = self._plan(member.group)
+        bucket = plan.bucket_of.get(member.uid) if plan else None
+        if plan is None or bucket is None:
+            return (0,)
+        return -len(bucket.members), bucket.index, plan.wishes.rank(member.role)
+
+    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+        plan = self._plan(member.group)
+        bucket = plan.bucket_of.get(member.uid) if plan else None
+        if plan is None or bucket is None or member.group is None:
+            return None
+        others = [m for m in bucket.members if m.row == NOWHERE and m.uid in member.group.waiting]
+        points = self._room_for([member, *(each for each in others if each is not member)])
+        for other in member.group.placed.values():
+            if not other.leaving:
+                mate = plan.bucket_of.get(other.uid) is bucket
+                points[other.row] += mate - ((member.role, other.role) in plan.wishes.apart)
+        return points * (100 * self._weight / plan.largest)
+
+    def _room_for(self, members: list[Member]) -> Ints:
+        """How many of these, taken in order, each node has room for."""
+        nodes = self.cluster.nodes
+        room = np.full(nodes.size, len(members))
+        for resource in {name for shape in {m.shape for m in members} for name in shape.request}:
+            if resource in nodes.free:
+                sums = np.cumsum([member.shape.request.get(resource, 0) for member in members])
+                room = np.minimum(room, np.searchsorted(sums, nodes.free[resource], "right"))
+        return room
+
+    def _plan(self, group: Group | None) -> Plan | None:
+        annotations = group.podgroup.metadata.annotations if group and group.podgroup else {}
+        if group is None or not (AFFINITY in annotations or ANTI_AFFINITY in annotations):
+            return None
+        texts = tuple(annotations.get(name, "") for name in (AFFINITY, ANTI_AFFINITY, TASK_ORDER))
+        if group.key not in self._plans or self._plans[group.key][0] != texts:
+            if len(self._plans) >= _PLANS_KEPT:
+                del self._plans[next(iter(self._plans))]
+            self._plans[group.key] = texts, Plan(group, Wishes(*texts))
+        return self._plans[group.key][1]
