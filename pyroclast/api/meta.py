@@ -4,6 +4,7 @@ The structs model only the fields that Pyroclast reads. They are for reading: ch
 object with a patch, never by writing a struct back whole.
 """
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
@@ -11,6 +12,8 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 Json = dict[str, Any]
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 class Model(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -100,11 +103,9 @@ class Requirement(Model):
         return False
 
     def _compares(self, value: str) -> bool:
-        try:
-            (bound,) = self.values
-            difference = int(value) - int(bound)
-        except ValueError:
+        if len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, self.values[0]))):
             return False
+        difference = int(value) - int(self.values[0])
         return difference > 0 if self.operator == "Gt" else difference < 0
 
 

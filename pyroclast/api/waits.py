@@ -27,6 +27,7 @@ class Cause(StrEnum):
     MISSING_PODS = "NotEnoughTasks"
     MISSING_GROUP = "MissingPodGroup"
     UNSUPPORTED = "Unsupported"
+    VOLUME = "VolumeUnavailable"
     BIND_FAILED = "BindFailed"
 
     @property
@@ -58,6 +59,7 @@ _STANDING = frozenset(
         Cause.QUEUE_UNUSABLE,
         Cause.MISSING_GROUP,
         Cause.UNSUPPORTED,
+        Cause.VOLUME,
     }
 )
 

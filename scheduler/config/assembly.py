@@ -22,6 +22,7 @@ _DEFAULT_DEVICES = DeviceConfig()
 _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.ShapeFilter, "shape_filters", "Predicate"),
     (protocols.PodFilter, "pod_filters", "Predicate"),
+    (protocols.Blocker, "blockers", "Predicate"),
     (protocols.ShapeScorer, "shape_scorers", "NodeOrder"),
     (protocols.PodScorer, "pod_scorers", "NodeOrder"),
     (protocols.Tracker, "trackers", ""),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
+from scheduler.engine import gangs
 from scheduler.engine.candidates import Ending, Evictable
 from scheduler.engine.claims import Claim, Claims, Plan, Purpose
 from scheduler.engine.cluster import Cluster
@@ -59,7 +60,7 @@ class Allocation:
         outranked = self._outranked(group, growth)
         if outranked and not self._attempt(group, batch, growth, [*mine, *outranked]):
             for claim in outranked:
-                self._claims.drop(claim.group)
+                self._claims.displace(claim)
             return None
         return refusal
 
@@ -73,7 +74,7 @@ class Allocation:
         if plan is None:
             return False
         for claim in outranked:
-            self._claims.drop(claim.group)
+            self._claims.displace(claim)
         for victim in plan.awaited.values():
             if not victim.leaving:
                 self._cluster.mark_leaving(victim)
@@ -129,8 +130,23 @@ class Allocation:
             or self._claims.may_lend(claim, [group.run_time])
         ]
 
-    def outranked_by_repair(self) -> list[Claim]:
-        return [c for c in self._claims.by_group.values() if c.purpose is Purpose.SENIORITY]
+    def repair_plan(self, group: Group, batch: Sequence[Member]) -> Plan | None:
+        """Claims by seniority stay as they are: if no replacement comes, they have lost nothing."""
+        senior = [c for c in self._claims.by_group.values() if c.purpose is Purpose.SENIORITY]
+        return self.waiting_plan(group, batch, senior)
+
+    def replan_displaced(self) -> None:
+        while self._claims.displaced:
+            old = self._claims.displaced.pop()
+            group = old.group
+            batch = [
+                group.waiting[spot.uid] for spot in old.plan.spots if spot.uid in group.waiting
+            ]
+            if group.podgroup is None or group.live or len(batch) < len(old.plan.spots):
+                continue
+            with self._cluster.guarded(group):
+                if group not in self._claims.by_group and (plan := self.waiting_plan(group, batch)):
+                    self._claims.grant(group, Purpose.SENIORITY, plan, old)
 
     def _plan(
         self,
@@ -194,7 +210,7 @@ class Allocation:
 
     def _outranks(self, group: Group, growth: Amounts, claim: Claim) -> bool:
         mine, theirs = group.queue, claim.group.queue
-        if mine is None or theirs is None or (group.live and group.ready < group.min_member):
+        if mine is None or theirs is None or gangs.is_broken(group):
             return True
         if mine is theirs:
             return self._profile.settings.priorities and group.priority > claim.group.priority

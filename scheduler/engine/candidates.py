@@ -43,8 +43,7 @@ class Ending:
         yield from sorted(members, key=lambda member: (self._end(member), member.started))
 
     def loss(self, member: Member) -> Loss | None:
-        claim = self._claims.awaiting.get(member.uid)
-        if claim and claim not in self._lifted:
+        if self._claims.spoken_for(member, self._lifted):
             return None
         if member.leaving:
             return Loss([member])
@@ -55,8 +54,9 @@ class Ending:
     def cost(self, losses: Sequence[Loss]) -> Rank:
         members = [member for loss in losses for member in loss.members]
         running = [member for member in members if not member.leaving]
-        latest = max(map(self._end, running), default=0)
-        return latest, len(running), max(member.started for member in members)
+        stuck = any(member.leaving and self._end(member) == math.inf for member in members)
+        latest = math.inf if stuck else max(map(self._end, running), default=0)
+        return stuck, latest, len(running), max(member.started for member in members)
 
     def _end(self, member: Member) -> float:
         return declared_end(member, self._cluster.now) or math.inf
@@ -97,7 +97,8 @@ class Evictable:
 
     def loss(self, member: Member) -> Loss | None:
         if member.leaving:
-            return Loss([member]) if self._unclaimed(member) else None
+            stuck = declared_end(member, self._cluster.now) is None
+            return Loss([member]) if self._unclaimed(member) and not stuck else None
         group = member.group
         if group is None or not self._eligible(group):
             return None
@@ -179,8 +180,7 @@ class Evictable:
         return member.ours and member.bound and _preemptable(member.pod) and self._unclaimed(member)
 
     def _unclaimed(self, member: Member) -> bool:
-        claim = self._claims.awaiting.get(member.uid)
-        return claim is None or claim in self._lifted
+        return not self._claims.spoken_for(member, self._lifted)
 
 
 def _preemptable(each: Object) -> bool:

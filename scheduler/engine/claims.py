@@ -1,6 +1,6 @@
 """Claims: room and quota kept for one gang, for a limited time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -61,24 +61,25 @@ def expected_start(awaited: Iterable[Member], now: float) -> float | None:
 class Claims:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self.by_group: dict[Group, Claim] = {}
-        self.awaiting: dict[str, Claim] = {}
-        """By the UID of each awaited pod. No pod is awaited by two claims."""
+        self.awaiting: dict[str, list[Claim]] = {}
+        """By pod UID. Only a repair awaits a pod that another claim does, and it comes first."""
+        self.displaced: list[Claim] = []
+        """Claims by seniority that lost their place, to be planned again before any turn."""
         self.timers: Timers[Group] = Timers()
-        self.freed_room = False
-        """Set when a claim gives anything up, for the engine to wake waiting work."""
         self._cluster = cluster
         self._settings = settings
         self._lapses: dict[Group, int] = {}
         self._stale: dict[Claim, None] = {}
 
-    def grant(self, group: Group, purpose: Purpose, plan: Plan) -> None:
+    def grant(self, group: Group, purpose: Purpose, plan: Plan, old: Claim | None = None) -> None:
         """A new plan for the same purpose is no progress, so it keeps the old deadline."""
-        old = self.by_group.get(group)
+        old = old or self.by_group.get(group)
         self.drop(group)
         claim = self.by_group[group] = Claim(group, purpose, plan, self._cluster.now)
         if old and old.purpose is purpose:
             claim.progressed, claim.lends = old.progressed, old.lends
-        self.awaiting.update(dict.fromkeys(plan.awaited, claim))
+        for uid in plan.awaited:
+            self.awaiting.setdefault(uid, []).append(claim)
         if purpose is Purpose.EVICTION:
             self._cluster.queues.post(group, "coming", plan.growth)
         self._rehold(claim)
@@ -89,21 +90,32 @@ class Claims:
             claim.hold.apply(self._cluster, -1)
             self._cluster.queues.post(group, "coming", {})
             for uid in claim.plan.awaited:
-                del self.awaiting[uid]
+                self.awaiting[uid].remove(claim)
+                if not self.awaiting[uid]:
+                    del self.awaiting[uid]
             self._stale.pop(claim, None)
             self.timers.cancel(group)
-            self.freed_room = True
+            self._cluster.eased = True
 
     def close(self, group: Group) -> None:
         """The group has started, or is gone."""
         self.drop(group)
         self._lapses.pop(group, None)
 
-    def drop_on(self, row: int) -> None:
-        """A node is about to change under any claim that is on it."""
-        for claim in list(self.by_group.values()):
-            if row in claim.hold.nodes:
-                self.drop(claim.group)
+    def displace(self, claim: Claim | None) -> None:
+        """Drop a claim whose plan no longer holds. Other purposes make their group go first."""
+        if claim:
+            self.drop(claim.group)
+            if claim.purpose is Purpose.SENIORITY:
+                self.displaced.append(claim)
+
+    def displace_from(self, row: int) -> None:
+        for claim in [claim for claim in self.by_group.values() if row in claim.hold.nodes]:
+            self.displace(claim)
+
+    def spoken_for(self, member: Member, lifted: Sequence[Claim]) -> bool:
+        """Whether a claim other than these counts on the pod's going."""
+        return any(claim not in lifted for claim in self.awaiting.get(member.uid, ()))
 
     def lift(self, claim: Claim | None) -> None:
         """Let the open trial use the held room. If the trial is kept, call `restore`."""
@@ -119,7 +131,7 @@ class Claims:
     def lend(self, claim: Claim, borrowers: Iterable[Member]) -> None:
         for member in borrowers:
             claim.plan.awaited[member.uid] = member
-            self.awaiting[member.uid] = claim
+            self.awaiting[member.uid] = [claim]
         self._rehold(claim)
 
     def may_lend(self, claim: Claim, run_times: list[float | None]) -> bool:
@@ -131,7 +143,7 @@ class Claims:
         return start is not None and all(now + (seconds or 0) <= start for seconds in run_times)
 
     def pod_gone(self, member: Member) -> None:
-        if claim := self.awaiting.pop(member.uid, None):
+        for claim in self.awaiting.pop(member.uid, ()):
             now = self._cluster.now
             del claim.plan.awaited[member.uid]
             claim.progressed = now

@@ -1,7 +1,8 @@
 """The ledger of the whole cluster, and the journal that lets any trial be undone exactly."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Self
 
@@ -59,6 +60,16 @@ class Cluster:
         self.leaving: dict[str, Member] = {}
         self.promised: Amounts = {}
         """What claims keep of the cluster beyond the room that they hold on nodes."""
+        self.touched: dict[Group, None] = {}
+        """The groups that have changed since the engine last looked."""
+        self.eased = False
+        """Whether anything has happened since that could let waiting work fit."""
+        self.landed = False
+        """Whether any pod has come onto a node since."""
+        self.give_up: Callable[[Member, str], None] = lambda _member, _why: None
+        """Has a bound pod that can never start replaced, if anything will replace it."""
+        self.on_fault: Callable[[Group, Exception], None] | None = None
+        """If set, an error in dealing with one group is reported here, and the rest go on."""
         self.retry_due: float | None = None
         self.trackers: list[Callable[[Member, int], None]] = []
         self._objects: defaultdict[Resource[Any], dict[str, Any]] = defaultdict(dict)
@@ -74,6 +85,15 @@ class Cluster:
     def retry_at(self, when: float) -> None:
         """Have waiting work tried again then. For a plugin whose refusal ends with time."""
         self.retry_due = min(when, self.retry_due or when)
+
+    @contextmanager
+    def guarded(self, group: Group) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.on_fault is None:
+                raise
+            self.on_fault(group, error)
 
     def row(self, name: str) -> int:
         row = self.nodes.row(name)
@@ -103,6 +123,8 @@ class Cluster:
         self._lift(member)
         member.leaving = True
         self._put(member, row, assignment)
+        if member.group:
+            self.touched[member.group] = None
 
     def recharge(self, group: Group) -> None:
         """Bring the group's charge up to date with its pods and its PodGroup."""
@@ -172,6 +194,7 @@ class Cluster:
                 self.queues.post(group, "leaving", dict(group.leaving))
             else:
                 group.live += sign
+                group.live_roles[member.role] += sign
             self.recharge(group)
         for track in self.trackers:
             track(member, sign)

@@ -37,12 +37,8 @@ class _Gate:
 class Dispatch:
     def __init__(self, cluster: Cluster, profile: Profile, decide: Callable[[Decision], None]):
         self.timers: Timers[str] = Timers()
-        self.reopened = False
-        """Set when a node's cards come back into use, for the engine to wake waiting work."""
         self.recall: Callable[[Member], None] = lambda _: None
         """Takes back the placement of a pod whose bind was never sent."""
-        self.give_up: Callable[[Member, str], None] = lambda _member, _why: None
-        """Has a pod replaced, if anything will replace it."""
         self._cluster = cluster
         self._profile = profile
         self._settings = profile.settings
@@ -146,7 +142,7 @@ class Dispatch:
         if closed != gate.closed and row is not None:
             self._cluster.cards.closed[row] += 1 if closed else -1
             self._cluster.nodes.touch(row)
-            self.reopened |= not closed
+            self._cluster.eased |= not closed
         gate.closed = closed
         if closed:
             self.recall_queued(name)
@@ -165,7 +161,7 @@ class Dispatch:
             why = f"node {name} did not take up its cards in time"
             self._decide(Notice(PODS, member.pod, "DevicesUnacknowledged", f"Given up: {why}."))
             self._decide(Scrub(member.pod, member.shape.cards.dialect.scrub_annotations()))
-            self.give_up(member, why)
+            self._cluster.give_up(member, why)
         return now >= min(slow, lost)
 
     def _send(self, member: Member, bind: Bind, gated_on: Node | None = None) -> None:

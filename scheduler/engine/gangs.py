@@ -26,9 +26,17 @@ def is_whole(group: Group, without: Iterable[Member] = ()) -> bool:
     gone = set(without)
     if group.ready - len(gone) < group.min_member:
         return False
-    if len(group.role_minimums) == 0 and not subgroup_policies(group):
+    if not subgroup_policies(group) and all(
+        group.live_roles[role] - sum(member.role == role for member in gone) >= minimum
+        for role, minimum in group.role_minimums.items()
+    ):
         return True
     return not _Tally(group, (m for m in group.counted() if m not in gone)).short()
+
+
+def has_enough_pods(group: Group) -> bool:
+    """Whether the pods exist that would make the gang whole."""
+    return group.ready + len(group.waiting) >= group.min_member and not shortfall(group)
 
 
 def is_broken(group: Group) -> bool:

@@ -62,23 +62,20 @@ class Memory:
             nodes[self._cluster.nodes.names[row]].append(uuid)
         return {"purpose": claim.purpose.value, "nodes": nodes}
 
-    def recall(self, records: dict[str, Json]) -> list[Group]:
-        """Finish the evictions that were begun, and return the groups that they were for."""
+    def recall(self, records: dict[str, Json]) -> None:
+        """Finish the evictions that were begun."""
         for name, historian in self._historians.items():
             if name in records:
                 historian.recall(records[name])
         try:
             evictions = msgspec.convert(records.get(_EVICTIONS, {}), dict[str, _Eviction])
         except msgspec.ValidationError:
-            return []
+            return
         self._recorded = msgspec.to_builtins(evictions)
-        groups = []
         for key, stored in evictions.items():
             group = self._cluster.groups.get(key)
             if group and group.podgroup and group.podgroup.metadata.uid == stored.uid:
                 self._resume(group, stored.victims)
-                groups.append(group)
-        return groups
 
     def _resume(self, group: Group, victims: list[str]) -> None:
         """A claim without places makes the group go first, and plan afresh over its victims."""

@@ -1,7 +1,7 @@
 """Why a batch of pods finds no nodes, worked out only when somebody is to be told."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from scheduler.arrays import EVERY_ROW, Mask
 from scheduler.devices.asks import CardAsk
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.placer import Placer
+from scheduler.engine.profile import Profile
 from scheduler.engine.work import Member
 
 _NEVER = "so it cannot fit on today's nodes"
@@ -18,18 +19,22 @@ _SMALLER = "ask for less, or add larger nodes."
 
 
 class Misfits:
-    def __init__(self, cluster: Cluster, placer: Placer) -> None:
+    def __init__(self, cluster: Cluster, profile: Profile, placer: Placer) -> None:
+        self._blockers = profile.blockers
         self._cluster = cluster
         self._placer = placer
 
     def impossible(self, batch: Sequence[Member]) -> Wait | None:
         """Why the batch would not fit even if every other pod were gone."""
-        counts = Counter(member.shape for member in batch)
-        for member in {member.shape: member for member in batch}.values():
+        alike: defaultdict[Hashable, list[Member]] = defaultdict(list)
+        for member in batch:
+            alike[self._placer.likeness(member)].append(member)
+        for member, *others in alike.values():
             if member.shape.problem:
                 summary = f"Pod {member.pod.metadata.name} cannot run: {member.shape.problem}."
                 return Wait(Cause.UNSUPPORTED, summary, "change the pod's template.")
-            if wait := self._too_large(member, counts[member.shape]):
+            blocks = (blocker.blocks(member) for blocker in self._blockers)
+            if wait := next(filter(None, blocks), None) or self._too_large(member, 1 + len(others)):
                 return wait
         capacity = self._cluster.capacity()
         for resource, need in self._need(batch).items():

@@ -64,7 +64,7 @@ class Placer:
         if not self._could_fit(batch, within):
             return False
         with self._cluster.trial() as trial:
-            if all(self.place(member, within) for member in batch):
+            if self._place_in_turn(batch, within):
                 trial.keep()
                 return True
         return not self._greedy_is_exact(batch) and self.search(batch, within, lambda: True)
@@ -108,12 +108,12 @@ class Placer:
         """Those first of which the cluster could take the fewest."""
         samples = {member.shape: member for member in batch}
         if len(samples) == 1:
-            return list(batch)
+            return sorted(batch, key=_follows)
         room = {
             shape: (int(self.fit.copies(shape, empty=True)[self.eligible(member)].sum()), position)
             for position, (shape, member) in enumerate(samples.items())
         }
-        return sorted(batch, key=lambda member: room[member.shape])
+        return sorted(batch, key=lambda member: (_follows(member), room[member.shape]))
 
     def likeness(self, member: Member) -> Hashable:
         """Equal for pods that fit on exactly the same nodes."""
@@ -136,6 +136,20 @@ class Placer:
             if check.fixed:
                 mask &= check.passes
         return mask
+
+    def _place_in_turn(self, batch: Sequence[Member], within: Mask | None) -> bool:
+        """A pod that follows others is tried again after them, since it may be following one."""
+        while batch:
+            left = []
+            for member in batch:
+                if not self.place(member, within):
+                    if not _follows(member):
+                        return False
+                    left.append(member)
+            if len(left) == len(batch):
+                return False
+            batch = left
+        return True
 
     def _could_fit(self, batch: Sequence[Member], within: Mask | None) -> bool:
         """A quick bound, which spares a large gang a long trial that must fail."""
@@ -226,3 +240,8 @@ class Placer:
             if (more := scorer.score_shape(shape, rows)) is not None:
                 scores += more
         return scores
+
+
+def _follows(member: Member) -> bool:
+    affinity = member.pod.spec.affinity
+    return bool(affinity and affinity.pod_affinity and affinity.pod_affinity.required)

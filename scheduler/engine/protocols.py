@@ -67,6 +67,12 @@ class PodFilter(Protocol):
 
 
 @runtime_checkable
+class Blocker(Protocol):
+    def blocks(self, member: Member) -> Wait | None:
+        """Why a pod that its filter refuses can go nowhere until some other object changes."""
+
+
+@runtime_checkable
 class PodScorer(Protocol):
     def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
         """Over every row. Return None quickly when there is nothing to prefer."""

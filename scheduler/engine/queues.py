@@ -98,8 +98,10 @@ class QueueTree:
         return self.by_name[name]
 
     def update(self, name: str, queue: Queue | None) -> None:
-        self.named(name).queue = queue
-        self.stale = True
+        """A change of the counts or of `allocated` alone needs no relinking."""
+        node = self.named(name)
+        self.stale |= _essence(node.queue) != _essence(queue)
+        node.queue = queue
 
     def post(self, group: Group, which: Total, values: Amounts) -> None:
         """Set what the group adds to one total of its queue and of each ancestor."""
@@ -155,6 +157,10 @@ class QueueTree:
         node.path = path
         if node is not self.root:
             path[1].children.append(node)
+
+
+def _essence(queue: Queue | None) -> object:
+    return queue and (queue.spec, queue.metadata.annotations, queue.state)
 
 
 def _read_limits(node: QueueNode) -> str:

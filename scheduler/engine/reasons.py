@@ -44,16 +44,23 @@ class Reasons:
         self,
         cluster: Cluster,
         profile: Profile,
-        parts: tuple[Placer, Admission, Allocation, Claims],
-        changed: Callable[[Group], None],
+        placer: Placer,
+        admission: Admission,
+        allocation: Allocation,
+        claims: Claims,
     ) -> None:
         self.setbacks: dict[Group, Setback] = {}
+        self.particular: dict[Group, None] = {}
+        """The groups held up by pods whose fit depends on more than their shape."""
         self.timers: Timers[Group] = Timers()
+        self.on_change: Callable[[Group], None] = lambda _: None
         self._cluster = cluster
         self._profile = profile
-        self._placer, self._admission, self._allocation, self._claims = parts
-        self._changed = changed
-        self._misfits = Misfits(cluster, self._placer)
+        self._placer = placer
+        self._admission = admission
+        self._allocation = allocation
+        self._claims = claims
+        self._misfits = Misfits(cluster, profile, placer)
         self._told: dict[Group, tuple[float, object]] = {}
 
     def note(
@@ -61,6 +68,8 @@ class Reasons:
     ) -> None:
         """Remember why the group waits. It is put into words later, and not too often."""
         self.setbacks[group] = setback
+        if setback.refusal is NO_ROOM and any(map(self._placer.particular, setback.batch)):
+            self.particular[group] = None
         now = self._cluster.now
         told, sort = self._told.get(group, (None, None))
         if told is None or at_once:
@@ -77,11 +86,12 @@ class Reasons:
 
     def clear(self, group: Group) -> None:
         self.setbacks.pop(group, None)
+        self.particular.pop(group, None)
         self._told.pop(group, None)
         self.timers.cancel(group)
         if group.wait:
             group.wait = None
-            self._changed(group)
+            self.on_change(group)
 
     def tell(self, group: Group) -> None:
         setback, now = self.setbacks[group], self._cluster.now
@@ -100,7 +110,7 @@ class Reasons:
         )
         old, group.wait = group.wait, wait
         if old is None or old.gist != wait.gist:
-            self._changed(group)
+            self.on_change(group)
 
     def _sort(self, group: Group, setback: Setback) -> object:
         claim = self._claims.by_group.get(group)

@@ -1,7 +1,8 @@
 """The life of a gang after its placement: becoming whole, losing members, being given up."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pyroclast.api.podgroup import Verdict
 from scheduler.engine import gangs
@@ -83,16 +84,20 @@ class Repair:
         if member.group is None or not member.ours:
             return
         state = self.state(member.group)
-        uid = f"lost {member.uid}"
-        state.lost[uid] = replace(member, uid=uid, row=NOWHERE, assignment=(), leaving=False)
+        uid = f"stand-in for {member.uid}"
+        state.lost[member.uid] = dataclasses.replace(
+            member, uid=uid, row=NOWHERE, assignment=(), leaving=False
+        )
         state.lost_until = self._cluster.now + self._settings.repair_hold
         marked = member.pod.metadata.annotations.get(ATTEMPT) == state.attempt
         if member.pod.refused_by_kubelet and marked:
             state.whole_attempt = ""
 
+    def misses(self, member: Member) -> bool:
+        return member.group is not None and member.uid in self.state(member.group).lost
+
     def stand_ins(self, group: Group) -> list[Member]:
-        state = self.state(group)
-        return list(state.lost.values())
+        return list(self.state(group).lost.values())
 
     def bind_failed(self, group: Group, error: str) -> None:
         pause = min(
@@ -117,9 +122,10 @@ class Repair:
             due.append(deadline)
         return min((at for at in due if at > now), default=None)
 
-    def give_up(self, member: Member, why: str) -> None:
+    def replace(self, member: Member, why: str) -> None:
         """Nothing would replace a bare pod, so it is never given up."""
         if member.ours and member.pod.metadata.controller and not member.leaving:
+            self.lose(member)
             self._cluster.mark_leaving(member)
             self._decide(Release(member.pod, why))
 
@@ -140,7 +146,7 @@ class Repair:
         why = "its gang could not be wholly bound and accepted in time"
         for member in staying:
             if member.sent or member.bound:
-                self.give_up(member, why)
+                self.replace(member, why)
             else:
                 self._dispatch.recall(member)
         state.lost.clear()

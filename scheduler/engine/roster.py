@@ -1,6 +1,5 @@
 """Taking in pods and PodGroups, and keeping the ledger true to them."""
 
-from collections.abc import Callable
 from itertools import count
 
 from pyroclast.api import names
@@ -12,13 +11,9 @@ from pyroclast.api.quantity import QuantityError, amounts
 from scheduler.devices.asks import card_tags, least_card_charge
 from scheduler.devices.dialects import AnnotationError, Assignment, decode_assignment
 from scheduler.engine import gangs
-from scheduler.engine.claims import Claims
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.decisions import Decision, Notice
-from scheduler.engine.dispatch import Dispatch
+from scheduler.engine.decisions import Notice
 from scheduler.engine.inventory import Inventory
-from scheduler.engine.profile import Profile
-from scheduler.engine.repair import Repair
+from scheduler.engine.parts import Parts
 from scheduler.engine.shapes import Shapes
 from scheduler.engine.timers import Timers
 from scheduler.engine.work import NOWHERE, Group, Member
@@ -28,25 +23,18 @@ _QUOTA_SPELLINGS = ("requests.", "limits.", "count/")
 
 
 class Roster:
-    def __init__(
-        self,
-        cluster: Cluster,
-        profile: Profile,
-        scheduler_names: tuple[str, ...],
-        parts: tuple[Inventory, Claims, Dispatch, Repair],
-        decide: Callable[[Decision], None],
-    ) -> None:
-        self.touched: dict[Group, None] = {}
-        """The groups that have changed since the engine last looked."""
-        self.freed_room = False
-        self.took_room = False
-        self.shunned: Timers[str] = Timers()
-        self._cluster = cluster
-        self._profile = profile
+    def __init__(self, parts: Parts, inventory: Inventory, scheduler_names: tuple[str, ...]):
+        self.timers: Timers[str] = Timers()
+        """When each node that refused a pod is back in favour."""
+        self._cluster = parts.cluster
+        self._profile = parts.profile
+        self._claims = parts.claims
+        self._dispatch = parts.dispatch
+        self._repair = parts.repair
+        self._decide = parts.decide
+        self._inventory = inventory
         self._names = scheduler_names
-        self._inventory, self._claims, self._dispatch, self._repair = parts
-        self._decide = decide
-        self._shapes = Shapes(cluster.cards.dialects, profile.sharing)
+        self._shapes = Shapes(parts.cluster.cards.dialects, parts.profile.sharing)
         self._arrivals = count()
         self._garbled: dict[str, int] = {}
 
@@ -62,19 +50,19 @@ class Roster:
         if podgroup is None:
             group.admitted, group.minimum, group.wait = False, {}, None
             self._cluster.recharge(group)
-            self.freed_room = True
+            self._cluster.eased = True
         elif old is None:
             self._adopt(group, podgroup)
         elif (old.spec, old.metadata.annotations) == (podgroup.spec, podgroup.metadata.annotations):
             return
         else:
-            self._claims.drop(group)
-            self.freed_room |= bool(group.placed)
+            self._claims.displace(self._claims.by_group.get(group))
+            self._cluster.eased |= bool(group.placed)
         self.reread(group)
 
     def reread(self, group: Group) -> None:
         """Work out again all that follows from the group's PodGroup."""
-        self.touched[group] = None
+        self._cluster.touched[group] = None
         if (podgroup := group.podgroup) is None:
             return
         spec, gang = podgroup.spec, self._profile.settings.gangs
@@ -92,17 +80,17 @@ class Roster:
             member.subgroup = gangs.subgroup_of(member, spec.sub_group_policy)
         self._cluster.recharge(group)
 
-    def pod_changed(self, old: Pod | None, pod: Pod | None) -> None:
-        subject = pod or old
-        member = self._cluster.members.get(subject.metadata.uid) if subject else None
-        if pod is None:
-            if member:
-                self._remove(member)
-            return
-        if member and (member.group.key if member.group else None) != pod.group_key:
+    def reread_all(self) -> None:
+        for group in self._cluster.groups.values():
+            self.reread(group)
+
+    def pod_changed(self, pod: Pod, *, gone: bool) -> None:
+        member = self._cluster.members.get(pod.metadata.uid)
+        if member and (gone or (member.group.key if member.group else None) != pod.group_key):
             self._remove(member)
             member = None
-        self._update(member or self._add(pod), pod)
+        if not gone:
+            self._update(member or self._add(pod), pod)
 
     def unplace(self, member: Member) -> None:
         """Take back a placement whose bind did not happen."""
@@ -160,6 +148,8 @@ class Roster:
             group.strike(member)
         if member.row == NOWHERE and member.pod is not pod:
             member.shape = self._shapes.of(pod)
+        if member.row == NOWHERE:
+            member.role = pod.metadata.annotation_or_label(names.TASK_SPEC) or ""
         member.pod = pod
         if member.row == NOWHERE and member.bound and not pod.finished:
             self._occupy(member)
@@ -191,7 +181,6 @@ class Roster:
 
     def _file(self, member: Member, group: Group) -> None:
         pod = member.pod
-        member.role = pod.metadata.annotation_or_label(names.TASK_SPEC) or ""
         member.subgroup = gangs.subgroup_of(member, gangs.subgroup_policies(group))
         if pod.status.phase == "Succeeded":
             group.succeeded[member.uid] = member
@@ -199,7 +188,7 @@ class Roster:
         if idle and member.ours and not pod.spec.scheduling_gates:
             group.enlist(member)
         group.has_run |= member.bound
-        self.touched[group] = None
+        self._cluster.touched[group] = None
 
     def _occupy(self, member: Member) -> None:
         pod, cluster = member.pod, self._cluster
@@ -209,7 +198,7 @@ class Roster:
         member.started = start.timestamp() if start else member.started or cluster.now
         cluster.place(member, row, cluster.cards.as_charged(row, self._assignment(member, row)))
         self._repair.seen_bound(member)
-        self.took_room = True
+        self._cluster.landed = True
 
     def _assignment(self, member: Member, row: int) -> Assignment:
         """Only a pod that asks for cards can hold any, whatever its annotations say."""
@@ -229,9 +218,8 @@ class Roster:
             return ()
 
     def _end(self, member: Member) -> None:
-        group = member.group
-        stand_in = group and f"lost {member.uid}" in self._repair.state(group).lost
-        if member.pod.status.phase != "Succeeded" and (stand_in or not member.leaving):
+        ours_to_lose = not member.leaving or self._repair.misses(member)
+        if member.pod.status.phase != "Succeeded" and ours_to_lose:
             self._repair.lose(member)
         self._vacate(member)
 
@@ -242,7 +230,7 @@ class Roster:
         if self._garbled.pop(member.uid, None) is not None:
             self._cluster.cards.closed[row] -= 1
         self._inventory.tidy(row)
-        self.freed_room = True
+        self._cluster.eased = True
 
     def _remove(self, member: Member) -> None:
         self._dispatch.forget(member)
@@ -253,16 +241,16 @@ class Roster:
             group.strike(member)
             group.succeeded.pop(member.uid, None)
             del group.members[member.uid]
-            self.touched[group] = None
+            self._cluster.touched[group] = None
 
     def _shun(self, name: str) -> None:
         if (row := self._cluster.nodes.rows.get(name)) is not None:
             self._cluster.nodes.shunned[row] = True
-            self.shunned.set(name, self._cluster.now + _SHUN_FOR)
+            self.timers.set(name, self._cluster.now + _SHUN_FOR)
 
     def stop_shunning(self) -> None:
         nodes = self._cluster.nodes
-        for name in self.shunned.expired(self._cluster.now):
+        for name in self.timers.expired(self._cluster.now):
             if (row := nodes.rows.get(name)) is not None:
                 nodes.shunned[row] = False
                 nodes.touch(row)

@@ -1,14 +1,13 @@
 """No starvation: the first in each queue's line gets a claim once it has waited too long."""
 
-from collections.abc import Callable
-
+from scheduler.engine.agenda import Agenda
 from scheduler.engine.allocation import Allocation
 from scheduler.engine.claims import Claims, Purpose
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.profile import Profile
 from scheduler.engine.queues import QueueNode
-from scheduler.engine.reasons import CURED_BY_WAITING, Reasons
-from scheduler.engine.work import Group, Rank
+from scheduler.engine.reasons import CURED_BY_WAITING, Reasons, Setback
+from scheduler.engine.work import Group
 
 _REVIEW_EVERY = 0.5
 _RETRY_AFTER = 15.0
@@ -20,16 +19,21 @@ class Seniority:
         self,
         cluster: Cluster,
         profile: Profile,
-        parts: tuple[Allocation, Claims, Reasons],
-        asleep: Callable[[], list[Group]],
+        agenda: Agenda,
+        allocation: Allocation,
+        claims: Claims,
+        reasons: Reasons,
     ) -> None:
         self.due: float | None = None
         self._cluster = cluster
         self._profile = profile
-        self._allocation, self._claims, self._reasons = parts
-        self._asleep = asleep
+        self._agenda = agenda
+        self._allocation = allocation
+        self._claims = claims
+        self._reasons = reasons
         self._reviewed = -_REVIEW_EVERY
         self._not_before: dict[Group, float] = {}
+        self._in_vain: dict[Group, Setback] = {}
 
     def stir(self) -> None:
         """Something has changed, so a review is due."""
@@ -48,20 +52,24 @@ class Seniority:
             return
         self.due, self._reviewed = None, now
         self._not_before = {group: at for group, at in self._not_before.items() if at > now}
+        setbacks = self._reasons.setbacks
+        self._in_vain = {g: vain for g, vain in self._in_vain.items() if setbacks.get(g) is vain}
         holders = self._holders()
         served: set[QueueNode | None] = set()
-        for group in sorted(filter(self._overdue, self._asleep()), key=self._rank):
+        overdue = [group for group in self._agenda.asleep if self._overdue(group)]
+        for group in sorted(overdue, key=self._profile.rank_group):
             holder = holders.get(group.queue)
             full = holder is None and len(holders) >= self._profile.settings.most_claims
             if group.queue in served or full:
                 continue
-            if self._claim(group, holder):
-                served.add(group.queue)
-                holders[group.queue] = group
-            else:
-                self._not_before[group] = now + _RETRY_AFTER
-                self.stir()
-                return  # one vain plan a review keeps the engine responsive
+            with self._cluster.guarded(group):
+                if self._claim(group, holder):
+                    served.add(group.queue)
+                    holders[group.queue] = group
+                    continue
+            self._not_before[group], self._in_vain[group] = now + _RETRY_AFTER, setbacks[group]
+            self.stir()
+            return  # one vain plan a review keeps the engine responsive
 
     def _holders(self) -> dict[QueueNode | None, Group]:
         claims = self._claims.by_group.values()
@@ -87,7 +95,7 @@ class Seniority:
 
     def _overdue(self, group: Group) -> bool:
         setback, claim = self._reasons.setbacks.get(group), self._claims.by_group.get(group)
-        if setback is None or group.live or group.hopeless:
+        if setback is None or group.live or group.hopeless or group in self._in_vain:
             return False
         if setback.refusal.cause not in CURED_BY_WAITING:
             return False
@@ -102,9 +110,6 @@ class Seniority:
         stated = (each.patience(group) for each in self._profile.patiences)
         default = self._profile.settings.claim_after
         return next((seconds for seconds in stated if seconds is not None), default)
-
-    def _rank(self, group: Group) -> Rank:
-        return self._profile.rank_group(group)
 
     def _review_at(self, at: float) -> None:
         self.due = at if self.due is None else min(self.due, at)

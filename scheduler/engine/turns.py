@@ -1,49 +1,27 @@
 """One group's turn: admit it, place its next pods, make room for them, or note why not."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine import gangs
-from scheduler.engine.admission import Admission
-from scheduler.engine.agenda import Agenda
-from scheduler.engine.allocation import NO_ROOM, Allocation
-from scheduler.engine.claims import Claims, Purpose
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.dispatch import Dispatch
-from scheduler.engine.placer import Placer
-from scheduler.engine.profile import Profile
-from scheduler.engine.quota import Quota
-from scheduler.engine.reasons import Reasons, Setback, missing_group, missing_pods
-from scheduler.engine.repair import Repair
-from scheduler.engine.seniority import Seniority
+from scheduler.engine.allocation import NO_ROOM
+from scheduler.engine.claims import Purpose
+from scheduler.engine.parts import Parts
+from scheduler.engine.reasons import Setback, missing_group, missing_pods
 from scheduler.engine.work import Group, Member
 
 _GRACE = 3.0
 """How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
 
 
-def has_gang(group: Group) -> bool:
-    """Whether enough pods exist to make the gang whole."""
-    return group.ready + len(group.waiting) >= group.min_member and not gangs.shortfall(group)
-
-
-@dataclass
 class Turns:
-    cluster: Cluster
-    profile: Profile
-    quota: Quota
-    placer: Placer
-    agenda: Agenda
-    admission: Admission
-    allocation: Allocation
-    claims: Claims
-    seniority: Seniority
-    dispatch: Dispatch
-    repair: Repair
-    reasons: Reasons
-    moved: Callable[[Group], None]
-    """Told of each group whose state a turn has changed."""
+    def __init__(self, parts: Parts, moved: Callable[[Group], None]) -> None:
+        """`moved` is told of each group whose state a turn has changed."""
+        self.cluster, self.profile, self.quota = parts.cluster, parts.profile, parts.quota
+        self.placer, self.agenda, self.admission = parts.placer, parts.agenda, parts.admission
+        self.allocation, self.claims, self.reasons = parts.allocation, parts.claims, parts.reasons
+        self.seniority, self.dispatch, self.repair = parts.seniority, parts.dispatch, parts.repair
+        self.moved = moved
 
     def take(self, group: Group) -> int:
         """Returns how many pods were placed."""
@@ -54,7 +32,7 @@ class Turns:
             self._wait(group, Setback(Wait(Cause.UNSUPPORTED, summary, "correct that field.")))
         elif gangs.is_whole(group):
             return self._grow(group)
-        elif has_gang(group):
+        elif gangs.has_enough_pods(group):
             return self._start(group)
         elif group.admitted or group.live:
             self._await_pods(group)
@@ -201,10 +179,7 @@ class Turns:
                 return
         if self.seniority.resting(group):
             return
-        outranked = self.allocation.outranked_by_repair()
-        if plan := self.allocation.waiting_plan(group, batch, outranked):
-            for each in outranked:
-                self.claims.drop(each.group)
+        if plan := self.allocation.repair_plan(group, batch):
             self.claims.grant(group, Purpose.REPAIR, plan)
         else:
             self.claims.drop(group)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from scheduler.engine.queues import QueueNode
 
 NOWHERE = -1
+STARTED = float("inf")
+"""The `waiting_since` of a group that has pods on nodes."""
 RUNNING_JOBS = "running jobs"
 """Counted like a resource, one for each group with a pod on a node, so that a queue can cap it."""
 
@@ -88,6 +90,7 @@ class Group:
     placed: dict[str, Member] = field(default_factory=dict)
     live: int = 0
     """How many of the placed pods are not leaving."""
+    live_roles: Counter[str] = field(default_factory=Counter)
     used: Amounts = field(default_factory=dict)
     leaving: Amounts = field(default_factory=dict)
     posted: dict[str, Amounts] = field(default_factory=dict)

@@ -88,7 +88,7 @@ class Loop:
     def _rebuild(self) -> None:
         names = self._runtime.options.scheduler_names
         engine = assemble(self._sources.text, self._sources.devices, names, self._selector).engine
-        engine.on_fault = _log_fault
+        engine.cluster.on_fault = _log_fault
         now = time.time()
         for informer in dict.fromkeys(self._informers):
             for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
