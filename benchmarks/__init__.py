@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks NAME [--json]`. `docs/performance.md` gives their methods."""

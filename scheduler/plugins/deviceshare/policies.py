@@ -6,9 +6,12 @@ from scheduler.arrays import Rows, Scores
 from scheduler.devices.asks import ContainerAsk
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.shapes import Shape
+from scheduler.plugins.deviceshare.dense import Dense
 
 
 class Policy:
+    """Volcano's `binpack`."""
+
     def __init__(self, cluster: Cluster, weight: float) -> None:
         self.cluster = cluster
         self.weight = weight
@@ -34,4 +37,5 @@ class Spread(Policy):
         return 100 / (1 + self.cluster.cards.tenants[rows])
 
 
-POLICIES: dict[str, type[Policy]] = {"binpack": Policy, "spread": Spread}
+POLICIES: dict[str, type[Policy | Dense]] = {"dense": Dense, "binpack": Policy, "spread": Spread}
+"""By `deviceshare.SchedulePolicy`. The first is the default."""
