@@ -1,0 +1,1 @@
+"""The facts that each page shows, as plain data."""

@@ -1,0 +1,216 @@
+"""Every node's cards, the slices on each, the claims that hold them, and what is stranded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from dashboard.mirror import NODES, PODS
+from dashboard.pages.paging import matches, page_of
+from dashboard.rows import CARD_MEMORY, WHOLE_CARDS, NodeRow, PodRow
+from dashboard.sight import Sight
+from pyroclast.api.meta import Json, split_key
+from scheduler.devices.dialects import MOST_CARDS, Card, Slice
+
+_NODES_A_PAGE = 24
+_CLAIMS_SHOWN = 50
+_NODE_NEEDS = {"cpu": ("CPU", 100), "memory": ("memory", 128 * 2**20)}
+"""With less than this left, a node is taken to have no room for another pod."""
+
+
+class Search(msgspec.Struct):
+    namespace: str = ""
+    q: str = ""
+    only: Literal["", "free", "stranded", "claimed", "faulty"] = ""
+    page: int = 1
+
+
+class Claim(msgspec.Struct):
+    purpose: str = ""
+    nodes: dict[str, list[str]] = {}
+
+
+class Tenant(msgspec.Struct):
+    namespace: str
+    pod: str
+    job: str
+    group: str
+    memory: int
+    cores: int
+    instance: str
+
+
+class CardView(msgspec.Struct):
+    """An unshared card has no id and no memory: only how many are in use is known."""
+
+    id: str
+    model: str
+    memory: int
+    healthy: bool
+    tenants: list[Tenant]
+    claims: list[str]
+    free: int = 0
+    stranded: str = ""
+    """Why its free memory is of no use, if so."""
+
+
+class NodeView(msgspec.Struct):
+    name: str
+    closed: str
+    problem: str
+    cards: list[CardView]
+
+
+@dataclass(frozen=True)
+class _Context:
+    complete: bool
+    """Whether all pods are in sight, without which nobody can say what is free."""
+    smallest_wanted: int
+    claimants: Mapping[tuple[str, str], list[str]]
+
+
+def cards(sight: Sight, search: Search) -> Json:
+    nodes = sight.rows(NODES)
+    complete = sight.may_list(PODS)
+    pods = sight.rows_if_allowed(PODS, "" if complete else search.namespace) or []
+    claims = sight.scheduler_state("claims", Claim)
+    views = survey(nodes, pods, claims or {}, complete=complete)
+    words = search.q.lower().split()
+    found = [view for view in views if _selected(view, search.only) and _named(view, words)]
+    return page_of(found, search.page, _NODES_A_PAGE) | {
+        "complete": complete,
+        "totals": totals(views),
+        "claims": None if claims is None else page_of(_claims(claims), 1, _CLAIMS_SHOWN),
+    }
+
+
+def survey(
+    nodes: list[NodeRow], pods: list[PodRow], claims: Mapping[str, Claim], *, complete: bool
+) -> list[NodeView]:
+    """The nodes that have cards, by name."""
+    claimants = defaultdict(list)
+    for group, claim in claims.items():
+        for name, ids in claim.nodes.items():
+            for card in ids:
+                claimants[name, card].append(group)
+    smallest = min((pod.wants for pod in pods if pod.wants is not None), default=0)
+    context = _Context(complete, smallest, claimants)
+    residents = defaultdict(list)
+    for pod in pods:
+        if pod.holds:
+            residents[pod.node].append(pod)
+    return [
+        _node(node, residents[node.name], context)
+        for node in sorted(nodes, key=lambda node: node.name)
+        if node.cards or node.problem or node.offers.get(WHOLE_CARDS)
+    ]
+
+
+def totals(views: list[NodeView]) -> Json:
+    every = [card for view in views for card in view.cards]
+    stranded: Counter[str] = Counter()
+    for card in every:
+        if card.stranded:
+            stranded[card.stranded] += card.free
+    return {
+        "nodes": len(views),
+        "cards": len(every),
+        "unhealthy": sum(not card.healthy for card in every),
+        "idle": sum(card.healthy and not card.tenants for card in every),
+        CARD_MEMORY: sum(card.memory for card in every if card.healthy),
+        "free": sum(card.free for card in every),
+        "stranded": stranded.most_common(),
+    }
+
+
+def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
+    tenants = defaultdict(list)
+    for pod in pods:
+        for part in pod.slices:
+            tenants[part.uuid].append(_tenant(pod, part))
+    blocked = _node_block(node, pods)
+    views = []
+    for card in node.cards:
+        claims = context.claimants.get((node.name, card.uuid), [])
+        view = CardView(
+            card.uuid, card.model, card.memory, card.healthy, tenants[card.uuid], claims
+        )
+        if context.complete and card.healthy:
+            view.free = max(0, card.memory - sum(each.memory for each in view.tenants))
+        if view.free and not claims:
+            view.stranded = blocked or _card_block(card, view, context.smallest_wanted)
+        views.append(view)
+    return NodeView(node.name, node.closed, node.problem, views or _unshared(node, pods))
+
+
+def _unshared(node: NodeRow, pods: list[PodRow]) -> list[CardView]:
+    count = min(node.offers.get(WHOLE_CARDS, 0), MOST_CARDS)
+    holders = [
+        _tenant(pod, Slice("", 0, 100))
+        for pod in pods
+        for _ in range(min(pod.holds[WHOLE_CARDS], count))
+    ]
+    return [CardView("", node.model, 0, True, holders[at : at + 1], []) for at in range(count)]
+
+
+def _tenant(pod: PodRow, part: Slice) -> Tenant:
+    owner = pod.namespace, pod.name, pod.job, pod.group
+    return Tenant(*owner, part.memory, part.cores, part.instance)
+
+
+def _node_block(node: NodeRow, pods: list[PodRow]) -> str:
+    if node.closed:
+        return f"the node is {node.closed}"
+    for resource, (word, least) in _NODE_NEEDS.items():
+        if node.offers.get(resource, 0) - sum(pod.holds[resource] for pod in pods) < least:
+            return f"the node has no {word} left"
+    return "the node takes no more pods" if len(pods) >= node.offers.get("pods", 0) else ""
+
+
+def _card_block(card: Card, view: CardView, smallest_wanted: int) -> str:
+    if sum(each.cores for each in view.tenants) >= 100:
+        return "its cores are all taken"
+    if len(view.tenants) >= card.slots:
+        return "its slots are all taken"
+    if view.tenants and view.free < smallest_wanted:
+        return "too small for any waiting pod"
+    return ""
+
+
+def _selected(view: NodeView, only: str) -> bool:
+    match only:
+        case "free":
+            return not view.closed and any(map(_has_room, view.cards))
+        case "stranded":
+            return any(card.stranded for card in view.cards)
+        case "claimed":
+            return any(card.claims for card in view.cards)
+        case "faulty":
+            return bool(view.closed or view.problem) or not all(c.healthy for c in view.cards)
+    return True
+
+
+def _has_room(card: CardView) -> bool:
+    spare = card.free > 0 if card.id else not card.tenants
+    return spare and not card.stranded and not card.claims
+
+
+def _named(view: NodeView, words: list[str]) -> bool:
+    if not words:
+        return True
+    pods = (f"{each.namespace}/{each.pod}" for card in view.cards for each in card.tenants)
+    return matches(words, view.name, *(f"{card.id} {card.model}" for card in view.cards), *pods)
+
+
+def _claims(claims: Mapping[str, Claim]) -> list[Json]:
+    return [
+        dict(zip(("namespace", "name"), split_key(key), strict=True))
+        | {
+            "purpose": claim.purpose,
+            "nodes": sorted(claim.nodes),
+            "cards": sum(len(set(ids)) for ids in claim.nodes.values()),
+        }
+        for key, claim in sorted(claims.items())
+    ]

@@ -1,0 +1,178 @@
+"""One Job or PodGroup: why it waits, and its tasks, pods, events, logs and YAML."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+import yaml
+
+from dashboard import rows
+from dashboard.mirror import PODS
+from dashboard.pages.paging import page_of
+from dashboard.pages.why import explain
+from dashboard.rows import PodRow
+from dashboard.sight import Sight, checked
+from pyroclast.api.command import COMMANDS
+from pyroclast.api.core import EVENTS, Event
+from pyroclast.api.job import JOBS, Job, Task
+from pyroclast.api.meta import Json, Object, Resource, parse
+from pyroclast.api.pod import PodTemplate
+from pyroclast.api.podgroup import POD_GROUPS, PodGroup, Verdict
+from pyroclast.api.requests import pod_request
+from pyroclast.kube import calls
+
+_LOG_BYTES = 2**20
+_EVENTS_SHOWN = 100
+_PODS_WITH_EVENTS = 3
+
+
+class _TimedEvent(Event):
+    last_timestamp: datetime | None = None
+    event_time: datetime | None = None
+
+    @property
+    def seen(self) -> float:
+        when = self.last_timestamp or self.event_time
+        return when.timestamp() if when else self.metadata.created
+
+
+class LogChoice(msgspec.Struct):
+    container: str = ""
+    lines: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 500
+    previous: bool = False
+
+
+def detail(sight: Sight, resource: Resource[Any], namespace: str, name: str, page: int) -> Json:
+    subject = sight.get(resource, namespace, name)
+    group = _group_of(sight, subject)
+    pods = _pods_of(sight, subject)
+    may = sight.viewer.may
+    facts = _job(subject) if isinstance(subject, Job) else _group(subject, pods or [])
+    verdict = group.verdict(Verdict.UNSCHEDULABLE) if group else None
+    if group and verdict and rows.group_row(group).reason:
+        facts["why"] = explain(verdict.reason, verdict.message)
+    return facts | {
+        "uid": subject.metadata.uid,
+        "deleting": subject.metadata.deletion_timestamp is not None,
+        "group": group.metadata.name if group else None,
+        "pods": None if pods is None else page_of(pods, page),
+        "mayCommand": resource is JOBS and may("create", COMMANDS, namespace),
+        "mayDelete": may("delete", resource, namespace, name),
+    }
+
+
+def events(sight: Sight, resource: Resource[Any], namespace: str, name: str) -> list[Json]:
+    """Those of the object, its group, and a few of its pods with the troubled first."""
+    subject = sight.get(resource, namespace, name)
+    pods = sorted(_pods_of(sight, subject) or [], key=lambda pod: not pod.reason)
+    uids = {each.metadata.uid for each in (subject, _group_of(sight, subject)) if each}
+    timed = replace(EVENTS, model=_TimedEvent)
+    found: list[Any] = []
+    for uid in (*uids, *(pod.uid for pod in pods[:_PODS_WITH_EVENTS])):
+        selector = f"involvedObject.uid={uid}"
+        found += sight.viewer.client.list(timed, namespace, fieldSelector=selector)
+    found.sort(key=lambda event: (event.seen, event.metadata.name), reverse=True)
+    return [_event(each) for each in found[:_EVENTS_SHOWN]]
+
+
+def log(sight: Sight, namespace: str, pod: str, choice: LogChoice) -> Json:
+    query = {
+        "container": choice.container,
+        "tailLines": str(choice.lines),
+        "limitBytes": str(_LOG_BYTES),
+        "previous": "true" if choice.previous else "",
+    }
+    where = calls.path(PODS.resource, checked(namespace), checked(pod), "log")
+    data = sight.viewer.client.send(calls.Call("GET", where, query=query))
+    return {"text": data.decode(errors="replace"), "cut": len(data) >= _LOG_BYTES}
+
+
+def source(sight: Sight, resource: Resource[Any], namespace: str, name: str) -> Json:
+    stored = msgspec.json.decode(sight.raw(resource, namespace, name), type=Json)
+    stored["metadata"].pop("managedFields", None)
+    return {"text": yaml.safe_dump(stored, allow_unicode=True, sort_keys=False)}
+
+
+def _group_of(sight: Sight, subject: Job | PodGroup) -> PodGroup | None:
+    if isinstance(subject, PodGroup):
+        return subject
+    namespace = subject.metadata.namespace
+    if not sight.viewer.may("get", POD_GROUPS, namespace):
+        return None
+    return sight.viewer.client.get(POD_GROUPS, namespace, subject.group_name)
+
+
+def _pods_of(sight: Sight, subject: Job | PodGroup) -> list[PodRow] | None:
+    pods = sight.rows_if_allowed(PODS, subject.metadata.namespace)
+    if pods is None:
+        return None
+    group = subject.group_name if isinstance(subject, Job) else subject.metadata.name
+    own = (pod for pod in pods if pod.group == group)
+    return sorted(own, key=lambda pod: (pod.task, len(pod.name), pod.name))
+
+
+def _job(job: Job) -> Json:
+    row, state = rows.job_row(job), job.status.state
+    return {
+        "row": row,
+        "minimum": job.spec.min_available,
+        "retries": job.status.retry_count,
+        "owner": _owner(job),
+        "why": explain(state.reason, state.message) if row.reason else None,
+        "note": "" if row.reason else state.message,
+        "tasks": [_task(job, task) for task in job.spec.tasks],
+    }
+
+
+def _task(job: Job, task: Task) -> Json:
+    try:
+        spec = parse(task.template, PodTemplate).spec
+        request, images = pod_request(spec), [each.image for each in spec.containers]
+    except ValueError:  # stored while the webhook was off; the YAML still shows it
+        request, images = {}, []
+    counts = job.status.task_status_count.get(task.name)
+    return {
+        "name": task.name,
+        "replicas": task.replicas,
+        "minimum": task.minimum,
+        "request": request,
+        "images": images,
+        "phases": counts.phase if counts else {},
+    }
+
+
+def _group(group: PodGroup, pods: list[PodRow]) -> Json:
+    minimums = group.spec.min_task_member
+    tasks = []
+    for name in sorted({pod.task for pod in pods if pod.task}.union(minimums)):
+        phases = Counter(pod.phase for pod in pods if pod.task == name)
+        counts = {"replicas": phases.total(), "minimum": minimums.get(name, 0), "phases": phases}
+        tasks.append({"name": name, "request": {}, "images": [], **counts})
+    return {
+        "row": rows.group_row(group),
+        "minimum": group.spec.min_member,
+        "needs": rows.readable_amounts(group.spec.min_resources),
+        "owner": _owner(group),
+        "why": None,
+        "tasks": tasks,
+    }
+
+
+def _owner(subject: Object) -> Json | None:
+    owner = subject.metadata.controller
+    return owner and {"kind": owner.kind, "name": owner.name, "isJob": JOBS.is_target_of(owner)}
+
+
+def _event(event: _TimedEvent) -> Json:
+    return {
+        "id": event.metadata.name,
+        "seen": event.seen,
+        "type": event.type,
+        "reason": event.reason,
+        "kind": event.involved_object.kind,
+        "name": event.involved_object.name,
+        "count": event.count or 1,
+        "message": event.message,
+    }

@@ -1,0 +1,76 @@
+"""The queue tree: what each queue uses, deserves and may hold, and who is borrowing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from dashboard.mirror import QUEUES
+from dashboard.rows import readable_amounts
+from dashboard.sight import Sight
+from pyroclast.api.command import COMMANDS
+from pyroclast.api.meta import Json
+from pyroclast.api.quantity import Amounts
+from pyroclast.api.queue import Queue
+from pyroclast.kube.submitting import command_namespace
+
+_SHOWN_IF_LIMITED = ("pods", "ephemeral-storage")
+
+
+def queues(sight: Sight) -> Json:
+    stored = sight.rows(QUEUES)
+    shares = sight.scheduler_state("shares", dict[str, int])
+    return {
+        "queues": tree(stored, shares or {}),
+        "sharesHidden": shares is None,
+        # Rights to update a queue may go by its name, so the webhook has the last word.
+        "mayCommand": sight.viewer.may("create", COMMANDS, command_namespace("")),
+    }
+
+
+def tree(stored: list[Queue], shares: Mapping[str, Amounts]) -> list[Json]:
+    return [_entry(queue, depth, shares.get(queue.metadata.name)) for queue, depth in _walk(stored)]
+
+
+def _walk(stored: list[Queue]) -> Iterator[tuple[Queue, int]]:
+    """Parents before children. A queue whose parent is missing, or in a loop, still appears."""
+    ordered = sorted(stored, key=lambda queue: queue.metadata.name)
+    unseen = {queue.metadata.name for queue in ordered}
+    children = defaultdict(list)
+    for queue in ordered:
+        children[queue.parent].append(queue)
+    tops = sorted(ordered, key=lambda queue: (queue.parent is not None, queue.parent in unseen))
+    stack = [(queue, 0) for queue in reversed(tops)]
+    while stack:
+        queue, depth = stack.pop()
+        if (name := queue.metadata.name) in unseen:
+            unseen.remove(name)
+            yield queue, depth
+            stack += [(child, depth + 1) for child in reversed(children[name])]
+
+
+def _entry(queue: Queue, depth: int, share: Amounts | None) -> Json:
+    status = queue.status
+    used = readable_amounts(status.allocated)
+    capability = readable_amounts(queue.spec.capability)
+    stated = readable_amounts(queue.spec.deserved)
+    deserved = stated if share is None else share
+    resources = {name for name, value in (used | deserved).items() if value or used.get(name)}
+    resources = resources.difference(_SHOWN_IF_LIMITED).union(capability, stated)
+    return {
+        "name": queue.metadata.name,
+        "uid": queue.metadata.uid,
+        "depth": depth,
+        "root": queue.parent is None,
+        "state": queue.state,
+        "weight": queue.spec.weight,
+        "waiting": status.pending + status.inqueue,
+        "running": status.running,
+        "bars": {
+            name: _bar(used.get(name, 0), deserved.get(name), capability.get(name))
+            for name in sorted(resources)
+        },
+    }
+
+
+def _bar(used: int, deserved: int | None, capability: int | None) -> Json:
+    borrowed = 0 if deserved is None else max(0, used - deserved)
+    return {"used": used, "deserved": deserved, "capability": capability, "borrowed": borrowed}

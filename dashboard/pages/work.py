@@ -1,0 +1,44 @@
+"""The lists of Jobs and of PodGroups."""
+
+from collections import Counter
+from operator import attrgetter
+from typing import Literal
+
+import msgspec
+
+from dashboard.pages.paging import matches, page_of
+from dashboard.rows import WorkRow
+from pyroclast.api.meta import Json
+
+_FILTERS = ("phase", "queue", "reason")
+
+
+class Search(msgspec.Struct):
+    namespace: str = ""
+    q: str = ""
+    phase: str = ""
+    queue: str = ""
+    reason: str = ""
+    sort: Literal["age", "name", "phase", "queue", "reason"] = "age"
+    reverse: bool = False
+    page: int = 1
+
+
+def listing(rows: list[WorkRow], search: Search) -> Json:
+    """One page of what matches, and the values that each filter could take."""
+    choices = {name: sorted(Counter(map(attrgetter(name), rows)).items()) for name in _FILTERS}
+    for name in _FILTERS:
+        if wanted := getattr(search, name):
+            rows = [row for row in rows if getattr(row, name) == wanted]
+    if words := search.q.lower().split():
+        rows = [
+            row
+            for row in rows
+            if matches(words, f"{row.namespace}/{row.name}", row.queue, row.phase, row.reason)
+        ]
+    rows = sorted(rows, key=attrgetter("name", "namespace"))
+    if search.sort == "age":
+        rows.sort(key=attrgetter("created"), reverse=True)
+    else:
+        rows.sort(key=attrgetter(search.sort))
+    return page_of(rows[::-1] if search.reverse else rows, search.page) | {"choices": choices}

@@ -1,0 +1,204 @@
+"""What the pages need of each object, worked out once when it changes and not at each request."""
+
+import contextlib
+from collections.abc import Mapping
+
+import msgspec
+
+from pyroclast.api import names
+from pyroclast.api.core import Node
+from pyroclast.api.job import Job, JobPhase
+from pyroclast.api.pod import Pod
+from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
+from pyroclast.api.quantity import Amounts, Quantity, QuantityError, amount
+from pyroclast.api.requests import pod_request
+from pyroclast.api.waits import Cause
+from scheduler.devices.dialects import (
+    HAMI,
+    VOLCANO,
+    AnnotationError,
+    Card,
+    Slice,
+    decode_assignment,
+)
+
+CARD_MEMORY = "card-memory"
+"""The memory of shared cards, under either device plugin."""
+WHOLE_CARDS = HAMI.number
+"""Also the name under which NVIDIA's own plugin counts unshared cards."""
+
+_CAUSES = frozenset(Cause)
+_DIALECTS = (VOLCANO, HAMI)
+
+
+class WorkRow(msgspec.Struct):
+    """A Job or a PodGroup."""
+
+    namespace: str
+    name: str
+    phase: str
+    queue: str
+    priority: str
+    running: int
+    size: int
+    created: float
+    reason: str
+    """Why it waits, if it does."""
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self.reason) or self.phase in (GroupPhase.PENDING, GroupPhase.INQUEUE)
+
+
+class PodRow(msgspec.Struct):
+    namespace: str
+    name: str
+    uid: str
+    group: str
+    job: str
+    task: str
+    node: str
+    phase: str
+    reason: str
+    restarts: int
+    created: float
+    containers: list[str]
+    holds: Amounts
+    """What it takes of its node. Empty until it is bound, and once it has finished."""
+    slices: list[Slice]
+    wants: int | None
+    """While it waits for a slice: the least memory that one must have, or 0 if that varies."""
+
+
+class NodeRow(msgspec.Struct):
+    name: str
+    offers: Amounts
+    cards: tuple[Card, ...]
+    model: str
+    """Of its unshared cards."""
+    closed: str
+    """Why it takes no pods, if so."""
+    problem: str
+
+
+def readable_amounts(resources: Mapping[str, Quantity]) -> Amounts:
+    """One bad quantity does not hide the others."""
+    result = {}
+    for resource, quantity in resources.items():
+        with contextlib.suppress(QuantityError):
+            result[resource] = amount(resource, quantity)
+    return result
+
+
+def job_row(job: Job) -> WorkRow:
+    meta, reason = job.metadata, job.status.state.reason
+    return WorkRow(
+        namespace=meta.namespace,
+        name=meta.name,
+        phase=job.phase,
+        queue=job.queue,
+        priority=job.spec.priority_class_name,
+        running=job.status.running,
+        size=job.spec.total_replicas,
+        created=meta.created,
+        reason=reason if reason in _CAUSES or job.phase == JobPhase.PENDING else "",
+    )
+
+
+def group_row(group: PodGroup) -> WorkRow:
+    meta, verdict = group.metadata, group.verdict(Verdict.UNSCHEDULABLE)
+    return WorkRow(
+        namespace=meta.namespace,
+        name=meta.name,
+        phase=group.phase,
+        queue=group.queue,
+        priority=group.spec.priority_class_name,
+        running=group.status.running,
+        size=group.spec.min_member,
+        created=meta.created,
+        reason=verdict.reason if verdict and group.phase != GroupPhase.COMPLETED else "",
+    )
+
+
+def pod_row(pod: Pod) -> PodRow:
+    meta, spec = pod.metadata, pod.spec
+    placed = bool(spec.node_name) and not pod.finished
+    slices = _slices(pod) if placed else []
+    return PodRow(
+        namespace=meta.namespace,
+        name=meta.name,
+        uid=meta.uid,
+        group=meta.annotations.get(names.GROUP_NAME, ""),
+        job=meta.labels.get(names.JOB_NAME, ""),
+        task=meta.annotation_or_label(names.TASK_SPEC) or "",
+        node=spec.node_name,
+        phase="Terminating" if pod.terminating else pod.status.phase,
+        reason=_trouble(pod),
+        restarts=sum(status.restart_count for status in pod.status.container_statuses),
+        created=meta.created,
+        containers=[each.name for each in (*spec.containers, *spec.init_containers)],
+        holds=_holds(pod, slices) if placed else {},
+        slices=slices,
+        wants=None if spec.node_name or pod.finished else _wanted_slice(pod),
+    )
+
+
+def node_row(node: Node) -> NodeRow:
+    meta = node.metadata
+    cards: tuple[Card, ...] = ()
+    problem = ""
+    dialect = next((each for each in _DIALECTS if each.register in meta.annotations), None)
+    offers = readable_amounts(node.status.allocatable)
+    if dialect:
+        offers.pop(WHOLE_CARDS, None)
+        try:
+            cards = dialect.cards(meta.annotations[dialect.register])
+        except AnnotationError as error:
+            problem = f"Annotation {dialect.register} cannot be read: {error}"
+    offers[CARD_MEMORY] = sum(card.memory for card in cards if card.healthy)
+    ready = any(each.type == "Ready" and each.status == "True" for each in node.status.conditions)
+    closed = "cordoned" if node.spec.unschedulable else "" if ready else "not ready"
+    model = meta.labels.get("nvidia.com/gpu.product", "")
+    return NodeRow(meta.name, offers, cards, model, closed, problem)
+
+
+def _slices(pod: Pod) -> list[Slice]:
+    found: list[Slice] = []
+    for dialect in _DIALECTS:
+        with contextlib.suppress(AnnotationError):
+            assignment = decode_assignment(pod.metadata.annotations.get(dialect.assigned, ""))
+            found += [part for container in assignment for part in container]
+    return found
+
+
+def _holds(pod: Pod, slices: list[Slice]) -> Amounts:
+    request = pod_request(pod.spec, pod.status.container_statuses)
+    return {
+        "cpu": request.get("cpu", 0),
+        "memory": request.get("memory", 0),
+        CARD_MEMORY: sum(part.memory for part in slices),
+        WHOLE_CARDS: 0 if slices else request.get(WHOLE_CARDS, 0),
+    }
+
+
+def _wanted_slice(pod: Pod) -> int | None:
+    limits = [readable_amounts(each.resources.limits) for each in pod.spec.containers]
+    sizes = (
+        limit.get(dialect.memory, 0)
+        for limit in limits
+        for dialect in _DIALECTS
+        if limit.get(dialect.number) or limit.get(dialect.memory)
+    )
+    return min(sizes, default=None)
+
+
+def _trouble(pod: Pod) -> str:
+    """What keeps the pod from running, or ended it badly."""
+    if pod.status.reason:
+        return pod.status.reason
+    for status in (*pod.status.init_container_statuses, *pod.status.container_statuses):
+        if waiting := status.state.waiting:
+            return waiting.reason
+        if (ended := status.state.terminated) and ended.exit_code:
+            return f"{ended.reason or 'Error'}, exit code {ended.exit_code}"
+    return ""

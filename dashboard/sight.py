@@ -1,0 +1,76 @@
+"""The cluster as one viewer may see it: the only way by which a page gets its facts."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+from werkzeug.exceptions import BadRequest, Forbidden
+
+from dashboard.access import Viewer
+from dashboard.mirror import Kind, Mirror, Row
+from pyroclast.api import names
+from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.meta import Resource, T
+from pyroclast.kube import calls
+from pyroclast.kube.submitting import fits_path
+
+_STATE = f"{names.SCHEDULER_NAME}-scheduler-state"
+_Entry = TypeVar("_Entry")
+
+
+@dataclass(frozen=True)
+class Sight:
+    viewer: Viewer
+    _mirror: Mirror
+
+    def may_list(self, kind: Kind[Any], namespace: str = "") -> bool:
+        return self.viewer.may("list", kind.resource, checked(namespace))
+
+    def rows(self, kind: Kind[Row], namespace: str = "") -> list[Row]:
+        if not self.may_list(kind, namespace):
+            raise Forbidden(_refusal(kind.resource, namespace))
+        return self._mirror.rows(kind, namespace)
+
+    def rows_if_allowed(self, kind: Kind[Row], namespace: str = "") -> list[Row] | None:
+        return self.rows(kind, namespace) if self.may_list(kind, namespace) else None
+
+    def get(self, resource: Resource[T], namespace: str, name: str) -> T:
+        return msgspec.json.decode(self.raw(resource, namespace, name), type=resource.model)
+
+    def raw(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
+        return self.viewer.client.send(calls.get(resource, checked(namespace), checked(name)))
+
+    def scheduler_state(self, key: str, entry: type[_Entry]) -> dict[str, _Entry] | None:
+        """A table that the scheduler keeps in its ConfigMap. None if the viewer may not read it."""
+        if not self.viewer.may("get", CONFIG_MAPS, names.SYSTEM_NAMESPACE, _STATE):
+            return None
+        stored = self.viewer.client.get(CONFIG_MAPS, names.SYSTEM_NAMESPACE, _STATE)
+        return read_table(stored.data.get(key, "") if stored else "", entry)
+
+
+def read_table(text: str, entry: type[_Entry]) -> dict[str, _Entry]:
+    """The entries of a JSON object that can be read as `entry`."""
+    try:
+        raw = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    except msgspec.DecodeError:
+        return {}
+    table = {}
+    for name, value in raw.items():
+        try:
+            table[name] = msgspec.json.decode(value, type=entry)
+        except msgspec.DecodeError:
+            continue
+    return table
+
+
+def checked(name: str) -> str:
+    if not fits_path(name):
+        raise BadRequest(f"{name[:80]!r} is not a valid name.")
+    return name
+
+
+def _refusal(resource: Resource[Any], namespace: str) -> str:
+    if not resource.namespaced:
+        return f"You may not list {resource.kind}s."
+    where = f"namespace {namespace}" if namespace else "all namespaces"
+    return f"You may not list {resource.kind}s in {where}. Enter a namespace in which you may."

@@ -1,0 +1,71 @@
+// Numbers, times and the scheduler's reasons, in words.
+
+const decimal = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const precise = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
+
+const RESOURCES = new Map([
+  ["cpu", "CPU"],
+  ["memory", "Memory"],
+  ["card-memory", "Card memory"],
+  ["volcano.sh/vgpu-memory", "Card memory"],
+  ["volcano.sh/vgpu-cores", "Card cores"],
+  ["volcano.sh/vgpu-number", "Card slices"],
+  ["nvidia.com/gpumem", "Card memory (HAMi)"],
+  ["nvidia.com/gpucores", "Card cores (HAMi)"],
+  ["nvidia.com/gpu", "GPUs"],
+]);
+
+const REASONS = new Map([
+  ["NeverFits", "Can never fit"],
+  ["ConstraintsUnmet", "No node meets its constraints"],
+  ["NotEnoughResources", "The cluster is full"],
+  ["Fragmented", "Free room is in pieces"],
+  ["RoomHeld", "Room is held for others"],
+  ["AwaitingEvictions", "Awaits evictions"],
+  ["RoomPromised", "Room is promised to others"],
+  ["QueueLimit", "At its queue's limit"],
+  ["ExceedsQueueCapability", "Larger than its queue allows"],
+  ["NamespaceQuota", "At its namespace's quota"],
+  ["QueueClosed", "Its queue is closed"],
+  ["QueueUnusable", "Its queue cannot be used"],
+  ["InLine", "In line behind others"],
+  ["NotEnoughTasks", "Its pods are missing"],
+  ["MissingPodGroup", "Its PodGroup is missing"],
+  ["Unsupported", "Asks for something unsupported"],
+  ["BindFailed", "Binding failed"],
+]);
+
+export const number = (value) => decimal.format(value);
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const percent = (part, whole) => `${whole ? Math.round((100 * part) / whole) : 0}%`;
+export const resourceName = (resource) => RESOURCES.get(resource) ?? resource;
+export const reasonText = (reason) => REASONS.get(reason) ?? reason;
+export const cardMemory = (mebibytes) => bytes(mebibytes * 2 ** 20);
+export const moment = (seconds) => new Date(seconds * 1000).toLocaleString();
+
+export function clock(seconds) {
+  return new Date(seconds * 1000).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+}
+
+export function amount(resource, value) {
+  if (resource === "cpu") return (value < 1000 ? precise : decimal).format(value / 1000);
+  if (resourceName(resource).startsWith("Card memory")) return cardMemory(value);
+  return /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource) ? bytes(value) : number(value);
+}
+
+export function amounts(values) {
+  const each = Object.entries(values).map(([name, value]) => `${resourceName(name)} ${amount(name, value)}`);
+  return each.join(" · ");
+}
+
+export function age(seconds) {
+  const passed = Math.max(0, Date.now() / 1000 - seconds);
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([each]) => passed >= 2 * each) ?? [1, "s"];
+  return `${Math.floor(passed / size)}${unit}`;
+}
+
+function bytes(value) {
+  if (!value) return "0";
+  const power = Math.min(5, Math.floor(Math.log2(Math.abs(value)) / 10));
+  return `${number(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
+}

@@ -1,0 +1,61 @@
+// Start-up: find out who is looking, then show the page that the address names.
+
+import { get, token } from "./api.js";
+import { drawFrame } from "./frame.js";
+import { listenForKeys } from "./keys.js";
+import { show } from "./live.js";
+import * as cards from "./pages/cards.js";
+import * as detail from "./pages/detail.js";
+import * as overview from "./pages/overview.js";
+import * as queues from "./pages/queues.js";
+import * as submit from "./pages/submit.js";
+import * as work from "./pages/work.js";
+import { current, varied } from "./route.js";
+import { askForToken } from "./signin.js";
+
+const PAGES = new Map(Object.entries({ queues, jobs: work, podgroups: work, cards, submit }));
+
+let session = null;
+
+function navigate() {
+  if (!session) return;
+  if (!session.everywhere && !current().query.namespace) {
+    history.replaceState(null, "", varied({ ...current().query, namespace: session.home }));
+  }
+  const place = { ...current(), session };
+  const listed = PAGES.get(place.parts[0]) ?? overview;
+  const page = listed === work && place.parts.length === 3 ? detail : listed;
+  document.title = `${page.title(place)} · Pyroclast`;
+  drawFrame(session);
+  show({
+    key: place.parts.join("/"),
+    title: page.title(place),
+    load: () => page.load(place),
+    draw: (data) => page.draw(data, place),
+    onSignedOut,
+  });
+}
+
+function onSignedOut(message) {
+  const tried = token.get();
+  token.forget();
+  session = null;
+  show(null);
+  drawFrame(null);
+  askForToken(tried ? message : "", start);
+}
+
+/** Asking who is looking is a view like any other, so that it is retried until it works. */
+function start() {
+  const load = async () => {
+    session = await get(["session"]);
+    show(null);
+    navigate();
+  };
+  show({ key: "session", title: "Pyroclast", load, draw: () => [], onSignedOut });
+}
+
+addEventListener("hashchange", navigate);
+listenForKeys();
+drawFrame(null);
+start();

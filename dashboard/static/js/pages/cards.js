@@ -1,0 +1,97 @@
+// Every node's cards, drawn to scale, with the slices on each.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { cardMemory, count, number, percent } from "../format.js";
+import { badge, choice, empty, heading, legend, pager, panel, searchField, share, table, tile } from "../parts.js";
+import { link } from "../route.js";
+import { groupLabel } from "./work.js";
+
+const ONLY = [["", "All nodes"], ["free", "With free room"], ["stranded", "With stranded memory"], ["claimed", "With claims"], ["faulty", "Closed or faulty"]];
+const PURPOSES = new Map([["repair", "To replace a lost pod"], ["eviction", "It evicts for this room"], ["seniority", "It has waited longest"]]);
+const LOOKS = ["blue", "violet", "green", "teal", "pink"];
+
+export const title = () => "Cards";
+export const load = ({ query }) => get(["cards"], query);
+
+export function draw(data) {
+  const { totals, claims, complete } = data;
+  return [
+    heading("Cards", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Claimed"]])),
+    !complete && h("p.notice", {}, "You may not list every pod. Only the chosen namespace's slices are shown, and what is free is unknown."),
+    h("div.tiles", { key: "totals" }, tiles(totals, claims, complete)),
+    h("div.pair", { key: "held" }, totals.stranded.length > 0 && strandedPanel(totals.stranded), claims?.total > 0 && claimsPanel(claims)),
+    h("div.filters", { key: "filters" }, searchField("Search nodes, models, cards and pods"), choice("Show", "only", ONLY)),
+    data.total ? h("div.nodes", { key: "nodes" }, data.items.map((each) => node(each, complete))) : empty(totals.nodes ? "No node matches." : "No node has cards."),
+    pager(data),
+  ];
+}
+
+function tiles(totals, claims, complete) {
+  const memory = totals["card-memory"];
+  const stranded = totals.stranded.reduce((sum, [, size]) => sum + size, 0);
+  return [
+    tile("Cards", number(totals.cards), `on ${count(totals.nodes, "node")}${totals.unhealthy ? `, ${number(totals.unhealthy)} unhealthy` : ""}`),
+    complete && tile("Idle cards", number(totals.idle), "with no tenant"),
+    complete && memory > 0 && [
+      tile("Memory in use", percent(memory - totals.free, memory), `${cardMemory(memory - totals.free)} of ${cardMemory(memory)}`),
+      tile("Stranded", cardMemory(stranded), `${percent(stranded, totals.free)} of what is free`),
+    ],
+    tile("Claims", claims ? number(claims.total) : "–", claims ? "hold room for waiting work" : "You may not read the scheduler's state"),
+  ];
+}
+
+function strandedPanel(causes) {
+  const columns = [["Free, but", ([cause]) => cause], ["Memory", ([, size]) => cardMemory(size), "figure"]];
+  return panel("Stranded capacity", table(columns, causes, ([cause]) => cause));
+}
+
+function claimsPanel(claims) {
+  const nodes = ({ nodes: names }) => (names.length > 3 ? count(names.length, "node") : names.join(", "));
+  const columns = [
+    ["For", (claim) => h("a", { href: link(["podgroups", claim.namespace, claim.name]) }, groupLabel(claim.name)), "name"],
+    ["Why", (claim) => PURPOSES.get(claim.purpose) ?? claim.purpose],
+    ["On", nodes],
+    ["Cards", (claim) => number(claim.cards), "figure"],
+  ];
+  const more = claims.pages > 1 && h("span.muted", {}, `The first ${claims.items.length}`);
+  return panel("Claims", table(columns, claims.items, (claim) => `${claim.namespace}/${claim.name}`), more);
+}
+
+function node({ name, closed, problem, cards }, complete) {
+  const models = [...new Set(cards.map((each) => each.model))].join(", ");
+  return h(
+    "section.panel.node",
+    { key: name, "aria-label": name },
+    h("div.panel-head", {}, h("h2", {}, name, closed && badge(closed, "bad")), h("span.muted", {}, models)),
+    problem && h("p.notice.bad", {}, problem),
+    cards.map((each, index) => card(each, index, complete)),
+  );
+}
+
+function card({ id, memory, healthy, tenants, claims, free, stranded }, index, complete) {
+  const claimants = claims.map((key) => groupLabel(key.split("/").at(-1))).join(", ");
+  const rest = !healthy ? "unhealthy" : claimants ? `held for ${claimants}` : stranded;
+  const room = id ? (free ? `${cardMemory(free)} free` : "full") : tenants.length ? "in use" : "idle";
+  return h(
+    "div.card",
+    { title: id },
+    h("span.muted", {}, index),
+    h(
+      "div.slices",
+      { class: !healthy ? "broken" : claimants ? "claimed" : stranded && "stranded" },
+      tenants.map((each) => slice(each, memory)),
+      rest && h("span", { title: rest }, rest),
+    ),
+    h("span.muted", {}, healthy && complete ? room : id && cardMemory(memory)),
+  );
+}
+
+function slice({ namespace, pod, job, group, memory, cores, instance }, whole) {
+  const size = whole ? [cardMemory(memory), cores && `${cores}% of cores`, instance && `MIG ${instance}`] : ["the whole card"];
+  const about = `${namespace}/${pod}: ${size.filter(Boolean).join(", ")}`;
+  const href = job ? link(["jobs", namespace, job]) : group && link(["podgroups", namespace, group]);
+  const look = LOOKS[[...(job || group)].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % LOOKS.length];
+  const style = { width: whole ? share(memory, whole) : "100%" };
+  return h("a.slice", { key: pod, class: look, href: href || null, title: about, "aria-label": about, style }, job || pod);
+}

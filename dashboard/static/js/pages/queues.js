@@ -1,0 +1,64 @@
+// The queue tree, with a bar for each resource.
+
+import { get } from "../api.js";
+import { act } from "../dialogs.js";
+import { h } from "../dom.js";
+import { amount, number, resourceName } from "../format.js";
+import { badge, heading, legend, share, table } from "../parts.js";
+import { link } from "../route.js";
+
+const LEGEND = [["blue", "Used"], ["orange", "Borrowed"], ["deserved", "Deserved"], ["capability", "Capability"]];
+
+export const title = () => "Queues";
+export const load = () => get(["queues"]);
+
+export function draw({ queues, sharesHidden, mayCommand }) {
+  const resources = [...new Set(queues.flatMap((queue) => Object.keys(queue.bars)))].sort();
+  const columns = [
+    ["Queue", name],
+    ...resources.map((resource) => [resourceName(resource), (queue) => queue.bars[resource] && meter(resource, queue.bars[resource]), "meter"]),
+    [h("span.unseen", {}, "Action"), (queue) => !queue.root && button(queue, mayCommand), "figure"],
+  ];
+  return [
+    heading("Queues", legend(LEGEND)),
+    sharesHidden && h("p.notice", {}, "You may not read the scheduler's state, so the deserved shares are those that the queues themselves state."),
+    h("section.panel", {}, table(columns, queues, (queue) => queue.uid, "There are no queues.")),
+  ];
+}
+
+function name(queue) {
+  const borrowing = !queue.root && Object.values(queue.bars).some((bar) => bar.borrowed);
+  const href = link(["podgroups"], { queue: !queue.root && queue.name });
+  return h(
+    "div.queue",
+    { class: queue.depth && "child", style: { "--depth": queue.depth } },
+    h("div", {}, h("a", { href }, queue.name), badge(queue.state), borrowing && badge("Borrowing", "accent")),
+    !queue.root && h("span.muted", {}, `Weight ${queue.weight} · ${number(queue.running)} running · ${number(queue.waiting)} waiting`),
+  );
+}
+
+function meter(resource, { used, deserved, capability, borrowed }) {
+  const whole = Math.max(used, deserved ?? 0, capability ?? 0);
+  const text = (value) => amount(resource, value);
+  const mark = (look, value) => value != null && h("b", { key: look, class: look, style: { left: share(value, whole) } });
+  const limits = [deserved != null && `deserves ${text(deserved)}`, capability != null && `at most ${text(capability)}`];
+  return [
+    h("div", {}, h("strong", {}, text(used)), borrowed > 0 && h("span.borrowed", {}, ` ${text(borrowed)} borrowed`)),
+    h(
+      "div.track",
+      { class: deserved == null && capability == null && "unbounded" },
+      h("i.blue", { style: { width: share(used - borrowed, whole) } }),
+      h("i.orange", { style: { width: share(borrowed, whole) } }),
+      mark("deserved", deserved),
+      mark("capability", capability),
+    ),
+    h("span.muted", {}, limits.filter(Boolean).join(" · ") || "no limit"),
+  ];
+}
+
+function button({ name: queue, uid, state }, allowed) {
+  const verb = state === "Open" ? "Close" : "Open";
+  const warning = verb === "Close" && "It and the queues under it will take no new work. Running work goes on.";
+  const onclick = () => act(["queues", queue], uid, verb, warning);
+  return h("button", { onclick, disabled: !allowed, title: !allowed && "You may not do this", "aria-label": `${verb} ${queue}` }, verb);
+}
