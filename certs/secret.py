@@ -49,26 +49,33 @@ class Outcome(NamedTuple):
     """None if the stored certificate was kept."""
 
 
+def service_hosts(namespace: str) -> list[str]:
+    return [f"{SERVICE}.{namespace}.svc", f"{SERVICE}.{namespace}", SERVICE]
+
+
 def ensure(
     client: BlockingClient,
     namespace: str = names.SYSTEM_NAMESPACE,
     *,
+    name: str = SECRET,
     extra_hosts: Sequence[str] = (),
     force: bool = False,
 ) -> Outcome:
     """Make or renew the Secret if need be, and fill in each `caBundle`. Safe to run again."""
-    hosts = [f"{SERVICE}.{namespace}.svc", f"{SERVICE}.{namespace}", SERVICE, *extra_hosts]
+    hosts = [*service_hosts(namespace), *extra_hosts]
     for _ in range(_ATTEMPTS - 1):
         try:
-            return _ensure(client, namespace, hosts, force)
+            return _ensure(client, namespace, name, hosts, force)
         except (AlreadyExistsError, ConflictError):
             continue  # another run wrote first; start from what it stored
-    return _ensure(client, namespace, hosts, force)
+    return _ensure(client, namespace, name, hosts, force)
 
 
-def _ensure(client: BlockingClient, namespace: str, hosts: list[str], force: bool) -> Outcome:
+def _ensure(
+    client: BlockingClient, namespace: str, name: str, hosts: list[str], force: bool
+) -> Outcome:
     now = datetime.now(UTC)
-    stored = client.get(SECRETS, namespace, SECRET)
+    stored = client.get(SECRETS, namespace, name)
     bundle = Bundle(*(b64decode(stored.data.get(key, "") if stored else "") for key in _KEYS))
     reason = renewal_reason(bundle, hosts, now) if stored else "there was none"
     if force:
@@ -76,19 +83,21 @@ def _ensure(client: BlockingClient, namespace: str, hosts: list[str], force: boo
     if reason:
         bundle = renew(bundle, hosts, now)
         _trust(client, bundle.ca)  # before any replica can serve the new certificate
-        _store(client, namespace, stored, bundle)
+        _store(client, namespace, name, stored, bundle)
     _trust(client, bundle.ca)
     return Outcome(bundle, reason)
 
 
-def _store(client: BlockingClient, namespace: str, stored: Data | None, bundle: Bundle) -> None:
+def _store(
+    client: BlockingClient, namespace: str, name: str, stored: Data | None, bundle: Bundle
+) -> None:
     texts = (bundle.ca, bundle.certificate, bundle.key)
     data = {key: b64encode(text).decode() for key, text in zip(_KEYS, texts, strict=True)}
     if stored:
         client.patch(SECRETS, stored, {"data": data}, unchanged=True)
     else:
         labels = dict([_OURS.split("=")])
-        metadata = {"namespace": namespace, "name": SECRET, "labels": labels}
+        metadata = {"namespace": namespace, "name": name, "labels": labels}
         client.create(SECRETS, {"metadata": metadata, "data": data})
 
 

@@ -18,6 +18,9 @@ def ensure(
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", help="Where the webhook runs.")
     ] = names.SYSTEM_NAMESPACE,
+    secret_name: Annotated[
+        str, typer.Option(help="The Secret that the webhook mounts.")
+    ] = "volcano-admission-secret",
     host: Annotated[
         list[str] | None, typer.Option(help="A further name or address to cover; repeatable.")
     ] = None,
@@ -29,7 +32,9 @@ def ensure(
     for each in host or ():
         if not each or not each.isascii():
             raise typer.BadParameter(f"{each!r} is not a DNS name or address", param_hint="--host")
-    outcome = secret.ensure(connect(kubeconfig), namespace, extra_hosts=host or (), force=renew)
+    outcome = secret.ensure(
+        connect(kubeconfig), namespace, name=secret_name, extra_hosts=host or (), force=renew
+    )
     reason = outcome.issued_because
     verdict = f"holds a new certificate: {reason}" if reason else "is up to date"
-    typer.echo(f"Secret {namespace}/{secret.SECRET} {verdict}")
+    typer.echo(f"Secret {namespace}/{secret_name} {verdict}")

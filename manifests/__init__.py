@@ -4,3 +4,5 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 INSTALL_FILE = FOLDER / "install.yaml"
+MONITORING_FILE = FOLDER / "monitoring.yaml"
+CHART = FOLDER / "chart"

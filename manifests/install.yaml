@@ -6,6 +6,11 @@ metadata:
   labels:
     app.kubernetes.io/part-of: pyroclast
     pod-security.kubernetes.io/warn: restricted
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -13,6 +18,11 @@ metadata:
   name: jobs.batch.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: batch.volcano.sh
   names:
@@ -390,6 +400,11 @@ metadata:
   name: podgroups.scheduling.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: scheduling.volcano.sh
   names:
@@ -615,6 +630,11 @@ metadata:
   name: queues.scheduling.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: scheduling.volcano.sh
   names:
@@ -834,6 +854,11 @@ metadata:
   name: commands.bus.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: bus.volcano.sh
   names:
@@ -902,6 +927,11 @@ metadata:
   name: cronjobs.batch.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: batch.volcano.sh
   names:
@@ -1287,6 +1317,11 @@ metadata:
   name: jobtemplates.flow.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: flow.volcano.sh
   names:
@@ -1553,6 +1588,11 @@ metadata:
   name: jobflows.flow.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: flow.volcano.sh
   names:
@@ -1812,6 +1852,11 @@ metadata:
   name: hypernodes.topology.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: topology.volcano.sh
   names:
@@ -2106,6 +2151,9 @@ rules:
   - volcano-admission-service-jobflows-validate
   - volcano-admission-service-hypernodes-validate
   - volcano-admission-service-commands-validate
+  - volcano-admission-service-podgroups-mutate
+  - volcano-admission-service-pods-mutate
+  - volcano-admission-service-pods-validate
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -3211,9 +3259,11 @@ metadata:
   labels:
     app.kubernetes.io/part-of: pyroclast
   namespace: volcano-system
+  annotations:
+    argocd.argoproj.io/hook: Sync
+    kustomize.toolkit.fluxcd.io/force: enabled
 spec:
   backoffLimit: 10
-  ttlSecondsAfterFinished: 600
   template:
     metadata:
       labels:
@@ -3238,6 +3288,8 @@ spec:
         args:
         - certs
         - ensure
+        - --namespace=volcano-system
+        - --secret-name=volcano-admission-secret
         resources:
           requests:
             cpu: 50m
@@ -3256,6 +3308,66 @@ spec:
         emptyDir:
           medium: Memory
       restartPolicy: OnFailure
+  ttlSecondsAfterFinished: 600
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: volcano-admission-renew
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+  namespace: volcano-system
+spec:
+  schedule: 23 3 * * *
+  concurrencyPolicy: Replace
+  successfulJobsHistoryLimit: 0
+  jobTemplate:
+    spec:
+      backoffLimit: 10
+      template:
+        metadata:
+          labels:
+            app: volcano-admission-init
+            app.kubernetes.io/part-of: pyroclast
+        spec:
+          serviceAccountName: volcano-admission-init
+          nodeSelector:
+            kubernetes.io/os: linux
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            seccompProfile:
+              type: RuntimeDefault
+          containers:
+          - name: main
+            image: pyroclast:0.1.0
+            imagePullPolicy: IfNotPresent
+            command:
+            - pyroclast
+            args:
+            - certs
+            - ensure
+            - --namespace=volcano-system
+            - --secret-name=volcano-admission-secret
+            resources:
+              requests:
+                cpu: 50m
+                memory: 128Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              readOnlyRootFilesystem: true
+            volumeMounts:
+            - name: tmp
+              mountPath: /tmp
+          volumes:
+          - name: tmp
+            emptyDir:
+              medium: Memory
+          restartPolicy: OnFailure
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -3295,6 +3407,7 @@ spec:
         - admission
         - --listen-address=0.0.0.0
         - --port=8443
+        - --webhook-namespace=volcano-system
         - --tls-cert-file=/admission.local.config/certificates/tls.crt
         - --tls-private-key-file=/admission.local.config/certificates/tls.key
         resources:
@@ -3387,6 +3500,7 @@ spec:
         - controllers
         - --healthz-address=:11251
         - --listen-address=:8081
+        - --leader-elect-resource-namespace=volcano-system
         resources:
           requests:
             cpu: 250m
@@ -3468,6 +3582,7 @@ spec:
         - scheduler
         - --healthz-address=:11251
         - --listen-address=:8080
+        - --leader-elect-resource-namespace=volcano-system
         - --scheduler-conf=/volcano.scheduler/volcano-scheduler.conf
         resources:
           requests:

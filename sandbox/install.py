@@ -20,7 +20,7 @@ from sandbox.ports import HOST
 
 SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", Object)
 
-_PODS_OF_OURS = ("Deployment", "Job")
+_PODS_OF_OURS = ("Deployment", "Job", "CronJob")
 _TOKEN_SECONDS = 10 * 365 * 86400
 
 

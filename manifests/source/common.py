@@ -11,7 +11,22 @@ CONTROLLERS = "volcano-controllers"
 SCHEDULER = "volcano-scheduler"
 PART_OF = {"app.kubernetes.io/part-of": "pyroclast"}
 
+KEEP = "pyroclast.io/keep"
+"""Labels what an uninstall must leave: the namespace, and the CRDs with every Job."""
+
 READ = "get list watch"
+
+RESTRICTED_POD = {
+    "runAsNonRoot": True,
+    "runAsUser": 65532,
+    "runAsGroup": 65532,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+RESTRICTED_CONTAINER = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "readOnlyRootFilesystem": True,
+}
 
 
 def rule(group: str, resources: str, verbs: str, only: Sequence[str] = ()) -> Json:
@@ -23,6 +38,17 @@ def rule(group: str, resources: str, verbs: str, only: Sequence[str] = ()) -> Js
 def cluster_object(api_version: str, kind: str, name: str, /, **fields: object) -> Json:
     metadata = {"name": name, "labels": dict(PART_OF)}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def kept(body: Json) -> Json:
+    """Mark an object so that neither Helm, Argo CD nor Flux ever deletes it."""
+    body["metadata"]["labels"][KEEP] = "true"
+    body["metadata"]["annotations"] = {
+        "helm.sh/resource-policy": "keep",
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    }
+    return body
 
 
 def system_object(api_version: str, kind: str, name: str, /, **fields: object) -> Json:

@@ -1,7 +1,7 @@
 """Everything in `install.yaml`, in an order that makes one apply enough."""
 
 from manifests.source import crds, rbac, webhooks, workloads
-from manifests.source.common import cluster_object
+from manifests.source.common import cluster_object, kept
 from pyroclast.api import names
 from pyroclast.api.meta import Json
 
@@ -9,8 +9,8 @@ from pyroclast.api.meta import Json
 def objects() -> list[Json]:
     """The webhook configurations come before the init Job, which must find them all."""
     return [
-        _namespace(),
-        *crds.definitions(),
+        kept(_namespace()),
+        *map(kept, crds.definitions()),
         *rbac.objects(),
         *webhooks.configurations(),
         *workloads.objects(),

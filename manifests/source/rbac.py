@@ -35,7 +35,10 @@ def objects() -> list[Json]:
 def _init_account() -> list[Json]:
     group = "admissionregistration.k8s.io"
     kinds = "mutatingwebhookconfigurations validatingwebhookconfigurations"
-    ours = [each["metadata"]["name"] for each in webhooks.configurations()]
+    ours = [
+        webhooks.configuration(each)["metadata"]["name"]
+        for each in (*webhooks.WEBHOOKS, *webhooks.OPTIONAL)
+    ]
     return _account(
         ADMISSION_INIT,
         [rule(group, kinds, "list"), rule(group, kinds, "patch", only=ours)],

@@ -11,6 +11,7 @@ from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
 from pyroclast.api.meta import Json, Resource
+from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
 
@@ -32,6 +33,12 @@ WEBHOOKS = (
         for resource in (CRON_JOBS, JOB_TEMPLATES, JOB_FLOWS, HYPER_NODES, COMMANDS)
     ),
 )
+OPTIONAL = (
+    Webhook(POD_GROUPS, "mutate", "CREATE"),
+    Webhook(PODS, "mutate", "CREATE"),
+    Webhook(PODS, "validate", "CREATE"),
+)
+"""Only the chart registers these, when asked to."""
 
 _KINDS = {"mutate": "MutatingWebhookConfiguration", "validate": "ValidatingWebhookConfiguration"}
 _OUTSIDE_SYSTEM_NAMESPACES = {
@@ -42,10 +49,10 @@ _OUTSIDE_SYSTEM_NAMESPACES = {
 
 
 def configurations() -> list[Json]:
-    return [_configuration(webhook) for webhook in WEBHOOKS]
+    return [configuration(webhook) for webhook in WEBHOOKS]
 
 
-def _configuration(webhook: Webhook) -> Json:
+def configuration(webhook: Webhook) -> Json:
     """Defaults are spelt out, so that applying the file again finds nothing to change."""
     resource, verb, operations = webhook
     service = {

@@ -1,4 +1,4 @@
-"""The three processes, the Job that makes the webhook's certificate, and their Services."""
+"""The three processes, the Jobs that keep the webhook's certificate, and their Services."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,13 @@ from manifests.source.common import (
     ADMISSION_INIT,
     CONTROLLERS,
     PART_OF,
+    RESTRICTED_CONTAINER,
+    RESTRICTED_POD,
     SCHEDULER,
     system_object,
 )
 from pyroclast import __version__
+from pyroclast.api import names
 from pyroclast.api.meta import Json
 
 IMAGE = f"pyroclast:{__version__}"
@@ -22,7 +25,8 @@ SCHEDULER_CONFIG_KEY = "volcano-scheduler.conf"
 _HEALTH_PORT = 11251
 _TLS_FOLDER = "/admission.local.config/certificates"
 _CONFIG_FOLDER = "/volcano.scheduler"
-_NOBODY = 65532
+# Spelt out, so that the chart can move the installation to another namespace.
+_LEASE = f"--leader-elect-resource-namespace={names.SYSTEM_NAMESPACE}"
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ _ADMISSION = Component(
     app="volcano-admission",
     container="admission",
     arguments="admission --listen-address=0.0.0.0 --port=8443"
+    f" --webhook-namespace={names.SYSTEM_NAMESPACE}"
     f" --tls-cert-file={_TLS_FOLDER}/tls.crt --tls-private-key-file={_TLS_FOLDER}/tls.key",
     cpu="100m",
     memory="256Mi",
@@ -56,7 +61,7 @@ _CONTROLLERS = Component(
     CONTROLLERS,
     app="volcano-controller",
     container="volcano-controllers",
-    arguments=f"controllers --healthz-address=:{_HEALTH_PORT} --listen-address=:8081",
+    arguments=f"controllers --healthz-address=:{_HEALTH_PORT} --listen-address=:8081 {_LEASE}",
     cpu="250m",
     memory="256Mi",
     port=8081,
@@ -65,7 +70,7 @@ _SCHEDULER = Component(
     SCHEDULER,
     app="volcano-scheduler",
     container="volcano-scheduler",
-    arguments=f"scheduler --healthz-address=:{_HEALTH_PORT} --listen-address=:8080"
+    arguments=f"scheduler --healthz-address=:{_HEALTH_PORT} --listen-address=:8080 {_LEASE}"
     f" --scheduler-conf={_CONFIG_FOLDER}/{SCHEDULER_CONFIG_KEY}",
     cpu="500m",
     memory="256Mi",
@@ -77,7 +82,7 @@ _INIT = Component(
     ADMISSION_INIT,
     app="volcano-admission-init",
     container="main",
-    arguments="certs ensure",
+    arguments=f"certs ensure --namespace={names.SYSTEM_NAMESPACE} --secret-name={SECRET}",
     cpu="50m",
     memory="128Mi",
 )
@@ -93,6 +98,7 @@ def objects() -> list[Json]:
         _metrics_service(_CONTROLLERS),
         _metrics_service(_SCHEDULER),
         _init_job(),
+        _renewal(),
         _deployment(_ADMISSION, {"port": _ADMISSION.port, "scheme": "HTTPS"}),
         _deployment(_CONTROLLERS, {"port": _HEALTH_PORT}),
         _deployment(_SCHEDULER, {"port": _HEALTH_PORT}),
@@ -120,10 +126,30 @@ def _metrics_service(component: Component) -> Json:
 
 def _init_job() -> Json:
     """The Job removes itself: its template is immutable, and would block the next upgrade."""
+    spec = _certificate_job() | {"ttlSecondsAfterFinished": 600}
+    job = system_object("batch/v1", "Job", ADMISSION_INIT, spec=spec)
+    job["metadata"]["annotations"] = {
+        "argocd.argoproj.io/hook": "Sync",  # so that its going is not drift
+        "kustomize.toolkit.fluxcd.io/force": "enabled",
+    }
+    return job
+
+
+def _renewal() -> Json:
+    """Renews the certificate when it is due, and puts back a `caBundle` that was wiped."""
+    spec = {
+        "schedule": "23 3 * * *",
+        "concurrencyPolicy": "Replace",
+        "successfulJobsHistoryLimit": 0,
+        "jobTemplate": {"spec": _certificate_job()},
+    }
+    return system_object("batch/v1", "CronJob", f"{ADMISSION}-renew", spec=spec)
+
+
+def _certificate_job() -> Json:
     template = _template(_INIT, {})
     template["spec"]["restartPolicy"] = "OnFailure"
-    spec = {"backoffLimit": 10, "ttlSecondsAfterFinished": 600, "template": template}
-    return system_object("batch/v1", "Job", ADMISSION_INIT, spec=spec)
+    return {"backoffLimit": 10, "template": template}
 
 
 def _deployment(component: Component, probed: Json) -> Json:
@@ -165,23 +191,14 @@ def _template(component: Component, serving: Json) -> Json:
         "command": ["pyroclast"],
         "args": component.arguments.split(),
         "resources": {"requests": {"cpu": component.cpu, "memory": component.memory}},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
+        "securityContext": RESTRICTED_CONTAINER,
         "volumeMounts": mounts,
         **serving,
     }
     spec = {
         "serviceAccountName": component.name,
         "nodeSelector": {"kubernetes.io/os": "linux"},
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _NOBODY,
-            "runAsGroup": _NOBODY,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": RESTRICTED_POD,
         "containers": [container],
         "volumes": volumes,
     }

@@ -1,0 +1,55 @@
+{{/* Changes .object, which was read from .file, in place. */}}
+{{- define "pyroclast.shape" -}}
+  {{- $values := .root.Values }}
+  {{- $custom := $values.custom }}
+  {{- $object := .object }}
+  {{- $name := $object.metadata.name }}
+  {{- $prefix := "" }}
+  {{- range $each := list "admission" "controller" "scheduler" }}
+    {{- if hasPrefix (printf "volcano-%s" $each) $name }}{{ $prefix = $each }}{{ end }}
+  {{- end }}
+  {{- $context := dict "object" $object "root" .root "prefix" $prefix }}
+  {{- $_ := mergeOverwrite $object.metadata.labels (default dict $custom.common_labels) }}
+
+  {{- if and (eq .file "install") (has $object.kind (list "Deployment" "Job" "CronJob")) }}
+    {{- include "pyroclast.workload" $context }}
+  {{- else if $object.webhooks }}
+    {{- include "pyroclast.webhook" $context }}
+  {{- else if and (eq $object.kind "Service") (eq $prefix "admission") }}
+    {{- $_ := set (first $object.spec.ports) "targetPort" (int $values.basic.admission_port) }}
+  {{- else if and (eq $object.kind "ConfigMap") $prefix }}
+    {{- with get $custom (printf "%s_config_override" $prefix) }}
+      {{- $text := ternary . (toYaml .) (kindIs "string" .) }}
+      {{- $_ := set $object.data (printf "volcano-%s.conf" $prefix) $text }}
+    {{- end }}
+  {{- else if eq .file "service-monitor" }}
+    {{- $_ := mergeOverwrite $object.metadata.labels $values.serviceMonitor.labels }}
+  {{- else if eq .file "prometheus-rule" }}
+    {{- $_ := mergeOverwrite $object.metadata.labels $values.prometheusRule.labels }}
+  {{- else if and (eq .file "cert-manager") $values.certManager.issuerRef }}
+    {{- if eq $name "volcano-admission" }}
+      {{- $_ := set $object.spec "issuerRef" $values.certManager.issuerRef }}
+    {{- else }}
+      {{- $_ := unset $object "kind" }}
+    {{- end }}
+  {{- end }}
+
+  {{- if or
+    (and (eq .file "install") (eq (default "" $object.kind) "Namespace"))
+    (and $prefix (not (get $custom (printf "%s_enable" $prefix))))
+    (and $values.certManager.enabled (regexMatch "^volcano-admission-(init|renew)" $name))
+  }}
+    {{- $_ := unset $object "kind" }}
+  {{- end }}
+{{- end }}
+
+{{- define "pyroclast.webhook" -}}
+  {{- $values := .root.Values }}
+  {{- $selector := (first .object.webhooks).namespaceSelector }}
+  {{- $more := default list $values.custom.webhooks_namespace_selector_expressions }}
+  {{- $_ := set $selector "matchExpressions" (concat $selector.matchExpressions $more) }}
+  {{- if $values.certManager.enabled }}
+    {{- $source := printf "%s/volcano-admission" .root.Release.Namespace }}
+    {{- $_ := set .object.metadata "annotations" (dict "cert-manager.io/inject-ca-from" $source) }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,85 @@
+{{/* A Deployment, the init Job or the CronJob. .prefix names its values. */}}
+{{- define "pyroclast.workload" -}}
+  {{- $custom := .root.Values.custom }}
+  {{- $object := .object }}
+  {{- $template := (default $object $object.spec.jobTemplate).spec.template }}
+  {{- $context := dict "pod" $template.spec "root" .root "prefix" .prefix }}
+  {{- include "pyroclast.pod" $context }}
+  {{- $_ := merge $template.metadata.labels (default dict $custom.common_labels) }}
+
+  {{- if eq $object.kind "Deployment" }}
+    {{- include "pyroclast.process" $context }}
+    {{- $_ := set $object.spec "replicas" (get $custom (printf "%s_replicas" .prefix) | int) }}
+    {{- $_ := merge $object.metadata.labels (get $custom (printf "%s_labels" .prefix) | default dict) }}
+    {{- $_ := merge $template.metadata.labels (get $custom (printf "%s_podLabels" .prefix) | default dict) }}
+  {{- else if eq $object.kind "Job" }}
+    {{- /*
+    The Job stays, so that a resync finds nothing missing. Its template is immutable, so its name
+    changes with whatever could call for another run. As a hook it would deadlock `--wait`.
+    */}}
+    {{- $inputs := list $template $custom.enabled_admissions .root.Chart.Version }}
+    {{- $suffix := toJson $inputs | sha256sum | trunc 8 }}
+    {{- $_ := set $object.metadata "name" (printf "%s-%s" $object.metadata.name $suffix) }}
+    {{- $_ := unset $object.metadata "annotations" }}
+    {{- $_ := unset $object.spec "ttlSecondsAfterFinished" }}
+  {{- end }}
+{{- end }}
+
+{{/* What every pod takes: its image, its place and its security contexts. */}}
+{{- define "pyroclast.pod" -}}
+  {{- $basic := .root.Values.basic }}
+  {{- $custom := .root.Values.custom }}
+  {{- $pod := .pod }}
+  {{- $prefix := .prefix }}
+  {{- $container := first $pod.containers }}
+  {{- $repository := list $basic.image_registry $basic.image_name | compact | join "/" }}
+  {{- $tag := default .root.Chart.AppVersion $basic.image_tag_version | toString }}
+  {{- $_ := set $container "image" (printf "%s:%s" $repository $tag) }}
+  {{- $_ := set $container "imagePullPolicy" $basic.image_pull_policy }}
+  {{- with $basic.image_pull_secret }}
+    {{- $_ := set $pod "imagePullSecrets" (list (dict "name" .)) }}
+  {{- end }}
+  {{- range $key, $field := dict
+    "affinity" "affinity" "tolerations" "tolerations" "ns" "nodeSelector" "sc" "securityContext"
+  }}
+    {{- with get $custom (printf "%s_%s" $prefix $key) | default (get $custom (printf "default_%s" $key)) }}
+      {{- $_ := mergeOverwrite $pod (dict $field (deepCopy .)) }}
+    {{- end }}
+  {{- end }}
+  {{- with get $custom (printf "%s_main_csc" $prefix) | default $custom.default_csc }}
+    {{- $_ := mergeOverwrite $container.securityContext (deepCopy .) }}
+  {{- end }}
+{{- end }}
+
+{{/* The resources and flags of one of the three processes. */}}
+{{- define "pyroclast.process" -}}
+  {{- $custom := .root.Values.custom }}
+  {{- $container := first .pod.containers }}
+  {{- $args := $container.args }}
+  {{- with get $custom (printf "%s_resources" .prefix) }}
+    {{- $_ := set $container "resources" . }}
+  {{- end }}
+  {{- with get $custom (printf "%s_log_level" .prefix) }}
+    {{- $args = append $args (printf "--v=%d" (int .)) }}
+  {{- end }}
+  {{- with $custom.scheduler_name }}
+    {{- $args = append $args (printf "--scheduler-name=%s" .) }}
+  {{- end }}
+  {{- if eq .prefix "admission" }}
+    {{- $port := int .root.Values.basic.admission_port }}
+    {{- $args = append (without $args "--port=8443") (printf "--port=%d" $port) }}
+    {{- $_ := set (first $container.ports) "containerPort" $port }}
+    {{- range $probe := list "startupProbe" "livenessProbe" "readinessProbe" }}
+      {{- $_ := set (get $container $probe).httpGet "port" $port }}
+    {{- end }}
+    {{- if contains "/pods/mutate" (default "" $custom.enabled_admissions) }}
+      {{- $folder := "/admission.local.config/configmap" }}
+      {{- $args = append $args (printf "--admission-conf=%s/volcano-admission.conf" $folder) }}
+      {{- $mount := dict "name" "admission-config" "mountPath" $folder "readOnly" true }}
+      {{- $volume := dict "name" $mount.name "configMap" (dict "name" "volcano-admission-configmap") }}
+      {{- $_ := set $container "volumeMounts" (append $container.volumeMounts $mount) }}
+      {{- $_ := set .pod "volumes" (append .pod.volumes $volume) }}
+    {{- end }}
+  {{- end }}
+  {{- $_ := set $container "args" $args }}
+{{- end }}

@@ -1,0 +1,37 @@
+{{- /*
+The chart holds no second copy of the installer. It reads the generated objects in files/, and the
+helpers change each as the values ask. A helper drops an object by emptying its kind.
+*/ -}}
+{{- $values := .Values }}
+{{- $files := list "install" }}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+  {{- $files = append $files "policies" }}
+{{- end }}
+{{- range $file, $wanted := dict
+  "cert-manager" (and $values.certManager.enabled $values.custom.admission_enable)
+  "monitoring" $values.custom.metrics_enable
+  "prometheus-rule" $values.prometheusRule.enabled
+  "service-monitor" $values.serviceMonitor.enabled
+}}
+  {{- if $wanted }}{{ $files = append $files $file }}{{ end }}
+{{- end }}
+{{- range $hook := list "podgroups/mutate" "pods/mutate" "pods/validate" }}
+  {{- if contains $hook (default "" $values.custom.enabled_admissions) }}
+    {{- $files = append $files (replace "/" "-" $hook) }}
+  {{- end }}
+{{- end }}
+
+{{- range $file := $files }}
+  {{- $text := $.Files.Get (printf "files/%s.yaml" $file)
+    | replace "volcano-system" $.Release.Namespace
+    | replace "volcano-admission-secret" $values.basic.admission_secret_name
+  }}
+  {{- range $document := splitList "\n---\n" $text | compact }}
+    {{- $object := fromYaml $document }}
+    {{- $_ := include "pyroclast.shape" (dict "object" $object "file" $file "root" $) }}
+    {{- if $object.kind }}
+---
+{{ toYaml $object }}
+    {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,55 @@
+# Volcano's names, so that its values files keep working. docs/install.md lists the differences.
+basic:
+  # The image is <image_registry>/<image_name>:<image_tag_version>.
+  image_registry: ""
+  image_name: pyroclast
+  image_tag_version: ""  # the chart's own version
+  image_pull_policy: IfNotPresent
+  image_pull_secret: ""
+  admission_secret_name: volcano-admission-secret
+  admission_port: 8443
+
+custom:
+  # Each key of this block also exists with the prefixes controller_ and scheduler_.
+  admission_enable: true
+  admission_replicas: 1
+  admission_resources: ~
+  admission_log_level: ~
+  admission_labels: ~
+  admission_podLabels: ~
+  controller_enable: true
+  controller_replicas: 1
+  scheduler_enable: true
+  scheduler_replicas: 1
+
+  # For every pod. With a component's prefix in place of default_, for that component's pods.
+  default_affinity: ~
+  default_tolerations: ~
+  default_ns: ~  # a node selector
+  default_sc: ~  # laid over the pod's security context
+  default_csc: ~  # laid over the container's; for a component it is <prefix>_main_csc
+
+  common_labels: ~
+  scheduler_name: ~
+  scheduler_config_override: ~
+  # The webhook's resource groups, for /pods/mutate.
+  admission_config_override: ~
+  # Paths with commas between. The hooks on Pyroclast's own kinds are on whatever this says.
+  enabled_admissions: ~
+  webhooks_namespace_selector_expressions: ~
+  # Installs Prometheus and Grafana in volcano-monitoring.
+  metrics_enable: false
+
+# Has cert-manager issue the webhook's certificate, in place of the init Job and the CronJob.
+certManager:
+  enabled: false
+  # An Issuer or ClusterIssuer that fills in ca.crt. Without one, the chart makes a CA.
+  issuerRef: ~
+
+# For the Prometheus Operator. It may select by these labels.
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
