@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint manifests
+.PHONY: install demo test test-node test-browser soak lint manifests
 
 install: .venv/installed
 
@@ -19,6 +19,16 @@ demo: install
 # Each worker has a sandbox of its own.
 test: install
 	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+
+# Needs root, and the packages that docs/sandbox.md lists.
+test-node: install
+	$(BIN)/pytest -q tests/node $(ARGS)
+
+test-browser: install
+	$(BIN)/pytest -q -m browser $(ARGS)
+
+soak: install
+	$(BIN)/python -m tests.faults.soak $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

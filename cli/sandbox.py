@@ -44,7 +44,14 @@ def reporting() -> Iterator[None]:
 @app.command()
 def up(
     folder: Folder = _DEFAULT_FOLDER,
-    nodes: Annotated[int, typer.Option(min=0, help="Simulated nodes, of four cards each.")] = 4,
+    nodes: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="Simulated nodes, of four cards each.",
+            show_default="4, or 0 with --real-node",
+        ),
+    ] = None,
     scheduler_conf: Annotated[
         Path | None,
         typer.Option(help="A configuration in Volcano's format.", exists=True, dir_okay=False),
@@ -57,11 +64,16 @@ def up(
         typer.Option(help="Leave out scheduler, controllers or admission; repeatable."),
     ] = None,
     programs: Programs = None,
+    real_node: Annotated[
+        bool, typer.Option("--real-node", help="Add a node that runs containers. Needs root.")
+    ] = False,
 ) -> None:
     """Start a new, empty cluster, and return when it is ready."""
     from sandbox import launch
 
-    options = launch.Options(nodes, scheduler_conf, bare, tuple(without or ()), programs)
+    if nodes is None:
+        nodes = 0 if real_node else launch.Options.nodes
+    options = launch.Options(nodes, scheduler_conf, bare, tuple(without or ()), programs, real_node)
     with reporting():
         sandbox = launch.up(folder, options)
     typer.echo("The sandbox is up. To use it:")
@@ -69,6 +81,21 @@ def up(
     typer.echo(f'  export PATH={shlex.quote(str(sandbox.bin))}:"$PATH"')
     for name in () if bare else options.without:
         typer.echo(f"To run {name} yourself:\n  {shlex.join(sandbox.process(name).record.command)}")
+
+
+@app.command()
+def load(
+    archive: Annotated[
+        Path, typer.Argument(help="As `docker save` writes.", exists=True, dir_okay=False)
+    ],
+    folder: Folder = _DEFAULT_FOLDER,
+) -> None:
+    """Give the real node the images in an archive. It can pull none."""
+    from sandbox.folder import Sandbox
+    from sandbox.real import node
+
+    with reporting():
+        node.load(Sandbox(folder), archive)
 
 
 @app.command()

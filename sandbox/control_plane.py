@@ -11,10 +11,23 @@ from certs.issue import Bundle, issue, key_pem, new_key
 from sandbox import programs
 from sandbox.folder import Sandbox
 from sandbox.ports import HOST
+from sandbox.real.network import API_SERVICE_ADDRESS, NODE_ADDRESS
 
 # etcd has no authentication, so it listens on sockets in the private folder. It wants a port.
 _ETCD = "unix://etcd.sock:0"
 _ETCD_PEER = "unix://etcd-peer.sock:0"
+
+_ON_LOOPBACK = [
+    f"--bind-address={HOST}",
+    f"--advertise-address={HOST}",
+    "--endpoint-reconciler-type=none",
+]
+# Only ever used inside the real node's network namespace.
+_FOR_PODS = [
+    "--bind-address=0.0.0.0",
+    f"--advertise-address={NODE_ADDRESS}",
+    "--kubelet-preferred-address-types=InternalIP",
+]
 
 # No node-lifecycle controller: simulated nodes send no heartbeats.
 _CONTROLLERS = (
@@ -39,15 +52,17 @@ _CONTROLLERS = (
 )
 
 
-def define(sandbox: Sandbox, port: int) -> None:
+def define(sandbox: Sandbox, port: int, *, real_node: bool = False) -> None:
     """Write the keys and the administrator's kubeconfig, and record the three command lines."""
-    write_tls(sandbox, "apiserver", issue([HOST, "localhost"], datetime.now(UTC)))
+    hosts = [HOST, "localhost", API_SERVICE_ADDRESS, "kubernetes.default.svc"]
+    write_tls(sandbox, "apiserver", issue(hosts, datetime.now(UTC)))
     (sandbox.state / "accounts.key").write_bytes(key_pem(new_key()))
     token = secrets.token_urlsafe()
     (sandbox.state / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     sandbox.process("etcd").define(_etcd(sandbox))
-    sandbox.process("apiserver").define(_apiserver(sandbox, port), f"https://{HOST}:{port}")
-    sandbox.process("controller-manager").define(_controller_manager(sandbox))
+    apiserver = _apiserver(sandbox, port) + (_FOR_PODS if real_node else _ON_LOOPBACK)
+    sandbox.process("apiserver").define(apiserver, f"https://{HOST}:{port}")
+    sandbox.process("controller-manager").define(_controller_manager(sandbox, real_node))
     write_kubeconfig(sandbox, sandbox.kubeconfig, token)
 
 
@@ -98,10 +113,7 @@ def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
     return [
         str(sandbox.bin / "kube-apiserver"),
         f"--etcd-servers={_ETCD}",
-        f"--bind-address={HOST}",
-        f"--advertise-address={HOST}",
         f"--secure-port={port}",
-        "--endpoint-reconciler-type=none",
         "--tls-cert-file=apiserver.crt",
         "--tls-private-key-file=apiserver.key",
         "--token-auth-file=tokens.csv",
@@ -116,11 +128,12 @@ def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
     ]
 
 
-def _controller_manager(sandbox: Sandbox) -> list[str]:
+def _controller_manager(sandbox: Sandbox, real_node: bool) -> list[str]:
+    controllers = _CONTROLLERS + (("cronjob", "endpoint", "endpointslice") if real_node else ())
     return [
         str(sandbox.bin / "kube-controller-manager"),
         f"--kubeconfig={sandbox.kubeconfig}",
-        f"--controllers={','.join(_CONTROLLERS)}",
+        f"--controllers={','.join(controllers)}",
         "--root-ca-file=apiserver-ca.crt",
         "--flex-volume-plugin-dir=volume-plugins",
         "--leader-elect=false",

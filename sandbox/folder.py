@@ -16,9 +16,20 @@ from pyroclast.kube.errors import KubeError
 from pyroclast.kube.lease import LEASES
 from sandbox.errors import SandboxError
 from sandbox.process import Process
+from sandbox.real import cgroups
 
 COMPONENTS = ("admission", "controllers", "scheduler")
-PROCESSES = ("etcd", "apiserver", "controller-manager", "nodes", *COMPONENTS)
+_REAL_NODE = ("containerd", "kubelet", "kube-proxy", "kube-scheduler", "coredns")
+PROCESSES = (
+    "etcd",
+    "namespaces",
+    "relay",
+    "apiserver",
+    "controller-manager",
+    "nodes",
+    *_REAL_NODE,
+    *COMPONENTS,
+)
 
 _PATIENCE = 120
 
@@ -32,6 +43,8 @@ class Sandbox:
         self.logs = self.folder / "logs"
         self.state = self.folder / "state"
         """Keys, etcd's data and the process records. Only the owner may enter."""
+        self.node = self.state / "node"
+        """The real node's settings, images and pod logs, if there is one."""
         self.marker = self.folder / ".pyroclast-sandbox"
 
     @functools.cached_property
@@ -91,6 +104,8 @@ class Sandbox:
         self._must_exist()
         for name in reversed(PROCESSES):
             self.process(name).stop()
+        if self.node.exists():
+            cgroups.remove(self.node)
 
     def await_ready(self, name: str) -> None:
         if self.process(name).record.url:
@@ -118,6 +133,8 @@ class Sandbox:
         self._must_exist()
         if not process.defined:
             raise SandboxError(f"the sandbox in {self.folder} was started with no {name}")
+        if name == "namespaces":
+            raise SandboxError("the real node's namespaces last until the sandbox goes down")
         return process
 
     def _clear_lease(self, name: str) -> None:

@@ -17,6 +17,7 @@ from sandbox import control_plane, install, ports, programs
 from sandbox.errors import SandboxError
 from sandbox.folder import COMPONENTS, Sandbox
 from sandbox.nodes.builder import add_node, node
+from sandbox.real import node as real
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Options:
     without: tuple[str, ...] = ()
     """Components to set up but not start."""
     programs: Path | None = None
+    real_node: bool = False
+    """Add a node that runs containers. Needs root."""
 
 
 def up(folder: Path, options: Options) -> Sandbox:
@@ -69,7 +72,10 @@ def _prepare(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> 
     found = programs.locate(options.programs)
     if found.is_relative_to(sandbox.bin):
         raise SandboxError(f"--programs must lie outside {sandbox.bin}, which is made anew")
+    if options.real_node:
+        real.check(sandbox.folder, found)
     _claim(sandbox, given, held)
+    sandbox.down()  # a crashed sandbox may have left control groups
     for old in (sandbox.state, sandbox.logs, sandbox.bin):
         shutil.rmtree(old, ignore_errors=True)
     sandbox.state.mkdir(mode=0o700)
@@ -100,15 +106,21 @@ def _claim(sandbox: Sandbox, given_conf: Path | None, held: contextlib.ExitStack
 
 def _start(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> None:
     chosen = {name: ports.reserve(held) for name in ("apiserver", "nodes", *COMPONENTS)}
-    control_plane.define(sandbox, chosen["apiserver"])
+    components = [] if options.bare else [n for n in COMPONENTS if n not in options.without]
+    control_plane.define(sandbox, chosen["apiserver"], real_node=options.real_node)
     sandbox.process("etcd").start()
     sandbox.await_condition("etcd", "listen", (sandbox.state / "etcd.sock:0").exists)
+    if options.real_node:
+        inside = {"apiserver", *components} & {"apiserver", "admission"}
+        real.make_namespaces(sandbox, [chosen[name] for name in inside])
+        real.move_inside(sandbox, "apiserver")
     sandbox.restart("apiserver")
 
-    components = [] if options.bare else [n for n in COMPONENTS if n not in options.without]
     if not options.bare:
         install.apply_manifests(sandbox, chosen["admission"] if "admission" in components else None)
         install.define_components(sandbox, chosen)
+    if options.real_node and "admission" in components:
+        real.move_inside(sandbox, "admission")
     address = f"{ports.HOST}:{chosen['nodes']}"
     simulator = [sys.executable, "-P", "-m", "sandbox.nodes", str(sandbox.kubeconfig), address]
     sandbox.process("nodes").define(simulator, f"http://{address}")
@@ -119,6 +131,8 @@ def _start(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> No
         sandbox.process(name).start()
     for number in range(options.nodes):
         add_node(sandbox.client, node(f"node-{number}", cards=4))
+    if options.real_node:
+        real.start(sandbox)
     for name in started:
         sandbox.await_ready(name)
     _await_defaults(sandbox, with_queue="controllers" in components)

@@ -1,0 +1,1 @@
+"""A node that runs real containers, in namespaces of its own with no link out."""
