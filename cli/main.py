@@ -11,6 +11,7 @@ from cli import (
     admission,
     certs,
     config,
+    dashboard,
     demo,
     flows,
     job,
@@ -41,7 +42,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
-for module in (why, demo, admission, processes):
+for module in (why, dashboard, demo, admission, processes):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")

@@ -1,6 +1,5 @@
 """Reading, creating and deleting objects for a user. They travel whole, as plain data."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,11 +9,8 @@ import typer
 from cli.common import FAILURE, CliError, Cluster, read_file, warn
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.meta import Json, Object, Resource, parse
-from pyroclast.kube import calls
+from pyroclast.kube import calls, submitting
 from pyroclast.kube.errors import ApiError, NotFoundError
-
-_SET_BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
-_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
 def fetch(cluster: Cluster, resource: Resource[Any], namespace: str, name: str) -> Json:
@@ -40,7 +36,7 @@ def fetch_all(
 
 def _check_path(*parts: str) -> None:
     for part in parts:
-        if part in (".", "..") or "/" in part or not part.isprintable():
+        if not submitting.fits_path(part):
             raise CliError(f"{part!r} is not a valid name")
 
 
@@ -60,9 +56,8 @@ def create(cluster: Cluster, resource: Resource[Any], body: Json, dry_run: bool 
         response = cluster.client.respond(call)
     except NotFoundError as error:
         raise _missing(error, resource, "") from None
-    for header in response.headers.getlist("Warning"):
-        for text in _WARNING.findall(header):
-            warn(re.sub(r"\\(.)", r"\1", text))
+    for text in submitting.warnings(response.headers.getlist("Warning")):
+        warn(text)
     return msgspec.json.decode(response.data, type=Json)
 
 
@@ -77,14 +72,7 @@ def delete(cluster: Cluster, resource: Resource[Any], namespace: str, name: str)
 
 def send_command(cluster: Cluster, resource: Resource[Any], stored: Json, action: str) -> None:
     """Ask the controllers to act on an object. The Command goes when the object does."""
-    target = parse(stored, Object)
-    reference = resource.owner_reference(target)
-    metadata = {
-        "generateName": f"{target.metadata.name[:200].rstrip('.')}-{action.lower()}-",
-        "namespace": target.metadata.namespace or "default",
-        "ownerReferences": [reference],
-    }
-    create(cluster, COMMANDS, {"metadata": metadata, "action": action, "target": reference})
+    create(cluster, COMMANDS, submitting.command(resource, parse(stored, Object), action))
 
 
 def from_file(
@@ -96,7 +84,7 @@ def from_file(
         if problem := _problem(document, resource, namespace):
             where = "standard input" if path == "-" else path
             raise CliError(f"{where}: object {number}: {problem}")
-    return [_placed(document, cluster.namespace(namespace)) for document in documents]
+    return [submitting.placed(document, cluster.namespace(namespace)) for document in documents]
 
 
 def _problem(document: Json, resource: Resource[Any], namespace: str | None) -> str | None:
@@ -106,23 +94,11 @@ def _problem(document: Json, resource: Resource[Any], namespace: str | None) -> 
     )
     if found != wanted:
         return f"expected {wanted}, found {found!r}; use `kubectl apply` for other kinds"
-    metadata = document.get("metadata")
-    if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
-        return "metadata.name is missing"
-    for field in ("name", "generateName", "namespace"):
-        if not isinstance(metadata.get(field), str | None):
-            return f"metadata.{field} must be text; put it in quotes"
-    if namespace and (own := metadata.get("namespace")) and own != namespace:
+    if problem := submitting.metadata_problem(document):
+        return problem
+    if namespace and (own := document["metadata"].get("namespace")) and own != namespace:
         return f"metadata.namespace is {own!r}, but --namespace is {namespace!r}"
     return None
-
-
-def _placed(document: Json, namespace: str) -> Json:
-    """Without what a server wrote, so that the output of `-o yaml` can be submitted again."""
-    metadata = {k: v for k, v in document["metadata"].items() if k not in _SET_BY_SERVER}
-    metadata["namespace"] = metadata.get("namespace") or namespace
-    rest = {k: v for k, v in document.items() if k not in ("apiVersion", "kind", "status")}
-    return rest | {"metadata": metadata}
 
 
 def for_each(documents: Sequence[Json], act: Callable[[Json], None]) -> None:
