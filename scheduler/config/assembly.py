@@ -23,6 +23,7 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.ShapeFilter, "shape_filters", "Predicate"),
     (protocols.PodFilter, "pod_filters", "Predicate"),
     (protocols.Blocker, "blockers", "Predicate"),
+    (protocols.QueueFilter, "queue_filters", "Predicate"),
     (protocols.ShapeScorer, "shape_scorers", "NodeOrder"),
     (protocols.PodScorer, "pod_scorers", "NodeOrder"),
     (protocols.Tracker, "trackers", ""),

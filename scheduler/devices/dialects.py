@@ -14,6 +14,9 @@ MOST_CARDS = 64
 _NEVER = str(2**64 - 1)
 _COUNT = r"([0-9]{1,9})"
 _CARD = re.compile(rf"([^,;\[\]]+),{_COUNT},{_COUNT},([^,]*),(true|false)(?:,([^,]*))?")
+_OLDER_HAMI_CARD = re.compile(
+    rf"([^,]+),{_COUNT},{_COUNT},[0-9]+,([^,]*),-?[0-9]+,(true|false)(?:,[0-9]+,([^,]*))?"
+)
 _SLICE = re.compile(rf"([^,\[\]]+)(?:\[([^,\[\]]+)\])?,[^,]*,{_COUNT},{_COUNT}")
 
 
@@ -187,7 +190,11 @@ def _volcano_cards(text: str) -> tuple[Card, ...]:
 
 def _hami_cards(text: str) -> tuple[Card, ...]:
     try:
-        listed = msgspec.json.decode(text, type=list[_HamiCard])
+        listed = (
+            msgspec.json.decode(text, type=list[_HamiCard])
+            if text.lstrip().startswith("[")
+            else _older(text)
+        )
     except (msgspec.DecodeError, UnicodeError) as error:
         raise AnnotationError(str(error)) from None
     for card in listed:
@@ -199,6 +206,18 @@ def _hami_cards(text: str) -> tuple[Card, ...]:
         Card(c.id, c.count, c.devmem, c.type, c.health and c.mode != "mig", _mode(c.mode))
         for c in listed
     )
+
+
+def _older(text: str) -> list[_HamiCard]:
+    """HAMi's register before it became JSON."""
+    cards = []
+    for entry in filter(None, text.strip().split(":")):
+        found = _OLDER_HAMI_CARD.fullmatch(entry)
+        if found is None:
+            raise AnnotationError(f"{entry[:60]!r} is not id,count,memory,cores,type,numa,health")
+        uuid, slots, memory, model, healthy, mode = found.groups("")
+        cards.append(_HamiCard(uuid, int(slots), int(memory), model, mode, healthy == "true"))
+    return cards
 
 
 def _mode(text: str | None) -> str:

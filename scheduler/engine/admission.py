@@ -132,8 +132,8 @@ class Admission:
         borrows = self._quota.borrows(own.path, need)
         for queue in self._expected_in:
             if queue and queue is not own:
-                entitled = not self._quota.over_share(queue, need)
-                if (borrows or queue.priority > own.priority) and entitled:
+                senior = queue.priority > own.priority or (borrows and self._has_share_left(queue))
+                if senior and not self._quota.over_share(queue, need):
                     add_amounts(ahead, queue.expected)
         if not any(ahead.values()):
             return None
@@ -164,6 +164,12 @@ class Admission:
             return first.wait
         summary = "It stands behind a group of the same size." + _of(first, group, "That one")
         return Wait(Cause.IN_LINE, summary, first.wait.advice)
+
+    def _has_share_left(self, queue: QueueNode) -> bool:
+        """Enough for an average one of its expected groups."""
+        groups = max(1, queue.expected.get(RUNNING_JOBS, 0))
+        one = {name: value // groups for name, value in queue.expected.items() if value}
+        return not self._quota.borrows([queue], one, expecting=False)
 
     def _count(self, group: Group, sign: int) -> None:
         kind, queue, priority, need = self._counted[group]

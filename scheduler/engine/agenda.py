@@ -74,6 +74,12 @@ class Agenda:
             else:
                 yield self._pop(queue)
 
+    def in_order(self, groups: list[Group]) -> list[Group]:
+        """By their queues' turn, and then by their own."""
+        queues = {group.queue for group in groups}
+        ranks = {queue: self._quota.rank_queue(queue) if queue else () for queue in queues}
+        return sorted(groups, key=lambda g: (ranks[g.queue], self._profile.rank_group(g)))
+
     def _rank(self, queue: QueueNode, first: Group) -> Rank:
         asking = first.posted.get("asking", {})
         if first.live and first.waiting:

@@ -214,6 +214,10 @@ class Allocation:
             return True
         if mine is theirs:
             return self._profile.settings.priorities and group.priority > claim.group.priority
+        any_more = dict.fromkeys(growth, 1)
+        has_its_share = self._quota.borrows([theirs], dict.fromkeys(claim.plan.growth, 1))
+        if has_its_share and not self._quota.borrows([mine], any_more):
+            return True
         if self._quota.borrows(path_of(group), growth):
             return False
         # With reclaim on, a gang that started on borrowed room would only be evicted again.
@@ -228,4 +232,5 @@ class Allocation:
             return None
         if any(self._placer.particular(member) for member in batch):
             return None
-        return len(batch), *(member.shape for member in batch)
+        fence = group.queue if self._profile.queue_filters else None
+        return fence, len(batch), *(member.shape for member in batch)

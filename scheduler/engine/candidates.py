@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 from pyroclast.api import names
-from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Object
 from pyroclast.api.quantity import Amounts
 from scheduler.engine import gangs
@@ -20,11 +19,6 @@ from scheduler.engine.quota import Quota, path_of
 from scheduler.engine.work import Group, Member, Rank, total
 
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
-
-
-def owned_by_job(member: Member) -> bool:
-    owner = member.pod.metadata.controller
-    return owner is not None and JOBS.is_target_of(owner)
 
 
 class Ending:
@@ -48,7 +42,7 @@ class Ending:
         if member.leaving:
             return Loss([member])
         restarts = member.pod.spec.restart_policy == "Always"
-        ends = not restarts or member.run_time is not None or owned_by_job(member)
+        ends = not restarts or member.run_time is not None or member.of_job
         return Loss([member]) if ends and member.group is not self._group else None
 
     def cost(self, losses: Sequence[Loss]) -> Rank:
@@ -82,6 +76,7 @@ class Evictable:
         self._group = group
         self._growth = growth
         self._lifted = lifted
+        self._extra = gangs.is_whole(group)
         self._path = path_of(group)
         self._reach = self._reclaim_reach() if profile.settings.reclaim else 0
         queues = (queue for queue in cluster.queues.by_name.values() if self._may_lose(queue))
@@ -121,9 +116,7 @@ class Evictable:
     def _may_break(self, victim: Group) -> bool:
         """An extra pod preempts no gang, or sparing a gang for it would only delay the loss."""
         spare = victim.queue is self._group.queue and victim.min_member > 1
-        return self._profile.settings.evict_whole_gangs and not (
-            spare and gangs.is_whole(self._group)
-        )
+        return self._profile.settings.evict_whole_gangs and not (spare and self._extra)
 
     def _worth(self, group: Group) -> Rank:
         """Borrowers go before the queue's own work, and of those the nearest relatives first."""
@@ -154,7 +147,7 @@ class Evictable:
         if not self._path or not any(self._path[0].deserved.get(name) for name in self._growth):
             return 0
         for level, node in enumerate(self._path[:-1]):
-            if self._quota.borrows([node], self._growth):
+            if self._quota.borrows([node], self._growth, expecting=False):
                 return level
         return len(self._path) - 1
 

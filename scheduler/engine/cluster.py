@@ -58,6 +58,8 @@ class Cluster:
         self.on_node: defaultdict[int, dict[str, Member]] = defaultdict(dict)
         """The pods on each row, other schedulers' too."""
         self.leaving: dict[str, Member] = {}
+        self.timed: set[str] = set()
+        """The placed pods that had a declared run time when they were placed."""
         self.promised: Amounts = {}
         """What claims keep of the cluster beyond the room that they hold on nodes."""
         self.touched: dict[Group, None] = {}
@@ -169,6 +171,8 @@ class Cluster:
         member.row, member.assignment = row, assignment
         member.charge = member.shape.charge(assignment)
         self.on_node[row][member.uid] = member
+        if member.run_time:
+            self.timed.add(member.uid)
         if member.leaving:
             self.leaving[member.uid] = member
         if member.group:
@@ -178,6 +182,7 @@ class Cluster:
     def _lift(self, member: Member) -> None:
         del self.on_node[member.row][member.uid]
         self.leaving.pop(member.uid, None)
+        self.timed.discard(member.uid)
         if member.group:
             del member.group.placed[member.uid]
         self._account(member, -1)

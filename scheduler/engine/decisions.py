@@ -17,8 +17,8 @@ class Patch:
     body: Json
     unchanged: bool = False
     """Whether it must fail if the object has been written since it was read."""
-    undo: Json | None = None
-    """The patch that takes it back, should the bind that it prepares fail."""
+    undo: list[Json] | None = None
+    """The JSON patch that takes it back, should the bind that it prepares fail."""
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Dispatch:
         self._decide = decide
         self._gates: defaultdict[str, _Gate] = defaultdict(_Gate)
         self._gate_of: dict[str, str] = {}
-        self._own_locks: dict[str, str] = {}
+        self._own_locks: dict[str, int] = {}
         self._moved: dict[str, None] = {}
 
     def submit(self, member: Member, annotations: dict[str, str]) -> None:
@@ -180,9 +180,11 @@ class Dispatch:
         return dialect.hami or self._profile.sharing.node_lock
 
     def _lock(self, node: Node, dialect: Dialect, pod: Pod) -> Patch:
-        value = self._own_locks[node.key] = dialect.lock_value(pod, self._cluster.now)
-        take, free = ({"metadata": {"annotations": {dialect.lock: v}}} for v in (value, None))
-        return Patch(NODES, node, take, undo=free)
+        self._own_locks[node.key] = int(self._cluster.now)
+        value = dialect.lock_value(pod, self._cluster.now)
+        path = f"/metadata/annotations/{dialect.lock.replace('/', '~1')}"
+        undo = [{"op": "test", "path": path, "value": value}, {"op": "remove", "path": path}]
+        return Patch(NODES, node, {"metadata": {"annotations": {dialect.lock: value}}}, undo=undo)
 
     def _foreign_lock(self, node: Node) -> float | None:
         """Until when somebody else's lock is respected."""
@@ -191,11 +193,13 @@ class Dispatch:
         value = node.metadata.annotations.get(dialect.lock) if dialect else None
         if not (dialect and value and self._locks(dialect)):
             return None
-        stamp = value.partition(",")[0]
-        own = self._own_locks.get(node.key, "").partition(",")[0]
+        stamp, *owner = value.split(",")
         try:
             taken = datetime.fromisoformat(stamp).timestamp()
         except (ValueError, OverflowError):
             return None
-        now, respect = self._cluster.now, self._settings.lost_acknowledgement
-        return taken + respect if stamp > own and abs(now - taken) < respect else None
+        respect = self._settings.lost_acknowledgement
+        if taken <= self._own_locks.get(node.key, 0) or abs(self._cluster.now - taken) >= respect:
+            return None
+        foreign = (m.pod.key for m in self._cluster.members.values() if not m.ours)
+        return taken + respect if not owner or "/".join(owner) in foreign else None

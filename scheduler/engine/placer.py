@@ -208,6 +208,9 @@ class Placer:
         return scores
 
     def _pod_checks(self, member: Member) -> Iterator[Check]:
+        for fence in self._profile.queue_filters:
+            if member.group and member.group.queue:
+                yield from fence.check_queue(member.group.queue)
         for each in self._profile.pod_filters:
             if each.concerns(member):
                 yield from each.check_pod(member)

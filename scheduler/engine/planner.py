@@ -204,7 +204,7 @@ class Planner:
         """The most valuable victims get the first chance to stay."""
         particular = [member for member in self._batch if self._placer.particular(member)]
         cost = self._candidates.cost
-        for taken in sorted(self._taken[::-1], key=lambda t: cost([t.loss]), reverse=True):
+        for taken in sorted(self._taken, key=lambda taken: cost([taken.loss]))[::-1]:
             rows = {row for row, _ in taken.places}
             moved = [(m, m.row) for m in self._batch if m.row in rows or m in particular]
             with self._cluster.trial() as trial:

@@ -38,6 +38,7 @@ class Profile:
     shape_scorers: list[protocols.ShapeScorer] = field(default_factory=list)
     pod_filters: list[protocols.PodFilter] = field(default_factory=list)
     blockers: list[protocols.Blocker] = field(default_factory=list)
+    queue_filters: list[protocols.QueueFilter] = field(default_factory=list)
     pod_scorers: list[protocols.PodScorer] = field(default_factory=list)
     trackers: list[protocols.Tracker] = field(default_factory=list)
     learners: list[protocols.Learner] = field(default_factory=list)

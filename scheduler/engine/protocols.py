@@ -73,6 +73,12 @@ class Blocker(Protocol):
 
 
 @runtime_checkable
+class QueueFilter(Protocol):
+    def check_queue(self, queue: QueueNode) -> Iterable[Check]:
+        """Over every row. It may depend only on Queue and Node objects."""
+
+
+@runtime_checkable
 class PodScorer(Protocol):
     def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
         """Over every row. Return None quickly when there is nothing to prefer."""

@@ -76,11 +76,14 @@ class Quota:
             refusal = refusal or limit.refusal(group, batch)
         return refusal
 
-    def borrows(self, nodes: Iterable[QueueNode], more: Amounts) -> bool:
-        """Whether `more` would take one of these queues past its share."""
+    def borrows(self, nodes: Iterable[QueueNode], more: Amounts, *, expecting: bool = True) -> bool:
+        """Whether `more` would take one of these queues past its share.
+
+        With `expecting`, groups that were just admitted count as if they were running.
+        """
         self.divide()
         return any(
-            _committed(node, resource) + value > node.deserved[resource]
+            _committed(node, resource, expecting) + value > node.deserved[resource]
             for node in nodes
             for resource, value in more.items()
             if resource in node.deserved
@@ -166,8 +169,8 @@ class Quota:
         return Wait(Cause.PROMISED, summary, advice, resource=resource, short_by=short)
 
 
-def _committed(node: QueueNode, resource: str) -> int:
-    totals = (node.charged, node.expected, node.coming)
+def _committed(node: QueueNode, resource: str, expecting: bool) -> int:
+    totals = (node.charged, node.coming, node.expected if expecting else {})
     return sum(each.get(resource, 0) for each in totals) - node.leaving.get(resource, 0)
 
 

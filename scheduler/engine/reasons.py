@@ -8,13 +8,13 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.engine import gangs
 from scheduler.engine.admission import Admission
 from scheduler.engine.allocation import NO_ROOM, Allocation
-from scheduler.engine.claims import Claims, Purpose, declared_end, expected_start
+from scheduler.engine.claims import Claims, Purpose, expected_start
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.misfits import Misfits
 from scheduler.engine.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.timers import Timers
-from scheduler.engine.work import NOWHERE, Group, Member
+from scheduler.engine.work import Group, Member
 
 _SOON = 1.0
 _STEADY = (5.0, 60.0)
@@ -156,18 +156,17 @@ class Reasons:
         elif wait.cause is Cause.IN_LINE:
             first = self._admission.line.first(group.queue)
             return first.wait.start if first and first.wait else None
-        elif wait.cause in CURED_BY_WAITING and (ahead or 0) < _FORECAST_PLACES and self._timed():
+        elif (
+            wait.cause in CURED_BY_WAITING
+            and (ahead or 0) < _FORECAST_PLACES
+            and self._cluster.timed
+        ):
             plan = self._allocation.waiting_plan(group, setback.batch)
             awaited = list(plan.awaited.values()) if plan else []
         else:
             return None
         running = any(not member.leaving for member in awaited)
         return expected_start(awaited, now) if running else None
-
-    def _timed(self) -> bool:
-        members = self._cluster.members.values()
-        now = self._cluster.now
-        return any(m.row != NOWHERE and m.run_time and declared_end(m, now) for m in members)
 
 
 def missing_pods(group: Group) -> Wait:

@@ -125,7 +125,8 @@ class Roster:
         for dialect in self._cluster.cards.dialects if self._profile.sharing.enabled else ():
             smallest = self._cluster.smallest_card(dialect)
             minimum = least_card_charge(minimum, group.min_member, dialect, smallest)
-        group.minimum = {name: value for name, value in minimum.items() if value > 0}
+        gangs_on = self._profile.settings.gangs
+        group.minimum = {name: value for name, value in minimum.items() if value > 0 and gangs_on}
 
     def _add(self, pod: Pod) -> Member:
         uid = pod.metadata.uid
@@ -160,7 +161,7 @@ class Roster:
     def _update_placed(self, member: Member, pod: Pod) -> None:
         """Leaves the pod on the ledger only if nothing that is counted there has changed."""
         was, node = member.pod, pod.spec.node_name
-        going = pod.terminating or names.RELEASED in pod.metadata.annotations
+        going = _going(member, pod)
         if pod.finished or (going and not node and not member.sent):
             member.pod = pod
             self._end(member)
@@ -193,7 +194,7 @@ class Roster:
     def _occupy(self, member: Member) -> None:
         pod, cluster = member.pod, self._cluster
         row = cluster.row(pod.spec.node_name)
-        member.leaving |= pod.terminating or names.RELEASED in pod.metadata.annotations
+        member.leaving |= _going(member, pod)
         start = pod.status.start_time
         member.started = start.timestamp() if start else member.started or cluster.now
         cluster.place(member, row, cluster.cards.as_charged(row, self._assignment(member, row)))
@@ -254,6 +255,10 @@ class Roster:
             if (row := nodes.rows.get(name)) is not None:
                 nodes.shunned[row] = False
                 nodes.touch(row)
+
+
+def _going(member: Member, pod: Pod) -> bool:
+    return pod.terminating or (names.RELEASED in pod.metadata.annotations and member.of_job)
 
 
 def _seconds(text: str | None) -> float | None:

@@ -57,7 +57,7 @@ class Seniority:
         holders = self._holders()
         served: set[QueueNode | None] = set()
         overdue = [group for group in self._agenda.asleep if self._overdue(group)]
-        for group in sorted(overdue, key=self._profile.rank_group):
+        for group in self._agenda.in_order(overdue):
             holder = holders.get(group.queue)
             full = holder is None and len(holders) >= self._profile.settings.most_claims
             if group.queue in served or full:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pyroclast.api.job import JOBS
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.quantity import Amounts, add_amounts
@@ -54,6 +55,12 @@ class Member:
     @property
     def bound(self) -> bool:
         return bool(self.pod.spec.node_name)
+
+    @property
+    def of_job(self) -> bool:
+        """Whether the Job controller owns it."""
+        owner = self.pod.metadata.controller
+        return owner is not None and JOBS.is_target_of(owner)
 
     @property
     def run_time(self) -> float | None:

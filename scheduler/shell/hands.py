@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
 from pyroclast.api import names
@@ -50,7 +50,8 @@ class Hands:
     async def bind(self, bind: Bind) -> None:
         pod = bind.pod
         try:
-            await insist(partial(self._prepare_and_bind, bind), through_refusals=False)
+            for write in self._writes(bind):
+                await insist(write, through_refusals=False)
         except ApiError as error:
             await self._refused(bind, error)
             return
@@ -81,10 +82,11 @@ class Hands:
         metrics.EVICTIONS.labels(evict.action).inc()
         await self._disrupt(evict.pod, message)
 
-    async def _prepare_and_bind(self, bind: Bind) -> None:
-        for patch in bind.first:
-            await self._client.patch(
-                patch.resource, patch.target, patch.body, unchanged=patch.unchanged
+    def _writes(self, bind: Bind) -> Iterator[Callable[[], Awaitable[object]]]:
+        """Each is retried alone: a lock taken again late would be taken from the next pod."""
+        for each in bind.first:
+            yield partial(
+                self._client.patch, each.resource, each.target, each.body, unchanged=each.unchanged
             )
         meta = bind.pod.metadata
         body = {
@@ -94,7 +96,7 @@ class Hands:
             "target": {"kind": "Node", "name": bind.node},
         }
         where = calls.path(PODS, meta.namespace, meta.name, "binding")
-        await self._client.send(calls.Call("POST", where, body))
+        yield partial(self._client.send, calls.Call("POST", where, body))
 
     async def _refused(self, bind: Bind, error: ApiError) -> None:
         """A conflict may only mean that an earlier try worked and its answer was lost."""
@@ -111,7 +113,7 @@ class Hands:
         for patch in bind.first:
             if patch.undo:
                 with contextlib.suppress(KubeError):
-                    await self._client.patch(patch.resource, patch.target, patch.undo)
+                    await self._client.patch(patch.resource, patch.target, patch.undo, kind="json")
         if pod and not pod.spec.node_name:
             self._events.warning(PODS, pod, "FailedScheduling", f"Binding refused: {error}")
             self._bind_failed(meta.uid, str(error))
@@ -130,7 +132,15 @@ class Hands:
             "lastTransitionTime": rfc3339(time.time()),
         }
         body = {"status": {"conditions": [condition]}}
-        await insist(
-            partial(self._client.patch, PODS, pod, body, sub="status", kind="strategic-merge")
-        )
-        await insist(partial(self._client.delete, PODS, pod))
+
+        async def mark_and_delete() -> None:
+            """A pod that has just finished holds no room, and its result must not be lost."""
+            while True:
+                now = await self._client.patch(
+                    PODS, pod, body, sub="status", kind="strategic-merge"
+                )
+                guard = {"uid": now.metadata.uid, "resourceVersion": now.metadata.resource_version}
+                if now.finished or await self._client.delete(PODS, now, preconditions=guard):
+                    return
+
+        await insist(mark_and_delete)

@@ -122,7 +122,7 @@ class World:
         self, name, replicas=1, *, minimum=None, queue="default", priority=0, runs_for=None,
         estimate=None, tasks=None, group=None, **template,
     ):  # fmt: skip
-        """`tasks` maps roles to (replicas, template options); `group` adds to the PodGroup's spec."""
+        """`tasks` maps roles to (replicas, template options); `group` adds to the PodGroup."""
         templates = {
             f"{name}-{role + '-' if role else ''}{index}": (role, options)
             for role, (how_many, options) in (tasks or {"": (replicas, template)}).items()

@@ -26,7 +26,7 @@ BINDINGS = Resource(
 
 
 def refuse_binds(cluster, suffix):
-    """Have the API server refuse to bind this namespace's pods of that name. Returns the undoing."""
+    """Have the API server refuse to bind pods whose names end so. Returns the undoing."""
     name = {"name": cluster.namespace}
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
     test = (

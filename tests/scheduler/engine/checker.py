@@ -1,4 +1,4 @@
-"""A naive judge of a world. It reads stored objects and shares no placement code with the engine."""
+"""A naive judge of a world. It reads stored objects, and shares no code with the engine."""
 
 from collections import Counter, defaultdict
 from itertools import combinations

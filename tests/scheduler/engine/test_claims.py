@@ -112,6 +112,18 @@ def test_a_claim_without_progress_lapses_and_the_next_lasts_twice_as_long():
     assert [round(gap, -2) for gap in gaps if gap > 100] == [600, 1200]
 
 
+def test_a_claim_keeps_its_room_through_a_change_of_node_and_a_neighbours_teardown():
+    world = held_for_a_gang()
+    world.job("small", cpu=1)
+    world.node(cpu=4, labels={"new": "label"})
+    assert world.run(1).running() == {"running": 2}
+    del world.jobs["running"]
+    for name in ("running-0", "running-1"):
+        world.delete(name)
+        assert "small" not in world.run(2).running()
+    assert world.running() == {"large": 4}
+
+
 def test_no_room_is_held_behind_a_service():
     world = World()
     world.node(cpu=4)

@@ -208,6 +208,14 @@ def test_q3_preemption_makes_room_under_the_queues_cap():
     assert (settled(world), max(peak)) == ({"high": 1}, 2)
 
 
+def test_a_gang_preempts_a_gang_for_quota():
+    world = preempting(cpu=8)
+    world.queue("q", capability={"cpu": 2})
+    world.job("low", 2, cpu=1, queue="q")
+    world.run().job("high", 2, cpu=1, queue="q", priority=9)
+    assert settled(world) == {"high": 2}
+
+
 def test_q4_one_eviction_evens_out_two_queues():
     world = reclaiming(cpu=20, memory="80G")
     world.job("a", 4, minimum=1, cpu=4, memory="1G", queue="a")

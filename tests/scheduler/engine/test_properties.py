@@ -25,7 +25,6 @@ STATED_RULES = {
     Cause.PROMISED,
     Cause.IN_LINE,
 }
-TOPOLOGY = False
 
 
 def random_world(rng, actions):
@@ -73,7 +72,7 @@ def random_job(rng):
     }
     if len(tasks) == 1 and rng.random() < 0.4:
         job["minimum"] = 1
-    if rng.random() < 0.2 and TOPOLOGY:
+    if rng.random() < 0.2:
         job["group"] = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
     return job
 

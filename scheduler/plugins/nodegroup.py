@@ -1,0 +1,200 @@
+"""Queues kept to labelled groups of nodes, and to a limit within each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from pyroclast.api import queue as api
+from pyroclast.api.core import Node
+from pyroclast.api.quantity import (
+    Amounts,
+    QuantityError,
+    ResourceList,
+    add_amounts,
+    amounts,
+    format_amount,
+)
+from pyroclast.api.waits import Cause, Wait
+from scheduler.arrays import Mask, Scores
+from scheduler.config.arguments import Arguments
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.nodes import NodeMemo
+from scheduler.engine.protocols import Check, Plugin
+from scheduler.engine.queues import QueueNode
+from scheduler.engine.quota import path_of
+from scheduler.engine.work import Group, Member, total
+
+NODE_GROUP = "volcano.sh/nodegroup-name"
+RESOURCE_LIMITS = "volcano.sh/nodegroup-resource-limits"
+_NONE = api.NodeGroups()
+
+
+class NodeGroups(Plugin):
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        super().__init__(cluster, arguments)
+        self._affinities = Affinities(cluster, arguments)
+
+    def parts(self) -> Iterable[object]:
+        return self._affinities, Limits(self.cluster)
+
+
+def _node_group(node: Node | None) -> str | None:
+    return node.metadata.labels.get(NODE_GROUP) if node else None
+
+
+class _Rule:
+    """One queue's affinity, as a verdict and a score for each node."""
+
+    def __init__(self, affinity: api.QueueAffinity, *, strict: bool, ordered: bool) -> None:
+        wanted = affinity.node_group_affinity or _NONE
+        avoided = affinity.node_group_anti_affinity or _NONE
+        self.scores: dict[str | None, float] = dict.fromkeys(wanted.required, 100)
+        for index, name in enumerate(preferred := dict.fromkeys(wanted.preferred)):
+            fraction = 1 - index / len(preferred) if ordered else 1
+            self.scores[name] = self.scores.get(name, 0) + 50 * fraction
+        self.scores.update(dict.fromkeys(avoided.preferred, -1))
+        if not (self.scores or avoided.required or strict):
+            self.scores[None] = 0
+        for name in avoided.required:
+            self.scores.pop(name, None)
+        self.key = tuple(self.scores.items())
+        self.indifferent = len(set(self.scores.values())) < 2
+
+    def allows(self, node: Node) -> bool:
+        return _node_group(node) in self.scores
+
+    def score(self, node: Node) -> float:
+        return self.scores.get(_node_group(node), 0)
+
+
+class Affinities:
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        self._cluster = cluster
+        self._strict = arguments.flag("strict", True)
+        self._ordered = arguments.flag("enablePreferredOrder", False)
+        self._inherited = arguments.switch("Hierarchy", False)
+        self._masks = NodeMemo(cluster.nodes)
+        self._scores = NodeMemo(cluster.nodes, np.float64)
+        self._rules: dict[str, tuple[api.QueueAffinity | None, _Rule]] = {}
+
+    def check_queue(self, queue: QueueNode) -> Iterator[Check]:
+        rule = self._rule(queue.path)
+        allowed = self._masks.column(rule.key, rule.allows)
+        yield Check("outside its queue's node groups", allowed, fixed=True)
+
+    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+        rule = self._rule(path_of(member.group) if member.group else [])
+        return None if rule.indifferent else self._scores.column(rule.key, rule.score)
+
+    def _rule(self, path: list[QueueNode]) -> _Rule:
+        for node in path if self._inherited else path[:1]:
+            if node.queue and node.queue.spec.affinity:
+                return self._compiled(node.name, node.queue.spec.affinity)
+        return self._compiled("", None)
+
+    def _compiled(self, name: str, affinity: api.QueueAffinity | None) -> _Rule:
+        known = self._rules.get(name)
+        if known is None or known[0] is not affinity:
+            if len(self._rules) > len(self._cluster.queues.by_name):
+                self._rules.clear()
+            written = affinity or api.QueueAffinity()
+            rule = _Rule(written, strict=self._strict, ordered=self._ordered)
+            known = self._rules[name] = affinity, rule
+        return known[1]
+
+
+@lru_cache(maxsize=1024)
+def _read_limits(text: str) -> dict[str, Amounts] | None:
+    try:
+        written = msgspec.json.decode(text, type=dict[str, ResourceList])
+        return {name: amounts(resources) for name, resources in written.items()}
+    except (msgspec.DecodeError, QuantityError):
+        return None
+
+
+def _limited(group: Group | None) -> Iterator[tuple[QueueNode, dict[str, Amounts] | None]]:
+    """The queues above the group that set limits, each with them, or None if unreadable."""
+    for node in path_of(group) if group else ():
+        if node.queue and (text := node.queue.metadata.annotations.get(RESOURCE_LIMITS)):
+            yield node, _read_limits(text)
+
+
+class Limits:
+    """The filter steers pods to node groups with quota left; `refusal` checks the exact charge."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._masks = NodeMemo(cluster.nodes)
+        self._entries: dict[Member, tuple[QueueNode | None, str]] = {}
+        self._used: defaultdict[str, dict[QueueNode | None, Amounts]] = defaultdict(dict)
+        self._refiled = 0.0
+
+    def track(self, member: Member, sign: int) -> None:
+        if sign < 0:
+            self._post(member, -1)
+            self._entries.pop(member, None)
+        elif member.group and (name := _node_group(self._cluster.nodes.objects[member.row])):
+            self._entries[member] = member.group.queue, name
+            self._post(member, 1)
+
+    def concerns(self, member: Member) -> bool:
+        return any(limits for _, limits in _limited(member.group))
+
+    def check_pod(self, member: Member) -> Iterator[Check]:
+        need = self._cluster.least_charge(member.shape)
+        for queue, limits in _limited(member.group):
+            for name, limit in (limits or {}).items():
+                used = self._usage(queue, name)
+                over = [r for r in need if r in limit and used.get(r, 0) + need[r] > limit[r]]
+                if over:
+                    why = f"in node group {name}, where {_cap(queue, over[0], limit)}"
+                    yield Check(why, self._outside(name), any(need[r] > limit[r] for r in over))
+
+    def refusal(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+        for queue, limits in _limited(group):
+            if limits is None:
+                summary = f"Queue {queue.name} cannot be used: its annotation {RESOURCE_LIMITS} "
+                summary += "is not a JSON object of resource lists."
+                advice = "an administrator must correct it."
+                return Wait(Cause.QUEUE_UNUSABLE, summary, advice, queue=queue.name)
+            for name, limit in limits.items():
+                here = (m for m in batch if m in self._entries and self._entries[m][1] == name)
+                used = self._usage(queue, name)
+                for resource in total(member.charge for member in here):
+                    if resource in limit and (short := used[resource] - limit[resource]) > 0:
+                        summary = f"In node group {name}, {_cap(queue, resource, limit)}."
+                        advice = f"wait for work in {queue.name} to end, or raise that limit."
+                        return Wait(Cause.QUEUE_LIMIT, summary, advice, queue.name, resource, short)
+        return None
+
+    def _outside(self, name: str) -> Mask:
+        return self._masks.column(name, lambda node: _node_group(node) != name)
+
+    def _usage(self, queue: QueueNode, name: str) -> Amounts:
+        if self._refiled != self._cluster.now:
+            self._refile()
+        leaves = self._used[name].items()
+        return total(used for leaf, used in leaves if leaf and queue in leaf.path)
+
+    def _refile(self) -> None:
+        """A group can get its queue, or another, while its pods are on nodes."""
+        self._refiled = self._cluster.now
+        entries = self._entries.items()
+        for member in [m for m, (queue, _) in entries if m.group and m.group.queue is not queue]:
+            self.track(member, -1)
+            self.track(member, 1)
+
+    def _post(self, member: Member, sign: int) -> None:
+        if member in self._entries:
+            queue, name = self._entries[member]
+            used = self._used[name].setdefault(queue, {})
+            add_amounts(used, member.charge, sign)
+            if not any(used.values()):
+                del self._used[name][queue]
+
+
+def _cap(queue: QueueNode, resource: str, limit: Amounts) -> str:
+    return f"queue {queue.name} is limited to {format_amount(resource, limit[resource])} {resource}"

@@ -1,0 +1,91 @@
+"""`pyroclast why`, as a tenant with rights in one namespace, and the same cause in kubectl."""
+
+import json
+
+import pytest
+import yaml
+
+from pyroclast.api.command import CLOSE_QUEUE, COMMANDS
+from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.job import JOBS
+from pyroclast.api.pod import PODS
+from pyroclast.api.queue import QUEUES
+from pyroclast.api.waits import Cause
+from tests.cli.invoke import invoke
+from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
+from tests.e2e.scheduler.looking import await_cause
+
+TOO_LARGE = "It needs 20000 volcano.sh/vgpu-memory on one card and the largest has 16384"
+
+
+@pytest.fixture
+def why(cluster, tmp_path):
+    cluster.kubectl(
+        "create", "rolebinding", "view", "--clusterrole=view",
+        f"--serviceaccount={cluster.namespace}:default",
+    )  # fmt: skip
+    config = yaml.safe_load(cluster.sandbox.kubeconfig.read_text())
+    config["users"][0]["user"] = {
+        "token": cluster.kubectl("create", "token", "default").stdout.strip()
+    }
+    config["contexts"][0]["context"]["namespace"] = cluster.namespace
+    (tmp_path / "tenant").write_text(json.dumps(config))
+    return lambda *arguments: invoke("pyroclast", "why", *arguments, "-k", tmp_path / "tenant")
+
+
+def pod_reason(cluster, name):
+    found = cluster.get(PODS, name)
+    condition = found and found.condition("PodScheduled")
+    return condition and (condition.status, condition.reason)
+
+
+def test_the_job_its_group_and_its_pod_give_one_answer(cluster, why):
+    cluster.add_node(cards=1)
+    group = cluster.create(job("big", task(limits=vgpu(20000)))).group_name
+    await_cause(cluster, "big", Cause.NEVER_FITS)
+    cluster.eventually(lambda: pod_reason(cluster, "big-main-0"), ("False", "Unschedulable"))
+    for kind, name in (("vcjob", "big"), ("podgroup", group), ("pod", "big-main-0")):
+        cluster.eventually(lambda name=name: TOO_LARGE in why(name).out)
+        assert "What would help: ask for at most 16384" in why(f"{kind}/{name}").out
+        cluster.eventually(
+            lambda k=kind, n=name: TOO_LARGE in cluster.kubectl("describe", k, n).stdout
+        )
+    assert why("absent").error.startswith("no Job, PodGroup, pod or owner of a PodGroup is named")
+
+
+def test_an_owner_is_found_through_its_group(cluster, why):
+    owner = cluster.create({"metadata": {"name": "ray"}}, CONFIG_MAPS)
+    group = pod_group("ray-pg", 2)
+    group["metadata"]["ownerReferences"] = [CONFIG_MAPS.owner_reference(owner)]
+    cluster.create(group)
+    for index in range(2):
+        cluster.create(pod(f"worker-{index}", group="ray-pg"))
+    await_cause(cluster, "ray-pg", Cause.NEVER_FITS)
+    (answer,) = json.loads(why("ray", "-o", "json").out)["answers"]
+    assert answer["explanation"].startswith("The cluster has no nodes.")
+    cluster.eventually(lambda: pod_reason(cluster, "worker-0"), ("False", "Unschedulable"))
+
+
+def test_a_pod_held_by_quota_says_so_with_its_start_and_calls_no_autoscaler(cluster, why):
+    cluster.add_node()
+    cluster.add_queue("small", capability={"cpu": 1})
+    cluster.create(job("first", task(cpu=1), queue="small", runningEstimate="1h"))
+    cluster.await_phase(JOBS, "first", "Running")
+    cluster.create(pod("held", cpu=1, annotations={"scheduling.volcano.sh/queue-name": "small"}))
+    cluster.eventually(lambda: pod_reason(cluster, "held"), ("False", "QueueLimit"))
+    answer = why("held").out
+    assert "Queue small is limited to 1 cpu; 1 is taken" in answer
+    assert "By declared run times, its start is expected at" in answer
+    assert "waits for nothing" in why("first").out
+
+
+def test_j7_a_plain_pod_naming_a_closed_queue_is_not_bound_and_says_why(cluster, why):
+    cluster.add_node()
+    target = QUEUES.owner_reference(cluster.add_queue("shut"))
+    metadata = {"namespace": "default", "name": cluster.namespace}
+    cluster.client.create(COMMANDS, {"metadata": metadata, "action": CLOSE_QUEUE, "target": target})
+    cluster.eventually(lambda: cluster.get(QUEUES, "shut").state, "Closed")
+    cluster.create(pod("plain", annotations={"scheduling.volcano.sh/queue-name": "shut"}))
+    cluster.eventually(lambda: pod_reason(cluster, "plain"), ("False", "QueueClosed"))
+    assert "Queue shut is closed" in why("plain").out
+    assert not cluster.get(PODS, "plain").spec.node_name

@@ -1,0 +1,128 @@
+"""Work that waits says why."""
+
+from pyroclast.api.meta import rfc3339
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.waits import Cause, split_advice
+from scheduler.shell.conditions import pod_status
+from tests.e2e.harness.builders import vgpu
+from tests.scheduler.world import START, World
+
+
+def stored(world, group):
+    return world.objects[POD_GROUPS][f"default/{group}"].verdict("Unschedulable")
+
+
+def pod_reason(world, group):
+    standing = world.engine.standing(f"default/{group}")
+    return pod_status(standing.waiting[0], standing, None, world.now)["conditions"][0]["reason"]
+
+
+def test_a_slice_larger_than_any_card():
+    world = World()
+    world.nodes(2, cards=1)
+    world.job("j", limits=vgpu(20000))
+    assert split_advice(stored(world.run(), "j").message) == (
+        "It needs 20000 volcano.sh/vgpu-memory on one card and the largest has 16384, so it "
+        f"cannot fit on today's nodes. (As of {rfc3339(START)}.)",
+        "ask for at most 16384 a card, or add larger cards.",
+    )
+
+
+def test_fragments_are_told_from_a_full_cluster():
+    world = World()
+    world.node(cards=2)
+    world.job("running", 2, limits=vgpu(9000))
+    world.run().job("fragmented", limits=vgpu(8000))
+    world.job("full", 2, limits=vgpu(8000))
+    assert world.run().wait("fragmented").cause is Cause.FRAGMENTED
+    assert "the most free on a card is 7384" in world.wait("fragmented").summary
+    full = world.wait("full")
+    assert (full.cause, full.short_by, full.ahead) == (Cause.CLUSTER_FULL, 16000 - 2 * 7384, 1)
+
+
+def test_constraints_are_counted_by_node():
+    world = World()
+    world.nodes(2, taints=["dedicated=x"], labels={"zone": "a"})
+    world.node("elsewhere")
+    world.job("j", nodeSelector={"zone": "a"})
+    assert world.run().wait("j").nodes == (
+        ("with a taint that it does not tolerate", 2),
+        ("not matching its node selector or affinity", 1),
+    )
+
+
+def test_quota_names_the_ancestor_and_the_resource():
+    world = World()
+    world.node()
+    world.queue("org", capability={"memory": "4Gi"})
+    world.queue("team", parent="org")
+    for name, memory in (("running", "3Gi"), ("next", "2Gi"), ("huge", "5Gi")):
+        world.job(name, queue="team", memory=memory)
+    summary = "Queue org is limited to 4Gi memory; 3Gi is taken, and it needs 2Gi."
+    assert world.run().wait("next").summary == summary
+    assert world.wait("huge").cause is Cause.OVER_CAPABILITY
+
+
+def test_only_a_lack_of_nodes_calls_an_autoscaler():
+    world = World()
+    world.queue("none", capability={"pods": 0})
+    world.job("no-nodes", cpu=1)
+    assert pod_reason(world.run(), "no-nodes") == "Unschedulable"
+    world.node()
+    world.group("held", queue="none")
+    world.pod("held", group="held")
+    assert pod_reason(world.run(), "held") == "ExceedsQueueCapability"
+
+
+def test_a_backlog_stands_in_line_without_pods():
+    world = World()
+    world.node(cpu=1)
+    world.job("j0", cpu=1)
+    world.run()
+    for index in range(1, 50):
+        world.job(f"j{index}", cpu=1)
+    assert len(world.run(5).pods()) == 1 + 4
+    assert (world.wait("j30").cause, world.wait("j30").ahead) == (Cause.IN_LINE, 29)
+    assert all(stored(world, f"j{index}") for index in range(1, 50))
+
+
+def test_a_lasting_cause_is_shared_with_the_line_and_withdrawn_from_it():
+    world = World()
+    world.node(cpu=1)
+    for index in range(9):
+        world.job(f"j{index}", cpu=2)
+    assert {stored(world.run(5), f"j{index}").reason for index in range(9)} == {Cause.NEVER_FITS}
+    world.node(cpu=2)
+    assert stored(world.run(5), "j8").reason == Cause.IN_LINE
+
+
+def test_an_expected_start_comes_from_declared_run_times():
+    world = World()
+    world.node(cpu=2)
+    world.job("short", cpu=1, estimate=100)
+    world.job("long", cpu=1, estimate=900)
+    world.run().job("one", cpu=1)
+    world.job("both", 2, cpu=1)
+    assert (world.run().wait("one").start, world.wait("both").start) == (START + 100, START + 900)
+
+
+def test_a_reason_is_stored_again_when_its_cause_changes_and_not_when_its_numbers_do():
+    world = World()
+    world.node(cpu=4)
+    world.job("running", 4, minimum=1, cpu=1)
+    world.run().job("j", 4, cpu=1)
+    first = stored(world.run(), "j")
+    world.end(world.get("running-0"))
+    assert world.run(20).wait("j").short_by == 3000
+    assert stored(world, "j") == first
+    world.queue("default", state="Closed")
+    assert stored(world.run(2), "j").reason == Cause.QUEUE_CLOSED
+
+
+def test_at_rest_the_engine_asks_to_be_woken_for_nothing():
+    world = World()
+    world.node(cpu=1)
+    world.pod("service", nodeName="node-0", cpu=1, restartPolicy="Always")
+    for index in range(20):
+        world.job(f"j{index}", cpu=1)
+    assert world.run(120).engine.step(world.now).due is None
