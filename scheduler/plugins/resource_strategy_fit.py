@@ -9,9 +9,11 @@ import msgspec
 from scheduler.arrays import Rows, Scores
 from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
+from scheduler.engine.decisions import Patch
 from scheduler.engine.nodes import Nodes
 from scheduler.engine.protocols import Check, Plugin
 from scheduler.engine.shapes import Shape
+from scheduler.engine.work import Member
 from scheduler.plugins.fullness import Fraction, as_scores, fullness, listed, weighted_mean
 
 POD_STRATEGY = "volcano.sh/resource-strategy-scoring-type"
@@ -57,7 +59,7 @@ class ResourceStrategyFit(Plugin):
         if (scarce := arguments.read("sra", _Scarce, _Scarce())).enable:
             self._parts.append(ScarceResources(cluster.nodes, scarce))
         if (kept := arguments.read("proportional", _Proportional, _Proportional())).enable:
-            self._parts.append(Proportions(cluster.nodes, kept))
+            self._parts.append(Proportions(cluster, kept))
 
     def parts(self) -> Iterable[object]:
         return self._parts
@@ -120,8 +122,8 @@ class ScarceResources:
 class Proportions:
     """Keeps CPU and memory for each idle device from the pods that ask for no device."""
 
-    def __init__(self, nodes: Nodes, settings: _Proportional) -> None:
-        self._nodes = nodes
+    def __init__(self, cluster: Cluster, settings: _Proportional) -> None:
+        self._cluster = cluster
         self._kept = {
             device: {
                 name: unit * settings.resource_proportion.get(f"{device}.{name}", 1.0)
@@ -131,7 +133,7 @@ class Proportions:
         }
 
     def check_shape(self, shape: Shape, rows: Rows) -> Iterator[Check]:
-        free = self._nodes.free
+        free = self._cluster.nodes.free
         if not self._kept.keys().isdisjoint(shape.request):
             return
         for device, kept in self._kept.items():
@@ -141,3 +143,9 @@ class Proportions:
                     idle = free[device][rows]
                     why = f"keeping its {name} for idle {device}"
                     yield Check(why, (idle <= 0) | (left >= idle * each))
+
+    def prepare(self, member: Member) -> Iterable[Patch]:
+        """A pod that takes a device lets go of what was kept for it, so others may fit now."""
+        if not self._kept.keys().isdisjoint(member.shape.request):
+            self._cluster.retry_at(self._cluster.now)
+        return ()

@@ -125,7 +125,7 @@ class TaskTopology(Plugin):
             if not other.leaving:
                 mate = plan.bucket_of.get(other.uid) is bucket
                 points[other.row] += mate - ((member.role, other.role) in plan.wishes.apart)
-        return points * (100 * self._weight / plan.largest)
+        return points.astype(np.float64) * (100 * self._weight / plan.largest)
 
     def _room_for(self, members: list[Member]) -> Ints:
         """How many of these, taken in order, each node has room for."""

@@ -34,7 +34,7 @@ class ResourceScores:
             mean = (cpu + memory + gpu) / 3
             unevenness = (((cpu - mean) ** 2 + (memory - mean) ** 2 + (gpu - mean) ** 2) / 3) ** 0.5
         else:
-            unevenness = abs(cpu - full)
+            unevenness = ((cpu - full) ** 2) ** 0.5
         if "cpu" not in request and "memory" not in request:
             # Such pods change neither figure, and would all go to one node.
             full = (2 * full + fullness(nodes, shape, "pods", rows)) / 3

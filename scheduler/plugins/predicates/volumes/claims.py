@@ -7,8 +7,6 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.work import Member
 
-_CAUSE = Cause("VolumeUnavailable") if "VOLUME" in Cause.__members__ else Cause.UNSUPPORTED
-
 
 def claim_keys(pod: Pod) -> dict[str, bool]:
     """The key of each claim, and whether it is made for the pod from an ephemeral volume."""
@@ -52,7 +50,7 @@ class Claims:
             if fault := self._fault(self.by_key.get(key), pod if ephemeral else None):
                 name = key.partition("/")[2]
                 summary = f"Pod {pod.metadata.name} needs PersistentVolumeClaim {name}, which "
-                return Wait(_CAUSE, f"{summary}{fault[0]}.", f"{fault[1]}.")
+                return Wait(Cause.VOLUME, f"{summary}{fault[0]}.", f"{fault[1]}.")
         return None
 
     def _fault(self, claim: VolumeClaim | None, owner: Pod | None) -> tuple[str, str] | None:
