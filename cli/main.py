@@ -23,6 +23,7 @@ from cli import (
     running,
     sandbox,
     shortcuts,
+    simulate,
     why,
 )
 
@@ -42,7 +43,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
-for module in (why, dashboard, demo, admission, processes):
+for module in (why, simulate, dashboard, demo, admission, processes):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")

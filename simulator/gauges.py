@@ -3,12 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from pyroclast.api.core import NODES, Node
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.engine.cluster import Cluster
+from scheduler.engine.work import Member
 from simulator.results import Fate, Summary, Timeline, Work
 from simulator.world import World
 
@@ -16,18 +19,42 @@ _STEPS = 240
 _CARD_MEMORY = "card memory"
 
 
+class _Unit(NamedTuple):
+    """One card's memory, or one resource of one node."""
+
+    resource: str
+    place: str
+    size: int
+
+    def piece(self, taken: int) -> int:
+        """What is left of it once it is partly used."""
+        return self.size - taken if 0 < taken < self.size else 0
+
+
+class _Holding(NamedTuple):
+    charge: Amounts
+    parts: list[tuple[_Unit, int]]
+
+
 class Gauges:
-    """Each reading holds until the next. Only schedulable nodes count."""
+    """Each reading holds until the next.
+
+    Only schedulable nodes count. The engine's own ledger will not do, because it takes the room
+    that claims hold for used.
+    """
 
     def __init__(self, world: World, cluster: Cluster) -> None:
         self._world = world
         self._cluster = cluster
-        self._charges: dict[str, Amounts] = {}
+        self._holdings: dict[str, _Holding] = {}
+        self._taken: Counter[_Unit] = Counter()
+        self._pieces: Counter[str] = Counter()
         self._used: Amounts = {}
         self._times: list[float] = []
         self._readings: list[dict[str, float]] = []
         self._seen: object = None
         world.subscribe(PODS, self._pod_changed)
+        world.subscribe(NODES, self._node_changed)
 
     def read(self, states: Counter[str]) -> None:
         seen = (self._cluster.nodes.version, states["waiting"], states["running"])
@@ -42,7 +69,7 @@ class Gauges:
         }
         reading |= {name: states[name] for name in ("waiting", "running")}
         self._times.append(self._world.now - self._world.start)
-        self._readings.append(reading | {"fragmentation": self._fragmentation()})
+        self._readings.append(reading | {"fragmentation": self._fragmentation(capacity)})
 
     def timeline(self, end: float) -> Timeline:
         return Timeline(
@@ -61,13 +88,46 @@ class Gauges:
         return min((name for name in offered if "gpu" in name and offered[name]), default="cpu")
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and (charge := self._charges.pop(old.metadata.uid, None)):
-            add_amounts(self._used, charge, -1)
-        if new and new.spec.node_name and not new.finished:
-            member = self._cluster.members[new.metadata.uid]
-            if self._cluster.nodes.schedulable[member.row]:
-                self._charges[member.uid] = member.charge
-                add_amounts(self._used, member.charge)
+        was, now = (bool(pod and pod.spec.node_name and not pod.finished) for pod in (old, new))
+        if was != now and (pod := new or old):
+            self._recount(pod.metadata.uid, holds=now)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        row = self._cluster.nodes.rows.get(new.key) if new else None
+        members = self._cluster.on_node[row] if row is not None else {}
+        for holds in (False, True):
+            for uid, member in members.items():
+                self._recount(uid, holds=holds and member.bound)
+
+    def _recount(self, uid: str, *, holds: bool) -> None:
+        if holding := self._holdings.pop(uid, None):
+            self._add(holding, -1)
+        if holds and self._cluster.nodes.schedulable[(member := self._cluster.members[uid]).row]:
+            self._holdings[uid] = holding = _Holding(member.charge, self._parts(member))
+            self._add(holding, 1)
+
+    def _parts(self, member: Member) -> list[tuple[_Unit, int]]:
+        nodes, cards, row = self._cluster.nodes, self._cluster.cards, member.row
+        parts = [
+            (_Unit(name, nodes.names[row], nodes.allocatable[name].item(row)), amount)
+            for name, amount in member.shape.request.items()
+            if name in nodes.allocatable
+        ]
+        sizes = {
+            c.uuid: cards.memory.item(row, at) for at, c in enumerate(cards.listed.get(row, ()))
+        }
+        return parts + [
+            (_Unit(_CARD_MEMORY, f"{row} {part.uuid}", sizes.get(part.uuid, 0)), part.memory)
+            for slices in member.assignment
+            for part in slices
+        ]
+
+    def _add(self, holding: _Holding, sign: int) -> None:
+        add_amounts(self._used, holding.charge, sign)
+        for unit, amount in holding.parts:
+            before = self._taken[unit]
+            self._taken[unit] = after = before + amount * sign
+            self._pieces[unit.resource] += unit.piece(after) - unit.piece(before)
 
     def _shown(self) -> list[str]:
         """A count of card slots says little beside the cards' memory and cores."""
@@ -77,16 +137,11 @@ class Gauges:
         others = (name for name in offered if "/" in name and f"use {name}" in used)
         return [*sorted(set(others) - slots, reverse=True), "cpu", "memory"]
 
-    def _fragmentation(self) -> float:
-        cards, nodes, resource = self._cluster.cards, self._cluster.nodes, self.scarce()
-        if resource == _CARD_MEMORY:
-            whole, free = cards.memory[nodes.schedulable], cards.free_memory[nodes.schedulable]
-        elif resource in nodes.free:
-            whole = nodes.allocatable[resource][nodes.schedulable]
-            free = nodes.free[resource][nodes.schedulable]
-        else:
-            return 0.0
-        return float(free.sum(where=(free > 0) & (free < whole))) / max(1, int(whole.sum()))
+    def _fragmentation(self, capacity: Amounts) -> float:
+        resource, whole = self.scarce(), 0
+        for dialect in self._cluster.cards.dialects if resource == _CARD_MEMORY else ():
+            whole += capacity.get(dialect.memory, 0)
+        return self._pieces[resource] / max(1, capacity.get(resource, whole))
 
     def _means(self, name: str, end: float) -> list[float]:
         values = np.array([reading.get(name, 0.0) for reading in self._readings])

@@ -19,7 +19,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
-_NOTHING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
+_NOTHING = frozenset({"", "-", "n/a", "null", "none", "\\n"})
 _SUMS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _DIGITS = re.compile(r"[-+]?[0-9.,]{1,40}([eE][-+]?[0-9]{1,2})?")
 _SPACED = re.compile(r"[-+]?[0-9]{1,3}([ '\u2019][0-9]{3})+([.,][0-9]+)?")
@@ -139,10 +139,10 @@ def _records(text: str, separator: str, *, strict: bool) -> Iterator[_Record]:
 
 def _clean(cell: str) -> str:
     """Without padding, and without the wrappers that keep a spreadsheet from reformatting it."""
-    cell = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
+    cell = " ".join(cell.split())
     if cell.startswith('="') and cell.endswith('"'):
         return cell[2:-1]
-    return cell.strip("'")
+    return cell.removeprefix("'").removesuffix("'") if cell.startswith("'") else cell
 
 
 def _column(cell: str) -> str:
@@ -191,6 +191,7 @@ def _readings(cell: str) -> dict[str, Fraction]:
     """The cell's value under each decimal mark that makes it a number."""
     if cell.isascii() and cell.isdigit() and len(cell) <= 40:
         return dict.fromkeys(".,", Fraction(int(cell)))
+    cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     if _SPACED.fullmatch(cell):
         cell = re.sub(r"[ '\u2019]", "", cell)
     if not _DIGITS.fullmatch(cell):

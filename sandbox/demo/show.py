@@ -25,16 +25,13 @@ from pyroclast.kube.errors import NotFoundError
 from sandbox import launch
 from sandbox.demo import workload
 from sandbox.demo.board import Board
+from sandbox.demo.errors import USE_EXISTING, NoControlPlaneError
 from sandbox.errors import SandboxError
 
 _POLL_SECONDS = 0.5
 _LINE_SECONDS = 2
 _STALLED_SECONDS = 180
 _FROM_CACHE = {"resourceVersion": "0"}  # polling must not take the server from the scheduler
-_USE_EXISTING = (
-    "To use a cluster that you have, install Pyroclast there (kubectl apply -f"
-    " manifests/install.yaml), point KUBECONFIG at it and run: pyroclast demo --existing"
-)
 
 
 @dataclass(frozen=True)
@@ -49,10 +46,8 @@ def on_sandbox(programs: Path | None) -> None:
         console.print("Starting a real Kubernetes control plane, with simulated GPU nodes...")
         try:
             sandbox = launch.up(Path(folder), launch.Options(programs=programs))
-        except SandboxError as error:
-            raise SandboxError(
-                f"the control plane cannot run here: {error}\n{_USE_EXISTING}"
-            ) from error
+        except (SandboxError, OSError) as error:
+            raise NoControlPlaneError(str(error)) from error
         try:
             _perform(Target(sandbox.client, sandbox.kubectl_command), console)
         finally:
@@ -68,7 +63,7 @@ def on_existing(kubeconfig: str | None) -> None:
         client.list(JOBS, "default")
     except NotFoundError:
         raise SandboxError(
-            f"Pyroclast is not installed on {client.connection.server}. {_USE_EXISTING}"
+            f"Pyroclast is not installed on {client.connection.server}. {USE_EXISTING}"
         ) from None
     flags = [f"--kubeconfig={kubeconfig}"] if kubeconfig else []
     console = _console()

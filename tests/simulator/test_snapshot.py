@@ -1,0 +1,140 @@
+"""What a snapshot keeps, and simulations that start from one."""
+
+import json
+
+import msgspec
+import pytest
+
+from pyroclast.api.core import Data
+from pyroclast.api.meta import rfc3339
+from sandbox.nodes.builder import node
+from simulator.changes import Changes, changed
+from simulator.errors import InputError
+from simulator.run import simulate
+from simulator.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP, take
+from tests.e2e.harness import builders
+from tests.simulator.runs import job, runs, scenario, work
+
+NOW = 1_800_000_000
+SECRET = "hunter2"
+
+
+def stored(body, age=0, **more):
+    name = body["metadata"]["name"]
+    place = {} if body["kind"] == "Node" else {"namespace": "default"}
+    born = {"uid": f"uid-{name}", "creationTimestamp": rfc3339(NOW - age)}
+    return body | {"metadata": body["metadata"] | place | born} | more
+
+
+def taken(*bodies, maps=None):
+    def items(resource):
+        mine = (resource.api_version, resource.kind)
+        return [json.dumps(each) for each in bodies if (each["apiVersion"], each["kind"]) == mine]
+
+    def config_map(namespace, name):
+        return Data(data=maps[name]) if name in (maps or {}) else None
+
+    return msgspec.to_builtins(take(items, config_map, NOW, "volcano-system", ["volcano"]))
+
+
+def running(name, age, **options):
+    status = {"phase": "Running", "startTime": rfc3339(NOW - age)}
+    return stored(builders.pod(name, nodeName="node-0", **options), age, status=status)
+
+
+def test_nothing_that_could_hold_a_secret_is_kept():
+    notes = {"kubectl.kubernetes.io/last-applied-configuration": SECRET, "vault/token": SECRET}
+    template = builders.template(cpu=1, annotations=notes, imagePullSecrets=[{"name": SECRET}])
+    template["spec"]["volumes"] = [{"name": "keys", "secret": {"secretName": SECRET}}]
+    template["spec"]["containers"][0] |= {
+        "command": [SECRET],
+        "args": [SECRET],
+        "env": [{"name": "TOKEN", "value": SECRET}],
+        "livenessProbe": {"exec": {"command": [SECRET]}},
+    }
+    template["spec"]["initContainers"] = template["spec"]["containers"]
+    said = {"message": SECRET, "conditions": [{"status": "True", "message": SECRET}]}
+    pod = stored(builders.pod("pod", annotations=notes), spec=template["spec"], status=said)
+    train = builders.job(
+        "train",
+        {"name": "main", "replicas": 2, "template": template},
+        annotations=notes,
+        plugins={"ssh": [f"--ssh-private-key={SECRET}"]},
+        volumes=[{"mountPath": "/data", "volumeClaim": {"note": SECRET}}],
+    )
+    configuration = f"""# {SECRET}
+actions: allocate
+metrics: {{elasticsearch.password: {SECRET}}}
+tiers:
+  - plugins:
+      - {{name: extender, arguments: {{extender.urlPrefix: {SECRET}, pyroclast.waive: true}}}}
+      - {{name: sla, arguments: {{sla-waiting-time: 5m}}}}
+"""
+    maps = {
+        SCHEDULER_CONFIG_MAP: {SCHEDULER_CONFIG_KEY: configuration, "other": SECRET},
+        "volcano-vgpu-device-config": {
+            "device-config.yaml": f"nvidia: {{gpuMemoryFactor: 8, x: {SECRET}}}"
+        },
+    }
+
+    snapshot = taken(pod, stored(train, status={"state": {"message": SECRET}}), maps=maps)
+
+    text = json.dumps(snapshot)
+    assert SECRET not in text
+    assert all(
+        each in text for each in ("sla-waiting-time: 5m", "gpuMemoryFactor: 8", '"cpu": "1"')
+    )
+    assert snapshot["notes"] == ["The arguments of plugin extender are left out."]
+    assert simulate(scenario(snapshot)).jobs[0].name == "train"
+
+
+def test_the_configuration_in_force_comes_before_the_config_map():
+    maps = {
+        SCHEDULER_CONFIG_MAP: {SCHEDULER_CONFIG_KEY: "actions: nonsense"},
+        "volcano-scheduler-state": {"configuration": json.dumps({"text": "actions: allocate"})},
+    }
+
+    assert scenario(taken(maps=maps)).configuration == "actions: allocate\n"
+
+
+def test_an_unreadable_object_is_noted_and_hides_no_other():
+    snapshot = taken(stored(node("node-0")), stored(builders.pod_group("odd", "many")))
+
+    assert [each["kind"] for each in snapshot["objects"]] == ["Node"]
+    assert snapshot["notes"][0].startswith("PodGroup default/odd cannot be read")
+
+
+def test_running_pods_keep_their_room_for_the_rest_of_their_time():
+    snapshot = taken(
+        stored(node("node-0", cpu=4)),
+        running("old", 400, cpu=3, run_for="10m"),
+        stored(builders.pod_group("queued"), age=100),
+        stored(builders.pod("queued-0", group="queued", cpu=3, run_for="10s"), age=100),
+    )
+
+    result = simulate(scenario(snapshot, job("new", cpu=4, run_for="5s")))
+
+    assert runs(result) == {"old": [(0, 200)], "queued": [(200, 210)], "new": [(210, 215)]}
+    assert (work(result, "old").started, work(result, "old").waited) == (-400, None)
+    assert work(result, "queued").waited == 300
+
+
+def test_an_added_node_gets_the_daemons_of_its_model_and_cards_of_its_own():
+    daemon = running("logs", 9, cpu=1, schedulerName="default-scheduler", restartPolicy="Always")
+    daemon["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "uid": "d", "controller": True}]
+    base = scenario(
+        taken(stored(node("node-0", cpu=4, cards=1)), daemon),
+        job("pair", 2, cpu=3, limits=builders.vgpu(1024)),
+        job("whole-node", cpu=4),
+    )
+
+    result = simulate(changed(base, Changes(nodes=["1"])))
+
+    cards = sorted(each.cards for each in work(result, "pair").placements.values())
+    assert cards == [["GPU-added-1-0"], ["GPU-node-0-0"]]
+    assert result.use["cpu"] == 1
+
+
+def test_another_format_is_refused():
+    with pytest.raises(InputError, match="formatVersion 2"):
+        scenario(taken() | {"formatVersion": 2})
