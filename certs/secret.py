@@ -82,9 +82,9 @@ def _ensure(
         reason = reason or "renewal was asked for"
     if reason:
         bundle = renew(bundle, hosts, now)
-        _trust(client, bundle.ca)  # before any replica can serve the new certificate
+        trust(client, bundle.ca)  # before any replica can serve the new certificate
         _store(client, namespace, name, stored, bundle)
-    _trust(client, bundle.ca)
+    trust(client, bundle.ca)
     return Outcome(bundle, reason)
 
 
@@ -101,7 +101,8 @@ def _store(
         client.create(SECRETS, {"metadata": metadata, "data": data})
 
 
-def _trust(client: BlockingClient, ca: bytes) -> None:
+def trust(client: BlockingClient, ca: bytes) -> None:
+    """Make `ca` the `caBundle` of each of our webhooks."""
     wanted = b64encode(ca).decode()
     for kind in WEBHOOK_KINDS:
         for configuration in client.list(kind, labelSelector=_OURS):

@@ -2270,6 +2270,14 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
   - events
   verbs:
   - create
@@ -2399,6 +2407,23 @@ rules:
   - queues/status
   verbs:
   - patch
+- apiGroups:
+  - topology.volcano.sh
+  resources:
+  - hypernodes
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - topology.volcano.sh
+  resources:
+  - hypernodes/status
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2431,6 +2456,14 @@ rules:
   - get
   - create
   - patch
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -3453,6 +3486,12 @@ spec:
           timeoutSeconds: 5
           periodSeconds: 2
           failureThreshold: 5
+        lifecycle:
+          preStop:
+            exec:
+              command:
+              - sleep
+              - '5'
       volumes:
       - name: tmp
         emptyDir:

@@ -155,12 +155,15 @@ def _certificate_job() -> Json:
 def _deployment(component: Component, probed: Json) -> Json:
     alive = {"httpGet": {"path": "/healthz", **probed}, "timeoutSeconds": 5}
     ready = {"httpGet": {"path": "/readyz", **probed}, "timeoutSeconds": 5}
-    serving = {
+    serving: Json = {
         "ports": [{"containerPort": component.port, "protocol": "TCP"}],
         "startupProbe": alive | {"periodSeconds": 1, "failureThreshold": 120},
         "livenessProbe": alive | {"periodSeconds": 10, "failureThreshold": 6},
         "readinessProbe": ready | {"periodSeconds": 2, "failureThreshold": 5},
     }
+    if component is _ADMISSION:
+        # Requests keep coming until every kube-proxy has heard that the pod is going.
+        serving["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", "5"]}}}
     template = _template(component, serving)
     template["spec"]["priorityClassName"] = "system-cluster-critical"
     spec = {

@@ -25,7 +25,13 @@ def add_busybox(root: Path) -> None:
 
 
 def write_archive(
-    archive: Path, tag: str, root: Path, *, command: Sequence[str], env: Sequence[str] = ()
+    archive: Path,
+    tag: str,
+    root: Path,
+    *,
+    entrypoint: Sequence[str] = (),
+    command: Sequence[str] = (),
+    env: Sequence[str] = (),
 ) -> None:
     """Write the folder `root` as an image of one layer, in the format of `docker save`."""
     layer = io.BytesIO()
@@ -36,7 +42,11 @@ def write_archive(
     config = {
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
         "os": "linux",
-        "config": {"Cmd": command, "Env": ["PATH=/usr/local/bin:/usr/bin:/bin", *env]},
+        "config": {
+            "Entrypoint": entrypoint,
+            "Cmd": command,
+            "Env": ["PATH=/usr/local/bin:/usr/bin:/bin", *env],
+        },
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
     }
     manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]

@@ -27,7 +27,7 @@ helpers change each as the values ask. A helper drops an object by emptying its 
     | replace "volcano-admission-secret" $values.basic.admission_secret_name
   }}
   {{- range $document := splitList "\n---\n" $text | compact }}
-    {{- $object := fromYaml $document }}
+    {{- $object := fromYaml (print $document "\n") }}
     {{- $_ := include "pyroclast.shape" (dict "object" $object "file" $file "root" $) }}
     {{- if $object.kind }}
 ---

@@ -1,0 +1,13 @@
+# One image for every process. BASE needs sh, sleep, and Python 3.11 or later with venv.
+ARG BASE=python:3.11-slim
+FROM ${BASE}
+LABEL org.opencontainers.image.title="Pyroclast" org.opencontainers.image.licenses="Apache-2.0"
+
+# pip compiles the modules now, as nothing can be written at run time.
+RUN --mount=type=bind,target=/source \
+    python3 -m venv /opt/pyroclast \
+ && /opt/pyroclast/bin/pip install --no-cache-dir /source
+
+ENV PATH=/opt/pyroclast/bin:${PATH} PYTHONUNBUFFERED=1
+USER 65532:65532
+ENTRYPOINT ["pyroclast"]

@@ -1,0 +1,176 @@
+"""The Helm chart and the kustomization, as the real tools render them."""
+
+import json
+
+from manifests import FOLDER, INSTALL_FILE
+from manifests.source.monitoring import alerts
+from tests.manifests.tools import by_name, images, pod_of, rendered, run
+
+INIT = "Job/volcano-admission-init"
+ADMISSION, CONTROLLERS, SCHEDULER = (
+    f"Deployment/volcano-{name}" for name in ("admission", "controllers", "scheduler")
+)
+
+
+def init_name(objects):
+    (name,) = (each for each in objects if each.startswith(INIT))
+    return name
+
+
+def webhooks(objects):
+    return [each for each in objects.values() if "webhooks" in each]
+
+
+def test_the_kustomization_is_the_installer():
+    assert by_name(run("kustomize", "build", FOLDER)) == by_name(INSTALL_FILE.read_text())
+
+
+def test_the_chart_is_the_installer_but_for_the_namespace_and_a_job_that_stays():
+    chart, installer = rendered(), by_name(INSTALL_FILE.read_text())
+    del installer["Namespace/volcano-system"]
+    job, lasting = installer.pop(INIT), chart.pop(init_name(chart))
+    del job["spec"]["ttlSecondsAfterFinished"]
+    for objects in (chart, installer):
+        pod_of(objects[ADMISSION])["containers"][0]["args"].sort()
+
+    assert chart == installer
+    assert lasting["spec"] == job["spec"]
+
+
+def test_the_init_job_gets_a_new_name_only_when_it_changes():
+    same, scaled = rendered(), rendered(custom={"scheduler_replicas": 2})
+    upgraded = rendered(basic={"image_tag_version": "next"})
+
+    assert init_name(same) == init_name(scaled) != init_name(upgraded)
+
+
+def test_nothing_names_the_usual_namespace_or_secret_when_others_are_chosen():
+    objects = rendered(
+        namespace="batch",
+        basic={"admission_secret_name": "own-secret"},
+        custom={"metrics_enable": True},
+        serviceMonitor={"enabled": True},
+    )
+
+    assert "Deployment/prometheus" in objects
+    assert "volcano-system" not in json.dumps(objects)
+    assert "volcano-admission-secret" not in json.dumps(objects)
+
+
+def test_volcanos_basic_values_reach_every_pod():
+    objects = rendered(
+        basic={
+            "image_registry": "registry.example/team",
+            "image_tag_version": "v2",
+            "image_pull_secret": "pull",
+            "admission_port": 9443,
+        }
+    )
+
+    assert images(objects) == {"registry.example/team/pyroclast:v2"}
+    assert pod_of(objects[init_name(objects)])["imagePullSecrets"] == [{"name": "pull"}]
+    assert "8443" not in json.dumps(
+        [objects[ADMISSION], objects["Service/volcano-admission-service"]]
+    )
+    assert "--port=9443" in pod_of(objects[ADMISSION])["containers"][0]["args"]
+
+
+def test_a_components_own_value_wins_over_the_default():
+    objects = rendered(
+        custom={
+            "default_ns": {"pool": "system"},
+            "default_tolerations": [{"operator": "Exists"}],
+            "default_sc": {"runAsUser": 1000},
+            "scheduler_ns": {"pool": "fast"},
+            "scheduler_replicas": 0,
+            "scheduler_resources": {"limits": {"memory": "2Gi"}},
+            "scheduler_log_level": 4,
+            "scheduler_podLabels": {"team": "a", "app": "would break the selector"},
+            "scheduler_name": "trial",
+            "scheduler_config_override": "actions: allocate\n",
+            "common_labels": {"owner": "platform"},
+        }
+    )
+    scheduler, controllers = pod_of(objects[SCHEDULER]), pod_of(objects[CONTROLLERS])
+    labels = objects[SCHEDULER]["spec"]["template"]["metadata"]["labels"]
+
+    assert [pod["nodeSelector"]["pool"] for pod in (scheduler, controllers)] == ["fast", "system"]
+    assert scheduler["tolerations"] == controllers["tolerations"] == [{"operator": "Exists"}]
+    assert {"runAsUser": 1000, "runAsNonRoot": True}.items() <= scheduler["securityContext"].items()
+    assert [objects[name]["spec"]["replicas"] for name in (SCHEDULER, CONTROLLERS)] == [0, 1]
+    assert scheduler["containers"][0]["resources"] == {"limits": {"memory": "2Gi"}}
+    assert scheduler["containers"][0]["args"][-2:] == ["--v=4", "--scheduler-name=trial"]
+    assert (labels["team"], labels["app"]) == ("a", "volcano-scheduler")
+    assert objects["ConfigMap/volcano-scheduler-configmap"]["data"] == {
+        "volcano-scheduler.conf": "actions: allocate\n"
+    }
+    assert {each["metadata"]["labels"]["owner"] for each in objects.values()} == {"platform"}
+
+
+def test_a_disabled_webhook_leaves_nothing_that_would_refuse_requests():
+    objects = rendered(custom={"admission_enable": False}, certManager={"enabled": True})
+
+    assert [name for name in objects if "admission" in name] == []
+    assert SCHEDULER in objects
+
+
+def test_the_pod_hook_comes_with_its_resource_groups_and_the_init_job_may_patch_it():
+    name = "volcano-admission-service-pods-mutate"
+    skipped = {"key": "batch", "operator": "Exists"}
+    objects = rendered(
+        custom={
+            "enabled_admissions": "/jobs/mutate,/pods/mutate",
+            "admission_config_override": "resourceGroups: [{resourceGroup: a}]",
+            "webhooks_namespace_selector_expressions": [skipped],
+        }
+    )
+    (hook,) = objects[f"MutatingWebhookConfiguration/{name}"]["webhooks"]
+
+    assert hook["rules"][0]["apiGroups"] == [""]
+    assert hook["namespaceSelector"]["matchExpressions"][1:] == [skipped]
+    assert name in objects["ClusterRole/volcano-admission-init"]["rules"][1]["resourceNames"]
+    assert "resourceGroup: a" in str(objects["ConfigMap/volcano-admission-configmap"]["data"])
+    assert pod_of(objects[ADMISSION])["containers"][0]["args"][-1].startswith("--admission-conf=")
+
+
+def test_cert_manager_takes_the_place_of_both_jobs():
+    objects = rendered(namespace="batch", certManager={"enabled": True})
+    certificate = objects["Certificate/volcano-admission"]["spec"]
+    sources = {
+        each["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]
+        for each in webhooks(objects)
+    }
+
+    assert [name for name in objects if "-init" in name or "-renew" in name] == []
+    assert sources == {"batch/volcano-admission"}
+    assert "volcano-admission-service.batch.svc" in certificate["dnsNames"]
+    assert {"secretName": certificate["secretName"]} in [
+        volume.get("secret") for volume in pod_of(objects[ADMISSION])["volumes"]
+    ]
+    assert f"Issuer/{certificate['issuerRef']['name']}" in objects
+
+
+def test_an_issuer_of_ones_own_replaces_the_charts():
+    issuer = {"kind": "ClusterIssuer", "name": "company"}
+    objects = rendered(certManager={"enabled": True, "issuerRef": issuer})
+
+    made = [each for each in objects.values() if each["apiVersion"] == "cert-manager.io/v1"]
+    assert [each["spec"]["issuerRef"] for each in made] == [issuer]
+
+
+def test_the_service_monitor_finds_a_port_of_each_process():
+    wanted = {"enabled": True, "labels": {"release": "stack"}}
+    objects = rendered(serviceMonitor=wanted, prometheusRule=wanted)
+    monitor, rule = objects["ServiceMonitor/pyroclast"], objects["PrometheusRule/pyroclast"]
+    ports = {endpoint["port"] for endpoint in monitor["spec"]["endpoints"]}
+
+    jobs = {
+        each["metadata"]["labels"][monitor["spec"]["jobLabel"]]
+        for each in objects.values()
+        if each["kind"] == "Service"
+        and monitor["spec"]["selector"]["matchLabels"].items() <= each["metadata"]["labels"].items()
+        and each["spec"]["ports"][0]["name"] in ports
+    }
+    assert jobs == {"volcano-admission", "volcano-controller", "volcano-scheduler"}
+    assert rule["spec"]["groups"] == alerts.groups()
+    assert [each["metadata"]["labels"]["release"] for each in (monitor, rule)] == ["stack"] * 2
