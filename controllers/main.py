@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from controllers import commands, cronjob, jobflow
+from controllers import commands, cronjob, hypernode, jobflow
 from controllers.job import controller as jobs
 from controllers.podgroup import controller as podgroups
 from controllers.queue import controller as queues
@@ -27,3 +27,4 @@ def _set_up(runtime: Runtime, *, inherit_owner_annotations: bool) -> None:
     commands.register(runtime)
     cronjob.register(runtime)
     jobflow.register(runtime)
+    hypernode.register(runtime)

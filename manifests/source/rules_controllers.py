@@ -8,6 +8,7 @@ CLUSTER_RULES = [
     rule("", "configmaps secrets", "get create patch delete"),
     rule("", "services", "get create delete"),
     rule("", "persistentvolumeclaims", "get create"),
+    rule("", "nodes", READ),
     rule("", "events", "create patch"),
     rule("networking.k8s.io", "networkpolicies", "get create delete"),
     rule("apps", "replicasets statefulsets daemonsets", READ),
@@ -24,8 +25,11 @@ CLUSTER_RULES = [
     rule("scheduling.volcano.sh", "podgroups", f"{READ} create patch delete"),
     rule("scheduling.volcano.sh", "queues", f"{READ} create patch"),
     rule("scheduling.volcano.sh", "queues/status", "patch"),
+    rule("topology.volcano.sh", "hypernodes", f"{READ} create patch delete"),
+    rule("topology.volcano.sh", "hypernodes/status", "patch"),
 ]
 
 NAMESPACE_RULES = [
     rule("coordination.k8s.io", "leases", "get create patch"),
+    rule("", "configmaps", READ),
 ]

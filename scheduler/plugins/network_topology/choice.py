@@ -1,4 +1,4 @@
-"""Which domains are worth trying for a part, and in what order. It only counts; it places nothing."""
+"""Which domains are worth trying for a part, and in what order. It counts, and places nothing."""
 
 from collections import Counter
 

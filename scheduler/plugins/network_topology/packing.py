@@ -52,5 +52,5 @@ class Packing:
         weights[-1] = 0  # the whole cluster is the same for every node
         per_domain = idleness * weights[steps] / weights.sum()
         idle = np.bincount(network.rows, np.repeat(per_domain, network.sizes), network.size)
-        scores: Scores = 100 * self._weight * (1 - idle)
+        scores: Scores = 100 * self._weight * (1 - idle.astype(np.float64))
         return scores
