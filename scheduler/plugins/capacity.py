@@ -5,8 +5,8 @@ from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.queues import QueueNode
-from scheduler.engine.work import Rank
-from scheduler.plugins.drf import dominant_share
+from scheduler.engine.work import Rank, total
+from scheduler.plugins.division import dominant_share
 
 
 class Capacity(Plugin):
@@ -18,15 +18,23 @@ class Capacity(Plugin):
         )
 
     def divide(self, parent: QueueNode, available: Amounts) -> None:
-        for child in parent.children:
-            child.deserved = {
-                name: max(
-                    min(share, child.capability.get(name, share)), child.guarantee.get(name, 0)
-                )
-                for name, share in (child.guarantee | child.stated_share).items()
-            }
+        """A queue that states no share deserves none of what its siblings state: it borrows."""
+        shares = {child: _share(child) for child in parent.children}
+        contested = total(shares.values())
+        for child, share in shares.items():
+            child.deserved = share or dict.fromkeys(contested, 0)
 
     def rank_queue(self, queue: QueueNode) -> Rank:
         """A queue without a share counts as having used all of one."""
-        share = dominant_share(queue.taken(), queue.deserved) if queue.deserved else 1.0
-        return share, dominant_share(queue.taken(), self.cluster.capacity())
+        taken = queue.taken()
+        share = dominant_share(taken, queue.deserved) if any(queue.deserved.values()) else 1.0
+        return share, dominant_share(taken, self.cluster.capacity())
+
+
+def _share(queue: QueueNode) -> Amounts:
+    """A parent that states nothing deserves what its children do."""
+    stated = queue.guarantee | queue.stated_share or total(map(_share, queue.children))
+    return {
+        name: max(min(share, queue.capability.get(name, share)), queue.guarantee.get(name, 0))
+        for name, share in stated.items()
+    }

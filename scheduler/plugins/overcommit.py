@@ -5,11 +5,18 @@ from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
 
+_FACTOR = "overcommit-factor"
+_DEFAULT = 1.2
+
 
 class Overcommit(Plugin):
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        self._extra = arguments.number("overcommit-factor", 1.2, least=1) - 1
+        factor = arguments.number(_FACTOR, _DEFAULT)
+        if factor < 1:
+            arguments.warn(_FACTOR, f"is below 1, so {_DEFAULT} is used")
+            factor = _DEFAULT
+        self._extra = factor - 1
 
     def headroom(self) -> Amounts:
         return {name: round(value * self._extra) for name, value in self.cluster.capacity().items()}
