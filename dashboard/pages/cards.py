@@ -95,7 +95,9 @@ def survey(
         for name, ids in claim.nodes.items():
             for card in ids:
                 claimants[name, card].append(group)
-    smallest = min((pod.wants for pod in pods if pod.wants is not None), default=0)
+    largest = max((card.memory for node in nodes for card in node.cards), default=0)
+    # A pod that no card could ever hold says nothing about the pieces.
+    smallest = min((p.wants for p in pods if p.wants is not None and p.wants <= largest), default=0)
     context = _Context(complete, smallest, claimants)
     residents = defaultdict(list)
     for pod in pods:

@@ -27,7 +27,19 @@ def queues(sight: Sight) -> Json:
 
 
 def tree(stored: list[Queue], shares: Mapping[str, Amounts]) -> list[Json]:
-    return [_entry(queue, depth, shares.get(queue.metadata.name)) for queue, depth in _walk(stored)]
+    """A parent's counts include its descendants', as its use does."""
+    entries: list[Json] = []
+    ancestors: list[Json] = []
+    for queue, depth in _walk(stored):
+        entry = _entry(queue, depth, shares.get(queue.metadata.name))
+        del ancestors[depth:]
+        for ancestor in ancestors:
+            ancestor["leaf"] = False
+            ancestor["waiting"] += entry["waiting"]
+            ancestor["running"] += entry["running"]
+        ancestors.append(entry)
+        entries.append(entry)
+    return entries
 
 
 def _walk(stored: list[Queue]) -> Iterator[tuple[Queue, int]]:
@@ -60,6 +72,7 @@ def _entry(queue: Queue, depth: int, share: Amounts | None) -> Json:
         "uid": queue.metadata.uid,
         "depth": depth,
         "root": queue.parent is None,
+        "leaf": True,
         "state": queue.state,
         "weight": queue.spec.weight,
         "waiting": status.pending + status.inqueue,

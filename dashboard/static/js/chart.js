@@ -24,12 +24,14 @@ export function chart(points, step, series, label) {
   const plot = h("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none", "aria-hidden": "true", onpointermove, onpointerleave: hideTip }, paths);
   const rules = [0, top / 2, top].map((value) => h("div.rule", { style: { bottom: share(value, top) } }, h("span", {}, label(value))));
   const times = h("div.times", {}, [start, (start + end) / 2].map((at) => h("span", {}, clock(at))), h("span", {}, "now"));
-  return h("figure.chart", {}, h("div.plot", {}, rules, plot), times, h("figcaption", {}, legend(readings(points.at(-1)))));
+  return h("figure.chart", { class: series.length > 2 && "crowded" }, h("div.plot", {}, rules, plot), times, h("figcaption", {}, legend(readings(points.at(-1)))));
 }
 
+/** A round number at or above `value`, whose half is whole. */
 function ceiling(value) {
   const unit = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
-  return [2, 4, 6, 8, 10].map((times) => times * unit).concat(unit > 1 ? unit : []).filter((top) => top >= value).sort((a, b) => a - b)[0];
+  const tops = [1, 2, 4, 6, 8, 10].map((times) => times * unit);
+  return tops.find((top) => top >= Math.max(value, 2));
 }
 
 function runs(points, step, value) {

@@ -32,6 +32,7 @@ const REASONS = new Map([
   ["NotEnoughTasks", "Its pods are missing"],
   ["MissingPodGroup", "Its PodGroup is missing"],
   ["Unsupported", "Asks for something unsupported"],
+  ["VolumeUnavailable", "A volume is not available"],
   ["BindFailed", "Binding failed"],
 ]);
 

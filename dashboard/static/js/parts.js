@@ -50,8 +50,9 @@ export function pager({ page, pages, total }) {
 
 export function searchField(placeholder) {
   const oninput = ({ target }) => {
+    const q = target.value;
     clearTimeout(typing);
-    typing = setTimeout(() => target.isConnected && vary({ q: target.value }), 150);
+    typing = setTimeout(() => target.isConnected && vary({ q }), 150);
   };
   return h("input", { type: "search", "aria-label": "Search", placeholder, value: current().query.q ?? "", oninput });
 }

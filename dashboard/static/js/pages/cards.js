@@ -20,7 +20,7 @@ export function draw(data) {
     heading("Cards", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Claimed"]])),
     !complete && h("p.notice", {}, "You may not list every pod. Only the chosen namespace's slices are shown, and what is free is unknown."),
     h("div.tiles", { key: "totals" }, tiles(totals, claims, complete)),
-    h("div.pair", { key: "held" }, totals.stranded.length > 0 && strandedPanel(totals.stranded), claims?.total > 0 && claimsPanel(claims)),
+    h("div.pair", { key: "held" }, complete && strandedPanel(totals.stranded), claims && claimsPanel(claims)),
     h("div.filters", { key: "filters" }, searchField("Search nodes, models, cards and pods"), choice("Show", "only", ONLY)),
     data.total ? h("div.nodes", { key: "nodes" }, data.items.map((each) => node(each, complete))) : empty(totals.nodes ? "No node matches." : "No node has cards."),
     pager(data),
@@ -43,7 +43,7 @@ function tiles(totals, claims, complete) {
 
 function strandedPanel(causes) {
   const columns = [["Free, but", ([cause]) => cause], ["Memory", ([, size]) => cardMemory(size), "figure"]];
-  return panel("Stranded capacity", table(columns, causes, ([cause]) => cause));
+  return panel("Stranded capacity", table(columns, causes, ([cause]) => cause, "All free card memory can be used."));
 }
 
 function claimsPanel(claims) {
@@ -55,7 +55,7 @@ function claimsPanel(claims) {
     ["Cards", (claim) => number(claim.cards), "figure"],
   ];
   const more = claims.pages > 1 && h("span.muted", {}, `The first ${claims.items.length}`);
-  return panel("Claims", table(columns, claims.items, (claim) => `${claim.namespace}/${claim.name}`), more);
+  return panel("Claims", table(columns, claims.items, (claim) => `${claim.namespace}/${claim.name}`, "No room is being held."), more);
 }
 
 function node({ name, closed, problem, cards }, complete) {
@@ -75,13 +75,13 @@ function card({ id, memory, healthy, tenants, claims, free, stranded }, index, c
   const room = id ? (free ? `${cardMemory(free)} free` : "full") : tenants.length ? "in use" : "idle";
   return h(
     "div.card",
-    { title: id },
+    { title: [id, rest].filter(Boolean).join(": ") },
     h("span.muted", {}, index),
     h(
       "div.slices",
       { class: !healthy ? "broken" : claimants ? "claimed" : stranded && "stranded" },
       tenants.map((each) => slice(each, memory)),
-      rest && h("span", { title: rest }, rest),
+      rest && h("span", { title: rest }, h("span", {}, rest)),
     ),
     h("span.muted", {}, healthy && complete ? room : id && cardMemory(memory)),
   );

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { amount, count, number, percent, reasonText, resourceName } from "../format.js";
+import { amount, number, percent, reasonText, resourceName } from "../format.js";
 import { badge, empty, heading, panel, share, since, table, tabs, tile } from "../parts.js";
 import { link } from "../route.js";
 import { groupLabel } from "./work.js";
@@ -19,8 +19,8 @@ export function draw({ points, step, reasons, longest }) {
   const resources = Object.keys(LOOKS).filter((name) => points.some((each) => each.capacity?.[name] || each.use?.[name]));
   const stuck = reasons.filter((each) => each.standing).reduce((sum, each) => sum + each.count, 0);
   const backlog = [
-    { name: "Waiting", look: "amber", value: (point) => point.groups?.waiting },
-    { name: "Running", look: "green", value: (point) => point.groups?.running },
+    { name: "Waiting", look: "amber", value: (point) => point.groups && (point.groups.waiting ?? 0) },
+    { name: "Running", look: "green", value: (point) => point.groups && (point.groups.running ?? 0) },
   ];
   return [
     heading("Overview", tabs("Time span", "span", SPANS)),
@@ -28,7 +28,7 @@ export function draw({ points, step, reasons, longest }) {
       "div.tiles",
       {},
       tile("Running", number(now.groups.running), "PodGroups"),
-      tile("Waiting", number(now.groups.waiting), stuck ? `${count(stuck, "PodGroup")} cannot start without a change` : "PodGroups"),
+      tile("Waiting", number(now.groups.waiting), stuck ? `PodGroups; ${number(stuck)} cannot start as is` : "PodGroups"),
       now.use && resources.map((name) => useTile(name, now)),
     ),
     h(

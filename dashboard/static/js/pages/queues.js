@@ -16,7 +16,7 @@ export function draw({ queues, sharesHidden, mayCommand }) {
   const resources = [...new Set(queues.flatMap((queue) => Object.keys(queue.bars)))].sort();
   const columns = [
     ["Queue", name],
-    ...resources.map((resource) => [resourceName(resource), (queue) => queue.bars[resource] && meter(resource, queue.bars[resource]), "meter"]),
+    ...resources.map((resource) => meters(resource, queues)),
     [h("span.unseen", {}, "Action"), (queue) => !queue.root && button(queue, mayCommand), "figure"],
   ];
   return [
@@ -28,17 +28,25 @@ export function draw({ queues, sharesHidden, mayCommand }) {
 
 function name(queue) {
   const borrowing = !queue.root && Object.values(queue.bars).some((bar) => bar.borrowed);
-  const href = link(["podgroups"], { queue: !queue.root && queue.name });
+  const href = queue.leaf && link(["podgroups"], { queue: queue.name });
   return h(
     "div.queue",
     { class: queue.depth && "child", style: { "--depth": queue.depth } },
     h("div", {}, h("a", { href }, queue.name), badge(queue.state), borrowing && badge("Borrowing", "accent")),
-    !queue.root && h("span.muted", {}, `Weight ${queue.weight} · ${number(queue.running)} running · ${number(queue.waiting)} waiting`),
+    h("span.muted", {}, `${number(queue.running)} running · ${number(queue.waiting)} waiting`, !queue.root && ` · weight ${queue.weight}`),
   );
 }
 
-function meter(resource, { used, deserved, capability, borrowed }) {
-  const whole = Math.max(used, deserved ?? 0, capability ?? 0);
+/** A column's bars share one scale, except where a capability reaches past it. */
+function meters(resource, queues) {
+  const bars = queues.map((queue) => queue.bars[resource]).filter(Boolean);
+  const scale = Math.max(...bars.map((bar) => Math.max(bar.used, bar.deserved ?? 0)));
+  const cell = (queue) => queue.bars[resource] && meter(resource, queue.bars[resource], scale);
+  return [resourceName(resource), cell, "meter"];
+}
+
+function meter(resource, { used, deserved, capability, borrowed }, scale) {
+  const whole = Math.max(scale, capability ?? 0);
   const text = (value) => amount(resource, value);
   const mark = (look, value) => value != null && h("b", { key: look, class: look, style: { left: share(value, whole) } });
   const limits = [deserved != null && `deserves ${text(deserved)}`, capability != null && `at most ${text(capability)}`];
@@ -46,13 +54,13 @@ function meter(resource, { used, deserved, capability, borrowed }) {
     h("div", {}, h("strong", {}, text(used)), borrowed > 0 && h("span.borrowed", {}, ` ${text(borrowed)} borrowed`)),
     h(
       "div.track",
-      { class: deserved == null && capability == null && "unbounded" },
+      {},
       h("i.blue", { style: { width: share(used - borrowed, whole) } }),
       h("i.orange", { style: { width: share(borrowed, whole) } }),
       mark("deserved", deserved),
       mark("capability", capability),
     ),
-    h("span.muted", {}, limits.filter(Boolean).join(" · ") || "no limit"),
+    h("div.limits.muted", {}, limits.filter(Boolean).map((each) => h("span", {}, each))),
   ];
 }
 

@@ -1,0 +1,96 @@
+import pytest
+
+from dashboard.pages.cards import Claim, survey, totals
+from dashboard.sight import read_table
+from pyroclast.api import names
+from scheduler.devices.dialects import HAMI, VOLCANO
+from tests.dashboard.made import node, pod
+from tests.e2e.harness.builders import vgpu
+
+
+def cards_of(nodes, pods, claims=None, complete=True):
+    views = survey(nodes, pods, claims or {}, complete=complete)
+    return [card for view in views for card in view.cards]
+
+
+def waiting(name, limits):
+    return pod(name, on="", phase="Pending", limits=limits)
+
+
+@pytest.mark.parametrize(("protocol", "dialect"), [("volcano", VOLCANO), ("hami", HAMI)])
+def test_live_slices_lie_on_their_cards(protocol, dialect):
+    pods = [
+        pod("wide", (0, 1000, 10), (1, 2000, 10), dialect=dialect),
+        pod("ended", (0, 4000, 0), phase="Succeeded", dialect=dialect),
+    ]
+    cards = cards_of([node(cards=3, protocol=protocol), node("plain")], pods)
+    assert [([each.pod for each in card.tenants], card.free) for card in cards] == [
+        (["wide"], 15384),
+        (["wide"], 14384),
+        ([], 16384),
+    ]
+
+
+SMALL = pod("p", (0, 12000, 0))
+
+
+@pytest.mark.parametrize(
+    ("options", "pods", "expected"),
+    [
+        ({}, [SMALL], ""),
+        ({}, [pod("p", (0, 16384, 100))], ""),
+        ({}, [pod("p", (0, 1000, 100))], "its cores are all taken"),
+        ({"card_slots": 1}, [SMALL], "its slots are all taken"),
+        ({"cpu": 4}, [pod("p", cpu=4)], "the node has no CPU left"),
+        ({"memory": "1Gi"}, [pod("p", memory="1Gi")], "the node has no memory left"),
+        ({"pods": 1}, [SMALL], "the node takes no more pods"),
+        ({"cordoned": True}, [], "the node is cordoned"),
+        ({}, [SMALL, waiting("w", vgpu(4385))], "too small for any waiting pod"),
+        ({}, [SMALL, waiting("w", vgpu(4385)), waiting("v", vgpu(4384))], ""),
+        ({}, [SMALL, waiting("huge", vgpu(90000))], ""),
+    ],
+)
+def test_why_free_memory_is_stranded(options, pods, expected):
+    (card,) = cards_of([node(cards=1, **options)], pods)
+    assert card.stranded == expected
+
+
+def test_claimed_room_is_not_stranded():
+    claims = {"ns/big": Claim("seniority", {"n": ["GPU-n-0"]})}
+    (card,) = cards_of([node(cards=1)], [SMALL, waiting("w", vgpu(16384))], claims)
+    assert (card.claims, card.stranded) == (["ns/big"], "")
+
+
+def test_nothing_is_called_free_without_sight_of_every_pod():
+    (card,) = cards_of([node(cards=1, cordoned=True)], [SMALL], complete=False)
+    assert (len(card.tenants), card.free, card.stranded) == (1, 0, "")
+
+
+def test_unshared_cards_are_counted():
+    plain = node(resources={"nvidia.com/gpu": 3})
+    cards = cards_of([plain], [pod("p", limits={"nvidia.com/gpu": 2})])
+    assert [[each.pod for each in card.tenants] for card in cards] == [["p"], ["p"], []]
+
+
+def test_bad_annotations_spoil_only_their_own_objects():
+    nodes = [node("bad", annotations={names.VGPU_REGISTER: "what"}), node(cards=2, unhealthy=[1])]
+    pods = [pod("bad", annotations={names.VGPU_ASSIGNED: "what"}), pod("p", (0, 384, 100))]
+    views = survey(nodes, pods, {}, complete=True)
+    assert names.VGPU_REGISTER in views[0].problem
+    assert totals(views) == {
+        "nodes": 2,
+        "cards": 2,
+        "unhealthy": 1,
+        "idle": 0,
+        "card-memory": 16384,
+        "free": 16000,
+        "stranded": [("its cores are all taken", 16000)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("", []), ("[]", []), ('{"a": 1, "b": {"purpose": "repair", "more": 1}}', ["b"])],
+)
+def test_an_unreadable_claim_is_left_out(text, kept):
+    assert list(read_table(text, Claim)) == kept
