@@ -31,7 +31,8 @@ class _Gate:
     litter: set[str] = field(default_factory=set)
     """Other pods that the plugin could pick, whose scrubbing has been ordered."""
     given_up: set[str] = field(default_factory=set)
-    closed: bool = False
+    closed: int | None = None
+    """The row whose cards it keeps out of use."""
 
 
 class Dispatch:
@@ -139,15 +140,21 @@ class Dispatch:
             self.timers.set(name, locked)
         slow = [self._watch_over(name, gate, *each) for each in list(gate.unacknowledged.values())]
         closed = node is not None and (any(slow) or bool(locked))
-        if closed != gate.closed and row is not None:
-            self._cluster.cards.closed[row] += 1 if closed else -1
-            self._cluster.nodes.touch(row)
-            self._cluster.eased |= not closed
-        gate.closed = closed
+        self._close(gate, row if closed else None)
         if closed:
             self.recall_queued(name)
         elif not (gate.queued or gate.unacknowledged or gate.litter):
             del self._gates[name]
+
+    def _close(self, gate: _Gate, row: int | None) -> None:
+        if row == gate.closed:
+            return
+        for each, change in ((gate.closed, -1), (row, 1)):
+            if each is not None:
+                self._cluster.cards.closed[each] += change
+                self._cluster.nodes.touch(each)
+        self._cluster.eased |= gate.closed is not None
+        gate.closed = row
 
     def _watch_over(self, name: str, gate: _Gate, member: Member, since: float) -> bool:
         """Returns whether the pod is overdue. Even once scrubbed it keeps the gate shut, or a

@@ -34,8 +34,10 @@ class Inventory:
         old = self._cluster.nodes.objects[row] if row is not None else None
         if old is None or node is None or row is None:
             return old is not node
+        if self._essence(old) != self._essence(node):
+            return True
         self._cluster.nodes.objects[row] = node
-        return self._essence(old) != self._essence(node)
+        return False
 
     def update(self, name: str, node: Node | None) -> list[Member]:
         """No claim may be on the node. Returns its pods if its cards have changed."""
@@ -60,7 +62,6 @@ class Inventory:
         """Give up the row of a node that is gone, once its last pod is."""
         cluster = self._cluster
         if cluster.nodes.objects[row] is None and not cluster.on_node[row]:
-            cluster.cards.closed[row] = 0
             cluster.nodes.forget(row)
 
     def _essence(self, node: Node) -> object:

@@ -61,7 +61,8 @@ class Repair:
         """Read what an earlier scheduler stored in a PodGroup seen for the first time."""
         conditions = group.podgroup.status.conditions if group.podgroup else []
         stored = (each.transition_id for each in conditions if each.type == Verdict.SCHEDULED)
-        self.state(group).whole_attempt = next(stored, "")
+        state = self.state(group)
+        state.scheduled, state.whole_attempt = False, next(stored, state.whole_attempt)
 
     def begin(self, group: Group, *, fresh: bool) -> dict[str, str]:
         """A batch is being bound. Returns the annotations for its pods."""

@@ -42,6 +42,8 @@ class Turns:
 
     def _admit(self, group: Group) -> None:
         if refusal := self._admission_refusal(group):
+            if refusal.cause not in (Cause.QUEUE_LIMIT, Cause.IN_LINE):
+                self.claims.drop(group)
             self._wait(group, Setback(refusal))
             return
         self.admission.admit(group, has_pods=False)
@@ -179,10 +181,11 @@ class Turns:
                 return
         if self.seniority.resting(group):
             return
-        if plan := self.allocation.repair_plan(group, batch):
-            self.claims.grant(group, Purpose.REPAIR, plan)
-        else:
+        plan = self.allocation.repair_plan(group, batch)
+        if plan is None:
             self.claims.drop(group)
+        elif claim is None or claim.purpose is not Purpose.REPAIR or claim.plan != plan:
+            self.claims.grant(group, Purpose.REPAIR, plan)
 
     def _commit(self, group: Group, batch: Sequence[Member]) -> int:
         annotations = self.repair.begin(group, fresh=group.live == len(batch))

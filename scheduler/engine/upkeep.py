@@ -126,17 +126,15 @@ class Upkeep:
 
     def _refresh(self, group: Group) -> None:
         """A group's pods or PodGroup have changed, or a time of its has come."""
-        admission, claims = self._admission, self._parts.claims
+        admission = self._admission
         self._review(group)
         if group in admission.expected and group.members and not gangs.has_enough_pods(group):
             admission.expect(group)
         whole = gangs.is_whole(group)
         if group.podgroup is None or (whole and not group.waiting):
             self._retire(group)
-        claim = claims.by_group.get(group)
-        if claim and claim.purpose is Purpose.REPAIR and not gangs.is_broken(group):
-            claims.drop(group)
         self._refile(group)
+        self._check_claim(group)
         if group.podgroup is None and not group.members:
             self._forget(group)
         elif group in admission.outside and admission.outside.first(group.kind) is not group:
@@ -144,6 +142,15 @@ class Upkeep:
             self._parts.reasons.note(group, _BEHIND_ITS_KIND)
         elif group.waiting or (group.podgroup and not whole):
             self._agenda.wake(group)
+
+    def _check_claim(self, group: Group) -> None:
+        """A claim ends with its purpose, as when an admitted group turns out to have no pods."""
+        claim = self._parts.claims.by_group.get(group)
+        if claim is None or gangs.is_broken(group):
+            return
+        wants = group in self._admission.line or (group.live and group.waiting)
+        if claim.purpose is Purpose.REPAIR or not wants:
+            self._parts.claims.drop(group)
 
     def _review(self, group: Group) -> None:
         if due := self._parts.repair.review(group):

@@ -124,6 +124,17 @@ def test_a_claim_keeps_its_room_through_a_change_of_node_and_a_neighbours_teardo
     assert world.running() == {"large": 4}
 
 
+def test_an_abandoned_group_gives_up_the_quota_that_it_claimed():
+    world = World()
+    world.node()
+    world.queue("capped", capability={"cpu": 2})
+    world.job("running", cpu=1, queue="capped", runs_for=60)
+    world.run().group("abandoned", queue="capped", minResources={"cpu": 2})
+    assert world.run(40).wait("abandoned").held
+    world.job("real", cpu=1, queue="capped")
+    assert world.run(31).running() == {"real": 1}
+
+
 def test_no_room_is_held_behind_a_service():
     world = World()
     world.node(cpu=4)
