@@ -30,11 +30,15 @@ def compile_pattern(pattern: str) -> Search:
     options.log_errors = False
     options.max_mem = limits.MAX_PATTERN_BYTES
     try:
-        search: Search = re2.compile(pattern, options).search
+        re2.compile(pattern, options)
+        alone = re2.Set.SearchSet()  # a set builds no match object, which is most of the cost
+        alone.Add(pattern)
+        alone.Compile()
     except re2.error as error:
         (why,) = error.args
         why = why.decode(errors="replace") if isinstance(why, bytes) else why
         raise SelectorError(f"is not a usable RE2 pattern: {why}") from None
+    search: Search = alone.Match
     return search
 
 

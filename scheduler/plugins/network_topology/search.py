@@ -1,6 +1,6 @@
 """One attempt to place a batch: a domain for the group, and within it one for each subgroup."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,8 +51,11 @@ class Search:
         choice: Choice,
         cost: Cost,
     ) -> bool:
-        """Take the cheapest of the first few domains that can be cleared."""
-        free = cost()
+        """Take the cheapest of the first few domains that can be cleared.
+
+        While domains are compared their pieces are not, or the work would multiply.
+        """
+        free, hasty = cost(), replace(self, most_compared=1)
         seen = np.zeros(self.network.size, np.bool_)
         workable: list[tuple[Rank, Mask]] = []
         for domain in choice.for_clearing():
@@ -60,9 +63,9 @@ class Search:
             if seen[mask].all():
                 continue
             with self.cluster.trial() as trial:
-                if not self._fill(part, pieces, mask):
+                if not hasty._fill(part, pieces, mask):
                     continue
-                if cost() == free:
+                if cost() == free or self.most_compared == 1:
                     trial.keep()
                     return True
                 workable.append((cost(), mask))
