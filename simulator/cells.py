@@ -3,8 +3,8 @@
 import hashlib
 import math
 import re
+import unicodedata
 from dataclasses import replace
-from datetime import UTC, datetime
 from fractions import Fraction
 
 from pyroclast.api.duration import DurationError, parse_duration
@@ -13,7 +13,6 @@ from simulator.tables import Row
 
 _LONGEST = 100 * 365 * 86_400
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
-_DATE = re.compile(r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}(?![.,0-9])")
 _WITH_UNIT = re.compile(r"(.*?[0-9.,]) ?([a-zA-Z%]+)")
 _SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _BYTES = {
@@ -51,18 +50,6 @@ def seconds(row: Row, column: str) -> float:
     return value
 
 
-def date(row: Row, column: str) -> float | None:
-    """Unix seconds, if the cell holds a date. One without a zone is taken as UTC."""
-    text = row.text(column)
-    if not _DATE.match(text) or re.fullmatch(r"[0-9]{1,3}(\.[0-9]{3})+", text):
-        return None
-    try:
-        moment = datetime.fromisoformat(text.replace("/", "-"))
-    except ValueError:
-        raise row.error(column, "is not a date in the form 2025-03-31 14:05:00") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
 def millicores(row: Row, column: str) -> int:
     number, unit = with_unit(row, column)
     if unit not in ("", "m"):
@@ -87,6 +74,7 @@ def bounded(row: Row, column: str, default: int | None, least: int, most: int) -
 
 def object_name(text: str) -> str:
     """The text as Kubernetes allows a name. What has no such letters is told apart by a digest."""
+    text = unicodedata.normalize("NFKC", text)
     name = "-".join(re.findall("[a-z0-9]+", text.lower()))
     if text.isascii() and 0 < len(name) <= _NAME_LENGTH:
         return name

@@ -139,7 +139,7 @@ def _records(text: str, separator: str, *, strict: bool) -> Iterator[_Record]:
 
 def _clean(cell: str) -> str:
     """Without padding, and without the wrappers that keep a spreadsheet from reformatting it."""
-    cell = " ".join(cell.split())
+    cell = " ".join(unicodedata.normalize("NFC", cell).split())
     if cell.startswith('="') and cell.endswith('"'):
         return cell[2:-1]
     return cell.removeprefix("'").removesuffix("'") if cell.startswith("'") else cell
@@ -151,18 +151,19 @@ def _column(cell: str) -> str:
 
 
 def _find_header(text: str, layouts: Sequence[Collection[str]]) -> tuple[str, int, int, list[str]]:
-    nearest, lacking, most = 0, [], 0
+    nearest, lacking, most = 0, "", 0
     for separator in _SEPARATORS:
         for position, cells in islice(_records(text, separator, strict=False), _HEADER_WITHIN):
             named = set(map(_column, cells))
-            for index, layout in enumerate(layouts):
-                missing = [column for column in layout if column not in named]
-                if not missing:
-                    return separator, index, position, cells
-                if len(layout) - len(missing) > most:
-                    nearest, lacking, most = position, missing, len(layout) - len(missing)
+            missing = [[column for column in layout if column not in named] for layout in layouts]
+            if [] in missing:
+                return separator, missing.index([]), position, cells
+            if (known := sum(any(name in each for each in layouts) for name in named)) > most:
+                fewest = min(map(len, missing))
+                lacking = " or ".join(", ".join(each) for each in missing if len(each) == fewest)
+                nearest, most = position, known
     if nearest:
-        raise TableError(f"row {nearest}: the header has no column {', '.join(lacking)}")
+        raise TableError(f"row {nearest}: the header has no column {lacking}")
     wanted = "; or ".join(", ".join(layout) for layout in layouts)
     raise TableError(f"no row is a header that names the columns {wanted}")
 

@@ -17,6 +17,7 @@ from scheduler.config.arguments import near
 from scheduler.devices.asks import USE_MODELS
 from scheduler.devices.dialects import MOST_CARDS
 from simulator import cells
+from simulator.arrivals import arrivals
 from simulator.scenario import Document, Scenario
 from simulator.tables import Row, TableError, read_table
 
@@ -70,7 +71,7 @@ def add_trace(scenario: Scenario, data: bytes, source: str) -> None:
         scenario.documents += _node_documents(table.rows, source, openb=layout is _OPENB_NODES)
         return
     if layout is _JOBS:
-        jobs = list(map(_own_job, table.rows, _submit_times(table.rows)))
+        jobs = list(map(_own_job, table.rows, arrivals(table.rows, "submit")))
     else:
         jobs = list(map(_openb_job, table.rows))
     taken = set(scenario.latest(JOBS))
@@ -133,18 +134,6 @@ def _openb_node(row: Row) -> Json:
     )
 
 
-def _submit_times(rows: list[Row]) -> list[float]:
-    """Dates count from the earliest."""
-    dates = [cells.date(row, "submit") for row in rows]
-    if not any(each is not None for each in dates):
-        return [cells.seconds(row, "submit") if row.has("submit") else 0 for row in rows]
-    if None in dates:
-        raise rows[dates.index(None)].error("submit", "must be a date, as in the other rows")
-    known = [each for each in dates if each is not None]
-    first = min(known)
-    return [each - first for each in known]
-
-
 def _own_job(row: Row, at: float) -> _Job:
     limits = {"cpu": cells.millicores(row, "cpu")} if row.has("cpu") else {}
     limits |= {"memory": cells.size(row, "memory")} if row.has("memory") else {}
@@ -156,7 +145,7 @@ def _own_job(row: Row, at: float) -> _Job:
     job.spec["minAvailable"] = cells.bounded(row, "min_pods", job.pods, 1, job.pods)
     job.namespace = cells.object_name(row.text("namespace", job.namespace))
     if queue := row.text("queue"):
-        plain = re.fullmatch("[-.a-z0-9]+", queue)
+        plain = re.fullmatch("[a-z0-9]([-.a-z0-9]*[a-z0-9])?", queue)
         job.spec["queue"] = queue if plain else cells.object_name(queue)
     if row.has("estimate"):
         job.spec["runningEstimate"] = f"{math.ceil(cells.seconds(row, 'estimate'))}s"

@@ -50,7 +50,9 @@ def test_sizes(columns, cells, expected):
     [
         ("memory", "16", "needs a unit of memory"),
         ("submit", "1:30", "could be hours or minutes"),
-        ("submit", "01/02/2025", "is not a date in the form"),
+        ("submit", "01/02/2025", "could have the day or the month first"),
+        ("submit", "31/31/2025", "is not a date"),
+        ("submit", "45717,42", "could be seconds or a spreadsheet's date"),
         ("submit", "2 weeks", "is not a time"),
         ("submit", "1e30", "is not a time"),
         ("cpu", "2 sockets", "is not a number of CPUs"),
@@ -65,10 +67,21 @@ def test_a_bad_cell_is_named(column, cell, cause):
         only_job(column, cell)
 
 
-def test_dates_count_from_the_earliest():
-    table = "job,duration,submit\na,1,2025-03-01 10:05:00\nb,1,2025-03-01T11:00:00+01:00\n"
+@pytest.mark.parametrize(
+    ("late", "early"),
+    [
+        ("2025-03-13 10:05:00", "2025-03-12T11:00:00+01:00"),
+        ("13.03.2025 10:05", "12.03.2025 10:00"),
+        ("13/03/2025 10:05:00", "12/03/2025 10:00:00"),
+        ("3/13/25 10:05 AM", "3/12/25 10:00 AM"),
+        ("13 Mar 2025 10:05:00", "12 Mar 2025 10:00:00"),
+        ("1741860300", "1741773600"),
+    ],
+)
+def test_dates_count_from_the_earliest(late, early):
+    table = f"job,duration,submit\na,1,{late}\nb,1,{early}\n"
 
-    assert [each.at for each in traced(table).documents] == [300, 0]
+    assert [each.at for each in traced(table).documents] == [86_700, 0]
 
 
 def test_any_names_will_do_and_queues_and_priorities_are_made():
