@@ -1,11 +1,10 @@
 """The hook for HyperNodes."""
 
-import re2
-
 from admission.problems import Problem, Problems, dns_subdomain, label_problems, one_of, under
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
 from pyroclast.api.hypernode import HyperNode, Member
+from pyroclast.api.membership import SelectorError, compile_pattern
 from pyroclast.api.meta import LabelSelector
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
@@ -47,19 +46,10 @@ def _selector(member: Member, own_name: str) -> Problems:
 
 
 def _pattern(pattern: str) -> Problems:
-    """RE2 matches in linear time, so a pattern that compiles within the limits is safe."""
-    if not 0 < len(pattern) <= limits.MAX_PATTERN_LENGTH:
-        yield Problem("", f"must have 1 to {limits.MAX_PATTERN_LENGTH} characters")
-        return
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = limits.MAX_PATTERN_BYTES
     try:
-        re2.compile(pattern, options)
-    except re2.error as error:
-        (why,) = error.args
-        why = why.decode(errors="replace") if isinstance(why, bytes) else why
-        yield Problem("", f"is not a usable RE2 pattern: {why}")
+        compile_pattern(pattern)
+    except SelectorError as error:
+        yield Problem("", str(error))
 
 
 def _labels(selector: LabelSelector) -> Problems:

@@ -13,10 +13,13 @@ from admission.settings import Settings
 from pyroclast.api import names
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import ResourceList
-from pyroclast.api.queue import ALLOWED_NAMESPACES, MAX_RUNNING_JOBS, Queue
-
-HIERARCHY = "volcano.sh/hierarchy"
-HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
+from pyroclast.api.queue import (
+    ALLOWED_NAMESPACES,
+    HIERARCHY,
+    HIERARCHY_WEIGHTS,
+    MAX_RUNNING_JOBS,
+    Queue,
+)
 
 
 def mutate(request: Request, context: Context) -> Verdict:

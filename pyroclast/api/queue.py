@@ -13,6 +13,9 @@ from pyroclast.api.meta import Column, Model, Object, Resource, doc
 from pyroclast.api.pod import REQUIRED_AND_PREFERRED
 from pyroclast.api.quantity import ResourceList
 
+HIERARCHY = "volcano.sh/hierarchy"
+HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
+
 # Settings beyond Volcano's are annotations, which its typed clients carry through an update.
 MAX_RUNNING_JOBS = "pyroclast.io/max-running-jobs"
 ALLOWED_NAMESPACES = "pyroclast.io/allowed-namespaces"

@@ -72,6 +72,11 @@ class Cards:
     def number_of(self, dialect: Dialect) -> int:
         return 1 + dialect.hami
 
+    def served(self, pod: CardAsk, rows: Rows) -> Mask:
+        """The nodes that run the pod's device plugin."""
+        served: Mask = self.speaks[rows] == self.number_of(pod.dialect)
+        return served
+
     def dialect_of(self, row: int) -> Dialect | None:
         return self.dialects[self.speaks[row] - 1] if self.speaks[row] else None
 

@@ -5,7 +5,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, one_row
+from scheduler.arrays import EVERY_ROW, Ints, Rows, one_row
 from scheduler.devices.asks import CardAsk, ContainerAsk
 from scheduler.devices.dialects import Assignment, Slice
 from scheduler.engine.cluster import Cluster
@@ -13,6 +13,20 @@ from scheduler.engine.protocols import CardPolicy, Check
 from scheduler.engine.shapes import Shape
 
 _COMBINATIONS_SEEN = 256
+
+
+def copies(cluster: Cluster, shape: Shape, *, empty: bool) -> Ints:
+    """At most how many such pods each node could take, now or with nothing on it."""
+    columns = cluster.nodes.allocatable if empty else cluster.nodes.free
+    most = np.full(cluster.nodes.size, 2**31, np.int64)
+    for resource, value in shape.request.items():
+        most = np.minimum(most, columns[resource] // value if resource in columns else 0)
+    if pod := shape.cards:
+        served = cluster.cards.served(pod, EVERY_ROW)
+        for ask in pod.containers:
+            on_cards = cluster.cards.copies(pod, ask, EVERY_ROW, empty=empty)
+            most = np.where(served, np.minimum(most, on_cards), most * pod.plain)
+    return np.maximum(most, 0)
 
 
 class Fit:
@@ -30,19 +44,6 @@ class Fit:
             else:
                 yield Check(f"with too little free {resource}", free[rows] >= value)
 
-    def copies(self, shape: Shape, *, empty: bool) -> Ints:
-        """At most how many such pods each node could take, now or with nothing on it."""
-        columns = self._nodes.allocatable if empty else self._nodes.free
-        most = np.full(self._nodes.size, 2**31, np.int64)
-        for resource, value in shape.request.items():
-            most = np.minimum(most, columns[resource] // value if resource in columns else 0)
-        if pod := shape.cards:
-            served = self._served(pod, EVERY_ROW)
-            for ask in pod.containers:
-                on_cards = self._cards.copies(pod, ask, EVERY_ROW, empty=empty)
-                most = np.where(served, np.minimum(most, on_cards), most * pod.plain)
-        return np.maximum(most, 0)
-
     def assignments(self, shape: Shape, row: int, limit: int = 1) -> list[Assignment]:
         """Up to `limit` different ways to give the pod its cards on a node, best first."""
         pod = shape.cards
@@ -54,12 +55,8 @@ class Fit:
             result.append(tuple(slices.get(position, ()) for position in range(pod.segments)))
         return result
 
-    def _served(self, pod: CardAsk, rows: Rows) -> Mask:
-        served: Mask = self._cards.speaks[rows] == self._cards.number_of(pod.dialect)
-        return served
-
     def _check_cards(self, pod: CardAsk, rows: Rows) -> Iterator[Check]:
-        served = self._served(pod, rows)
+        served = self._cards.served(pod, rows)
         if not pod.plain:
             yield Check("without shared cards", served, fixed=True)
         elif not served.any():

@@ -10,6 +10,7 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import EVERY_ROW, Mask
 from scheduler.devices.asks import CardAsk
 from scheduler.engine.cluster import Cluster
+from scheduler.engine.fit import copies
 from scheduler.engine.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.work import Member
@@ -89,7 +90,7 @@ class Misfits:
             advice = "loosen its selectors or tolerations, or add nodes that suit it."
             ruled_out = self._ruled_out(member, fixed_only=True)
             return Wait(Cause.NEVER_FITS, summary, advice, nodes=ruled_out)
-        room = int(self._placer.fit.copies(shape, empty=True)[eligible].sum())
+        room = int(copies(self._cluster, shape, empty=True)[eligible].sum())
         if room >= count:
             return None
         if not room and (wait := self._cards_too_small(shape.cards, eligible)):

@@ -16,7 +16,7 @@ import numpy as np
 from scheduler.arrays import EVERY_ROW, Mask, Rows, Scores, one_row
 from scheduler.devices.dialects import Assignment
 from scheduler.engine.cluster import Cluster
-from scheduler.engine.fit import Fit
+from scheduler.engine.fit import Fit, copies
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import Check, Cost, Settle
 from scheduler.engine.shapes import Shape
@@ -39,10 +39,10 @@ class Placer:
     """Placements go onto the ledger at once; callers wrap them in a trial."""
 
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
-        self.fit = Fit(cluster, profile.card_policy)
+        self._fit = Fit(cluster, profile.card_policy)
         self._cluster = cluster
         self._profile = profile
-        self._filters = [*profile.shape_filters, self.fit]
+        self._filters = [*profile.shape_filters, self._fit]
         self._rankings: WeakKeyDictionary[Shape, _Ranking] = WeakKeyDictionary()
         self._steps_left = 0
 
@@ -76,7 +76,7 @@ class Placer:
         return False
 
     def place_on(self, member: Member, row: int) -> bool:
-        assignments = self.fits_on(member, row)
+        assignments = self._fits_on(member, row)
         if assignments:
             self._cluster.place(member, row, assignments[0])
         return bool(assignments)
@@ -87,7 +87,7 @@ class Placer:
             return []
         if not all(check.passes[row] for check in self._pod_checks(member)):
             return []
-        return self.fit.assignments(member.shape, row)
+        return self._fit.assignments(member.shape, row)
 
     def search(
         self, batch: Sequence[Member], within: Mask | None, accept: Callable[[], bool]
@@ -110,7 +110,10 @@ class Placer:
         if len(samples) == 1:
             return sorted(batch, key=_follows)
         room = {
-            shape: (int(self.fit.copies(shape, empty=True)[self.eligible(member)].sum()), position)
+            shape: (
+                int(copies(self._cluster, shape, empty=True)[self.eligible(member)].sum()),
+                position,
+            )
             for position, (shape, member) in enumerate(samples.items())
         }
         return sorted(batch, key=lambda member: (_follows(member), room[member.shape]))
@@ -158,7 +161,8 @@ class Placer:
             if within is not None:
                 feasible &= within
             if np.count_nonzero(feasible) < count and (
-                not feasible.any() or self.fit.copies(shape, empty=False)[feasible].sum() < count
+                not feasible.any()
+                or copies(self._cluster, shape, empty=False)[feasible].sum() < count
             ):
                 return False
         return True
@@ -191,7 +195,7 @@ class Placer:
         scores = self._scores(member, within)
         while len(scores) and scores[row := int(scores.argmax())] > -np.inf:
             scores[row] = -np.inf
-            for assignment in self.fit.assignments(member.shape, row, per_node):
+            for assignment in self._fit.assignments(member.shape, row, per_node):
                 yield row, assignment
 
     def _scores(self, member: Member, within: Mask | None) -> Scores:

@@ -15,6 +15,7 @@ from scheduler.arrays import Mask
 from scheduler.devices.dialects import Assignment
 from scheduler.engine.claims import Plan
 from scheduler.engine.cluster import Cluster
+from scheduler.engine.fit import copies
 from scheduler.engine.holds import Spot
 from scheduler.engine.placer import Placer
 from scheduler.engine.quota import Quota, path_of
@@ -105,7 +106,7 @@ class Planner:
     def _rows(self, member: Member, within: Mask | None) -> Iterator[int]:
         """The nodes worth clearing, by their least valuable pod."""
         worth = self._placer.eligible(member)
-        worth &= self._placer.fit.copies(member.shape, empty=True) > 0
+        worth &= copies(self._cluster, member.shape, empty=True) > 0
         if within is not None:
             worth &= within
         for victim in self._everyone() if worth.any() else ():

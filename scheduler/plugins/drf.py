@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from pyroclast.api import limits
 from pyroclast.api.quantity import Amounts
+from pyroclast.api.queue import HIERARCHY, HIERARCHY_WEIGHTS
 from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
@@ -14,8 +15,6 @@ from scheduler.engine.queues import QueueNode
 from scheduler.engine.work import Group, Rank, total
 from scheduler.plugins.division import dominant_share, together, want_of, water_fill
 
-HIERARCHY = "volcano.sh/hierarchy"
-HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 _HEAVIEST = 1e9
 
 

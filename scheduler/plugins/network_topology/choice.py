@@ -4,22 +4,14 @@ from collections import Counter
 
 import numpy as np
 
-from scheduler.arrays import Ints, Mask, Rows, Scores
-from scheduler.devices.asks import ContainerAsk
+from scheduler.arrays import Ints, Mask
 from scheduler.engine.cluster import Cluster
-from scheduler.engine.fit import Fit
+from scheduler.engine.fit import copies
 from scheduler.engine.shapes import Shape
 from scheduler.engine.work import total
 from scheduler.plugins.network_topology.network import Network
 from scheduler.plugins.network_topology.packing import Packing
 from scheduler.plugins.network_topology.parts import Part
-
-
-class _AnyCard:
-    """`Fit` wants a card policy, though counting room chooses no cards."""
-
-    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
-        return np.zeros((0, 0))
 
 
 class Choice:
@@ -29,7 +21,7 @@ class Choice:
         """Raises `TierError`."""
         self.limit = network.limit(part.topology) if part.topology else network.top_tier
         self._nodes = cluster.nodes
-        self._fit = Fit(cluster, _AnyCard())
+        self._cluster = cluster
         self._network = network
         self._part = part
         self._shapes = part.shapes
@@ -104,5 +96,5 @@ class Choice:
 
     def _per_node(self, shape: Shape, *, empty: bool) -> Ints:
         if (shape, empty) not in self._copies:
-            self._copies[shape, empty] = self._fit.copies(shape, empty=empty) * self._usable
+            self._copies[shape, empty] = copies(self._cluster, shape, empty=empty) * self._usable
         return self._copies[shape, empty]

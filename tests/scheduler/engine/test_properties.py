@@ -6,7 +6,9 @@ from random import Random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from pyroclast.api.core import NODES, NodeSpec
 from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.waits import Cause
 from scheduler.engine.candidates import Ending
@@ -126,6 +128,46 @@ def test_any_finite_workload_runs_safely_to_its_end(seed, actions):
     assert len(world.evicted()) < 100
     world.run(60)
     assert not world.engine.claims.by_group
+    assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
+
+
+def mishap(world, rng):
+    pods, node = world.pods(), rng.choice(list(world.objects[NODES].values()))
+    name = rng.choice(pods).metadata.name if pods else ""
+    match rng.randrange(7):
+        case 0 if name and not world.get(name).finished:
+            world.delete(name)
+        case 1:
+            world.failing_binds[name] += rng.randint(1, 9)
+        case 2:
+            world.refusals[name] += rng.randint(1, 3)
+        case 3:
+            world.silent_nodes.add(node.key)
+            world.later(rng.choice([5, 100]), lambda: world.silent_nodes.discard(node.key))
+        case 4:
+            world.remove(NODES, node.key)
+            for pod in [p for p in pods if p.spec.node_name == node.key and not p.finished]:
+                world.delete(pod)
+            world.run(rng.choice([0, 20])).put(NODES, node)
+        case 5:
+            world.put(NODES, replace(node, spec=NodeSpec(unschedulable=True)))
+            world.run(rng.choice([0, 20])).put(NODES, node)
+        case 6:
+            world.run().restart()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mishaps_leave_no_work_undone_and_nothing_on_the_ledger(seed):
+    rng, actions = Random(seed), "preempt, reclaim" if seed % 2 else ""
+    world = random_world(Random(seed), actions)
+    for index, job in enumerate(feasible_jobs(seed, actions, 10)):
+        world.later(rng.randint(0, 60), lambda n=f"j{index}", job=job: world.job(n, **job))
+    for _ in range(30):
+        mishap(world.run(rng.randint(0, 15)), rng)
+        check_always(world)
+    world.after_step = lambda: check_always(world)
+    world.run(20_000)
+    assert not {name: world.wait(name) for name, job in world.jobs.items() if not job.finished}
     assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
 
 
