@@ -67,12 +67,12 @@ class Census:
                 counts.staying[resident.row] += sign
 
     def changed(self, resource: Resource[Any], old: Object | None, new: Object | None) -> bool:
-        if resource is not NAMESPACES or new is None:
-            return False
-        if old and old.metadata.labels == new.metadata.labels:
+        if resource is not NAMESPACES or (
+            old and new and old.metadata.labels == new.metadata.labels
+        ):
             return False
         self._forget()
-        return old is not None or self._started
+        return bool(old and new) or self._started
 
     def _start(self) -> None:
         self._started = True

@@ -1,11 +1,14 @@
 """The rules that depend only on the Node object: cordons, taints, selectors and node affinity."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from weakref import WeakKeyDictionary
+
+import msgspec
 
 from pyroclast.api.core import Node, Taint
 from pyroclast.api.pod import PodSpec
-from scheduler.arrays import Rows
+from scheduler.arrays import Mask, Rows
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.nodes import NodeMemo
 from scheduler.engine.protocols import Check
@@ -35,14 +38,31 @@ def selects(spec: PodSpec, node: Node) -> bool:
 
 class NodeRules:
     def __init__(self, cluster: Cluster, *, affinity: bool, taints: bool) -> None:
+        self._nodes = cluster.nodes
         self._memo = NodeMemo(cluster.nodes)
-        self._rules: dict[str, Callable[[PodSpec, Node], bool]] = {"cordoned": passes_cordon}
-        if taints:
-            self._rules["with a taint that it does not tolerate"] = tolerates
-        if affinity:
-            self._rules["not matching its node selector or affinity"] = selects
+        self._affinity, self._taints = affinity, taints
+        self._as_of = (0, 0)
+        self._telling: WeakKeyDictionary[Shape, list[tuple[str, Mask]]] = WeakKeyDictionary()
+        """For each shape, the rules that rule out some node. Often there are none."""
 
-    def check_shape(self, shape: Shape, rows: Rows) -> Iterator[Check]:
-        for why, rule in self._rules.items():
-            column = self._memo.column((why, shape.constraints), partial(rule, shape.spec))
-            yield Check(why, column[rows], fixed=True)
+    def check_shape(self, shape: Shape, rows: Rows) -> Iterable[Check]:
+        nodes = self._nodes
+        if self._as_of != (nodes.described, nodes.size):
+            self._telling.clear()
+            self._as_of = nodes.described, nodes.size
+        if (telling := self._telling.get(shape)) is None:
+            telling = [each for each in self._columns(shape) if not each[1][nodes.present].all()]
+            self._telling[shape] = telling
+        return [Check(why, column[rows], fixed=True) for why, column in telling]
+
+    def _columns(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
+        """Each is kept under just what it reads, so that many shapes share it."""
+        spec, column = shape.spec, self._memo.column
+        tolerations = msgspec.json.encode(spec.tolerations)
+        yield "cordoned", column((passes_cordon, tolerations), partial(passes_cordon, spec))
+        if self._taints:
+            tolerated = column((tolerates, tolerations), partial(tolerates, spec))
+            yield "with a taint that it does not tolerate", tolerated
+        if self._affinity and (spec.node_selector or spec.affinity):
+            selected = column((selects, shape.constraints), partial(selects, spec))
+            yield "not matching its node selector or affinity", selected

@@ -67,9 +67,9 @@ class PodAffinityRules:
     def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
         """The first of a gang that must stay together goes where the rest can follow."""
         pod = member.pod
-        if not pod.spec.affinity or not _attracting(pod) or self._near_company(pod) is not None:
+        if not pod.spec.affinity or not _attracting(pod) or self._company(pod).any():
             return None
-        if (needed := _must_follow(member)) <= 1:
+        if not self._may_be_first(pod) or (needed := _must_follow(member)) <= 1:
             return None
         copies = np.where(feasible, needed, 0)
         for resource, value in member.shape.request.items():
@@ -79,10 +79,13 @@ class PodAffinityRules:
         scores: Scores = (np.min(totals, axis=0) >= needed) * _ROOM_FOR_THE_GANG
         return scores
 
+    def _company(self, pod: Pod) -> Mask:
+        """The nodes with a pod that matches all of the terms."""
+        return self._census.count(Selection(pod.metadata.namespace, _attracting(pod))).everyone > 0
+
     def _near_company(self, pod: Pod) -> Mask | None:
         """Where all terms are met. None for the first of a set of pods that seek each other."""
-        terms = _attracting(pod)
-        company = self._census.count(Selection(pod.metadata.namespace, terms)).everyone > 0
+        terms, company = _attracting(pod), self._company(pod)
         near = np.array([self._domains.around(term.topology_key, company) for term in terms])
         return None if not near.any() and self._may_be_first(pod) else np.all(near, axis=0)
 

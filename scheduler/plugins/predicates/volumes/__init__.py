@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pyroclast.api import storage
-from pyroclast.api.meta import Object, Resource, object_key
+from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Volume
 from pyroclast.api.waits import Wait
 from scheduler.engine.cluster import Cluster
@@ -87,15 +87,12 @@ class VolumeRules:
             case storage.VolumeClaim():
                 before = old if isinstance(old, storage.VolumeClaim) else None
                 self._binding.claim_changed(before, subject if new else None)
-                self._limits.recount(subject.key)
+                self._limits.claim_changed(subject, gone=new is None)
             case storage.PersistentVolume():
                 self._binding.volume_changed(subject.key, subject if new else None)
                 self._limits.volume_changed(subject.key)
-                if ref := subject.spec.claim_ref:
-                    self._limits.recount(object_key(ref.namespace, ref.name))
             case storage.StorageClass():
-                for key in self._claims.users:
-                    self._limits.recount(key)
+                self._limits.class_changed()
             case storage.CsiNode():
                 self._limits.node_changed(subject.key)
             case storage.VolumeAttachment():

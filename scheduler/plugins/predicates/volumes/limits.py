@@ -60,6 +60,7 @@ class AttachLimits:
         self._nodes_with: dict[_Attached, Counter[str]] = {}
         self._used: Counter[tuple[str, str]] = Counter()
         self._attachments: dict[str, dict[str, VolumeAttachment]] = {}
+        self._claim_of: dict[str, str] = {}
 
     def checks(self, member: Member) -> Iterator[Check]:
         rows, needs = self._cluster.nodes.rows, self._needs(member.pod)
@@ -78,10 +79,16 @@ class AttachLimits:
         if sign > 0:
             self._hold(member.uid, self._cluster.nodes.names[member.row], self._needs(member.pod))
 
-    def recount(self, claim_key: str) -> None:
-        """What a claim stands for may have changed."""
-        for member in self._claims.users.get(claim_key, {}).values():
-            self.track(member, 1)
+    def claim_changed(self, claim: VolumeClaim, *, gone: bool) -> None:
+        if gone:
+            self._claim_of.pop(claim.spec.volume_name, None)
+        elif claim.spec.volume_name:
+            self._claim_of[claim.spec.volume_name] = claim.key
+        self._recount(claim.key)
+
+    def class_changed(self) -> None:
+        for key in self._claims.users:
+            self._recount(key)
 
     def node_changed(self, name: str) -> None:
         registered = self._cluster.objects(CSI_NODES).get(name)
@@ -102,11 +109,17 @@ class AttachLimits:
         self.volume_changed(name)
 
     def volume_changed(self, name: str) -> None:
+        self._recount(self._claim_of.get(name, ""))
         volume = self._volumes.get(name)
         attached = _attached(volume) if volume else None
         for each in self._attachments.get(name, {}).values():
             self._release(each.metadata.uid)
             self._hold(each.metadata.uid, each.spec.node_name, {attached} if attached else set())
+
+    def _recount(self, claim_key: str) -> None:
+        """What a claim stands for may have changed."""
+        for member in self._claims.users.get(claim_key, {}).values():
+            self.track(member, 1)
 
     def _needs(self, pod: Pod) -> set[_Attached]:
         found = (*map(self._of_claim, self._claims.of(pod)), *map(_in_tree, pod.spec.volumes))
