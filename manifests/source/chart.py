@@ -1,6 +1,6 @@
 """The generated part of the Helm chart. Its templates read these files and apply the values."""
 
-from manifests.source import cert_manager, install, webhooks
+from manifests.source import cert_manager, install, policies, webhooks
 from manifests.source.common import system_object
 from manifests.source.monitoring import stack
 from pyroclast import __version__
@@ -28,6 +28,7 @@ def files() -> dict[str, list[Json]]:
     )
     return optional | {
         "install": install.objects(),
+        "policies": policies.objects(),
         "cert-manager": cert_manager.objects(),
         "monitoring": stack.objects(),
         "prometheus-rule": [stack.prometheus_rule()],

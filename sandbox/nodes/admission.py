@@ -11,10 +11,10 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import Amounts, add_amounts, amounts
 from pyroclast.api.requests import container_request, pod_request
 from pyroclast.kube.client import Client
-from pyroclast.kube.errors import ConflictError, NotFoundError
+from pyroclast.kube.errors import ApiError, ConflictError, NotFoundError
 from pyroclast.kube.informer import Index, Informer
 from sandbox.nodes import keys
-from sandbox.nodes.plugins import PLUGINS, Allocation, DevicePlugin, plugins_of
+from sandbox.nodes.plugins import PLUGINS, Allocation, DevicePlugin, HamiPlugin, plugins_of
 from sandbox.nodes.script import ScriptError, read_script
 
 
@@ -131,8 +131,16 @@ class Admission:
             self._pods.remember(await self._client.patch(PODS, pod, _annotating(annotations)))
 
     async def _unlock(self, plugin: DevicePlugin, node: Node) -> None:
-        if plugin.lock in node.metadata.annotations:
+        """HAMi lifts only the lock that it read, never one taken since for the next pod."""
+        if (held := node.metadata.annotations.get(plugin.lock)) is None:
+            return
+        if not isinstance(plugin, HamiPlugin):
             await self._client.patch(NODES, node, _annotating({plugin.lock: None}))
+            return
+        path = f"/metadata/annotations/{plugin.lock.replace('/', '~1')}"
+        steps = [{"op": "test", "path": path, "value": held}, {"op": "remove", "path": path}]
+        with contextlib.suppress(ApiError):
+            await self._client.patch(NODES, node, steps, kind="json")
 
 
 def _given(pod: Pod) -> Json:

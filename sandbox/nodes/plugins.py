@@ -125,7 +125,7 @@ class HamiPlugin:
             pod.status.phase == "Pending"
             and bool(pod.spec.node_name)
             and "hami.io/bind-time" in annotations
-            and annotations.get(self._phase) == "allocating"
+            and annotations.get(self._phase) in ("allocating", "success")
         )
 
 

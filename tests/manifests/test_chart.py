@@ -37,6 +37,12 @@ def test_the_chart_is_the_installer_but_for_the_namespace_and_a_job_that_stays()
     assert lasting["spec"] == job["spec"]
 
 
+def test_the_policies_come_only_to_a_cluster_that_has_their_kind():
+    objects = rendered("--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
+
+    assert by_name((FOLDER / "policies.yaml").read_text()).items() <= objects.items()
+
+
 def test_the_init_job_gets_a_new_name_only_when_it_changes():
     same, scaled = rendered(), rendered(custom={"scheduler_replicas": 2})
     upgraded = rendered(basic={"image_tag_version": "next"})

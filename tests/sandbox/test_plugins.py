@@ -96,6 +96,13 @@ def test_hami_follows_the_lock_or_else_the_first_waiting_pod():
     assert hami(1, *pods, lock="gone").error
 
 
+def test_hami_without_a_lock_takes_a_pending_pod_that_it_has_already_served():
+    served = hami_pod("a", ";")
+    served.metadata.annotations["hami.io/bind-phase"] = "success"
+
+    assert hami(1, served, hami_pod("b", f"{ONE};")).served.key == "ns/a"
+
+
 def test_hami_keeps_the_lock_until_the_last_container():
     allocation = hami(2, hami_pod("a", f"{TWO};{ONE};", containers=2))
 
