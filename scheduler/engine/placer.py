@@ -76,7 +76,7 @@ class Placer:
         return False
 
     def place_on(self, member: Member, row: int) -> bool:
-        assignments = self._fits_on(member, row)
+        assignments = self.fits_on(member, row)
         if assignments:
             self._cluster.place(member, row, assignments[0])
         return bool(assignments)
