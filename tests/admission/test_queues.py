@@ -1,8 +1,7 @@
 import pytest
 
-from admission.queues import HIERARCHY, HIERARCHY_WEIGHTS
 from admission.settings import Settings
-from pyroclast.api.queue import ALLOWED_NAMESPACES, MAX_RUNNING_JOBS
+from pyroclast.api.queue import ALLOWED_NAMESPACES, HIERARCHY, HIERARCHY_WEIGHTS, MAX_RUNNING_JOBS
 from tests.admission.reviews import Facts, mutated, problems, queue
 
 PATH = "/queues/validate"
@@ -96,6 +95,12 @@ def test_root_protection_can_be_turned_off():
 def test_an_update_is_checked_only_in_what_it_changes():
     old = queue("q", parent="gone", capability={"cpu": "x"}, status={"state": "Closing"})
     assert problems(PATH, old | {"spec": old["spec"] | {"weight": 2}}, old) == {}
+
+
+@pytest.mark.parametrize("parents", [{"a": "a"}, {"a": "b", "b": "c", "c": "a"}])
+def test_a_queue_in_a_stored_loop_can_be_deleted(parents):
+    loop = [queue(name, parent=parent) for name, parent in parents.items()]
+    assert problems("/queues/validate", None, loop[0], facts=Facts(loop), name="a") == {}
 
 
 def test_a_stored_loop_stops_nothing():

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pyroclast.api.queue import HIERARCHY, HIERARCHY_WEIGHTS
 from scheduler.config.arguments import ConfigurationError
 from scheduler.config.assembly import assemble
 from scheduler.plugins.division import Want, water_fill
-from scheduler.plugins.drf import HIERARCHY, HIERARCHY_WEIGHTS
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.plugins.backlog import FREEINGS, backlog, cpu, fill, held
 from tests.scheduler.world import World, conf
