@@ -1,7 +1,6 @@
 """The hooks by path, and the way from a request to the response that the API server reads."""
 
 import base64
-import itertools
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +12,7 @@ from admission.problems import MOST_SHOWN, Problem, misfit
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
 from pyroclast.api.meta import Json
+from pyroclast.kube import nesting
 from pyroclast.kube.errors import KubeError
 
 log = logging.getLogger(__name__)
@@ -61,28 +61,18 @@ def _judge(path: str, request: Request, context: Context) -> Verdict:
         return Verdict()
     if request.operation == "DELETE" and path != "/queues/validate":
         return Verdict()
-    if _too_deep(request.old_object):
+    if nesting.too_deep(request.old_object):
         # Stored while the webhook was off. It must still be possible to correct or remove it.
         if request.keeps("spec"):
             return Verdict()
         request = msgspec.structs.replace(request, old_object=None)
-    if _too_deep(request.object):
+    if nesting.too_deep(request.object):
         return Verdict([Problem("spec", f"is nested more than {limits.MAX_NESTING} levels deep")])
     try:
         return HOOKS[path](request, context)
     except msgspec.ValidationError as error:
         # The schema is checked after mutation, and its message for a wrong type is the better one.
         return Verdict() if path.endswith("/mutate") else Verdict([misfit(error)])
-
-
-def _too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(limits.MAX_NESTING):
-        parts = (each.values() if isinstance(each, dict) else each or () for each in level)
-        level = [p for p in itertools.chain.from_iterable(parts) if isinstance(p, dict | list)]
-        if not level:
-            return False
-    return True
 
 
 def _patch(pointer: str, old: Any, new: Any) -> Iterator[Json]:

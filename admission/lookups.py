@@ -16,6 +16,7 @@ from pyroclast.api.core import NAMESPACES
 from pyroclast.api.jobflow import JOB_TEMPLATES, JobTemplate
 from pyroclast.api.meta import Json, Model, Object, Resource, T
 from pyroclast.api.queue import QUEUES
+from pyroclast.kube import nesting
 from pyroclast.kube.blocking import BlockingClient
 
 _MANY_QUEUES = 50
@@ -83,6 +84,6 @@ def _readable(items: Iterable[bytes], resource: Resource[T]) -> dict[str, T]:
     found = {}
     for item in items:
         with contextlib.suppress(msgspec.ValidationError):
-            each = msgspec.json.decode(item, type=resource.model)
+            each = nesting.decode(item, resource.model)
             found[each.metadata.name] = each
     return found

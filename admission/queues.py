@@ -61,7 +61,10 @@ def deletion_problems(name: str, queues: Queues, settings: Settings) -> Problems
     if name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
         yield Problem("", f"the {name} queue cannot be deleted")
         return
-    if below := sorted(child.metadata.name for child in queue_tree.children(queues, name)):
+    # In a stored loop every queue has a child, and somebody must be able to go first.
+    above = list(queue_tree.ancestors(queues, queues[name])) if name in queues else []
+    children = (c for c in queue_tree.children(queues, name) if c not in (*above, queues.get(name)))
+    if below := sorted(child.metadata.name for child in children):
         yield Problem("", f"queue {quoted(name)} has child queues: {', '.join(below[:10])}")
     pods = queue_tree.allocated_pods(queues[name]) if name in queues else 0
     if settings.check_allocated_pods and pods:

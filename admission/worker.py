@@ -26,6 +26,8 @@ _PATIENCE = 10
 """Seconds for a handshake, and for a body. The API server gives up on us after as long."""
 _IDLE = 120
 """Longer than Go clients keep an idle connection, so that we never close one as it is reused."""
+_DRAIN = 2
+"""Seconds after SIGTERM in which each connection is closed only after an answer that says so."""
 
 
 def tls_context(certificate: Path, key: Path) -> ssl.SSLContext:
@@ -43,6 +45,15 @@ class _Server(web.Server):
         self._application = application
         self._threads = ThreadPoolExecutor(threads)
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+        self._draining = False
+
+    async def drain(self) -> None:
+        """The API server does not repeat a review that it sent just as its connection closed."""
+        self._draining = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN):
+                while self.connections:  # noqa: ASYNC110 (aiohttp signals nothing)
+                    await asyncio.sleep(0.05)
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
@@ -79,7 +90,11 @@ class _Server(web.Server):
             "wsgi.input": io.BytesIO(body),
             "wsgi.errors": sys.stderr,
         }
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._call, environ)
+        loop = asyncio.get_running_loop()
+        response = await loop.run_in_executor(self._threads, self._call, environ)
+        if self._draining:
+            response.force_close()
+        return response
 
     def _call(self, environ: dict[str, Any]) -> web.Response:
         started: list[Any] = []
@@ -111,10 +126,11 @@ class BufferingWorker(Worker):  # type: ignore[misc]
             self.notify()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 0.5)
+        await server.drain()
         for listener in listeners:
             listener.close()
         server.pre_shutdown()
-        await server.shutdown(self.cfg.graceful_timeout - 1)
+        await server.shutdown(self.cfg.graceful_timeout - _DRAIN - 1)
 
     def _use_latest_certificate(self, connection: Any, _name: str | None, _: Any) -> None:
         """Runs in every handshake, with or without a server name."""

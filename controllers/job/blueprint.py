@@ -22,6 +22,7 @@ from pyroclast.api.meta import Json, parse
 from pyroclast.api.pod import PodSpec, PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.requests import container_request, quota_usage
+from pyroclast.kube import nesting
 
 FORWARDING = "volcano.sh/job-forwarding"
 _TEMPLATE_UID = "volcano.sh/template-uid"
@@ -101,6 +102,9 @@ def _check(job: Job) -> None:
         raise JobError(_INVALID, "spec.tasks: a Job needs at least one task")
     if spec.total_replicas > MAX_REPLICAS:
         raise JobError(_INVALID, f"spec.tasks: a Job has at most {MAX_REPLICAS} replicas in all")
+    for at, task in enumerate(spec.tasks):
+        if nesting.too_deep(task.template):
+            raise JobError(_INVALID, f"spec.tasks[{at}].template: {nesting.TOO_DEEP}")
     name, uses = Counter(task.name for task in spec.tasks).most_common(1)[0]
     if uses > 1:
         raise JobError(_INVALID, f"spec.tasks: more than one task is named {name}")

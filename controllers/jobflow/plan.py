@@ -1,5 +1,6 @@
 """What a JobFlow needs now."""
 
+import graphlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -73,6 +74,11 @@ def plan(observed: Observed, now: float) -> Plan:
             result.warnings.append(("InvalidFlow", message))
         elif all(_ready(flow.job_name(t), step, result.status, jobs) for t in step.targets):
             _start(result, observed, step)
+    try:
+        graphlib.TopologicalSorter({name: step.targets for name, step in steps.items()}).prepare()
+    except graphlib.CycleError as cycle:
+        message = f"Steps wait for each other in a cycle: {', '.join(cycle.args[1][1:])}"
+        result.warnings.append(("InvalidFlow", message))
     return result
 
 

@@ -4,11 +4,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import urllib3
 
 from pyroclast.api.meta import Json, Object, Resource, T
-from pyroclast.kube import calls
+from pyroclast.kube import calls, nesting
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import ConflictError, NotFoundError, UnreachableError, api_error
 
@@ -44,14 +43,14 @@ class BlockingClient:
         token = ""
         while True:
             body = self.send(calls.page(resource, namespace, query, token))
-            page = msgspec.json.decode(body, type=calls.Page)
+            page = nesting.decode(body, calls.Page)
             yield from map(bytes, page.items or ())
             if not (token := page.metadata.next_page):
                 return
 
     def list(self, resource: Resource[T], namespace: str = "", **query: str) -> list[T]:
         items = self.items(resource, namespace, **query)
-        return [msgspec.json.decode(item, type=resource.model) for item in items]
+        return [nesting.decode(item, resource.model) for item in items]
 
     def create(self, resource: Resource[T], body: Json, **query: str) -> T:
         return self._fetch(resource, calls.create(resource, body, query))
@@ -90,13 +89,14 @@ class BlockingClient:
                 return response
             attempts += 1
             body = response.data
-            delay = calls.retry_delay(response.status, response.headers.get("Retry-After"))
+            asked = response.headers.get("Retry-After")
+            delay = self.connection.retry_delay(response.status, asked)
             if delay is None or attempts == _ATTEMPTS:
-                raise api_error(response.status, body)
+                raise api_error(response.status, body, any_version=call.any_version)
             time.sleep(delay)
 
     def _fetch(self, resource: Resource[T], call: calls.Call) -> T:
-        return msgspec.json.decode(self.send(call), type=resource.model)
+        return nesting.decode(self.send(call), resource.model)
 
     def _request(self, call: calls.Call, stream: bool) -> urllib3.BaseHTTPResponse:
         server = self.connection.server

@@ -21,6 +21,8 @@ class Call:
     body: Any = None
     query: Query = field(default_factory=dict)
     content_type: str = "application/json"
+    any_version: bool = False
+    """Whether it changes an existing object whatever that object's resource version."""
 
     @property
     def target(self) -> str:
@@ -85,7 +87,7 @@ def patch(
         )
         body = {**body, "metadata": {**body.get("metadata", {}), **guard}}
     where = path(resource, meta.namespace, meta.name, sub)
-    return Call("PATCH", where, body, content_type=f"application/{kind}-patch+json")
+    return Call("PATCH", where, body, {}, f"application/{kind}-patch+json", not unchanged)
 
 
 def apply(resource: Resource[Any], body: Json, manager: str) -> Call:
@@ -107,7 +109,8 @@ def delete(resource: Resource[Any], target: Object, options: Json) -> Call:
         raise ValueError(f"a {resource.kind} needs a name")
     guard = {"preconditions": {"uid": meta.uid}} if meta.uid else {}
     body = {"propagationPolicy": "Background", **guard, **options}
-    return Call("DELETE", path(resource, meta.namespace, meta.name), body)
+    any_version = "resourceVersion" not in body.get("preconditions", ())
+    return Call("DELETE", path(resource, meta.namespace, meta.name), body, any_version=any_version)
 
 
 def retry_delay(code: int, retry_after: str | None) -> float | None:

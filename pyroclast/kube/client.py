@@ -6,12 +6,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self
 
 import aiohttp
-import msgspec
 from prometheus_client import Counter
 from yarl import URL
 
 from pyroclast.api.meta import Json, Object, Resource, T
-from pyroclast.kube import calls
+from pyroclast.kube import calls, nesting
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import (
     ConflictError,
@@ -63,14 +62,14 @@ class Client:
         token = ""
         while True:
             body = await self.send(calls.page(resource, namespace, query, token))
-            page = msgspec.json.decode(body, type=calls.Page)
+            page = nesting.decode(body, calls.Page)
             yield page
             if not (token := page.metadata.next_page):
                 return
 
     async def list(self, resource: Resource[T], namespace: str = "", **query: str) -> list[T]:
         return [
-            msgspec.json.decode(item, type=resource.model)
+            nesting.decode(item, resource.model)
             async for page in self.pages(resource, namespace, **query)
             for item in page.items or ()
         ]
@@ -134,14 +133,16 @@ class Client:
         timeout = aiohttp.ClientTimeout(connect=silence, sock_read=silence)
         async with self._open(call, timeout) as response:
             if response.status >= 400:
-                raise api_error(response.status, await response.read())
+                error = api_error(response.status, await response.read())
+                await asyncio.sleep(self._retry_delay(response) or 0)  # the caller will try again
+                raise error
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield lines
 
     async def _fetch(self, resource: Resource[T], call: calls.Call) -> T:
-        return msgspec.json.decode(await self.send(call), type=resource.model)
+        return nesting.decode(await self.send(call), resource.model)
 
     async def _send(self, call: calls.Call, *, guarded: bool) -> bytes:
         attempts = 0
@@ -154,10 +155,13 @@ class Client:
             if response.status < 400:
                 return body
             attempts += 1
-            delay = calls.retry_delay(response.status, response.headers.get("Retry-After"))
+            delay = self._retry_delay(response)
             if delay is None or attempts == _ATTEMPTS:
-                raise api_error(response.status, body)
+                raise api_error(response.status, body, any_version=call.any_version)
             await asyncio.sleep(delay)
+
+    def _retry_delay(self, response: aiohttp.ClientResponse) -> float | None:
+        return self.connection.retry_delay(response.status, response.headers.get("Retry-After"))
 
     @contextlib.asynccontextmanager
     async def _open(

@@ -4,7 +4,9 @@ import contextlib
 import ipaddress
 import os
 import ssl
+import time
 import urllib.request
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,7 +14,10 @@ from kubernetes import config as kube_config
 from kubernetes.client import Configuration
 
 from pyroclast import __version__
+from pyroclast.kube import calls
 from pyroclast.kube.errors import ConfigError
+
+_RENEWAL_PAUSE = 1.0
 
 
 class Connection:
@@ -27,20 +32,17 @@ class Connection:
         agent: str = "pyroclast",
     ) -> None:
         """Read `kubeconfig`, else `$KUBECONFIG`, else the pod's account, else `~/.kube/config`."""
-        self._config = Configuration()
-        self._config.proxy = None  # so that one set from here on is the kubeconfig's own
         self._agent = f"{agent}/{__version__}"
         self.namespace = "default"
         """The namespace of the kubeconfig's context."""
         path = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
-        source = "the pod's service account"
+        if not path and "KUBERNETES_SERVICE_HOST" not in os.environ:
+            path = str(Path("~/.kube/config").expanduser())
+        source = f"kubeconfig {path}" if path else "the pod's service account"
+        self._path, self._context = path, context
+        self._renewed_at = float("-inf")
         try:
-            if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
-                kube_config.load_incluster_config(self._config)
-            else:
-                path = path or str(Path("~/.kube/config").expanduser())
-                source = f"kubeconfig {path}"
-                self._load_file(path, context)
+            self._config = self._load()
             self.tls = self._tls_context()
         except Exception as error:  # the loader raises whatever its parsers and plugins do
             raise ConfigError(f"cannot use {source}: {_first_line(error)}") from error
@@ -55,12 +57,39 @@ class Connection:
                 headers["Authorization"] = setting["value"].strip()
         return headers
 
-    def _load_file(self, path: str, context: str | None) -> None:
+    def retry_delay(self, code: int, retry_after: str | None) -> float | None:
+        """When to send a refused call again, if at all. A refused token is first read anew."""
+        if code == HTTPStatus.UNAUTHORIZED:
+            return 0 if self._renew() else None
+        return calls.retry_delay(code, retry_after)
+
+    def _renew(self) -> bool:
+        """The loader follows a token that states its expiry, but not a replaced `tokenFile`."""
+        if time.monotonic() - self._renewed_at < _RENEWAL_PAUSE:
+            return False
+        self._renewed_at, before = time.monotonic(), self.headers()
+        with contextlib.suppress(Exception):  # the refusal that led here is the one to report
+            config = self._load()
+            if config.host == self._config.host:  # another cluster's token must not come here
+                self._config = config
+        return self.headers() != before
+
+    def _load(self) -> Configuration:
+        config = Configuration()
+        config.proxy = None  # so that one set from here on is the kubeconfig's own
+        if self._path:
+            self._load_file(self._path, self._context, config)
+        else:
+            kube_config.load_incluster_config(config)
+        return config
+
+    def _load_file(self, path: str, context: str | None, config: Configuration) -> None:
         if not any(Path(part).expanduser().is_file() for part in path.split(os.pathsep)):
             raise FileNotFoundError("no such file; set KUBECONFIG or pass --kubeconfig")
-        kube_config.load_kube_config(path, context, self._config, persist_config=False)
+        kube_config.load_kube_config(path, context, config, persist_config=False)
         contexts, current = kube_config.list_kube_config_contexts(path)
         chosen = next((each for each in contexts if each["name"] == context), current)
+        self._context = chosen["name"]
         self.namespace = chosen["context"].get("namespace") or self.namespace
 
     def _tls_context(self) -> ssl.SSLContext:

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from pyroclast.api.meta import Object, Resource, T
-from pyroclast.kube import calls
+from pyroclast.kube import calls, nesting
 from pyroclast.kube.client import Client
 from pyroclast.kube.errors import ExpiredError, KubeError, api_error
 
@@ -24,9 +24,6 @@ _Indexed = TypeVar("_Indexed", bound=Object)
 class _Change(msgspec.Struct):
     type: str
     object: msgspec.Raw
-
-
-_decode_change = msgspec.json.Decoder(_Change).decode
 
 
 class Index(Generic[_Indexed]):
@@ -78,7 +75,6 @@ class Informer(Generic[T]):
         self._namespace = namespace
         self._query = query
         self._stalled_after = stalled_after
-        self._decode = msgspec.json.Decoder(resource.model).decode
         self._indexes: list[Index[T]] = []
         self._handlers: list[Callable[[T | None, T | None], None]] = []
         self._version = ""
@@ -164,7 +160,7 @@ class Informer(Generic[T]):
 
     def _take(self, lines: Iterable[bytes]) -> None:
         for line in lines:
-            change = _decode_change(line)
+            change = nesting.decode(line, _Change)
             if change.type == "ERROR":
                 raise api_error(500, bytes(change.object))
             if change.type == "BOOKMARK":
@@ -188,12 +184,13 @@ class Informer(Generic[T]):
     def _read(self, raw: msgspec.Raw) -> tuple[Object, T | None]:
         """An object's metadata, and what to hold for it."""
         try:
-            current = self._decode(raw)
+            current = nesting.decode(raw, self.resource.model)
         except msgspec.ValidationError as error:
-            header = msgspec.json.decode(raw, type=Object)
-            about = {"kind": self.resource.kind, "object": header.key, "error": str(error)}
+            header = nesting.decode(raw, Object)
+            cause = nesting.TOO_DEEP if nesting.CUT in bytes(raw) else str(error)
+            about = {"kind": self.resource.kind, "object": header.key, "error": cause}
             log.warning("unreadable object set aside", extra=about)
-            self.on_unreadable(header, str(error))
+            self.on_unreadable(header, cause)
             held = self.objects.get(header.key)
             return header, held if held and held.metadata.uid == header.metadata.uid else None
         return current, current

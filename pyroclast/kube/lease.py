@@ -22,6 +22,9 @@ from pyroclast.kube.errors import KubeError, NotFoundError
 
 log = logging.getLogger(__name__)
 
+_STANDBY_PAUSE = 0.25
+"""A standby only reads, so it can look often enough to take over at once."""
+
 
 class LeaseSpec(Model):
     holder_identity: str = ""
@@ -47,7 +50,7 @@ class LeaseTimes:
     renew_deadline: float = 10
     """How long the holder goes on without a renewal."""
     retry_period: float = 2
-    """The pause between renewals, and between a standby's attempts."""
+    """The pause between renewals, and after a failed attempt to lead."""
 
 
 class Elector:
@@ -71,8 +74,9 @@ class Elector:
         return time.monotonic() - self._unchanged_since < self._lease.spec.lease_duration_seconds
 
     async def acquire(self) -> None:
-        while not await self._attempt():  # noqa: ASYNC110 (only the API server can say)
-            await asyncio.sleep(self._times.retry_period)
+        while not await self._attempt():
+            pause = self._times.retry_period
+            await asyncio.sleep(min(pause, _STANDBY_PAUSE) if self.standing_by() else pause)
         log.info("leading", extra={"lease": self._name, "identity": self.identity})
 
     async def keep(self) -> None:
@@ -103,7 +107,8 @@ class Elector:
                     return False
                 await self._write(self._claim())
         except (KubeError, TimeoutError) as error:
-            log.warning("lease not written", extra={"lease": self._name, "error": str(error)})
+            cause = str(error) or "timed out"
+            log.warning("lease not written", extra={"lease": self._name, "error": cause})
             return False
         self._held_until = started + self._times.renew_deadline
         return True

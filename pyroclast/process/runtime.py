@@ -33,6 +33,7 @@ class Runtime:
         self.events = Recorder(client, component)
         self._informers: dict[object, Informer[Any]] = {}
         self._workers: list[Worker] = [self.events.run]
+        self._readiness: list[Callable[[], bool]] = []
 
     def informer(self, resource: Resource[T], namespace: str = "", **query: str) -> Informer[T]:
         """The one informer for these objects. It reports unreadable ones in an event."""
@@ -48,6 +49,13 @@ class Runtime:
     def add_worker(self, worker: Worker) -> None:
         """Run `worker` once every informer has listed. If it raises, the process ends."""
         self._workers.append(worker)
+
+    def ready_when(self, working: Callable[[], bool]) -> None:
+        """Fail the leader's `/readyz` while `working` is false. A standby is ready regardless."""
+        self._readiness.append(working)
+
+    def ready(self) -> bool:
+        return self.synced() and all(working() for working in self._readiness)
 
     def synced(self) -> bool:
         return all(informer.synced.is_set() for informer in self._informers.values())
@@ -73,12 +81,19 @@ def serve(
     try:
         uvloop.run(_until_signalled(_lead(component, lease, options, set_up)))
     except* (KubeError, OSError) as failures:
-        log.error("cannot go on", extra={"error": str(failures.exceptions[0])})
+        log.error("cannot go on", extra={"error": str(first_cause(failures))})
         code = 1
-    except* Exception:
-        log.exception("crashed")
+    except* Exception as failures:
+        log.exception("crashed", extra={"error": repr(first_cause(failures))})
         code = 1
     return code
+
+
+def first_cause(failure: BaseException) -> BaseException:
+    """The first error inside however many task groups have wrapped it."""
+    while isinstance(failure, BaseExceptionGroup):
+        failure = failure.exceptions[0]
+    return failure
 
 
 async def _until_signalled(main: Coroutine[Any, Any, None]) -> None:
@@ -106,7 +121,7 @@ async def _lead(
         elector = Elector(client, options.lease_namespace, lease, times)
 
         def ready() -> bool:
-            return runtime.synced() or (options.leader_elect and elector.standing_by())
+            return runtime.ready() or (options.leader_elect and elector.standing_by())
 
         async with probes.serving((options.healthz_address, options.listen_address), ready):
             if not options.leader_elect:

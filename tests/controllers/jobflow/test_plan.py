@@ -127,6 +127,7 @@ def test_a_probe_starts_a_step_while_its_target_runs(task, wanted, pods, starts)
         (flow(step("a")), {"spec": None}, "TemplateMissing"),
         (flow(step("a")), {"taken": True}, "NameTaken"),
         (flow(step("a", "nowhere")), {}, "InvalidFlow"),
+        (flow(step("a", "b"), step("b", "a")), {}, "InvalidFlow"),
         (flow(step("a", patch={"jobSpec": {"tasks": 3}})), {}, "InvalidFlow"),
     ],
 )
