@@ -1,0 +1,82 @@
+"""A real `pyroclast dashboard`, and the accounts with which tests sign in to it."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import urllib3
+import yaml
+
+from manifests import FOLDER
+from pyroclast.kube import calls
+from sandbox.install import SERVICE_ACCOUNTS
+from tests.e2e.harness.waiting import eventually
+
+MANIFEST = list(yaml.safe_load_all((FOLDER / "dashboard.yaml").read_text()))
+
+
+@dataclass
+class Served:
+    url: str
+    log: Path
+
+    def request(self, path, body=None, *, token=None, headers=None):
+        sent = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
+        method = "GET" if body is None else "POST"
+        return urllib3.request(method, self.url + path, json=body, headers=sent, timeout=60)
+
+    def read(self, path, token=None):
+        response = self.request(f"api/{path}", token=token)
+        assert response.status == 200, response.data
+        return response.json()
+
+
+@contextlib.contextmanager
+def serve(folder, kubeconfig, *flags):
+    log = folder / "dashboard.log"
+    command = [sys.executable, "-m", "cli", "dashboard", "--port=0", f"--kubeconfig={kubeconfig}"]
+    with log.open("w") as output:
+        process = subprocess.Popen([*command, *flags], stdout=output, stderr=output)
+    try:
+        found = eventually(lambda: re.search(r"http\S+/ ", log.read_text()), context=log.read_text)
+        yield Served(found[0].strip(), log)
+    finally:
+        process.terminate()
+        process.wait(60)
+    assert "traceback" not in log.read_text().lower(), log.read_text()
+
+
+def token_of(sandbox, namespace, account):
+    where = calls.path(SERVICE_ACCOUNTS, namespace, account, "token")
+    answer = sandbox.client.send(calls.Call("POST", where, {"spec": {}}))
+    return json.loads(answer)["status"]["token"]
+
+
+def kubeconfig_with(token, sandbox, folder):
+    config = yaml.safe_load(sandbox.kubeconfig.read_text())
+    for each in config["users"]:
+        each["user"] = {"token": token}
+    path = folder / "kubeconfig"
+    path.write_text(json.dumps(config))
+    return path
+
+
+def member(cluster, role):
+    """The token of an account that has a ClusterRole in the test's namespace, and nothing else."""
+    account = f"{cluster.namespace}:{role}"
+    cluster.create({"metadata": {"name": role}}, SERVICE_ACCOUNTS)
+    binding = ("create", "rolebinding", role, f"--clusterrole={role}")
+    cluster.kubectl(*binding, f"--serviceaccount={account}")
+    await_right(cluster.sandbox, account, "-n", cluster.namespace)
+    return token_of(cluster.sandbox, cluster.namespace, role)
+
+
+def await_right(sandbox, account, *scope):
+    """A new binding takes a moment, and the dashboard would remember a refusal."""
+    question = ("auth", "can-i", "list", "jobs.batch.volcano.sh", *scope)
+    who = f"--as=system:serviceaccount:{account}"
+    eventually(lambda: sandbox.kubectl(*question, who).returncode, 0)

@@ -1,0 +1,180 @@
+"""The page, in a real browser, over a real control plane."""
+
+import re
+
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from pyroclast.api.core import EVENTS, NODES
+from pyroclast.api.job import JOBS
+from pyroclast.api.queue import QUEUES
+from tests.e2e.cli import kubelet_logs
+from tests.e2e.dashboard import chromium, served
+from tests.e2e.harness import builders
+from tests.e2e.harness.waiting import PATIENCE
+
+pytestmark = pytest.mark.browser
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE * 1000)
+    with chromium.launch() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser):
+    """The test fails if a script throws, or the page breaks its Content-Security-Policy."""
+    faults = []
+    with browser.new_context(color_scheme="light") as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        opened = context.new_page()
+        opened.on("pageerror", lambda error: faults.append(str(error)))
+        opened.on("console", lambda message: faults.append(message.text))
+        yield opened
+    assert [each for each in faults if not each.startswith("Failed to load resource")] == []
+
+
+def press(page, name, *, confirm=False):
+    page.get_by_role("button", name=name, exact=True).click()
+    if confirm:
+        page.get_by_role("dialog").get_by_role("button", name=name.split()[0]).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def test_from_the_overview_to_why_a_job_waits_and_whose_the_cards_are(cluster, local, page):
+    cluster.add_node("gpu", cards=1)
+    cluster.create(builders.job("first", builders.task(limits=builders.vgpu(12288))))
+    cluster.await_phase(JOBS, "first", "Running")
+    cluster.create(builders.job("second", builders.task(limits=builders.vgpu(8192))))
+
+    page.goto(local.url)
+    expect(page.get_by_role("group", name="Card memory")).to_contain_text("75%")
+    page.get_by_role("region", name="Why work waits").get_by_role("link").click()
+    follow(page, "second")
+    follow(page, "Open its Job")
+    expect(page.get_by_role("region", name="Why it waits")).to_contain_text("vgpu-memory")
+    expect(page.get_by_role("group", name="Place in line").locator("strong")).to_have_text("1")
+    expect(page.get_by_role("region", name="Tasks")).to_contain_text("Card memory 8 GiB")
+
+    follow(page, "Cards")
+    node = page.get_by_role("region", name="gpu")
+    expect(node.get_by_role("link")).to_have_accessible_name(re.compile("/first-main-0: 12 GiB"))
+    expect(node).to_contain_text("4 GiB free")
+    cluster.finish("first-main-0")
+    expect(node.get_by_role("link")).to_have_text("second")
+
+
+def test_submit_suspend_resume_and_delete(cluster, local, page):
+    cluster.add_node()
+    page.goto(f"{local.url}#/submit?namespace={cluster.namespace}")
+    editor, outcome = page.get_by_label("YAML of Jobs"), page.locator("main").get_by_role("status")
+    good = yaml.safe_dump(builders.job("j", misspelt=1))
+    both = yaml.safe_dump_all([builders.job("j"), builders.job("k", queue="absent")])
+    editor.fill(both)
+    press(page, "Submit")
+    expect(outcome).to_contain_text("spec.queue")
+    expect(editor).to_have_value(both)
+    editor.fill(good)
+    press(page, "Check")
+    expect(outcome).to_contain_text(re.compile("Valid, not created.*spec.misspelt"))
+    assert cluster.list(JOBS) == []
+
+    press(page, "Submit")
+    follow(page, "j")
+    cluster.await_phase(JOBS, "j", "Running")
+    press(page, "Suspend", confirm=True)
+    cluster.await_phase(JOBS, "j", "Aborted")
+    press(page, "Resume")
+    cluster.await_phase(JOBS, "j", "Running")
+    press(page, "Delete", confirm=True)
+    expect(page.get_by_text("There are no Jobs here.")).to_be_visible()
+    assert cluster.list(JOBS) == []
+
+
+def test_queues_show_their_bars_and_close_and_open(cluster, local, page):
+    cluster.add_node()
+    cluster.add_queue("team", capability={"cpu": 8})
+    cluster.create(builders.job("j", builders.task(cpu=3), queue="team"))
+    page.goto(f"{local.url}#/queues")
+    row = page.get_by_role("row").filter(has_text="team")
+    expect(row.locator(".meter").first).to_have_text(re.compile("^3.*at most 8$"))
+    press(page, "Close team", confirm=True)
+    cluster.eventually(lambda: cluster.get(QUEUES, "team").state, "Closing")
+    press(page, "Open team")
+    cluster.eventually(lambda: cluster.get(QUEUES, "team").state, "Open")
+
+
+def test_logs_events_and_names_stay_text(cluster, local, page, tmp_path):
+    with kubelet_logs.serve(tmp_path) as kubelet:
+        host, port = kubelet.server_address
+        status = {
+            "addresses": [{"type": "InternalIP", "address": host}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
+        node = cluster.add_node(cards=1, card_type=MARKUP)
+        cluster.client.patch(NODES, node, {"status": status}, sub="status")
+        kubelet.logs["j-main-0"] = MARKUP.encode() + b"\xff\n"
+        job = cluster.create(builders.job("j", annotations={"note": MARKUP}))
+        about = {"kind": "Job", "namespace": cluster.namespace, "uid": job.metadata.uid}
+        event = {"metadata": {"name": "e"}, "involvedObject": about, "message": MARKUP}
+        cluster.create(event, EVENTS)
+        cluster.await_phase(JOBS, "j", "Running")
+
+        tabs = [f"jobs/{cluster.namespace}/j?tab={tab}" for tab in ("logs", "events", "yaml")]
+        shown_in = ["[role=log]", "td.prose", "[aria-label=YAML]", ".node"]
+        for address, place in zip([*tabs, "cards"], shown_in, strict=True):
+            page.goto(f"{local.url}#/{address}")
+            expect(page.locator(place).filter(has_text=MARKUP)).to_be_visible()
+            assert page.locator("main img, main b").count() == 0
+
+
+def test_by_keyboard_alone(cluster, local, page):
+    for name in ("apple", "apricot", "pear"):
+        cluster.create(builders.job(name))
+    page.goto(f"{local.url}#/queues?namespace={cluster.namespace}")
+    expect(page.get_by_role("heading", name="Queues")).to_be_visible()
+    keys, rows = page.keyboard, page.locator("tbody tr td.name")
+    keys.press("3")
+    expect(rows).to_have_count(3)
+    keys.type("/apr")
+    expect(rows).to_have_text(["apricot"])
+    keys.press("Escape")
+    keys.press("j")
+    cluster.create(builders.job("apr"))
+    expect(rows).to_have_text(["apr", "apricot"])
+    keys.press("Enter")  # the focus stayed on its row while another came in above it
+    expect(page.get_by_role("heading", level=1)).to_have_text("apricot")
+
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 245, 243)")
+    keys.press("t")
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(18, 19, 22)")
+
+
+def test_signing_in_with_rights_in_one_namespace(cluster, shared, page):
+    cluster.create(builders.job("mine"))
+    token, addresses = served.member(cluster, "view"), []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.goto(f"{shared.url}#/jobs")
+    page.get_by_label("Token").fill("not-a-token")
+    press(page, "Sign in")
+    expect(page.get_by_text("The cluster does not accept this token.")).to_be_visible()
+    page.get_by_label("Token").fill(token)
+    press(page, "Sign in")
+
+    follow(page, "mine")
+    expect(page.get_by_label("Namespace")).to_have_value(cluster.namespace)
+    expect(page.get_by_role("button", name="Delete")).to_be_disabled()
+    follow(page, "Cards")
+    expect(page.get_by_text("You may not list Nodes.")).to_be_visible()
+    press(page, "Sign out")
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert token not in "".join([*addresses, page.url, shared.log.read_text()])
