@@ -56,7 +56,7 @@ class Predicates(Plugin):
         if enabled("PodAffinity"):
             self._parts.append(PodAffinityRules(cluster, census, domains))
         if enabled("PodTopologySpread"):
-            self._parts.append(SpreadRules(Tallies(cluster, census, domains)))
+            self._parts.append(SpreadRules(cluster, Tallies(cluster, census, domains)))
 
     def parts(self) -> Iterable[object]:
         return self._parts
