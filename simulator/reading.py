@@ -20,6 +20,7 @@ from pyroclast.api.meta import Json, Resource, parse
 from pyroclast.api.pod import PODS, Pod, PodTemplate
 from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.requests import quota_usage
+from pyroclast.api.storage import ClaimSpec
 from sandbox.nodes.script import ScriptError, read_script
 from simulator import snapshot, traces
 from simulator.errors import InputError
@@ -158,6 +159,7 @@ def _document(resource: Resource[Any], given: Json, source: str, serial: int) ->
     if at < 0:
         raise InputError(f"{document}: {field}: must not be negative")
     _check_templates(document)
+    _check_claims(document)
     return replace(document, body=_completed(document), at=at)
 
 
@@ -191,6 +193,16 @@ def _check_templates(document: Document) -> None:
             raise InputError(f"{document}: {path}spec: resource {error}") from None
         if not pod.spec.containers:
             raise InputError(f"{document}: {path}spec.containers: a pod needs a container")
+
+
+def _check_claims(document: Document) -> None:
+    volumes = document.body.get("spec", {}).get("volumes", ()) if document.resource is JOBS else ()
+    for at, volume in enumerate(volumes):
+        try:
+            parse(volume.get("volumeClaim", {}), ClaimSpec)
+        except msgspec.ValidationError as error:
+            path = f"spec.volumes[{at}].volumeClaim"
+            raise InputError(f"{document}: {path}.{misfit(error)}") from None
 
 
 def _completed(document: Document) -> Json:

@@ -18,6 +18,7 @@ from simulator.recorder import Recorder
 from simulator.results import Result, Work
 from simulator.scenario import SERVICE_KINDS, WORK_KINDS, Document, Scenario, known_kinds
 from simulator.scheduling import Scheduler, build_engine, connect
+from simulator.storage import Storage
 from simulator.world import World
 
 _EPOCH = 946_684_800.0
@@ -54,6 +55,7 @@ class _Run:
         self._kubelets = Kubelets(world, engine.cluster.cards.dialects, scenario.run_time)
         self._groups = Groups(world, self._intake, scenario.scheduler_names)
         self._jobs = Jobs(world, self._intake, self._kubelets)
+        self._storage = Storage(world)
         self._scheduler = Scheduler(engine, world, self._recorder, self._kubelets.delete)
         self._to_come = 0
 

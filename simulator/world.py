@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pyroclast.api.meta import Json, Object, Resource, T, moment, parse, to_json
 
 _Call = tuple[Callable[..., object], tuple[Any, ...]]
+_OWN_UID = "simulated-"
 
 
 class World:
@@ -41,9 +42,13 @@ class World:
         self._listeners[_name(resource)].append(listener)
 
     def create(self, resource: Resource[T], new: T) -> T:
-        uid = f"simulated-{next(self._uids):08}"
+        uid = f"{_OWN_UID}{next(self._uids):08}"
         metadata = replace(new.metadata, uid=uid, creation_timestamp=moment(self.now))
         return self.put(resource, replace(new, metadata=metadata))
+
+    def made(self, each: Object) -> bool:
+        """Whether it was created here, and not read from a cluster."""
+        return each.metadata.uid.startswith(_OWN_UID)
 
     def put(self, resource: Resource[T], new: T) -> T:
         objects, key = self.all(resource), new.key

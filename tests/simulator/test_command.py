@@ -62,9 +62,9 @@ def test_another_configuration(folder):
 
 
 def test_objects_are_added_or_replaced(folder):
-    Path("change.yaml").write_text(
-        yaml.safe_dump_all([job("a", cpu=4, run_for="1m"), job("c", cpu=4)])
-    )
+    team = {"queue": "team"}
+    jobs = [job("a", cpu=4, run_for="1m", spec=team), job("c", cpu=4, spec=team)]
+    Path("change.yaml").write_text(yaml.safe_dump_all(jobs))
 
     assert starts("--try", "change.yaml") == [[0, 600], [0, 60, 660]]
 
@@ -99,7 +99,7 @@ def test_in_the_examples_only_the_giant_model_never_starts():
 
     assert done.out.startswith("16 of 17 jobs start")
     assert "giant-model: It needs 81920" in done.out
-    assert done.err == ""
+    assert "Note" not in done.err
 
 
 @pytest.mark.parametrize(

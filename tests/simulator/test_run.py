@@ -179,6 +179,23 @@ def test_a_namespaces_quota_is_counted_as_pods_come_and_go():
     assert work(result, "b").reason.cause == "NamespaceQuota"
 
 
+def test_new_claims_are_provisioned_but_missing_ones_are_not():
+    def mounting(name, **volume):
+        return job(name, run_for="1s", spec={"volumes": [{"mountPath": "/data", **volume}]})
+
+    size = {"resources": {"requests": {"storage": "1Gi"}}}
+
+    result = run(
+        *(FOUR_CPUS, thing("v1", "PersistentVolumeClaim", "data", spec=size)),
+        mounting("own", volumeClaim=size),
+        mounting("shared", volumeClaimName="data"),
+        mounting("missing", volumeClaimName="absent"),
+    )
+
+    assert runs(result) == {"own": [(0, 1)], "shared": [(0, 1)], "missing": []}
+    assert "absent, which does not exist" in work(result, "missing").reason.message
+
+
 @pytest.mark.parametrize(
     ("spec", "fate", "words"),
     [
