@@ -1,5 +1,6 @@
 """The engine on a bench: no API server, a clock that stands still, and binds that succeed."""
 
+import time
 from itertools import count
 from typing import Any
 
@@ -22,6 +23,8 @@ class Bench:
     def __init__(self, configuration: str) -> None:
         self.engine = assemble(configuration).engine
         self.evictions = 0
+        self.stepping = 0.0
+        """The CPU seconds spent in the engine's steps."""
         self._serial = count()
         self.add_queue(names.DEFAULT_QUEUE)
 
@@ -60,7 +63,9 @@ class Bench:
         """Step until the engine rests, with evicted pods gone at once. Returns those it bound."""
         started: list[Pod] = []
         while True:
+            began = time.process_time()
             outcome = self.engine.step(_NOW)
+            self.stepping += time.process_time() - began
             for decision in outcome.decisions:
                 if isinstance(decision, Bind):
                     started.append(self._start(decision))

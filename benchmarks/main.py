@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Protocol
 
-from benchmarks import packing
+from benchmarks import drain, engine, packing
 from benchmarks.report import BenchmarkError, Report
 from pyroclast.kube.errors import KubeError
 from sandbox.errors import SandboxError
@@ -19,7 +19,7 @@ class Benchmark(Protocol):
     def run(self, options: argparse.Namespace) -> Report: ...
 
 
-BENCHMARKS: dict[str, Benchmark] = {"packing": packing}
+BENCHMARKS: dict[str, Benchmark] = {"packing": packing, "drain": drain, "engine": engine}
 
 
 def main(args: Sequence[str]) -> int:

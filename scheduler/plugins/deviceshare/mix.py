@@ -16,6 +16,7 @@ _LONGEST_PAUSE = 500
 _DRIFT = 0.15
 """The share of the mix that must have moved before it is worth scoring every node again."""
 _STEPS_PER_DOUBLING = 3
+_MOST_GPUS = 4096
 
 
 class Sample(NamedTuple):
@@ -70,13 +71,15 @@ def main_ask(pod: CardAsk | None) -> ContainerAsk | None:
     """The container that is hardest to fit stands for its pod."""
     if pod is None or not pod.containers:
         return None
+    if len(pod.containers) == 1:
+        return pod.containers[0]
     return max(pod.containers, key=lambda ask: (ask.number, ask.percent, ask.memory, ask.cores))
 
 
 def gpu_count(shape: Shape, whole_gpu: str) -> int:
     """How many cards it takes, in whole or in part."""
     ask = main_ask(shape.cards)
-    return ask.number if ask else shape.request.get(whole_gpu, 0)
+    return ask.number if ask else min(shape.request.get(whole_gpu, 0), _MOST_GPUS)
 
 
 def _likeness(shape: Shape, number: int) -> Hashable:

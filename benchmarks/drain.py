@@ -1,0 +1,129 @@
+"""How long a burst of vGPU Jobs takes to finish, against the least that the cards allow."""
+
+import argparse
+import asyncio
+import random
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from benchmarks import live, work
+from benchmarks.audit import CardAudit
+from benchmarks.report import BenchmarkError, Report, positive, progress
+from pyroclast.api import names
+from pyroclast.api.job import JOBS, JobPhase
+from pyroclast.api.meta import Json
+from pyroclast.api.pod import PODS, Pod
+from sandbox.folder import Sandbox
+from sandbox.nodes import builder, keys
+
+CARD_MEMORY = 16384
+_CARDS_PER_NODE = 8
+_GOAL = 1.25
+_PATIENCE = 120
+
+
+class BurstJob(NamedTuple):
+    pods: int
+    memory: int
+    """Of one card, for each pod."""
+    seconds: int
+
+    @property
+    def card_seconds(self) -> float:
+        return self.pods * self.seconds * self.memory / CARD_MEMORY
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=positive, default=300, help="the size of the burst")
+    parser.add_argument("--nodes", type=positive, default=6, help="nodes of 8 cards")
+    parser.add_argument(
+        "--seconds", type=positive, default=10, help="a Job runs from this long to twice as long"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="chooses the Jobs")
+
+
+def run(options: argparse.Namespace) -> Report:
+    jobs = burst(options.jobs, options.seconds, options.seed)
+    cards = options.nodes * _CARDS_PER_NODE
+    bound = sum(job.card_seconds for job in jobs.values()) / cards
+    nodes = (
+        builder.node(f"node-{at}", cpu=96, cards=_CARDS_PER_NODE, card_memory=CARD_MEMORY)
+        for at in range(options.nodes)
+    )
+    with live.own_sandbox(nodes) as sandbox:
+        progress(f"Submitting {len(jobs)} Jobs, which need at least {bound:.0f} s on {cards} cards")
+        seconds, milestones = asyncio.run(_measure(sandbox, jobs))
+    return Report(
+        {
+            "ratio": round(seconds / bound, 3),
+            "goal": _GOAL,
+            "drain_seconds": round(seconds, 2),
+            "lower_bound_seconds": round(bound, 2),
+            **{name: round(value, 2) for name, value in milestones.items()},
+            "jobs": len(jobs),
+            "pods": sum(job.pods for job in jobs.values()),
+            "cards": cards,
+            "seed": options.seed,
+        }
+    )
+
+
+def burst(count: int, shortest: int, seed: int) -> dict[str, BurstJob]:
+    chance = random.Random(seed)
+    return {
+        f"job-{at}": BurstJob(
+            chance.randint(1, 4),
+            CARD_MEMORY // chance.choice((8, 4, 2, 1)),
+            chance.randint(shortest, 2 * shortest),
+        )
+        for at in range(count)
+    }
+
+
+def audit(changes: Iterable[live.Change[Pod]], jobs: dict[str, BurstJob]) -> None:
+    """Replay the pods' history. Raises if a card was ever overcommitted, or a pod did not run."""
+    cards, succeeded = CardAudit(CARD_MEMORY), set()
+    for _, old, new in changes:
+        if old and old.spec.node_name and not old.finished:
+            cards.end(old)
+        if new and new.spec.node_name and not new.finished:
+            cards.start(new, 1, jobs[new.metadata.labels[names.JOB_NAME]].memory)
+        if new and new.status.phase == "Succeeded":
+            succeeded.add(new.key)
+    if len(succeeded) != (wanted := sum(job.pods for job in jobs.values())):
+        raise BenchmarkError(f"only {len(succeeded)} of {wanted} pods succeeded")
+
+
+async def _measure(sandbox: Sandbox, jobs: dict[str, BurstJob]) -> tuple[float, dict[str, float]]:
+    """The seconds from the first submission to the last completion, and to points in between."""
+    bodies = [_body(name, job) for name, job in jobs.items()]
+    patience = _PATIENCE + max(job.seconds for job in jobs.values())
+    async with (
+        live.connect(sandbox) as client,
+        live.recording(client, JOBS) as seen_jobs,
+        live.recording(client, PODS) as seen_pods,
+    ):
+        began = time.monotonic()
+        await asyncio.gather(*(client.create(JOBS, body) for body in bodies))
+        submitted = time.monotonic()
+        ended = await seen_jobs.until(
+            len(jobs), lambda job: job.phase == JobPhase.COMPLETED, patience
+        )
+        await seen_pods.until(
+            sum(job.pods for job in jobs.values()),
+            lambda pod: pod.status.phase == "Succeeded",
+            patience,
+        )
+    audit(seen_pods.changes, jobs)
+    binds = seen_pods.times(lambda pod: pod.spec.node_name)
+    return ended - began, {
+        "submitted_seconds": submitted - began,
+        "first_bind_seconds": binds[0] - began,
+        "last_bind_seconds": binds[-1] - began,
+    }
+
+
+def _body(name: str, job: BurstJob) -> Json:
+    limits = {"cpu": 1, "memory": "1Gi", names.VGPU_NUMBER: 1, names.VGPU_MEMORY: job.memory}
+    return work.job(name, job.pods, work.template(limits, {keys.RUN_FOR: f"{job.seconds}s"}))

@@ -1,0 +1,96 @@
+"""For benchmarks on a real control plane: a sandbox of their own, and times from its watches."""
+
+import asyncio
+import contextlib
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Generic, NamedTuple
+
+from benchmarks.report import BenchmarkError, progress
+from pyroclast.api.meta import Json, Resource, T
+from pyroclast.kube.client import Client
+from pyroclast.kube.connection import Connection
+from pyroclast.kube.informer import Informer
+from sandbox import launch
+from sandbox.folder import Sandbox
+from sandbox.nodes.builder import add_node
+
+_POLL = 0.05
+
+
+@contextlib.contextmanager
+def own_sandbox(nodes: Iterable[Json], without: tuple[str, ...] = ()) -> Iterator[Sandbox]:
+    """A new cluster with these nodes, of which nothing is left afterwards."""
+    with tempfile.TemporaryDirectory(prefix="pyroclast-") as folder, launch.exit_on_termination():
+        progress("Starting a sandbox")
+        sandbox = launch.up(Path(folder), launch.Options(nodes=0, without=without))
+        try:
+            for node in nodes:
+                add_node(sandbox.client, node)
+            yield sandbox
+        finally:
+            sandbox.down()
+
+
+def connect(sandbox: Sandbox) -> Client:
+    return Client(Connection(sandbox.kubeconfig, agent="benchmark"))
+
+
+class Change(NamedTuple, Generic[T]):
+    at: float
+    """When the watch brought it, by `time.monotonic`."""
+    old: T | None
+    new: T | None
+
+
+class Recording(Generic[T]):
+    """Every change to one kind of object, in the API server's order."""
+
+    def __init__(self, informer: Informer[T]) -> None:
+        self.objects = informer.objects
+        self.changes: list[Change[T]] = []
+        self._plural = f"{informer.resource.kind}s"
+        informer.subscribe(self._note)
+
+    def times(self, reached: Callable[[T], object]) -> list[float]:
+        """When each object was first seen in some state, earliest first."""
+        first: dict[str, float] = {}
+        for at, _, new in self.changes:
+            if new and reached(new):
+                first.setdefault(new.key, at)
+        return list(first.values())
+
+    async def until(self, count: int, reached: Callable[[T], object], patience: float) -> float:
+        """When `count` objects had reached a state. Gives up once none has for `patience` s."""
+        done: set[str] = set()
+        read, latest = 0, time.monotonic()
+        while time.monotonic() < latest + patience:
+            for at, _, new in self.changes[read:]:
+                if new and new.key not in done and reached(new):
+                    done.add(new.key)
+                    latest = at
+                    if len(done) == count:
+                        return at
+            read = len(self.changes)
+            await asyncio.sleep(_POLL)
+        raise BenchmarkError(
+            f"stalled: {len(done)} of {count} {self._plural} got there, and none for {patience:g} s"
+        )
+
+    def _note(self, old: T | None, new: T | None) -> None:
+        self.changes.append(Change(time.monotonic(), old, new))
+
+
+@contextlib.asynccontextmanager
+async def recording(client: Client, resource: Resource[T]) -> AsyncIterator[Recording[T]]:
+    informer = Informer(client, resource)
+    made = Recording(informer)
+    task = asyncio.create_task(informer.run())
+    try:
+        await informer.synced.wait()
+        yield made
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
