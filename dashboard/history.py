@@ -6,9 +6,9 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from dashboard.mirror import GROUPS, JOBS, NODES, PODS, QUEUES, Mirror
+from dashboard.mirror import GROUPS, JOBS, NODES, PODS, QUEUES, Kind, Mirror
 from dashboard.rows import NodeRow, PodRow, WorkRow
 from pyroclast.api.podgroup import GroupPhase
 from pyroclast.api.quantity import Amounts, add_amounts
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 SPANS = {"15m": 5, "2h": 40, "24h": 480}
 """Each span, and the seconds between its points."""
 _POINTS = 180
+_WATCHED: tuple[Kind[Any], ...] = (QUEUES, NODES, GROUPS, JOBS, PODS)
 Owned = TypeVar("Owned", WorkRow, PodRow)
 
 Tally = dict[str, Amounts]
@@ -100,7 +101,7 @@ class History:
         step = min(SPANS.values())
         while True:
             try:
-                for kind in (QUEUES, NODES, GROUPS, JOBS, PODS):
+                for kind in _WATCHED:
                     mirror.watch(kind, "")
             except KubeError as error:  # no sample: the chart shows a gap
                 log.warning("cannot reach the cluster", extra={"error": str(error)})

@@ -162,7 +162,9 @@ def _group(group: PodGroup, pods: list[PodRow]) -> Json:
 
 def _owner(subject: Object) -> Json | None:
     owner = subject.metadata.controller
-    return owner and {"kind": owner.kind, "name": owner.name, "isJob": JOBS.is_target_of(owner)}
+    if owner is None:
+        return None
+    return {"kind": owner.kind, "name": owner.name, "isJob": JOBS.is_target_of(owner)}
 
 
 def _event(event: _TimedEvent) -> Json:
