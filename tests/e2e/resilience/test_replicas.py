@@ -1,0 +1,162 @@
+"""Two replicas of each process: a frozen leader, and a rolling upgrade under load."""
+
+import contextlib
+import itertools
+import signal
+import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+import urllib3
+
+from pyroclast.api import names
+from pyroclast.api.job import JOBS
+from pyroclast.kube.errors import KubeError
+from pyroclast.kube.lease import LEASES
+from sandbox import ports
+from tests.e2e.harness.builders import job, task
+from tests.e2e.resilience.balancer import Balancer
+from tests.faults.proxy import Line, Proxy
+from tests.faults.rig import ELECTED, LEASE_NAMES, Replica, lease_flags
+
+NEVER_EXPIRES = ["--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=10m"]
+
+
+class Fleet:
+    """Replicas in place of the sandbox's own controllers and scheduler."""
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self._held = contextlib.ExitStack()
+        self._numbers = itertools.count()
+        self._lines = {component: Line() for component in ("admission", *ELECTED)}
+        self.proxy = Proxy(cluster.client.connection)
+        self.ports = {}
+        cluster.defer(self.proxy.close)
+        cluster.defer(self._held.close)
+        for component in ELECTED:
+            cluster.sandbox.stop(component, grace=30)
+
+    def start(self, component, flags=()):
+        name = f"{component}-{self._cluster.namespace}-{next(self._numbers)}"
+        port = self.ports[name] = ports.reserve(self._held)
+        own = f"--healthz-address={ports.HOST}:{port}" if component in ELECTED else f"--port={port}"
+        master = self.proxy.listen(self._lines[component], name)
+        replica = Replica(self._cluster.sandbox, component, name, master, [own, *flags])
+        replica.start()
+        self._held.callback(replica.stop)
+        return replica
+
+    def await_ready(self, replica):
+        tls = ssl.create_default_context(cafile=self._cluster.sandbox.state / "admission-ca.crt")
+        scheme = "https" if replica.name.startswith("admission") else "http"
+        url = f"{scheme}://{ports.HOST}:{self.ports[replica.name]}/readyz"
+
+        def ready():
+            with contextlib.suppress(urllib3.exceptions.HTTPError):
+                return urllib3.PoolManager(ssl_context=tls).request("GET", url).status == 200
+
+        self._cluster.eventually(ready)
+
+    def leads(self, replica):
+        component = replica.name.partition("-")[0]
+        lease = self._cluster.client.get(LEASES, names.SYSTEM_NAMESPACE, LEASE_NAMES[component])
+        holder = lease.spec.holder_identity
+        return bool(holder) and holder in replica.log.read_text()
+
+
+@pytest.fixture
+def fleet(cluster):
+    cluster.add_node(pods=1000)
+    return Fleet(cluster)
+
+
+def brief(name):
+    return job(name, task(replicas=2, run_for="1ms"))
+
+
+def test_a_leader_frozen_past_its_lease_writes_nothing_when_it_wakes(cluster, fleet):
+    sleepers = [fleet.start(component, lease_flags(5)) for component in ELECTED]
+
+    def frozen_at_work(replica):
+        if not replica.running:  # a busy machine can cost it so short a lease
+            replica.log.write_text("")
+            replica.start()
+        if working := '"working"' in replica.log.read_text():
+            replica.signal(signal.SIGSTOP)
+        return working and replica.running
+
+    for each in sleepers:
+        cluster.eventually(lambda each=each: frozen_at_work(each))
+    cluster.create(brief("meanwhile"))
+    successors = [fleet.start(component) for component in ELECTED]
+    cluster.await_phase(JOBS, "meanwhile", "Completed")
+
+    for each in sleepers:
+        each.signal(signal.SIGCONT)
+    cluster.eventually(lambda: [each.running for each in sleepers], [False, False])
+
+    writers = {replica for replica, path in fleet.proxy.writes if cluster.namespace in path}
+    assert writers == {each.name for each in successors}
+    assert all("lost the lease" in each.log_tail(1) for each in sleepers)
+    assert all(map(fleet.leads, successors))
+
+
+def test_a_rolling_upgrade_under_load_refuses_no_job(cluster, fleet):
+    def start_all():
+        flags = dict.fromkeys(ELECTED, NEVER_EXPIRES) | {"admission": ()}
+        started = {component: fleet.start(component, flags[component]) for component in flags}
+        for each in started.values():
+            fleet.await_ready(each)
+        return started
+
+    def route_to(*generations):
+        balancer.route_to(fleet.ports[each["admission"].name] for each in generations)
+
+    serving = [start_all()]
+    cluster.stop("admission")
+    balancer = Balancer(urlsplit(cluster.sandbox.process("admission").record.url).port)
+    with contextlib.closing(balancer), ThreadPoolExecutor(3) as users:
+        route_to(*serving)
+        cluster.eventually(lambda: admits(cluster))
+        serving.append(start_all())
+        route_to(*serving)
+        done = threading.Event()
+        load = [users.submit(submit, cluster, f"user{n}", done) for n in range(3)]
+        try:
+            for upgrade in (start_all, None):
+                serving += [upgrade()] if upgrade else []
+                old = serving.pop(0)
+                route_to(*serving)
+                retire(cluster, old.values())
+                count = len(cluster.list(JOBS))
+                cluster.eventually(lambda count=count: len(cluster.list(JOBS)) > count)
+        finally:
+            done.set()
+        submitted = [name for each in load for name in each.result()]
+
+    cluster.eventually(lambda: cluster.phases(JOBS), dict.fromkeys(submitted, "Completed"))
+    assert all(fleet.leads(serving[0][component]) for component in ELECTED)
+
+
+def retire(cluster, replicas):
+    for each in replicas:
+        each.signal(signal.SIGTERM)
+    cluster.eventually(lambda: not any(each.running for each in replicas))
+
+
+def admits(cluster):
+    with contextlib.suppress(KubeError):
+        return cluster.create(brief("probe"), dryRun="All")
+
+
+def submit(cluster, user, done):
+    """Reviews without pause, and every tenth is a real Job. A refusal raises."""
+    made = []
+    for number in itertools.takewhile(lambda _: not done.wait(0.1), itertools.count()):
+        real = number % 10 == 0
+        stored = cluster.create(brief(f"{user}-{number}"), dryRun="" if real else "All")
+        made += [stored.metadata.name] if real else []
+    return made

@@ -1,0 +1,211 @@
+"""The faults. Each is a generator that yields how long to wait, so that several can overlap.
+
+A fault undoes itself before it ends, and returns whether it touched anything.
+"""
+
+import contextlib
+import signal
+import time
+from functools import partial
+
+from pyroclast.api.core import NODES, Node
+from pyroclast.api.meta import parse
+from pyroclast.kube.errors import AlreadyExistsError, KubeError, NotFoundError
+from sandbox.nodes import builder, keys
+from tests.faults import workload
+from tests.faults import world as w
+from tests.faults.proxy import LOSE_REPLY, Trap
+from tests.faults.rig import ELECTED
+
+_TRAP_PATIENCE = 10
+
+
+def insist(action):
+    while True:
+        try:
+            return action()
+        except KubeError:
+            yield 0.2
+
+
+class Faults:
+    def __init__(self, rig, world):
+        self._rig = rig
+        self._world = world
+        self._client = rig.client
+        self._busy = set()
+        self.kinds = {
+            "kill scheduler": (4, partial(self._kill, "scheduler")),
+            "kill controllers": (4, partial(self._kill, "controllers")),
+            "kill admission": (2, partial(self._kill, "admission")),
+            "freeze leader": (2, self._freeze),
+            "restart API server": (1, self._restart_api_server),
+            "restart etcd": (1, self._restart_etcd),
+            "compact history": (3, self._compact),
+            "stall watches": (6, self._stall),
+            "cut watches": (4, self._cut),
+            "409": (6, partial(self._trap, [409])),
+            "429": (4, partial(self._trap, [429])),
+            "5xx": (6, partial(self._trap, [500, 502, 503, 504])),
+            "lose reply": (9, partial(self._trap, [LOSE_REPLY])),
+            "outage": (2, self._outage),
+            "remove node": (3, self._remove_node),
+            "remove card": (3, self._remove_card),
+            "withhold acknowledgements": (4, self._withhold),
+        }
+        """By name: how often it comes, and the fault, which takes its own `Random`."""
+
+    def _alone(self, target, steps):
+        """Run `steps` when no other fault has `target`, as each would undo the other."""
+        while target in self._busy:
+            yield 0.1
+        self._busy.add(target)
+        yield from steps
+        self._busy.remove(target)
+        return True
+
+    def _kill(self, component, random):
+        """Only some kills wait out the lease, or there would be little work left to disturb."""
+
+        def steps():
+            victim = self._rig.working(component)
+            victim.stop()
+            if component in ELECTED and random.random() < 0.75:
+                with contextlib.suppress(KubeError):
+                    self._rig.free_lease(component, victim)
+            elif component in ELECTED:
+                yield self._rig.lease
+            yield 3
+
+        return self._alone(component, steps())
+
+    def _freeze(self, random):
+        component = random.choice(ELECTED)
+
+        def steps():
+            leader = self._rig.working(component)
+            leader.signal(signal.SIGSTOP)
+            yield max(1, self._rig.lease + random.uniform(-2, 3))
+            leader.signal(signal.SIGCONT)
+
+        return self._alone(component, steps())
+
+    def _restart_api_server(self, _):
+        return self._alone("control plane", self._restart(self._rig.restart_api_server))
+
+    def _restart_etcd(self, _):
+        return self._alone("control plane", self._restart(self._rig.restart_etcd))
+
+    def _restart(self, restart):
+        restart()
+        yield 1
+        yield from insist(partial(self._client.get, NODES, "", "cpu"))
+
+    def _compact(self, random):
+        component = random.choice(ELECTED)
+        line = self._rig.lines[component]
+
+        def steps():
+            line.stalled = ""
+            self._rig.proxy.cut(line)
+            yield random.uniform(1, 3)
+            while not self._rig.recorder.compact():
+                yield 0.2
+            line.stalled = None
+
+        return self._alone(f"watches of {component}", steps())
+
+    def _stall(self, random):
+        """Stalling one kind alone shows a process some changes before their causes."""
+        component = random.choice(ELECTED)
+        line = self._rig.lines[component]
+
+        def steps():
+            line.stalled = random.choice(["", "/pods", "/pods", "/podgroups", "/jobs", "/nodes"])
+            if not any(map(line.stalls, list(line.watches.values()))):
+                line.stalled = ""
+            yield random.uniform(1, 4)
+            if random.random() < 0.3:
+                self._rig.proxy.cut(line)
+            line.stalled = None
+
+        return self._alone(f"watches of {component}", steps())
+
+    def _cut(self, random):
+        line = self._rig.lines[random.choice(ELECTED)]
+        while not self._rig.proxy.cut(line):
+            yield 0.2
+        return True
+
+    def _trap(self, statuses, random):
+        status, component = random.choice(statuses), random.choice([*ELECTED * 4, "admission"])
+        trap = Trap(status, left=random.randint(1, 6))
+        if component != "admission" and random.random() < 0.3:
+            trap.methods = (random.choice(trap.methods),)
+        elif status > 409:
+            trap.methods += ("GET",)
+        traps, deadline = self._rig.lines[component].traps, time.monotonic() + _TRAP_PATIENCE
+        traps.append(trap)
+        while trap.left and time.monotonic() < deadline:
+            yield 0.2
+        traps.remove(trap)
+        return trap.sprung > 0
+
+    def _outage(self, random):
+        component = random.choice(ELECTED)
+        line = self._rig.lines[component]
+
+        def steps():
+            line.down = True
+            self._rig.proxy.cut(line)
+            yield random.uniform(0.5, self._rig.lease + 1)
+            line.down = False
+
+        return self._alone(component, steps())
+
+    def _remove_node(self, random):
+        """Its pods are removed as Kubernetes' pod collector would, only sooner."""
+        name = random.choice(list(workload.NODES))
+
+        def steps():
+            node = yield from insist(partial(self._client.get, NODES, "", name))
+            yield from insist(partial(self._client.delete, NODES, node))
+            yield random.uniform(0.5, 2)
+            while stranded := [pod for pod in self._world.holders() if w.node_of(pod) == name]:
+                for pod in stranded:
+                    with contextlib.suppress(KubeError):
+                        workload.evict(self._client, pod, "DeletionByPodGC", grace=0)
+                yield 0.5
+            yield random.uniform(0.5, 2)
+            yield from insist(partial(self._register, name))
+
+        return self._alone(name, steps())
+
+    def _register(self, name):
+        with contextlib.suppress(AlreadyExistsError):
+            builder.add_node(self._client, builder.node(name, **workload.NODES[name]))
+
+    def _remove_card(self, random):
+        name = random.choice(workload.CARD_NODES)
+        options = workload.NODES[name]
+        damage = random.choice([{"cards": options["cards"] - 1}, {"unhealthy": [0]}])
+        before, after = (
+            builder.node(name, **each)["metadata"]["annotations"]
+            for each in (options, options | damage)
+        )
+        return self._alone(name, self._annotated(name, after, random.uniform(1, 5), before))
+
+    def _withhold(self, random):
+        name, seconds = random.choice(workload.CARD_NODES), random.uniform(1, 8)
+        steps = self._annotated(name, {keys.PAUSED: "true"}, seconds, {keys.PAUSED: None})
+        return self._alone(name, steps)
+
+    def _annotated(self, name, during, seconds, afterwards):
+        yield from insist(partial(self._annotate, name, during))
+        yield seconds
+        yield from insist(partial(self._annotate, name, afterwards))
+
+    def _annotate(self, name, annotations):
+        if (node := self._world.get("Node", name)) is None:
+            raise NotFoundError(404, "NotFound", "the history has yet to show the node", {})
+        self._client.patch(NODES, parse(node, Node), {"metadata": {"annotations": annotations}})

@@ -1,0 +1,140 @@
+"""A sandbox whose three processes reach the API server only through the proxy."""
+
+import contextlib
+import os
+import re
+
+import yaml
+
+from pyroclast.api import names
+from pyroclast.kube.blocking import BlockingClient
+from pyroclast.kube.lease import LEASES
+from sandbox import launch
+from sandbox.folder import COMPONENTS
+from sandbox.process import Process
+from tests.faults.history import Recorder
+from tests.faults.proxy import Line, Proxy
+
+LEASE_NAMES = {"controllers": "vc-controller-manager", "scheduler": names.SCHEDULER_NAME}
+ELECTED = tuple(LEASE_NAMES)
+# Deadlines are short, so that the faults outlast them.
+_CONFIGURATION = """
+actions: enqueue, allocate, preempt, backfill
+configurations:
+- name: allocate
+  arguments: {slowAcknowledgement: 2s, lostAcknowledgement: 5s, repairHold: 3s, podArrival: 3s}
+tiers:
+- plugins: [{name: priority}, {name: gang}, {name: conformance}]
+- plugins: [{name: predicates}, {name: proportion}, {name: nodeorder}, {name: deviceshare}]
+"""
+_TROUBLE = re.compile(r'"traceback":|^Traceback \(most recent')
+
+
+def lease_flags(seconds):
+    return [
+        f"--leader-elect-lease-duration={seconds}s",
+        f"--leader-elect-renew-deadline={seconds - 1}s",
+        "--leader-elect-retry-period=500ms",
+    ]
+
+
+class Replica(Process):
+    """A further copy of one of the sandbox's processes, behind a port of the proxy."""
+
+    def __init__(self, sandbox, component, name, master, flags=()):
+        super().__init__(name, sandbox.state, sandbox.logs)
+        command = sandbox.process(component).record.command
+        probes = ["--healthz-address="] if component in ELECTED else []
+        self.define([*command, f"--master={master}", *probes, *flags])
+
+    def signal(self, number):
+        with contextlib.suppress(ProcessLookupError):
+            if self.running:
+                os.kill(self.record.pid, number)
+
+
+class Rig(contextlib.ExitStack):
+    """Leaving it ends every process."""
+
+    def __init__(self, folder, lease=0):
+        """With a `lease` of some seconds, the controllers and the scheduler have a standby each."""
+        super().__init__()
+        self.lease = lease
+        self.history_file = folder / "history.jsonl"
+        self.lines = {component: Line() for component in COMPONENTS}
+        self.replicas = {}
+        self.cached = True
+        """Whether the API server has a watch cache, which hides compaction from its clients."""
+        with contextlib.ExitStack() as failed:
+            failed.push(self)
+            self._start(folder)
+            failed.pop_all()
+
+    def _start(self, folder):
+        self.enter_context(launch.exit_on_termination())
+        self.sandbox = sandbox = launch.up(folder, launch.Options(nodes=0, without=ELECTED))
+        self.callback(sandbox.down)
+        sandbox.scheduler_conf.write_text(_CONFIGURATION)
+        self.client = BlockingClient(sandbox.client.connection, timeout=5)
+        self.proxy = Proxy(sandbox.client.connection)
+        self.callback(self.proxy.close)
+        for stopped in ("admission", "nodes", "controller-manager"):
+            sandbox.stop(stopped)
+        self.restart_api_server()
+        self.recorder = Recorder(sandbox, self.history_file)
+        self.callback(self.recorder.close)
+        sandbox.await_ready("apiserver")
+        election = lease_flags(self.lease) if self.lease else ["--no-leader-elect"]
+        for component, line in self.lines.items():
+            for number in range(2 if self.lease and component in ELECTED else 1):
+                name, flags = f"{component}-{number}", election if component in ELECTED else ()
+                replica = Replica(sandbox, component, name, self.proxy.listen(line, name), flags)
+                self.replicas[name] = replica
+                self.callback(replica.stop)
+        self.revive()
+
+    def revive(self):
+        """Start whatever has ended, as kubelet would."""
+        others = map(self.sandbox.process, ("nodes", "controller-manager", "apiserver"))
+        for process in (*self.replicas.values(), *others):
+            if not process.running:
+                process.start()
+
+    def working(self, component):
+        """The replica that does the component's work, or last did."""
+        return self.replicas[self.lines[component].leader or f"{component}-0"]
+
+    def free_lease(self, component, dead):
+        """Spare the standby the wait for a leader that is known to be dead."""
+        lease = self.client.get(LEASES, names.SYSTEM_NAMESPACE, LEASE_NAMES[component])
+        if lease and f'"{lease.spec.holder_identity}"' in dead.log.read_text():
+            self.client.patch(LEASES, lease, {"spec": {"holderIdentity": ""}}, unchanged=True)
+
+    def restart_api_server(self):
+        """Each restart turns the watch cache on or off."""
+        self.cached = not self.cached
+        server = self.sandbox.process("apiserver")
+        server.stop()
+        ours = ["--storage-media-type=application/json", f"--watch-cache={self.cached}"]
+        kept = [f for f in server.record.command if not f.startswith(("--storage-m", "--watch-c"))]
+        server.define([*kept, *ours], server.record.url)
+        server.start()
+
+    def restart_etcd(self):
+        """It is warned first: killed outright, this etcd can lose a write that it confirmed."""
+        etcd = self.sandbox.process("etcd")
+        etcd.stop(grace=0.5)
+        etcd.start()
+        self.recorder.reconnect()
+
+    def log_faults(self):
+        """Tracebacks, and keys or tokens where they must not be."""
+        configs = (self.sandbox.account_kubeconfig(each).read_text() for each in COMPONENTS)
+        secrets = [yaml.safe_load(text)["users"][0]["user"]["token"] for text in configs]
+        secrets += ["PRIVATE KEY", "LS0tLS1CRUdJTi"]  # the start of any PEM text, in base64
+        for file in (self.history_file, *(replica.log for replica in self.replicas.values())):
+            for line in file.read_text(errors="replace").splitlines():
+                if any(secret in line for secret in secrets):
+                    yield f"leak: {file.name} holds a key or a token"
+                elif _TROUBLE.search(line):
+                    yield f"traceback: {file.name}: {line}"

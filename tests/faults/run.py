@@ -1,0 +1,128 @@
+"""Rounds of storm and calm: faults strike while work runs, then everything must come right."""
+
+import random
+import time
+from collections import Counter
+from functools import partial
+
+from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.cronjob import CRON_JOBS
+from sandbox.nodes import builder
+from tests.faults import workload
+from tests.faults import world as w
+from tests.faults.checker import WEATHER, Checker, check_file
+from tests.faults.faults import Faults, insist
+
+PATIENCE = 150
+"""Seconds for the cluster to come right once the faults have ceased."""
+_TICK = 0.1
+
+
+class Run:
+    """The seed fixes the faults and the work, but not how they interleave with the processes."""
+
+    def __init__(self, rig, seed, *, at_once, hold):
+        self.struck = Counter()
+        """The faults that touched something, by kind."""
+        self.calms = []
+        """How long each round took to come right."""
+        self._rig = rig
+        self._random = random.Random(seed)
+        self._live = Checker()
+        self._faults = Faults(rig, self._live.world)
+        self._work = workload.Workload(
+            rig.client, self._live.world, random.Random(seed), at_once, hold
+        )
+        self._striking = {}
+        self._storming = False
+        self.kinds = list(self._faults.kinds)
+        for name, options in workload.NODES.items():
+            builder.add_node(rig.sandbox.client, builder.node(name, **options))
+        for resource, body in workload.fixtures():
+            self._insist(workload.create, rig.client, resource, body)
+
+    @property
+    def violations(self):
+        return self._live.violations
+
+    def draw(self, count):
+        weights = [weight for weight, _ in self._faults.kinds.values()]
+        return self._random.choices(self.kinds, weights, k=count)
+
+    def round(self, kinds, gap):
+        """Start a fault about every `gap` seconds. One that touched nothing is tried again."""
+        self._set_weather("storm")
+        self._wait(lambda: self._live.world.holders(), "the first bind")
+        for kind in kinds:
+            self._striking[self._strike(kind, self._random.random())] = 0
+            due = time.monotonic() + self._random.uniform(0, 2 * gap)
+            self._wait(lambda due=due: time.monotonic() > due, "time to pass")
+        self._wait(lambda: not self._striking, "the faults to end")
+        self._wait(lambda: self._work.submitted >= len(workload.KINDS), "work of every kind")
+        self._set_weather("calm")
+        began = time.monotonic()
+        self._settle(began + PATIENCE)
+        self.calms.append(time.monotonic() - began)
+        self._set_weather("judge")
+        self._insist(self._work.sweep)
+
+    def verdict(self):
+        """A fresh checker's findings from the history file, and what it saw happen."""
+        self._catch_up()
+        checker = check_file(self._rig.history_file)
+        return [*checker.violations, *self._rig.log_faults()], checker.seen
+
+    def _strike(self, kind, seed):
+        own = random.Random(seed)
+        while not (yield from self._faults.kinds[kind][1](own)):
+            pass
+        self.struck[kind] += 1
+
+    def _settle(self, deadline):
+        """A CronJob's run may be on its way as it is suspended, so the calm must last a little."""
+        since = time.monotonic()
+        while time.monotonic() < min(deadline, since + 1):
+            self._tick()
+            if not self._work.idle or next(self._live.unsettled(), None):
+                since = time.monotonic()
+
+    def _set_weather(self, weather):
+        client, self._storming = self._rig.client, weather == "storm"
+        place = {"namespace": workload.NAMESPACE}
+        cron = {"metadata": place | {"name": "tick"}, "spec": {"suspend": not self._storming}}
+        self._insist(client.apply, CRON_JOBS, cron)
+        sign = {"metadata": place | {"name": WEATHER}, "data": {"is": weather}}
+        self._insist(client.apply, CONFIG_MAPS, sign)
+        self._catch_up()
+
+    def _catch_up(self):
+        recorder = self._rig.recorder
+        latest = recorder.stored_revision()
+        self._wait(lambda: recorder.revision >= latest, "the history")
+
+    def _insist(self, action, *arguments):
+        steps = insist(partial(action, *arguments))
+        self._wait(lambda: next(steps, None) is None, action.__name__)
+
+    def _wait(self, reached, what):
+        deadline = time.monotonic() + PATIENCE
+        while not reached():
+            if time.monotonic() > deadline:
+                states = {w.name(job): job.get("status") for job in self._live.world.all("Job")}
+                raise TimeoutError(f"waited {PATIENCE} s for {what}; the Jobs: {states}")
+            self._tick()
+
+    def _tick(self):
+        time.sleep(_TICK)
+        for change in self._rig.recorder.news():
+            self._live.take(change)
+        for fault, due in list(self._striking.items()):
+            if due <= time.monotonic():
+                if (wait := next(fault, None)) is None:
+                    del self._striking[fault]
+                else:
+                    self._striking[fault] = time.monotonic() + wait
+        self._rig.revive()
+        if self._storming:
+            self._work.submit()
+        self._work.tend()

@@ -1,0 +1,44 @@
+"""`make soak`: hundreds of faults against two replicas each of the controllers and scheduler."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.faults.rig import Rig
+from tests.faults.run import Run
+
+_ROUND = 100
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--gap", type=float, default=1, help="mean seconds between faults")
+    parser.add_argument("--lease", type=int, default=8, help="seconds; 0 runs no standbys")
+    options = parser.parse_args()
+    folder, began = Path(tempfile.mkdtemp(prefix="pyroclast-soak-")), time.monotonic()
+    print(f"Seed {options.seed}. The history and logs stay in {folder} if this fails.", flush=True)
+    with Rig(folder, options.lease) as rig:
+        run = Run(rig, options.seed, at_once=7, hold=1)
+        while (left := options.faults - run.struck.total()) > 0 and not run.violations:
+            run.round(run.draw(min(left, _ROUND)), options.gap)
+            print(f"{run.struck.total()} faults; came right in {run.calms[-1]:.0f} s", flush=True)
+        violations, seen = run.verdict()
+    seen["watches expired"] = rig.proxy.expiries
+    for title, counts in (("Faults", run.struck), ("Seen", seen)):
+        print(f"{title}:", ", ".join(f"{name} {count}" for name, count in counts.most_common()))
+    print(
+        *violations, f"{len(violations)} violations in {time.monotonic() - began:.0f} s", sep="\n"
+    )
+    if not violations:
+        shutil.rmtree(folder)
+    return bool(violations)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,111 @@
+"""Each rule of the checker, shown a small history that keeps it and one that breaks it."""
+
+import copy
+import json
+
+import pytest
+
+from sandbox.nodes import builder, keys
+from tests.faults.checker import EXPECTED_FAILURES, PARTLY_BOUND, WEATHER, check
+
+SLICE = "GPU-n-0,NVIDIA,9000,10:"
+
+
+def thing(kind, name, *, owner=None, notes=None, uid=None, **fields):
+    owners = (
+        [{"kind": owner[0], "name": owner[1], "uid": owner[1], "controller": True}] if owner else []
+    )
+    metadata = {"namespace": "faults", "name": name, "uid": uid or name, "ownerReferences": owners}
+    return {"kind": kind, "metadata": metadata | {"annotations": notes or {}}, **fields}
+
+
+def pod(index=0, node="n", phase="Running", cpu=1, notes=None, **options):
+    notes = {"volcano.sh/queue-name": "q", "scheduling.k8s.io/group-name": "g", **(notes or {})}
+    spec = {"nodeName": node, "containers": [{"resources": {"requests": {"cpu": cpu}}}]}
+    fields = {"spec": spec, "status": {"phase": phase}, "notes": notes, **options}
+    return thing("Pod", f"j-main-{index}", owner=("Job", "j"), **fields)
+
+
+def job(phase="Running", retries=0, name="j", **options):
+    status = {"state": {"phase": phase}, "retryCount": retries}
+    spec = {"tasks": [{"name": "main", "replicas": 1}]}
+    return thing("Job", name, spec=spec, status=status, **options)
+
+
+def carded(index, given=None):
+    notes = {"volcano.sh/vgpu-ids-new": SLICE}
+    if given:
+        notes[keys.DEVICES] = json.dumps({"main": [{"card": given, "memory": 9000, "cores": 10}]})
+    return pod(index, notes=notes)
+
+
+def cron_run(name, due):
+    notes = {"volcano.sh/cronjob-scheduled-timestamp": due}
+    return job(name=name, owner=("CronJob", "c"), notes=notes)
+
+
+def weather(text):
+    return thing("ConfigMap", WEATHER, data={"is": text})
+
+
+def gone(each):
+    return each | {"gone": True}
+
+
+def violations(*story):
+    """A number in the story lets that many seconds pass."""
+    node = builder.node("n", cpu=4, cards=1)
+    queues = [
+        thing("Queue", "q", spec={"parent": "top"}),
+        thing("Queue", "top", spec={"capability": {"cpu": 6}}),
+    ]
+    changes, now = [], 0
+    for each in [node, builder.node("m", cpu=4), *queues, job(), *story]:
+        if isinstance(each, int):
+            now += each
+            continue
+        key, stored = f"{each['kind']}/{each['metadata']['name']}", copy.deepcopy(each)
+        stored = None if "gone" in each else stored
+        changes.append({"at": now, "revision": len(changes), "key": key, "object": stored})
+    return [text.split(": ")[1] for text in check(changes).violations]
+
+
+DONE, FAILED = pod(phase="Succeeded"), pod(phase="Failed")
+GROUP = thing("PodGroup", "g", owner=("Job", "j"), spec={"minMember": 2})
+FORBID = thing("CronJob", "c", spec={"concurrencyPolicy": "Forbid"})
+FLOW = thing("JobFlow", "f", spec={"flows": [{"name": "b", "dependsOn": {"targets": ["a"]}}]})
+CALM = [weather("calm"), PARTLY_BOUND + 1, job()]
+ONCE = {EXPECTED_FAILURES: "1"}
+STORIES = {
+    "a full node": ([pod(0, cpu=2), pod(1, cpu=2)], []),
+    "an overfull node": ([pod(0, cpu=2), pod(1, cpu=3)], ["limit"]),
+    "room that a finished pod left": ([pod(cpu=4), DONE, pod(1, cpu=4)], []),
+    "an overfull parent queue": ([pod(0, cpu=4), pod(1, "m", cpu=3)], ["limit"]),
+    "the right card": ([carded(0, "GPU-n-0")], []),
+    "another card": ([carded(0, "GPU-n-1")], ["wrong card"]),
+    "an overfull card": ([carded(0), carded(1)], ["limit"]),
+    "a rerun": ([DONE, gone(DONE), pod(uid="2")], ["rerun"]),
+    "a retry": ([DONE, gone(DONE), pod(uid="2", notes={"volcano.sh/job-retry-count": "1"})], []),
+    "one failure, one retry": ([FAILED, job(retries=1)], []),
+    "one failure, two retries": ([FAILED, job(retries=1), job(retries=2)], ["retry"]),
+    "a failure that spent nothing": ([FAILED, DONE, job("Completed", notes=ONCE)], ["retry"]),
+    "two cron runs": ([cron_run("a", "1"), cron_run("b", "2")], []),
+    "one cron run twice": ([cron_run("a", "1"), cron_run("b", "1")], ["twice"]),
+    "forbidden overlap": ([FORBID, cron_run("a", "1"), cron_run("b", "2")], ["twice"]),
+    "a step out of turn": ([FLOW, job(name="f-b", owner=("JobFlow", "f"))], ["order"]),
+    "a good end": ([DONE, job("Completed"), weather("judge")], []),
+    "a needless failure": ([job("Failed")], ["wrong end"]),
+    "success without work": ([job("Completed")], ["wrong end"]),
+    "no end": ([weather("judge")], ["unfinished"]),
+    "a vanished Job": ([gone(job())], ["lost"]),
+    "a group left over": ([GROUP, DONE, job("Completed"), weather("judge")], ["orphan"]),
+    "a pod left over": ([pod(1), DONE, job("Completed"), weather("judge")], ["orphan"]),
+    "a gang in pieces": ([GROUP, pod(0), pod(1, None), *CALM], ["gang"]),
+    "a gang whose rest cannot fit": ([GROUP, pod(0), pod(1, None, cpu=5), *CALM], []),
+    "a gang mended in time": ([GROUP, pod(0), pod(1, None), CALM[0], 5, pod(1), *CALM], []),
+}
+
+
+@pytest.mark.parametrize(("story", "expected"), STORIES.values(), ids=STORIES)
+def test_a_history(story, expected):
+    assert violations(*story) == expected

@@ -1,0 +1,174 @@
+"""The cluster at one point of its history, and the sums that the checker needs.
+
+It imports nothing of Pyroclast, so that a wrong sum there cannot excuse itself here.
+"""
+
+import json
+from collections import Counter, defaultdict
+
+from kubernetes.utils import parse_quantity
+
+ENDS = ("Completed", "Failed", "Terminated")
+_ASSIGNED = ("volcano.sh/vgpu-ids-new", "hami.io/vgpu-devices-allocated")
+_GIVEN = "sandbox.pyroclast.io/devices"
+
+
+def name(each):
+    return each["metadata"]["name"]
+
+
+def uid(each):
+    return each["metadata"]["uid"]
+
+
+def note(each, key, default=None):
+    return each["metadata"].get("annotations", {}).get(key, default)
+
+
+def owner(each):
+    """The UID of its controller."""
+    references = each["metadata"].get("ownerReferences", ())
+    return next((one["uid"] for one in references if one.get("controller")), None)
+
+
+def leaving(each):
+    return "deletionTimestamp" in each["metadata"]
+
+
+def phase(each):
+    status = each.get("status", {})
+    return status.get("phase") or status.get("state", {}).get("phase", "")
+
+
+def retries(job):
+    return job.get("status", {}).get("retryCount", 0)
+
+
+def node_of(pod):
+    return pod["spec"].get("nodeName")
+
+
+def finished(pod):
+    return phase(pod) in ("Succeeded", "Failed")
+
+
+def amounts(quantities):
+    return Counter({key: parse_quantity(value) for key, value in quantities.items()})
+
+
+def request(pod):
+    total = Counter(pods=1)
+    for container in pod["spec"]["containers"]:
+        total += amounts(container.get("resources", {}).get("requests", {}))
+    return total
+
+
+def assigned(pod):
+    """The (card, memory, cores) that the scheduler wrote."""
+    text = "".join(note(pod, key, "") for key in _ASSIGNED)
+    entries = [entry.split(",") for entry in text.replace(";", ":").split(":") if entry]
+    return sorted((card, int(memory), int(cores)) for card, _, memory, cores in entries)
+
+
+def given(pod):
+    """The (card, memory, cores) that the node handed out."""
+    containers = json.loads(note(pod, _GIVEN, "{}")).values()
+    return sorted((s["card"], s["memory"], s["cores"]) for each in containers for s in each)
+
+
+def cards(node):
+    """What each healthy card offers."""
+    entries = note(node, "volcano.sh/node-vgpu-register", "").split(":")
+    listed = [(f[0], f[1], f[2], f[4] == "true") for f in (e.split(",") for e in entries if e)]
+    for card in json.loads(note(node, "hami.io/node-nvidia-register", "[]")):
+        listed.append((card["id"], card["count"], card["devmem"], card.get("health")))
+    return {
+        card: Counter(slots=int(slots), memory=int(memory), cores=100)
+        for card, slots, memory, healthy in listed
+        if healthy
+    }
+
+
+def excess(used, limits):
+    return {key: (used[key], most) for key, most in limits.items() if used[key] > most}
+
+
+class World:
+    def __init__(self):
+        self._stored = {}
+        self._kinds = defaultdict(dict)
+
+    def apply(self, change):
+        """Returns the object before and after."""
+        key, new = change["key"], change["object"]
+        old = self._stored.pop(key, None)
+        if new:
+            self._stored[key] = self._kinds[new["kind"]][name(new)] = new
+        elif old:
+            self._kinds[old["kind"]].pop(name(old), None)
+        return old, new
+
+    def get(self, kind, called):
+        """The workload keeps to one namespace, so a name is enough."""
+        return self._kinds[kind].get(called)
+
+    def all(self, kind):
+        return list(self._kinds[kind].values())
+
+    def children(self, kind, parent):
+        return [each for each in self.all(kind) if owner(each) == uid(parent)]
+
+    def holders(self):
+        """The pods that hold room."""
+        return [pod for pod in self.all("Pod") if node_of(pod) and not finished(pod)]
+
+    def queues_over(self, pod):
+        """The pod's queue and its ancestors."""
+        queue = self.get("Queue", note(pod, "volcano.sh/queue-name"))
+        while queue:
+            yield queue
+            queue = self.get("Queue", queue["spec"].get("parent"))
+
+    def usage(self):
+        """What is held of each node, card and queue."""
+        used = defaultdict(Counter)
+        for pod in self.holders():
+            self.charge(used, pod, node_of(pod), assigned(pod))
+        return used
+
+    def charge(self, used, pod, node, slices):
+        used["node", node] += request(pod)
+        for queue in self.queues_over(pod):
+            used["queue", name(queue)] += request(pod)
+        for card, memory, cores in slices:
+            used["card", card] += Counter(slots=1, memory=memory, cores=cores)
+
+    def would_fit(self, pods):
+        """Whether first fit finds room for them all. Each may want a slice of one card."""
+        used = self.usage()
+        for pod in pods:
+            places = (p for node in self.all("Node") for p in self._places(used, pod, node))
+            if (place := next(places, None)) is None:
+                return False
+            self.charge(used, pod, *place)
+        return True
+
+    def _places(self, used, pod, node):
+        asked = request(pod)
+        offered = amounts(node["status"]["allocatable"])
+        limits = [(("node", name(node)), offered)] + [
+            (("queue", name(queue)), amounts(queue["spec"].get("capability", {})))
+            for queue in self.queues_over(pod)
+        ]
+        if node["spec"].get("taints") or any(excess(used[k] + asked, most) for k, most in limits):
+            return
+        number = next((k for k in ("volcano.sh/vgpu-number", "nvidia.com/gpu") if asked[k]), None)
+        if number is None:
+            yield name(node), []
+        elif offered[number]:
+            memory = int(asked["volcano.sh/vgpu-memory"] + asked["nvidia.com/gpumem"])
+            cores = int(asked["volcano.sh/vgpu-cores"] + asked["nvidia.com/gpucores"])
+            wanted = Counter(slots=1, memory=memory, cores=cores)
+            for card, most in cards(node).items():
+                if not excess(used["card", card] + wanted, most):
+                    yield name(node), [(card, memory, cores)]
