@@ -45,6 +45,7 @@ class Loop:
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
+        runtime.ready_when(lambda: self._engine is not None)
 
     def engine(self) -> Engine:
         if self._engine is None:
