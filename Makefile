@@ -22,7 +22,7 @@ test: install
 
 # Needs root, and the packages that docs/sandbox.md lists.
 test-node: install
-	$(BIN)/pytest -q tests/node $(ARGS)
+	$(BIN)/pytest -q --timeout 1200 tests/node $(ARGS)
 
 test-browser: install
 	$(BIN)/pytest -q -m browser $(ARGS)

@@ -1,0 +1,52 @@
+"""The installer's own pods, and a Job's, as real containers."""
+
+import json
+
+from manifests import INSTALL_FILE
+from pyroclast.api.job import JOBS
+from tests.e2e.harness.builders import job, task
+from tests.node.steps import DEPLOYMENTS
+
+# Each pod serves its own name, then asks every peer in the host file for theirs.
+GREET = """
+hostname > /tmp/index.html && httpd -p 8000 -h /tmp
+for peer in $(cat /etc/volcano/peer.host); do
+  until printf 'GET / HTTP/1.0\\r\\n\\r\\n' | nc -w 2 "$peer" 8000 | grep peers-; do sleep 0.2; done
+done 2> /dev/null
+until [ -e /tmp/stop ]; do sleep 0.2; done
+"""
+
+
+def test_one_apply_yields_three_ready_deployments_and_a_second_changes_nothing(installed):
+    installed.eventually(lambda: installed.status("job/volcano-admission-init").get("succeeded"), 1)
+
+    assert [installed.status("deployment", name)["readyReplicas"] for name in DEPLOYMENTS] == [
+        1
+    ] * 3
+    again = installed.kubectl("apply", "-f", INSTALL_FILE).splitlines()
+    assert {line.split()[-1] for line in again} == {"unchanged"}, again
+
+
+def test_a_process_is_not_root_and_cannot_write_to_its_image(installed):
+    script = "id -u; touch /opt/pyroclast/x 2>&1; true"
+    said = installed.system("exec", "deployment/volcano-scheduler", "--", "sh", "-c", script)
+
+    assert said.splitlines() == ["65532", "touch: /opt/pyroclast/x: Read-only file system"]
+
+
+def test_a_jobs_pods_reach_each_other_by_their_svc_names(installed):
+    container = {
+        "name": "main",
+        "image": "busybox",
+        "imagePullPolicy": "Never",
+        "command": ["sh", "-c", GREET],
+    }
+    body = job("peers", task("peer", 2, containers=[container]), plugins={"svc": []})
+    pods = ["peers-peer-0", "peers-peer-1"]
+
+    installed.kubectl("apply", "-f", "-", stdin=json.dumps(body))
+
+    installed.eventually(lambda: [installed.kubectl("logs", p).split() for p in pods], [pods, pods])
+    for pod in pods:
+        installed.sandbox.kubectl("exec", pod, "--", "touch", "/tmp/stop")
+    installed.eventually(lambda: installed.client.get(JOBS, "default", "peers").phase, "Completed")
