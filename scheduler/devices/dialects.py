@@ -195,7 +195,7 @@ def _hami_cards(text: str) -> tuple[Card, ...]:
             if text.lstrip().startswith("[")
             else _older(text)
         )
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise AnnotationError(str(error)) from None
     for card in listed:
         sized = 0 <= card.count < 10**9 and 0 <= card.devmem < 10**9

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import count
 
 from scheduler.engine.profile import Profile
 from scheduler.engine.queues import QueueNode
@@ -22,6 +23,7 @@ class Agenda:
         self._is_urgent = urgent
         self._awake: dict[Group, _Entry] = {}
         self._heaps: defaultdict[QueueNode | None, list[_Entry]] = defaultdict(list)
+        self._order = count()
         self._unranked: dict[QueueNode, None] = {}
 
     def __bool__(self) -> bool:
@@ -54,7 +56,7 @@ class Agenda:
 
     def turns(self) -> Iterator[Group]:
         """The groups that are awake, best first, including those woken along the way."""
-        queues: list[tuple[Rank, str, QueueNode]] = []
+        queues: list[tuple[Rank, int, QueueNode]] = []
         ranked: set[QueueNode] = set()
         self._unranked.update(dict.fromkeys(queue for queue in self._heaps if queue))
         while self._awake:
@@ -64,7 +66,7 @@ class Agenda:
             for queue in self._unranked:
                 if queue not in ranked:
                     ranked.add(queue)
-                    heapq.heappush(queues, ((), queue.name, queue))
+                    heapq.heappush(queues, ((), next(self._order), queue))
             self._unranked.clear()
             noted, tie, queue = queues[0]
             if (first := self._first(queue)) is None:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import QUEUES
 from pyroclast.api.waits import Cause
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import World, conf
@@ -68,6 +70,21 @@ def test_higher_priority_goes_first_however_long_the_others_have_had_pods(backlo
         world.job(f"high-{index}", cpu=1, priority=10)
     world.run(2).finish("blocker")
     assert set(world.run(1).running()) == {f"high-{index}" for index in range(backlog)}
+
+
+def test_a_queue_can_be_made_again_under_its_name():
+    world = World()
+    world.node()
+    world.queue("q")
+    world.job("first", queue="q")
+    world.engine.step(world.now)
+    world.remove(POD_GROUPS, "first")
+    world.remove(QUEUES, "q")
+    world.run().queue("other")
+    world.run().queue("q")
+    world.job("second", queue="q")
+    world.job("third", queue="other")
+    assert world.run().running() == {"second": 1, "third": 1}
 
 
 def test_without_the_gang_plugin_pods_start_singly():
