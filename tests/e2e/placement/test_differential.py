@@ -24,7 +24,7 @@ from scheduler.plugins.predicates import Predicates
 from tests.e2e.placement import reference
 from tests.e2e.placement.cases import SCHEDULER, RandomCluster
 
-CASES = int(os.environ.get("PYROCLAST_DIFFERENTIAL_CASES", 300))
+CASES = int(os.environ.get("PYROCLAST_DIFFERENTIAL_CASES", 400))
 PODS_PER_CLUSTER = 25
 CLUSTERS_AT_ONCE = 40
 SEEDS = range(-(-CASES // PODS_PER_CLUSTER))
