@@ -5,6 +5,7 @@ a new engine, which sees each pod only when its turn comes.
 """
 
 import argparse
+import os
 import random
 import statistics
 from collections.abc import Iterable, Sequence
@@ -39,7 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--policy", choices=POLICIES, action="append", help="run only this one; may be repeated"
     )
-    parser.add_argument("--workers", type=positive, default=1, help="how many runs at once")
+    parser.add_argument(
+        "--workers", type=positive, default=os.cpu_count(), help="how many runs at once"
+    )
 
 
 def run(options: argparse.Namespace) -> Report:
