@@ -140,7 +140,7 @@ def _renewal() -> Json:
     spec = {
         "schedule": "23 3 * * *",
         "concurrencyPolicy": "Replace",
-        "successfulJobsHistoryLimit": 0,
+        "successfulJobsHistoryLimit": 1,
         "jobTemplate": {"spec": _certificate_job()},
     }
     return system_object("batch/v1", "CronJob", f"{ADMISSION}-renew", spec=spec)

@@ -3353,7 +3353,7 @@ metadata:
 spec:
   schedule: 23 3 * * *
   concurrencyPolicy: Replace
-  successfulJobsHistoryLimit: 0
+  successfulJobsHistoryLimit: 1
   jobTemplate:
     spec:
       backoffLimit: 10
