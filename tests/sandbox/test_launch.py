@@ -63,9 +63,10 @@ def test_a_users_files_are_not_overwritten(pyroclast, tmp_path):
         ("up --nodes -1", "--nodes"),
         ("up --scheduler-conf absent.conf", "--scheduler-conf"),
         ("up --programs .", "lacks etcd, kube-apiserver"),
-        ("restart kubelet", "there is no process 'kubelet'"),
+        ("restart dockerd", "there is no process 'dockerd'"),
         ("restart scheduler", "there is no sandbox"),
         ("down", "there is no sandbox"),
+        ("load absent.tar", "absent.tar"),
         ("status", "no sandbox is up"),
     ],
 )
