@@ -43,10 +43,19 @@ def test_the_demo_points_to_an_existing_cluster(pyroclast, monkeypatch):
     monkeypatch.delenv("PYROCLAST_PROGRAMS", raising=False)
     monkeypatch.setattr("platform.machine", lambda: "riscv64")
 
-    said = pyroclast("demo")
+    said = pyroclast("demo", "--no-simulate")
 
     assert "the control plane cannot run here" in said
     assert "pyroclast demo --existing" in said
+
+
+def test_a_real_node_is_refused_without_root_before_anything_is_made(
+    pyroclast, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("os.geteuid", lambda: 1000)
+
+    assert "needs root" in pyroclast("sandbox", "up", "--real-node", "--dir", tmp_path)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_users_files_are_not_overwritten(pyroclast, tmp_path):
