@@ -1,6 +1,7 @@
 """Carries out a Job's plan. Each write's result goes straight into the cache."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Iterable
 from typing import Any
@@ -16,13 +17,14 @@ from controllers.job.problem import JobError, reported
 from controllers.job.record import Slot
 from controllers.job.volumes import claims
 from controllers.patches import difference
+from pyroclast.api import names
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Json, Object, Resource, to_json
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.kube import calls
-from pyroclast.kube.errors import AlreadyExistsError
+from pyroclast.kube.errors import AlreadyExistsError, NotFoundError, ReplacedError
 from pyroclast.process.runtime import Runtime
 
 _WAVE = 32
@@ -125,9 +127,18 @@ class Applier:
             metrics.POD_CREATION_LATENCY.observe(1000 * (time.time() - job.metadata.created))
 
     async def _delete(self, resource: Resource[Any], target: Object, sent: set[str]) -> None:
-        with reported("FailedDelete", f"delete {resource.kind} {target.metadata.name}"):
-            if await self._client.delete(resource, target):
-                sent.add(target.metadata.uid)
+        """A released pod goes only as it was seen: it may have done its work since."""
+        meta = target.metadata
+        guard = {"uid": meta.uid}
+        if names.RELEASED in meta.annotations:
+            guard["resourceVersion"] = meta.resource_version
+        call = calls.delete(resource, target, {"preconditions": guard})
+        with (
+            reported("FailedDelete", f"delete {resource.kind} {meta.name}"),
+            contextlib.suppress(NotFoundError, ReplacedError),
+        ):
+            await self._client.send(call)
+            sent.add(meta.uid)
 
     async def _name_claims(self, job: Job, operations: list[Json]) -> None:
         """Name the claims, then disown the list, or the next server-side apply would conflict."""

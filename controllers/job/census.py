@@ -57,6 +57,8 @@ class Census:
         causes = []
         for slot in marks.keys() | self.pods.keys() | departed.keys():
             pod, mark = self.pods.get(slot), marks.get(slot)
+            if mark is Mark.DROPPED and slot in self.record.setbacks and pod and _succeeded(pod):
+                mark = None  # given up, but done before it could be deleted
             if mark is Mark.DROPPED or slot.ordinal >= replicas.get(slot.task, 0):
                 self.drop(slot)
             elif mark not in FINISHED and (cause := self._follow(slot, pod, departed.get(slot))):
@@ -179,8 +181,11 @@ class Census:
 
 def _released(pod: Pod) -> bool:
     """Whether the scheduler gave the pod up. Work that got done all the same is kept."""
-    succeeded = pod.status.phase == "Succeeded" and not pod.terminating
-    return names.RELEASED in pod.metadata.annotations and not succeeded
+    return names.RELEASED in pod.metadata.annotations and not _succeeded(pod)
+
+
+def _succeeded(pod: Pod) -> bool:
+    return pod.status.phase == "Succeeded" and not pod.terminating
 
 
 def _ended_by_itself(pod: Pod) -> bool:

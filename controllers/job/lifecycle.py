@@ -171,6 +171,7 @@ class Lifecycle:
         self.restarted |= slots
         for slot in slots:
             self._census.drop(slot)
+            self._record.setbacks.pop(slot, None)
         timers = self._record.timers
         self._record.timers = {key: timer for key, timer in timers.items() if key[0] not in slots}
 

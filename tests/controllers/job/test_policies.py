@@ -205,6 +205,14 @@ def test_a_released_pod_is_replaced_for_free():
     assert scene.settle().judge("Unknown").actions == ["AbortJob"]
 
 
+def test_a_released_pod_that_succeeds_before_it_is_deleted_is_not_run_again():
+    scene = Scene.running()
+    scene.pods["worker-0"].metadata.annotations[names.RELEASED] = "the gang was not whole"
+    assert scene.store().delete_pods == [scene.pods["worker-0"]]
+    scene.succeed("worker-0")
+    assert (scene.deleted, scene.created, scene.status.succeeded) == ([], [], 1)
+
+
 def test_a_refused_pod_is_replaced_ever_more_slowly_until_one_runs():
     scene = Scene.running(policies=[on("*", "AbortJob")])
 
