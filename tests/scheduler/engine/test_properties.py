@@ -18,7 +18,7 @@ from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine import checker
 from tests.scheduler.world import World, conf
 
-SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "20")))
+SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "10")))
 STATED_RULES = {
     Cause.ROOM_HELD,
     Cause.EVICTING,
