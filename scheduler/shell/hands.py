@@ -45,6 +45,7 @@ class Hands:
     def __init__(self, runtime: Runtime, bind_failed: Callable[[str, str], None]) -> None:
         self._client = runtime.client
         self._events = runtime.events
+        self._pods = runtime.informer(PODS)
         self._bind_failed = bind_failed
 
     async def bind(self, bind: Bind) -> None:
@@ -63,7 +64,18 @@ class Hands:
     async def scrub(self, scrub: Scrub) -> None:
         await self._annotate(scrub.pod, scrub.annotations)
 
-    async def release(self, release: Release) -> None:
+    async def release(self, releases: list[Release], outdated: Callable[[], None]) -> None:
+        """A stalled watch looks just like a silent node, so ask before giving anything up."""
+        for pod in (each.pod for each in releases if each.pod.status.phase == "Pending"):
+            now = await self._look(pod)
+            if now and _progress(now) != _progress(pod):
+                log.warning("release called off: the watch is behind", extra={"pod": pod.key})
+                self._pods.remember(now)
+                outdated()
+                return
+        await asyncio.gather(*map(self._release, releases))
+
+    async def _release(self, release: Release) -> None:
         """The Job controller deletes its own pods, so that no policy takes it for an eviction."""
         pod = release.pod
         self._events.warning(PODS, pod, "Released", f"To be replaced: {release.reason}.")
@@ -101,13 +113,7 @@ class Hands:
     async def _refused(self, bind: Bind, error: ApiError) -> None:
         """A conflict may only mean that an earlier try worked and its answer was lost."""
         meta = bind.pod.metadata
-        current: list[Pod | None] = []
-
-        async def look() -> None:
-            current.append(await self._client.get(PODS, meta.namespace, meta.name))
-
-        await insist(look)
-        pod = current[0] if current[0] and current[0].metadata.uid == meta.uid else None
+        pod = await self._look(bind.pod)
         if pod and pod.spec.node_name == bind.node:
             return
         for patch in bind.first:
@@ -117,6 +123,17 @@ class Hands:
         if pod and not pod.spec.node_name:
             self._events.warning(PODS, pod, "FailedScheduling", f"Binding refused: {error}")
             self._bind_failed(meta.uid, str(error))
+
+    async def _look(self, pod: Pod) -> Pod | None:
+        """That very pod as it is stored now."""
+        meta = pod.metadata
+        found: list[Pod | None] = []
+
+        async def get() -> None:
+            found.append(await self._client.get(PODS, meta.namespace, meta.name))
+
+        await insist(get)
+        return next((each for each in found if each and each.metadata.uid == meta.uid), None)
 
     async def _annotate(self, pod: Pod, annotations: dict[str, str]) -> None:
         await insist(
@@ -144,3 +161,7 @@ class Hands:
                     return
 
         await insist(mark_and_delete)
+
+
+def _progress(pod: Pod) -> object:
+    return pod.spec.node_name, pod.status.phase, pod.status.start_time

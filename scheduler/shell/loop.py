@@ -39,7 +39,7 @@ class Loop:
         self._unconfirmed: set[str] = set()
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
         self._store = Store(runtime)
-        self._sources = Sources(runtime, self._store, conf, self._settings_changed)
+        self._sources = Sources(runtime, self._store, conf, self._outdate)
         self._hands = Hands(runtime, self._bind_failed)
         self._reports = Reports(runtime, self._store, self.engine)
         for informer in dict.fromkeys(self._informers):
@@ -77,7 +77,7 @@ class Loop:
             self._stirred.set()
             self._engine.observe(resource, old, new, time.time())
 
-    def _settings_changed(self) -> None:
+    def _outdate(self) -> None:
         self._outdated = True
         self._stirred.set()
 
@@ -113,6 +113,8 @@ class Loop:
         return outcome.due
 
     def _carry_out(self, outcome: Outcome, tasks: asyncio.TaskGroup) -> None:
+        if releases := [each for each in outcome.decisions if isinstance(each, Release)]:
+            tasks.create_task(self._hands.release(releases, self._outdate))
         for decision in outcome.decisions:
             match decision:
                 case Bind():
@@ -121,8 +123,6 @@ class Loop:
                         tasks.create_task(self._hands.bind(decision))
                 case Scrub():
                     tasks.create_task(self._hands.scrub(decision))
-                case Release():
-                    tasks.create_task(self._hands.release(decision))
                 case Evict():
                     tasks.create_task(self._hands.evict(decision, after=self._store.flush))
                 case Notice(resource, about, reason, message):

@@ -13,13 +13,16 @@ import urllib3
 
 from pyroclast.api import names
 from pyroclast.api.job import JOBS
+from pyroclast.api.waits import Cause
 from pyroclast.kube.errors import KubeError
 from pyroclast.kube.lease import LEASES
 from sandbox import ports
 from tests.e2e.harness.builders import job, task
 from tests.e2e.resilience.balancer import Balancer
+from tests.e2e.scheduler.looking import await_cause
 from tests.faults.proxy import Line, Proxy
 from tests.faults.rig import ELECTED, LEASE_NAMES, Replica, lease_flags
+from tests.scheduler.world import conf
 
 NEVER_EXPIRES = ["--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=10m"]
 
@@ -31,7 +34,7 @@ class Fleet:
         self._cluster = cluster
         self._held = contextlib.ExitStack()
         self._numbers = itertools.count()
-        self._lines = {component: Line() for component in ("admission", *ELECTED)}
+        self.lines = {component: Line() for component in ("admission", *ELECTED)}
         self.proxy = Proxy(cluster.client.connection)
         self.ports = {}
         cluster.defer(self.proxy.close)
@@ -43,7 +46,7 @@ class Fleet:
         name = f"{component}-{self._cluster.namespace}-{next(self._numbers)}"
         port = self.ports[name] = ports.reserve(self._held)
         own = f"--healthz-address={ports.HOST}:{port}" if component in ELECTED else f"--port={port}"
-        master = self.proxy.listen(self._lines[component], name)
+        master = self.proxy.listen(self.lines[component], name)
         replica = Replica(self._cluster.sandbox, component, name, master, [own, *flags])
         replica.start()
         self._held.callback(replica.stop)
@@ -102,6 +105,24 @@ def test_a_leader_frozen_past_its_lease_writes_nothing_when_it_wakes(cluster, fl
     assert writers == {each.name for each in successors}
     assert all("lost the lease" in each.log_tail(1) for each in sleepers)
     assert all(map(fleet.leads, successors))
+
+
+def test_a_stalled_watch_gets_no_running_pod_released(cluster, fleet):
+    cluster.use_scheduler_conf(conf(releaseAfter="3s"))
+    fleet.start("controllers", NEVER_EXPIRES)
+    scheduler = fleet.start("scheduler", NEVER_EXPIRES)
+    cluster.create(job("unseen", task(nodeSelector={"late": "yes"})))
+    await_cause(cluster, "unseen", Cause.NEVER_FITS)
+    (before,) = cluster.pods()
+
+    fleet.lines["scheduler"].stalled = "/pods"
+    cluster.add_node("late", labels={"late": "yes"})
+    cluster.eventually(lambda: "release called off" in scheduler.log.read_text())
+    fleet.lines["scheduler"].stalled = None
+
+    cluster.finish(before)
+    cluster.await_phase(JOBS, "unseen", "Completed")
+    assert [pod.metadata.uid for pod in cluster.pods()] == [before.metadata.uid]
 
 
 def test_a_rolling_upgrade_under_load_refuses_no_job(cluster, fleet):
