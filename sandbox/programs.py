@@ -1,11 +1,12 @@
 """The Kubernetes programs: pinned conda-forge builds in a user cache, or the user's own."""
 
-import asyncio
 import fcntl
 import hashlib
+import json
 import os
 import platform
 import shutil
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -129,33 +130,11 @@ def _cached(folder: str, title: str, packages: Sequence[_Package], advice: str) 
 
 
 def _install(prefix: Path, title: str, packages: Sequence[_Package], advice: str) -> None:
-    import rattler
-
-    channel = rattler.Channel("conda-forge").base_url
-    records = []
-    for file_name, size, sha256 in packages:
-        name, version, build = (
-            file_name.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
-        )
-        package = rattler.PackageRecord(
-            name,
-            version,
-            rattler.BuildString(build),
-            0,
-            "linux-64",
-            sha256=bytes.fromhex(sha256),
-            size=size,
-        )
-        url = f"{channel}linux-64/{file_name}"
-        records.append(rattler.RepoDataRecord(package, file_name, url, channel))
     megabytes = sum(each.size for each in packages) // 10**6
     print(f"Fetching {title} ({megabytes} MB), once", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
-    try:
-        asyncio.run(
-            rattler.install(records, prefix, prefix.parent / "packages", show_progress=True)
-        )
-    except Exception as error:  # rattler's errors share no base class
-        raise SandboxError(
-            f"could not fetch {title} from conda-forge: {error}\n{advice}"
-        ) from error
+    command = [sys.executable, "-P", "-m", "sandbox.fetch", str(prefix), json.dumps(packages)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
+        cause = done.stdout.strip() or f"exit code {done.returncode}"
+        raise SandboxError(f"could not fetch {title} from conda-forge: {cause}\n{advice}")
