@@ -33,6 +33,7 @@ class Reports:
         self._pods = runtime.informer(PODS)
         self._queues = runtime.informer(QUEUES)
         self._group_work = WorkQueue("verdicts")
+        self._wait_work = WorkQueue("waits")
         self._pod_work = WorkQueue("pod-conditions")
         self._queue_work = WorkQueue("queue-use")
         self._share_work = WorkQueue("shares")
@@ -49,6 +50,7 @@ class Reports:
         self._queues.subscribe(lambda *_: self._queue_work.add_after(_ALL_QUEUES, _QUEUE_PERIOD))
         async with asyncio.TaskGroup() as group:
             group.create_task(self._group_work.run(self._write_group, workers=8))
+            group.create_task(self._wait_work.run(self._write_wait))
             group.create_task(self._pod_work.run(self._write_pods, workers=2))
             group.create_task(self._share_work.run(self._write_shares))
             group.create_task(self._queue_work.run(self._write_queues))
@@ -58,26 +60,33 @@ class Reports:
         if old and new and old.status.conditions != new.status.conditions:
             self._group_work.add(new.key)
 
-    async def _write_group(self, key: str) -> float | None:
+    async def _write_wait(self, key: str) -> None:
+        """One at a time and between other writes, so that a burst's reasons delay no start."""
+        await self._runtime.client.lull(at_most=0.25)
+        await self._write_group(key, waits_too=True)
+
+    async def _write_group(self, key: str, *, waits_too: bool = False) -> None:
         standing, podgroup, now = self._engine().standing(key), self._groups.get(key), time.time()
         if standing and standing.waiting and (standing.wait or key in self._told):
             self._pod_work.add_after(key, _SETTLE)
         else:
             self._told.pop(key, None)
         if standing is None or podgroup is None:
-            return None
+            return
         stored = podgroup.status.conditions
         wanted = conditions.group_conditions(stored, standing, now)
         news = [condition for condition in wanted if condition not in stored]
         if not news:
-            return None
+            return
         only_a_wait = all(condition.type == Verdict.UNSCHEDULABLE for condition in news)
-        if only_a_wait and standing.wait and (young := standing.wait.at + _SETTLE - now) > 0:
-            return min(young, _SETTLE)
+        if only_a_wait and standing.wait and not waits_too:
+            self._wait_work.add_after(key, _SETTLE)
+            return
         body = {"status": {"conditions": [to_json(condition) for condition in wanted]}}
-        self._groups.remember(await self._runtime.client.patch(POD_GROUPS, podgroup, body))
+        self._groups.remember(
+            await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=waits_too)
+        )
         self._announce(podgroup, news)
-        return None
 
     def _announce(self, podgroup: PodGroup, news: list[GroupCondition]) -> None:
         events = self._runtime.events
