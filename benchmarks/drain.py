@@ -36,7 +36,7 @@ class BurstJob(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=positive, default=300, help="the size of the burst")
-    parser.add_argument("--nodes", type=positive, default=6, help="nodes of 8 cards")
+    parser.add_argument("--nodes", type=positive, default=4, help="nodes of 8 cards")
     parser.add_argument(
         "--seconds", type=positive, default=10, help="a Job runs from this long to twice as long"
     )

@@ -1,5 +1,6 @@
 """What a Job plugin is, and the host names that several of them hand out."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -29,14 +30,14 @@ class Owned:
     """Makes more data, at creation only."""
 
 
-class Plugin(Generic[A]):
+class Plugin(ABC, Generic[A]):
     def __init__(self, job: Job, arguments: A) -> None:
         self.job = job
         self.arguments = arguments
 
+    @abstractmethod
     def shape(self, draft: Draft) -> None:
         """Change a pod that is about to be created."""
-        raise NotImplementedError
 
     def objects(self) -> list[Owned]:
         return []
