@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -75,9 +76,9 @@ class Process:
         group = self.record.pid
         if grace:
             _signal(group, signal.SIGTERM)
-            self._await_exit(grace)
+            _await(lambda: not self.running, grace)
         _signal(group, signal.SIGKILL)
-        if not self._await_exit(60):
+        if not _await(lambda: not (self.running or _has_members(group)), 60):
             raise SandboxError(f"{self.name} (process {group}) outlived SIGKILL")
 
     def log_tail(self, lines: int = 20) -> str:
@@ -90,18 +91,28 @@ class Process:
     def failure(self, what: str) -> SandboxError:
         return SandboxError(f"{self.name} {what}. The end of {self.log}:\n{self.log_tail()}")
 
-    def _await_exit(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while self.running:
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.01)
-        return True
-
     def _save(self, record: Record) -> None:
         draft = self._file.with_suffix(".draft")
         draft.write_bytes(msgspec.json.encode(record))
         draft.replace(self._file)
+
+
+def _await(done: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not done():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def _has_members(group: int) -> bool:
+    """A child, such as gunicorn's worker, can hold a port for a moment after its parent is gone."""
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.getpgid(int(entry.name)) == group and _birth(int(entry.name)):
+                return True
+    return False
 
 
 def _signal(group: int, which: signal.Signals) -> None:
