@@ -72,7 +72,13 @@ def test_every_panel_shows_data_and_every_alert_answers_to_its_fault(cluster, qu
     cluster.await_phase(JOBS, "halves", "Running")
     cluster.create(job("in-pieces", task(limits=vgpu(700))))
     cluster.create(job("too-big", task(cpu=1000)))
-    cluster.eventually(lambda: [each for each in queries if not query(each)], [])
+
+    def empty_panels():
+        """A labelled series is born with its first count, so a rate needs later ones."""
+        cluster.create(job("reviewed"), dryRun="All")
+        return [each for each in queries if not query(each)]
+
+    cluster.eventually(empty_panels, [])
 
     cluster.use_scheduler_conf("tiers: 7", wait=False)
     warnings = {"CardsFragmented", "WorkCannotStart", "ConfigurationRefused"}
