@@ -142,10 +142,7 @@ class Group:
 
     def surplus(self, used: Amounts, live: int) -> Amounts:
         """The part of `minResources` above the pods, which a whole gang is charged as well."""
-        if live < self.min_member:
-            return {}
-        minimum = self.minimum.items()
-        return {name: more for name, value in minimum if (more := value - used.get(name, 0)) > 0}
+        return excess(self.minimum, used) if live >= self.min_member else {}
 
     def charge_with(self, change: Amounts, pods: int, live: int) -> Amounts:
         """The group's whole charge, were its use and its numbers of pods changed by so much."""
