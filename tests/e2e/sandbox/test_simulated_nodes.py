@@ -123,6 +123,7 @@ def test_the_volcano_plugin_acknowledges_and_unlocks(cluster):
 
 
 def test_two_pods_bound_at_once_swap_cards(cluster):
+    cluster.stop("scheduler")  # it would scrub what the first pod leaves for the second
     cluster.add_node(cards=2, annotations={keys.PAUSED: "true"})
     for name, card, memory in (("a", 0, 2000), ("b", 1, 12000)):
         slices = assigned(f"GPU-node-0-{card},NVIDIA,{memory},0:")
