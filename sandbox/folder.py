@@ -19,6 +19,7 @@ from sandbox.process import Process
 from sandbox.real import cgroups
 
 COMPONENTS = ("admission", "controllers", "scheduler")
+VOLCANO = ("vc-webhook-manager", "vc-controller-manager", "vc-scheduler")
 _REAL_NODE = ("containerd", "kubelet", "kube-proxy", "kube-scheduler", "coredns")
 PROCESSES = (
     "etcd",
@@ -29,6 +30,7 @@ PROCESSES = (
     "nodes",
     *_REAL_NODE,
     *COMPONENTS,
+    *VOLCANO,
 )
 
 _PATIENCE = 120
@@ -108,7 +110,7 @@ class Sandbox:
             cgroups.remove(self.node)
 
     def await_ready(self, name: str) -> None:
-        if self.process(name).record.url:
+        if self.process(name).record.url and name not in VOLCANO:  # those serve no /readyz
             self.await_condition(name, "become ready", lambda: self.fetch(name, "/readyz"))
 
     def await_condition(self, name: str, goal: str, reached: Callable[[], object]) -> None:

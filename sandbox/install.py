@@ -1,6 +1,7 @@
 """Pyroclast in a sandbox: its own manifests, with local processes in place of its pods."""
 
 import sys
+from pathlib import Path
 
 import msgspec
 import yaml
@@ -15,6 +16,7 @@ from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import NotFoundError
 from sandbox import control_plane
+from sandbox.errors import SandboxError
 from sandbox.folder import COMPONENTS, Sandbox
 from sandbox.ports import HOST
 
@@ -24,9 +26,9 @@ _PODS_OF_OURS = ("Deployment", "Job", "CronJob")
 _TOKEN_SECONDS = 10 * 365 * 86400
 
 
-def installed_objects() -> list[Json]:
+def installed_objects(installer: Path = INSTALL_FILE) -> list[Json]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return list(yaml.load_all(INSTALL_FILE.read_text(), loader))
+    return [each for each in yaml.load_all(installer.read_text(), loader) if each]
 
 
 def default_scheduler_conf() -> str:
@@ -47,10 +49,31 @@ def apply_manifests(sandbox: Sandbox, webhook_port: int | None) -> None:
     for body in objects:
         if "webhooks" in body and webhook_port is None:
             continue
-        for webhook in body.get("webhooks", ()):
-            path = webhook["clientConfig"]["service"]["path"]
-            webhook["clientConfig"] = {"url": f"https://{HOST}:{webhook_port}{path}"}
+        _call_loopback(body, webhook_port)
         sandbox.client.apply(resource_of(body), body, "sandbox")
+    _await_kinds(sandbox, objects)
+
+
+def apply_with_kubectl(sandbox: Sandbox, objects: list[Json], webhook_port: int) -> None:
+    """Apply a whole installer as a user does, but so that its Deployments and Jobs make no pods."""
+    for body in objects:
+        _call_loopback(body, webhook_port)
+        if count := {"Deployment": "replicas", "Job": "parallelism"}.get(body["kind"]):
+            body["spec"][count] = 0
+    text = "\n".join(msgspec.json.encode(body).decode() for body in objects)
+    done = sandbox.kubectl("apply", "--filename=-", stdin=text)
+    if done.returncode:
+        raise SandboxError(f"kubectl could not apply the installer: {done.stderr[-2000:]}")
+    _await_kinds(sandbox, objects)
+
+
+def _call_loopback(body: Json, port: int | None) -> None:
+    for webhook in body.get("webhooks", ()):
+        path = webhook["clientConfig"]["service"]["path"]
+        webhook["clientConfig"] = {"url": f"https://{HOST}:{port}{path}"}
+
+
+def _await_kinds(sandbox: Sandbox, objects: list[Json]) -> None:
     kinds = [each["spec"] for each in objects if each["kind"] == "CustomResourceDefinition"]
     sandbox.await_condition(
         "apiserver", "serve the CRDs", lambda: all(_served(sandbox, kind) for kind in kinds)
@@ -59,11 +82,11 @@ def apply_manifests(sandbox: Sandbox, webhook_port: int | None) -> None:
 
 def define_components(sandbox: Sandbox, ports: dict[str, int]) -> None:
     """Do the init Job's work, and record the command line of each process."""
-    init = BlockingClient(Connection(_write_credentials(sandbox, "admission-init")))
+    init = BlockingClient(Connection(write_credentials(sandbox, "admission-init")))
     control_plane.write_tls(sandbox, "admission", secret.ensure(init, extra_hosts=[HOST]).bundle)
     for name in COMPONENTS:
         command = [sys.executable, "-P", "-m", "cli", name]
-        command += ["--kubeconfig", _write_credentials(sandbox, name)]
+        command += ["--kubeconfig", write_credentials(sandbox, name)]
         scheme = "https" if name == "admission" else "http"
         url = f"{scheme}://{HOST}:{ports[name]}"
         sandbox.process(name).define(command + _flags(sandbox, name, ports[name]), url)
@@ -89,7 +112,7 @@ def _served(sandbox: Sandbox, kind: Json) -> bool:
     return any(each["name"] == kind["names"]["plural"] for each in found["resources"])
 
 
-def _write_credentials(sandbox: Sandbox, component: str) -> str:
+def write_credentials(sandbox: Sandbox, component: str) -> str:
     where = calls.path(SERVICE_ACCOUNTS, names.SYSTEM_NAMESPACE, f"volcano-{component}", "token")
     request = calls.Call("POST", where, {"spec": {"expirationSeconds": _TOKEN_SECONDS}})
     token = msgspec.json.decode(sandbox.client.send(request))["status"]["token"]
