@@ -20,7 +20,6 @@ from admission.problems import (
     misfit,
     one_of,
     quoted,
-    repeats,
     under,
 )
 from admission.queue_access import access_problems, check_queue
@@ -52,7 +51,8 @@ def validate(request: Request, context: Context) -> Verdict:
     if len(steps) > limits.MAX_FLOW_STEPS:
         message = f"has {len(steps)} steps; the limit is {limits.MAX_FLOW_STEPS}"
         return Verdict([Problem("spec.flows", message)])
-    verdict = Verdict(list(under("spec.flows", graph_problems(steps))))
+    verdict = _check_repeats(steps)
+    verdict.problems += under("spec.flows", graph_problems(steps))
     checker = _StepChecker(flow, request, context)
     stored = {step.name: step for step in old.spec.flows} if old else {}
     for index, step in enumerate(steps):
@@ -63,9 +63,24 @@ def validate(request: Request, context: Context) -> Verdict:
     return verdict
 
 
+def _check_repeats(steps: list[Step]) -> Verdict:
+    """A step that is written twice alike runs once. Two that differ cannot both be honoured."""
+    verdict = Verdict()
+    first: dict[str, int] = {}
+    for index, step in enumerate(steps):
+        if (earlier := first.setdefault(step.name, index)) == index:
+            continue
+        field, other = f"spec.flows[{index}].name", f"spec.flows[{earlier}]"
+        if step == steps[earlier]:
+            verdict.warnings.append(Problem(field, f"repeats {other}; the step runs once"))
+        else:
+            message = f"{quoted(step.name)} is already used by {other}, which differs"
+            verdict.problems.append(Problem(field, message))
+    return verdict
+
+
 def graph_problems(steps: list[Step]) -> Problems:
     names = dict.fromkeys(step.name for step in steps)
-    yield from repeats(((f"[{i}].name", step.name) for i, step in enumerate(steps)), "step")
     for index, step in enumerate(steps):
         for position, target in enumerate(step.targets):
             yield from one_of(f"[{index}].dependsOn.targets[{position}]", target, "step", names)

@@ -49,6 +49,8 @@ class SshArguments(Arguments, frozen=True):
     ssh_private_key: _Text = ""
     ssh_public_key: _Text = ""
     ssh_port: int = 22
+    no_root: bool = False
+    """Volcano dropped this switch, but Jobs still pass it. It does nothing."""
 
     @property
     def port(self) -> int:

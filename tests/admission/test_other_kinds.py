@@ -58,7 +58,7 @@ REFUSED = [
     ("jobtemplates", job("t", minAvailable=2), "spec.minAvailable", "more than"),
     ("jobflows", flow(after("a", "b"), after("b", "a")), "spec.flows", "cycle"),
     ("jobflows", flow(after("a", "z")), "spec.flows[0].dependsOn.targets[0]", "no step 'z'"),
-    ("jobflows", flow(after("a"), after("a")), "spec.flows[1].name", "already used"),
+    ("jobflows", flow(after("a"), after("b"), after("b", "a")), "spec.flows[2].name", "already"),
     ("jobflows", flow(*[after("a")] * 501), "spec.flows", "limit is 500"),
     ("jobflows", patched(qeue="x"), "spec.flows[0].patch.jobSpec.qeue", "mean 'queue'"),
     ("jobflows", patched(maxRetry="x"), "spec.flows[0].patch.jobSpec.maxRetry", "int"),
@@ -182,3 +182,10 @@ def test_a_bad_admission_conf_leaves_the_last_good_one(tmp_path):
     assert len(groups.get()) == 2
     path.write_text("")
     assert groups.get() == []
+
+
+def test_a_step_written_twice_alike_is_only_warned_of():
+    response = review("/jobflows/validate", flow(after("a"), after("a")), facts=TEMPLATES)
+
+    assert response["allowed"]
+    assert response["warnings"] == ["spec.flows[1].name: repeats spec.flows[0]; the step runs once"]

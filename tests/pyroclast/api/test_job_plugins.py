@@ -16,6 +16,11 @@ def test_an_ssh_port_out_of_range_falls_back():
     assert parse_arguments("ssh", ["--ssh-port=70000"]).port == 22
 
 
+def test_the_retired_no_root_switch_is_accepted_and_moves_no_keys():
+    settings = parse_arguments("ssh", ["--no-root", "--ssh-port=2222"])
+    assert (settings.ssh_key_file_path, settings.port) == ("/root/.ssh", 2222)
+
+
 @pytest.mark.parametrize(
     ("name", "args", "index", "complaint"),
     [
