@@ -5,7 +5,7 @@ object with a patch, never by writing a struct back whole.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -145,6 +145,8 @@ class Resource(Generic[T]):
     plural: str
     model: type[T]
     namespaced: bool = True
+    older_versions: tuple[str, ...] = field(default=(), kw_only=True)
+    """Where older servers have it, with the same fields. Only informers look there."""
     short_names: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
     status_subresource: bool = False

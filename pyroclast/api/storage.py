@@ -167,7 +167,11 @@ STORAGE_CLASSES = Resource(
 CSI_NODES = Resource(_STORAGE, "CSINode", "csinodes", CsiNode, namespaced=False)
 CSI_DRIVERS = Resource(_STORAGE, "CSIDriver", "csidrivers", CsiDriver, namespaced=False)
 STORAGE_CAPACITIES = Resource(
-    _STORAGE, "CSIStorageCapacity", "csistoragecapacities", StorageCapacity
+    _STORAGE,
+    "CSIStorageCapacity",
+    "csistoragecapacities",
+    StorageCapacity,
+    older_versions=("storage.k8s.io/v1beta1",),  # until Kubernetes 1.23
 )
 VOLUME_ATTACHMENTS = Resource(
     _STORAGE, "VolumeAttachment", "volumeattachments", VolumeAttachment, namespaced=False

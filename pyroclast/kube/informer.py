@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import dataclasses
+import itertools
 import logging
 import time
 from collections.abc import Callable, Iterable
@@ -12,7 +14,7 @@ import msgspec
 from pyroclast.api.meta import Object, Resource, T
 from pyroclast.kube import calls, nesting
 from pyroclast.kube.client import Client
-from pyroclast.kube.errors import ExpiredError, KubeError, api_error
+from pyroclast.kube.errors import ExpiredError, KubeError, NotFoundError, api_error
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +74,9 @@ class Informer(Generic[T]):
         self.on_unreadable: Callable[[Object, str], None] = lambda _meta, _error: None
         """Told of an object that does not fit its type. Its last readable version stays."""
         self._client = client
+        older = [dataclasses.replace(resource, api_version=v) for v in resource.older_versions]
+        self._versions = itertools.cycle([resource, *older])
+        self._served = next(self._versions)
         self._namespace = namespace
         self._query = query
         self._stalled_after = stalled_after
@@ -121,14 +126,21 @@ class Informer(Generic[T]):
             except ExpiredError:
                 self._must_list = True
             except (KubeError, msgspec.DecodeError) as error:
-                log.warning("watch failed", extra={"kind": self.resource.kind, "error": str(error)})
+                if not (isinstance(error, NotFoundError) and self._fall_back()):
+                    about = {"kind": self.resource.kind, "error": str(error)}
+                    log.warning("watch failed", extra=about)
                 pause = min(pause * 2, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
+
+    def _fall_back(self) -> bool:
+        """Go to an older version. After the oldest comes the newest, as clusters get upgraded."""
+        self._served = next(self._versions)
+        return self._served is not self.resource
 
     async def _list(self) -> None:
         listed: dict[str, T | None] = {}
         version = ""
-        async for page in self._client.pages(self.resource, self._namespace, **self._query):
+        async for page in self._client.pages(self._served, self._namespace, **self._query):
             version = page.metadata.resource_version
             for raw in page.items or ():
                 header, current = self._read(raw)
@@ -151,7 +163,7 @@ class Informer(Generic[T]):
             "resourceVersion": self._version,
             "timeoutSeconds": str(max(1, int(self._stalled_after * 0.75))),
         }
-        where = calls.path(self.resource, self._namespace)
+        where = calls.path(self._served, self._namespace)
         call = calls.Call("GET", where, query=query | self._query)
         batches: Any = self._client.stream(call, self._stalled_after)
         async with contextlib.aclosing(batches):

@@ -1,5 +1,6 @@
 """Informers against the real API server."""
 
+import dataclasses
 from typing import Literal
 
 from pyroclast.api.core import CONFIG_MAPS
@@ -158,3 +159,14 @@ async def test_an_unreadable_object_spoils_only_itself(cluster, client, spawn):
     expected = [("turned", None, "1"), ("turned", "1", None), ("good", None, "1")]
     await soon(lambda: watched.told, expected)
     assert unreadable[:2] == ["bad", "turned"]
+
+
+async def test_it_falls_back_to_a_version_that_the_server_has(cluster, client, spawn, caplog):
+    too_new = dataclasses.replace(CONFIG_MAPS, api_version="v3", older_versions=("v2", "v1"))
+    a = make(cluster, "a", v="1")
+    watched = await Watched(cluster, client, too_new).start(spawn)
+
+    change(cluster, a, v="2")
+
+    await soon(lambda: watched.told, [("a", None, "1"), ("a", "1", "2")])
+    assert "watch failed" not in caplog.text
