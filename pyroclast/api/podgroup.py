@@ -85,6 +85,13 @@ class PodGroupSpec(Model):
         list[SubGroupPolicy], doc("Splits the pods into smaller gangs.")
     ] = []
 
+    @property
+    def asks_for_closeness(self) -> bool:
+        """Whether the group or any of its subgroups has a network topology."""
+        return self.network_topology is not None or any(
+            policy.network_topology for policy in self.sub_group_policy
+        )
+
 
 class GroupCondition(Model):
     type: Annotated[str, doc("Admitted, Scheduled or Unschedulable.")] = ""

@@ -227,8 +227,7 @@ class Allocation:
 
     def _signature(self, group: Group, batch: Sequence[Member]) -> Hashable:
         """Equal for batches that fit in exactly the same cases; None if there is no telling."""
-        spec = group.podgroup.spec if group.podgroup else None
-        if spec and (spec.network_topology or spec.sub_group_policy):
+        if group.podgroup and group.podgroup.spec.asks_for_closeness:
             return None
         if any(self._placer.particular(member) for member in batch):
             return None

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 from pyroclast.api.podgroup import SubGroupPolicy
 from scheduler.engine.work import Group, Member, Rank, SubGroup
@@ -21,6 +22,14 @@ def subgroup_of(member: Member, policies: list[SubGroupPolicy]) -> SubGroup | No
     return None
 
 
+def confined_subgroup(member: Member) -> SubGroup | None:
+    """The pod's subgroup, if that has a say in where the pod may go."""
+    if member.group is None or member.subgroup is None:
+        return None
+    policy = subgroup_policies(member.group)[member.subgroup[0]]
+    return member.subgroup if policy.network_topology else None
+
+
 def is_whole(group: Group, without: Iterable[Member] = ()) -> bool:
     """Whether every minimum is met by the placed and succeeded pods, less these."""
     gone = set(without)
@@ -31,7 +40,11 @@ def is_whole(group: Group, without: Iterable[Member] = ()) -> bool:
         for role, minimum in group.role_minimums.items()
     ):
         return True
-    return not _Tally(group, (m for m in group.counted() if m not in gone)).short()
+    members = (each for each in group.counted() if each not in gone)
+    tally = _Tally(group, islice(members, group.min_member))  # as a rule, these settle it
+    if tally.short():
+        tally.add(members)
+    return not tally.short()
 
 
 def has_enough_pods(group: Group) -> bool:
@@ -63,7 +76,7 @@ def minimum_batch(group: Group, candidates: Iterable[Member]) -> list[Member] | 
 
 def extra_batches(group: Group) -> Iterator[list[Member]]:
     """What a whole gang's other pods can start in: singly, or a subgroup at a time."""
-    if not subgroup_policies(group):
+    if all(policy.sub_group_size == 1 for policy in subgroup_policies(group)):
         return ([member] for member in group.waiting.values())
     return _units(group.waiting.values(), _Tally(group, group.counted()))
 
@@ -74,9 +87,10 @@ def smallest_loss(member: Member) -> list[Member]:
     if group is None:
         return [member]
     loss = [member]
-    if member.subgroup:
+    size = subgroup_policies(group)[member.subgroup[0]].sub_group_size if member.subgroup else 1
+    if size > 1:
         peers = [each for each in group.counted() if each.subgroup == member.subgroup]
-        if len(peers) <= subgroup_policies(group)[member.subgroup[0]].sub_group_size:
+        if len(peers) <= size:
             loss = [each for each in peers if each.uid in group.placed]
     if is_whole(group, without=loss):
         return loss

@@ -115,7 +115,7 @@ class Turns:
             return 0
         refused: dict[object, Setback] = {}
         for batch in gangs.extra_batches(group):
-            likeness = (batch[0].subgroup, len(batch), self.placer.likeness(batch[0]))
+            likeness = (gangs.confined_subgroup(batch[0]), *map(self.placer.likeness, batch))
             if likeness not in refused:
                 if (refusal := self._place(group, batch)) is None:
                     return self._commit(group, batch)

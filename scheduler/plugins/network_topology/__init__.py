@@ -62,7 +62,7 @@ class NetworkTopologyAware(Plugin):
 
 def _split(group: Group, batch: Sequence[Member]) -> tuple[parts.Part, list[parts.Part]] | None:
     """The batch as a whole, and in pieces if subgroups have limits; None if nothing has any."""
-    if group.podgroup is None or not parts.asks_for_closeness(group.podgroup.spec) or not batch:
+    if group.podgroup is None or not group.podgroup.spec.asks_for_closeness or not batch:
         return None
     spec = group.podgroup.spec
     pieces = parts.pieces(group, spec, batch)

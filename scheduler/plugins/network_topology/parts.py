@@ -26,12 +26,6 @@ class Part:
         return Counter(member.shape for member in self.batch)
 
 
-def asks_for_closeness(spec: PodGroupSpec) -> bool:
-    if spec.network_topology is not None:
-        return True
-    return bool(spec.sub_group_policy) and any(p.network_topology for p in spec.sub_group_policy)
-
-
 def whole(group: Group, spec: PodGroupSpec, batch: Sequence[Member]) -> Part:
     anchors = {member.row for member in group.placed.values() if not member.leaving}
     return Part(spec.network_topology, "", list(batch), anchors, group.waiting_shapes)
