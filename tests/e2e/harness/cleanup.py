@@ -39,7 +39,12 @@ def sweep(client, namespaces):
     for namespace in namespaces:
         for resource in _NAMESPACED:
             found += _delete_all(client, resource, namespace)
-    found += _delete_all(client, NODES)
+    return found + _delete_all(client, NODES) + delete_queues_and_classes(client)
+
+
+def delete_queues_and_classes(client):
+    """Delete those that tests make, and return what was still there."""
+    found = []
     for resource in (QUEUES, PRIORITY_CLASSES):
         for each in client.list(_metadata_only(resource)):
             if each.key not in _BUILT_IN_QUEUES and not each.key.startswith("system-"):
