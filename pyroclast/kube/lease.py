@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _STANDBY_PAUSE = 0.25
 """A standby only reads, so it can look often enough to take over at once."""
+LOOSE_ENDS = "pyroclast.io/loose-ends"
+"""On a Lease that was handed back while some of its holder's writes were unanswered."""
 
 
 class LeaseSpec(Model):
@@ -56,6 +58,8 @@ class LeaseTimes:
 class Elector:
     def __init__(self, client: Client, namespace: str, name: str, times: LeaseTimes) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.found_loose_ends = False
+        """Whether the last holder left without vouching that all its writes were answered."""
         self._client = client
         self._namespace = namespace
         self._name = name
@@ -69,14 +73,12 @@ class Elector:
 
     def standing_by(self) -> bool:
         """Whether another replica is known to lead."""
-        if self._lease is None or self._lease.spec.holder_identity in ("", self.identity):
-            return False
-        return time.monotonic() - self._unchanged_since < self._lease.spec.lease_duration_seconds
+        return self._left_to_another() > 0
 
     async def acquire(self) -> None:
         while not await self._attempt():
-            pause = self._times.retry_period
-            await asyncio.sleep(min(pause, _STANDBY_PAUSE) if self.standing_by() else pause)
+            pause, left = self._times.retry_period, self._left_to_another()
+            await asyncio.sleep(min(pause, _STANDBY_PAUSE, left) if left > 0 else pause)
         log.info("leading", extra={"lease": self._name, "identity": self.identity})
 
     async def keep(self) -> None:
@@ -87,7 +89,7 @@ class Elector:
                 raise LeaseLostError(f"lost the lease {self._namespace}/{self._name}")
             await self._attempt()
 
-    async def release(self) -> None:
+    async def release(self, *, loose_ends: bool = False) -> None:
         """Hand over at once, rather than making the standby wait out the lease."""
         if self._lease and self.leading():
             self._held_until = 0.0
@@ -95,7 +97,12 @@ class Elector:
                 async with asyncio.timeout(self._times.renew_deadline / 2):
                     await self._read()
                     if self._lease and self._lease.spec.holder_identity == self.identity:
-                        await self._write({"holderIdentity": ""})
+                        await self._write({"holderIdentity": ""}, loose_ends=loose_ends)
+
+    def _left_to_another(self) -> float:
+        if self._lease is None or self._lease.spec.holder_identity in ("", self.identity):
+            return 0
+        return self._unchanged_since + self._lease.spec.lease_duration_seconds - time.monotonic()
 
     async def _attempt(self) -> bool:
         started = time.monotonic()
@@ -105,6 +112,10 @@ class Elector:
                 if self.standing_by():
                     self._held_until = 0.0
                     return False
+                if self._lease and (holder := self._lease.spec.holder_identity) != self.identity:
+                    self.found_loose_ends = (
+                        bool(holder) or LOOSE_ENDS in self._lease.metadata.annotations
+                    )
                 await self._write(self._claim())
         except (KubeError, TimeoutError) as error:
             cause = str(error) or "timed out"
@@ -132,12 +143,14 @@ class Elector:
         except NotFoundError:
             self._lease = None
 
-    async def _write(self, spec: Json) -> None:
+    async def _write(self, spec: Json, *, loose_ends: bool = False) -> None:
         if self._lease is None:
             metadata = {"namespace": self._namespace, "name": self._name}
             call = calls.create(LEASES, {"metadata": metadata, "spec": spec}, {})
         else:
-            call = calls.patch(LEASES, self._lease, {"spec": spec}, "", "merge", unchanged=True)
+            marks = {"annotations": {LOOSE_ENDS: "true" if loose_ends else None}}
+            body = {"metadata": marks, "spec": spec}
+            call = calls.patch(LEASES, self._lease, body, "", "merge", unchanged=True)
         await self._exchange(call)
 
     async def _exchange(self, call: calls.Call) -> None:

@@ -31,6 +31,10 @@ class Runtime:
         self.client = client
         self.options = options
         self.events = Recorder(client, component)
+        self.found_loose_ends = False
+        """Whether a write of the last leader's may still land."""
+        self.leaves_loose_ends: Callable[[], bool] = lambda: False
+        """Asked on a clean exit, for the next leader's `found_loose_ends`."""
         self._informers: dict[object, Informer[Any]] = {}
         self._workers: list[Worker] = [self.events.run]
         self._readiness: list[Callable[[], bool]] = []
@@ -130,8 +134,9 @@ async def _lead(
             client.may_write = elector.leading
             try:
                 await elector.acquire()
+                runtime.found_loose_ends = elector.found_loose_ends
                 async with asyncio.TaskGroup() as group:
                     group.create_task(elector.keep())
                     group.create_task(runtime.run())
             finally:
-                await elector.release()
+                await elector.release(loose_ends=runtime.leaves_loose_ends())

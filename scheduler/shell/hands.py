@@ -4,56 +4,50 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from pyroclast.api import names
 from pyroclast.api.job import JOBS
-from pyroclast.api.meta import Json, rfc3339
+from pyroclast.api.meta import Json, Object, rfc3339
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube import calls
-from pyroclast.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
+from pyroclast.kube.errors import ApiError, KubeError
 from pyroclast.process.runtime import Runtime
-from scheduler.engine.decisions import Bind, Evict, Release, Scrub
+from scheduler.engine.decisions import Bind, Evict, Patch, Release, Scrub
 from scheduler.shell import metrics
+from scheduler.shell.fence import fence
+from scheduler.shell.writes import at_latest, insist
 
 log = logging.getLogger(__name__)
-
-_FIRST_PAUSE = 0.05
-_LONGEST_PAUSE = 10.0
-
-
-async def insist(write: Callable[[], Awaitable[object]], *, through_refusals: bool = True) -> None:
-    """Repeat a write until it is done, or its object is gone or replaced."""
-    pause = _FIRST_PAUSE
-    while True:
-        try:
-            await write()
-        except KubeError as error:
-            refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
-            if refused and not through_refusals:
-                raise
-            if isinstance(error, NotFoundError | ConflictError):
-                return
-            log.warning("write failed; retrying", extra={"error": str(error)})
-            await asyncio.sleep(pause := min(pause * 2, _LONGEST_PAUSE))
-        else:
-            return
 
 
 class Hands:
     def __init__(self, runtime: Runtime, bind_failed: Callable[[str, str], None]) -> None:
+        self._runtime = runtime
         self._client = runtime.client
         self._events = runtime.events
         self._pods = runtime.informer(PODS)
         self._bind_failed = bind_failed
 
     async def bind(self, bind: Bind) -> None:
-        pod = bind.pod
+        """Each write is retried alone: a lock taken again late would rob the next pod."""
+        pod, tries = bind.pod, 0
+
+        async def send() -> None:
+            nonlocal tries
+            tries += 1
+            seen = self._pods.get(pod.key)
+            latest = seen if seen and seen.metadata.uid == pod.metadata.uid else pod
+            await at_latest(self._client, PODS, latest, partial(self._send_binding, bind))
+
         try:
-            for write in self._writes(bind):
-                await insist(write, through_refusals=False)
+            for patch in bind.first:
+                await insist(partial(self._prepare, patch), through_refusals=False)
+            await insist(send, through_refusals=False)
         except ApiError as error:
+            if tries > 1:  # an unanswered one may still be on its way
+                await fence(self._runtime, [pod])
             await self._refused(bind, error)
             return
         metrics.bound(time.time() - pod.metadata.created)
@@ -94,21 +88,26 @@ class Hands:
         metrics.EVICTIONS.labels(evict.action).inc()
         await self._disrupt(evict.pod, message)
 
-    def _writes(self, bind: Bind) -> Iterator[Callable[[], Awaitable[object]]]:
-        """Each is retried alone: a lock taken again late would be taken from the next pod."""
-        for each in bind.first:
-            yield partial(
-                self._client.patch, each.resource, each.target, each.body, unchanged=each.unchanged
-            )
-        meta = bind.pod.metadata
+    async def _prepare(self, patch: Patch) -> None:
+        async def write(target: Object) -> None:
+            await self._client.patch(patch.resource, target, patch.body, unchanged=True)
+
+        if patch.unchanged:
+            await write(patch.target)
+        else:
+            await at_latest(self._client, patch.resource, patch.target, write)
+
+    async def _send_binding(self, bind: Bind, pod: Object) -> None:
+        meta = pod.metadata
+        guard = {"uid": meta.uid, "resourceVersion": meta.resource_version}
         body = {
             "apiVersion": "v1",
             "kind": "Binding",
-            "metadata": {"name": meta.name, "uid": meta.uid, "annotations": bind.annotations},
+            "metadata": {"name": meta.name, "annotations": bind.annotations, **guard},
             "target": {"kind": "Node", "name": bind.node},
         }
         where = calls.path(PODS, meta.namespace, meta.name, "binding")
-        yield partial(self._client.send, calls.Call("POST", where, body))
+        await self._client.send(calls.Call("POST", where, body))
 
     async def _refused(self, bind: Bind, error: ApiError) -> None:
         """A conflict may only mean that an earlier try worked and its answer was lost."""

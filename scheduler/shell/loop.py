@@ -19,6 +19,7 @@ from scheduler.engine.decisions import Bind, Evict, Notice, Outcome, Release, Sc
 from scheduler.engine.work import Group
 from scheduler.plugins import catalogue
 from scheduler.shell import metrics
+from scheduler.shell.fence import bindable, fence
 from scheduler.shell.hands import Hands
 from scheduler.shell.reports import Reports
 from scheduler.shell.sources import Sources
@@ -46,6 +47,7 @@ class Loop:
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
         runtime.ready_when(lambda: self._engine is not None)
+        runtime.leaves_loose_ends = self._loose_ends
 
     def engine(self) -> Engine:
         if self._engine is None:
@@ -53,6 +55,8 @@ class Loop:
         return self._engine
 
     async def run(self) -> None:
+        if self._runtime.found_loose_ends:
+            await fence(self._runtime, bindable(self._runtime))
         await self._store.load()
         await self._sources.start()
         self._rebuild()
@@ -68,6 +72,10 @@ class Loop:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(None if due is None else due - time.time()):
                         await self._stirred.wait()
+
+    def _loose_ends(self) -> bool:
+        """Whether a bind may yet land: one of ours, or an earlier leader's that is not fenced."""
+        return bool(self._unconfirmed) if self._engine else self._runtime.found_loose_ends
 
     def _observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
         subject = new or old

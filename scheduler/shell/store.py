@@ -8,7 +8,7 @@ from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.meta import Json
 from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
-from scheduler.shell.hands import insist
+from scheduler.shell.writes import insist
 
 
 class Store:

@@ -14,8 +14,8 @@ from pyroclast.kube.errors import AlreadyExistsError, KubeError, NotFoundError
 from sandbox.nodes import builder, keys
 from tests.faults import workload
 from tests.faults import world as w
-from tests.faults.proxy import LOSE_REPLY, Trap
-from tests.faults.rig import ELECTED
+from tests.faults.proxy import LOSE_REPLY, Delay, Trap
+from tests.faults.rig import ELECTED, expire_lease
 
 _TRAP_PATIENCE = 10
 
@@ -26,6 +26,12 @@ def insist(action):
             return action()
         except KubeError:
             yield 0.2
+
+
+def _until(reached):
+    deadline = time.monotonic() + _TRAP_PATIENCE
+    while not reached() and time.monotonic() < deadline:
+        yield 0.2
 
 
 class Faults:
@@ -39,6 +45,7 @@ class Faults:
             "kill controllers": (4, partial(self._kill, "controllers")),
             "kill admission": (2, partial(self._kill, "admission")),
             "freeze leader": (2, self._freeze),
+            "late write": (3, self._late_write),
             "restart API server": (1, self._restart_api_server),
             "restart etcd": (1, self._restart_etcd),
             "compact history": (3, self._compact),
@@ -72,7 +79,7 @@ class Faults:
             victim.stop()
             if component in ELECTED and random.random() < 0.75:
                 with contextlib.suppress(KubeError):
-                    self._rig.free_lease(component, victim)
+                    expire_lease(self._client, component, victim)
             elif component in ELECTED:
                 yield self._rig.lease
             yield 3
@@ -89,6 +96,30 @@ class Faults:
             leader.signal(signal.SIGCONT)
 
         return self._alone(component, steps())
+
+    def _late_write(self, random):
+        """Hold a write up until its sender is dead and a successor is at work."""
+        component = random.choice(ELECTED)
+        line = self._rig.lines[component]
+        binds_only = component == "scheduler" and random.random() < 0.7
+        delay = Delay("/binding" if binds_only else "")
+
+        def steps():
+            line.delays.append(delay)
+            yield from _until(lambda: delay.sender)
+            line.delays.remove(delay)
+            if delay.sender and self._rig.lease:
+                victim = self._rig.replicas[delay.sender]
+                victim.stop()
+                with contextlib.suppress(KubeError):
+                    expire_lease(self._client, component, victim)
+                known = len(self._rig.proxy.writes)
+                yield from _until(lambda: self._rig.has_written(component, since=known))
+            yield random.uniform(0, 1)
+            delay.over = True
+
+        yield from self._alone(component, steps())
+        return bool(delay.sender)
 
     def _restart_api_server(self, _):
         return self._alone("control plane", self._restart(self._rig.restart_api_server))
@@ -144,10 +175,9 @@ class Faults:
             trap.methods = (random.choice(trap.methods),)
         elif status > 409:
             trap.methods += ("GET",)
-        traps, deadline = self._rig.lines[component].traps, time.monotonic() + _TRAP_PATIENCE
+        traps = self._rig.lines[component].traps
         traps.append(trap)
-        while trap.left and time.monotonic() < deadline:
-            yield 0.2
+        yield from _until(lambda: not trap.left)
         traps.remove(trap)
         return trap.sprung > 0
 

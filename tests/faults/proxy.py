@@ -32,11 +32,25 @@ class Trap:
     sprung: int = 0
 
 
+@dataclass(eq=False)
+class Delay:
+    """Holds up the next write whose path ends so. It goes on even if its sender has died."""
+
+    path: str = ""
+    sender: str = ""
+    """The replica whose write is held, once there is one."""
+    over: bool = False
+    """Set it to let the write go."""
+    status: int | None = None
+    """What the API server then answered; 0 for nothing."""
+
+
 @dataclass
 class Line:
     """How one component's requests are treated."""
 
     traps: list[Trap] = field(default_factory=list)
+    delays: list[Delay] = field(default_factory=list)
     down: bool = False
     """Answer everything with 503, as a balancer with no server behind it does."""
     stalled: str | None = None
@@ -49,9 +63,12 @@ class Line:
         return self.stalled is not None and path.endswith(self.stalled)
 
     def trap_for(self, request):
-        if not any(minor in request.path for minor in ("/leases", "/events")):
-            return next((t for t in self.traps if t.left > 0 and request.method in t.methods), None)
-        return None
+        traps = self.traps if _matters(request) else ()
+        return next((t for t in traps if t.left > 0 and request.method in t.methods), None)
+
+    def delay_for(self, request):
+        delays = self.delays if _matters(request) and request.method != "GET" else ()
+        return next((d for d in delays if not d.sender and request.path.endswith(d.path)), None)
 
 
 class Proxy:
@@ -122,8 +139,13 @@ class Proxy:
             return _refusal(trap.status)
         if "watch" in request.query:
             return await self._watch(line, request)
-        async with self._forward(request, body) as answer:
-            content = await answer.read()
+        if delay := line.delay_for(request):
+            delay.sender = replica
+            answer, content = await asyncio.shield(self._exchange_late(request, body, delay))
+        else:
+            answer, content = await self._exchange(request, body)
+        if answer is None:
+            return None
         if answer.ok and is_write and is_lease:
             line.leader = replica
         if answer.ok and trap and trap.left > 0:
@@ -132,17 +154,29 @@ class Proxy:
         headers = {k: v for k, v in answer.headers.items() if k in ("Content-Type", "Retry-After")}
         return web.Response(status=answer.status, body=content, headers=headers)
 
+    async def _exchange(self, request, body):
+        with contextlib.suppress(aiohttp.ClientError, OSError):
+            async with self._forward(request, body) as answer:
+                return answer, await answer.read()
+        return None, b""
+
+    async def _exchange_late(self, request, body, delay):
+        await _until(lambda: delay.over)
+        answer, content = await self._exchange(request, body)
+        delay.status = answer.status if answer else 0
+        return answer, content
+
     async def _watch(self, line, request):
         transport = request.transport
         line.watches[transport] = request.path
         try:
-            await _released(line, request.path)
+            await _until(lambda: not line.stalls(request.path))
             async with self._forward(request, None) as answer:
                 response = web.StreamResponse(status=answer.status)
                 await response.prepare(request)
                 async for chunk in answer.content.iter_any():
                     self.expiries += b'"code":410' in chunk
-                    await _released(line, request.path)
+                    await _until(lambda: not line.stalls(request.path))
                     await response.write(chunk)
             return response
         finally:
@@ -154,8 +188,12 @@ class Proxy:
         return self._session.request(request.method, url, data=body or None, headers=headers)
 
 
-async def _released(line, path):
-    while line.stalls(path):  # noqa: ASYNC110 (another thread sets it)
+def _matters(request):
+    return not any(minor in request.path for minor in ("/leases", "/events"))
+
+
+async def _until(reached):
+    while not reached():  # noqa: ASYNC110 (another thread sets it)
         await asyncio.sleep(0.05)
 
 

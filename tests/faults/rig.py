@@ -38,6 +38,13 @@ def lease_flags(seconds):
     ]
 
 
+def expire_lease(client, component, dead):
+    """Spare the standby most of the wait for a leader that is known to be dead."""
+    lease = client.get(LEASES, names.SYSTEM_NAMESPACE, LEASE_NAMES[component])
+    if lease and f'"{lease.spec.holder_identity}"' in dead.log.read_text():
+        client.patch(LEASES, lease, {"spec": {"leaseDurationSeconds": 1}}, unchanged=True)
+
+
 class Replica(Process):
     """A further copy of one of the sandbox's processes, behind a port of the proxy."""
 
@@ -104,11 +111,9 @@ class Rig(contextlib.ExitStack):
         """The replica that does the component's work, or last did."""
         return self.replicas[self.lines[component].leader or f"{component}-0"]
 
-    def free_lease(self, component, dead):
-        """Spare the standby the wait for a leader that is known to be dead."""
-        lease = self.client.get(LEASES, names.SYSTEM_NAMESPACE, LEASE_NAMES[component])
-        if lease and f'"{lease.spec.holder_identity}"' in dead.log.read_text():
-            self.client.patch(LEASES, lease, {"spec": {"holderIdentity": ""}}, unchanged=True)
+    def has_written(self, component, since):
+        """Whether it has, after the first `since` writes that the proxy saw."""
+        return any(replica.startswith(component) for replica, _ in self.proxy.writes[since:])
 
     def restart_api_server(self):
         """Each restart turns the watch cache on or off."""

@@ -1,0 +1,60 @@
+"""Two ways to see a write through."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from pyroclast.api.meta import Object, Resource, T
+from pyroclast.kube.client import Client
+from pyroclast.kube.errors import ApiError, ConflictError, KubeError, NotFoundError
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 10.0
+_REREADS = 5
+
+
+async def insist(write: Callable[[], Awaitable[object]], *, through_refusals: bool = True) -> None:
+    """Repeat a write until it is done, or its object is gone or replaced."""
+    pause = _FIRST_PAUSE
+    while True:
+        try:
+            await write()
+        except KubeError as error:
+            refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
+            if refused and not through_refusals:
+                raise
+            if isinstance(error, NotFoundError | ConflictError):
+                return
+            log.warning("write failed; retrying", extra={"error": str(error)})
+            await asyncio.sleep(pause := min(pause * 2, _LONGEST_PAUSE))
+        else:
+            return
+
+
+async def at_latest(
+    client: Client,
+    resource: Resource[T],
+    target: Object,
+    write: Callable[[Object], Awaitable[object]],
+) -> None:
+    """Make a write that names its target's version, reading that anew if it has moved on.
+
+    Only a leader may send, so the version is always older than anything a successor writes.
+    """
+    meta = target.metadata
+    for left in reversed(range(_REREADS + 1)):
+        try:
+            await write(target)
+        except ConflictError:
+            now = await client.get(resource, meta.namespace, meta.name) if left else None
+            if now is None or now.metadata.uid != meta.uid or _version(now) == _version(target):
+                raise
+            target = now
+        else:
+            return
+
+
+def _version(each: Object) -> str:
+    return each.metadata.resource_version

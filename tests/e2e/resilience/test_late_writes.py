@@ -1,0 +1,69 @@
+"""A scheduler's write is held up on its way, and arrives after a successor has used the room."""
+
+import signal
+
+import pytest
+
+from pyroclast.api.core import NODES
+from pyroclast.api.pod import PODS
+from sandbox.nodes import keys
+from scheduler.shell.fence import FENCE
+from tests.e2e.harness.builders import pod, vgpu
+from tests.e2e.resilience.fleet import NEVER_EXPIRES, Fleet
+from tests.faults.proxy import Delay
+from tests.faults.rig import expire_lease
+
+HAMI_LOCK = "hami.io/mutex.lock"
+
+
+def overtake(cluster, path, limits, ending):
+    """Catch a leader writing for the pod `late`, and have its successor bind `next` instead."""
+    fleet, delay = Fleet(cluster, replacing=["scheduler"]), Delay(path)
+    fleet.lines["scheduler"].delays.append(delay)
+    leader = fleet.start("scheduler", NEVER_EXPIRES)
+    cluster.create(pod("late", limits=limits, nodeSelector={"open": "yes"}))
+    cluster.eventually(lambda: delay.sender)
+    leader.signal(ending)
+    cluster.eventually(lambda: not leader.running)
+    if ending == signal.SIGKILL:
+        expire_lease(cluster.client, "scheduler", leader)
+    set_open(cluster, "no")
+    cluster.create(pod("next", limits=limits))
+    fleet.start("scheduler", NEVER_EXPIRES)
+    cluster.eventually(lambda: cluster.get(PODS, "next").spec.node_name)
+    delay.over = True
+    cluster.eventually(lambda: delay.status is not None)
+    return delay.status
+
+
+def set_open(cluster, value):
+    body = {"metadata": {"labels": {"open": value}}}
+    cluster.client.patch(NODES, cluster.get(NODES, "node-0"), body)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+def test_a_late_bind_cannot_share_the_card_that_the_successor_gave_away(cluster, ending):
+    cluster.add_node(cards=1, labels={"open": "yes"})
+    history = cluster.watch(PODS)
+
+    assert overtake(cluster, "/late/binding", vgpu(10000), ending) == 409
+
+    def once_given_away():
+        states = (state for state in history.states() if "next" in state)
+        return next((state["late"] for state in states if state["next"].spec.node_name), None)
+
+    assert FENCE in cluster.eventually(once_given_away).metadata.annotations
+    assert cluster.get(PODS, "late").spec.node_name == ""
+    cluster.finish("next")
+    set_open(cluster, "yes")
+    cluster.await_phase(PODS, "late", "Running")
+
+
+def test_a_late_lock_cannot_point_the_plugin_at_another_pod(cluster):
+    cluster.add_node(cards=1, protocol="hami", labels={"open": "yes"})
+    limits = {keys.HAMI_NUMBER: 1, "nvidia.com/gpumem": 10000}
+
+    assert overtake(cluster, "/nodes/node-0", limits, signal.SIGKILL) == 409
+
+    cluster.await_phase(PODS, "next", "Running")
+    assert "late" not in cluster.get(NODES, "node-0").metadata.annotations.get(HAMI_LOCK, "")
