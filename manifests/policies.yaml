@@ -32,7 +32,7 @@ spec:
       "volcano.sh/devices-to-allocate", "hami.io/vgpu-devices-allocated", "hami.io/vgpu-devices-to-allocate",
       "hami.io/vgpu-mig-allocations", "pyroclast.io/released"].filter(k, variables.after[?k] != variables.before[?k])'
   validations:
-  - expression: size(variables.changed) == 0 || authorizer.group('').resource('nodes').check('patch').allowed()
+  - expression: '!(size(variables.changed) > 0) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
     messageExpression: '''annotation '' + variables.changed[0] + '' is written by the scheduler and the
       device plugins only; leave it as it is'''
     reason: Forbidden
@@ -45,5 +45,57 @@ metadata:
     app.kubernetes.io/part-of: pyroclast
 spec:
   policyName: volcano-card-assignments
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: volcano-card-placement
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+    namespaceSelector:
+      matchExpressions:
+      - key: pyroclast.io/unscheduled-cards
+        operator: NotIn
+        values:
+        - allow
+  variables:
+  - name: containers
+    expression: object.spec.containers + object.spec.?initContainers.orValue([])
+  - name: cards
+    expression: '["volcano.sh/vgpu-number", "nvidia.com/gpu"].filter(k, variables.containers.exists(c,
+      dyn(c).?resources.?limits[?k].orValue(''0'') != ''0''))'
+  validations:
+  - expression: '!(object.spec.?nodeName.orValue('''') != '''' && size(variables.cards) > 0) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
+    messageExpression: '''spec.nodeName: a pod that asks for '' + variables.cards[0] + '' must be placed
+      by a scheduler; use a nodeSelector'''
+    reason: Forbidden
+  - expression: '!(object.spec.schedulerName == ''default-scheduler'' && ''volcano.sh/vgpu-number'' in
+      variables.cards) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
+    messageExpression: '''spec.schedulerName: the default scheduler cannot assign volcano.sh/vgpu-number;
+      name volcano'''
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: volcano-card-placement
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+spec:
+  policyName: volcano-card-placement
   validationActions:
   - Deny

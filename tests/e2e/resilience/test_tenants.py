@@ -5,11 +5,12 @@ import json
 import pytest
 
 from manifests import INSTALL_FILE
+from manifests.source.policies import EXEMPT
 from pyroclast.api import names
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
-from tests.e2e.harness.builders import job, pod, task, vgpu
+from tests.e2e.harness.builders import job, pod, task, template, vgpu
 
 POLICIES = INSTALL_FILE.with_name("policies.yaml")
 FORGED = {names.VGPU_ASSIGNED: "GPU-node-0-0,NVIDIA,16384,100:"}
@@ -29,14 +30,51 @@ def tenant(cluster):
     return kubectl
 
 
-def test_only_the_scheduler_and_the_plugins_write_card_assignments(cluster, tenant):
+@pytest.fixture
+def policies(cluster):
+    """The API server drops deleted policies a moment late, and the next test must not meet them."""
+    lure = pod("lure", annotations=FORGED)
+    pinned = pod("pinned", nodeName="node-0", limits=vgpu(1))
+    cluster.kubectl("create", "rolebinding", "probe", "--clusterrole=edit", "--user=probe")
+
+    def refused():
+        return ["ValidatingAdmissionPolicy" in try_as(cluster, "probe", p) for p in (lure, pinned)]
+
     cluster.kubectl("apply", "--validate=false", "-f", POLICIES)
+    cluster.defer(cluster.eventually, refused, [False, False])
     cluster.defer(cluster.kubectl, "delete", "-f", POLICIES)
+    cluster.eventually(refused, [True, True])
+
+
+def try_as(cluster, user, body):
+    command = (f"--as={user}", "create", "--validate=false", "--dry-run=server", "-f", "-")
+    return cluster.kubectl(*command, stdin=json.dumps(body), check=False).stderr
+
+
+@pytest.mark.usefixtures("policies", "tenant")
+def test_no_card_is_taken_by_skipping_the_scheduler(cluster):
+    def complaint(limits, **spec):
+        return try_as(cluster, "tenant", pod("thief", limits=limits, **spec))
+
+    early = template(limits=vgpu(1))["spec"]["containers"][0] | {"name": "early"}
+    assert "spec.nodeName: a pod that asks" in complaint(vgpu(1), nodeName="a")
+    assert "spec.nodeName: a pod that asks" in complaint({}, nodeName="a", initContainers=[early])
+    assert "asks for nvidia.com/gpu" in complaint({"nvidia.com/gpu": 1}, nodeName="a")
+    assert "spec.schedulerName" in complaint(vgpu(1), schedulerName="default-scheduler")
+    assert complaint({"nvidia.com/gpu": 1}, schedulerName="default-scheduler") == ""
+    assert complaint({"nvidia.com/gpu": 0}, nodeName="a") == complaint({}, nodeName="a") == ""
+
+    cluster.kubectl("label", "namespace", cluster.namespace, f"{EXEMPT}=allow")
+    cluster.eventually(lambda: complaint(vgpu(1), nodeName="a"), "")
+
+
+@pytest.mark.usefixtures("policies")
+def test_only_the_scheduler_and_the_plugins_write_card_assignments(cluster, tenant):
     cluster.add_node(cards=1)
     create = ("create", "--validate=false", "-f", "-")
     lure = pod("lure", annotations={"volcano.sh/vgpu-node": "node-0"})
-    cluster.eventually(lambda: REFUSAL in tenant(*create, "--dry-run=server", body=lure))
 
+    assert REFUSAL in tenant(*create, body=lure)
     assert tenant(*create, body=pod("honest", limits=vgpu(1000))) == ""
     cluster.await_phase(PODS, "honest", "Running")
     assert tenant("annotate", "pod", "honest", "note=mine") == ""
