@@ -2,7 +2,7 @@
 
 from hypothesis import HealthCheck, settings
 
-collect_ignore = ["node"]  # they need root, and run only when named: `make test-node`
+collect_ignore = ["frameworks", "node"]  # they need root, and each has its own make target
 
 # A busy machine must not fail a property, and a run must be repeatable.
 settings.register_profile(

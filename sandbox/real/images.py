@@ -7,10 +7,13 @@ import platform
 import shutil
 import subprocess
 import tarfile
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 BUSYBOX = "busybox:latest"
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def add_busybox(root: Path) -> None:
@@ -34,29 +37,26 @@ def write_archive(
     env: Sequence[str] = (),
 ) -> None:
     """Write the folder `root` as an image of one layer, in the format of `docker save`."""
-    layer = io.BytesIO()
-    with tarfile.open(fileobj=layer, mode="w") as tar:
-        for each in sorted(root.iterdir()):
-            tar.add(each, each.name)
-    digest = hashlib.sha256(layer.getbuffer()).hexdigest()
-    config = {
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
-        "os": "linux",
-        "config": {
-            "Entrypoint": entrypoint,
-            "Cmd": command,
-            "Env": ["PATH=/usr/local/bin:/usr/bin:/bin", *env],
-        },
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
-    }
-    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
-    files = {
-        "layer.tar": layer.getvalue(),
-        "config.json": json.dumps(config).encode(),
-        "manifest.json": json.dumps(manifest).encode(),
-    }
-    with tarfile.open(archive, "w") as tar:
-        for name, content in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            tar.addfile(entry, io.BytesIO(content))
+    with tempfile.TemporaryFile(dir=archive.parent) as layer, tarfile.open(archive, "w") as tar:
+        with tarfile.open(fileobj=layer, mode="w") as content:
+            for each in sorted(root.iterdir()):
+                content.add(each, each.name)
+        _add(tar, "layer.tar", layer)
+        layer.seek(0)
+        digest = hashlib.file_digest(layer, "sha256").hexdigest()
+        config = {
+            "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+            "os": "linux",
+            "config": {"Entrypoint": entrypoint, "Cmd": command, "Env": [f"PATH={_PATH}", *env]},
+            "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
+        }
+        manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]
+        _add(tar, "config.json", io.BytesIO(json.dumps(config).encode()))
+        _add(tar, "manifest.json", io.BytesIO(json.dumps(manifest).encode()))
+
+
+def _add(tar: tarfile.TarFile, name: str, content: IO[bytes]) -> None:
+    entry = tarfile.TarInfo(name)
+    entry.size = content.seek(0, io.SEEK_END)
+    content.seek(0)
+    tar.addfile(entry, content)
