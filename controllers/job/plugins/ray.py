@@ -55,4 +55,5 @@ class Ray(Plugin[RayArguments]):
 
 
 def _start(*flags: str) -> list[str]:
-    return ["sh", "-c", shlex.join(["ray", "start", *flags])]
+    """Without `exec`, dash stays process 1 and keeps SIGTERM from Ray."""
+    return ["sh", "-c", shlex.join(["exec", "ray", "start", *flags])]

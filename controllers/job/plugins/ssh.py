@@ -39,9 +39,10 @@ class Ssh(Plugin[SshArguments]):
         return [Owned(SECRETS, self._secret_name, data=data, initial_data=self._keys)]
 
     def _config(self) -> str:
+        """Open MPI dials a host's short name; scripts dial the whole, as the plugins list it."""
         port = self.arguments.port
         return "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n" + "".join(
-            f"Host {host.partition('.')[0]}\n  HostName {host}\n  Port {port}\n"
+            f"Host {host.partition('.')[0]} {host}\n  HostName {host}\n  Port {port}\n"
             for task in self.job.spec.tasks
             for host in self.hosts(task)
         )

@@ -71,7 +71,7 @@ def test_ssh_makes_a_matching_key_pair():
     assert b"BEGIN RSA PRIVATE" in files["id_rsa"]
     assert private.public_key() == serialization.load_ssh_public_key(files["authorized_keys"])
     assert files["config"].decode().splitlines()[2:] == [
-        "Host train-master-0",
+        "Host train-master-0 train-master-0.train",
         "  HostName train-master-0.train",
         "  Port 2222",
     ]
@@ -154,10 +154,14 @@ def test_ray():
         build(plugins, n, 0, tasks)["spec"]["containers"][0] for n in ("head", "worker")
     )
     assert head["command"][2] == (
-        "ray start --head --block --dashboard-host=0.0.0.0 --port=6379 --dashboard-port=80"
+        "exec ray start --head --block --dashboard-host=0.0.0.0 --port=6379 --dashboard-port=80"
         " --ray-client-server-port=10001"
     )
-    assert worker["command"] == ["sh", "-c", "ray start --block --address=train-head-0.train:6379"]
+    assert worker["command"] == [
+        "sh",
+        "-c",
+        "exec ray start --block --address=train-head-0.train:6379",
+    ]
     service = owned(plugins, tasks)["Service/train-head-svc"].spec
     assert service["selector"]["volcano.sh/task-spec"] == "head"
     assert [p["targetPort"] for p in service["ports"]] == [p["name"] for p in head["ports"]]
