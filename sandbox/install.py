@@ -49,7 +49,7 @@ def apply_manifests(sandbox: Sandbox, webhook_port: int | None) -> None:
     for body in objects:
         if "webhooks" in body and webhook_port is None:
             continue
-        _call_loopback(body, webhook_port)
+        call_loopback(body, webhook_port)
         sandbox.client.apply(resource_of(body), body, "sandbox")
     _await_kinds(sandbox, objects)
 
@@ -57,9 +57,9 @@ def apply_manifests(sandbox: Sandbox, webhook_port: int | None) -> None:
 def apply_with_kubectl(sandbox: Sandbox, objects: list[Json], webhook_port: int) -> None:
     """Apply a whole installer as a user does, but so that its Deployments and Jobs make no pods."""
     for body in objects:
-        _call_loopback(body, webhook_port)
-        if count := {"Deployment": "replicas", "Job": "parallelism"}.get(body["kind"]):
-            body["spec"][count] = 0
+        call_loopback(body, webhook_port)
+        if idle := {"Deployment": {"replicas": 0}, "Job": {"suspend": True}}.get(body["kind"]):
+            body["spec"] |= idle
     text = "\n".join(msgspec.json.encode(body).decode() for body in objects)
     done = sandbox.kubectl("apply", "--filename=-", stdin=text)
     if done.returncode:
@@ -67,7 +67,8 @@ def apply_with_kubectl(sandbox: Sandbox, objects: list[Json], webhook_port: int)
     _await_kinds(sandbox, objects)
 
 
-def _call_loopback(body: Json, port: int | None) -> None:
+def call_loopback(body: Json, port: int | None) -> None:
+    """Point a webhook configuration at a local port. Any other object stays as it is."""
     for webhook in body.get("webhooks", ()):
         path = webhook["clientConfig"]["service"]["path"]
         webhook["clientConfig"] = {"url": f"https://{HOST}:{port}{path}"}
