@@ -7,6 +7,7 @@ A Job's annotations say how it must end. The ConfigMap `weather` says when the f
 import json
 import sys
 from collections import Counter, defaultdict
+from datetime import datetime
 from pathlib import Path
 
 from tests.faults import world as w
@@ -26,6 +27,8 @@ class Checker:
         self.violations = []
         self.seen = Counter()
         """How much of each thing happened, to show that the rules had something to judge."""
+        self.takeovers = defaultdict(list)
+        """By lease duration, the seconds from a lost leader's last renewal to its successor."""
         self._change = {}
         self._cards = {}
         self._calm = False
@@ -47,6 +50,7 @@ class Checker:
             "Job": self._job,
             "JobFlow": self._flow,
             "ConfigMap": self._weather,
+            "Lease": self._lease,
         }
         kind = (new or old)["kind"]
         if kind in rule:
@@ -90,6 +94,17 @@ class Checker:
             self._calm = new["data"]["is"] != "storm"
             for text in self.unsettled() if new["data"]["is"] == "judge" else ():
                 self._fail(text)
+
+    def _lease(self, old, new):
+        before, after = (each["spec"] if each else {} for each in (old, new))
+        holders = before.get("holderIdentity"), after.get("holderIdentity")
+        if all(holders) and holders[0] != holders[1] and "acquireTime" in after:
+            self.seen["takeovers"] += 1
+            renewed = datetime.fromisoformat(before["renewTime"])
+            silence = (datetime.fromisoformat(after["acquireTime"]) - renewed).total_seconds()
+            self.takeovers[before["leaseDurationSeconds"]].append(silence)
+            if silence < before["leaseDurationSeconds"]:
+                self._fail(f"lease: {name(new)} was taken {silence} s after a renewal")
 
     def _node(self, _, new):
         self._cards |= w.cards(new) if new else {}

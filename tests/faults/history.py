@@ -12,7 +12,7 @@ import time
 from base64 import b64decode
 
 _KEPT = {"Pod", "Node", "Job", "CronJob", "JobFlow", "PodGroup", "Queue", "Event"}
-_KEPT |= {"ConfigMap", "Secret", "Service", "NetworkPolicy"}
+_KEPT |= {"ConfigMap", "Secret", "Service", "NetworkPolicy", "Lease"}
 
 
 class Recorder:
@@ -29,19 +29,20 @@ class Recorder:
         self.reconnect()
 
     def stored_revision(self):
-        return json.loads(self._run("get", "/"))["header"]["revision"]
+        return json.loads(self.etcdctl("get", "/"))["header"]["revision"]
 
     def compact(self):
         """Discard all that has been recorded. Returns whether there was anything new."""
         try:
-            self._run("compact", str(self.revision))
+            self.etcdctl("compact", str(self.revision))
         except subprocess.CalledProcessError:
             return False
         return True
 
     def reconnect(self):
         self._hang_up()
-        watch = ["watch", "--prefix", "/", f"--rev={self.revision + 1}"]
+        # Every key, since the API server notes its own compactions outside its prefix.
+        watch = ["watch", "!", "~", f"--rev={self.revision + 1}"]
         self._watcher = subprocess.Popen(
             [*self._etcdctl, *watch],
             cwd=self._sandbox.state,
@@ -67,6 +68,10 @@ class Recorder:
         self._file.flush()
         if self._watcher.poll() is not None:
             self.reconnect()
+
+    def etcdctl(self, *arguments):
+        command = [*self._etcdctl, "--dial-timeout=60s", "--command-timeout=60s", *arguments]
+        return subprocess.check_output(command, cwd=self._sandbox.state, stderr=subprocess.DEVNULL)
 
     def close(self):
         self._hang_up()
@@ -96,7 +101,3 @@ class Recorder:
             self._watcher.kill()
             self._watcher.wait()
             self._reader.join()
-
-    def _run(self, *arguments):
-        command = [*self._etcdctl, "--dial-timeout=60s", "--command-timeout=60s", *arguments]
-        return subprocess.check_output(command, cwd=self._sandbox.state, stderr=subprocess.DEVNULL)

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import json
 import threading
+from collections import Counter
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -73,8 +74,8 @@ class Line:
 
 class Proxy:
     def __init__(self, connection):
-        self.expiries = 0
-        """Watches that the API server ended because their history was gone."""
+        self.seen = Counter()
+        """Watches that ended because their history was gone, and the fate of delayed writes."""
         self.writes = []
         """The replica and path of each write that was not for a Lease, in order of arrival."""
         self._connection = connection
@@ -164,6 +165,9 @@ class Proxy:
         await _until(lambda: delay.over)
         answer, content = await self._exchange(request, body)
         delay.status = answer.status if answer else 0
+        if answer:
+            what = "binds" if request.path.endswith("/binding") else "other writes"
+            self.seen[f"late {what} {'stored' if answer.ok else 'refused'}"] += 1
         return answer, content
 
     async def _watch(self, line, request):
@@ -175,7 +179,7 @@ class Proxy:
                 response = web.StreamResponse(status=answer.status)
                 await response.prepare(request)
                 async for chunk in answer.content.iter_any():
-                    self.expiries += b'"code":410' in chunk
+                    self.seen["watches expired"] += b'"code":410' in chunk
                     await _until(lambda: not line.stalls(request.path))
                     await response.write(chunk)
             return response

@@ -45,6 +45,11 @@ class Run:
     def violations(self):
         return self._live.violations
 
+    @property
+    def takeovers(self):
+        """How long each standby took that had to wait out a whole lease."""
+        return self._live.takeovers[self._rig.lease]
+
     def draw(self, count):
         weights = [weight for weight, _ in self._faults.kinds.values()]
         return self._random.choices(self.kinds, weights, k=count)
@@ -70,7 +75,7 @@ class Run:
         """A fresh checker's findings from the history file, and what it saw happen."""
         self._catch_up()
         checker = check_file(self._rig.history_file)
-        return [*checker.violations, *self._rig.log_faults()], checker.seen
+        return [*checker.violations, *self._rig.log_faults()], checker.seen + self._rig.proxy.seen
 
     def _strike(self, kind, seed):
         own = random.Random(seed)

@@ -3,6 +3,7 @@
 import argparse
 import random
 import shutil
+import statistics
 import sys
 import tempfile
 import time
@@ -29,9 +30,13 @@ def main():
             run.round(run.draw(min(left, _ROUND)), options.gap)
             print(f"{run.struck.total()} faults; came right in {run.calms[-1]:.0f} s", flush=True)
         violations, seen = run.verdict()
-    seen["watches expired"] = rig.proxy.expiries
     for title, counts in (("Faults", run.struck), ("Seen", seen)):
         print(f"{title}:", ", ".join(f"{name} {count}" for name, count in counts.most_common()))
+    if waits := run.takeovers:
+        print(
+            f"{len(waits)} takeovers of a lease of {options.lease} s came {min(waits):.1f} to",
+            f"{max(waits):.1f} s after the last renewal; median {statistics.median(waits):.1f} s",
+        )
     print(
         *violations, f"{len(violations)} violations in {time.monotonic() - began:.0f} s", sep="\n"
     )

@@ -48,6 +48,12 @@ def weather(text):
     return thing("ConfigMap", WEATHER, data={"is": text})
 
 
+def lease(holder, second):
+    at = f"2026-01-01T00:00:{second:02}.000000Z"
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": 15}
+    return thing("Lease", "l", spec=spec | {"acquireTime": at, "renewTime": at})
+
+
 def gone(each):
     return each | {"gone": True}
 
@@ -100,6 +106,9 @@ STORIES = {
     "a vanished Job": ([gone(job())], ["lost"]),
     "a group left over": ([GROUP, DONE, job("Completed"), weather("judge")], ["orphan"]),
     "a pod left over": ([pod(1), DONE, job("Completed"), weather("judge")], ["orphan"]),
+    "a lease that ran out": ([lease("a", 0), lease("b", 15)], []),
+    "a lease handed back": ([lease("a", 0), lease("", 0), lease("b", 1)], []),
+    "a lease seized": ([lease("a", 0), lease("b", 14)], ["lease"]),
     "a gang in pieces": ([GROUP, pod(0), pod(1, None), *CALM], ["gang"]),
     "a gang whose rest cannot fit": ([GROUP, pod(0), pod(1, None, cpu=5), *CALM], []),
     "a gang mended in time": ([GROUP, pod(0), pod(1, None), CALM[0], 5, pod(1), *CALM], []),
