@@ -5,11 +5,17 @@ import contextlib
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
-from benchmarks.report import BenchmarkError, progress
+import uvloop
+
+from benchmarks.report import BenchmarkError
 from pyroclast.api.meta import Json, Resource, T
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.kube import calls
 from pyroclast.kube.client import Client
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.informer import Informer
@@ -21,21 +27,38 @@ _POLL = 0.05
 
 
 @contextlib.contextmanager
-def own_sandbox(nodes: Iterable[Json], without: tuple[str, ...] = ()) -> Iterator[Sandbox]:
+def own_sandbox(nodes: Iterable[Json], *, bare: bool = False) -> Iterator[Sandbox]:
     """A new cluster with these nodes, of which nothing is left afterwards."""
     with tempfile.TemporaryDirectory(prefix="pyroclast-") as folder, launch.exit_on_termination():
-        progress("Starting a sandbox")
-        sandbox = launch.up(Path(folder), launch.Options(nodes=0, without=without))
+        sandbox = launch.up(Path(folder), launch.Options(nodes=0, bare=bare))
         try:
-            for node in nodes:
-                add_node(sandbox.client, node)
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(partial(add_node, sandbox.client), nodes))
             yield sandbox
         finally:
             sandbox.down()
 
 
 def connect(sandbox: Sandbox) -> Client:
+    """It has at most 32 calls under way."""
     return Client(Connection(sandbox.kubeconfig, agent="benchmark"))
+
+
+def create_all(sandbox: Sandbox, resource: Resource[Any], bodies: Iterable[Json]) -> None:
+    async def create() -> None:
+        async with connect(sandbox) as client:
+            await asyncio.gather(*(client.create(resource, body) for body in bodies))
+
+    uvloop.run(create())
+
+
+async def bind(client: Client, pod: str, node: str) -> None:
+    body = {"metadata": {"name": pod}, "target": {"name": node}}
+    await client.send(calls.Call("POST", calls.path(PODS, "default", pod, "binding"), body))
+
+
+def is_bound(pod: Pod) -> bool:
+    return bool(pod.spec.node_name)
 
 
 class Change(NamedTuple, Generic[T]):

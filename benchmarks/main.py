@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Protocol
 
-from benchmarks import drain, engine, packing
+from benchmarks import admission, backlog, binds, drain, engine, jobs, latency, packing
 from benchmarks.report import BenchmarkError, Report
 from pyroclast.kube.errors import KubeError
 from sandbox.errors import SandboxError
@@ -19,7 +19,16 @@ class Benchmark(Protocol):
     def run(self, options: argparse.Namespace) -> Report: ...
 
 
-BENCHMARKS: dict[str, Benchmark] = {"packing": packing, "drain": drain, "engine": engine}
+BENCHMARKS: dict[str, Benchmark] = {
+    "binds": binds,
+    "jobs": jobs,
+    "latency": latency,
+    "engine": engine,
+    "backlog": backlog,
+    "admission": admission,
+    "drain": drain,
+    "packing": packing,
+}
 
 
 def main(args: Sequence[str]) -> int:

@@ -28,8 +28,9 @@ class Report:
     def as_text(self) -> str:
         lines = _aligned([[name, str(value)] for name, value in self.figures.items()])
         if self.results:
-            header = [name for name, cell in self.results[0].items() if not isinstance(cell, list)]
-            rows = [[str(row[name]) for name in header] for row in self.results]
+            cells = (each for row in self.results for each in row.items())
+            header = list(dict.fromkeys(name for name, cell in cells if not isinstance(cell, list)))
+            rows = [[str(row.get(name, "-")) for name in header] for row in self.results]
             lines += ["", *_aligned([header, *rows])]
         return "\n".join(lines)
 

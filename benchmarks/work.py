@@ -1,9 +1,18 @@
-"""The pods and Jobs that benchmarks submit."""
+"""The nodes, pods and Jobs that benchmarks submit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from pyroclast.api import names
 from pyroclast.api.meta import Json
+from sandbox.nodes import builder
+
+SMALL = {"cpu": 1, "memory": "1Gi"}
+NODE_CPUS = 32
+
+
+def nodes(count: int) -> Iterator[Json]:
+    """Nodes without a kubelet, which would only take CPU from what is measured."""
+    return (builder.node(f"node-{at}", cpu=NODE_CPUS, simulated=False) for at in range(count))
 
 
 def template(limits: Mapping[str, object], annotations: Mapping[str, str] | None = None) -> Json:
@@ -18,6 +27,13 @@ def template(limits: Mapping[str, object], annotations: Mapping[str, str] | None
             "containers": [{"name": "main", "image": "busybox", "resources": resources}],
         },
     }
+
+
+def pod(name: str, scheduler_name: str, group: str = "") -> Json:
+    body = template(SMALL, {names.GROUP_NAME: group} if group else None)
+    body["metadata"] |= {"name": name, "namespace": "default"}
+    body["spec"]["schedulerName"] = scheduler_name
+    return body
 
 
 def job(name: str, replicas: int, pod: Json) -> Json:

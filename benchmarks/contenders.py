@@ -1,0 +1,115 @@
+"""Who is compared. Each run of each has a new sandbox, and they take turns."""
+
+import argparse
+import contextlib
+import json
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from benchmarks import live
+from benchmarks.report import BenchmarkError, positive, progress
+from pyroclast.api import names
+from pyroclast.api.meta import Json
+from sandbox.folder import Sandbox
+
+Figures = dict[str, float]
+_UNLIMITED = 100_000
+
+
+class Contender:
+    name = ""
+    bare = True
+    """Whether its sandbox has nothing of Pyroclast."""
+    scheduler_name = names.SCHEDULER_NAME
+    scheduler = "scheduler"
+    """The sandbox's name for that process, as `controllers` is for the other."""
+    controllers = "controllers"
+
+    @contextlib.contextmanager
+    def cluster(self, nodes: Iterable[Json]) -> Iterator[Sandbox]:
+        """With all of its processes running."""
+        with live.own_sandbox(nodes, bare=self.bare) as sandbox:
+            self.install(sandbox)
+            yield sandbox
+
+    def install(self, sandbox: Sandbox) -> None:
+        """Whatever a new sandbox lacks."""
+
+
+class Pyroclast(Contender):
+    name, bare = "pyroclast", False
+
+
+class BareApi(Contender):
+    """The benchmark itself makes only the calls that no scheduler can do without."""
+
+    name, scheduler_name = "bare", "nobody"
+
+
+class KubeScheduler(Contender):
+    name = scheduler = "kube-scheduler"
+    scheduler_name = "default-scheduler"
+
+    def install(self, sandbox: Sandbox) -> None:
+        connection = {"kubeconfig": str(sandbox.kubeconfig), "qps": _UNLIMITED, "burst": _UNLIMITED}
+        configuration = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            "clientConnection": connection,
+        }
+        path = sandbox.state / "kube-scheduler.json"
+        path.write_text(json.dumps(configuration))
+        process = sandbox.process(self.scheduler)
+        process.define([str(sandbox.bin / self.scheduler), f"--config={path}", "--secure-port=0"])
+        process.start()
+
+
+class Volcano(Contender):
+    name = "volcano"
+
+    def __init__(self, programs: Path) -> None:
+        self._programs = programs
+
+
+def add_arguments(parser: argparse.ArgumentParser, runs: int = 3) -> None:
+    parser.add_argument("--runs", type=positive, default=runs, help="report the median of so many")
+    parser.add_argument(
+        "--volcano", type=Path, metavar="FOLDER", help="also run the Volcano that is in this folder"
+    )
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="run just these contenders")
+
+
+def chosen(options: argparse.Namespace, *rivals: Contender) -> list[Contender]:
+    everyone = [Pyroclast(), *rivals, *([Volcano(options.volcano)] if options.volcano else [])]
+    known = [each.name for each in everyone]
+    if unknown := [name for name in options.only or () if name not in known]:
+        raise BenchmarkError(f"--only takes {', '.join(known)}, not {unknown[0]!r}")
+    return [each for each in everyone if each.name in (options.only or known)]
+
+
+def compare(
+    contenders: Sequence[Contender], runs: int, measure: Callable[[Contender], Figures]
+) -> dict[str, Json]:
+    """By contender: the median of each figure, and under `runs` every run's figures."""
+    found: dict[str, list[Figures]] = {each.name: [] for each in contenders}
+    for run in range(runs):
+        for each in contenders:
+            progress(f"{each.name}, run {run + 1} of {runs}")
+            found[each.name].append({name: round(v, 3) for name, v in measure(each).items()})
+    return {name: {"name": name, **medians(each), "runs": each} for name, each in found.items()}
+
+
+def medians(runs: Sequence[Figures]) -> Figures:
+    return {name: round(statistics.median(run[name] for run in runs), 3) for name in runs[0]}
+
+
+def ratios(results: dict[str, Json], figure: str, label: str) -> Figures:
+    """Pyroclast's figure over each rival's, as `<label>_over_<rival>`."""
+    ours = results.get(Pyroclast.name, {}).get(figure)
+    return {
+        f"{label}_over_{name.replace('-', '_')}": round(ours / row[figure], 3)
+        for name, row in results.items()
+        if ours and name != Pyroclast.name and row.get(figure)
+    }

@@ -1,0 +1,55 @@
+"""What a run cost, as the kernel and the API server count it."""
+
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.report import BenchmarkError
+from pyroclast.kube import calls
+from sandbox.folder import Sandbox
+from sandbox.process import Process
+
+_REQUESTS = "apiserver_request_total"
+_READS = ("GET", "LIST", "WATCH", "CONNECT")
+_PATIENCE = 600
+
+
+def peak_megabytes(process: Process) -> float:
+    status = Path(f"/proc/{process.record.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def cpu_seconds(process: Process) -> float:
+    fields = Path(f"/proc/{process.record.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def writes(sandbox: Sandbox) -> Counter[str]:
+    """Every client's write requests so far, refused ones too, by resource. Leases are left out."""
+    return writes_in(sandbox.client.send(calls.Call("GET", "/metrics")).decode())
+
+
+def writes_in(metrics: str) -> Counter[str]:
+    lines = "\n".join(line for line in metrics.splitlines() if line.startswith(_REQUESTS + "{"))
+    counts: Counter[str] = Counter()
+    for family in text_string_to_metric_families(lines):
+        for sample in family.samples:
+            labels = sample.labels
+            if labels["verb"] not in _READS and labels["resource"] not in ("leases", ""):
+                name = f"{labels['resource']}/{labels['subresource']}".rstrip("/")
+                counts[name] += int(sample.value)
+    return counts
+
+
+def writes_at_rest(sandbox: Sandbox, quiet: float = 3) -> Counter[str]:
+    """The same, once there have been none for `quiet` seconds, so that late ones count too."""
+    deadline, before = time.monotonic() + _PATIENCE, writes(sandbox)
+    while time.monotonic() < deadline:
+        time.sleep(quiet)
+        if (now := writes(sandbox)) == before:
+            return now
+        before = now
+    raise BenchmarkError(f"the cluster was still being written to after {_PATIENCE} s")
