@@ -9,7 +9,7 @@ Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Scores = NDArray[np.float64]
 Rows = slice | NDArray[np.intp]
-"""Some of the nodes: an index into any such array."""
+"""Some of the nodes: an index into any such array. A slice is `EVERY_ROW` or a `one_row`."""
 
 EVERY_ROW = slice(None)
 Array = TypeVar("Array", bound=NDArray[Any])
@@ -17,6 +17,11 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 def one_row(row: int) -> slice:
     return slice(row, row + 1)
+
+
+def sole(rows: Rows) -> int | None:
+    """The row, if this is a `one_row`. Plain numbers are ten times quicker than arrays of one."""
+    return rows.start if isinstance(rows, slice) else None
 
 
 def enlarged(array: Array, shape: tuple[int, ...], fill: int = 0) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pyroclast.api.quantity import Amounts
-from scheduler.arrays import Ints, Mask, Rows, enlarged
+from scheduler.arrays import Ints, Mask, Rows, enlarged, one_row
 from scheduler.devices.asks import CardAsk, CardSelector, ContainerAsk
 from scheduler.devices.dialects import Assignment, Card, Dialect, Slice
 from scheduler.devices.mig import MigCard
@@ -36,6 +36,8 @@ class Cards:
         self.tenants = self.memory.copy()
         self.room = self.memory.copy()
         """The most memory that one more slice could have; -1 if the card takes no more."""
+        self.version = 0
+        """Goes up whenever a card changes."""
         self._columns: dict[tuple[int, str], int] = {}
         self._mig: dict[tuple[int, int], MigCard] = {}
         self._tagged: dict[str, Counter[tuple[int, int]]] = {}
@@ -51,6 +53,7 @@ class Cards:
         self.free_cores = enlarged(self.free_cores, shape)
         self.tenants = enlarged(self.tenants, shape)
         self.room = enlarged(self.room, shape, -1)
+        self.version += 1
         self._selected.clear()
 
     def register(self, row: int, dialect: Dialect | None, cards: tuple[Card, ...]) -> None:
@@ -63,6 +66,7 @@ class Cards:
         self.speaks[row] = self.number_of(dialect) if dialect else 0
         self.memory[row] = self.slots[row] = self.free_memory[row] = self.free_cores[row] = 0
         self.room[row] = -1
+        self.version += 1
         self._selected.clear()
         if cards:
             self.listed[row] = cards
@@ -111,7 +115,7 @@ class Cards:
     def slice_of(self, row: int, column: int, ask: ContainerAsk) -> Slice:
         """The slice that a fitting card would give."""
         uuid = self.listed[row][column].uuid
-        memory = max(1, ask.memory_on(int(self.memory[row, column])))
+        memory = max(1, ask.memory_on(self.memory.item(row, column)))
         if mig := self._mig.get((row, column)):
             instance = mig.pick(memory)
             return Slice(uuid, mig.size(instance), ask.cores, instance)
@@ -136,6 +140,22 @@ class Cards:
                 clear[tuple(zip(*self._tagged[tag], strict=True))] = False
                 fits &= clear[rows]
         return fits
+
+    def fitting_on(self, pod: CardAsk, ask: ContainerAsk, row: int) -> list[int]:
+        """The columns that `fitting` gives for one node."""
+        if pod.shuns or pod.selector != _ANY_CARD or ask.cores == 100:
+            fits = self.fitting(pod, ask, one_row(row))[0].tolist()
+            return [column for column, fit in enumerate(fits) if fit]
+        rooms = enumerate(self.room[row].tolist())
+        if memory := ask.memory:
+            found = [column for column, room in rooms if room >= memory]
+        else:
+            sizes = self.memory[row].tolist()
+            found = [at for at, room in rooms if room >= (ask.memory_on(sizes[at]) or 1)]
+        if ask.cores:
+            cores = self.free_cores[row].tolist()
+            return [column for column in found if cores[column] >= ask.cores]
+        return found
 
     def eligible(self, pod: CardAsk, rows: Rows) -> Mask:
         """The healthy cards that the pod's selectors allow."""
@@ -194,6 +214,7 @@ class Cards:
 
     def _charge(self, row: int, column: int, memory: int, cores: int, slots: int) -> None:
         at = row, column
+        self.version += 1
         self.free_memory[at] = room = self.free_memory.item(at) - memory
         self.free_cores[at] = free_cores = self.free_cores.item(at) - cores
         self.tenants[at] = tenants = self.tenants.item(at) + slots

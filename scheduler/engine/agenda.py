@@ -25,6 +25,10 @@ class Agenda:
         self._heaps: defaultdict[QueueNode | None, list[_Entry]] = defaultdict(list)
         self._order = count()
         self._unranked: dict[QueueNode, None] = {}
+        self._queues: list[tuple[Rank, int, QueueNode]] = []
+        self._ranked: dict[QueueNode, int] = {}
+        """Which of its entries in `_queues` stands for each queue."""
+        self._ranked_for = -1
 
     def __bool__(self) -> bool:
         return bool(self._awake)
@@ -55,26 +59,36 @@ class Agenda:
         self._awake.pop(group, None)
 
     def turns(self) -> Iterator[Group]:
-        """The groups that are awake, best first, including those woken along the way."""
-        queues: list[tuple[Rank, int, QueueNode]] = []
-        ranked: set[QueueNode] = set()
-        self._unranked.update(dict.fromkeys(queue for queue in self._heaps if queue))
+        """The groups that are awake, best first, including those woken along the way.
+
+        A queue's rank is checked again when it comes to the top, which suffices while ranks only
+        worsen. All are ranked anew whenever the shares have been worked out anew.
+        """
+        queues = self._queues
+        if self._quota.shares_stale or self._ranked_for != self._quota.divisions:
+            queues.clear()
+            self._ranked.clear()
+            self._unranked.update(dict.fromkeys(queue for queue in self._heaps if queue))
         while self._awake:
             if self._first(None):
                 yield self._pop(None)
                 continue
             for queue in self._unranked:
-                if queue not in ranked:
-                    ranked.add(queue)
-                    heapq.heappush(queues, ((), next(self._order), queue))
+                self._ranked[queue] = tie = next(self._order)
+                heapq.heappush(queues, ((), tie, queue))
             self._unranked.clear()
             noted, tie, queue = queues[0]
-            if (first := self._first(queue)) is None:
-                ranked.remove(heapq.heappop(queues)[2])
-            elif len(queues) > 1 and (rank := self._rank(queue, first)) != noted:
+            if self._ranked.get(queue) != tie:
+                heapq.heappop(queues)
+            elif (first := self._first(queue)) is None:
+                del self._ranked[heapq.heappop(queues)[2]]
+            elif len(self._ranked) > 1 and (rank := self._rank(queue, first)) != noted:
                 heapq.heapreplace(queues, (rank, tie, queue))
+                self._ranked_for = self._quota.divisions
             else:
                 yield self._pop(queue)
+        queues.clear()
+        self._ranked.clear()
 
     def in_order(self, groups: list[Group]) -> list[Group]:
         """By their queues' turn, and then by their own."""

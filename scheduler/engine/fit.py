@@ -5,7 +5,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from scheduler.arrays import EVERY_ROW, Ints, Rows, one_row
+from scheduler.arrays import EVERY_ROW, Ints, Rows
 from scheduler.devices.asks import CardAsk, ContainerAsk
 from scheduler.devices.dialects import Assignment, Slice
 from scheduler.engine.cluster import Cluster
@@ -44,11 +44,31 @@ class Fit:
             else:
                 yield Check(f"with too little free {resource}", free[rows] >= value)
 
+    def has_room(self, shape: Shape, row: int) -> bool:
+        """Whether one node passes all of `check_shape`."""
+        free, cards = self._nodes.free, self._cards
+        for resource, value in shape.request.items():
+            if resource not in free or free[resource].item(row) < value:
+                return False
+        if (pod := shape.cards) is None:
+            return True
+        if cards.speaks.item(row) != cards.number_of(pod.dialect):
+            return pod.plain
+        for ask in pod.containers:
+            if len(cards.fitting_on(pod, ask, row)) < ask.number:
+                return False
+        return not cards.closed.item(row)
+
     def assignments(self, shape: Shape, row: int, limit: int = 1) -> list[Assignment]:
         """Up to `limit` different ways to give the pod its cards on a node, best first."""
         pod = shape.cards
-        if pod is None or self._cards.speaks[row] != self._cards.number_of(pod.dialect):
+        if pod is None or self._cards.speaks.item(row) != self._cards.number_of(pod.dialect):
             return [()]
+        if limit == pod.segments == len(pod.containers) == 1:  # the usual pod, by a shorter way
+            ask = pod.containers[0]
+            best = self._best_first(shape, pod, ask, row)[: ask.number]
+            taken = tuple([self._cards.slice_of(row, column, ask) for column in best])
+            return [(taken,)] if len(taken) == ask.number else []
         result = []
         for chosen in self._choose(shape, pod, pod.containers, row, limit):
             slices = dict(zip((ask.position for ask in pod.containers), chosen, strict=True))
@@ -85,15 +105,17 @@ class Fit:
                 break
         return found[:limit]
 
+    def _best_first(self, shape: Shape, pod: CardAsk, ask: ContainerAsk, row: int) -> list[int]:
+        fitting = self._cards.fitting_on(pod, ask, row)
+        if len(fitting) > ask.number:
+            fitting.sort(key=self._policy.score_cards(shape, ask, row).__getitem__, reverse=True)
+        return fitting
+
     def _card_sets(
         self, shape: Shape, pod: CardAsk, ask: ContainerAsk, row: int
     ) -> Iterator[tuple[int, ...]]:
         """Sets of fitting cards, the policy's choice first, leaving out look-alikes."""
-        cards, rows = self._cards, one_row(row)
-        fitting = np.flatnonzero(cards.fitting(pod, ask, rows)[0]).tolist()
-        if len(fitting) > ask.number:
-            scores = self._policy.score_cards(shape, ask, rows)[0].tolist()
-            fitting.sort(key=lambda column: -scores[column])
+        cards, fitting = self._cards, self._best_first(shape, pod, ask, row)
         if len(fitting) < ask.number:
             return
         yield tuple(fitting[: ask.number])

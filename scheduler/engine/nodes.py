@@ -39,6 +39,8 @@ class Nodes:
         self.version = 0
         self.changed_at: Ints = np.zeros(0, np.int64)
         """When anything about a row last changed, what is on it included."""
+        self.latest: int | slice = 0
+        """The row stamped last."""
         self.described = 0
         self.described_at = self.changed_at.copy()
         """When its Node object last changed."""
@@ -85,6 +87,7 @@ class Nodes:
         """Mark rows as changed, so that cached fits and scores are worked out again."""
         self.version += 1
         self.changed_at[row] = self.version
+        self.latest = row
 
     def _grow(self) -> None:
         old, self.size = self.size, max(_FIRST_SIZE, self.size + self.size // 4 + 1)

@@ -1,38 +1,23 @@
-"""Choosing nodes and cards for pods.
-
-Each shape keeps a score for every node, minus infinity where it does not fit. Only the rows that
-changed since the shape was last placed are worked out again, so a placement costs about the same
-on any size of cluster.
-"""
+"""Choosing nodes and cards for pods."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from scheduler.arrays import EVERY_ROW, Mask, Rows, Scores, one_row
+from scheduler.arrays import EVERY_ROW, Mask, Scores
 from scheduler.devices.dialects import Assignment
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.fit import Fit, copies
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import Check, Cost, Settle
-from scheduler.engine.shapes import Shape
+from scheduler.engine.rankings import Rankings
 from scheduler.engine.work import Group, Member
 
-_RANKINGS_KEPT = 1024
-_SHUNNED = 1e9
 _SEARCH_STEPS = 400
 _SEARCH_PODS = 64
 _CARD_CHOICES = 4
-
-
-@dataclass(slots=True)
-class _Ranking:
-    scores: Scores
-    version: int
 
 
 class Placer:
@@ -43,7 +28,7 @@ class Placer:
         self._cluster = cluster
         self._profile = profile
         self._filters = [*profile.shape_filters, self._fit]
-        self._rankings: WeakKeyDictionary[Shape, _Ranking] = WeakKeyDictionary()
+        self._rankings = Rankings(cluster.nodes, profile, self._fit)
         self._steps_left = 0
 
     def place_batch(self, group: Group, batch: Sequence[Member]) -> bool:
@@ -70,7 +55,13 @@ class Placer:
         return not self._greedy_is_exact(batch) and self.search(batch, within, lambda: True)
 
     def place(self, member: Member, within: Mask | None = None) -> bool:
-        for row, assignment in self._options(member, within, 1):
+        scores = self._scores(member, within)
+        if not len(scores) or scores.item(best := int(scores.argmax())) == -np.inf:
+            return False
+        for assignment in self._fit.assignments(member.shape, best):
+            self._cluster.place(member, best, assignment)
+            return True
+        for row, assignment in self._options(member, within, 1):  # its containers were in the way
             self._cluster.place(member, row, assignment)
             return True
         return False
@@ -83,7 +74,7 @@ class Placer:
 
     def fits_on(self, member: Member, row: int) -> list[Assignment]:
         """The best way to put the pod on that node, if there is one."""
-        if not self._feasible(member.shape, one_row(row))[0]:
+        if not self._rankings.fits(member.shape, row):
             return []
         if not all(check.passes[row] for check in self._pod_checks(member)):
             return []
@@ -157,9 +148,9 @@ class Placer:
     def _could_fit(self, batch: Sequence[Member], within: Mask | None) -> bool:
         """A quick bound, which spares a large gang a long trial that must fail."""
         for shape, count in Counter(member.shape for member in batch).items():
-            feasible = self._ranking(shape) > -np.inf
+            feasible = self._rankings.of(shape).feasible
             if within is not None:
-                feasible &= within
+                feasible = feasible & within
             if np.count_nonzero(feasible) < count and (
                 not feasible.any()
                 or copies(self._cluster, shape, empty=False)[feasible].sum() < count
@@ -192,23 +183,24 @@ class Placer:
         self, member: Member, within: Mask | None, per_node: int
     ) -> Iterator[tuple[int, Assignment]]:
         """Places for the pod, best first. The ledger must be as it was whenever this resumes."""
-        scores = self._scores(member, within)
+        scores = self._scores(member, within).copy()
         while len(scores) and scores[row := int(scores.argmax())] > -np.inf:
             scores[row] = -np.inf
             for assignment in self._fit.assignments(member.shape, row, per_node):
                 yield row, assignment
 
     def _scores(self, member: Member, within: Mask | None) -> Scores:
-        scores = self._ranking(member.shape).copy()
+        """Not to be changed: with nothing to add, it is the shape's own array."""
+        scores, feasible = ranking = self._rankings.of(member.shape)
         if within is not None:
-            scores[~within] = -np.inf
+            feasible = feasible & within
         for check in self._pod_checks(member):
-            scores[~check.passes] = -np.inf
-        if self._profile.pod_scorers:
-            feasible = scores > -np.inf
-            for scorer in self._profile.pod_scorers:
-                if (more := scorer.score_pod(member, feasible)) is not None:
-                    scores += more
+            feasible = feasible & check.passes
+        if feasible is not ranking.feasible:
+            scores = np.where(feasible, scores, -np.inf)
+        for scorer in self._profile.pod_scorers:
+            if (more := scorer.score_pod(member, feasible)) is not None:
+                scores = scores + more
         return scores
 
     def _pod_checks(self, member: Member) -> Iterator[Check]:
@@ -218,35 +210,6 @@ class Placer:
         for each in self._profile.pod_filters:
             if each.concerns(member):
                 yield from each.check_pod(member)
-
-    def _ranking(self, shape: Shape) -> Scores:
-        nodes = self._cluster.nodes
-        ranking = self._rankings.get(shape)
-        if ranking is None or len(ranking.scores) != nodes.size:
-            if len(self._rankings) >= _RANKINGS_KEPT:
-                self._rankings.clear()
-            ranking = self._rankings[shape] = _Ranking(np.full(nodes.size, -np.inf), 0)
-        if ranking.version != nodes.version:
-            changed = np.flatnonzero(nodes.changed_at > ranking.version)
-            ranking.scores[changed] = -np.inf
-            if len(fitting := changed[self._feasible(shape, changed)]):
-                ranking.scores[fitting] = self._shape_scores(shape, fitting)
-            ranking.version = nodes.version
-        return ranking.scores
-
-    def _feasible(self, shape: Shape, rows: Rows) -> Mask:
-        mask = self._cluster.nodes.present[rows] & (not shape.problem)
-        for each in self._filters:
-            for check in each.check_shape(shape, rows):
-                mask &= check.passes
-        return mask
-
-    def _shape_scores(self, shape: Shape, rows: Rows) -> Scores:
-        scores: Scores = np.where(self._cluster.nodes.shunned[rows], -_SHUNNED, 0.0)
-        for scorer in self._profile.shape_scorers:
-            if (more := scorer.score_shape(shape, rows)) is not None:
-                scores += more
-        return scores
 
 
 def _follows(member: Member) -> bool:

@@ -51,8 +51,8 @@ class ShapeFilter(Protocol):
 
 @runtime_checkable
 class ShapeScorer(Protocol):
-    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
-        """Higher is better. Cached like `check_shape`; None scores nothing."""
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | float | None:
+        """Higher is better. Cached like `check_shape`. A float is for every row; None, nothing."""
 
 
 @runtime_checkable
@@ -86,8 +86,8 @@ class PodScorer(Protocol):
 
 @runtime_checkable
 class CardPolicy(Protocol):
-    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
-        """A score for each card of these nodes. A container takes the best that fit."""
+    def score_cards(self, shape: Shape, ask: ContainerAsk, row: int) -> Sequence[float]:
+        """A score for each card of a node. A container takes the best that fit."""
 
 
 @runtime_checkable

@@ -23,6 +23,7 @@ class Quota:
         self._profile = profile
         self._settings = profile.settings
         self.shares_stale = True
+        self.divisions = 0
 
     def growth(self, group: Group, batch: Sequence[Member]) -> Amounts:
         """The least by which placing the batch, or a gang yet to come, adds to the charge."""
@@ -112,6 +113,7 @@ class Quota:
         if not self.shares_stale:
             return
         self.shares_stale = False
+        self.divisions += 1
         root = self._cluster.queues.root
         offered = self._cluster.capacity()
         for shares in self._profile.shares[:1]:

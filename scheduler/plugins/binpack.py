@@ -1,11 +1,11 @@
 """Fill the fullest node first, so that others stay whole or can be switched off."""
 
-from scheduler.arrays import Rows, Scores
+from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.shapes import Shape
-from scheduler.plugins.fullness import as_scores, fullness, listed, weighted_mean
+from scheduler.plugins.fullness import Fraction, fullness, listed, weighted_mean
 
 _RESOURCES = "binpack.resources"
 
@@ -22,10 +22,10 @@ class Binpack(Plugin):
                 arguments.ignore(name)
                 arguments.warn(name, f"has no effect until {_RESOURCES} lists that resource")
 
-    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+    def score_shape(self, shape: Shape, rows: Rows) -> Fraction:
         mean = weighted_mean(
             (weight, fullness(self.cluster.nodes, shape, name, rows))
             for name, weight in self._weights.items()
             if name in shape.request
         )
-        return as_scores(100 * self._weight * mean)
+        return 100 * self._weight * mean

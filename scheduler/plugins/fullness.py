@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler.arrays import Rows, Scores
+from scheduler.arrays import Rows, Scores, sole
 from scheduler.engine.nodes import Nodes
 from scheduler.engine.shapes import Shape
 
 Fraction = Scores | float
-"""For each node. Usually just one has changed, and a float is ten times cheaper than an array."""
+"""For each node. Usually just one has changed."""
 
 
 def fullness(nodes: Nodes, shape: Shape, resource: str, rows: Rows) -> Fraction:
@@ -18,8 +18,7 @@ def fullness(nodes: Nodes, shape: Shape, resource: str, rows: Rows) -> Fraction:
         return 1.0
     free, offered = nodes.free[resource], nodes.allocatable[resource]
     asked = shape.request.get(resource, 0)
-    if not isinstance(rows, slice) and len(rows) == 1:
-        row = rows.item()
+    if (row := sole(rows)) is not None:
         return 1 - max(free.item(row) - asked, 0) / max(offered.item(row), 1)
     left: Scores = np.maximum(free[rows] - asked, 0) / np.maximum(offered[rows], 1)
     return 1 - left
@@ -31,11 +30,6 @@ def weighted_mean(parts: Iterable[tuple[float, Fraction]]) -> Fraction:
     for weight, value in parts:
         total, weights = total + weight * value, weights + weight
     return total / weights if weights else 0.0
-
-
-def as_scores(value: Fraction) -> Scores:
-    """In a form that adds to the scores of any number of nodes."""
-    return np.asarray(value, np.float64)
 
 
 def listed(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from scheduler.arrays import Rows, Scores
+from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Patch
@@ -14,7 +14,7 @@ from scheduler.engine.nodes import Nodes
 from scheduler.engine.protocols import Check, Plugin
 from scheduler.engine.shapes import Shape
 from scheduler.engine.work import Member
-from scheduler.plugins.fullness import Fraction, as_scores, fullness, listed, weighted_mean
+from scheduler.plugins.fullness import Fraction, fullness, listed, weighted_mean
 
 POD_STRATEGY = "volcano.sh/resource-strategy-scoring-type"
 POD_WEIGHTS = "volcano.sh/resource-strategy-weight"
@@ -90,8 +90,8 @@ class Strategies:
         self._weight = weight
         self._strategies = strategies
 
-    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
-        return as_scores(100 * self._weight * weighted_mean(self._parts(shape, rows)))
+    def score_shape(self, shape: Shape, rows: Rows) -> Fraction:
+        return 100 * self._weight * weighted_mean(self._parts(shape, rows))
 
     def _parts(self, shape: Shape, rows: Rows) -> Iterator[tuple[float, Fraction]]:
         kind = shape.annotations.get(POD_STRATEGY)
@@ -110,13 +110,13 @@ class ScarceResources:
         self._weight = settings.weight
         self._weights = {n: settings.resource_weight.get(n, 1) for n in listed(settings.resources)}
 
-    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+    def score_shape(self, shape: Shape, rows: Rows) -> Fraction:
         offered = self._nodes.allocatable
         lacking = weighted_mean(
             (weight, (offered[name][rows] == 0) * 1.0 if name in offered else 1.0)
             for name, weight in self._weights.items()
         )
-        return as_scores(100 * self._weight * lacking)
+        return 100 * self._weight * lacking
 
 
 class Proportions:

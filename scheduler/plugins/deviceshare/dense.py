@@ -1,13 +1,17 @@
 """The default policy: a pod goes where it leaves the most GPU usable by the pods to come."""
 
+from operator import attrgetter
+from typing import TypeVar
+
 import numpy as np
 
-from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, Scores, one_row
+from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, Scores, sole
 from scheduler.devices.asks import CardAsk, ContainerAsk
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.nodes import NodeMemo
 from scheduler.engine.shapes import Shape
 from scheduler.engine.work import Member
+from scheduler.plugins.deviceshare.closeup import Closeup
 from scheduler.plugins.deviceshare.mix import Mix, main_ask
 from scheduler.plugins.deviceshare.outlook import (
     HOST_RESOURCES,
@@ -20,13 +24,17 @@ from scheduler.plugins.deviceshare.outlook import (
 _RANGE = 15
 """Times the default weight of 10, it stays under the 200 of a preference that a pod states."""
 
-# Small costs, in cards, that keep cards and nodes whole for shapes that have not been seen yet.
-_OPENING_A_CARD = 0.1
-_LOOSE_FIT = 0.01
 _FREE_CARD = 0.015
+"""A small cost, in cards, that keeps nodes whole for shapes that have not been seen yet."""
+_GRAIN = 1024
+"""Scores are rounded down to one part in so many, so that equal nodes tie however scored."""
 
+_FEW_ROWS = 4
+"""Up to here it pays to score nodes one by one."""
 _MANY_ROWS = 32
 """From here on it pays to score only one of each set of equal nodes."""
+_Waste = TypeVar("_Waste", float, Scores)
+_COST, _UNTIDINESS, _LEFT = map(attrgetter, ("cost", "untidiness", "left"))
 
 
 class Dense:
@@ -38,38 +46,55 @@ class Dense:
         self._counts = [dialect.number for dialect in cluster.cards.dialects]
         self._mix = Mix(self._hami.number)
         self._selections = NodeMemo(cluster.nodes)
-        self._outlook: Outlook | None = None
+        self._views: tuple[Outlook, Closeup] | None = None
 
     def learn(self, member: Member) -> None:
         if self._mix.add(member.shape):
-            self._outlook = None
+            self._views = None
             self._nodes.touch(EVERY_ROW)
 
-    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
-        outlook = self._current()
-        states = outlook.card_states(ask, rows)
-        before, after = outlook.usable_by_card(states)
-        scores: Scores = after - before - self._untidiness(states, rows)
-        return scores
+    def score_cards(self, shape: Shape, ask: ContainerAsk, row: int) -> list[float]:
+        return [-card.cost for card in self._current()[1].cards(ask, row)]
 
-    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+    def score_shape(self, shape: Shape, rows: Rows) -> Scores | float | None:
         """From 0 to 15 times the weight."""
         if self._nodes.free.keys().isdisjoint(self._counts):
             return None
-        outlook = self._current()
-        if isinstance(rows, slice) or 1 < len(rows) < _MANY_ROWS:
+        outlook, closeup = self._current()
+        if (row := sole(rows)) is not None:
+            return self._score(shape, row, closeup)
+        if not isinstance(rows, slice) and len(rows) <= _FEW_ROWS:
+            return np.array([self._score(shape, row, closeup) for row in rows.tolist()])
+        if isinstance(rows, slice) or len(rows) < _MANY_ROWS:
             return self._scores(shape, rows, outlook)
-        if len(rows) == 1:
-            return self._scores(shape, one_row(rows.item()), outlook)
         prints = self._fingerprints(shape, rows, outlook)
         _, firsts, sets = np.unique(prints, return_index=True, return_inverse=True)
         return self._scores(shape, rows[firsts], outlook)[sets]
 
-    def _current(self) -> Outlook:
-        if self._outlook is None:
-            self._outlook = Outlook(self._cluster, self._mix.samples, self._selections)
-        self._outlook.catch_up()
-        return self._outlook
+    def _current(self) -> tuple[Outlook, Closeup]:
+        if self._views is None:
+            outlook = Outlook(self._cluster, self._mix.samples, self._selections)
+            self._views = outlook, Closeup(self._cluster, outlook)
+        self._views[0].catch_up()
+        return self._views
+
+    def _score(self, shape: Shape, row: int, closeup: Closeup) -> float:
+        """What `_scores` gives for one node."""
+        ledger, pod, ask = self._cards, shape.cards, main_ask(shape.cards)
+        speaks, cards, taken = ledger.speaks.item(row), closeup.cards(ask, row), []
+        if pod and ask and speaks == ledger.number_of(pod.dialect):
+            fitting = [cards[column] for column in ledger.fitting_on(pod, ask, row)]
+            taken = sorted(fitting, key=_COST)[: ask.number]
+        whole, counted = self._nodes.free.get(self._hami.number), (0, 0)
+        if whole is not None and speaks != ledger.number_of(self._hami):
+            free = whole.item(row)
+            counted = max(free, 0), max(free - shape.request.get(self._hami.number, 0), 0)
+        waste = closeup.waste(shape, row, cards, taken, counted)
+        waste += sum(map(_UNTIDINESS, taken)) + _FREE_CARD * (sum(map(_LEFT, cards)) + counted[0])
+        return self._from_waste(waste)
+
+    def _from_waste(self, waste: _Waste) -> _Waste:
+        return (1 - waste / (1 + abs(waste))) * (self._weight * _RANGE / 2 * _GRAIN) // 1 / _GRAIN
 
     def _scores(self, shape: Shape, rows: Rows, outlook: Outlook) -> Scores:
         counted = self._counted(shape, rows)
@@ -81,7 +106,7 @@ class Dense:
         # What the pod itself takes is put to use: only the growth of the rest is waste.
         before, after = free - outlook.usable(shape, rows, states, counted)
         waste = after - before + (untidiness + _FREE_CARD * free[0])
-        scores: Scores = (1 - waste / (1 + np.abs(waste))) * np.float64(self._weight * _RANGE / 2)
+        scores: Scores = self._from_waste(waste.astype(np.float64))
         return scores
 
     def _on_cards(
@@ -93,9 +118,8 @@ class Dense:
         if not (ask and shape.cards):
             return states, 0.0
         fitting = self._fitting(shape.cards, ask, rows)
-        untidiness = self._untidiness(states, rows)
-        before, after = outlook.usable_by_card(states)
-        costs = np.where(fitting, before - after + untidiness, np.inf)
+        costs, untidiness = outlook.card_costs(states, rows)
+        costs = np.where(fitting, costs, np.inf)
         taken = fitting & (costs.argsort(kind="stable").argsort() < ask.number)
         spared = ~taken
         for each in states:
@@ -103,15 +127,7 @@ class Dense:
         return states, np.vecdot(untidiness, taken)
 
     def _fitting(self, pod: CardAsk, ask: ContainerAsk, rows: Rows) -> Mask:
-        fitting = self._cards.fitting(pod, ask, rows)
-        if pod.plain:  # only such a pod can be on a node whose ledger is another plugin's
-            fitting &= self._cards.speaks[rows, None] == self._cards.number_of(pod.dialect)
-        return fitting
-
-    def _untidiness(self, states: CardStates, rows: Rows) -> Scores:
-        opened = self._cards.tenants[rows] == 0
-        result: Scores = _OPENING_A_CARD * opened + _LOOSE_FIT * states.left[1]
-        return result
+        return self._cards.fitting(pod, ask, rows) & self._cards.served(pod, rows)[:, None]
 
     def _counted(self, shape: Shape, rows: Rows) -> Floats | None:
         """The free whole GPUs that have no ledger, before and after."""

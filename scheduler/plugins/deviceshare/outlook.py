@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.arrays import Ints, Mask, Rows
+from scheduler.arrays import Ints, Mask, Rows, Scores
 from scheduler.devices.asks import ContainerAsk
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.nodes import NodeMemo
@@ -24,12 +24,16 @@ from scheduler.plugins.deviceshare.mix import Sample, gpu_count, main_ask
 from scheduler.plugins.predicates.node_rules import selects
 
 HOST_RESOURCES = ("cpu", "memory")
-_BACKED = 2 / 3
+BACKED = 2 / 3
 """The part of the measure that needs CPU and memory for all of the GPU, not just for one pod."""
 _NONE = np.zeros(1, np.float32)
-_UNLIMITED = 2.0**40
-_CRUMB = 1e-6
+UNLIMITED = 2.0**40
+CRUMB = 1e-6
 """Stands for none of a resource, so that a sample that asks for none still fits."""
+
+# Small costs, in cards, that keep cards whole for shapes that have not been seen yet.
+_OPENING_A_CARD = 0.1
+_LOOSE_FIT = 0.01
 
 Floats = NDArray[np.float32]
 """Close enough for scores, and quicker. What fits is decided elsewhere, in integers."""
@@ -53,12 +57,12 @@ class Outlook:
         self._hami = hami = self._cards.dialects[-1]
         self._shapes = shapes = [sample.shape for sample in samples]
         self._asks = [main_ask(shape.cards) for shape in shapes]
-        self._weights = _floats(sample.weight for sample in samples)
-        self._number = _floats(gpu_count(shape, hami.number) for shape in shapes)
+        self.weights = _floats(sample.weight for sample in samples)
+        self.number = _floats(gpu_count(shape, hami.number) for shape in shapes)
         cores = _floats(ask.cores if ask else 0 for ask in self._asks)
         self._cores = cores if cores.any() else None
-        self._host = {
-            name: _floats(shape.request.get(name, _CRUMB**2) for shape in shapes)
+        self.host = {
+            name: _floats(shape.request.get(name, CRUMB**2) for shape in shapes)
             for name in HOST_RESOURCES
         }
         self._allocate()
@@ -69,12 +73,14 @@ class Outlook:
         self._card_memory: Floats = np.ones((nodes, width), np.float32)
         self._need = np.zeros((nodes, width, samples), np.float32)
         """The memory that the sample would take of the card; unlimited where it may not go."""
-        self._counted = np.zeros((nodes, samples), np.float32)
+        self.counted = np.zeros((nodes, samples), np.float32)
         """One where the sample takes whole GPUs that the node gives as a count."""
-        self._size = np.zeros((nodes, samples), np.float32)
+        self.size = np.zeros((nodes, samples), np.float32)
         """How much GPU the sample would take on the node, in cards."""
+        self.card_kinds: Ints = np.zeros((nodes, width), np.int64)
+        """Equal for cards that every sample takes in the same way."""
         self.kinds: Ints = np.zeros(nodes, np.int64)
-        """Equal for nodes that every sample takes in the same way."""
+        """The same for nodes."""
 
     def catch_up(self) -> None:
         """Take in the nodes that have been added or changed."""
@@ -102,9 +108,12 @@ class Outlook:
         left = np.maximum(np.minimum(memory / size, cores / 100), 0)
         return CardStates(left, fits.astype(np.float32))
 
-    def usable_by_card(self, cards: CardStates) -> Floats:
-        """Before and after, leaving the rest of the node aside."""
-        return cards.left * (cards.fits @ self._weights)
+    def card_costs(self, cards: CardStates, rows: Rows) -> tuple[Scores, Scores]:
+        """A slice's cost on each card, leaving the rest of the node aside; and its untidiness."""
+        before, after = cards.left * (cards.fits @ self.weights)
+        opened = self._cards.tenants[rows] == 0
+        untidiness = _OPENING_A_CARD * opened + _LOOSE_FIT * cards.left[1]
+        return before - after + untidiness, untidiness
 
     def usable(
         self, shape: Shape, rows: Rows, cards: CardStates | None, counted: Floats | None
@@ -112,20 +121,20 @@ class Outlook:
         """In cards, before and after the shape is placed. `counted` is GPUs without a ledger."""
         gpu, places = _sums(cards) if cards else (_NONE, _NONE)
         if counted is not None:
-            whole = counted[..., None] * self._counted[rows]
+            whole = counted[..., None] * self.counted[rows]
             gpu, places = gpu + whole, places + whole
         pods = np.minimum(*(self._backing(shape, name, rows) for name in HOST_RESOURCES))
-        reached = gpu * ((places >= self._number) & (pods >= 1))
-        backed = np.minimum(reached, pods * self._size[rows])
-        result: Floats = (reached * (1 - _BACKED) + backed * _BACKED) @ self._weights
+        reached = gpu * ((places >= self.number) & (pods >= 1))
+        backed = np.minimum(reached, pods * self.size[rows])
+        result: Floats = (reached * (1 - BACKED) + backed * BACKED) @ self.weights
         return result
 
     def _backing(self, shape: Shape, resource: str, rows: Rows) -> Floats:
         """For how many pods of each sample the node has enough of it, before and after."""
         if (free := self._nodes.free.get(resource)) is None:
-            return np.full(1, _UNLIMITED, np.float32)
+            return np.full(1, UNLIMITED, np.float32)
         left = free[rows] - np.array(((0,), (shape.request.get(resource, 0),)))
-        pods: Floats = np.maximum(left, _CRUMB, dtype=np.float32)[..., None] / self._host[resource]
+        pods: Floats = np.maximum(left, CRUMB, dtype=np.float32)[..., None] / self.host[resource]
         return pods
 
     def _describe(self, rows: NDArray[np.intp]) -> None:
@@ -134,17 +143,18 @@ class Outlook:
         unlisted = cards.speaks[rows] != cards.number_of(self._hami)
         for at, (shape, ask) in enumerate(zip(self._shapes, self._asks, strict=True)):
             selected, pod = self._selected(shape)[rows], shape.cards
-            self._counted[rows, at] = selected & unlisted & (pod is None or pod.plain)
-            self._need[rows, :, at], self._size[rows, at] = _UNLIMITED, self._number[at]
+            self.counted[rows, at] = selected & unlisted & (pod is None or pod.plain)
+            self._need[rows, :, at], self.size[rows, at] = UNLIMITED, self.number[at]
             if pod and ask:
                 selected &= cards.speaks[rows] == cards.number_of(pod.dialect)
                 allowed = cards.eligible(pod, rows) & selected[:, None]
                 need = np.maximum(cards.need(ask, rows), size * (ask.cores == 100))
-                self._need[rows, :, at] = np.where(allowed, need, _UNLIMITED)
+                self._need[rows, :, at] = np.where(allowed, need, UNLIMITED)
                 part = np.maximum(need / size, ask.cores / 100)
-                self._size[rows, at] *= part.min(axis=1, where=allowed, initial=1)
-        needs = self._need[rows].reshape(len(rows), self._need[0].size)
-        self.kinds[rows] = fingerprints(needs, self._counted[rows], size)
+                self.size[rows, at] *= part.min(axis=1, where=allowed, initial=1)
+        needs = self._need[rows].reshape(size.size, len(self._shapes))
+        kinds = fingerprints(needs, cards.memory[rows].ravel()).reshape(size.shape)
+        self.card_kinds[rows], self.kinds[rows] = kinds, fingerprints(kinds, self.counted[rows])
 
     def _selected(self, shape: Shape) -> Mask:
         """Card models are often chosen by a node label."""
@@ -167,6 +177,7 @@ def _sums(cards: CardStates) -> tuple[Floats, Floats]:
 def fingerprints(*columns: NDArray[Any]) -> Ints:
     """A hash of each row of these arrays of whole numbers, side by side."""
     table = np.column_stack([column.astype(np.int64, copy=False) for column in columns])
+    table ^= table >> 29  # or a hash of hashes would be the same for some other orders
     factors = np.cumprod(np.full(table.shape[1], 0x2545F4914F6CDD1D, np.int64))
     result: Ints = table @ factors
     return result

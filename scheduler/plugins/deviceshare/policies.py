@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler.arrays import Rows, Scores
+from scheduler.arrays import Rows, Scores, one_row
 from scheduler.devices.asks import ContainerAsk
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.shapes import Shape
@@ -16,7 +16,11 @@ class Policy:
         self.cluster = cluster
         self.weight = weight
 
-    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
+    def score_cards(self, shape: Shape, ask: ContainerAsk, row: int) -> list[float]:
+        scores: list[float] = self.card_scores(ask, one_row(row))[0].tolist()
+        return scores
+
+    def card_scores(self, ask: ContainerAsk, rows: Rows) -> Scores:
         """From 0 to 100: how full the card's memory would be."""
         cards = self.cluster.cards
         left = cards.free_memory[rows] - cards.need(ask, rows)
@@ -27,13 +31,13 @@ class Policy:
         if pod is None or not pod.containers:
             return None
         ask = pod.containers[0]
-        scores = self.score_cards(shape, ask, rows) * self.cluster.cards.fitting(pod, ask, rows)
+        scores = self.card_scores(ask, rows) * self.cluster.cards.fitting(pod, ask, rows)
         best: Scores = np.sort(scores, axis=1)[:, -ask.number :].mean(axis=1)
         return best * self.weight
 
 
 class Spread(Policy):
-    def score_cards(self, shape: Shape, ask: ContainerAsk, rows: Rows) -> Scores:
+    def card_scores(self, ask: ContainerAsk, rows: Rows) -> Scores:
         return 100 / (1 + self.cluster.cards.tenants[rows])
 
 

@@ -1,10 +1,10 @@
 """The scores that follow from how full a node is."""
 
-from scheduler.arrays import Rows, Scores
+from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.shapes import Shape
-from scheduler.plugins.fullness import Fraction, as_scores, fullness
+from scheduler.plugins.fullness import Fraction, fullness
 
 _GPU = "nvidia.com/gpu"
 _TIE_BREAKER = 0.01
@@ -22,7 +22,7 @@ class ResourceScores:
         self._without_gpus = [arguments.number(name, 1) for name in spreading]
         self._with_gpus = [arguments.number(name, _TIE_BREAKER) for name in spreading]
 
-    def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
+    def score_shape(self, shape: Shape, rows: Rows) -> Fraction:
         nodes, request = self._nodes, shape.request
         without_gpus = nodes.free.keys().isdisjoint(self._gpus)
         least, balanced = self._without_gpus if without_gpus else self._with_gpus
@@ -39,4 +39,4 @@ class ResourceScores:
             # Such pods change neither figure, and would all go to one node.
             full = (2 * full + fullness(nodes, shape, "pods", rows)) / 3
         score = least + balanced + (self._most - least) * full - balanced * unevenness
-        return as_scores(100 * score)
+        return 100 * score

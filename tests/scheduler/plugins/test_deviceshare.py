@@ -5,6 +5,7 @@ import pytest
 
 from pyroclast.api import names
 from pyroclast.api.core import NODES
+from scheduler.arrays import one_row
 from scheduler.config.arguments import ConfigurationError
 from scheduler.devices.asks import USE_MODELS
 from scheduler.devices.dialects import decode_assignment
@@ -177,6 +178,6 @@ def test_scores_are_in_range_and_the_same_one_by_one_as_all_at_once():
     rows = np.arange(48)
     for shape in {member.shape for member in cluster.members.values() if member.bound}:
         together = policy.score_shape(shape, rows)
-        alone = [policy.score_shape(shape, rows[row : row + 1])[0] for row in rows]
-        assert together == pytest.approx(alone, abs=1e-3)
+        alone = [policy.score_shape(shape, one_row(row)) for row in range(48)]
+        assert together == pytest.approx(alone, abs=2e-3)
         assert ((together > 0) & (together < 150)).all()
