@@ -11,7 +11,8 @@ from benchmarks import live
 from benchmarks.report import BenchmarkError, positive, progress
 from pyroclast.api import names
 from pyroclast.api.meta import Json
-from sandbox.folder import Sandbox
+from sandbox import volcano
+from sandbox.folder import VOLCANO, Sandbox
 
 Figures = dict[str, float]
 _UNLIMITED = 100_000
@@ -67,10 +68,19 @@ class KubeScheduler(Contender):
 
 
 class Volcano(Contender):
-    name = "volcano"
+    """As its installer sets it up, but with no rate limits, more workers and quiet logs."""
 
-    def __init__(self, programs: Path) -> None:
+    name, scheduler, controllers = "volcano", volcano.SCHEDULER, volcano.CONTROLLERS
+
+    def __init__(self, programs: Path, *, vgpu: bool) -> None:
+        volcano.installed_objects(programs)  # a wrong folder is refused before anything is run
         self._programs = programs
+        flags = {name: ["-v=0"] for name in VOLCANO}
+        flags[self.controllers].append("--worker-threads=16")
+        self._options = volcano.Options(vgpu=vgpu, lift_rate_limits=True, flags=flags)
+
+    def install(self, sandbox: Sandbox) -> None:
+        volcano.start(sandbox, self._programs, self._options)
 
 
 def add_arguments(parser: argparse.ArgumentParser, runs: int = 3) -> None:
@@ -81,8 +91,10 @@ def add_arguments(parser: argparse.ArgumentParser, runs: int = 3) -> None:
     parser.add_argument("--only", nargs="+", metavar="NAME", help="run just these contenders")
 
 
-def chosen(options: argparse.Namespace, *rivals: Contender) -> list[Contender]:
-    everyone = [Pyroclast(), *rivals, *([Volcano(options.volcano)] if options.volcano else [])]
+def chosen(options: argparse.Namespace, *rivals: Contender, vgpu: bool = False) -> list[Contender]:
+    everyone = [Pyroclast(), *rivals]
+    if options.volcano:
+        everyone.append(Volcano(options.volcano, vgpu=vgpu))
     known = [each.name for each in everyone]
     if unknown := [name for name in options.only or () if name not in known]:
         raise BenchmarkError(f"--only takes {', '.join(known)}, not {unknown[0]!r}")
@@ -102,7 +114,9 @@ def compare(
 
 
 def medians(runs: Sequence[Figures]) -> Figures:
-    return {name: round(statistics.median(run[name] for run in runs), 3) for name in runs[0]}
+    """Of the figures that every run has."""
+    shared = (name for name in runs[0] if all(name in run for run in runs))
+    return {name: round(statistics.median(run[name] for run in runs), 3) for name in shared}
 
 
 def ratios(results: dict[str, Json], figure: str, label: str) -> Figures:

@@ -3,6 +3,7 @@
 import argparse
 import random
 import statistics
+from collections import Counter
 from typing import NamedTuple
 
 import yaml
@@ -15,6 +16,7 @@ from pyroclast.api.core import NODES
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
+from pyroclast.process.runtime import collect_seldom
 from sandbox.nodes import builder
 from scheduler.config.parsing import default_text
 
@@ -43,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Report:
+    collect_seldom()
     sizes = sorted(set(options.nodes))
     results = [_result(size, options.queues, options.runs) for size in sizes]
     smallest, largest = results[0], results[-1]
@@ -84,13 +87,19 @@ def _one_run(nodes: int, queues: int, seed: int) -> _Costs:
 
     whole = _template(1000, _CARD_MEMORY)
     large_gang = _cost(bench, [bench.gang("large", _LARGE_GANG, whole, queue="large")])
-    cards = bench.engine.cluster.cards
-    idle = int((cards.free_memory == _CARD_MEMORY).sum())
-    _cost(bench, [bench.gang(f"filler-{at}", 1, whole) for at in range(idle)])
+    _fill_up(bench)
     reclaim = _cost(bench, [bench.gang("owed", _LARGE_GANG, whole, queue="owed")])
     if not bench.evictions:
         raise BenchmarkError("the last gang started without evicting anything")
     return _Costs(placement, large_gang, reclaim)
+
+
+def _fill_up(bench: Bench) -> None:
+    """Leave no card any room, so that all queues together want more than there is."""
+    rooms = bench.engine.cluster.cards.room
+    for room, count in sorted(Counter(rooms[rooms > 0].tolist()).items(), reverse=True):
+        filler = _template(10, room)
+        _cost(bench, [bench.gang(f"filler-{room}-{at}", 1, filler) for at in range(count)])
 
 
 def _cost(bench: Bench, gangs: list[tuple[PodGroup, list[Pod]]]) -> float:
@@ -115,7 +124,12 @@ def _cluster(nodes: int, queues: int) -> Bench:
         bench.add_queue(name, weight=queues)
     for at in range(nodes):
         node = builder.node(
-            f"node-{at}", cpu=128, memory="1Ti", cards=_CARDS, card_memory=_CARD_MEMORY
+            f"node-{at}",
+            cpu=128,
+            memory="1Ti",
+            cards=_CARDS,
+            card_memory=_CARD_MEMORY,
+            card_slots=16,
         )
         bench.add(NODES, node)
     return bench

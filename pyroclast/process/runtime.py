@@ -80,7 +80,7 @@ def serve(
 ) -> int:
     """Run a process until SIGTERM or SIGINT, and return its exit code."""
     logs.configure(options.verbosity)
-    gc.set_threshold(50_000, 20, 20)  # the heap is mostly long-lived objects without cycles
+    collect_seldom()
     code = 0
     try:
         uvloop.run(_until_signalled(_lead(component, lease, options, set_up)))
@@ -91,6 +91,11 @@ def serve(
         log.exception("crashed", extra={"error": repr(first_cause(failures))})
         code = 1
     return code
+
+
+def collect_seldom() -> None:
+    """The heap is mostly long-lived objects without cycles."""
+    gc.set_threshold(50_000, 20, 20)
 
 
 def first_cause(failure: BaseException) -> BaseException:

@@ -1,6 +1,7 @@
 """What a pod asks of cards, read from its containers' limits and its annotations."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from pyroclast.api.pod import Container, Pod
@@ -62,12 +63,11 @@ class CardAsk:
 
     def charge(self, assignment: Assignment) -> Amounts:
         """What the cards really give."""
-        slices = [part for container in assignment for part in container]
-        return {
-            self.dialect.number: len(slices),
-            self.dialect.memory: sum(part.memory for part in slices),
-            self.dialect.cores: sum(part.cores for part in slices),
-        }
+        number = memory = cores = 0
+        for container in assignment:
+            for part in container:
+                number, memory, cores = number + 1, memory + part.memory, cores + part.cores
+        return {self.dialect.number: number, self.dialect.memory: memory, self.dialect.cores: cores}
 
     def least_charge(self, smallest_card: int) -> Amounts:
         """What they will give at least, wherever the pod lands."""
@@ -82,10 +82,12 @@ class CardAsk:
 
     def to_allocate(self, assignment: Assignment) -> Assignment:
         """The part of an assignment for which kubelet will call the plugin."""
+        if len(assignment) == 1 and self.allocates:
+            return assignment
         called = {ask.position for ask in self.containers if ask.allocates}
         return tuple(slices if at in called else () for at, slices in enumerate(assignment))
 
-    @property
+    @cached_property
     def allocates(self) -> bool:
         return any(ask.allocates for ask in self.containers)
 

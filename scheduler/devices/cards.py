@@ -1,6 +1,5 @@
 """The per-card ledger: arrays with a row for each node and a column for each of its cards."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -40,7 +39,7 @@ class Cards:
         """Goes up whenever a card changes."""
         self._columns: dict[tuple[int, str], int] = {}
         self._mig: dict[tuple[int, int], MigCard] = {}
-        self._tagged: dict[str, Counter[tuple[int, int]]] = {}
+        self._tagged: dict[str, dict[tuple[int, int], int]] = {}
         self._selected: dict[CardSelector, Mask] = {}
 
     def grow(self, nodes: int, width: int = 0) -> None:
@@ -223,8 +222,8 @@ class Cards:
         self.room[at] = room if free_cores > 0 and tenants < self.slots.item(at) else -1
 
     def _tag(self, tag: str, at: tuple[int, int], sign: int) -> None:
-        cards = self._tagged.setdefault(tag, Counter())
-        cards[at] += sign
+        cards = self._tagged.setdefault(tag, {})
+        cards[at] = cards.get(at, 0) + sign
         if not cards[at]:
             del cards[at]
             if not cards:

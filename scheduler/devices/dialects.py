@@ -91,10 +91,11 @@ class Dialect:
         self, node: str, assignment: Assignment, to_allocate: Assignment, now: float
     ) -> dict[str, str]:
         """What must be on the pod when kubelet first sees it."""
-        awaited = any(to_allocate)
+        awaited, text = any(to_allocate), self.encode(assignment)
+        asked = text if to_allocate == assignment else self.encode(to_allocate)
         return {
-            self.assigned: self.encode(assignment),
-            self.to_allocate: self.encode(to_allocate) if awaited else "",
+            self.assigned: text,
+            self.to_allocate: asked if awaited else "",
             f"{self.prefix}vgpu-node": node,
             f"{self.prefix}vgpu-time": str(int(now)) if awaited else _NEVER,
             f"{self.prefix}bind-time": str(int(now)),

@@ -77,6 +77,7 @@ class Cluster:
         self._objects: defaultdict[Resource[Any], dict[str, Any]] = defaultdict(dict)
         self._journal: list[Callable[[], None]] = []
         self._trials: list[Trial] = []
+        self._arriving: Group | None = None
         self._sums: dict[bool, tuple[int, Amounts]] = {}
         self._smallest: dict[Dialect, tuple[int, int]] = {}
 
@@ -114,6 +115,17 @@ class Cluster:
     def place(self, member: Member, row: int, assignment: Assignment = ()) -> None:
         self._put(member, row, assignment)
         self.on_undo(lambda: self._lift(member))
+
+    @contextmanager
+    def arriving(self, group: Group | None) -> Iterator[None]:
+        """Charge the group's queue once for all the pods placed inside. Open no trial there."""
+        self._arriving = group
+        try:
+            yield
+        finally:
+            self._arriving = None
+            if group:
+                self.recharge(group)
 
     def remove(self, member: Member) -> None:
         row, assignment = member.row, member.assignment
@@ -200,6 +212,7 @@ class Cluster:
             else:
                 group.live += sign
                 group.live_roles[member.role] += sign
-            self.recharge(group)
+            if group is not self._arriving:
+                self.recharge(group)
         for track in self.trackers:
             track(member, sign)

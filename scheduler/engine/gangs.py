@@ -35,6 +35,8 @@ def is_whole(group: Group, without: Iterable[Member] = ()) -> bool:
     gone = set(without)
     if group.ready - len(gone) < group.min_member:
         return False
+    if not _has_parts(group):
+        return True
     if not subgroup_policies(group) and all(
         group.live_roles[role] - sum(member.role == role for member in gone) >= minimum
         for role, minimum in group.role_minimums.items()
@@ -49,7 +51,9 @@ def is_whole(group: Group, without: Iterable[Member] = ()) -> bool:
 
 def has_enough_pods(group: Group) -> bool:
     """Whether the pods exist that would make the gang whole."""
-    return group.ready + len(group.waiting) >= group.min_member and not shortfall(group)
+    if group.ready + len(group.waiting) < group.min_member:
+        return False
+    return not (_has_parts(group) and shortfall(group))
 
 
 def is_broken(group: Group) -> bool:
@@ -59,6 +63,9 @@ def is_broken(group: Group) -> bool:
 
 def minimum_batch(group: Group, candidates: Iterable[Member]) -> list[Member] | None:
     """The earliest of the candidates that together make the gang whole; None if they cannot."""
+    if not _has_parts(group):
+        lacking = max(0, group.min_member - group.ready)
+        return first if len(first := list(islice(candidates, lacking))) == lacking else None
     tally = _Tally(group, group.counted())
     units = list(_units(candidates, tally))
     batch: list[Member] = []
@@ -106,6 +113,11 @@ def sort_waiting(group: Group, rank: Callable[[Member], Rank]) -> None:
 def shortfall(group: Group) -> str:
     """In words, the first minimum that the existing pods cannot meet."""
     return _Tally(group, [*group.counted(), *group.waiting.values()]).short()
+
+
+def _has_parts(group: Group) -> bool:
+    """Whether it has any minimum besides that of all its pods."""
+    return bool(group.role_minimums or subgroup_policies(group))
 
 
 class _Tally:

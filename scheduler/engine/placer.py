@@ -44,11 +44,11 @@ class Placer:
 
     def settle(self, batch: Sequence[Member], within: Mask | None) -> bool:
         """Take the best node for each pod in turn. If that fails, look for another way."""
-        if len(batch) == 1:
-            return self.place(batch[0], within)
+        if len(batch) <= 1:
+            return not batch or self.place(batch[0], within)
         if not self._could_fit(batch, within):
             return False
-        with self._cluster.trial() as trial:
+        with self._cluster.trial() as trial, self._cluster.arriving(batch[0].group):
             if self._place_in_turn(batch, within):
                 trial.keep()
                 return True
