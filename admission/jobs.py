@@ -1,6 +1,7 @@
 """The hooks for Jobs, and the whole check of a Job's spec, which other kinds embed."""
 
 from admission import job_rules
+from admission.cron_runs import late_run_problems
 from admission.job_defaults import defaulted, keep_claim_names, with_defaults
 from admission.job_updates import frozen_problems
 from admission.problems import LABEL_LENGTH, Problem, under
@@ -39,6 +40,7 @@ def validate(request: Request, context: Context) -> Verdict:
         verdict.problems.insert(0, Problem("metadata.name", "must be at most 63 characters"))
     problems = check_queue(context.lookups, spec.queue, request.namespace, leaf=True)
     verdict.problems += under("spec", problems)
+    verdict.problems += late_run_problems(job, request.namespace, context)
     return verdict
 
 

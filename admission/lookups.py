@@ -13,6 +13,7 @@ import msgspec
 from admission.dry_run import TemplateChecker
 from admission.review import Queues, TemplateReport, User
 from pyroclast.api.core import NAMESPACES
+from pyroclast.api.cronjob import CRON_JOBS, CronJob
 from pyroclast.api.jobflow import JOB_TEMPLATES, JobTemplate
 from pyroclast.api.meta import Json, Model, Object, Resource, T
 from pyroclast.api.queue import QUEUES
@@ -68,6 +69,11 @@ class ClusterLookups:
 
     def job_templates(self, namespace: str) -> dict[str, JobTemplate]:
         return _readable(self._client.items(JOB_TEMPLATES, namespace), JOB_TEMPLATES)
+
+    def cron_job(self, namespace: str, name: str) -> CronJob | None:
+        with contextlib.suppress(msgspec.ValidationError):
+            return self._client.get(CRON_JOBS, namespace, name)
+        return None
 
     def may_update_queue(self, user: User, name: str) -> bool:
         wish = {"group": QUEUES.group, "resource": QUEUES.plural, "verb": "update", "name": name}

@@ -9,6 +9,7 @@ import msgspec
 from admission.problems import Problem
 from admission.resource_groups import ResourceGroup
 from admission.settings import Settings
+from pyroclast.api.cronjob import CronJob
 from pyroclast.api.jobflow import JobTemplate
 from pyroclast.api.meta import Json, M, Model, parse
 from pyroclast.api.queue import Queue
@@ -108,3 +109,5 @@ class Context:
     lookups: Lookups
     resource_groups: Callable[[], list[ResourceGroup]] = list
     """The current content of `--admission-conf`."""
+    cron_job: Callable[[str, str], CronJob | None] = lambda _namespace, _name: None
+    """Reads one as it is stored now. Offline checks need none: only a live request is late."""

@@ -29,7 +29,8 @@ def serve(
     client = BlockingClient(connection, timeout=_LOOKUP_SECONDS, pool=_THREADS)
     conf = settings.admission_conf
     groups = Reloading(read_resource_groups, conf).get if conf else list
-    app = create_app(Context(settings, ClusterLookups(client, settings.namespace), groups))
+    lookups = ClusterLookups(client, settings.namespace)
+    app = create_app(Context(settings, lookups, groups, lookups.cron_job))
     options = {
         "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
         "certfile": str(certificate),

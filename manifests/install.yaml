@@ -2053,6 +2053,12 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - batch.volcano.sh
+  resources:
+  - cronjobs
+  verbs:
+  - get
+- apiGroups:
   - flow.volcano.sh
   resources:
   - jobtemplates

@@ -4,7 +4,7 @@ import time
 
 from controllers.cronjob.plan import Observed, plan
 from controllers.owned_jobs import OwnedJobs, write_status
-from pyroclast.api.cronjob import CRON_JOBS
+from pyroclast.api.cronjob import CRON_JOBS, CronJob
 from pyroclast.api.job import JOBS
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
@@ -19,6 +19,8 @@ class CronJobController:
         self._queue = WorkQueue("cronjobs")
         self._cron_jobs = runtime.informer(CRON_JOBS)
         self._jobs = OwnedJobs(runtime, CRON_JOBS, self._queue)
+        self._unanswered: dict[str, str] = {}
+        """By CronJob, the name of a Job whose creation failed, or only seemed to."""
 
     async def run(self) -> None:
         await self._queue.run(self._reconcile, workers=3)
@@ -26,7 +28,9 @@ class CronJobController:
     async def _reconcile(self, key: str) -> float | None:
         cron_job = self._cron_jobs.get(key)
         if cron_job is None:
+            self._unanswered.pop(key, None)
             return None
+        await self._settle(cron_job)
         taken = self._jobs.names_in(cron_job.metadata.namespace)
         todo = plan(Observed(cron_job, self._jobs.of(cron_job), taken), time.time())
         client = self._runtime.client
@@ -37,7 +41,16 @@ class CronJobController:
         for job in (*todo.trim, *todo.replace):
             await client.delete(JOBS, job)
         if todo.create:
+            self._unanswered[key] = todo.create["metadata"]["name"]
             await self._jobs.create(cron_job, todo.create)
+            del self._unanswered[key]
         if todo.wake_at is None:
             return None
         return min(max(todo.wake_at - time.time(), 0.01), _LONGEST_SLEEP)
+
+    async def _settle(self, cron_job: CronJob) -> None:
+        """Ask rather than trust the watch, or the next run could start beside an unseen one."""
+        if name := self._unanswered.get(cron_job.key):
+            if job := await self._runtime.client.get(JOBS, cron_job.metadata.namespace, name):
+                self._runtime.informer(JOBS).remember(job)
+            del self._unanswered[cron_job.key]

@@ -8,6 +8,7 @@ import yaml
 
 from pyroclast.api import names
 from pyroclast.kube.blocking import BlockingClient
+from pyroclast.kube.errors import ConflictError
 from pyroclast.kube.lease import LEASES
 from sandbox import launch
 from sandbox.folder import COMPONENTS
@@ -40,9 +41,12 @@ def lease_flags(seconds):
 
 def expire_lease(client, component, dead):
     """Spare the standby most of the wait for a leader that is known to be dead."""
-    lease = client.get(LEASES, names.SYSTEM_NAMESPACE, LEASE_NAMES[component])
-    if lease and f'"{lease.spec.holder_identity}"' in dead.log.read_text():
-        client.patch(LEASES, lease, {"spec": {"leaseDurationSeconds": 1}}, unchanged=True)
+    while True:
+        lease = client.get(LEASES, names.SYSTEM_NAMESPACE, LEASE_NAMES[component])
+        with contextlib.suppress(ConflictError):  # its last renewal was on the way
+            if lease and f'"{lease.spec.holder_identity}"' in dead.log.read_text():
+                client.patch(LEASES, lease, {"spec": {"leaseDurationSeconds": 1}}, unchanged=True)
+            return
 
 
 class Replica(Process):

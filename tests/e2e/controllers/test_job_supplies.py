@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 from controllers.job.plugins.svc import NETWORK_POLICIES
 from pyroclast.api.core import CONFIG_MAPS, NAMESPACES, SECRETS, SERVICES
 from pyroclast.api.job import JOBS
@@ -49,6 +51,21 @@ def test_every_plugin_at_once_through_scaling_to_the_end(cluster):
     cluster.eventually(lambda: len(cluster.get(JOBS, "a").status.controlled_resources), 1)
     assert [cluster.list(kind) for kind in (SERVICES, SECRETS, NETWORK_POLICIES)] == [[], [], []]
     assert cluster.get(CONFIG_MAPS, "a-svc") is None
+
+
+@pytest.mark.parametrize(
+    ("resource", "name", "body"),
+    [
+        (SERVICES, "a", {"spec": {"clusterIP": "None"}}),
+        (CONFIG_MAPS, "a-svc", {"data": {"a": "b"}}),
+    ],
+    ids=["Service", "ConfigMap"],
+)
+def test_anothers_object_is_not_taken_over(cluster, resource, name, body):
+    theirs = cluster.create({"metadata": {"name": name}, **body}, resource)
+    cluster.create(job("a", plugins={"svc": []}))
+    assert f"{resource.kind} {name} exists and" in await_reason(cluster, "a", "PluginError")
+    assert (cluster.get(resource, name), cluster.pods()) == (theirs, [])
 
 
 def test_anothers_secret_is_neither_used_nor_removed(cluster):

@@ -1,16 +1,18 @@
-"""A scheduler's write is held up on its way, and arrives after a successor has used the room."""
+"""A write is held up on its way, or its answer is, while the work moves on."""
 
 import signal
 
 import pytest
 
 from pyroclast.api.core import NODES
+from pyroclast.api.cronjob import CRON_JOBS
+from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
 from sandbox.nodes import keys
 from scheduler.shell.fence import FENCE
-from tests.e2e.harness.builders import pod, vgpu
+from tests.e2e.harness.builders import job, pod, vgpu
 from tests.e2e.resilience.fleet import NEVER_EXPIRES, Fleet
-from tests.faults.proxy import Delay
+from tests.faults.proxy import LOSE_REPLY, Delay, Trap
 from tests.faults.rig import expire_lease
 
 HAMI_LOCK = "hami.io/mutex.lock"
@@ -67,3 +69,40 @@ def test_a_late_lock_cannot_point_the_plugin_at_another_pod(cluster):
 
     cluster.await_phase(PODS, "next", "Running")
     assert "late" not in cluster.get(NODES, "node-0").metadata.annotations.get(HAMI_LOCK, "")
+
+
+def add_cron_job(cluster):
+    """There is no node, so its first run never ends."""
+    spec = {"schedule": "@every 1s", "concurrencyPolicy": "Forbid"}
+    spec["jobTemplate"] = {"spec": job("")["spec"]}
+    cluster.create({"metadata": {"name": "tick"}, "spec": spec}, CRON_JOBS)
+
+
+def test_a_late_cron_run_does_not_start_beside_the_successors(cluster):
+    fleet, delay = Fleet(cluster, replacing=["controllers"]), Delay("/jobs")
+    fleet.lines["controllers"].delays.append(delay)
+    leader = fleet.start("controllers", NEVER_EXPIRES)
+    add_cron_job(cluster)
+    cluster.eventually(lambda: delay.sender)
+    leader.stop()
+    expire_lease(cluster.client, "controllers", leader)
+    fleet.start("controllers", NEVER_EXPIRES)
+    (run,) = cluster.eventually(lambda: cluster.get(CRON_JOBS, "tick").status.active)
+
+    delay.over = True
+
+    cluster.eventually(lambda: delay.status, 422)
+    assert list(cluster.phases(JOBS)) == [run.name]
+
+
+def test_a_cron_run_counts_though_its_answer_is_lost_and_the_watch_is_stalled(cluster):
+    fleet = Fleet(cluster, replacing=["controllers"])
+    line = fleet.lines["controllers"]
+    line.stalled = "/jobs"
+    line.traps.append(Trap(LOSE_REPLY, left=1, methods=("POST",)))
+    fleet.start("controllers", NEVER_EXPIRES)
+    add_cron_job(cluster)
+
+    cluster.eventually(lambda: "JobAlreadyActive" in {e.reason for e in cluster.events("tick")})
+
+    assert (line.traps[0].sprung, len(cluster.list(JOBS))) == (1, 1)
