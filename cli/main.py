@@ -18,6 +18,7 @@ from cli import (
     job_logs,
     job_wait,
     pods,
+    preflight,
     processes,
     queues,
     running,
@@ -43,7 +44,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
-for module in (why, simulate, dashboard, demo, admission, processes):
+for module in (why, preflight, simulate, dashboard, demo, admission, processes):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")

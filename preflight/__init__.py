@@ -1,0 +1,1 @@
+"""What would change if Pyroclast took over a cluster that runs Volcano. It only ever reads."""

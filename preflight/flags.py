@@ -1,0 +1,93 @@
+"""The flags and feature gates of Volcano's three programs, against what the installer runs."""
+
+from collections.abc import Callable
+
+from preflight.findings import Finding, Findings, blocker, change
+from preflight.programs import Program, Role
+from pyroclast.api import limits, names
+
+_WITHOUT_EFFECT = """
+add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size
+log-flush-frequency logtostderr one-output skip-headers skip-log-headers stderrthreshold v vmodule
+legacy-stderr-threshold-behavior alsologtostderrthreshold
+ca-cert-file tls-cert-file tls-private-key-file port listen-address healthz-address
+enable-healthz enable-metrics enable-pprof graceful-shutdown-time
+webhook-namespace webhook-service-name lock-object-namespace
+kube-api-qps kube-api-burst max-requeue-num resync-period resource-sync-timeout schedule-period
+node-worker-threads gate-removal-worker-num cache-dumper cache-dump-dir
+minimum-feasible-nodes minimum-percentage-nodes-to-find percentage-nodes-to-find
+scheduler-sharding-name sharding-configmap sharding-configmap-namespace
+disable-default-scheduler-config
+"""
+"""On what is placed or admitted, that is: they tune logs, addresses and speed."""
+_FAMILIES_WITHOUT_EFFECT = ("leader-elect", "worker-threads")
+_CHECKED_ELSEWHERE = "scheduler-conf admission-conf enabled-admission feature-gates csi-storage"
+
+_ALSO_OURS = {
+    "scheduler-name": names.SCHEDULER_NAME,
+    "node-selector": "",
+    "kubeconfig": "",
+    "master": "",
+    "inherit-owner-annotations": "true",
+    "max-queue-depth": str(limits.DEFAULT_QUEUE_DEPTH),
+    "enable-root-queue-protection": "true",
+    "enable-queue-allocated-pods-check": "false",
+}
+"""With their defaults."""
+_NEEDED = ("scheduler-name", "node-selector", "kubeconfig", "master")
+
+_NOT_OURS: dict[str, tuple[str, Callable[..., Finding], str]] = {
+    "default-queue": (names.DEFAULT_QUEUE, change, "work with no queue goes to the queue default"),
+    "priority-class": ("true", change, "PriorityClasses count if the priority plugin is listed"),
+    "plugins-dir": ("", blocker, "Go plugins cannot be loaded"),
+    "ignored-provisioners": ("", change, "the volumes of every provisioner count"),
+    "scheduler-sharding-mode": ("none", change, "one scheduler uses every node"),
+    "controllers": ("*,-sharding-controller", change, "every controller runs, but for sharding"),
+    "webhook-url": ("", change, "the webhook is reached through its Service"),
+}
+"""The value at which nothing changes, and what happens otherwise."""
+
+_GATES = {
+    "WorkLoadSupport": (True, "plain workloads always get PodGroups"),
+    "VolcanoJobSupport": (True, "Jobs are always run"),
+    "CronVolcanoJobSupport": (True, "CronJobs are always run"),
+    "PodDisruptionBudgetsSupport": (True, "PodDisruptionBudgets always protect pods"),
+    "QueueCommandSync": (True, "Commands always open and close queues"),
+    "PriorityClass": (True, "PriorityClasses count if the priority plugin is listed"),
+    "CSIStorage": (True, "a CSI driver's storage capacity always counts"),
+    "SchedulingGatesQueueAdmission": (False, "pods that wait for their queue get no gate"),
+    "ResourceTopology": (False, "NUMA layouts are not read"),
+    "DynamicResourceAllocation": (False, "pods with resourceClaims are not placed"),
+}
+
+
+def check(program: Program) -> Findings:
+    about = program.workload
+    for name, values in program.flags.items():
+        given = " ".join(f"--{name}={value}" for value in values)
+        if name in _ALSO_OURS:
+            if set(values) != {_ALSO_OURS[name]}:
+                report = blocker if name in _NEEDED else change
+                yield report(about, f"{given} is not in the installer; add it there")
+        elif name in _NOT_OURS:
+            same, report, outcome = _NOT_OURS[name]
+            if values[-1] != same:
+                yield report(about, f"{given} has no equal: {outcome}")
+        elif not _harmless(name):
+            yield change(about, f"{given} is not known to Pyroclast, and would be dropped")
+    yield from _gates(program)
+    if program.role is Role.SCHEDULER and program.variable("MULTI_SCHEDULER_ENABLE") == "true":
+        yield change(about, "MULTI_SCHEDULER_ENABLE has no equal: one scheduler uses every node")
+
+
+def _harmless(name: str) -> bool:
+    known = f"{_WITHOUT_EFFECT} {_CHECKED_ELSEWHERE}".split()
+    return name in known or name.startswith(_FAMILIES_WITHOUT_EFFECT)
+
+
+def _gates(program: Program) -> Findings:
+    for setting in ",".join(program.flags.get("feature-gates", ())).split(","):
+        name, _, value = (part.strip() for part in setting.partition("="))
+        same, outcome = _GATES.get(name, (None, "Pyroclast has no feature gates"))
+        if name and (value.lower() in ("true", "t", "1")) is not same:
+            yield change(program.workload, f"feature gate {name}={value} has no equal: {outcome}")

@@ -1,0 +1,118 @@
+"""Reading a cluster into plain data. This is all the I/O, and every call is a GET."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from certs.secret import WEBHOOK_KINDS
+from controllers.hypernode import settings as discovery
+from preflight.programs import Program, Role, programs_in
+from pyroclast.api import names
+from pyroclast.api.core import CONFIG_MAPS, NODES, RESOURCE_QUOTAS
+from pyroclast.api.meta import Json, Object, Resource, T, object_key, parse
+from pyroclast.api.pod import PODS
+from pyroclast.api.storage import CSI_DRIVERS
+from pyroclast.kube import calls
+from pyroclast.kube.blocking import BlockingClient
+from pyroclast.kube.errors import NotFoundError
+
+_DEFINITIONS = Resource(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+    Object,
+    namespaced=False,
+)
+_WORKLOADS = (
+    Resource("apps/v1", "Deployment", "deployments", Object),
+    Resource("apps/v1", "DaemonSet", "daemonsets", Object),
+    Resource("apps/v1", "StatefulSet", "statefulsets", Object),
+)
+_BUILT_IN: tuple[Resource[Any], ...] = (NODES, RESOURCE_QUOTAS, CSI_DRIVERS)
+_FILE_FLAGS = {Role.SCHEDULER: "scheduler-conf", Role.ADMISSION: "admission-conf"}
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+@dataclass
+class Survey:
+    programs: list[Program] = field(default_factory=list)
+    config_maps: dict[str, Json] = field(default_factory=dict)
+    """Those that the programs read, by key."""
+    webhooks: list[Json] = field(default_factory=list)
+    definitions: list[Json] = field(default_factory=list)
+    """The CRDs of Volcano's API groups."""
+    objects: dict[str, list[Json]] = field(default_factory=dict)
+    """The objects of those CRDs, and those of Kubernetes' own that matter, by kind."""
+
+    def running(self, role: Role) -> list[Program]:
+        return [each for each in self.programs if each.role is role]
+
+    def each(self, resource: Resource[T]) -> Iterator[tuple[Json, T]]:
+        """The readable objects of a kind, both as stored and typed."""
+        for body in self.objects.get(resource.kind, ()):
+            with contextlib.suppress(msgspec.ValidationError):
+                yield body, parse(body, resource.model)
+
+    def file_of(self, program: Program) -> tuple[Json, str] | None:
+        """The ConfigMap that holds a program's configuration, and that text."""
+        name, key = source_of(program) or ("", "")
+        found = self.config_maps.get(object_key(program.namespace, name), {})
+        return (found, found["data"][key]) if key in found.get("data", ()) else None
+
+
+def source_of(program: Program) -> tuple[str, str] | None:
+    """The name and key of the ConfigMap that configures a program."""
+    if program.role is Role.CONTROLLERS:
+        release = program.variable("HELM_RELEASE_NAME") or "volcano"
+        return f"{release}-controller-configmap", discovery.CONFIG_KEY
+    return program.mounted(program.flag(_FILE_FLAGS.get(program.role, "")))
+
+
+def take(client: BlockingClient) -> Survey:
+    survey = Survey()
+    for kind in _WORKLOADS:
+        survey.programs += programs_in(_listed(client, kind))
+    for program in survey.programs:
+        if source := source_of(program):
+            with contextlib.suppress(NotFoundError):
+                text = client.send(calls.get(CONFIG_MAPS, program.namespace, source[0]))
+                key = object_key(program.namespace, source[0])
+                survey.config_maps[key] = msgspec.json.decode(text)
+    survey.webhooks = [each for kind in WEBHOOK_KINDS for each in _listed(client, kind)]
+    survey.definitions = [
+        each
+        for each in _listed(client, _DEFINITIONS)
+        if each["spec"]["group"].endswith(".volcano.sh")
+    ]
+    for resource in (*map(_resource, survey.definitions), *_BUILT_IN):
+        survey.objects.setdefault(resource.kind, []).extend(_listed(client, resource))
+    served = _scheduler_names(survey)
+    survey.objects[PODS.kind] = [
+        pod
+        for pod in _listed(client, PODS, fieldSelector=_UNFINISHED)
+        if pod["spec"].get("schedulerName") in served
+        and (pod["spec"].get("resourceClaims") or pod["spec"].get("schedulingGates"))
+    ]
+    return survey
+
+
+def _scheduler_names(survey: Survey) -> set[str]:
+    flags = (each.flags.get("scheduler-name", ()) for each in survey.running(Role.SCHEDULER))
+    return {names.SCHEDULER_NAME}.union(*flags)
+
+
+def _resource(definition: Json) -> Resource[Object]:
+    spec = definition["spec"]
+    version = next(each["name"] for each in spec["versions"] if each["storage"])
+    kind, plural = spec["names"]["kind"], spec["names"]["plural"]
+    return Resource(f"{spec['group']}/{version}", kind, plural, Object)
+
+
+def _listed(client: BlockingClient, resource: Resource[Any], **query: str) -> Iterator[Json]:
+    for item in client.items(resource, **query):
+        body = msgspec.json.decode(item)
+        body["metadata"].pop("managedFields", None)
+        yield {"apiVersion": resource.api_version, "kind": resource.kind, **body}

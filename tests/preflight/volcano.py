@@ -1,0 +1,87 @@
+"""Objects shaped as a Volcano installation's are, for tests that have no Volcano. None runs."""
+
+CONFIGURATION = """
+actions: enqueue, allocate, backfill
+tiers:
+- plugins: [{name: priority}, {name: gang, enablePreemptable: false}]
+- plugins: [{name: predicates}, {name: proportion}]
+"""
+
+
+def _system(api_version, kind, name, **fields):
+    metadata = {"name": name, "namespace": "volcano-system"}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def workload(name, program, *arguments, kind="Deployment", config_map=None, **pod):
+    container = {
+        "name": "main",
+        "image": f"registry.example/{program}:v1.15.1",
+        "args": ["--logtostderr", *arguments, "-v=3", "2>&1"],
+    }
+    if config_map:
+        container["volumeMounts"] = [{"name": "settings", "mountPath": "/settings"}]
+        pod["volumes"] = [{"name": "settings", "configMap": {"name": config_map}}]
+    spec = {
+        "replicas": 0,
+        "selector": {"matchLabels": {"app": name}},
+        "template": {
+            "metadata": {"labels": {"app": name}},
+            "spec": {"containers": [container], **pod},
+        },
+    }
+    return _system("apps/v1", kind, name, spec=spec)
+
+
+def deployments(*, admission=(), controllers=(), scheduler=()):
+    return [
+        workload(
+            "volcano-admission",
+            "vc-webhook-manager",
+            "--admission-conf=/settings/volcano-admission.conf",
+            *admission,
+            config_map="volcano-admission-configmap",
+        ),
+        workload("volcano-controllers", "vc-controller-manager", *controllers),
+        workload(
+            "volcano-scheduler",
+            "vc-scheduler",
+            "--scheduler-conf=/settings/volcano-scheduler.conf",
+            *scheduler,
+            config_map="volcano-scheduler-configmap",
+        ),
+    ]
+
+
+def init_job():
+    container = {"name": "main", "image": "registry.example/vc-webhook-manager:v1.15.1"}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
+    spec = {"suspend": True, "template": template}
+    return _system("batch/v1", "Job", "volcano-admission-init", spec=spec)
+
+
+def config_map(component, text):
+    data = {f"volcano-{component}.conf": text}
+    return _system("v1", "ConfigMap", f"volcano-{component}-configmap", data=data)
+
+
+def scheduler_config_map(text=CONFIGURATION):
+    return config_map("scheduler", text)
+
+
+def webhook(plural, verb, *, service="volcano-admission-service", **fields):
+    """It has no rules, so the API server never calls it."""
+    target = {"name": service, "namespace": "volcano-system", "path": f"/{plural}/{verb}"}
+    hook = {
+        "name": f"{verb}{plural[:-1]}.volcano.sh",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": target},
+        **fields,
+    }
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": f"{verb[:-1].title()}ingWebhookConfiguration",
+        "metadata": {"name": f"{service}-{plural}-{verb}"},
+        "webhooks": [hook],
+    }
