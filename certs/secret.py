@@ -17,7 +17,9 @@ from pyroclast.kube.errors import AlreadyExistsError, ConflictError
 SECRET = "volcano-admission-secret"
 SERVICE = "volcano-admission-service"
 
-_OURS = "app.kubernetes.io/part-of=pyroclast"
+_OURS = {"app.kubernetes.io/part-of": "pyroclast"}
+_OPTIONAL = {f"{SERVICE}-{hook}" for hook in ("podgroups-mutate", "pods-mutate", "pods-validate")}
+"""Volcano may have left these behind, without our label. They call our Service all the same."""
 _KEYS = ("ca.crt", "tls.crt", "tls.key")
 _ATTEMPTS = 5
 
@@ -96,8 +98,7 @@ def _store(
     if stored:
         client.patch(SECRETS, stored, {"data": data}, unchanged=True)
     else:
-        labels = dict([_OURS.split("=")])
-        metadata = {"namespace": namespace, "name": name, "labels": labels}
+        metadata = {"namespace": namespace, "name": name, "labels": _OURS}
         client.create(SECRETS, {"metadata": metadata, "data": data})
 
 
@@ -105,7 +106,7 @@ def trust(client: BlockingClient, ca: bytes) -> None:
     """Make `ca` the `caBundle` of each of our webhooks."""
     wanted = b64encode(ca).decode()
     for kind in WEBHOOK_KINDS:
-        for configuration in client.list(kind, labelSelector=_OURS):
+        for configuration in filter(_is_ours, client.list(kind)):
             changes = [
                 {"name": webhook.name, "clientConfig": {"caBundle": wanted}}
                 for webhook in configuration.webhooks
@@ -113,3 +114,8 @@ def trust(client: BlockingClient, ca: bytes) -> None:
             ]
             if changes:
                 client.patch(kind, configuration, {"webhooks": changes}, kind="strategic-merge")
+
+
+def _is_ours(configuration: WebhookConfiguration) -> bool:
+    meta = configuration.metadata
+    return _OURS.items() <= meta.labels.items() or meta.name in _OPTIONAL

@@ -117,8 +117,23 @@ def scheduler(
     node_selector: Annotated[
         list[str] | None, typer.Option(help="Use only nodes labelled key:value; repeatable.")
     ] = None,
+    trial_queue: Annotated[
+        list[str] | None,
+        typer.Option(help="Run beside Volcano's scheduler, for this queue alone; repeatable."),
+    ] = None,
 ) -> int:
     """Run the scheduler."""
     from scheduler.main import run
 
-    return run(options, scheduler_conf=scheduler_conf, node_selector=node_selector or [])
+    queues = [name for each in trial_queue or [] for name in each.split(",") if name]
+    if trial_queue and not queues:
+        raise typer.BadParameter("it needs the name of a queue", param_hint="--trial-queue")
+    if queues and (names.SCHEDULER_NAME in options.scheduler_names or not node_selector):
+        message = "a trial needs a --node-selector, and a --scheduler-name other than volcano"
+        raise typer.BadParameter(message, param_hint="--trial-queue")
+    return run(
+        options,
+        scheduler_conf=scheduler_conf,
+        node_selector=node_selector or [],
+        trial_queues=queues,
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from manifests import CHART, FOLDER, INSTALL_FILE, MONITORING_FILE
-from manifests.source import chart, crds, install, policies
+from manifests.source import chart, crds, install, policies, trial
 from manifests.source.monitoring import stack
 from pyroclast.api.meta import Json
 
@@ -37,6 +37,7 @@ def generated_files() -> dict[Path, str]:
     files = {
         INSTALL_FILE: _document(install.objects()),
         FOLDER / "policies.yaml": _document(policies.objects()),
+        FOLDER / "trial.yaml": _document(trial.objects()),
         MONITORING_FILE: _document(stack.objects()),
         FOLDER / "kustomization.yaml": _document([kustomization]),
         CHART / "Chart.yaml": _document([chart.description()]),

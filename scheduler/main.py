@@ -7,17 +7,25 @@ from pyroclast.api import names
 from pyroclast.process.options import ProcessOptions
 from pyroclast.process.runtime import Runtime, serve
 from scheduler.shell.loop import Loop
+from scheduler.shell.trial import Trial
 
 
-def run(options: ProcessOptions, *, scheduler_conf: Path | None, node_selector: list[str]) -> int:
+def run(
+    options: ProcessOptions,
+    *,
+    scheduler_conf: Path | None,
+    node_selector: list[str],
+    trial_queues: list[str],
+) -> int:
     """`node_selector` holds `key:value` labels, of which a node must carry one."""
     selector: defaultdict[str, set[str]] = defaultdict(set)
     for label in (part for each in node_selector for part in each.split(",")):
         key, _, value = label.partition(":")
         selector[key.strip()].add(value.strip())
+    trial = Trial(frozenset(trial_queues)) if trial_queues else None
 
     def set_up(runtime: Runtime) -> None:
-        runtime.add_worker(Loop(runtime, scheduler_conf, selector).run)
+        runtime.add_worker(Loop(runtime, scheduler_conf, selector, trial).run)
 
     served = options.scheduler_names
     lease = served[0] if len(served) == 1 else names.SCHEDULER_NAME

@@ -14,6 +14,9 @@ PART_OF = {"app.kubernetes.io/part-of": "pyroclast"}
 KEEP = "pyroclast.io/keep"
 """Labels what an uninstall must leave: the namespace, and the CRDs with every Job."""
 
+DEFAULTS = "pyroclast.io/defaults"
+"""Labels the default configuration, so that an apply can leave a cluster's own in place."""
+
 READ = "get list watch"
 
 RESTRICTED_POD = {

@@ -23,10 +23,10 @@ _WRITE = "create update patch delete deletecollection"
 
 def objects() -> list[Json]:
     return [
-        *_account(ADMISSION, rules_admission.CLUSTER_RULES, rules_admission.NAMESPACE_RULES),
+        *account(ADMISSION, rules_admission.CLUSTER_RULES, rules_admission.NAMESPACE_RULES),
         *_init_account(),
-        *_account(CONTROLLERS, rules_controllers.CLUSTER_RULES, rules_controllers.NAMESPACE_RULES),
-        *_account(SCHEDULER, rules_scheduler.CLUSTER_RULES, rules_scheduler.NAMESPACE_RULES),
+        *account(CONTROLLERS, rules_controllers.CLUSTER_RULES, rules_controllers.NAMESPACE_RULES),
+        *account(SCHEDULER, rules_scheduler.CLUSTER_RULES, rules_scheduler.NAMESPACE_RULES),
         _user_role("view", READ),
         _user_role("edit", f"{READ} {_WRITE}"),
     ]
@@ -39,14 +39,14 @@ def _init_account() -> list[Json]:
         webhooks.configuration(each)["metadata"]["name"]
         for each in (*webhooks.WEBHOOKS, *webhooks.OPTIONAL)
     ]
-    return _account(
+    return account(
         ADMISSION_INIT,
         [rule(group, kinds, "list"), rule(group, kinds, "patch", only=ours)],
         [rule("", "secrets", "create"), rule("", "secrets", "get patch", only=[SECRET])],
     )
 
 
-def _account(name: str, cluster_rules: list[Json], namespace_rules: list[Json]) -> list[Json]:
+def account(name: str, cluster_rules: list[Json], namespace_rules: list[Json]) -> list[Json]:
     made = [system_object("v1", "ServiceAccount", name)]
     subject = {"kind": "ServiceAccount", "name": name, "namespace": names.SYSTEM_NAMESPACE}
     for make, kind, rules in (

@@ -41,6 +41,8 @@ OPTIONAL = (
 """Only the chart registers these, when asked to."""
 
 _KINDS = {"mutate": "MutatingWebhookConfiguration", "validate": "ValidatingWebhookConfiguration"}
+_NAMES = {"/hypernodes/validate": "validatehypernodes"}
+"""Where Volcano's name is irregular. Under another, ours would join it instead of replacing it."""
 _OUTSIDE_SYSTEM_NAMESPACES = {
     "key": "kubernetes.io/metadata.name",
     "operator": "NotIn",
@@ -55,12 +57,8 @@ def configurations() -> list[Json]:
 def configuration(webhook: Webhook) -> Json:
     """Defaults are spelt out, so that applying the file again finds nothing to change."""
     resource, verb, operations = webhook
-    service = {
-        "name": SERVICE,
-        "namespace": names.SYSTEM_NAMESPACE,
-        "path": f"/{resource.plural}/{verb}",
-        "port": 443,
-    }
+    path = f"/{resource.plural}/{verb}"
+    service = {"name": SERVICE, "namespace": names.SYSTEM_NAMESPACE, "path": path, "port": 443}
     rule = {
         "apiGroups": [resource.group],
         "apiVersions": [resource.version],
@@ -69,7 +67,7 @@ def configuration(webhook: Webhook) -> Json:
         "scope": "*",
     }
     hook = {
-        "name": f"{verb}{resource.kind.lower()}.volcano.sh",
+        "name": f"{_NAMES.get(path) or verb + resource.kind.lower()}.volcano.sh",
         "admissionReviewVersions": ["v1"],
         "clientConfig": {"service": service},
         "failurePolicy": "Fail",

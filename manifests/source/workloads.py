@@ -8,6 +8,7 @@ from manifests.source.common import (
     ADMISSION,
     ADMISSION_INIT,
     CONTROLLERS,
+    DEFAULTS,
     PART_OF,
     RESTRICTED_CONTAINER,
     RESTRICTED_POD,
@@ -66,7 +67,7 @@ _CONTROLLERS = Component(
     memory="256Mi",
     port=8081,
 )
-_SCHEDULER = Component(
+SCHEDULER_PROCESS = Component(
     SCHEDULER,
     app="volcano-scheduler",
     container="volcano-scheduler",
@@ -89,20 +90,22 @@ _INIT = Component(
 
 
 def objects() -> list[Json]:
-    configuration = (FOLDER.parent / "scheduler" / "default.conf").read_text()
     return [
-        system_object(
-            "v1", "ConfigMap", SCHEDULER_CONFIG_MAP, data={SCHEDULER_CONFIG_KEY: configuration}
-        ),
+        configuration(),
         _service(SERVICE, _ADMISSION, "https", 443),
         _metrics_service(_CONTROLLERS),
-        _metrics_service(_SCHEDULER),
+        _metrics_service(SCHEDULER_PROCESS),
         _init_job(),
         _renewal(),
-        _deployment(_ADMISSION, {"port": _ADMISSION.port, "scheme": "HTTPS"}),
-        _deployment(_CONTROLLERS, {"port": _HEALTH_PORT}),
-        _deployment(_SCHEDULER, {"port": _HEALTH_PORT}),
+        *map(deployment, (_ADMISSION, _CONTROLLERS, SCHEDULER_PROCESS)),
     ]
+
+
+def configuration() -> Json:
+    data = {SCHEDULER_CONFIG_KEY: (FOLDER.parent / "scheduler" / "default.conf").read_text()}
+    made = system_object("v1", "ConfigMap", SCHEDULER_CONFIG_MAP, data=data)
+    made["metadata"]["labels"][DEFAULTS] = "true"
+    return made
 
 
 def _service(name: str, component: Component, port_name: str, port: int) -> Json:
@@ -152,7 +155,9 @@ def _certificate_job() -> Json:
     return {"backoffLimit": 10, "template": template}
 
 
-def _deployment(component: Component, probed: Json) -> Json:
+def deployment(component: Component) -> Json:
+    secure = {"port": component.port, "scheme": "HTTPS"}
+    probed = secure if component is _ADMISSION else {"port": _HEALTH_PORT}
     alive = {"httpGet": {"path": "/healthz", **probed}, "timeoutSeconds": 5}
     ready = {"httpGet": {"path": "/readyz", **probed}, "timeoutSeconds": 5}
     serving: Json = {
@@ -171,9 +176,9 @@ def _deployment(component: Component, probed: Json) -> Json:
         "selector": {"matchLabels": {"app": component.app}},
         "template": template,
     }
-    deployment = system_object("apps/v1", "Deployment", component.name, spec=spec)
-    deployment["metadata"]["labels"]["app"] = component.app
-    return deployment
+    made = system_object("apps/v1", "Deployment", component.name, spec=spec)
+    made["metadata"]["labels"]["app"] = component.app
+    return made
 
 
 def _template(component: Component, serving: Json) -> Json:

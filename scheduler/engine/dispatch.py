@@ -68,7 +68,7 @@ class Dispatch:
         if member.row >= 0 and not member.bound:
             return
         pod = member.pod
-        if self._awaits_kubelet(member):
+        if self._awaits_kubelet(member) and not self._anothers(member, pod.spec.node_name):
             gate = self._enter(member.uid, pod.spec.node_name)
             if member.uid not in gate.unacknowledged and member.shape.cards:
                 since = member.shape.cards.dialect.bind_time(pod.metadata.annotations)
@@ -76,7 +76,8 @@ class Dispatch:
                 gate.unacknowledged[member.uid] = member, min(since or now, now)
             return
         for dialect in self._cluster.cards.dialects:
-            if node := dialect.lure(pod.metadata.annotations):
+            node = dialect.lure(pod.metadata.annotations)
+            if node and not self._anothers(member, node):
                 gate = self._enter(member.uid, node)
                 gate.unacknowledged.pop(member.uid, None)
                 if member.uid not in gate.litter:
@@ -120,6 +121,12 @@ class Dispatch:
             return False
         admitted = pod.status.phase != "Pending" or pod.status.start_time is not None
         return not (admitted or ask.dialect.answered(pod.metadata.annotations))
+
+    def _anothers(self, member: Member, node: str) -> bool:
+        """Whether both are another scheduler's, which may be about to use those annotations."""
+        nodes = self._cluster.nodes
+        row = None if member.ours else nodes.rows.get(node)
+        return row is not None and nodes.objects[row] is not None and not nodes.present[row]
 
     def _enter(self, uid: str, node: str) -> _Gate:
         if self._gate_of.get(uid, node) != node:

@@ -23,12 +23,15 @@ log = logging.getLogger(__name__)
 
 
 class Hands:
-    def __init__(self, runtime: Runtime, bind_failed: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, runtime: Runtime, bind_failed: Callable[[str, str], None], *, our_controllers: bool
+    ) -> None:
         self._runtime = runtime
         self._client = runtime.client
         self._events = runtime.events
         self._pods = runtime.informer(PODS)
         self._bind_failed = bind_failed
+        self._our_controllers = our_controllers
 
     async def bind(self, bind: Bind) -> None:
         """Each write is retried alone: a lock taken again late would rob the next pod."""
@@ -70,11 +73,11 @@ class Hands:
         await asyncio.gather(*map(self._release, releases))
 
     async def _release(self, release: Release) -> None:
-        """The Job controller deletes its own pods, so that no policy takes it for an eviction."""
+        """Our Job controller deletes its own pods, so that no policy takes it for an eviction."""
         pod = release.pod
         self._events.warning(PODS, pod, "Released", f"To be replaced: {release.reason}.")
         owner = pod.metadata.controller
-        if owner and JOBS.is_target_of(owner):
+        if owner and JOBS.is_target_of(owner) and self._our_controllers:
             await self._annotate(pod, {names.RELEASED: release.reason})
         else:
             await self._disrupt(pod, release.reason)

@@ -24,6 +24,7 @@ from scheduler.shell.hands import Hands
 from scheduler.shell.reports import Reports
 from scheduler.shell.sources import Sources
 from scheduler.shell.store import Store
+from scheduler.shell.trial import Trial
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +32,16 @@ log = logging.getLogger(__name__)
 class Loop:
     """New settings get a new engine, filled from the informers exactly as after a restart."""
 
-    def __init__(self, runtime: Runtime, conf: Path | None, selector: dict[str, set[str]]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        conf: Path | None,
+        selector: dict[str, set[str]],
+        trial: Trial | None,
+    ) -> None:
         self._runtime = runtime
         self._selector = selector
+        self._trial = trial
         self._engine: Engine | None = None
         self._outdated = True
         self._stirred = asyncio.Event()
@@ -41,8 +49,8 @@ class Loop:
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
         self._store = Store(runtime)
         self._sources = Sources(runtime, self._store, conf, self._outdate)
-        self._hands = Hands(runtime, self._bind_failed)
-        self._reports = Reports(runtime, self._store, self.engine)
+        self._hands = Hands(runtime, self._bind_failed, our_controllers=trial is None)
+        self._reports = Reports(runtime, self._store, self.engine, trial)
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
@@ -78,10 +86,12 @@ class Loop:
         return bool(self._unconfirmed) if self._engine else self._runtime.found_loose_ends
 
     def _observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
+        if self._trial:
+            old, new = self._trial.seen(old), self._trial.seen(new)
         subject = new or old
         if isinstance(subject, Pod) and (new is None or subject.spec.node_name):
             self._unconfirmed.discard(subject.metadata.uid)
-        if self._engine:
+        if self._engine and subject:
             self._stirred.set()
             self._engine.observe(resource, old, new, time.time())
 
@@ -101,6 +111,8 @@ class Loop:
         now = time.time()
         for informer in dict.fromkeys(self._informers):
             for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
+                if self._trial and not self._trial.seen(each):
+                    continue
                 try:
                     engine.observe(informer.resource, None, each, now)
                 except Exception:

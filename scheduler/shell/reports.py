@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pyroclast.api.meta import to_json
 from pyroclast.api.pod import PODS
-from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, PodGroup, Verdict
+from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts, resource_list
 from pyroclast.api.queue import QUEUES
 from pyroclast.kube.errors import ConflictError, NotFoundError
@@ -16,6 +16,7 @@ from pyroclast.process.runtime import Runtime
 from scheduler.engine.core import Engine
 from scheduler.shell import conditions
 from scheduler.shell.store import Store
+from scheduler.shell.trial import Trial
 
 _SETTLE = 0.3
 """A wait shorter than this is not worth a write."""
@@ -25,10 +26,13 @@ _ALL_QUEUES = "all"
 
 
 class Reports:
-    def __init__(self, runtime: Runtime, store: Store, engine: Callable[[], Engine]) -> None:
+    def __init__(
+        self, runtime: Runtime, store: Store, engine: Callable[[], Engine], trial: Trial | None
+    ) -> None:
         self._runtime = runtime
         self._store = store
         self._engine = engine
+        self._trial = trial
         self._groups = runtime.informer(POD_GROUPS)
         self._pods = runtime.informer(PODS)
         self._queues = runtime.informer(QUEUES)
@@ -57,8 +61,10 @@ class Reports:
 
     def _group_seen(self, old: PodGroup | None, new: PodGroup | None) -> None:
         """A client's full update may have wiped the conditions."""
-        if old and new and old.status.conditions != new.status.conditions:
-            self._group_work.add(new.key)
+        if old and new:
+            sent_back = self._trial and new.phase == GroupPhase.PENDING
+            if sent_back or old.status.conditions != new.status.conditions:
+                self._group_work.add(new.key)
 
     async def _write_wait(self, key: str) -> None:
         """One at a time and between other writes, so that a burst's reasons delay no start."""
@@ -73,6 +79,10 @@ class Reports:
             self._told.pop(key, None)
         if standing is None or podgroup is None:
             return
+        if self._trial:
+            if not self._trial.may_judge(self._engine().cluster.groups[key], standing):
+                return
+            podgroup = await self._let_in(podgroup) if standing.admitted else podgroup
         stored = podgroup.status.conditions
         wanted = conditions.group_conditions(stored, standing, now)
         news = [condition for condition in wanted if condition not in stored]
@@ -88,6 +98,14 @@ class Reports:
         )
         self._announce(podgroup, news)
 
+    async def _let_in(self, podgroup: PodGroup) -> PodGroup:
+        """Volcano's controllers go by the phase, and its scheduler by the room on its own nodes."""
+        if podgroup.phase == GroupPhase.PENDING:
+            body = {"status": {"phase": GroupPhase.INQUEUE}}
+            podgroup = await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=True)
+            self._groups.remember(podgroup)
+        return podgroup
+
     def _announce(self, podgroup: PodGroup, news: list[GroupCondition]) -> None:
         events = self._runtime.events
         for condition in news:
@@ -100,6 +118,8 @@ class Reports:
         standing = self._engine().standing(key)
         if standing is None:
             return
+        if self._trial:
+            standing = self._trial.told(standing, self._groups.get(key))
         client, told = self._runtime.client, self._told.get(key)
         for pod in standing.waiting:
             status = conditions.pod_status(pod, standing, told, time.time())
@@ -134,7 +154,7 @@ class Reports:
 
     async def _write_queues(self, _: str) -> None:
         self._share_work.add_after(_ALL_QUEUES, _SHARE_PERIOD)
-        for name in list(self._queues.objects):
+        for name in () if self._trial else list(self._queues.objects):
             queue, node = self._queues.get(name), self._engine().cluster.queues.by_name.get(name)
             if queue is None or node is None:
                 continue

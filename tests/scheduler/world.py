@@ -59,7 +59,7 @@ class Job:
 
 
 class World:
-    def __init__(self, configuration=None, devices=None):
+    def __init__(self, configuration=None, devices=None, node_selector=None):
         self.now = START
         self.objects = {kind: {} for kind in KINDS}
         self.jobs = {}
@@ -75,6 +75,7 @@ class World:
         self.after_step = lambda: None
         self._configuration = configuration or default_text()
         self._devices = devices or DeviceConfig()
+        self._node_selector = node_selector
         self._events = []
         self._serial = count()
         self.restart()
@@ -166,7 +167,8 @@ class World:
     def restart(self, configuration=None):
         """A new engine, which knows only what is stored."""
         self._configuration = configuration or self._configuration
-        self.engine = assemble(self._configuration, self._devices).engine
+        selector = self._node_selector
+        self.engine = assemble(self._configuration, self._devices, node_selector=selector).engine
         for resource in sorted(self.objects, key=lambda kind: kind in KINDS):
             for each in self.objects[resource].values():
                 self.engine.observe(resource, None, each, self.now)

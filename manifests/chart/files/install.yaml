@@ -3138,7 +3138,7 @@ metadata:
   labels:
     app.kubernetes.io/part-of: pyroclast
 webhooks:
-- name: validatehypernode.volcano.sh
+- name: validatehypernodes.volcano.sh
   admissionReviewVersions:
   - v1
   clientConfig:
@@ -3213,6 +3213,7 @@ metadata:
   name: volcano-scheduler-configmap
   labels:
     app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/defaults: 'true'
   namespace: volcano-system
 data:
   volcano-scheduler.conf: |

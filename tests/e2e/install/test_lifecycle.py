@@ -1,19 +1,20 @@
-"""Installing, upgrading and uninstalling, with Helm and with the commands of docs/install.md."""
+"""Installing, upgrading and uninstalling, with Helm and with the commands of the manual."""
 
-import os
-import re
-import subprocess
+import json
+from base64 import b64decode
 
 import pytest
 
 from certs import secret
 from manifests import CHART, FOLDER
-from pyroclast.api.core import NAMESPACES
+from pyroclast.api.core import CONFIG_MAPS, NAMESPACES
 from pyroclast.api.job import JOBS
 from sandbox import launch
 from tests.e2e.harness.builders import job
 from tests.e2e.harness.waiting import eventually
+from tests.e2e.install.manual import documented
 from tests.manifests.tools import run
+from tests.preflight import volcano
 
 KINDS = (
     "deployments,cronjobs.batch,services,serviceaccounts,clusterroles,clusterrolebindings,"
@@ -48,18 +49,6 @@ def store_job(sandbox, namespace, name, finalizers=()):
     body["metadata"] |= {"namespace": namespace, "finalizers": finalizers}
     eventually(lambda: kubectl(sandbox, "get", "vcjob") is not None)
     return sandbox.client.create(JOBS, body)
-
-
-def documented(sandbox, heading):
-    """Run the first block of commands under a heading of the manual."""
-    manual = (FOLDER.parent / "docs" / "install.md").read_text()
-    script = re.search(rf"# {heading}\n.*?```sh\n(.*?)```", manual, re.DOTALL)[1]
-    env = os.environ | {
-        "KUBECONFIG": str(sandbox.kubeconfig),
-        "KUBECACHEDIR": str(sandbox.state / "kubectl"),
-        "PATH": f"{sandbox.bin}:{os.environ['PATH']}",
-    }
-    subprocess.run(["sh", "-ec", script], cwd=FOLDER.parent, env=env, check=True)
 
 
 def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_only_the_crds(bare):
@@ -114,3 +103,39 @@ def test_i3_the_manuals_uninstall_leaves_no_webhook_and_jobs_that_can_be_deleted
         bare, "get", "vcjob/held", "-n", "volcano-system", "-o", "jsonpath={..finalizers}"
     )
     assert left == '["example.com/own"]'
+
+
+def test_the_manual_takes_over_from_volcano_and_leaves_room_for_its_return(bare, tmp_path):
+    """Made with `create`, as by Helm, so that `apply` removes nothing that it finds."""
+    (tmp_path / "manifests").symlink_to(FOLDER)
+    bare.kubectl("create", "namespace", "volcano-system")
+    theirs = [
+        *volcano.deployments(),
+        volcano.init_job(),
+        volcano.scheduler_config_map("actions: allocate"),
+        volcano.webhook("hypernodes", "validate", name="validatehypernodes.volcano.sh"),
+        volcano.webhook("podgroups", "mutate"),
+    ]
+    made = bare.kubectl("create", "-f", "-", stdin="\n".join(map(json.dumps, theirs)))
+    assert made.returncode == 0, made.stderr
+
+    def configuration():
+        return bare.client.get(CONFIG_MAPS, "volcano-system", "volcano-scheduler-configmap").data
+
+    documented(bare, "Take over", "migration.md", tmp_path)
+    renewed = secret.ensure(bare.client, force=True).bundle
+
+    images = kubectl(
+        bare, "get", "deploy,jobs.batch", "-n", "volcano-system", "-o", "jsonpath={..image}"
+    )
+    assert [each.partition(":")[0] for each in images.split()] == ["pyroclast"] * 4
+    assert configuration() == {"volcano-scheduler.conf": "actions: allocate"}
+    for each in webhooks(bare):
+        assert [b64decode(hook.client_config.ca_bundle) for hook in each.webhooks] == [renewed.ca]
+
+    documented(bare, "Switch back", "migration.md", tmp_path)
+
+    assert [each.key for each in webhooks(bare)] == ["volcano-admission-service-podgroups-mutate"]
+    assert kubectl(bare, "get", f"{KINDS},jobs.batch", "-A", "-l", OURS, "-o", "name") == ""
+    assert configuration() == {"volcano-scheduler.conf": "actions: allocate"}
+    assert kubectl(bare, "get", "crd", "jobs.batch.volcano.sh")

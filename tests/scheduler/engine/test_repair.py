@@ -110,3 +110,15 @@ def test_a_silent_node_holds_up_only_its_own_pod():
     world.run(60)
     assert [each.pod.metadata.name for each in world.decided(Scrub)] == ["j0-0"]
     assert set(world.bound().values()) == {"node-1"}
+
+
+def test_another_schedulers_cards_are_scrubbed_only_on_our_own_nodes():
+    world = World(node_selector={"pool": {"ours"}})
+    for pool in ("ours", "theirs"):
+        world.node(pool, cards=1, labels={"pool": pool})
+        tentative = {
+            "volcano.sh/vgpu-node": pool,
+            "volcano.sh/devices-to-allocate": f"GPU-{pool}-0,NVIDIA,1000,0:",
+        }
+        world.pod(pool, schedulerName="other", limits=vgpu(1000), annotations=tentative)
+    assert [each.pod.metadata.name for each in world.run(5).decided(Scrub)] == ["ours"]
