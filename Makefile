@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-node test-browser soak lint manifests
+.PHONY: install demo test test-node test-takeover test-browser soak lint manifests
 
 install: .venv/installed
 
@@ -23,6 +23,10 @@ test: install
 # Needs root, and the packages that docs/sandbox.md lists.
 test-node: install
 	$(BIN)/pytest -q --timeout 1200 tests/node $(ARGS)
+
+# Needs PYROCLAST_VOLCANO, the folder that docs/migration.md describes.
+test-takeover: install
+	$(BIN)/pytest -q --timeout 900 tests/takeover $(ARGS)
 
 test-browser: install
 	$(BIN)/pytest -q -m browser $(ARGS)

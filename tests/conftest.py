@@ -2,7 +2,8 @@
 
 from hypothesis import HealthCheck, settings
 
-collect_ignore = ["frameworks", "node"]  # they need root, and each has its own make target
+# They need root or other projects' programs, and each has its own make target.
+collect_ignore = ["frameworks", "node", "takeover"]
 
 # A busy machine must not fail a property, and a run must be repeatable.
 settings.register_profile(
