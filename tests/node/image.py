@@ -11,8 +11,11 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
+from manifests import MONITORING_FILE
 from manifests.source.workloads import IMAGE
+from sandbox import programs
 from sandbox.real import images
+from tests.manifests.tools import by_name, pod_of
 
 ROOT = Path(__file__).parents[2]
 _BASE = "pyroclast-base:latest"
@@ -29,14 +32,8 @@ def build(folder):
     images.write_archive(base, _BASE, root, command=["python3"], env=offline)
     nested = _run("stat", "--file-system", "--format=%T", folder).strip() == "overlayfs"
     _run(
-        *(
-            "unshare",
-            "--net",
-            "--mount",
-            "buildah",
-            f"--root={folder}/store",
-            f"--runroot={folder}/run",
-        ),
+        *("unshare", "--net", "--mount"),
+        *("buildah", f"--root={folder}/store", f"--runroot={folder}/run"),
         f"--storage-driver={'vfs' if nested else 'overlay'}",
         *("bud", "--isolation=chroot", f"--build-arg=BASE=docker-archive:{base}"),
         *(f"--tag=docker-archive:{built}:{IMAGE}", ROOT),
@@ -44,6 +41,16 @@ def build(folder):
     for used in (root, folder / "store"):
         shutil.rmtree(used)
     return built
+
+
+def prometheus(folder):
+    """Return the archive of a stand-in for the image that `monitoring.yaml` names."""
+    deployment = by_name(MONITORING_FILE.read_text())["Deployment/prometheus"]
+    tag, root = pod_of(deployment)["containers"][0]["image"], folder / "root"
+    images.add_busybox(root)
+    shutil.copy(programs.tool("prometheus"), root / "bin")
+    images.write_archive(folder / "image.tar", tag, root, entrypoint=["/bin/prometheus"])
+    return folder / "image.tar"
 
 
 def _add_python(root):

@@ -1,11 +1,46 @@
 """What the tests of a real node share."""
 
+import contextlib
 import json
+from pathlib import Path
 
 from pyroclast.api.names import SYSTEM_NAMESPACE
+from sandbox import launch
 from tests.e2e.harness.waiting import eventually
 
 DEPLOYMENTS = ("volcano-admission", "volcano-controllers", "volcano-scheduler")
+
+
+@contextlib.contextmanager
+def real_node(folder, options):
+    """A sandbox for the length of the block. It must then leave no trace on the machine."""
+    before = _traces()
+    with launch.exit_on_termination():
+        sandbox = launch.up(folder, options)
+        try:
+            yield Installation(sandbox)
+        finally:
+            sandbox.down()
+    assert sandbox.running() == []
+    assert _traces() == before
+    assert _control_groups(sandbox) == []
+
+
+def _traces():
+    tunables = ("kernel/panic", "vm/overcommit_memory")
+    return {
+        "mounts": Path("/proc/self/mountinfo").read_text(),
+        "links": sorted(each.name for each in Path("/sys/class/net").iterdir()),
+        "kernel": [Path("/proc/sys", name).read_text() for name in tunables],
+        "files": [Path(name).exists() for name in ("/var/lib/kubelet", "/var/log/pods")],
+    }
+
+
+def _control_groups(sandbox):
+    """Those of the containers that this node's log names. Other nodes have theirs alongside."""
+    log, root = sandbox.process("containerd").log.read_text(), Path("/sys/fs/cgroup")
+    groups = [*root.glob("k8s.io/*/"), *root.glob("*/k8s.io/*/")]
+    return [group for group in groups if group.name in log]
 
 
 class Installation:
@@ -24,9 +59,9 @@ class Installation:
     def status(self, *what):
         return json.loads(self.system("get", *what, "-o", "json"))["status"]
 
-    def eventually(self, read, *equals):
+    def eventually(self, read, *equals, timeout=150):
         __tracebackhide__ = True
-        return eventually(read, *equals, timeout=150, context=self.describe)
+        return eventually(read, *equals, timeout=timeout, context=self.describe)
 
     def await_rollout(self):
         """Until each Deployment is whole, and the API server gets through to the webhook."""
