@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-node test-takeover test-browser soak lint manifests
+.PHONY: install demo test test-node test-takeover test-frameworks test-browser soak lint manifests
 
 install: .venv/installed
 
@@ -27,6 +27,10 @@ test-node: install
 # Needs PYROCLAST_VOLCANO, the folder that docs/migration.md describes.
 test-takeover: install
 	$(BIN)/pytest -q --timeout 900 tests/takeover $(ARGS)
+
+# Needs the same as test-node. The first run builds three images.
+test-frameworks: install
+	$(BIN)/pytest -q --timeout 1800 tests/frameworks $(ARGS)
 
 test-browser: install
 	$(BIN)/pytest -q -m browser $(ARGS)

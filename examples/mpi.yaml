@@ -29,8 +29,10 @@ spec:
                 - bash
                 - -ec
                 - |
-                  apt-get update -qq
-                  apt-get install -qqy --no-install-recommends openmpi-bin openssh-client
+                  if ! command -v mpirun > /dev/null; then
+                    apt-get update -qq
+                    apt-get install -qqy --no-install-recommends openmpi-bin openssh-client
+                  fi
                   for host in ${MPI_HOST//,/ }; do
                     until ssh "$host" true; do sleep 2; done
                   done
@@ -49,7 +51,9 @@ spec:
                 - bash
                 - -ec
                 - |
-                  apt-get update -qq
-                  apt-get install -qqy --no-install-recommends openmpi-bin openssh-server
+                  if ! command -v mpirun > /dev/null; then
+                    apt-get update -qq
+                    apt-get install -qqy --no-install-recommends openmpi-bin openssh-server
+                  fi
                   mkdir -p /run/sshd
                   exec /usr/sbin/sshd -De

@@ -15,7 +15,7 @@ spec:
           restartPolicy: OnFailure
           containers:
             - name: head
-              image: rayproject/ray:2.40.0
+              image: rayproject/ray:2.52.0
               resources:
                 limits: {cpu: 1, memory: 4Gi}
               readinessProbe:
@@ -27,7 +27,7 @@ spec:
           restartPolicy: OnFailure
           containers:
             - name: worker
-              image: rayproject/ray:2.40.0
+              image: rayproject/ray:2.52.0
               resources:
                 limits: {cpu: 1, memory: 2Gi}
     - name: driver
@@ -44,7 +44,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: driver
-              image: rayproject/ray:2.40.0
+              image: rayproject/ray:2.52.0
               resources:
                 requests: {cpu: 250m, memory: 512Mi}
               command:
