@@ -1,6 +1,7 @@
 """The webhook's questions to the API server.
 
-It keeps no watch: it reads when asked, so a queue created or closed a moment ago counts.
+It keeps no watch: it reads when asked, so a queue created a moment ago counts. So does one
+just closed, unless reviews are overlapping or there are many queues.
 """
 
 import contextlib
@@ -49,12 +50,14 @@ class ClusterLookups:
         self._templates = TemplateChecker(client, namespace)
         self._listing = threading.Lock()
         self._queues: Queues = {}
-        self._asked_at = float("-inf")
+        self._asked_at = self._burst_ends = float("-inf")
 
     def queues(self, *, exact: bool) -> Queues:
-        """Requests that arrive during one list share the next, so a burst costs few lists."""
+        """Requests that arrive during one list share the next. In a burst, a list is reused."""
         oldest = time.monotonic()
-        if not exact and len(self._queues) > _MANY_QUEUES:
+        if self._listing.locked():
+            self._burst_ends = oldest + _REUSE_SECONDS
+        if not exact and (len(self._queues) > _MANY_QUEUES or oldest < self._burst_ends):
             oldest -= _REUSE_SECONDS
         with self._listing:
             if self._asked_at < oldest:

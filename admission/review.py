@@ -92,7 +92,7 @@ class Lookups(Protocol):
     """What rules need to know about the cluster. Each may raise a `KubeError`."""
 
     def queues(self, *, exact: bool) -> Queues:
-        """All queues. Unless `exact`, a large cluster's list may be a second old."""
+        """All queues. Unless `exact`, a large or busy cluster's list may be a second old."""
 
     def namespace_annotations(self, name: str) -> dict[str, str]: ...
 

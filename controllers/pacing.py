@@ -1,5 +1,6 @@
 """Keeps bursts cheap: minor writes are folded together, and big groups are reread less often."""
 
+from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 
 _SECONDS_PER_POD = 1e-4
@@ -10,18 +11,23 @@ _TICK = 0.002
 class Coalescer:
     """Holds back a write that is not urgent, so that the changes soon after it share it."""
 
-    def __init__(self, window: float) -> None:
+    def __init__(self, window: float, deferral: Deferral) -> None:
         self._window = window
+        self._deferral = deferral
         self._due: dict[str, float] = {}
 
-    def wait(self, key: str, now: float) -> float:
-        """Seconds until `key` should be written, counted from the first time of asking."""
+    def wait(self, key: str, now: float, *, prompt: bool = False) -> float:
+        """Seconds until `key` should be written, counted from the first time of asking.
+
+        A `prompt` write waits only in a rush.
+        """
         left = self._due.setdefault(key, now + self._window) - now
-        return left if left >= _TICK else 0.0
+        return left if left >= _TICK and not prompt else self._deferral.wait(key)
 
     def settle(self, key: str) -> None:
         """Nothing is left to write for `key`."""
         self._due.pop(key, None)
+        self._deferral.settle(key)
 
 
 def revisit(work: WorkQueue, key: str, pods: int) -> None:

@@ -18,6 +18,7 @@ from pyroclast.api.meta import Object, object_key
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.api.queue import QUEUES, Queue
+from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 
@@ -45,7 +46,7 @@ class JobController:
         self._events = runtime.events
         self._applier = Applier(runtime)
         self._work = WorkQueue("jobs")
-        self._statuses = Coalescer(window=0.5)
+        self._statuses = Coalescer(0.5, Deferral(runtime.client.rushed, self._work.add))
         self._notes: dict[str, _Notes] = {}
         self._priorities: dict[str, int] = {}
         self._commands = Inbox(runtime, JOBS, self._work)

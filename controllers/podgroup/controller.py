@@ -1,11 +1,12 @@
-"""Writes each PodGroup's phase at once, and its counts a little later."""
+"""Writes each PodGroup's phase at once and its counts later. In a rush, `Inqueue` goes first."""
 
 import time
 
 from controllers.pacing import Coalescer, revisit
 from controllers.podgroup.plan import plan
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.api.podgroup import POD_GROUPS, PodGroup
+from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup
+from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 
@@ -14,7 +15,7 @@ class PodGroupController:
     def __init__(self, runtime: Runtime) -> None:
         self._client = runtime.client
         self._work = WorkQueue("podgroups")
-        self._counts = Coalescer(window=1.0)
+        self._counts = Coalescer(1.0, Deferral(runtime.client.rushed, self._work.add))
         self._sizes: dict[str, int] = {}
         self._groups = runtime.informer(POD_GROUPS)
         self._groups.subscribe(self._group_changed)
@@ -45,7 +46,9 @@ class PodGroupController:
         pods = self._members[key]
         self._sizes[key] = len(pods)
         if change := plan(group, pods):
-            if "phase" not in change and (wait := self._counts.wait(key, time.time())):
+            phase = change.get("phase")
+            minor = phase in (None, GroupPhase.RUNNING, GroupPhase.COMPLETED)
+            if minor and (wait := self._counts.wait(key, time.time(), prompt=bool(phase))):
                 return wait
             self._groups.remember(await self._client.patch(POD_GROUPS, group, {"status": change}))
         self._counts.settle(key)

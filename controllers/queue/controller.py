@@ -11,6 +11,7 @@ from pyroclast.api.command import CLOSE_QUEUE, COMMANDS, OPEN_QUEUE, Command
 from pyroclast.api.meta import Json
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.api.queue import QUEUES, Queue
+from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 
@@ -20,7 +21,7 @@ class QueueController:
         self._client = runtime.client
         self._events = runtime.events
         self._work = WorkQueue("queues", longest_retry=2)
-        self._recounts = Coalescer(window=1.0)
+        self._recounts = Coalescer(1.0, Deferral(runtime.client.rushed, self._work.add))
         self._counts: dict[str, Counter[str]] = {}
         self._commands = Inbox(runtime, QUEUES, self._work)
         self._queues = runtime.informer(QUEUES)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self
 
@@ -21,6 +22,9 @@ from pyroclast.kube.errors import (
 )
 
 _ATTEMPTS = 4
+_RUSH = 8
+"""More calls than this under way at once."""
+_AFTER_A_RUSH = 0.3
 _REQUESTS = Counter(
     "pyroclast_api_requests", "Requests to the API server, by outcome.", ["method", "code"]
 )
@@ -36,6 +40,7 @@ class Client:
         self._slots = asyncio.Semaphore(concurrency)
         self._timeout = aiohttp.ClientTimeout(total=timeout)
         self._under_way = 0
+        self._rush_ends = 0.0
         self._idle = asyncio.Event()
         self._idle.set()
         self._session = aiohttp.ClientSession(
@@ -110,10 +115,12 @@ class Client:
         """Any call, once a slot is free."""
         self._under_way += 1
         self._idle.clear()
+        self._note_rush()
         try:
             async with self._slots:
                 return await self._send(call, guarded=call.method != "GET")
         finally:
+            self._note_rush()
             self._under_way -= 1
             if not self._under_way:
                 self._idle.set()
@@ -122,11 +129,22 @@ class Client:
         """A call that waits behind no other and needs no leave: the lease's own."""
         return await self._send(call, guarded=False)
 
+    def rushed(self) -> bool:
+        """Whether calls are piling up, or were a moment ago."""
+        return self._under_way > _RUSH or time.monotonic() < self._rush_ends
+
+    def _note_rush(self) -> None:
+        if self._under_way > _RUSH:
+            self._rush_ends = time.monotonic() + _AFTER_A_RUSH
+
     async def lull(self, at_most: float) -> None:
         """Wait until no call is under way, so that a minor write goes last."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(at_most):
                 await self._idle.wait()
+                while (left := self._rush_ends - time.monotonic()) > 0:
+                    await asyncio.sleep(left)
+                    await self._idle.wait()
 
     async def stream(self, call: calls.Call, silence: float) -> AsyncIterator[Sequence[bytes]]:
         """The lines of a long response, in the batches in which they arrive."""

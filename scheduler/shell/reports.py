@@ -10,6 +10,7 @@ from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts, resource_list
 from pyroclast.api.queue import QUEUES
+from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.errors import ConflictError, NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
@@ -42,6 +43,8 @@ class Reports:
         self._queue_work = WorkQueue("queue-use")
         self._share_work = WorkQueue("shares")
         self._told: dict[str, str] = {}
+        self._late_verdicts = Deferral(runtime.client.rushed, self._group_work.add)
+        self._late_queues = Deferral(runtime.client.rushed, self._queue_work.add)
 
     def changed(self, keys: set[str]) -> None:
         for key in keys:
@@ -78,6 +81,7 @@ class Reports:
         else:
             self._told.pop(key, None)
         if standing is None or podgroup is None:
+            self._late_verdicts.settle(key)
             return
         if self._trial:
             if not self._trial.may_judge(self._engine().cluster.groups[key], standing):
@@ -86,6 +90,9 @@ class Reports:
         stored = podgroup.status.conditions
         wanted = conditions.group_conditions(stored, standing, now)
         news = [condition for condition in wanted if condition not in stored]
+        if news and standing.whole and self._late_verdicts.wait(key):
+            return  # its pods are placed, so nothing waits for this
+        self._late_verdicts.settle(key)
         if not news:
             return
         only_a_wait = all(condition.type == Verdict.UNSCHEDULABLE for condition in news)
@@ -153,6 +160,9 @@ class Reports:
         await self._store.flush()
 
     async def _write_queues(self, _: str) -> None:
+        if self._late_queues.wait(_ALL_QUEUES):
+            return
+        self._late_queues.settle(_ALL_QUEUES)
         self._share_work.add_after(_ALL_QUEUES, _SHARE_PERIOD)
         for name in () if self._trial else list(self._queues.objects):
             queue, node = self._queues.get(name), self._engine().cluster.queues.by_name.get(name)
