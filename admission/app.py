@@ -46,6 +46,7 @@ def _review() -> flask.Response:
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         return flask.Response(f"not an AdmissionReview: {error}\n", 400, mimetype="text/plain")
     request = review.request
+    request.drop_bookkeeping()
     response = respond(path, request, flask.current_app.config["CONTEXT"])
     _REVIEWS.labels(path, str(response["allowed"]).lower()).inc()
     _SECONDS.labels(path).observe(time.perf_counter() - started)

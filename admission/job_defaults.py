@@ -1,18 +1,20 @@
 """The defaults of a Job's spec."""
 
-import copy
-
 from pyroclast.api import names
 from pyroclast.api.job import DEFAULT_MAX_RETRY, JobSpec, Task
 from pyroclast.api.meta import Json, parse
 
+_HOST_DNS = "ClusterFirstWithHostNet"
 _NEEDS = {"tensorflow": ["svc"], "pytorch": ["svc"], "ray": ["svc"], "mpi": ["svc", "ssh"]}
 
 
 def with_defaults(given: Json, scheduler_name: str) -> Json:
     """A copy of a spec with its gaps filled. Raises `msgspec.ValidationError`."""
     spec = parse(given, JobSpec)
-    result = copy.deepcopy(given)
+    result = dict(given)  # templates are shared with it, and must not be changed in place
+    for name in ("tasks", "volumes"):
+        if given.get(name):
+            result[name] = [dict(each) for each in given[name]]
     result["queue"] = spec.queue or names.DEFAULT_QUEUE
     result["schedulerName"] = spec.scheduler_name or scheduler_name
     result["maxRetry"] = spec.max_retry or DEFAULT_MAX_RETRY
@@ -21,7 +23,7 @@ def with_defaults(given: Json, scheduler_name: str) -> Json:
         _fill_task(result["tasks"][position], task, position)
     for plugin in spec.plugins:
         for needed in _NEEDS.get(plugin, ()):
-            result["plugins"][needed] = spec.plugins.get(needed, [])
+            result["plugins"] = result["plugins"] | {needed: spec.plugins.get(needed, [])}
     return result
 
 
@@ -31,7 +33,8 @@ def _fill_task(result: Json, task: Task, position: int) -> None:
     result["maxRetry"] = task.max_retry or DEFAULT_MAX_RETRY
     pod = task.template.get("spec")
     if isinstance(pod, dict) and pod.get("hostNetwork") is True and not pod.get("dnsPolicy"):
-        result["template"]["spec"]["dnsPolicy"] = "ClusterFirstWithHostNet"
+        given = result["template"]
+        result["template"] = given | {"spec": given["spec"] | {"dnsPolicy": _HOST_DNS}}
 
 
 def defaulted(given: Json, scheduler_name: str) -> JobSpec:

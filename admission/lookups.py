@@ -11,6 +11,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from admission.blocking import leave_the_loop
 from admission.dry_run import TemplateChecker
 from admission.review import Queues, TemplateReport, User
 from pyroclast.api.core import NAMESPACES
@@ -59,6 +60,9 @@ class ClusterLookups:
             self._burst_ends = oldest + _REUSE_SECONDS
         if not exact and (len(self._queues) > _MANY_QUEUES or oldest < self._burst_ends):
             oldest -= _REUSE_SECONDS
+        if self._asked_at >= oldest:
+            return self._queues
+        leave_the_loop()
         with self._listing:
             if self._asked_at < oldest:
                 asked_at = time.monotonic()

@@ -55,6 +55,12 @@ class Request(Model):
         except msgspec.ValidationError:
             return None
 
+    def drop_bookkeeping(self) -> None:
+        """`managedFields` is half of a small object, and no hook reads or patches it."""
+        for each in (self.object, self.old_object):
+            if isinstance(metadata := _part(each, ("metadata",)), dict):
+                metadata.pop("managedFields", None)
+
     def keeps(self, *path: str) -> bool:
         """Whether this is an update that leaves that part of the object as it is."""
         if self.operation != "UPDATE":

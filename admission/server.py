@@ -4,13 +4,13 @@ import gc
 from pathlib import Path
 
 from admission.app import create_app
+from admission.blocking import OffLoopClient
 from admission.lookups import ClusterLookups
 from admission.reloading import Reloading
 from admission.resource_groups import read_resource_groups
 from admission.review import Context
 from admission.settings import Settings
 from admission.worker import BufferingWorker, tls_context
-from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
 from pyroclast.process.wsgi import Gunicorn
 
@@ -26,7 +26,7 @@ def serve(
         tls_context(certificate, key)
     except OSError as error:
         raise OSError(f"cannot use certificate {certificate} with key {key}: {error}") from error
-    client = BlockingClient(connection, timeout=_LOOKUP_SECONDS, pool=_THREADS)
+    client = OffLoopClient(connection, timeout=_LOOKUP_SECONDS, pool=_THREADS)
     conf = settings.admission_conf
     groups = Reloading(read_resource_groups, conf).get if conf else list
     lookups = ClusterLookups(client, settings.namespace)
@@ -39,5 +39,6 @@ def serve(
         "worker_class": BufferingWorker,
         "graceful_timeout": 10,
     }
+    gc.set_threshold(20_000)  # a review leaves few cycles behind
     gc.freeze()  # the worker then shares the imported modules' memory with its parent
     Gunicorn(lambda: app, options).run()

@@ -19,6 +19,7 @@ import uvloop
 from aiohttp import web
 from gunicorn.workers.base import Worker
 
+from admission.blocking import WouldBlock
 from admission.reloading import Reloading
 from pyroclast.api import limits
 
@@ -26,6 +27,8 @@ _PATIENCE = 10
 """Seconds for a handshake, and for a body. The API server gives up on us after as long."""
 _IDLE = 120
 """Longer than Go clients keep an idle connection, so that we never close one as it is reused."""
+_SMALL = 2**14
+"""Bytes up to which a review is too quick to hold up the others."""
 _DRAIN = 2
 """Seconds after SIGTERM in which each connection is closed only after an answer that says so."""
 
@@ -41,7 +44,9 @@ class _Server(web.Server):
     """Closes a connection that never sends a request; aiohttp times only the later ones."""
 
     def __init__(self, application: Any, threads: int) -> None:
-        super().__init__(self._handle, access_log=None, keepalive_timeout=_IDLE)
+        super().__init__(
+            self._handle, request_factory=self._request, access_log=None, keepalive_timeout=_IDLE
+        )
         self._application = application
         self._threads = ThreadPoolExecutor(threads)
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
@@ -65,6 +70,13 @@ class _Server(web.Server):
         super().connection_lost(handler, exc)
         self._heard(handler)
 
+    def _request(self, *parts: Any) -> web.BaseRequest:
+        message, payload, protocol, writer, task = parts
+        loop, limit = asyncio.get_running_loop(), limits.MAX_REQUEST_BYTES
+        return web.BaseRequest(
+            message, payload, protocol, writer, task, loop, client_max_size=limit
+        )
+
     def _heard(self, handler: web.RequestHandler) -> None:
         if timer := self._silent.pop(handler, None):
             timer.cancel()
@@ -76,7 +88,7 @@ class _Server(web.Server):
             raise web.HTTPRequestEntityTooLarge(limit, size)
         try:
             async with asyncio.timeout(_PATIENCE):
-                body = await request.clone(client_max_size=limit).read()
+                body = await request.read()
         except (TimeoutError, ConnectionError):
             raise web.HTTPRequestTimeout from None
         environ = {
@@ -87,16 +99,22 @@ class _Server(web.Server):
             "SERVER_PROTOCOL": "HTTP/1.1",
             "CONTENT_LENGTH": str(len(body)),
             "wsgi.url_scheme": "https",
-            "wsgi.input": io.BytesIO(body),
             "wsgi.errors": sys.stderr,
         }
-        loop = asyncio.get_running_loop()
-        response = await loop.run_in_executor(self._threads, self._call, environ)
+        response = await self._answer(environ, body)
         if self._draining:
             response.force_close()
         return response
 
-    def _call(self, environ: dict[str, Any]) -> web.Response:
+    async def _answer(self, environ: dict[str, Any], body: bytes) -> web.Response:
+        if len(body) <= _SMALL:
+            with contextlib.suppress(WouldBlock):
+                return self._call(environ, body)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, self._call, environ, body)
+
+    def _call(self, environ: dict[str, Any], sent: bytes) -> web.Response:
+        environ = environ | {"wsgi.input": io.BytesIO(sent)}
         started: list[Any] = []
         body = b"".join(self._application(environ, lambda *head: started.extend(head)))
         status, headers = started[:2]

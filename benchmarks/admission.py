@@ -23,7 +23,7 @@ _PATIENCE = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--jobs", type=positive, default=1000, help="how many to create")
+    parser.add_argument("--jobs", type=positive, default=3000, help="how many to create")
     parser.add_argument(
         "--templates", type=positive, default=20, help="how many different pod templates they have"
     )

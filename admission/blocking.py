@@ -1,0 +1,31 @@
+"""Most reviews need no look-up, and handing them to a thread would cost more than they do.
+
+So the worker tries a small request on its event loop first. A review changes nothing, so one
+that turns out to need the API server is simply begun again in a thread.
+"""
+
+import asyncio
+
+import urllib3
+
+from pyroclast.kube import calls
+from pyroclast.kube.blocking import BlockingClient
+
+
+class WouldBlock(BaseException):
+    """No error: it must pass through Flask's handlers."""
+
+
+def leave_the_loop() -> None:
+    """Call before anything that waits."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    raise WouldBlock
+
+
+class OffLoopClient(BlockingClient):
+    def respond(self, call: calls.Call, *, stream: bool = False) -> urllib3.BaseHTTPResponse:
+        leave_the_loop()
+        return super().respond(call, stream=stream)
