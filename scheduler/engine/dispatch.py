@@ -6,7 +6,7 @@ gate: pods pass it one at a time, and whatever else the plugin could pick is scr
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -58,10 +58,15 @@ class Dispatch:
         else:
             self._send(member, bind)
 
-    def accepted(self, member: Member) -> bool:
-        """Whether the pod is bound and its node has no more say about it."""
-        gate = self._gates.get(self._gate_of.get(member.uid, ""))
-        return member.bound and (gate is None or member.uid not in gate.unacknowledged)
+    def unaccepted(self, members: Iterable[Member]) -> list[Member]:
+        """Those that are not bound yet, or about which their node still has a say."""
+        gates, gate_of = self._gates, self._gate_of
+        return [
+            member
+            for member in members
+            if not member.pod.spec.node_name
+            or (member.uid in gate_of and member.uid in gates[gate_of[member.uid]].unacknowledged)
+        ]
 
     def observe(self, member: Member) -> None:
         """Take in a pod's new state, unless its bind is still queued or on its way."""

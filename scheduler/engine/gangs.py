@@ -1,7 +1,7 @@
 """Which pods must be placed together, and which may be taken away without breaking a gang."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 
 from pyroclast.api.podgroup import SubGroupPolicy
@@ -30,13 +30,13 @@ def confined_subgroup(member: Member) -> SubGroup | None:
     return member.subgroup if policy.network_topology else None
 
 
-def is_whole(group: Group, without: Iterable[Member] = ()) -> bool:
+def is_whole(group: Group, without: Collection[Member] = ()) -> bool:
     """Whether every minimum is met by the placed and succeeded pods, less these."""
-    gone = set(without)
-    if group.ready - len(gone) < group.min_member:
+    if group.ready - len(without) < group.min_member:
         return False
     if not _has_parts(group):
         return True
+    gone = set(without)
     if not subgroup_policies(group) and all(
         group.live_roles[role] - sum(member.role == role for member in gone) >= minimum
         for role, minimum in group.role_minimums.items()

@@ -132,7 +132,7 @@ class Repair:
 
     def _note_progress(self, group: Group, state: GangState) -> None:
         staying = [member for member in group.placed.values() if not member.leaving]
-        unaccepted = [member for member in staying if not self._dispatch.accepted(member)]
+        unaccepted = self._dispatch.unaccepted(staying)
         if len(staying) - len(unaccepted) > state.accepted:
             state.accepted, state.progressed = len(staying) - len(unaccepted), self._cluster.now
         if gangs.is_whole(group, without=unaccepted):
