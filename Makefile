@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-node test-takeover test-frameworks test-browser soak lint manifests
+.PHONY: install demo test test-node test-takeover test-frameworks test-operators test-browser soak lint manifests
 
 install: .venv/installed
 
@@ -31,6 +31,10 @@ test-takeover: install
 # Needs the same as test-node. The first run builds three images.
 test-frameworks: install
 	$(BIN)/pytest -q --timeout 1800 tests/frameworks $(ARGS)
+
+# Needs the same as test-frameworks, and the programs that docs/workloads.md lists.
+test-operators: install
+	$(BIN)/pytest -q -rs --timeout 1800 tests/operators $(ARGS)
 
 test-browser: install
 	$(BIN)/pytest -q -m browser $(ARGS)
