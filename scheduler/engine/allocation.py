@@ -203,12 +203,17 @@ class Allocation:
         return refusal
 
     def _outranked(self, group: Group, growth: Amounts) -> list[Claim]:
-        """The claims by seniority whose room this group may take."""
-        claims = self._claims.by_group.values()
-        senior = [c for c in claims if c.purpose is Purpose.SENIORITY and c.group is not group]
-        return [claim for claim in senior if self._outranks(group, growth, claim)]
+        """The claims whose room this group may take."""
+        others = (claim for claim in self._claims.by_group.values() if claim.group is not group)
+        return [claim for claim in others if self._outranks(group, growth, claim)]
 
     def _outranks(self, group: Group, growth: Amounts, claim: Claim) -> bool:
+        if claim.purpose is Purpose.REPAIR:
+            # Or broken gangs could each keep half the free room, and wait for the other to end.
+            awaits_work = any(not member.leaving for member in claim.plan.awaited.values())
+            return awaits_work and gangs.is_broken(group)
+        if claim.purpose is not Purpose.SENIORITY:
+            return False
         mine, theirs = group.queue, claim.group.queue
         if mine is None or theirs is None or gangs.is_broken(group):
             return True
