@@ -28,6 +28,8 @@ class _Gate:
     queued: dict[str, tuple[Member, Bind]] = field(default_factory=dict)
     unacknowledged: dict[str, tuple[Member, float]] = field(default_factory=dict)
     """Live pods that kubelet has yet to admit, and since when."""
+    on_its_way: str = ""
+    """The pod that was let through, until it is seen bound. Only then does kubelet's time run."""
     litter: set[str] = field(default_factory=set)
     """Other pods that the plugin could pick, whose scrubbing has been ordered."""
     given_up: set[str] = field(default_factory=set)
@@ -75,7 +77,9 @@ class Dispatch:
         pod = member.pod
         if self._awaits_kubelet(member) and not self._anothers(member, pod.spec.node_name):
             gate = self._enter(member.uid, pod.spec.node_name)
-            if member.uid not in gate.unacknowledged and member.shape.cards:
+            if member.uid == gate.on_its_way:
+                gate.on_its_way, gate.unacknowledged[member.uid] = "", (member, self._cluster.now)
+            elif member.uid not in gate.unacknowledged and member.shape.cards:
                 since = member.shape.cards.dialect.bind_time(pod.metadata.annotations)
                 now = self._cluster.now
                 gate.unacknowledged[member.uid] = member, min(since or now, now)
@@ -147,6 +151,7 @@ class Dispatch:
         if node and gate.queued and not (gate.unacknowledged or gate.litter or locked):
             member, bind = gate.queued.pop(next(iter(gate.queued)))
             gate.unacknowledged[member.uid] = member, self._cluster.now
+            gate.on_its_way = member.uid
             self._send(member, bind, node)
         if locked:
             self.timers.set(name, locked)

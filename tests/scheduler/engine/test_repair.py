@@ -1,5 +1,7 @@
 """Broken gangs come first, and only one that never was whole is given up."""
 
+import pytest
+
 from pyroclast.api.core import NODES
 from pyroclast.api.waits import Cause
 from scheduler.engine.decisions import Bind, Release, Scrub
@@ -37,6 +39,21 @@ def test_a_replacement_outranks_older_work_for_room_that_comes_later():
     world.run(100).node("spare", cpu=1, labels={"spare": "yes"})
     assert world.run().bound() == {"gang-0": "node-0", "gang-1": "spare"}
     assert not world.decided(Release)
+
+
+@pytest.mark.parametrize("oldest_first", ["abxy", "xaby", "xyab"])
+def test_broken_gangs_do_not_wait_for_each_other(oldest_first):
+    world = World()
+    world.node(cpu=4)
+    for name in oldest_first:
+        world.group(name, 3 if name in "ab" else 1)
+        world.pod(f"{name}-0", group=name, cpu=1, nodeName="node-0")
+        world.run(1)
+    for name in ("a-1", "a-2", "b-1", "b-2"):
+        world.pod(name, group=name[0], cpu=1)
+    world.run(1).finish("x")
+    world.run(1).finish("y")
+    assert sorted(world.run(1).running().values()) == [1, 3]
 
 
 def test_a_refused_bind_is_tried_again_and_the_room_is_kept_meanwhile():
@@ -110,6 +127,18 @@ def test_a_silent_node_holds_up_only_its_own_pod():
     world.run(60)
     assert [each.pod.metadata.name for each in world.decided(Scrub)] == ["j0-0"]
     assert set(world.bound().values()) == {"node-1"}
+
+
+def test_a_slow_bind_is_not_held_against_the_node(monkeypatch):
+    world = World()
+    world.node(cards=1)
+    bind = world._bind
+    monkeypatch.setattr(world, "_bind", lambda each: world.later(90, lambda: bind(each)))
+    world.silent_nodes.add("node-0")
+    world.job("one", limits=vgpu())
+    world.run(92).silent_nodes.clear()
+    assert world.run(5).get("one-0").status.phase == "Running"
+    assert not world.decided(Release)
 
 
 def test_another_schedulers_cards_are_scrubbed_only_on_our_own_nodes():
