@@ -162,16 +162,20 @@ def _cluster_flags(
     return Cluster.of(ctx)
 
 
-def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` the connection flags in place of its first parameter, a `Cluster`."""
-    shared = inspect.signature(_cluster_flags).parameters
+def with_flags(reader: Callable[..., Any], command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` the flags of `reader` in place of its first parameter, which that makes."""
+    shared = inspect.signature(reader).parameters
     _, *own = inspect.signature(command).parameters.values()
 
     @functools.wraps(command)
     def run(**flags: Any) -> None:
-        command(_cluster_flags(**{name: flags.pop(name) for name in shared}), **flags)
+        command(reader(**{name: flags.pop(name) for name in shared}), **flags)
 
     keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    run.__annotations__ = _cluster_flags.__annotations__ | command.__annotations__
+    run.__annotations__ = reader.__annotations__ | command.__annotations__
     return run
+
+
+def with_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    return with_flags(_cluster_flags, command)

@@ -1,13 +1,12 @@
 """`pyroclast controllers` and `pyroclast scheduler`."""
 
-import functools
-import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from cli.common import with_flags
 from pyroclast.api import names
 from pyroclast.api.duration import parse_duration
 from pyroclast.process.options import ProcessOptions, split_address
@@ -80,19 +79,8 @@ def _shared_flags(
     )
 
 
-def _process(command: Callable[..., int]) -> Callable[..., None]:
-    """Register `command`, with the shared flags in place of its first parameter."""
-    shared = inspect.signature(_shared_flags).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
-    @functools.wraps(command)
-    def run(**flags: Any) -> None:
-        options = _shared_flags(**{name: flags.pop(name) for name in shared})
-        raise typer.Exit(command(options, **flags))
-
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = _shared_flags.__annotations__ | command.__annotations__
-    return app.command()(run)
+def _process(command: Callable[..., None]) -> Callable[..., None]:
+    return app.command()(with_flags(_shared_flags, command))
 
 
 @_process
@@ -101,11 +89,11 @@ def controllers(
     inherit_owner_annotations: Annotated[
         bool, typer.Option(help="Shape a workload's PodGroup by its owner's annotations.")
     ] = True,
-) -> int:
+) -> None:
     """Run the controllers of Jobs, PodGroups, Queues, CronJobs and JobFlows."""
     from controllers.main import run
 
-    return run(options, inherit_owner_annotations=inherit_owner_annotations)
+    raise typer.Exit(run(options, inherit_owner_annotations=inherit_owner_annotations))
 
 
 @_process
@@ -121,7 +109,7 @@ def scheduler(
         list[str] | None,
         typer.Option(help="Run beside Volcano's scheduler, for this queue alone; repeatable."),
     ] = None,
-) -> int:
+) -> None:
     """Run the scheduler."""
     from scheduler.main import run
 
@@ -131,9 +119,11 @@ def scheduler(
     if queues and (names.SCHEDULER_NAME in options.scheduler_names or not node_selector):
         message = "a trial needs a --node-selector, and a --scheduler-name other than volcano"
         raise typer.BadParameter(message, param_hint="--trial-queue")
-    return run(
-        options,
-        scheduler_conf=scheduler_conf,
-        node_selector=node_selector or [],
-        trial_queues=queues,
+    raise typer.Exit(
+        run(
+            options,
+            scheduler_conf=scheduler_conf,
+            node_selector=node_selector or [],
+            trial_queues=queues,
+        )
     )

@@ -5,7 +5,8 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from pyroclast.api.meta import to_json
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Json, to_json
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts, resource_list
@@ -24,6 +25,9 @@ _SETTLE = 0.3
 _QUEUE_PERIOD = 0.5
 _SHARE_PERIOD = 5.0
 _ALL_QUEUES = "all"
+_UNTRACKED: Json = {"managedFields": [{}]}
+"""Ends field tracking, which is nearly half of what each write to a PodGroup costs the API server.
+Only server-side apply needs it, and nobody applies a Job's group."""
 
 
 class Reports:
@@ -99,7 +103,10 @@ class Reports:
         if only_a_wait and standing.wait and not waits_too:
             self._wait_work.add_after(key, _SETTLE)
             return
-        body = {"status": {"conditions": [to_json(condition) for condition in wanted]}}
+        body: Json = {"status": {"conditions": [to_json(condition) for condition in wanted]}}
+        owner = podgroup.metadata.controller
+        if not stored and owner and JOBS.is_target_of(owner):
+            body["metadata"] = _UNTRACKED
         self._groups.remember(
             await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=waits_too)
         )

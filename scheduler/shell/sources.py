@@ -122,9 +122,7 @@ class Sources:
                 return
             self._device_watch.cancel()
         selector = f"metadata.name={sharing.config_name}"
-        informer = Informer(
-            self._runtime.client, CONFIG_MAPS, stalled_after=60, fieldSelector=selector
-        )
+        informer = Informer(self._runtime.client, CONFIG_MAPS, fieldSelector=selector)
         self._device_watch = asyncio.create_task(informer.run())
         await informer.synced.wait()
         informer.subscribe(lambda *_: self._read_devices(informer))
