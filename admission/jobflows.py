@@ -27,7 +27,7 @@ from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
 from pyroclast.api.flow_patch import step_spec
 from pyroclast.api.job import JobSpec, Task
-from pyroclast.api.jobflow import PROBE_PHASES, JobFlow, JobTemplate, Step
+from pyroclast.api.jobflow import PROBE_PHASES, JobFlow, JobTemplate, Step, waits_for
 from pyroclast.api.meta import parse
 
 
@@ -64,17 +64,18 @@ def validate(request: Request, context: Context) -> Verdict:
 
 
 def _check_repeats(steps: list[Step]) -> Verdict:
-    """A step that is written twice alike runs once. Two that differ cannot both be honoured."""
+    """A step that is written twice has one Job, which cannot take two patches."""
     verdict = Verdict()
     first: dict[str, int] = {}
     for index, step in enumerate(steps):
         if (earlier := first.setdefault(step.name, index)) == index:
             continue
         field, other = f"spec.flows[{index}].name", f"spec.flows[{earlier}]"
-        if step == steps[earlier]:
-            verdict.warnings.append(Problem(field, f"repeats {other}; the step runs once"))
+        if step.patch == steps[earlier].patch:
+            message = f"repeats {other}; the step runs once, as soon as either is ready"
+            verdict.warnings.append(Problem(field, message))
         else:
-            message = f"{quoted(step.name)} is already used by {other}, which differs"
+            message = f"{quoted(step.name)} is already used by {other}, with another patch"
             verdict.problems.append(Problem(field, message))
     return verdict
 
@@ -84,7 +85,7 @@ def graph_problems(steps: list[Step]) -> Problems:
     for index, step in enumerate(steps):
         for position, target in enumerate(step.targets):
             yield from one_of(f"[{index}].dependsOn.targets[{position}]", target, "step", names)
-    yield from cycles("", {step.name: step.targets for step in steps})
+    yield from cycles("", waits_for(steps))
 
 
 class _StepChecker:

@@ -20,6 +20,7 @@ from pyroclast.api.jobflow import (
     JobTemplate,
     Step,
     TaskProbe,
+    waits_for,
 )
 from pyroclast.api.meta import Json, moment, to_json
 
@@ -55,7 +56,7 @@ class Plan:
 
 def plan(observed: Observed, now: float) -> Plan:
     flow = observed.flow
-    steps = {step.name: step for step in flow.spec.flows}
+    steps = waits_for(flow.spec.flows)
     release = [job for job in observed.jobs if is_held(job) and _over(job)]
     if len(steps) > limits.MAX_FLOW_STEPS:
         message = f"The flow has {len(steps)} steps; the limit is {limits.MAX_FLOW_STEPS}"
@@ -66,16 +67,18 @@ def plan(observed: Observed, now: float) -> Plan:
         return result
     if result.status.state.phase == FlowPhase.SUCCEED and flow.spec.job_retain_policy == "delete":
         result.delete = [job for job in jobs.values() if not job.metadata.deletion_timestamp]
-    for step in steps.values():
-        if flow.job_name(step.name) in result.status.conditions:
+    begun = set(result.status.conditions)
+    for step in flow.spec.flows:
+        if flow.job_name(step.name) in begun:
             continue
         if unknown := [target for target in step.targets if target not in steps]:
             message = f"Step {step.name} waits for {unknown[0]}, which is not a step"
             result.warnings.append(("InvalidFlow", message))
         elif all(_ready(flow.job_name(t), step, result.status, jobs) for t in step.targets):
+            begun.add(flow.job_name(step.name))
             _start(result, observed, step)
     try:
-        graphlib.TopologicalSorter({name: step.targets for name, step in steps.items()}).prepare()
+        graphlib.TopologicalSorter(steps).prepare()
     except graphlib.CycleError as cycle:
         message = f"Steps wait for each other in a cycle: {', '.join(cycle.args[1][1:])}"
         result.warnings.append(("InvalidFlow", message))

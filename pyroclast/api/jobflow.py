@@ -175,3 +175,11 @@ JOB_FLOWS = Resource(
     ),
     status_subresource=True,
 )
+
+
+def waits_for(steps: list[Step]) -> dict[str, list[str]]:
+    """The targets of each step. One that is written twice has those of both entries."""
+    targets: dict[str, list[str]] = {}
+    for step in steps:
+        targets.setdefault(step.name, []).extend(step.targets)
+    return targets

@@ -58,7 +58,8 @@ REFUSED = [
     ("jobtemplates", job("t", minAvailable=2), "spec.minAvailable", "more than"),
     ("jobflows", flow(after("a", "b"), after("b", "a")), "spec.flows", "cycle"),
     ("jobflows", flow(after("a", "z")), "spec.flows[0].dependsOn.targets[0]", "no step 'z'"),
-    ("jobflows", flow(after("a"), after("b"), after("b", "a")), "spec.flows[2].name", "already"),
+    ("jobflows", flow(after("a"), {"name": "a", "patch": {}}), "spec.flows[1].name", "patch"),
+    ("jobflows", flow(after("a", "b"), after("a"), after("b", "a")), "spec.flows", "cycle"),
     ("jobflows", flow(*[after("a")] * 501), "spec.flows", "limit is 500"),
     ("jobflows", patched(qeue="x"), "spec.flows[0].patch.jobSpec.qeue", "mean 'queue'"),
     ("jobflows", patched(maxRetry="x"), "spec.flows[0].patch.jobSpec.maxRetry", "int"),
@@ -184,8 +185,11 @@ def test_a_bad_admission_conf_leaves_the_last_good_one(tmp_path):
     assert groups.get() == []
 
 
-def test_a_step_written_twice_alike_is_only_warned_of():
-    response = review("/jobflows/validate", flow(after("a"), after("a")), facts=TEMPLATES)
+def test_a_step_written_twice_is_only_warned_of():
+    twice = flow(after("a"), after("b"), after("b", "a"))
+
+    response = review("/jobflows/validate", twice, facts=TEMPLATES)
 
     assert response["allowed"]
-    assert response["warnings"] == ["spec.flows[1].name: repeats spec.flows[0]; the step runs once"]
+    (warning,) = response["warnings"]
+    assert warning.startswith("spec.flows[2].name: repeats spec.flows[1]")

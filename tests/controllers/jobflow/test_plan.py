@@ -62,6 +62,13 @@ def test_steps_start_when_their_targets_complete(phases, starts, phase):
     assert (created(result), result.status.state.phase) == (starts, phase)
 
 
+@pytest.mark.parametrize("completed", ["a", "b", "ab"])
+def test_a_step_written_twice_starts_once_when_either_entry_is_ready(completed):
+    twice = flow(step("a"), step("b"), step("c", "a"), step("c", "b"))
+    jobs = [job(name, "Completed" if name in completed else "Running") for name in "ab"]
+    assert created(planned(twice, *jobs)) == ["c"]
+
+
 def test_completion_outlives_the_job():
     result = planned(recorded(diamond(), job("a", "Completed")))
     assert (created(result), result.status.completed_jobs) == (["b", "c"], ["f-a"])
