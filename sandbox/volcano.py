@@ -45,7 +45,10 @@ class Options:
 
 
 def start(sandbox: Sandbox, folder: Path, options: Options | None = None) -> None:
-    """Install Volcano from `folder`, over whatever is installed, and return when it works."""
+    """Install Volcano from `folder`, over whatever is installed, and return when it works.
+
+    Volcano sees the cards of a node that exists already only once that Node is next written.
+    """
     options = options or Options()
     folder = folder.resolve()
     objects = installed_objects(folder)
