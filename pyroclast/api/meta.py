@@ -178,14 +178,14 @@ class Resource(Generic[T]):
 
 def parse(data: Any, model: type[M]) -> M:
     """Read plain data as `model`, taking null for absent. Raises `msgspec.ValidationError`."""
-    return msgspec.convert(_without_nulls(data), model)
+    return msgspec.convert(without_nulls(data), model)
 
 
-def _without_nulls(data: Any) -> Any:
+def without_nulls(data: Any) -> Any:
     if isinstance(data, dict):
-        return {key: _without_nulls(value) for key, value in data.items() if value is not None}
+        return {key: without_nulls(value) for key, value in data.items() if value is not None}
     if isinstance(data, list):
-        return [_without_nulls(item) for item in data]
+        return [without_nulls(item) for item in data]
     return data
 
 

@@ -1,7 +1,8 @@
-"""Reading responses that nest more deeply than Python can follow.
+"""Reading responses that hold nulls, or nest more deeply than Python can follow.
 
-The API server stores 10,000 levels in a field that has no schema. One such object must not make
-a whole list or watch unreadable.
+Go writes null for some empty lists, such as the names of a node's untagged image. The API server
+stores 10,000 levels in a field that has no schema. One such object must not make a whole list or
+watch unreadable.
 """
 
 import itertools
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from pyroclast.api.limits import MAX_NESTING
+from pyroclast.api.meta import without_nulls
 
 V = TypeVar("V")
 
@@ -23,13 +25,23 @@ _DEEPEST = 2 * MAX_NESTING
 
 def decode(body: bytes | msgspec.Raw, kind: type[V]) -> V:
     try:
-        return msgspec.json.decode(body, type=kind)
+        return _decode(body, kind)
     except RecursionError:
         pass
     try:
-        return msgspec.json.decode(pruned(bytes(body)), type=kind)
+        return _decode(pruned(bytes(body)), kind)
     except msgspec.ValidationError:
         raise msgspec.ValidationError(TOO_DEEP) from None
+
+
+def _decode(body: bytes | msgspec.Raw, kind: type[V]) -> V:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.ValidationError as error:
+        if "got `null`" not in str(error):
+            raise
+    plain = without_nulls(msgspec.json.decode(body))
+    return msgspec.json.decode(msgspec.json.encode(plain), type=kind)
 
 
 def pruned(body: bytes) -> bytes:
