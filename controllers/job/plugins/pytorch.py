@@ -9,7 +9,9 @@ from pyroclast.api.job_plugins import PytorchArguments
 _WAITER = "wait-for-master"
 _WAIT_SCRIPT = """\
 host={host} port={port} left={timeout}
-while ! (nc -z "$host" "$port" || : >"/dev/tcp/$host/$port") 2>/dev/null; do
+while ! (
+  nc -z "$host" "$port" || nc -w 2 "$host" "$port" </dev/null || : >"/dev/tcp/$host/$port"
+) 2>/dev/null; do
   if [ "$left" -le 0 ]; then
     echo "$host:$port did not answer within {timeout} s" >&2
     exit 1
@@ -18,6 +20,7 @@ while ! (nc -z "$host" "$port" || : >"/dev/tcp/$host/$port") 2>/dev/null; do
   sleep 2
 done
 """
+"""Some builds of busybox have no `nc -z`, and some images have only bash."""
 
 
 class Pytorch(Plugin[PytorchArguments]):
