@@ -10,6 +10,7 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS
 from pyroclast.api.pod import PODS
 from sandbox import volcano
+from scheduler.engine.dispatch import ATTEMPT
 from tests.e2e.harness.cluster import Cluster
 from tests.takeover.workload import PHASES, Workload
 
@@ -18,11 +19,21 @@ KINDS = (
     "pods,services,configmaps,secrets,networkpolicies,persistentvolumeclaims"
 )
 MAY_CHANGE = (".metadata.resourceVersion", ".metadata.generation")
-DERIVED = re.compile(
-    r"PodGroup/mixed-\S+ \.spec\.min"  # only ours leaves finished pods out of the minimum
-    r"|JobTemplate/quick \.status\.jobDependsOnList"  # only Volcano still lists a deleted Job
-    r"|Secret/mpi-ssh \.data\.config$"  # ours also lists each host by its whole name
-)
+DERIVED = {
+    "take_over": (
+        r"PodGroup/mixed-\S+ \.spec\.min",  # we leave finished pods out of the minimum
+        r"JobTemplate/quick \.status\.jobDependsOnList",  # and deleted Jobs out of this list
+        r"Secret/mpi-ssh \.data\.config$",  # and also list each host by its whole name
+    ),
+    "switch_back": (
+        r"PodGroup/mixed-\S+ \.spec\.min",
+        r"PodGroup/\S+ \.spec\.minResources.*vgpu",  # Volcano does not count limits
+        r"Job/finished \.status\.(succeeded|taskStatusCount)",  # and forgets these counts
+        r"Job/\S+ \.status\.runningDuration",  # and drops this while a Job runs
+        r"Secret/mpi-ssh \.data\.config$",
+    ),
+}
+"""Fields that the system in charge works out afresh."""
 CARD_MEMORY = 16384
 
 
@@ -43,7 +54,7 @@ def stored(cluster):
     return {f"{each['kind']}/{each['metadata']['name']}": dict(leaves(each)) for each in items}
 
 
-def losses(before, after):
+def losses(before, after, derived):
     """Fields that went or changed. A status may change, and a zero in it is the same as nothing."""
     for name, fields in before.items():
         now = after.get(name, {})
@@ -54,7 +65,7 @@ def losses(before, after):
                 lost = path not in now and not path.startswith(".status.")
             else:
                 lost = now.get(path) != value and path not in MAY_CHANGE
-            if lost and not DERIVED.match(f"{name} {path}"):
+            if lost and not re.match("|".join(derived), f"{name} {path}"):
                 yield f"{name} {path}: {value!r} became {now.get(path)!r}"
 
 
@@ -66,12 +77,16 @@ def running(client):
 
 
 def check_cards(cluster):
-    """No card is overfull, going by what the device plugin really gave."""
+    """No card is overfull, going by what the device plugin really gave.
+
+    Volcano binds a gang's pods at once, which may swap their cards. Pyroclast never does.
+    """
     given = Counter()
     for pod in cluster.pods():
         if pod.status.phase == "Running":
             for each in cluster.devices(pod).get("main", ()):
-                assert each["card"] in pod.metadata.annotations["volcano.sh/vgpu-ids-new"]
+                if ATTEMPT in pod.metadata.annotations:
+                    assert each["card"] in pod.metadata.annotations["volcano.sh/vgpu-ids-new"]
                 given[each["card"]] += each["memory"]
     assert len(given) == 2
     assert max(given.values()) <= CARD_MEMORY
@@ -96,7 +111,8 @@ def test_work_carries_on(stage, switch):
     work.prove_that_work_is_served()
 
     assert running(cluster.client) == pods
-    assert not (lost := "\n".join(losses(objects, stored(cluster)))), lost
+    lost = "\n".join(losses(objects, stored(cluster), DERIVED[switch]))
+    assert not lost, lost
     assert cluster.phases(JOBS) == PHASES | {"newcomer": "Completed"}
     assert (
         retries.items() <= {j.key: j.status.retry_count for j in cluster.client.list(JOBS)}.items()

@@ -41,6 +41,7 @@ class Workload:
         )
         cluster.eventually(lambda: cluster.get(QUEUES, self.name).status.state, "Open")
         self._start_jobs()
+        cluster.await_phase(JOBS, "cards", "Running")  # or Volcano may swap slices of two sizes
         self._start_others()
         running = [name for name, phase in PHASES.items() if phase == "Running"]
         for name in (*running, "suspended"):
@@ -51,6 +52,7 @@ class Workload:
         cluster.eventually(lambda: len(cluster.pods("needs-cards")), 2)
         cluster.eventually(lambda: cluster.group_of("needs-quota"))
         cluster.eventually(lambda: cluster.phases(JOBS), PHASES)
+        cluster.eventually(lambda: cluster.pods("over-quick"), [])
         cluster.eventually(lambda: list(cluster.phases().values()).count("Running"), 13)
 
     def _task(self, replicas=1, name="main", **options):
