@@ -1,5 +1,6 @@
-"""One real node, with the image built from the Dockerfile and the installers applied unchanged."""
+"""One real node, with the image built from the Dockerfile and the installer applied unchanged."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,8 +8,16 @@ import pytest
 from manifests import INSTALL_FILE, MONITORING_FILE
 from sandbox import launch
 from sandbox.real import node
+from tests.manifests.tools import by_name
 from tests.node import image
 from tests.node.steps import real_node
+
+
+def monitoring():
+    """Less Grafana, for which the node has no image."""
+    objects = by_name(MONITORING_FILE.read_text())
+    del objects["Deployment/grafana"]
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects.values())})
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +29,6 @@ def installed(tmp_path_factory):
             node.load(installation.sandbox, image.prometheus(tmp_path_factory.mktemp("prometheus")))
             node.load(installation.sandbox, built.result())
             installation.kubectl("apply", "-f", INSTALL_FILE)
-            installation.kubectl("apply", "-f", MONITORING_FILE)  # now, as it is slow to scrape
+            installation.kubectl("apply", "-f", "-", stdin=monitoring())  # now: it scrapes seldom
             installation.await_rollout()
             yield installation

@@ -9,6 +9,7 @@ from sandbox import launch
 from tests.e2e.harness.waiting import eventually
 
 DEPLOYMENTS = ("volcano-admission", "volcano-controllers", "volcano-scheduler")
+_STATE = "--output=jsonpath={.status.state}"
 
 
 @contextlib.contextmanager
@@ -71,7 +72,7 @@ class Installation:
                     "rollout", "status", f"deployment/{name}", "--timeout=30s"
                 )
             )
-        self.eventually(lambda: self.kubectl("get", "queue", "default"))
+        self.eventually(lambda: self.kubectl("get", "queue/default", _STATE), "Open")
 
     def describe(self):
         pods = self.sandbox.kubectl("get", "pods,events", "-A", "-o", "wide").stdout

@@ -20,9 +20,8 @@ until [ -e /tmp/stop ]; do sleep 0.2; done
 def test_one_apply_yields_three_ready_deployments_and_a_second_changes_nothing(installed):
     installed.eventually(lambda: installed.status("job/volcano-admission-init").get("succeeded"), 1)
 
-    assert [installed.status("deployment", name)["readyReplicas"] for name in DEPLOYMENTS] == [
-        1
-    ] * 3
+    ready = [installed.status("deployment", name)["readyReplicas"] for name in DEPLOYMENTS]
+    assert ready == [1, 1, 1]
     again = installed.kubectl("apply", "-f", INSTALL_FILE).splitlines()
     assert {line.split()[-1] for line in again} == {"unchanged"}, again
 
@@ -32,6 +31,13 @@ def test_a_process_is_not_root_and_cannot_write_to_its_image(installed):
     said = installed.system("exec", "deployment/volcano-scheduler", "--", "sh", "-c", script)
 
     assert said.splitlines() == ["65532", "touch: /opt/pyroclast/x: Read-only file system"]
+
+
+def test_the_image_holds_its_modules_compiled(installed):
+    script = "cd /opt/pyroclast/lib/*/site-packages && ls scheduler/__pycache__"
+    listed = installed.system("exec", "deployment/volcano-scheduler", "--", "sh", "-c", script)
+
+    assert "main" in {name.partition(".")[0] for name in listed.split()}
 
 
 def test_a_jobs_pods_reach_each_other_by_their_svc_names(installed):
