@@ -10,10 +10,11 @@ from controllers.job.applier import Applier
 from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.plan import Observed, Plan, plan
 from controllers.job.problem import JobError, Notice
+from controllers.job.record import RECORD_KEY
 from controllers.pacing import Coalescer, revisit, soonest
 from pyroclast.api import names
 from pyroclast.api.core import PRIORITY_CLASSES, PriorityClass
-from pyroclast.api.job import JOBS, Job
+from pyroclast.api.job import JOBS, Job, JobStatus
 from pyroclast.api.meta import Object, object_key
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
@@ -34,6 +35,8 @@ class _Notes:
     blueprint: Blueprint | None = None
     supplied: str | None = None
     departed: dict[str, Pod] = field(default_factory=dict)
+    unanswered: dict[object, list[str]] = field(default_factory=dict)
+    """By the gist of each status that was sent and not confirmed, the departures that it counts."""
     deleted: set[str] = field(default_factory=set)
     problem: Notice | None = None
     pause: float = _FIRST_PAUSE
@@ -114,15 +117,20 @@ class JobController:
         if job is None or job.metadata.deletion_timestamp:
             return None
         job, notes, now = with_task_names(job), self._notes[key], time.time()
+        for uid in notes.unanswered.pop(_gist(job.status), ()):
+            notes.departed.pop(uid, None)
         observed, reported = self._observe(job, notes), list(notes.departed)
         steps = plan(observed, now)
         unwritten = None
         if steps.status != job.status:
             unwritten = None if steps.urgent else self._statuses.wait(key, now) or None
             if unwritten is None:
+                if reported:
+                    notes.unanswered[_gist(steps.status)] = reported
                 job = await self._applier.store(job, steps)
         if unwritten is None:
             self._statuses.settle(key)
+            notes.unanswered.clear()
             for uid in reported:
                 del notes.departed[uid]
         retry = await self._attempt(job, observed, steps, notes)
@@ -204,6 +212,12 @@ def _owner_identity(pod: Pod) -> str | None:
     if owner is None or owner.kind != JOBS.kind:
         return None
     return object_key(pod.metadata.namespace, owner.uid)
+
+
+def _gist(status: JobStatus) -> object:
+    """All that a pod's departure can change for good."""
+    record = status.controlled_resources.get(RECORD_KEY)
+    return status.state.phase, status.retry_count, status.version, record
 
 
 def _standing(pod: Pod) -> object:

@@ -106,3 +106,20 @@ def test_a_cron_run_counts_though_its_answer_is_lost_and_the_watch_is_stalled(cl
     cluster.eventually(lambda: "JobAlreadyActive" in {e.reason for e in cluster.events("tick")})
 
     assert (line.traps[0].sprung, len(cluster.list(JOBS))) == (1, 1)
+
+
+def test_a_failure_spends_one_retry_though_no_status_write_is_answered(cluster):
+    cluster.add_node()
+    fleet = Fleet(cluster, replacing=["controllers"])
+    fleet.start("controllers", NEVER_EXPIRES)
+    cluster.create(job("a", policies=[{"event": "*", "action": "RestartPod"}]))
+    first = cluster.await_phase(PODS, "a-main-0", "Running")
+    fleet.lines["controllers"].traps.append(Trap(LOSE_REPLY, left=10**6, methods=("PATCH",)))
+
+    cluster.annotate(PODS, first, {keys.EXIT_NOW: "1"})
+
+    def replaced():
+        return any(each.metadata.uid != first.metadata.uid for each in cluster.pods())
+
+    cluster.eventually(lambda: replaced() or cluster.get(JOBS, "a").phase == "Failed")
+    assert cluster.get(JOBS, "a").status.retry_count == 1
