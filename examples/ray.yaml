@@ -18,8 +18,10 @@ spec:
               image: rayproject/ray:2.52.0
               resources:
                 limits: {cpu: 1, memory: 4Gi}
+              # The client port opens too early: a driver fails until the head's raylet runs.
               readinessProbe:
-                tcpSocket: {port: 10001}
+                httpGet: {port: 52365, path: /api/local_raylet_healthz}
+                timeoutSeconds: 5
     - name: worker
       replicas: 2
       template:

@@ -25,7 +25,6 @@ def test_a_worker_joins_a_head_on_other_ports_runs_a_task_and_stops_when_told(ru
     job = example("ray")
     job["spec"]["plugins"]["ray"] = ["--port=6380", "--dashboardPort=8266", "--clientPort=9001"]
     task(job, "worker")["replicas"] = 1
-    container(job, "head")["readinessProbe"]["tcpSocket"]["port"] = 9001
     for name in ("head", "worker"):  # so the Job's pods go only if Ray hears SIGTERM
         task(job, name)["template"]["spec"]["terminationGracePeriodSeconds"] = 3600
     container(job, "driver")["command"][-1] = ON_EVERY_NODE
