@@ -59,8 +59,10 @@ def main(program: str, args: Sequence[str] | None = None) -> int:
     Scripts written for Volcano's commands count on the namespace `default`, whatever the
     kubeconfig's context says. `pyroclast` follows the context, as kubectl does.
     """
-    home = None if program == "pyroclast" else "default"
-    return running.run(PROGRAMS[program], program, sys.argv[1:] if args is None else args, home)
+    args = sys.argv[1:] if args is None else args
+    if program == "pyroclast":
+        return running.run(app, program, args)
+    return running.run(PROGRAMS[program], program, running.without_log_flags(args), "default")
 
 
 pyroclast = partial(main, "pyroclast")

@@ -17,6 +17,7 @@ from pyroclast.kube.errors import KubeError
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 _SWITCH = re.compile(r"(--all-namespaces)=(true|false)")
+_LOG_FLAG = re.compile(r"-v=?[0-9]+|--v=[0-9]+|--(vmodule|log-flush-frequency)=.*")
 
 
 def run(app: typer.Typer, program: str, args: Sequence[str], home: str | None = None) -> int:
@@ -68,6 +69,17 @@ def _go_style(args: Sequence[str]) -> Iterator[str]:
             yield from [switch[1]] if switch[2] == "true" else []
         else:
             yield arg
+
+
+def without_log_flags(args: Sequence[str]) -> list[str]:
+    """Volcano's commands take their logging library's flags anywhere. Ours keep no log."""
+    kept: list[str] = []
+    for arg in args:
+        if kept and "=" not in kept[-1] and _LOG_FLAG.fullmatch(f"{kept[-1]}={arg}"):
+            kept.pop()
+        elif not _LOG_FLAG.fullmatch(arg):
+            kept.append(arg)
+    return kept
 
 
 def _message(error: Exception) -> str:

@@ -186,6 +186,23 @@ def test_every_command_takes_volcanos_flags():
                 assert any(wanted <= set(each.opts) for each in command.params), (line, flag)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-v 3 version",
+        "version -v=3 --v 4 -v5",
+        "--vmodule a=1 version --log-flush-frequency 5s --vmodule=b=2",
+    ],
+)
+def test_volcanos_logging_flags_are_accepted_anywhere(line):
+    assert invoke("vcctl", *line.split()) == invoke("vcctl", "version")
+
+
+def test_a_value_that_looks_like_a_logging_flag_stays():
+    args = ["--selector", "-v", "-n", "team", "--command", "grep -v 3"]
+    assert running.without_log_flags(args) == args
+
+
 def test_version():
     assert invoke("pyroclast", "--version").out == f"pyroclast {__version__}\n"
     assert f"API Version: v1alpha1\nVersion: {__version__}\n" in invoke("vcctl", "version").out
