@@ -3100,7 +3100,7 @@ metadata:
   labels:
     app.kubernetes.io/part-of: pyroclast
 webhooks:
-- name: validatejobflow.volcano.sh
+- name: validatejob.volcano.sh
   admissionReviewVersions:
   - v1
   clientConfig:

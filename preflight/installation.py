@@ -87,8 +87,8 @@ def _webhooks(survey: Survey) -> Findings:
                 ):
                     yield change(stored, f"the installer does not carry over its {setting}")
         elif name in optional:
-            message = "it stays and Pyroclast answers it, but between the two it refuses all that "
-            yield note(stored, message + "it covers")
+            message = "it stays and Pyroclast answers it, but during the takeover it refuses all "
+            yield note(stored, message + "that it covers")
         else:
             message = "the installer does not replace it, and nothing would answer it; delete it"
             yield blocker(stored, message)

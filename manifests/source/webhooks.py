@@ -41,7 +41,7 @@ OPTIONAL = (
 """Only the chart registers these, when asked to."""
 
 _KINDS = {"mutate": "MutatingWebhookConfiguration", "validate": "ValidatingWebhookConfiguration"}
-_NAMES = {"/hypernodes/validate": "validatehypernodes"}
+_NAMES = {"/hypernodes/validate": "validatehypernodes", "/jobflows/validate": "validatejob"}
 """Where Volcano's name is irregular. Under another, ours would join it instead of replacing it."""
 _OUTSIDE_SYSTEM_NAMESPACES = {
     "key": "kubernetes.io/metadata.name",
