@@ -13,7 +13,8 @@ from scheduler.engine.cluster import Cluster
 from scheduler.engine.fit import copies
 from scheduler.engine.placer import Placer
 from scheduler.engine.profile import Profile
-from scheduler.engine.work import Member
+from scheduler.engine.shapes import Shape
+from scheduler.engine.work import Member, excess
 
 _NEVER = "so it cannot fit on today's nodes"
 _SMALLER = "ask for less, or add larger nodes."
@@ -43,7 +44,7 @@ class Misfits:
                 summary = f"Its {len(batch)} pods need {_some(resource, need)} together, and all "
                 summary += f"nodes have {format_amount(resource, have)}, {_NEVER}."
                 return _never(summary, resource, need - have, "ask for less, or add nodes.")
-        return None
+        return self._too_many(list(alike.values())) if len(alike) > 1 else None
 
     def crowded_out(self, batch: Sequence[Member]) -> Wait:
         """Why the batch does not fit beside the pods that are there now."""
@@ -100,9 +101,23 @@ class Misfits:
                 summary = f"It needs {_some(resource, need)} on one node and the largest has "
                 summary += f"{format_amount(resource, largest)}, {_NEVER}."
                 return _never(summary, resource, need - largest, _SMALLER)
-        summary = f"It needs {count} pods like {member.pod.metadata.name} at once, and the nodes "
-        summary += f"could hold {room} even if empty, {_NEVER}."
-        return _never(summary, "", count - room, "lower minAvailable, ask for less, or add nodes.")
+        return _outnumbered(count, f"like {member.pod.metadata.name}", room)
+
+    def _too_many(self, kinds: list[list[Member]]) -> Wait | None:
+        """Unlike pods compete too: each takes the place of any pod that asks for no more."""
+        sizes: defaultdict[Hashable, list[Member]] = defaultdict(list)
+        suited: dict[Hashable, Mask] = {}
+        for pods in kinds:
+            size = (frozenset(pods[0].shape.request.items()), pods[0].shape.cards)
+            sizes[size] += pods
+            suited[size] = self._placer.eligible(pods[0]) | suited.get(size, False)
+        for member, *_ in sizes.values():
+            rivals = [size for size, pods in sizes.items() if _covers(pods[0].shape, member.shape)]
+            eligible = np.logical_or.reduce([suited[size] for size in rivals])
+            room = int(copies(self._cluster, member.shape, empty=True)[eligible].sum())
+            if room < (count := sum(len(sizes[size]) for size in rivals)):
+                return _outnumbered(count, f"as large as {member.pod.metadata.name}", room)
+        return None
 
     def _cards_too_small(self, pod: CardAsk | None, nodes: Mask) -> Wait | None:
         if pod is None or pod.plain:
@@ -150,6 +165,17 @@ class Misfits:
                 counts[check.why] += int(failing)
                 left &= check.passes
         return tuple(counts.most_common(5))
+
+
+def _covers(large: Shape, small: Shape) -> bool:
+    same_cards = small.cards is None or small.cards == large.cards
+    return same_cards and not excess(small.request, large.request)
+
+
+def _outnumbered(count: int, which: str, room: int) -> Wait:
+    summary = f"It needs {count} pods {which} at once, and the nodes "
+    summary += f"could hold {room} even if empty, {_NEVER}."
+    return _never(summary, "", count - room, "lower minAvailable, ask for less, or add nodes.")
 
 
 def _some(resource: str, value: int) -> str:

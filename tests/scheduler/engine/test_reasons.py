@@ -40,6 +40,28 @@ def test_fragments_are_told_from_a_full_cluster():
     assert (full.cause, full.short_by, full.ahead) == (Cause.CLUSTER_FULL, 16000 - 2 * 7384, 1)
 
 
+def test_unlike_pods_that_each_fit_but_never_together_are_not_told_to_wait():
+    world = World()
+    world.node("large", cpu=7)
+    world.node("small", cpu=3)
+    world.job("j", tasks={"master": (1, {"cpu": 4}), "worker": (1, {"cpu": 5})})
+
+    wait = world.run().wait("j")
+
+    assert wait.cause is Cause.NEVER_FITS
+    assert "2 pods as large as j-master-0 at once, and the nodes could hold 1" in wait.summary
+
+
+def test_unlike_pods_with_nodes_of_their_own_only_wait():
+    world = World()
+    for zone in "ab":
+        world.node(zone, cpu=4, labels={"zone": zone})
+    world.pod("busy", cpu=1, nodeName="a")
+    world.job("j", tasks={zone: (1, {"cpu": 4, "nodeSelector": {"zone": zone}}) for zone in "ab"})
+
+    assert world.run().wait("j").cause is Cause.CLUSTER_FULL
+
+
 def test_constraints_are_counted_by_node():
     world = World()
     world.nodes(2, taints=["dedicated=x"], labels={"zone": "a"})
