@@ -18,7 +18,7 @@ from pyroclast.api.meta import Json, Resource
 from pyroclast.kube import calls
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
-from pyroclast.kube.errors import NotFoundError
+from pyroclast.kube.errors import ApiError, NotFoundError
 
 ANSWER_LIFETIME = 10
 """Seconds for which a yes or no is kept, and so the longest that a withdrawn right lingers."""
@@ -27,6 +27,7 @@ _ANSWERS_KEPT = 512
 _VIEWERS_KEPT = 256
 _BEARER = re.compile(r"Bearer +([!-~]+)", re.IGNORECASE)
 _ACCOUNT = re.compile(r"system:serviceaccount:([^:]+):.+")
+_REFUSED_USER = re.compile(r'User "(.*)" cannot create')
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _SELF_REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
@@ -43,11 +44,15 @@ class Viewer:
         return self._answer(period, verb, resource.group, resource.plural, where, name)
 
     def name(self) -> str:
-        """Empty before Kubernetes 1.28, which cannot say."""
+        """Before Kubernetes 1.28 only a refusal names the user, so an administrator's is empty."""
         try:
             status = self._review(_SELF_REVIEWS, {})
         except NotFoundError:
             return ""
+        except ApiError as error:
+            if error.code == 403 and (found := _REFUSED_USER.search(str(error))):
+                return found[1]
+            raise
         return str(status.get("userInfo", {}).get("username", ""))
 
     def home(self, name: str) -> str:

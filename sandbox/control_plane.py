@@ -44,6 +44,7 @@ _CONTROLLERS = (
     "pv-protection",
     "pvc-protection",
     "replicaset",
+    "replicationcontroller",
     "resourcequota",
     "root-ca-cert-publisher",
     "serviceaccount",
@@ -107,8 +108,9 @@ def _etcd(sandbox: Sandbox) -> list[str]:
 
 
 def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
-    # The pinned etcd predates what this gate needs, and the log would fill with errors. Other
-    # versions of Kubernetes may not know the gate, and would refuse to start.
+    # The pinned etcd predates what these gates need: the log would fill with errors, and a watch
+    # with no version would time out on a quiet kind. Other versions of Kubernetes may not know
+    # the gates, and would refuse to start.
     pinned = programs.is_pinned(sandbox.bin / "kube-apiserver")
     return [
         str(sandbox.bin / "kube-apiserver"),
@@ -124,7 +126,7 @@ def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged",
         "--profiling=false",
-        *(["--feature-gates=SizeBasedListCostEstimate=false"] if pinned else []),
+        *(["--feature-gates=SizeBasedListCostEstimate=false,WatchList=false"] if pinned else []),
     ]
 
 

@@ -14,6 +14,7 @@ from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import ALLOWED_NAMESPACES, QUEUES
 from pyroclast.kube.errors import ApiError
+from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job, pod, pod_group, task
 
 CONTAINER = "spec.tasks[0].template.spec.containers[0]"
@@ -53,12 +54,15 @@ def test_a_refusal_lists_every_field_and_nothing_is_created(cluster):
     assert cluster.list(JOBS) == []
 
 
-def test_templates_get_the_api_servers_own_validation(cluster):
+def test_a_templates_unknown_field_is_refused_or_warned_of_as_asked(cluster):
+    versions.require(cluster.sandbox, "field validation")
     misspelt = with_container("misspelt", comand=["x"])
     assert list(refusal(cluster, misspelt, fieldValidation="Strict")) == [f"{CONTAINER}.comand"]
     done = cluster.kubectl("apply", "--validate=warn", "-f", "-", stdin=json.dumps(misspelt))
     assert f"{CONTAINER}.comand: unknown field" in done.stderr
 
+
+def test_templates_get_the_api_servers_own_validation(cluster):
     number = with_container("number", env=[{"name": "A", "value": 1}])
     ((field, message),) = refusal(cluster, number).items()
     assert field.startswith("spec.tasks[0].template.spec.containers")

@@ -4,7 +4,8 @@ import yaml
 
 from cli.job_wait import Wait
 from pyroclast.api.job import JOBS
-from tests.e2e.harness import builders
+from tests.e2e.harness import builders, versions
+from tests.e2e.harness.accounts import token_of
 
 VOLCANO_COLUMNS = (
     "Name Creation Phase JobType Replicas Min Pending Running Succeeded Failed Unknown RetryCount"
@@ -54,10 +55,11 @@ def test_files_filters_and_whole_objects(cluster, call, tmp_path):
 
     ran = call(f"pyroclast job run -f {tmp_path}/jobs", check=False)
     assert (ran.code, ran.out) == (255, "run job first successfully\nrun job second successfully\n")
-    refusal, warning = ran.err.splitlines()
+    refusal, *warnings = ran.err.splitlines()
     assert refusal.startswith("Error: refused: ")
     assert "absent" in refusal
-    assert warning == 'Warning: unknown field "spec.minAvailble"'
+    warns = versions.has(cluster.sandbox, "field validation")
+    assert warnings == (['Warning: unknown field "spec.minAvailble"'] if warns else [])
 
     def listed(line):
         return [job["metadata"]["name"] for job in json.loads(call(f"{line} -o json").out)["items"]]
@@ -114,7 +116,7 @@ def test_wait_says_so_when_it_may_not_watch(cluster, call, tmp_path):
     cluster.kubectl("create", "rolebinding", "get", "--role=get", account)
     config = json.loads((tmp_path / "kubeconfig").read_text())
     for user in config["users"]:
-        user["user"] = {"token": cluster.kubectl("create", "token", "default").stdout.strip()}
+        user["user"] = {"token": token_of(cluster.sandbox, cluster.namespace)}
     (tmp_path / "kubeconfig").write_text(json.dumps(config))
     cluster.eventually(
         lambda: "cannot watch" in call("pyroclast job wait j --timeout 1m", check=False).error

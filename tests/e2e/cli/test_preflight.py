@@ -6,6 +6,7 @@ import pytest
 
 from sandbox import control_plane
 from tests.cli.invoke import invoke
+from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.builders import job, task
 from tests.preflight import volcano
 
@@ -22,7 +23,7 @@ def install(cluster, *bodies):
 @pytest.fixture
 def preflight(cluster, tmp_path):
     kubeconfig = tmp_path / "kubeconfig"
-    token = cluster.kubectl("create", "token", "default").stdout.strip()
+    token = token_of(cluster.sandbox, cluster.namespace)
     control_plane.write_kubeconfig(cluster.sandbox, kubeconfig, token)
     return lambda *flags: invoke("pyroclast", "preflight", "-k", kubeconfig, *flags)
 

@@ -1,7 +1,7 @@
 from controllers.workload.owners import OWNER_KINDS, Owner
 from pyroclast.api import names
 from pyroclast.api.core import RESOURCE_QUOTAS
-from pyroclast.api.meta import Resource
+from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.kube.errors import ApiError
@@ -10,6 +10,7 @@ from tests.e2e.harness.builders import pod, pod_group, template
 
 _, STATEFUL_SETS, _, BATCH_JOBS = OWNER_KINDS
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", Owner)
+REPLICATION_CONTROLLERS = Resource("v1", "ReplicationController", "replicationcontrollers", Object)
 
 
 def service(replicas, annotations=None):
@@ -48,6 +49,16 @@ def test_j5_a_rolling_update_of_a_gang_finishes(cluster):
     cluster.eventually(groups, [(2, "Running")])
     cluster.annotate(DEPLOYMENTS, "web", {names.GROUP_MIN_MEMBER: "1"})
     cluster.eventually(groups, [(1, "Running")])
+
+
+def test_a_replication_controllers_pods_share_a_group(cluster):
+    cluster.add_node()
+    body = service(2)
+    del body["spec"]["selector"]
+    made = cluster.create(body, REPLICATION_CONTROLLERS)
+    cluster.eventually(lambda: list(cluster.phases().values()), ["Running"] * 2)
+    running = {f"podgroup-{made.metadata.uid}": "Running"}
+    cluster.eventually(lambda: cluster.phases(POD_GROUPS), running)
 
 
 def test_only_our_ungrouped_pods_get_a_group(cluster):

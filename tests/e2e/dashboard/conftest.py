@@ -3,6 +3,7 @@ import yaml
 
 from pyroclast.api.names import SYSTEM_NAMESPACE
 from tests.e2e.dashboard import served
+from tests.e2e.harness.accounts import token_of
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def shared(sandbox, tmp_path_factory):
     assert sandbox.kubectl("apply", "-f", "-", stdin=text).returncode == 0
     try:
         served.await_right(sandbox, f"{SYSTEM_NAMESPACE}:pyroclast-dashboard", "-A")
-        token = served.token_of(sandbox, SYSTEM_NAMESPACE, "pyroclast-dashboard")
+        token = token_of(sandbox, SYSTEM_NAMESPACE, "pyroclast-dashboard")
         kubeconfig = served.kubeconfig_with(token, sandbox, folder)
         with served.serve(folder, kubeconfig, "--sign-in") as dashboard:
             yield dashboard

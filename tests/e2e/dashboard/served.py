@@ -12,8 +12,8 @@ import urllib3
 import yaml
 
 from manifests import FOLDER
-from pyroclast.kube import calls
 from sandbox.install import SERVICE_ACCOUNTS
+from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.waiting import eventually
 
 MANIFEST = list(yaml.safe_load_all((FOLDER / "dashboard.yaml").read_text()))
@@ -48,12 +48,6 @@ def serve(folder, kubeconfig, *flags):
         process.terminate()
         process.wait(60)
     assert "traceback" not in log.read_text().lower(), log.read_text()
-
-
-def token_of(sandbox, namespace, account):
-    where = calls.path(SERVICE_ACCOUNTS, namespace, account, "token")
-    answer = sandbox.client.send(calls.Call("POST", where, {"spec": {}}))
-    return json.loads(answer)["status"]["token"]
 
 
 def kubeconfig_with(token, sandbox, folder):

@@ -10,6 +10,7 @@ from pyroclast.api.queue import QUEUES
 from pyroclast.kube.errors import ApiError
 from tests.e2e.dashboard import served
 from tests.e2e.harness import builders
+from tests.e2e.harness.accounts import token_of
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ def test_the_manifests_viewer_role_shows_every_page(cluster, shared):
     cluster.kubectl("create", *binding, f"--clusterrole={role}", f"--serviceaccount={account}")
     cluster.defer(cluster.kubectl, "delete", *binding)
     served.await_right(cluster.sandbox, account, "-A")
-    token = served.token_of(cluster.sandbox, cluster.namespace, "default")
+    token = token_of(cluster.sandbox, cluster.namespace, "default")
     cluster.create(builders.job("j"))
     cluster.eventually(lambda: shared.read(f"jobs/{cluster.namespace}/j/events", token))
     cluster.eventually(lambda: shared.read("cards", token)["claims"])
@@ -83,12 +84,19 @@ def test_the_manifests_viewer_role_shows_every_page(cluster, shared):
 
 def test_a_viewer_gets_none_of_the_processs_own_credentials(cluster):
     sign_in = SignIn(cluster.client.connection)
-    token = served.token_of(cluster.sandbox, cluster.namespace, "default")
+    token = token_of(cluster.sandbox, cluster.namespace, "default")
     viewer = sign_in.viewer(f"Bearer {token}")
     assert viewer.name() == f"system:serviceaccount:{cluster.namespace}:default"
     assert not viewer.may("list", QUEUES)
     with pytest.raises(ApiError, match="Unauthorized"):
         sign_in.viewer("Bearer not-a-token")
+
+
+def test_a_viewer_signs_in_where_the_server_has_no_self_reviews(cluster, monkeypatch):
+    monkeypatch.setattr("dashboard.access._SELF_REVIEWS", "/apis/authentication.k8s.io/v1/absent")
+    token = token_of(cluster.sandbox, cluster.namespace)
+    viewer = SignIn(cluster.client.connection).viewer(f"Bearer {token}")
+    assert viewer.name() == f"system:serviceaccount:{cluster.namespace}:default"
 
 
 def test_a_local_dashboard_with_rights_in_one_namespace(cluster, elsewhere, tmp_path):

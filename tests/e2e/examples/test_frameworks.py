@@ -13,7 +13,7 @@ class Example:
     def __init__(self, cluster, file, *members):
         """Apply the file, and wait until exactly these `<task>-<index>` pods are running."""
         self._cluster = cluster
-        cluster.kubectl("apply", "--validate=strict", "-f", EXAMPLES / file)
+        cluster.kubectl("apply", "--validate=true", "-f", EXAMPLES / file)
         (job,) = cluster.list(JOBS)
         self.name = job.metadata.name
         cluster.eventually(cluster.phases, {f"{self.name}-{each}": "Running" for each in members})

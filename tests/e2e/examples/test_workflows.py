@@ -17,7 +17,7 @@ from tests.e2e.examples.seen import EXAMPLES, Seen
 
 
 def apply(cluster, file):
-    cluster.kubectl("apply", "--validate=strict", "-f", EXAMPLES / file)
+    cluster.kubectl("apply", "--validate=true", "-f", EXAMPLES / file)
 
 
 def complete(cluster, job, *members):

@@ -1,6 +1,7 @@
 """The CRDs, as kubectl shows them."""
 
 import json
+import re
 
 import pytest
 
@@ -48,7 +49,7 @@ def test_bounds_and_misspelt_fields_are_refused_by_path(cluster):
 
     typo = json.dumps(builders.pod_group("g", minMembers=1))
     refused = cluster.kubectl("create", "-f", "-", stdin=typo, check=False)
-    assert 'unknown field "spec.minMembers"' in refused.stderr
+    assert re.search(r'spec\): unknown field "minMembers"|"spec\.minMembers"', refused.stderr)
 
 
 def test_viewers_read_and_editors_write_all_but_queues(cluster):

@@ -10,16 +10,15 @@ from manifests import CHART, FOLDER
 from pyroclast.api.core import CONFIG_MAPS, NAMESPACES
 from pyroclast.api.job import JOBS
 from sandbox import launch
+from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job
 from tests.e2e.harness.waiting import eventually
 from tests.e2e.install.manual import documented
 from tests.manifests.tools import run
 from tests.preflight import volcano
 
-KINDS = (
-    "deployments,cronjobs.batch,services,serviceaccounts,clusterroles,clusterrolebindings,"
-    "validatingadmissionpolicies,validatingadmissionpolicybindings"
-)
+KINDS = "deployments,cronjobs.batch,services,serviceaccounts,clusterroles,clusterrolebindings"
+POLICY_KINDS = "validatingadmissionpolicies,validatingadmissionpolicybindings"
 OURS = "app.kubernetes.io/part-of=pyroclast"
 
 
@@ -37,6 +36,12 @@ def kubectl(sandbox, *arguments):
     done = sandbox.kubectl(*map(str, arguments))
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def left_of_ours(sandbox, *more):
+    policies = [POLICY_KINDS] if versions.has(sandbox, "ValidatingAdmissionPolicy") else []
+    kinds = ",".join([KINDS, *policies, *more])
+    return kubectl(sandbox, "get", kinds, "-A", "-l", OURS, "-o", "name")
 
 
 def webhooks(sandbox):
@@ -82,11 +87,12 @@ def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_only_the_crds(ba
 
     helm("uninstall", "volcano")
     assert webhooks(bare) == []
-    assert kubectl(bare, "get", KINDS, "-A", "-l", OURS, "-o", "name") == ""
+    assert left_of_ours(bare) == ""
     assert bare.client.get(JOBS, "batch", "kept").metadata.uid == kept.metadata.uid
 
 
 def test_i3_the_manuals_uninstall_leaves_no_webhook_and_jobs_that_can_be_deleted(bare):
+    versions.require(bare, "ValidatingAdmissionPolicy")
     kubectl(bare, "apply", "-k", FOLDER)
     kubectl(bare, "apply", "-f", FOLDER / "policies.yaml")
     finalizers = ["example.com/own", "pyroclast.io/flow-outcome"]
@@ -97,7 +103,7 @@ def test_i3_the_manuals_uninstall_leaves_no_webhook_and_jobs_that_can_be_deleted
     documented(bare, "Release the Jobs of flows")
 
     assert webhooks(bare) == []
-    assert kubectl(bare, "get", KINDS, "-A", "-l", OURS, "-o", "name") == ""
+    assert left_of_ours(bare) == ""
     assert not bare.client.get(NAMESPACES, "", "volcano-system").metadata.deletion_timestamp
     left = kubectl(
         bare, "get", "vcjob/held", "-n", "volcano-system", "-o", "jsonpath={..finalizers}"
@@ -114,6 +120,7 @@ def test_the_manual_takes_over_from_volcano_and_leaves_room_for_its_return(bare,
         volcano.init_job(),
         volcano.scheduler_config_map("actions: allocate"),
         volcano.webhook("hypernodes", "validate", name="validatehypernodes.volcano.sh"),
+        volcano.webhook("jobflows", "validate", name="validatejob.volcano.sh"),
         volcano.webhook("podgroups", "mutate"),
     ]
     made = bare.kubectl("create", "-f", "-", stdin="\n".join(map(json.dumps, theirs)))
@@ -136,6 +143,6 @@ def test_the_manual_takes_over_from_volcano_and_leaves_room_for_its_return(bare,
     documented(bare, "Switch back", "migration.md", tmp_path)
 
     assert [each.key for each in webhooks(bare)] == ["volcano-admission-service-podgroups-mutate"]
-    assert kubectl(bare, "get", f"{KINDS},jobs.batch", "-A", "-l", OURS, "-o", "name") == ""
+    assert left_of_ours(bare, "jobs.batch") == ""
     assert configuration() == {"volcano-scheduler.conf": "actions: allocate"}
     assert kubectl(bare, "get", "crd", "jobs.batch.volcano.sh")

@@ -7,6 +7,7 @@ from manifests import FOLDER
 from manifests.source.trial import NAME, POOL, SCHEDULER_NAME
 from sandbox import control_plane, install
 from sandbox.process import Process
+from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.builders import job, task
 
 FILE = FOLDER / "trial.yaml"
@@ -28,7 +29,7 @@ def scheduler(sandbox, more_configuration=""):
     *_, settings, deployment = install.installed_objects(FILE)
     (container,) = deployment["spec"]["template"]["spec"]["containers"]
     kubeconfig, configuration = sandbox.state / "trial.kubeconfig", sandbox.state / "trial.conf"
-    token = sandbox.kubectl("create", "token", "-n", NAME, NAME).stdout.strip()
+    token = token_of(sandbox, NAME, NAME)
     control_plane.write_kubeconfig(sandbox, kubeconfig, token)
     configuration.write_text("".join(settings["data"].values()) + more_configuration)
     local = ["--healthz-address=", "--listen-address=", f"--scheduler-conf={configuration}"]

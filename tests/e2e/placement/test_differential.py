@@ -21,6 +21,7 @@ from scheduler.config.parsing import default_text
 from scheduler.engine.decisions import Bind
 from scheduler.engine.placer import Placer
 from scheduler.plugins.predicates import Predicates
+from tests.e2e.harness import versions
 from tests.e2e.placement import reference
 from tests.e2e.placement.cases import SCHEDULER, RandomCluster
 
@@ -104,6 +105,7 @@ def bare(tmp_path):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("first", SEEDS[::CLUSTERS_AT_ONCE])
 def test_both_schedulers_allow_the_same_nodes(bare, first):
+    versions.require(bare, "pod-level resources")  # the newest of the fields in the cases
     seeds = SEEDS[first : first + CLUSTERS_AT_ONCE]
     clusters = {f"c{seed}": RandomCluster(seed, PODS_PER_CLUSTER) for seed in seeds}
     reference.store(bare.client, clusters.values())

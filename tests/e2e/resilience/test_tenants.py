@@ -10,6 +10,7 @@ from pyroclast.api import names
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
+from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job, pod, task, template, vgpu
 
 POLICIES = INSTALL_FILE.with_name("policies.yaml")
@@ -33,6 +34,7 @@ def tenant(cluster):
 @pytest.fixture
 def policies(cluster):
     """The API server drops deleted policies a moment late, and the next test must not meet them."""
+    versions.require(cluster.sandbox, "ValidatingAdmissionPolicy")
     lure = pod("lure", annotations=FORGED)
     pinned = pod("pinned", nodeName="node-0", limits=vgpu(1))
     cluster.kubectl("create", "rolebinding", "probe", "--clusterrole=edit", "--user=probe")

@@ -1,5 +1,6 @@
 """A bare sandbox, driven by its commands, and `install.yaml` applied to it as a user would."""
 
+import json
 from base64 import b64decode
 
 import pytest
@@ -12,6 +13,7 @@ from pyroclast.api.pod import PODS
 from sandbox import control_plane
 from sandbox.folder import Sandbox
 from tests.cli.invoke import invoke
+from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.waiting import eventually
 
 
@@ -56,9 +58,9 @@ def test_one_apply_makes_every_pod_without_a_pod_security_warning(bare, first_ap
 
 
 def test_the_init_job_makes_the_certificate_once_and_no_apply_undoes_it(bare, first_apply):
-    token = bare.kubectl("create", "token", "-n", SYSTEM_NAMESPACE, "volcano-admission-init").stdout
+    token = token_of(bare, SYSTEM_NAMESPACE, "volcano-admission-init")
     kubeconfig = bare.folder / "init.kubeconfig"
-    control_plane.write_kubeconfig(bare, kubeconfig, token.strip())
+    control_plane.write_kubeconfig(bare, kubeconfig, token)
 
     def ensure(*flags):
         pyroclast("certs", "ensure", "--kubeconfig", kubeconfig, *flags)
@@ -89,3 +91,12 @@ def test_a_second_up_is_refused_and_a_restart_keeps_the_data(bare):
 
 def test_credentials_and_etcd_are_private(bare):
     assert [each.stat().st_mode & 0o077 for each in (bare.kubeconfig, bare.state)] == [0, 0]
+
+
+def test_a_watch_without_a_version_works_on_a_quiet_kind(bare):
+    assert bare.kubectl("create", "configmap", "newer-than-any-role").returncode == 0
+    watch = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-public/roles?watch&timeoutSeconds=1"
+
+    first = bare.kubectl("get", "--raw", watch).stdout.splitlines()[0]
+
+    assert json.loads(first)["type"] == "ADDED"

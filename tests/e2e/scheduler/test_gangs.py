@@ -11,6 +11,7 @@ from pyroclast.api.waits import Cause
 from pyroclast.kube import calls
 from pyroclast.kube.errors import ApiError
 from sandbox.nodes import keys
+from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 from tests.e2e.scheduler import looking
 from tests.e2e.scheduler.looking import await_cause, bound, running
@@ -27,6 +28,7 @@ BINDINGS = Resource(
 
 def refuse_binds(cluster, suffix):
     """Have the API server refuse to bind pods whose names end so. Returns the undoing."""
+    versions.require(cluster.sandbox, "ValidatingAdmissionPolicy")
     name = {"name": cluster.namespace}
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
     test = (

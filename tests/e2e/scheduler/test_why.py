@@ -12,6 +12,7 @@ from pyroclast.api.pod import PODS
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.waits import Cause
 from tests.cli.invoke import invoke
+from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 from tests.e2e.scheduler.looking import await_cause
 
@@ -25,9 +26,7 @@ def why(cluster, tmp_path):
         f"--serviceaccount={cluster.namespace}:default",
     )  # fmt: skip
     config = yaml.safe_load(cluster.sandbox.kubeconfig.read_text())
-    config["users"][0]["user"] = {
-        "token": cluster.kubectl("create", "token", "default").stdout.strip()
-    }
+    config["users"][0]["user"] = {"token": token_of(cluster.sandbox, cluster.namespace)}
     config["contexts"][0]["context"]["namespace"] = cluster.namespace
     (tmp_path / "tenant").write_text(json.dumps(config))
     return lambda *arguments: invoke("pyroclast", "why", *arguments, "-k", tmp_path / "tenant")

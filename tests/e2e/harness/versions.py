@@ -1,0 +1,25 @@
+"""What the API server under test can do. `PYROCLAST_PROGRAMS` may name an older one."""
+
+import json
+
+import pytest
+
+from pyroclast.kube.calls import Call
+
+_SINCE = {
+    "field validation": 25,
+    "ValidatingAdmissionPolicy": 30,
+    "pod-level resources": 34,
+}
+"""The minor version of Kubernetes from which each is on by default."""
+
+
+def has(sandbox, feature):
+    version = json.loads(sandbox.client.send(Call("GET", "/version")))
+    return int(version["gitVersion"].split(".")[1]) >= _SINCE[feature]
+
+
+def require(sandbox, feature):
+    __tracebackhide__ = True
+    if not has(sandbox, feature):
+        pytest.skip(f"needs {feature}, which came in Kubernetes 1.{_SINCE[feature]}")
