@@ -5,6 +5,8 @@ import contextlib
 import json
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks import live
@@ -13,6 +15,7 @@ from pyroclast.api import names
 from pyroclast.api.meta import Json
 from sandbox import volcano
 from sandbox.folder import VOLCANO, Sandbox
+from sandbox.nodes.builder import add_node
 
 Figures = dict[str, float]
 _UNLIMITED = 100_000
@@ -29,9 +32,11 @@ class Contender:
 
     @contextlib.contextmanager
     def cluster(self, nodes: Iterable[Json]) -> Iterator[Sandbox]:
-        """With all of its processes running."""
-        with live.own_sandbox(nodes, bare=self.bare) as sandbox:
+        """With all running. Nodes come last: Volcano misses the cards of those already there."""
+        with live.own_sandbox(bare=self.bare) as sandbox:
             self.install(sandbox)
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(partial(add_node, sandbox.client), nodes))
             yield sandbox
 
     def install(self, sandbox: Sandbox) -> None:

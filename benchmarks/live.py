@@ -5,8 +5,6 @@ import contextlib
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple
 
@@ -21,19 +19,16 @@ from pyroclast.kube.connection import Connection
 from pyroclast.kube.informer import Informer
 from sandbox import launch
 from sandbox.folder import Sandbox
-from sandbox.nodes.builder import add_node
 
 _POLL = 0.05
 
 
 @contextlib.contextmanager
-def own_sandbox(nodes: Iterable[Json], *, bare: bool = False) -> Iterator[Sandbox]:
-    """A new cluster with these nodes, of which nothing is left afterwards."""
+def own_sandbox(*, bare: bool) -> Iterator[Sandbox]:
+    """A new cluster without nodes, of which nothing is left afterwards."""
     with tempfile.TemporaryDirectory(prefix="pyroclast-") as folder, launch.exit_on_termination():
         sandbox = launch.up(Path(folder), launch.Options(nodes=0, bare=bare))
         try:
-            with ThreadPoolExecutor(8) as pool:
-                list(pool.map(partial(add_node, sandbox.client), nodes))
             yield sandbox
         finally:
             sandbox.down()
