@@ -98,7 +98,7 @@ def _fill_up(bench: Bench) -> None:
     """Leave no card any room, so that all queues together want more than there is."""
     rooms = bench.engine.cluster.cards.room
     for room, count in sorted(Counter(rooms[rooms > 0].tolist()).items(), reverse=True):
-        filler = _template(10, room)
+        filler = _template(0, room)  # a node with room on a card may have no CPU left
         _cost(bench, [bench.gang(f"filler-{room}-{at}", 1, filler) for at in range(count)])
 
 
