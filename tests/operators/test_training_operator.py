@@ -5,15 +5,19 @@ import pytest
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
-from sandbox.real import images, node
+from sandbox.real import node
 from tests.frameworks.images import RECIPES
+from tests.frameworks.recipe import Recipe
 from tests.operators import peers
 from tests.operators.cluster import FRAMEWORK_PATIENCE, example
 
 JOB = "kubeflow-pytorchjob.yaml"
 SUSPEND = "/spec/runPolicy/suspend"
-WAITER = "waiter:1"
-"""The image in which a worker waits for its master's name."""
+WAITER = Recipe(
+    "waiter:1",
+    script="""echo '#!/bin/sh\nexec getent hosts "$1"' > /bin/nslookup; chmod +x /bin/nslookup""",
+)
+"""Where a worker waits for its master. BusyBox's nslookup wants the name in every search domain."""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -22,7 +26,7 @@ def training_operator(request):
     config = peers.named(
         "PYROCLAST_TRAINING_OPERATOR_MANIFESTS", "its manifests/overlays/standalone"
     )
-    flags = ("--gang-scheduler-name=volcano", f"--pytorch-init-container-image={WAITER}")
+    flags = ("--gang-scheduler-name=volcano", f"--pytorch-init-container-image={WAITER.tag}")
     peers.install(request.getfixturevalue("sandbox"), program, config, *flags)
 
 
@@ -41,16 +45,6 @@ def await_success(cluster, name, timeout=150):
     cluster.kubectl(
         "wait", f"pytorchjob/{name}", "--for=condition=Succeeded", f"--timeout={timeout}s"
     )
-
-
-def load_waiter(sandbox, folder):
-    """Debian's nslookup fails unless every search domain has the name; one must be enough."""
-    images.add_busybox(root := folder / "root")
-    (script := root / "bin/nslookup").unlink()
-    script.write_text('#!/bin/sh\nbusybox nslookup "$1" | grep ^Name:\n')
-    script.chmod(0o755)
-    images.write_archive(folder / "waiter.tar", WAITER, root)
-    node.load(sandbox, folder / "waiter.tar")
 
 
 def test_a_job_starts_whole_or_not_at_all(cluster):
@@ -101,8 +95,8 @@ def test_lost_pods_are_replaced(cluster, lost):
     cluster.eventually(lambda: len(cluster.await_running("count", 2) - before), len(lost))
 
 
-def test_the_example_runs_on_real_pytorch(cluster, tmp_path):
-    load_waiter(cluster.sandbox, tmp_path)
+def test_the_example_runs_on_real_pytorch(cluster):
+    node.load(cluster.sandbox, WAITER.archive())
     cluster.use_real_node(RECIPES["pytorch"].archive())
 
     cluster.apply_example(JOB)
