@@ -18,7 +18,7 @@ spec:
               image: rayproject/ray:2.52.0
               resources:
                 limits: {cpu: 1, memory: 4Gi}
-              # The client port opens too early: a driver fails until the head's raylet runs.
+              # The ports open too early: a driver fails until the head's raylet runs.
               readinessProbe:
                 httpGet: {port: 52365, path: /api/local_raylet_healthz}
                 timeoutSeconds: 5
@@ -49,12 +49,12 @@ spec:
               image: rayproject/ray:2.52.0
               resources:
                 requests: {cpu: 250m, memory: 512Mi}
-              command:
+              command: [ray, job, submit, --address, "http://ray-squares-head-svc:8265", --]
+              args:
                 - python
                 - -c
                 - |
                   import ray
 
-                  ray.init("ray://ray-squares-head-svc:10001")
                   square = ray.remote(lambda number: number * number)
                   print(ray.get([square.remote(number) for number in range(8)]))

@@ -6,7 +6,11 @@ ON_EVERY_NODE = """
 import socket, time, ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
 
-ray.init("ray://ray-squares-head-svc:9001")
+try:
+    ray.init(address := "ray://ray-squares-head-svc:9001")
+except ConnectionAbortedError:  # the head answered, but the server that it forked for us died
+    ray.shutdown()
+    ray.init(address)
 while len(nodes := ray.nodes()) < 2:
     time.sleep(0.2)
 name = ray.remote(lambda: socket.gethostname())
@@ -27,7 +31,7 @@ def test_a_worker_joins_a_head_on_other_ports_runs_a_task_and_stops_when_told(ru
     task(job, "worker")["replicas"] = 1
     for name in ("head", "worker"):  # so the Job's pods go only if Ray hears SIGTERM
         task(job, name)["template"]["spec"]["terminationGracePeriodSeconds"] = 3600
-    container(job, "driver")["command"][-1] = ON_EVERY_NODE
+    container(job, "driver").update(command=["python", "-c"], args=[ON_EVERY_NODE])
 
     (said,) = runner.run("ray", job, "driver-0")
 

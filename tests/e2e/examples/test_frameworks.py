@@ -86,11 +86,11 @@ def test_ray(cluster):
     assert "ray start --head" in head.command
     assert all(f"--address={head.address}:6379" in worker.command for worker in workers)
     service = f"{example.name}-head-svc"
-    assert f"ray://{service}:10001" in driver.command
+    assert f"http://{service}:8265" in driver.command
     assert [pod.behind(service) for pod in example.pods] == [True, False, False, False]
     targets = {p["port"]: p["targetPort"] for p in cluster.raw(SERVICES, service)["spec"]["ports"]}
     ports = {port["name"]: port["containerPort"] for port in head.container["ports"]}
-    assert ports.get(targets[10001], targets[10001]) == 10001
+    assert [ports[targets[port]] for port in (8265, 10001)] == [8265, 10001]
     example.complete("driver-0")
 
 
