@@ -1,5 +1,7 @@
 """Objects shaped as a Volcano installation's are, for tests that have no Volcano. None runs."""
 
+import json
+
 CONFIGURATION = """
 actions: enqueue, allocate, backfill
 tiers:
@@ -85,3 +87,35 @@ def webhook(plural, verb, *, service="volcano-admission-service", **fields):
         "metadata": {"name": f"{service}-{plural}-{verb}"},
         "webhooks": [hook],
     }
+
+
+def _crd(group, kind, plural):
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1alpha1", "served": True, "storage": True}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural, "shortNames": [f"vc{kind.lower()}"]},
+            "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
+        },
+    }
+
+
+def chart(folder):
+    """Write a chart that has a kind and a ConfigMap which Pyroclast's lacks."""
+    objects = [
+        _crd("batch.volcano.sh", "Job", "jobs"),
+        _crd("shard.volcano.sh", "NodeShard", "nodeshards"),
+        *deployments(),
+        scheduler_config_map(),
+        config_map("controller", ""),
+    ]
+    (folder / "templates").mkdir(parents=True)
+    (folder / "Chart.yaml").write_text("{apiVersion: v2, name: volcano, version: 1.15.1}")
+    for index, body in enumerate(objects):
+        (folder / f"templates/{index}.yaml").write_text(json.dumps(body))
+    return folder

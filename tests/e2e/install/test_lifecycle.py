@@ -56,6 +56,35 @@ def store_job(sandbox, namespace, name, finalizers=()):
     return sandbox.client.create(JOBS, body)
 
 
+def test_helm_takes_over_volcanos_release_only_in_the_way_that_loses_nothing(bare, tmp_path):
+    """First, as it needs a cluster with no CRDs. It leaves none."""
+
+    def helm(*arguments):
+        return run("helm", *arguments, "-n", "volcano-system", "--kubeconfig", bare.kubeconfig)
+
+    def stored():
+        kinds = ("get", "crd,configmaps,vcjob", "-n", "volcano-system")
+        return set(kubectl(bare, *kinds, "-o", "jsonpath={.items[*].metadata.uid}").split())
+
+    (tmp_path / "manifests").symlink_to(FOLDER)
+    helm("install", "volcano", volcano.chart(tmp_path / "theirs"), "--create-namespace")
+    store_job(bare, "volcano-system", "kept")
+    before = stored()
+
+    with pytest.raises(AssertionError, match="The release volcano is Volcano's"):
+        helm("upgrade", "volcano", CHART)
+    documented(bare, "From Helm to Helm", "migration.md", tmp_path, tools=["helm"])
+    helm("upgrade", "volcano", CHART, "--reuse-values")
+
+    assert before < stored()
+    images = kubectl(bare, "get", "deploy", "-n", "volcano-system", "-o", "jsonpath={..image}")
+    assert [each.partition(":")[0] for each in images.split()] == ["registry.example/pyroclast"] * 3
+    settings = bare.client.get(CONFIG_MAPS, "volcano-system", "volcano-scheduler-configmap")
+    assert settings.data == {"volcano-scheduler.conf": volcano.CONFIGURATION}
+    helm("uninstall", "volcano")
+    kubectl(bare, "delete", "crd", "--all")
+
+
 def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_only_the_crds(bare):
     def helm(*arguments):
         return run("helm", *arguments, "-n", "batch", "--kubeconfig", bare.kubeconfig)
