@@ -8,7 +8,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
 
 try:
     ray.init(address := "ray://ray-squares-head-svc:9001")
-except ConnectionAbortedError:  # the head answered, but the server that it forked for us died
+except ConnectionAbortedError:  # the head answered, but our own server there did not start
     ray.shutdown()
     ray.init(address)
 while len(nodes := ray.nodes()) < 2:

@@ -38,6 +38,10 @@ def kubectl(sandbox, *arguments):
     return done.stdout
 
 
+def helm_in(sandbox, namespace):
+    return lambda *words: run("helm", *words, "-n", namespace, "--kubeconfig", sandbox.kubeconfig)
+
+
 def left_of_ours(sandbox, *more):
     policies = [POLICY_KINDS] if versions.has(sandbox, "ValidatingAdmissionPolicy") else []
     kinds = ",".join([KINDS, *policies, *more])
@@ -58,9 +62,7 @@ def store_job(sandbox, namespace, name, finalizers=()):
 
 def test_helm_takes_over_volcanos_release_only_in_the_way_that_loses_nothing(bare, tmp_path):
     """First, as it needs a cluster with no CRDs. It leaves none."""
-
-    def helm(*arguments):
-        return run("helm", *arguments, "-n", "volcano-system", "--kubeconfig", bare.kubeconfig)
+    helm = helm_in(bare, "volcano-system")
 
     def stored():
         kinds = ("get", "crd,configmaps,vcjob", "-n", "volcano-system")
@@ -86,8 +88,7 @@ def test_helm_takes_over_volcanos_release_only_in_the_way_that_loses_nothing(bar
 
 
 def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_only_the_crds(bare):
-    def helm(*arguments):
-        return run("helm", *arguments, "-n", "batch", "--kubeconfig", bare.kubeconfig)
+    helm = helm_in(bare, "batch")
 
     def generations():
         deployments = kubectl(
