@@ -134,6 +134,7 @@ def _profile(
     profile = Profile(settings, devices.sharing, devices.policy)
     for entry, plugin in plugins:
         for part in plugin.parts():
+            profile.plugin_names[id(part)] = entry.name
             for protocol, role, switch in _ROLES:
                 if isinstance(part, protocol) and entry.switches.get(switch, True):
                     getattr(profile, role).append(part)

@@ -51,9 +51,9 @@ class Dispatch:
         self._own_locks: dict[str, int] = {}
         self._moved: dict[str, None] = {}
 
-    def submit(self, member: Member, annotations: dict[str, str]) -> None:
+    def submit(self, member: Member, annotations: dict[str, str], first: tuple[Patch, ...]) -> None:
+        """`first` is what plugins need written before the bind."""
         node = self._cluster.nodes.names[member.row]
-        first = tuple(patch for each in self._profile.preparers for patch in each.prepare(member))
         bind = Bind(member.pod, node, annotations, first)
         if member.assignment and member.shape.cards and member.shape.cards.allocates:
             self._enter(member.uid, node).queued[member.uid] = member, bind

@@ -54,6 +54,8 @@ class Profile:
     headrooms: list[protocols.Headroom] = field(default_factory=list)
     guards: list[protocols.VictimGuard] = field(default_factory=list)
     historians: dict[str, protocols.Historian] = field(default_factory=dict)
+    plugin_names: dict[int, str] = field(default_factory=dict)
+    """By the `id` of each of the objects above, the name of the plugin that it belongs to."""
 
     def rank_group(self, group: Group) -> Rank:
         """The first plugin without a tie decides; then the older group goes first."""

@@ -188,12 +188,14 @@ class Turns:
             self.claims.grant(group, Purpose.REPAIR, plan)
 
     def _commit(self, group: Group, batch: Sequence[Member]) -> int:
+        preparers = self.profile.preparers
+        patches = [tuple(p for each in preparers for p in each.prepare(m)) for m in batch]
         annotations = self.repair.begin(group, fresh=group.live == len(batch))
         self.claims.close(group)
-        for member in batch:
+        for member, first in zip(batch, patches, strict=True):
             group.strike(member)
             member.started = self.cluster.now
-            self.dispatch.submit(member, annotations)
+            self.dispatch.submit(member, annotations, first)
         group.admitted = group.has_run = True
         self.reasons.clear(group)
         self.moved(group)
