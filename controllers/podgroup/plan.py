@@ -31,7 +31,9 @@ def plan(group: PodGroup, pods: Sequence[Pod]) -> Json:
 
 def true_phase(group: PodGroup, pods: Sequence[Pod]) -> GroupPhase:
     minimum = max(group.spec.min_member, 1)
-    if len(pods) >= minimum and all(_done(pod) for pod in pods):
+    # Finished pods get cleaned up, so only a pod that has yet to finish ends `Completed`.
+    had_enough = len(pods) >= minimum or group.phase == GroupPhase.COMPLETED
+    if had_enough and all(_done(pod) for pod in pods):
         return GroupPhase.COMPLETED
     bound = [pod for pod in pods if pod.spec.node_name and pod.status.phase != "Failed"]
     if len(bound) >= minimum:

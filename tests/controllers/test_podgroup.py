@@ -25,6 +25,10 @@ CASES = {
     "all-finished": (group("Running"), [SUCCEEDED, FAILED], "Completed"),
     "refused-is-not-finished": (group("Running", Admitted=True), [REFUSED] * 2, "Inqueue"),
     "too-few-finished": (group("Running"), [SUCCEEDED], "Pending"),
+    "a-finished-pod-is-deleted": (group("Completed", Admitted=True), [SUCCEEDED], "Completed"),
+    "all-finished-pods-are-deleted": (group("Completed", Admitted=True), [], "Completed"),
+    "its-owner-starts-again": (group("Completed", Admitted=True), [WAITING], "Inqueue"),
+    "it-must-be-admitted-again": (group("Completed", Admitted=False), [WAITING], "Pending"),
     "completed-is-not-final": (group("Completed", 1), [SUCCEEDED, WAITING], "Running"),
 }
 
