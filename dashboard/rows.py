@@ -172,7 +172,7 @@ def _slices(pod: Pod) -> list[Slice]:
 
 
 def _holds(pod: Pod, slices: list[Slice]) -> Amounts:
-    request = pod_request(pod.spec, pod.status.container_statuses)
+    request = pod_request(pod.spec, pod.status)
     return {
         "cpu": request.get("cpu", 0),
         "memory": request.get("memory", 0),

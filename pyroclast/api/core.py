@@ -16,7 +16,7 @@ class Taint(Model):
         return any(
             each.effect in ("", self.effect)
             and each.key in ("", self.key)
-            and (each.operator == "Exists" or each.value == self.value)
+            and each.accepts(self.value)
             for each in tolerations
         )
 

@@ -1,5 +1,6 @@
 """Pods, as far as Pyroclast reads them."""
 
+import re
 from datetime import datetime
 
 import msgspec
@@ -22,6 +23,7 @@ _REFUSALS = frozenset({"UnexpectedAdmissionError", "NodeAffinity", "NodePorts", 
     "TaintToleration",
     "TopologyAffinityError",
 }
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Resources(Model):
@@ -49,6 +51,26 @@ class Toleration(Model):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+
+    def accepts(self, value: str) -> bool:
+        """Whether its operator holds for a taint's value.
+
+        The API server stores `Gt` and `Lt` only while their feature gate is on.
+        """
+        match self.operator:
+            case "" | "Equal":
+                return value == self.value
+            case "Exists":
+                return True
+            case "Gt" | "Lt" if _is_int64(value) and _is_int64(self.value):
+                difference = int(value) - int(self.value)
+                return difference > 0 if self.operator == "Gt" else difference < 0
+        return False
+
+
+def _is_int64(text: str) -> bool:
+    """In the one spelling that Kubernetes compares: no plus sign, and no leading zero."""
+    return _INTEGER.fullmatch(text) is not None and -(2**63) <= int(text) < 2**63
 
 
 class NodeSelectorTerm(Model):
@@ -207,6 +229,7 @@ class ContainerStatus(Model):
     restart_count: int = 0
     state: ContainerState = msgspec.field(default_factory=ContainerState)
     resources: Resources | None = None
+    allocated_resources: ResourceList = {}
 
 
 class PodStatus(Model):
@@ -219,6 +242,15 @@ class PodStatus(Model):
     conditions: list[Condition] = []
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []
+    resources: Resources | None = None
+    allocated_resources: ResourceList = {}
+    resize: str = ""
+
+    @property
+    def resize_infeasible(self) -> bool:
+        """Whether kubelet has refused the size in the spec. Before 1.33, `resize` said so."""
+        reasons = (each.reason for each in self.conditions if each.type == "PodResizePending")
+        return next(reasons, self.resize) == "Infeasible"
 
 
 class PodTemplate(Model):

@@ -34,7 +34,7 @@ def shortage(node: Node, pod: Pod, neighbours: Iterable[Pod]) -> Refusal | None:
     allocatable = amounts(node.status.allocatable)
     used: Amounts = {}
     for each in neighbours:
-        add_amounts(used, pod_request(each.spec) | {"pods": 1})
+        add_amounts(used, pod_request(each.spec, each.status) | {"pods": 1})
     devices = {name for plugin in plugins_of(node) for name in plugin.devices}
     wanted = {"pods": 1} | pod_request(pod.spec)
     for resource in sorted(wanted, key=lambda name: name not in devices):

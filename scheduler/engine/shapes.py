@@ -75,7 +75,7 @@ class Shapes:
 
     def _needs(self, pod: Pod) -> tuple[Amounts, CardAsk | None, str]:
         try:
-            asked = pod_request(pod.spec, pod.status.container_statuses)
+            asked = pod_request(pod.spec, pod.status)
         except QuantityError as error:
             return {"pods": 1}, None, f"its resources cannot be read ({error})"
         cards = card_ask(pod, asked, self._dialects, self._sharing)

@@ -3,7 +3,7 @@
 import pytest
 
 from pyroclast.api.meta import parse
-from pyroclast.api.pod import ContainerStatus, PodSpec
+from pyroclast.api.pod import PodSpec, PodStatus
 from pyroclast.api.requests import pod_request, quota_usage
 
 
@@ -48,9 +48,50 @@ def test_the_effective_request(case):
     assert pod_request(parse(spec, PodSpec)) == {"cpu": millicores}
 
 
-def test_a_container_that_is_shrinking_counts_at_its_old_size():
-    spec = parse({"containers": [asking(1)]}, PodSpec)
-    assert pod_request(spec, [parse(asking(2), ContainerStatus)]) == {"cpu": 2000}
+def pending(reason):
+    return {"conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}]}
+
+
+INFEASIBLE = pending("Infeasible")
+GROWING = {"containers": [asking(100)]}
+AT_ONE = {"containerStatuses": [asking(1)]}
+WHOLE_POD = {"containers": [{"name": "c"}], "resources": {"requests": {"cpu": 100}}}
+RESIZES = {
+    "shrinking": ({"containers": [asking("500m")]}, AT_ONE, 1),
+    "growing": (GROWING, AT_ONE, 100),
+    "deferred": (GROWING, AT_ONE | pending("Deferred"), 100),
+    "infeasible": (GROWING, AT_ONE | INFEASIBLE, 1),
+    "infeasible before 1.33": (GROWING, AT_ONE | {"resize": "Infeasible"}, 1),
+    "infeasible after one that kubelet accepted": (
+        GROWING,
+        {"containerStatuses": [asking(1, allocatedResources={"cpu": 2})]} | INFEASIBLE,
+        2,
+    ),
+    "infeasible with no size in the status": (GROWING, INFEASIBLE, 100),
+    "an infeasible sidecar": (
+        {"initContainers": [sidecar(100)]},
+        {"initContainerStatuses": [asking(1)]} | INFEASIBLE,
+        1,
+    ),
+    "a shrinking sidecar": (
+        {"initContainers": [sidecar(1)]},
+        {"initContainerStatuses": [asking(3)]},
+        3,
+    ),
+    "an infeasible pod": (WHOLE_POD, {"resources": {"requests": {"cpu": 1}}} | INFEASIBLE, 1),
+    "a shrinking pod": (WHOLE_POD, {"resources": {"requests": {"cpu": 200}}}, 200),
+}
+
+
+@pytest.mark.parametrize(("spec", "status", "cpus"), RESIZES.values(), ids=RESIZES)
+def test_the_request_during_a_resize(spec, status, cpus):
+    assert pod_request(parse(spec, PodSpec), parse(status, PodStatus)) == {"cpu": cpus * 1000}
+
+
+def test_an_infeasible_resize_frees_no_device():
+    spec = {"containers": [{"name": "c", "resources": {"limits": {"cpu": 9, "a.io/gpu": 1}}}]}
+    status = parse(AT_ONE | INFEASIBLE, PodStatus)
+    assert pod_request(parse(spec, PodSpec), status) == {"cpu": 1000, "a.io/gpu": 1}
 
 
 def test_quota_usage_has_every_name_that_a_quota_may_use():
