@@ -11,10 +11,10 @@ import typer
 
 from cli.common import CliError, Cluster, warn, with_cluster
 from pyroclast.api import names
-from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.meta import Resource
-from pyroclast.kube.errors import NotFoundError
+from pyroclast.kube.errors import ApiError, NotFoundError
 
 if TYPE_CHECKING:
     from simulator.results import Result
@@ -44,6 +44,7 @@ def snapshot(
     scheduler_name: SchedulerNames = None,
 ) -> None:
     """Save the cluster's scheduling state, without secrets, variables or commands."""
+    from scheduler.devices.settings import HAMI_SELECTOR
     from simulator.snapshot import take
 
     def items(resource: Resource[Any]) -> Iterator[bytes]:
@@ -52,10 +53,18 @@ def snapshot(
         except NotFoundError:
             warn(f"the cluster does not serve {resource.plural}.{resource.group}")
 
+    def hami_maps(namespace: str) -> list[Data]:
+        try:
+            return cluster.client.list(CONFIG_MAPS, namespace, labelSelector=HAMI_SELECTOR)
+        except ApiError as error:
+            warn(f"cannot look for HAMi's resource names in {namespace}: {error}")
+            return []
+
     _check_destination(file)
     taken = take(
         items,
         lambda namespace, name: cluster.client.get(CONFIG_MAPS, namespace, name),
+        hami_maps,
         time.time(),
         system_namespace,
         scheduler_name or [names.SCHEDULER_NAME],

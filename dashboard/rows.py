@@ -21,6 +21,7 @@ from scheduler.devices.dialects import (
     Slice,
     decode_assignment,
 )
+from scheduler.devices.node_plugin import plugin_of, renamed_counts
 
 CARD_MEMORY = "card-memory"
 """The memory of shared cards, under either device plugin."""
@@ -147,7 +148,8 @@ def node_row(node: Node) -> NodeRow:
     meta = node.metadata
     cards: tuple[Card, ...] = ()
     problem = ""
-    dialect = next((each for each in _DIALECTS if each.register in meta.annotations), None)
+    renamed = (each for each, _ in renamed_counts(node, _DIALECTS))
+    dialect = plugin_of(node, _DIALECTS) or next(renamed, None)
     offers = readable_amounts(node.status.allocatable)
     if dialect:
         offers.pop(WHOLE_CARDS, None)

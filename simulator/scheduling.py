@@ -7,13 +7,21 @@ from typing import Any
 from msgspec.structs import replace
 
 from pyroclast.api import names
-from pyroclast.api.core import CONFIG_MAPS, NODES
-from pyroclast.api.meta import Object, Resource, object_key
+from pyroclast.api.core import CONFIG_MAPS, NODES, Data
+from pyroclast.api.meta import Object, Resource, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
 from scheduler.config.arguments import ConfigurationError
 from scheduler.config.assembly import Assembled, assemble
-from scheduler.devices.settings import CONFIG_KEY, DeviceConfigError, read_device_config
+from scheduler.devices.settings import (
+    CONFIG_KEY,
+    DeviceConfigError,
+    ResourceNames,
+    Sharing,
+    hami_config_map,
+    read_device_config,
+    read_hami_names,
+)
 from scheduler.engine.core import Engine
 from scheduler.engine.decisions import Bind, Decision, Evict, Notice, Release, Scrub
 from scheduler.shell.conditions import group_conditions
@@ -34,12 +42,22 @@ def build_engine(scenario: Scenario) -> Assembled:
     keys = (object_key(each, sharing.config_name) for each in sharing.config_namespaces)
     found = next(filter(None, map(maps.get, keys)), None)
     try:
-        devices = read_device_config(
-            found.body.get("data", {}).get(CONFIG_KEY, "") if found else ""
-        )
+        text = found.body.get("data", {}).get(CONFIG_KEY, "") if found else ""
+        devices = read_device_config(text, _hami_names(scenario, sharing))
     except DeviceConfigError as error:
         raise InputError(f"{found}: {error}") from None
     return assemble(scenario.configuration, devices, scenario.scheduler_names)
+
+
+def _hami_names(scenario: Scenario, sharing: Sharing) -> ResourceNames | None:
+    maps = scenario.latest(CONFIG_MAPS)
+    typed = (parse(each.body, Data) for each in maps.values())
+    if (found := hami_config_map(typed, sharing.hami_namespaces)) is None:
+        return None
+    try:
+        return read_hami_names(found)
+    except DeviceConfigError as error:
+        raise InputError(f"{maps[found.key]}: {error}") from None
 
 
 def connect(engine: Engine, world: World) -> None:
@@ -98,7 +116,8 @@ class Scheduler:
             self._engine.bind_failed(pod.metadata.uid, "the pod is being deleted", world.now)
             return
         for patch in bind.first:
-            if patch.resource is not NODES:  # a lock, which the device plugin gives back at once
+            # The plugin gives a node's lock back at once, and only HAMi's monitor reads its label.
+            if patch.resource not in (NODES, PODS):
                 world.patch(patch.resource, patch.target, patch.body)
         metadata = replace(pod.metadata, annotations=pod.metadata.annotations | bind.annotations)
         world.put(

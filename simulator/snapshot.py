@@ -21,7 +21,16 @@ from pyroclast.api.pod import PodTemplate
 from scheduler.config.arguments import ConfigurationError
 from scheduler.config.assembly import WAIVER, assemble
 from scheduler.config.parsing import default_text
-from scheduler.devices.settings import CONFIG_KEY, DeviceConfigError, read_device_config
+from scheduler.devices.dialects import HAMI
+from scheduler.devices.settings import (
+    CONFIG_KEY,
+    HAMI_LABELS,
+    DeviceConfigError,
+    Sharing,
+    hami_config_map,
+    read_device_config,
+    read_hami_names,
+)
 from scheduler.plugins import catalogue
 from simulator.scenario import SERVICE_KINDS, known_kinds
 
@@ -50,6 +59,8 @@ _LAST_GOOD = "configuration"
 
 Lister = Callable[[Resource[Any]], Iterable[bytes]]
 Getter = Callable[[str, str], Data | None]
+HamiMaps = Callable[[str], Iterable[Data]]
+"""The ConfigMaps with HAMi's label in a namespace."""
 
 
 class Snapshot(Model, omit_defaults=False):
@@ -65,7 +76,12 @@ class Snapshot(Model, omit_defaults=False):
 
 
 def take(
-    items: Lister, config_map: Getter, now: float, namespace: str, scheduler_names: list[str]
+    items: Lister,
+    config_map: Getter,
+    hami_maps: HamiMaps,
+    now: float,
+    namespace: str,
+    scheduler_names: list[str],
 ) -> Snapshot:
     """`namespace` is where the scheduler runs."""
     snapshot = Snapshot(taken_at=rfc3339(now), scheduler_names=scheduler_names)
@@ -80,7 +96,10 @@ def take(
     stored = config_map(namespace, SCHEDULER_CONFIG_MAP)
     in_force = str(snapshot.records.pop(_LAST_GOOD, {}).get("text", ""))
     text = in_force or (stored.data.get(SCHEDULER_CONFIG_KEY, "") if stored else "")
-    _add_settings(snapshot, text, namespace, config_map)
+    sharing = _add_configuration(snapshot, text, namespace)
+    _add_device_config(snapshot, sharing, config_map)
+    if any(HAMI.register in each["metadata"].get("annotations", ()) for each in snapshot.objects):
+        _add_hami_names(snapshot, sharing, hami_maps)
     return snapshot
 
 
@@ -119,7 +138,7 @@ def _add_objects(snapshot: Snapshot, resource: Resource[Any], items: Iterable[by
             snapshot.notes.append(f"{resource.kind} {key} cannot be read, and is left out: {error}")
 
 
-def _add_settings(snapshot: Snapshot, text: str, namespace: str, config_map: Getter) -> None:
+def _add_configuration(snapshot: Snapshot, text: str, namespace: str) -> Sharing:
     try:
         sharing = assemble(text or default_text()).engine.profile.sharing
     except ConfigurationError:  # whose message quotes the file
@@ -131,6 +150,10 @@ def _add_settings(snapshot: Snapshot, text: str, namespace: str, config_map: Get
         snapshot.objects.append(_map(namespace, SCHEDULER_CONFIG_MAP, SCHEDULER_CONFIG_KEY, text))
     else:
         snapshot.notes.append("The snapshot has no scheduler configuration; the default stands in.")
+    return sharing
+
+
+def _add_device_config(snapshot: Snapshot, sharing: Sharing, config_map: Getter) -> None:
     for place in sharing.config_namespaces:
         if found := config_map(place, sharing.config_name):
             try:
@@ -141,6 +164,19 @@ def _add_settings(snapshot: Snapshot, text: str, namespace: str, config_map: Get
                 text = yaml.safe_dump({"nvidia": devices})
                 snapshot.objects.append(_map(place, sharing.config_name, CONFIG_KEY, text))
             return
+
+
+def _add_hami_names(snapshot: Snapshot, sharing: Sharing, hami_maps: HamiMaps) -> None:
+    places = sharing.hami_namespaces
+    if found := hami_config_map((each for place in places for each in hami_maps(place)), places):
+        try:
+            text = yaml.safe_dump({"nvidia": to_json(read_hami_names(found))})
+        except DeviceConfigError:
+            snapshot.notes.append(f"ConfigMap {found.key} cannot be read, and is left out.")
+        else:
+            body = _map(found.metadata.namespace, found.metadata.name, CONFIG_KEY, text)
+            body["metadata"]["labels"] = dict(HAMI_LABELS)
+            snapshot.objects.append(body)
 
 
 def _map(namespace: str, name: str, key: str, text: str) -> Json:

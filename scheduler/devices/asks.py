@@ -121,6 +121,8 @@ def least_card_charge(
     """
     result = dict(minimum)
     number, percent = minimum.get(dialect.number, 0), result.pop(dialect.percentage, 0)
+    if dialect.hami and minimum.get(dialect.memory):
+        return result
     if percent:
         result[dialect.memory] = smallest_card * percent // 100 - (members - 1)
     elif number and not minimum.get(dialect.memory) and not dialect.hami:
@@ -160,7 +162,9 @@ def _container_ask(dialect: Dialect, position: int, container: Container) -> Con
     )
     if not (number or memory or percent):
         return None
-    if percent or not memory:
+    if memory and dialect.hami:  # given both, HAMi takes the memory and Volcano the percentage
+        percent = 0
+    elif percent or not memory:
         memory, percent = 0, percent or 100
     return ContainerAsk(
         position, min(number or 1, MOST_CARDS + 1), memory, percent, cores, number > 0

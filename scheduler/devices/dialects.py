@@ -12,6 +12,7 @@ from pyroclast.api.meta import Object, rfc3339
 MOST_CARDS = 64
 """On one node. It bounds the width of the ledger."""
 _NEVER = str(2**64 - 1)
+_LONGEST_LABEL = 63
 _COUNT = r"([0-9]{1,9})"
 _CARD = re.compile(rf"([^,;\[\]]+),{_COUNT},{_COUNT},([^,]*),(true|false)(?:,([^,]*))?")
 _OLDER_HAMI_CARD = re.compile(
@@ -101,6 +102,11 @@ class Dialect:
             f"{self.prefix}bind-time": str(int(now)),
             f"{self.prefix}bind-phase": "allocating" if awaited else "success",
         }
+
+    def bind_labels(self, node: str) -> dict[str, str]:
+        """HAMi's monitor finds a node's pods by this label. A long name cannot be its value."""
+        fits = len(node) <= _LONGEST_LABEL
+        return {f"{self.prefix}vgpu-node": node} if self.hami and fits else {}
 
     def scrub_annotations(self) -> dict[str, str]:
         """What keeps the plugin from ever taking a pod for the one that kubelet is admitting."""

@@ -1,15 +1,22 @@
-"""How cards are shared: the device plugin's ConfigMap, and the deviceshare plugin's arguments."""
+"""How cards are shared: the device plugins' ConfigMaps, and the deviceshare plugin's arguments."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import yaml
 
+from pyroclast.api.core import Data
 from pyroclast.api.meta import Model, parse
 from scheduler.devices.dialects import HAMI, VOLCANO, Dialect
 
 CONFIG_KEY = "device-config.yaml"
+HAMI_LABELS = {"app.kubernetes.io/component": "hami-scheduler"}
+"""On HAMi's device ConfigMap, whose name depends on that of its Helm release."""
+HAMI_SELECTOR = ",".join(map("=".join, HAMI_LABELS.items()))
+
+_File = TypeVar("_File")
 
 
 class DeviceConfigError(ValueError):
@@ -31,25 +38,34 @@ class ModelGeometries(Model):
     allowed_geometries: list[Geometry] = []
 
 
-class DeviceConfig(Model):
-    """The `nvidia` section of the ConfigMap."""
+class ResourceNames(Model):
+    """Either plugin's ConfigMap may rename its resources, in the section `nvidia`."""
 
     resource_count_name: str = ""
     resource_memory_name: str = ""
     resource_memory_percentage_name: str = ""
     resource_core_name: str = ""
+
+    def applied_to(self, dialect: Dialect) -> Dialect:
+        return replace(
+            dialect,
+            number=self.resource_count_name or dialect.number,
+            memory=self.resource_memory_name or dialect.memory,
+            percentage=self.resource_memory_percentage_name or dialect.percentage,
+            cores=self.resource_core_name or dialect.cores,
+        )
+
+
+class DeviceConfig(ResourceNames):
+    """The `nvidia` section of volcano-vgpu-device-plugin's ConfigMap."""
+
     gpu_memory_factor: Annotated[int, msgspec.Meta(ge=0, le=10**6)] = 1
     known_mig_geometries: list[ModelGeometries] = []
+    hami: ResourceNames | None = None
+    """From HAMi's ConfigMap instead, if there is one."""
 
     def dialects(self) -> tuple[Dialect, ...]:
-        volcano = replace(
-            VOLCANO,
-            number=self.resource_count_name or VOLCANO.number,
-            memory=self.resource_memory_name or VOLCANO.memory,
-            percentage=self.resource_memory_percentage_name or VOLCANO.percentage,
-            cores=self.resource_core_name or VOLCANO.cores,
-        )
-        return volcano, HAMI
+        return self.applied_to(VOLCANO), self.hami.applied_to(HAMI) if self.hami else HAMI
 
     def geometries(self, model: str) -> dict[str, list[int]]:
         """For a type of card, each geometry group's instance sizes in memory units."""
@@ -65,13 +81,37 @@ class DeviceConfig(Model):
         return {}
 
 
-class _File(Model):
+class _VolcanoFile(Model):
     nvidia: DeviceConfig = msgspec.field(default_factory=DeviceConfig)
 
 
-def read_device_config(text: str) -> DeviceConfig:
+class _HamiFile(Model):
+    nvidia: ResourceNames = msgspec.field(default_factory=ResourceNames)
+
+
+def read_device_config(text: str, hami: ResourceNames | None = None) -> DeviceConfig:
+    return msgspec.structs.replace(_read(text, _VolcanoFile).nvidia, hami=hami)
+
+
+def read_hami_names(config_map: Data) -> ResourceNames:
+    return _read(config_map.data[CONFIG_KEY], _HamiFile).nvidia
+
+
+def hami_config_map(maps: Iterable[Data], namespaces: Sequence[str]) -> Data | None:
+    """HAMi's device ConfigMap. Any tenant could make one like it, so only some namespaces count."""
+    found = [
+        each
+        for each in maps
+        if each.metadata.namespace in namespaces
+        and HAMI_LABELS.items() <= each.metadata.labels.items()
+        and CONFIG_KEY in each.data
+    ]
+    return min(found, key=lambda m: (namespaces.index(m.metadata.namespace), m.key), default=None)
+
+
+def _read(text: str, layout: type[_File]) -> _File:
     try:
-        return parse(yaml.safe_load(text) or {}, _File).nvidia
+        return parse(yaml.safe_load(text) or {}, layout)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise DeviceConfigError(f"{CONFIG_KEY}: {' '.join(str(error).split())}") from None
 
@@ -87,3 +127,4 @@ class Sharing:
     exclusive_rules: tuple[dict[str, str], ...] = ()
     config_name: str = "volcano-vgpu-device-config"
     config_namespaces: tuple[str, ...] = ("kube-system", "volcano-system")
+    hami_namespaces: tuple[str, ...] = ("kube-system", "hami-system")

@@ -9,8 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from pyroclast.api.core import NODES, Node
+from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import PODS, Pod
 from scheduler.devices.dialects import Dialect
 from scheduler.engine.cluster import Cluster
@@ -195,6 +197,9 @@ class Dispatch:
             annotations = annotations | ask.dialect.bind_annotations(
                 bind.node, member.assignment, to_allocate, self._cluster.now
             )
+            # Only recent API servers copy a Binding's labels to the pod.
+            for label in ask.dialect.bind_labels(bind.node).items():
+                first += (_metadata_patch(PODS, member.pod, "labels", *label),)
             if gated_on and self._locks(ask.dialect):
                 first += (self._lock(gated_on, ask.dialect, member.pod),)
         member.sent = True
@@ -206,9 +211,7 @@ class Dispatch:
     def _lock(self, node: Node, dialect: Dialect, pod: Pod) -> Patch:
         self._own_locks[node.key] = int(self._cluster.now)
         value = dialect.lock_value(pod, self._cluster.now)
-        path = f"/metadata/annotations/{dialect.lock.replace('/', '~1')}"
-        undo = [{"op": "test", "path": path, "value": value}, {"op": "remove", "path": path}]
-        return Patch(NODES, node, {"metadata": {"annotations": {dialect.lock: value}}}, undo=undo)
+        return _metadata_patch(NODES, node, "annotations", dialect.lock, value)
 
     def _foreign_lock(self, node: Node) -> float | None:
         """Until when somebody else's lock is respected."""
@@ -227,3 +230,12 @@ class Dispatch:
             return None
         foreign = (m.pod.key for m in self._cluster.members.values() if not m.ours)
         return taken + respect if not owner or "/".join(owner) in foreign else None
+
+
+def _metadata_patch(
+    resource: Resource[Any], target: Object, section: str, key: str, value: str
+) -> Patch:
+    """Sets a label or an annotation. If the bind fails it is removed, unless it has changed."""
+    path = f"/metadata/{section}/{key.replace('/', '~1')}"
+    undo = [{"op": "test", "path": path, "value": value}, {"op": "remove", "path": path}]
+    return Patch(resource, target, {"metadata": {section: {key: value}}}, undo=undo)

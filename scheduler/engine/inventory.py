@@ -6,12 +6,11 @@ from contextlib import contextmanager, suppress
 from pyroclast.api.core import NODES, Node
 from pyroclast.api.quantity import Amounts, QuantityError, amount
 from scheduler.devices.dialects import AnnotationError, Card, Dialect
+from scheduler.devices.node_plugin import plugin_of, renamed_counts
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.profile import Profile
 from scheduler.engine.work import Member
-
-_Registration = tuple[Dialect | None, tuple[Card, ...]]
 
 
 class Inventory:
@@ -44,9 +43,12 @@ class Inventory:
         cluster = self._cluster
         row = cluster.row(name)
         offered = self._allocatable(node) if node else {}
+        dialect = plugin_of(node, self._dialects) if node else None
+        if node and not dialect:
+            self._withhold_renamed(node, offered)
         for resource in offered.keys() - cluster.nodes.allocatable.keys():
             self._add_column(resource)
-        dialect, cards = self._registration(node, offered) if node else (None, ())
+        cards = self._cards(node, dialect, offered) if node and dialect else ()
         recarded = (dialect, cards) != (
             cluster.cards.dialect_of(row),
             cluster.cards.listed.get(row, ()),
@@ -70,6 +72,7 @@ class Inventory:
             node.metadata.labels,
             node.spec,
             node.status.allocatable,
+            node.status.capacity,
             node.status.images,
             registers,
         )
@@ -107,21 +110,29 @@ class Inventory:
         for member, assignment in placed:
             cluster.place(member, row, cluster.cards.as_charged(row, assignment))
 
-    def _registration(self, node: Node, offered: Amounts) -> _Registration:
-        for dialect in self._dialects:
-            text = node.metadata.annotations.get(dialect.register)
-            if text is None:
-                continue
-            try:
-                cards = dialect.cards(text)
-            except AnnotationError as error:
-                message = f"Its cards are out of use. Annotation {dialect.register}: {error}."
-                self._decide(Notice(NODES, node, "BadDeviceAnnotation", message))
-                return dialect, ()
-            if cards and not dialect.hami and not offered.get(dialect.memory):
-                self._decide(Notice(NODES, node, "NoCardMemory", self._no_memory(dialect, cards)))
-            return dialect, cards
-        return None, ()
+    def _cards(self, node: Node, dialect: Dialect, offered: Amounts) -> tuple[Card, ...]:
+        try:
+            cards = dialect.cards(node.metadata.annotations[dialect.register])
+        except AnnotationError as error:
+            message = f"Its cards are out of use. Annotation {dialect.register}: {error}."
+            self._decide(Notice(NODES, node, "BadDeviceAnnotation", message))
+            return ()
+        if cards and not dialect.hami and not offered.get(dialect.memory):
+            self._decide(Notice(NODES, node, "NoCardMemory", self._no_memory(dialect, cards)))
+        return cards
+
+    def _withhold_renamed(self, node: Node, offered: Amounts) -> None:
+        """A pod bound to such a resource as to a plain count would be refused by the plugin."""
+        for dialect, resource in renamed_counts(node, self._dialects):
+            offered.pop(resource, None)
+            argument = "HAMiNamespace" if dialect.hami else "KnownGeometriesCMNamespace"
+            message = (
+                f"Its cards are out of use: it has {dialect.register}, but offers {resource} in "
+                f"place of {dialect.number}. If the device plugin renames it, set "
+                f"deviceshare.{argument} to the namespace of the plugin's ConfigMap. If the "
+                "plugin is gone, remove the annotation."
+            )
+            self._decide(Notice(NODES, node, "UnknownDeviceResource", message))
 
     def _no_memory(self, dialect: Dialect, cards: tuple[Card, ...]) -> str:
         factor = self._cluster.cards.config.gpu_memory_factor or 1

@@ -73,7 +73,10 @@ def test_unshared_cards_are_counted():
 
 
 def test_bad_annotations_spoil_only_their_own_objects():
-    nodes = [node("bad", annotations={names.VGPU_REGISTER: "what"}), node(cards=2, unhealthy=[1])]
+    nodes = [
+        node("bad", cards=1, annotations={names.VGPU_REGISTER: "what"}),
+        node(cards=2, unhealthy=[1]),
+    ]
     pods = [pod("bad", annotations={names.VGPU_ASSIGNED: "what"}), pod("p", (0, 384, 100))]
     views = survey(nodes, pods, {}, complete=True)
     assert names.VGPU_REGISTER in views[0].problem
@@ -94,3 +97,9 @@ def test_bad_annotations_spoil_only_their_own_objects():
 )
 def test_an_unreadable_claim_is_left_out(text, kept):
     assert list(read_table(text, Claim)) == kept
+
+
+def test_an_annotation_left_by_another_plugin_adds_no_cards():
+    left = {VOLCANO.register: "GPU-old,10,16384,T4,true:"}
+    cards = cards_of([node(cards=1, protocol="hami", annotations=left)], [])
+    assert [card.id for card in cards] == ["GPU-n-0"]

@@ -6,13 +6,14 @@ import msgspec
 import pytest
 
 from pyroclast.api.core import Data
-from pyroclast.api.meta import rfc3339
+from pyroclast.api.meta import parse, rfc3339
 from sandbox.nodes.builder import node
 from simulator.changes import Changes, changed
 from simulator.errors import InputError
 from simulator.run import simulate
 from simulator.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP, take
 from tests.e2e.harness import builders
+from tests.scheduler.devices.hami import hami_map, renamed
 from tests.simulator.runs import job, runs, scenario, work
 
 NOW = 1_800_000_000
@@ -26,7 +27,7 @@ def stored(body, age=0, **more):
     return body | {"metadata": body["metadata"] | place | born} | more
 
 
-def taken(*bodies, maps=None):
+def taken(*bodies, maps=None, hami_maps=()):
     def items(resource):
         mine = (resource.api_version, resource.kind)
         return [json.dumps(each) for each in bodies if (each["apiVersion"], each["kind"]) == mine]
@@ -34,7 +35,12 @@ def taken(*bodies, maps=None):
     def config_map(namespace, name):
         return Data(data=maps[name]) if name in (maps or {}) else None
 
-    return msgspec.to_builtins(take(items, config_map, NOW, "volcano-system", ["volcano"]))
+    def labelled(namespace):
+        return [each for each in hami_maps if each.metadata.namespace == namespace]
+
+    return msgspec.to_builtins(
+        take(items, config_map, labelled, NOW, "volcano-system", ["volcano"])
+    )
 
 
 def running(name, age, **options):
@@ -138,3 +144,13 @@ def test_an_added_node_gets_the_daemons_of_its_model_and_cards_of_its_own():
 def test_another_format_is_refused():
     with pytest.raises(InputError, match="formatVersion 2"):
         scenario(taken() | {"formatVersion": 2})
+
+
+def test_hamis_resource_names_are_kept():
+    gpu_node = stored(renamed(node("node-0", cards=1, protocol="hami")))
+    share = {"example.com/gpu": 1, "example.com/mem": 8000}
+    base = scenario(taken(gpu_node, hami_maps=[parse(hami_map(), Data)]), job("j", 2, limits=share))
+
+    placed = work(simulate(base), "j").placements.values()
+
+    assert [each.cards for each in placed] == [["GPU-node-0-0"]] * 2

@@ -6,7 +6,6 @@ from scheduler.engine.cluster import Cluster
 from scheduler.engine.shapes import Shape
 from scheduler.plugins.fullness import Fraction, fullness
 
-_GPU = "nvidia.com/gpu"
 _TIE_BREAKER = 0.01
 
 
@@ -17,6 +16,8 @@ class ResourceScores:
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         self._nodes = cluster.nodes
         self._gpus = [dialect.number for dialect in cluster.cards.dialects]
+        self._gpu = cluster.cards.dialects[-1].number
+        """`nvidia.com/gpu`, unless HAMi has renamed it."""
         self._most = arguments.number("mostrequested.weight", 0)
         spreading = ("leastrequested.weight", "balancedresource.weight")
         self._without_gpus = [arguments.number(name, 1) for name in spreading]
@@ -29,8 +30,8 @@ class ResourceScores:
         cpu, memory = fullness(nodes, shape, "cpu", rows), fullness(nodes, shape, "memory", rows)
         full = (cpu + memory) / 2
         unevenness: Fraction
-        if _GPU in request:
-            gpu = fullness(nodes, shape, _GPU, rows)
+        if self._gpu in request:
+            gpu = fullness(nodes, shape, self._gpu, rows)
             mean = (cpu + memory + gpu) / 3
             unevenness = (((cpu - mean) ** 2 + (memory - mean) ** 2 + (gpu - mean) ** 2) / 3) ** 0.5
         else:

@@ -35,7 +35,8 @@ def test_a_sidecar_before_the_gpu_container_does_not_shift_its_cards(cluster):
 
 
 def test_hamis_plugin_is_served_from_the_same_ledger(cluster):
-    cluster.add_node(cards=2, protocol="hami")
+    left_behind = {names.VGPU_REGISTER: "GPU-old,10,16384,NVIDIA-Tesla T4,true,hami-core:"}
+    cluster.add_node(cards=2, protocol="hami", annotations=left_behind)
     share = {HAMI.number: 1, HAMI.memory: 6000, HAMI.cores: 30}
     spec = {
         "initContainers": [container("init", {})],
@@ -45,6 +46,7 @@ def test_hamis_plugin_is_served_from_the_same_ledger(cluster):
     cluster.eventually(lambda: running(cluster), {"pairs": 2})
     for each in cluster.pods():
         assert given(cluster, each) == assigned(each, HAMI.assigned)
+    assert len(cluster.list(PODS, labelSelector="hami.io/vgpu-node=node-0")) == 2  # as its monitor
     cluster.create(job("third", task(limits=share)))
     await_cause(cluster, "third", Cause.FRAGMENTED)
     cluster.eventually(lambda: HAMI.lock not in cluster.get(NODES, "node-0").metadata.annotations)
