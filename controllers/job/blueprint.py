@@ -13,15 +13,17 @@ from controllers.job.draft import Draft
 from controllers.job.plugins import load_plugins
 from controllers.job.problem import JobError
 from controllers.job.record import Slot
+from controllers.job.stages import later_stages
 from controllers.job.volumes import mount_claims
 from pyroclast.api import names
 from pyroclast.api.duration import DurationError, format_duration, parse_duration
 from pyroclast.api.job import JOBS, Job, Task
 from pyroclast.api.limits import MAX_REPLICAS
-from pyroclast.api.meta import Json, parse
+from pyroclast.api.meta import Json, ObjectMeta, parse
 from pyroclast.api.pod import PodSpec, PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.requests import container_request, quota_usage
+from pyroclast.api.stages import LATER_STAGES, encode_stages
 from pyroclast.kube import nesting
 
 FORWARDING = "volcano.sh/job-forwarding"
@@ -62,6 +64,9 @@ class Blueprint:
         self.group_annotations = {names.TEMPLATE_HASH: _digest([job.spec.network_topology, asks])}
         if estimate := self._estimate(job):
             self.group_annotations[names.RUNNING_ESTIMATE] = estimate
+        self.stages = later_stages(job, self.plugins, lambda task: self._template(job, task))
+        if self.stages:
+            self.group_annotations[LATER_STAGES] = encode_stages(self.stages)
         self.edition = ""
         """Changes when the Job's claims and plugin objects must; empty if it has none."""
         if job.spec.plugins or job.spec.volumes:
@@ -86,6 +91,13 @@ class Blueprint:
             message = f"The template of task {task.name} has a malformed env, port or volume list"
             raise JobError(_INVALID, message) from None
         return {"metadata": draft.metadata, "spec": draft.spec}
+
+    def _template(self, job: Job, task: Task) -> PodTemplate:
+        """As much of the task's first pod as decides where it fits."""
+        given = parse(task.template, PodTemplate).metadata
+        labels = _metadata(job, task, Slot(task.name, 0), {"labels": given.labels})["labels"]
+        metadata = ObjectMeta(labels=labels, annotations=_card_choices(given))
+        return PodTemplate(metadata=metadata, spec=self.specs[task.name])
 
     def _estimate(self, job: Job) -> str:
         try:
@@ -119,7 +131,7 @@ def _check(job: Job) -> None:
 
 def _asks(task: Task, template: PodTemplate) -> object:
     """What decides where a task's pods fit, without the names and commands that do not."""
-    spec, annotations = template.spec, template.metadata.annotations
+    spec = template.spec
     return [
         [task.replicas, task.minimum, task.partition_policy, task.topology_policy],
         quota_usage(spec),
@@ -127,8 +139,12 @@ def _asks(task: Task, template: PodTemplate) -> object:
         [port for each in spec.containers for port in each.ports if port.host_port],
         [spec.node_name, spec.node_selector, spec.affinity, spec.tolerations],
         spec.topology_spread_constraints,
-        {name: text for name, text in annotations.items() if name.startswith(_CARD_CHOICES)},
+        _card_choices(template.metadata),
     ]
+
+
+def _card_choices(meta: ObjectMeta) -> dict[str, str]:
+    return {name: text for name, text in meta.annotations.items() if name.startswith(_CARD_CHOICES)}
 
 
 def _digest(value: object) -> str:

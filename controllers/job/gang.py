@@ -21,8 +21,9 @@ from pyroclast.api.job import JOBS, Job, Task
 from pyroclast.api.meta import Json, LabelSelector
 from pyroclast.api.podgroup import PodGroup, PodGroupSpec, SubGroupPolicy
 from pyroclast.api.quantity import Amounts, add_amounts, resource_list
+from pyroclast.api.stages import LATER_STAGES
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration", LATER_STAGES)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ def group_spec(
         for task in job.spec.tasks
         if task.name not in blocked
     ]
-    min_member = _min_member(job, roles)
+    awaited = {name for stage in blueprint.stages if stage.task in blocked for name in stage.beside}
+    together = sum(role.minimum for role in roles if role.task.name in awaited)
+    min_member = max(_min_member(job, roles), together)
     ranked = sorted(
         roles,
         key=lambda role: -priorities.get(blueprint.specs[role.task.name].priority_class_name, 0),
@@ -104,7 +107,7 @@ def group_spec(
 
 def group_body(job: Job, blueprint: Blueprint, spec: PodGroupSpec) -> Json:
     meta = job.metadata
-    annotations = {name: text for name, text in meta.annotations.items() if name != _LAST_APPLIED}
+    annotations = {name: text for name, text in meta.annotations.items() if name not in _NOT_COPIED}
     metadata = {
         "name": job.group_name,
         "namespace": meta.namespace,
@@ -123,7 +126,8 @@ def group_change(
     same = (stored.min_member, stored.min_task_member) == (spec.min_member, spec.min_task_member)
     if same and not waiting:
         spec = replace(spec, min_resources=stored.min_resources)
-    annotations = meta.annotations | blueprint.group_annotations
+    annotations = {name: text for name, text in meta.annotations.items() if name != LATER_STAGES}
+    annotations |= blueprint.group_annotations
     return group_patch(group, replace(spec, queue=stored.queue), annotations, meta.labels)
 
 

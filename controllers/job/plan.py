@@ -204,7 +204,7 @@ class _Pass:
                 unbound = (not pod.spec.node_name for pod in self._census.live().values())
                 waiting = bool(vacant) or any(unbound)
                 steps.patch_group = gang.group_change(group, blueprint, spec, waiting=waiting)
-                steps.create_pods = [] if group.phase == GroupPhase.PENDING else vacant
+                steps.create_pods = vacant[: self._pods_allowed(group)]
             outdated = self._record.supplied != blueprint.edition
             steps.ensure_supplies = outdated or bool(blueprint.edition and steps.create_pods)
         forwarded = job.metadata.annotations.get(FORWARDING) == "true"
@@ -212,6 +212,13 @@ class _Pass:
             steps.annotate_job = {FORWARDING: "true"}
         if self._life.phase != JobPhase.RESTARTING:
             self._explain(problem)
+
+    def _pods_allowed(self, group: PodGroup) -> int | None:
+        """How many more pods the scheduler lets the Job create; None for any number."""
+        if group.phase == GroupPhase.PENDING:
+            return 0
+        limit = group.pod_limit
+        return None if limit is None else max(0, limit - len(self._census.pods))
 
     def _vacancies(self, blocked: Set[str]) -> Iterator[Slot]:
         record, filled = self._record, self._census.pods

@@ -32,6 +32,8 @@ class Verdict(StrEnum):
     """True while the gang's minimum is bound."""
     UNSCHEDULABLE = "Unschedulable"
     """True while the group, or some of its pods, wait. The reason and message say why."""
+    PODS_LIMITED = "PodsLimited"
+    """True while a gang that cannot fit may create only as many pods as `transitionID` says."""
 
 
 class NetworkTopology(Model):
@@ -129,6 +131,12 @@ class PodGroup(Object):
     @property
     def queue(self) -> str:
         return self.spec.queue or names.DEFAULT_QUEUE
+
+    @property
+    def pod_limit(self) -> int | None:
+        limited = self.verdict(Verdict.PODS_LIMITED)
+        count = limited.transition_id if limited else ""
+        return int(count) if count.isdecimal() and len(count) < 10 else None
 
     def verdict(self, kind: str) -> GroupCondition | None:
         """The condition of that type, if it is true."""

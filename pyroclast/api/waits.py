@@ -29,6 +29,7 @@ class Cause(StrEnum):
     UNSUPPORTED = "Unsupported"
     VOLUME = "VolumeUnavailable"
     BIND_FAILED = "BindFailed"
+    SCHEDULER_ERROR = "SchedulerError"
 
     @property
     def needs_nodes(self) -> bool:

@@ -4,6 +4,8 @@ import pytest
 
 from controllers.job.blueprint import Blueprint
 from pyroclast.api import names
+from pyroclast.api.podgroup import GroupCondition, Verdict
+from pyroclast.api.stages import LATER_STAGES, decode_stages
 from tests.controllers.job.scene import Scene
 from tests.controllers.objects import job, task
 
@@ -70,6 +72,30 @@ def test_the_minimum_rises_with_each_stage():
     assert (steps.patch_group["spec"]["minMember"], len(steps.create_pods)) == (5, 3)
     assert scene.settle().run().run().group.spec.min_member == 6
     assert scene.job.phase == "Running"
+
+
+def test_the_group_describes_the_later_stages():
+    launcher = task("master", 1, cpu="3", pod={"nodeSelector": {"a": "b"}}, **after("worker"))
+    body = Scene(task("worker", 2), launcher).plan().create_group
+    (stage,) = decode_stages(body["metadata"]["annotations"][LATER_STAGES])
+    spec = stage.template.spec
+    assert (stage.task, stage.pods, stage.beside) == ("master", 1, [])
+    assert (spec.node_selector, spec.containers[0].resources.requests) == ({"a": "b"}, {"cpu": "3"})
+
+
+@pytest.mark.parametrize(("plugins", "minimum"), [({"mpi": []}, 2), ({"ssh": []}, 2), ({}, 1)])
+def test_the_workers_that_a_launcher_waits_for_start_together(plugins, minimum):
+    tasks = task("worker", 2), task("master", 1, **after("worker"))
+    body = Scene(*tasks, minAvailable=1, plugins=plugins).plan().create_group
+    assert body["spec"]["minMember"] == minimum
+
+
+def test_a_job_creates_no_more_pods_than_the_scheduler_allows():
+    scene = Scene(task(replicas=10)).settle()
+    scene.pods.clear()
+    for limit, status, pods in (("3", "True", 3), ("6", "True", 6), ("", "False", 10)):
+        scene.group.status.conditions = [GroupCondition(Verdict.PODS_LIMITED, status, limit)]
+        assert len(scene.settle().pods) == pods
 
 
 def test_a_stage_may_have_the_room_of_the_one_that_is_done():

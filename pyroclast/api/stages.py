@@ -1,0 +1,44 @@
+"""A Job's later stages: the tasks that `dependsOn` holds back.
+
+Their pods do not exist when the Job starts, so the Job controller describes them in an annotation
+of the PodGroup, and the scheduler keeps room for them.
+"""
+
+from typing import Annotated
+
+import msgspec
+
+from pyroclast.api.limits import MAX_REPLICAS
+from pyroclast.api.meta import Model
+from pyroclast.api.pod import PodTemplate
+
+LATER_STAGES = "pyroclast.io/later-stages"
+_LONGEST = 2**17
+"""Half of what the API server allows all of an object's annotations."""
+
+
+class Stage(Model):
+    task: str = ""
+    pods: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """How many of its pods must be able to start."""
+    template: PodTemplate = msgspec.field(default_factory=PodTemplate)
+    beside: list[str] = []
+    """The tasks that cannot end before it has run, as MPI workers wait for their launcher."""
+
+
+def encode_stages(stages: list[Stage]) -> str:
+    """The annotation's text. It leaves out the last stages if they would make it too long."""
+    while len(text := msgspec.json.encode(stages, order="sorted")) > _LONGEST:
+        stages = stages[: len(stages) * 3 // 4]
+    return text.decode()
+
+
+def decode_stages(text: str) -> list[Stage]:
+    """Raises `ValueError` for text that `encode_stages` would not have made."""
+    try:
+        stages = msgspec.json.decode(text, type=list[Stage])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    if sum(stage.pods for stage in stages) > MAX_REPLICAS:
+        raise ValueError(f"it lists more than {MAX_REPLICAS} pods")
+    return stages
