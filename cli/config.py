@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cli.common import CliError, say, warn
+from cli.common import FAILURE, CliError, say, warn
 
 app = typer.Typer(no_args_is_help=True, help="Work with the scheduler's configuration.")
 
@@ -14,10 +14,10 @@ app = typer.Typer(no_args_is_help=True, help="Work with the scheduler's configur
 def check(
     file: Annotated[Path, typer.Argument(help="A configuration, or the ConfigMap that holds it.")],
 ) -> None:
-    """Check a configuration as the scheduler would, and list what it would skip."""
-    from scheduler.config.arguments import ConfigurationError
-    from scheduler.config.assembly import assemble
+    """List every problem of a configuration. Even one that the scheduler ignores fails."""
     from scheduler.config.parsing import CONFIG_KEY, configuration_in
+    from scheduler.config.problems import Effect
+    from scheduler.config.review import review
 
     try:
         text, embedded = configuration_in(file.read_bytes())
@@ -26,12 +26,11 @@ def check(
     except UnicodeError:
         raise CliError(f"{file} is not text in UTF-8 or UTF-16") from None
     where = f"{file}, in {CONFIG_KEY}" if embedded else file
-    try:
-        warnings = assemble(text).warnings
-    except ConfigurationError as error:
-        raise CliError(f"{where}: {error}") from None
-    for warning in warnings:
-        warn(f"{where}: {warning}")
+    reviewed = review(text)
+    for problem in reviewed.problems:
+        warn(f"{where}: {problem}", "Warning" if problem.effect is Effect.HARMLESS else "Error")
+    if reviewed.problems != reviewed.having(Effect.HARMLESS):
+        raise typer.Exit(FAILURE)
     say(f"{file} is a valid configuration")
 
 

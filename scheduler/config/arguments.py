@@ -2,31 +2,31 @@
 
 import difflib
 import math
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
 
 from pyroclast.api.duration import DurationError, parse_duration
+from scheduler.config.loading import Lined
+from scheduler.config.problems import ConfigurationError, Effect, Problem
+
+__all__ = ["ArgumentError", "Arguments", "ConfigurationError", "Lined", "near"]
 
 V = TypeVar("V")
 
+LETTERS = dict.fromkeys("yYtT", True) | dict.fromkeys("nNfF", False)
+"""Booleans to Go, though not to PyYAML or msgspec."""
 
-class ConfigurationError(ValueError):
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"line {line}: {cause}")
+_Path = tuple[str | int, ...]
 
 
-class Lined(dict[str, Any]):
-    """A YAML mapping that knows the line of itself and of each key."""
+class ArgumentError(ConfigurationError):
+    """`path` leads from the arguments to the very value that is wrong."""
 
-    def __init__(self, line: int = 1) -> None:
-        super().__init__()
-        self.line = line
-        self.lines: dict[str, int] = {}
-
-    def error(self, key: str, cause: str) -> ConfigurationError:
-        return ConfigurationError(self.lines.get(key, self.line), cause)
+    def __init__(self, line: int, cause: str, path: _Path) -> None:
+        super().__init__(line, cause)
+        self.path = path
 
 
 def near(word: str, known: Iterable[str]) -> str:
@@ -35,8 +35,10 @@ def near(word: str, known: Iterable[str]) -> str:
 
 
 class Arguments:
+    """A reader raises `ArgumentError`. The scheduler then reads them again without that value."""
+
     def __init__(self, owner: str, values: Lined, switches: dict[str, bool] | None = None) -> None:
-        self.warnings: list[str] = []
+        self.problems: list[Problem] = []
         self._owner = owner
         self._values = values
         self._switches = switches or {}
@@ -49,12 +51,13 @@ class Arguments:
     def read(self, name: str, kind: type[V], default: V) -> V:
         """An argument of any type that msgspec can check. Numbers and booleans may be quoted."""
         self._known.add(name)
-        if self._values.get(name) is None:
+        if (value := self._values.get(name)) is None:
             return default
         try:
-            return msgspec.convert(self._values[name], kind, strict=False)
+            return _convert(value, kind)
         except msgspec.ValidationError as error:
-            raise self.error(name, str(error)) from None
+            inside, cause = _innermost(value, kind, str(error))
+            raise self.error(name, cause, *inside) from None
 
     def flag(self, name: str, default: bool) -> bool:
         return self.read(name, bool, default)
@@ -92,13 +95,74 @@ class Arguments:
         """Accept arguments that tune Volcano's own machinery and have nothing to tune here."""
         self._known.update(names)
 
-    def warn(self, name: str, cause: str) -> None:
-        self.warnings.append(str(self.error(name, cause)))
+    def warn(self, name: str, cause: str, effect: Effect = Effect.HARMLESS) -> None:
+        error = self.error(name, cause)
+        self.problems.append(Problem(effect, error.line, f"{self._owner}/{name}", error.cause))
 
-    def error(self, name: str, cause: str) -> ConfigurationError:
-        return self._values.error(name, f"{self._owner}: argument {name}: {cause}")
+    def error(self, name: str, cause: str, *inside: str | int) -> ArgumentError:
+        """`inside` holds the keys and indexes that lead to a part of the argument."""
+        line, value = self._values.line_of(name), self._values.get(name)
+        for key in inside:
+            line = value.line_of(str(key)) if isinstance(value, Lined) else line
+            value = value[key] if value else None
+        where = name + "".join(f"[{key}]" for key in inside)
+        return ArgumentError(line, f"{self._owner}: argument {where}: {cause}", (name, *inside))
 
-    def refuse_unread(self) -> None:
-        for name in self._values:
-            if name not in self._known:
-                raise self.error(name, f"not known{near(name, self._known)}")
+    def unread(self) -> list[ArgumentError]:
+        return [
+            self.error(name, f"not known{near(name, self._known)}")
+            for name in self._values
+            if name not in self._known
+        ]
+
+
+def _convert(value: object, kind: type[V]) -> V:
+    return msgspec.convert(_respelt(value, kind), kind, strict=False)
+
+
+def _respelt(value: Any, kind: Any) -> Any:
+    """Volcano matches the fields of a nested argument in any case."""
+    if kind is bool and isinstance(value, str):
+        return LETTERS.get(value, value)
+    parts = list(_parts(value, kind))
+    if not parts:
+        return value
+    if isinstance(value, list):
+        return [_respelt(value[key], inner) for key, _, inner in parts]
+    return {name: _respelt(value[key], inner) for key, name, inner in parts}
+
+
+def _innermost(value: Any, kind: Any, cause: str) -> tuple[_Path, str]:
+    """The smallest part of a bad value that is to blame, so that the rest can still be used."""
+    parts = list(_parts(value, kind))
+    # A list's last bad item goes first, so that the others keep their indexes.
+    for key, _, inner in reversed(parts) if isinstance(value, list) else parts:
+        if inner is None:
+            if kind.__struct_config__.forbid_unknown_fields:
+                return (key,), f"unknown field `{key}`{near(str(key), _fields(kind))}"
+            continue
+        try:
+            _convert(value[key], inner)
+        except msgspec.ValidationError as error:
+            path, cause = _innermost(value[key], inner, str(error))
+            return (key, *path), cause
+    return (), cause
+
+
+def _parts(value: Any, kind: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Each key in `value`, its proper spelling, and the type that it takes; None if unknown."""
+    origin, inner = get_origin(kind), get_args(kind)[-1:]
+    if isinstance(value, list) and origin is list and inner:
+        yield from ((index, index, inner[0]) for index in range(len(value)))
+    elif isinstance(value, dict) and origin is dict and inner:
+        yield from ((key, key, inner[0]) for key in value)
+    elif isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        fields = _fields(kind)
+        spellings = {name.lower(): name for name in fields}
+        for key in map(str, value):
+            name = key if key in fields else spellings.get(key.lower(), key)
+            yield key, name, fields.get(name)
+
+
+def _fields(kind: type[msgspec.Struct]) -> dict[str, Any]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(kind)}

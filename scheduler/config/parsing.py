@@ -1,24 +1,32 @@
-"""From the text of a configuration to its actions and plugins."""
+"""From the text of a configuration to its actions and plugins.
+
+A file is refused only where Volcano's loader refuses it. Any other mistake is left out and noted.
+"""
 
 import contextlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
-import yaml
-
 from pyroclast.api.documents import DocumentError, read_documents
-from scheduler.config.arguments import ConfigurationError, Lined, near
+from scheduler.config.arguments import LETTERS, near
+from scheduler.config.loading import Lined, dump, load
+from scheduler.config.problems import ConfigurationError, Effect, Problem
 
 CONFIG_KEY = "volcano-scheduler.conf"
 ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim")
 UNBUILT_ACTIONS = ("shuffle",)
-_SWITCHES = """JobOrder JobReady JobPipelined JobEnqueued JobStarving TaskOrder QueueOrder
-Preemptable Reclaimable Preemptive Predicate BestNode NodeOrder TargetJob ReservedNodes Victim
-Overused Allocatable HyperNodeOrder HyperNodeGradient SubJobReady SubJobPipelined SubJobOrder
-Hierarchy ClusterOrder"""
-_SPELLINGS = {prefix + name: name for name in _SWITCHES.split() for prefix in ("enable", "enabled")}
-_LONGEST = 2**20
+_VOLCANO_SWITCHES = """enableJobOrder enableJobReady enableJobPipelined enableJobEnqueued
+enableJobStarving enableTaskOrder enableQueueOrder enablePreemptable enableReclaimable
+enablePreemptive enablePredicate enableBestNode enableNodeOrder enableTargetJob enableReservedNodes
+enableHierarchy enabledVictim enabledOverused enabledAllocatable enabledHyperNodeOrder
+enabledHyperNodeGradient enabledSubJobReady enabledSubJobPipelined enabledSubJobOrder
+EnabledClusterOrder"""
+_BY_VOLCANO = {key: key[len("enable") :].removeprefix("d") for key in _VOLCANO_SWITCHES.split()}
+_SPELLINGS = _BY_VOLCANO | {
+    prefix + name: name for name in _BY_VOLCANO.values() for prefix in ("enable", "enabled")
+}
 
 
 @dataclass(frozen=True)
@@ -33,11 +41,19 @@ class Entry:
 
 @dataclass(frozen=True)
 class Configuration:
-    actions: tuple[str, ...]
-    actions_line: int
-    plugins: tuple[Entry, ...]
-    """In tier order."""
-    action_arguments: tuple[Entry, ...]
+    actions: tuple[str, ...] = ()
+    plugins: tuple[Entry, ...] = ()
+    """In tier order, each once."""
+    action_arguments: tuple[Entry, ...] = ()
+
+    def text(self) -> str:
+        """A file that says the same."""
+        top: dict[str, object] = {"actions": ", ".join(self.actions)}
+        if self.plugins:
+            top["tiers"] = [{"plugins": [_written(entry) for entry in self.plugins]}]
+        if self.action_arguments:
+            top["configurations"] = [_written(entry) for entry in self.action_arguments]
+        return dump(top)
 
 
 def default_text() -> str:
@@ -55,93 +71,126 @@ def configuration_in(file: bytes) -> tuple[str, bool]:
     return text, False
 
 
-def parse_configuration(text: str) -> Configuration:
-    top = _load(text)
-    _only(top, ("actions", "tiers", "configurations", "metrics"))
-    listed = top.get("actions")
-    if not isinstance(listed, str):
-        raise top.error("actions", 'actions must be text, such as "enqueue, allocate, backfill"')
-    actions = tuple(name.strip() for name in listed.split(",") if name.strip())
-    for action in actions:
-        _check_action(action, top.lines["actions"])
-    if "allocate" not in actions:
-        raise top.error("actions", "without the action allocate, nothing would ever run")
-    plugins = []
-    for tier in _mappings(top, "tiers"):
-        _only(tier, ("plugins",))
-        plugins += [_entry(each, _SPELLINGS) for each in _mappings(tier, "plugins")]
-    configured = tuple(_entry(each, {}) for each in _mappings(top, "configurations"))
-    for entry in configured:
-        _check_action(entry.name, entry.line)
-    return Configuration(actions, top.lines["actions"], tuple(plugins), configured)
-
-
-class _Loader(yaml.SafeLoader):
-    def mapping(self, node: yaml.Node) -> Lined:
-        result = Lined(node.start_mark.line + 1)
-        if not isinstance(node, yaml.MappingNode):
-            raise ConfigurationError(result.line, "a mapping was expected")
-        own = {id(key) for key, _ in node.value}
-        self.flatten_mapping(node)
-        seen = set()
-        for key_node, value_node in node.value:
-            key, line = str(self.construct_object(key_node)), key_node.start_mark.line + 1
-            if key in seen:
-                raise ConfigurationError(line, f"{key} is given twice")
-            if id(key_node) in own:
-                seen.add(key)
-            result[key], result.lines[key] = self.construct_object(value_node, deep=True), line
-        return result
-
-
-_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.mapping)
-
-
-def _load(text: str) -> Lined:
-    if len(text) > _LONGEST:
-        raise ConfigurationError(1, "the file is larger than a ConfigMap can be")
+def parse_configuration(text: str) -> tuple[Configuration, list[Problem]]:
+    """As much as can be read, and what is wrong with the rest. Arguments are not looked at."""
     try:
-        top = yaml.load(text, _Loader)
-    except ConfigurationError:
-        raise
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigurationError(line, f"not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
-        raise ConfigurationError(1, f"not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(top, Lined):
-        raise ConfigurationError(1, "the file must be a mapping with actions and tiers")
-    return top
+        top, problems = load(text)
+    except ConfigurationError as error:
+        return Configuration(), [Problem(Effect.REFUSED, error.line, "", error.cause)]
+    return _Parser(problems).configuration(top), problems
 
 
-def _check_action(name: str, line: int) -> None:
-    if name not in ACTIONS + UNBUILT_ACTIONS:
-        raise ConfigurationError(line, f"there is no action {name}{near(name, ACTIONS)}")
+def _written(entry: Entry) -> dict[str, object]:
+    switches = {f"enable{name}": on for name, on in entry.switches.items()}
+    arguments = {"arguments": entry.arguments} if entry.arguments else {}
+    return {"name": entry.name, **switches, **arguments}
 
 
-def _only(mapping: Lined, keys: tuple[str, ...]) -> None:
-    for key in mapping:
-        if key not in keys:
-            raise mapping.error(key, f"{key} is not known here{near(key, keys)}")
+class _Parser:
+    def __init__(self, problems: list[Problem]) -> None:
+        self._problems = problems
+
+    def configuration(self, top: Lined) -> Configuration:
+        self._only(top, ("actions", "tiers", "configurations", "metrics"))
+        actions = self._actions(top)
+        plugins = []
+        for tier in self._mappings(top, "tiers"):
+            self._only(tier, ("plugins",), "tiers")
+            plugins += self._entries(tier, "plugins", _SPELLINGS)
+        configured = []
+        for entry in self._entries(top, "configurations", {}):
+            if entry.name in ACTIONS + UNBUILT_ACTIONS:
+                configured.append(entry)
+            else:
+                self._note(Effect.IGNORED, entry.line, entry.name, _no_action(entry.name))
+        return Configuration(actions, self._each_once(plugins), tuple(configured))
+
+    def _actions(self, top: Lined) -> tuple[str, ...]:
+        listed, line = top.get("actions"), top.line_of("actions")
+        names = listed.split(",") if isinstance(listed, str) else ()
+        actions = tuple(dict.fromkeys(filter(None, map(str.strip, names))))
+        if not actions:
+            cause = 'actions must be text, such as "enqueue, allocate, backfill"'
+            self._note(Effect.REFUSED, line, "actions", cause)
+        unknown = [name for name in actions if name not in ACTIONS + UNBUILT_ACTIONS]
+        for name in actions:
+            if name in unknown:
+                self._note(Effect.REFUSED, line, name, _no_action(name))
+            elif name in UNBUILT_ACTIONS:
+                cause = f"action {name} is not built, and is skipped"
+                self._note(Effect.HARMLESS, line, name, cause)
+        if actions and not unknown and "allocate" not in actions:
+            but = " unless it requests no resources" if "backfill" in actions else ""
+            cause = f"without the action allocate, every pod waits{but}"
+            self._note(Effect.UNSUPPORTED, line, "allocate", cause)
+        return actions
+
+    def _entries(self, parent: Lined, key: str, spellings: dict[str, str]) -> list[Entry]:
+        entries = []
+        for mapping in self._mappings(parent, key):
+            name, line = mapping.get("name"), mapping.line_of("name")
+            if not (name and isinstance(name, str)):
+                effect = Effect.REFUSED if isinstance(name, list | dict) else Effect.IGNORED
+                self._note(effect, line, key, f"each entry of {key} needs a name")
+                continue
+            self._only(mapping, ("name", "arguments", *spellings), name)
+            arguments = mapping.get("arguments") or Lined(mapping.line)
+            if not isinstance(arguments, Lined):
+                cause = f"{name}: arguments must be a mapping"
+                self._note(Effect.REFUSED, mapping.line_of("arguments"), name, cause)
+                arguments = Lined(mapping.line)
+            entries.append(Entry(name, line, arguments, self._switches(name, mapping, spellings)))
+        return entries
+
+    def _switches(self, name: str, mapping: Lined, spellings: dict[str, str]) -> dict[str, bool]:
+        switches = {}
+        for key, value in mapping.items():
+            if key not in spellings or value is None:
+                continue
+            on = LETTERS.get(value) if isinstance(value, str) else value
+            if isinstance(on, bool):
+                switches[spellings[key]] = on
+            else:
+                effect = Effect.REFUSED if key in _BY_VOLCANO else Effect.IGNORED
+                cause = f"{name}: {key} must be true or false"
+                self._note(effect, mapping.lines[key], f"{name}/{key}", cause)
+        return switches
+
+    def _each_once(self, entries: list[Entry]) -> tuple[Entry, ...]:
+        """Volcano asks a plugin wherever it is listed, but keeps only its last instance."""
+        found: dict[str, Entry] = {}
+        for entry in entries:
+            if (first := found.get(entry.name)) is None:
+                found[entry.name] = entry
+                continue
+            cause = f"plugin {entry.name} is listed twice; it keeps its first place"
+            self._note(Effect.IGNORED, entry.line, entry.name, f"{cause} and its last arguments")
+            switches = {
+                name: on
+                for name, on in first.switches.items()
+                if on or entry.switches.get(name) is False
+            }
+            found[entry.name] = replace(first, arguments=entry.arguments, switches=switches)
+        return tuple(found.values())
+
+    def _only(self, mapping: Lined, keys: Iterable[str], owner: str = "") -> None:
+        for key in mapping:
+            if key not in keys:
+                cause = f"{key} is not known here{near(key, keys)}"
+                name, cause = (f"{owner}/{key}", f"{owner}: {cause}") if owner else (key, cause)
+                self._note(Effect.IGNORED, mapping.lines[key], name, cause)
+
+    def _mappings(self, parent: Lined, key: str) -> list[Lined]:
+        items: Any = parent.get(key) or []
+        items = [item for item in items if item is not None] if isinstance(items, list) else [0]
+        if not all(isinstance(item, Lined) for item in items):
+            cause = f"{key} must be a list of mappings"
+            self._note(Effect.REFUSED, parent.line_of(key), key, cause)
+        return [item for item in items if isinstance(item, Lined)]
+
+    def _note(self, effect: Effect, line: int, name: str, cause: str) -> None:
+        self._problems.append(Problem(effect, line, name, cause))
 
 
-def _mappings(parent: Lined, key: str) -> list[Lined]:
-    items: Any = parent.get(key) or []
-    if not isinstance(items, list) or not all(isinstance(item, Lined) for item in items):
-        raise parent.error(key, f"{key} must be a list of mappings")
-    return items
-
-
-def _entry(mapping: Lined, spellings: dict[str, str]) -> Entry:
-    _only(mapping, ("name", "arguments", *spellings))
-    name, arguments = mapping.get("name"), mapping.get("arguments") or Lined(mapping.line)
-    if not isinstance(name, str):
-        raise mapping.error("name", "each entry needs a name")
-    if not isinstance(arguments, Lined):
-        raise mapping.error("arguments", f"{name}: arguments must be a mapping")
-    switches = {}
-    for key in mapping.keys() & spellings.keys():
-        if not isinstance(mapping[key], bool):
-            raise mapping.error(key, f"{name}: {key} must be true or false")
-        switches[spellings[key]] = mapping[key]
-    return Entry(name, mapping.lines["name"], arguments, switches)
+def _no_action(name: str) -> str:
+    return f"there is no action {name}{near(name, ACTIONS)}"

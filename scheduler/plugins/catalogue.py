@@ -5,7 +5,9 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from pyroclast.api.meta import Resource
+from scheduler.config.arguments import near
 from scheduler.engine.protocols import Plugin
+from scheduler.plugins import unbuilt
 
 ENTRY_POINT_GROUP = "pyroclast.scheduler.plugins"
 
@@ -42,17 +44,17 @@ ALWAYS_ON: dict[str, dict[str, bool]] = {
 """In force, with these switches, even when not listed. Each acts only where a workload asks."""
 
 UNBUILT = {
-    "extender": "where the extender would refuse them",
-    "numa-aware": "on nodes whose NUMA layout refuses them",
-    "rescheduling": "",
-    "tdm": "on revocable nodes outside their hours",
-    "usage": "on nodes above the usage thresholds",
+    "extender": unbuilt.Extender,
+    "numa-aware": unbuilt.NumaAware,
+    "rescheduling": unbuilt.Unbuilt,
+    "tdm": unbuilt.TimeDivision,
+    "usage": unbuilt.Usage,
 }
-"""Volcano's other plugins. For one that forbids placements, what would happen without it."""
+"""Volcano's other plugins, and what stands in for each unless another package provides it."""
 
 
 class LoadError(Exception):
-    """An installed plugin that cannot be used."""
+    """A plugin that is not installed, or cannot be used."""
 
 
 @cache
@@ -65,6 +67,10 @@ def available() -> dict[str, EntryPoint]:
 
 
 def load(name: str) -> type[Plugin]:
+    if name not in available():
+        if name in UNBUILT:
+            return UNBUILT[name]
+        raise LoadError(f"there is no plugin {name}{near(name, [*available(), *UNBUILT])}")
     try:
         found = available()[name].load()
     except Exception as error:

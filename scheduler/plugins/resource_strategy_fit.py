@@ -52,7 +52,7 @@ class ResourceStrategyFit(Plugin):
         strategies = arguments.read("resources", dict[str, _Strategy], {})
         for name in strategies:
             if name == "*" or "*" in name[:-1]:
-                raise arguments.error("resources", f"{name}: a * may only follow a prefix")
+                raise arguments.error("resources", "a * may only follow a prefix", name)
         strategies = strategies or {"cpu": _Strategy(), "memory": _Strategy()}
         weight = arguments.number("resourceStrategyFitWeight", 10)
         self._parts: list[object] = [Strategies(cluster.nodes, weight, strategies)]

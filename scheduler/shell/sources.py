@@ -9,12 +9,13 @@ from pathlib import Path
 
 from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.meta import ObjectMeta, object_key
-from pyroclast.kube.errors import ConfigError, KubeError
+from pyroclast.kube.errors import KubeError
 from pyroclast.kube.informer import Informer
 from pyroclast.process.runtime import Runtime
-from scheduler.config.arguments import ConfigurationError
 from scheduler.config.assembly import assemble
 from scheduler.config.parsing import default_text
+from scheduler.config.problems import Effect
+from scheduler.config.review import review
 from scheduler.devices.settings import (
     CONFIG_KEY,
     DeviceConfig,
@@ -30,10 +31,11 @@ log = logging.getLogger(__name__)
 _POLL = 0.5
 _CONFIG_MAP = "volcano-scheduler-configmap"
 _LAST_GOOD = "configuration"
+_LONGEST_NAME = 200
 
 
 class Sources:
-    """`text` and `devices` are always the last good ones."""
+    """`text` and `devices` are always the last good ones; `text` without what is ignored."""
 
     def __init__(
         self, runtime: Runtime, store: Store, path: Path | None, changed: Callable[[], None]
@@ -45,16 +47,12 @@ class Sources:
         self._path = path
         self._changed = changed
         self._seen: str | None = None
+        self._digest = ""
         self._sharing = Sharing()
         self._device_watch: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
-        """A replica that starts on a bad file goes on with the last good one, if there was one."""
         await self._check_file()
-        if not self.text:
-            await self._adopt(str(self._store.records.get(_LAST_GOOD, {}).get("text", "")))
-        if not self.text:
-            raise ConfigError(f"{self._path} is refused, and no earlier configuration is stored")
 
     async def follow(self) -> None:
         try:
@@ -68,48 +66,61 @@ class Sources:
 
     def in_force(self) -> None:
         metrics.CONFIGURATION.clear()
-        metrics.CONFIGURATION.labels(hashlib.sha256(self.text.encode()).hexdigest()).set(1)
+        metrics.CONFIGURATION.labels(self._digest).set(1)
 
     async def _check_file(self) -> None:
         try:
             text = self._path.read_bytes().decode() if self._path else default_text()
         except (OSError, UnicodeError) as error:
             text = f"\0{error}"
-        if text != self._seen:
-            self._seen = text
-            cause = text[1:] if text.startswith("\0") else await self._adopt(text)
-            metrics.REFUSED.set(bool(cause))
-            if cause:
-                await self._warn(
-                    "ConfigurationRefused", f"The last good one stays in force: {cause}"
-                )
-
-    async def _adopt(self, text: str) -> str:
-        """Returns why not."""
-        try:
-            assembled = assemble(text)
-        except ConfigurationError as error:
-            return str(error)
-        metrics.SKIPPED.clear()
-        for name in assembled.skipped:
-            metrics.SKIPPED.labels(name).set(1)
-        for warning in assembled.warnings:
-            await self._warn("ConfigurationSkipped", warning)
-        await self._watch_devices(assembled.engine.profile.sharing)
-        self.text = text
-        if self._path:
+        if text == self._seen:
+            return
+        self._seen = text
+        causes = [text[1:]] if text.startswith("\0") else await self._adopt(text)
+        metrics.REFUSED.set(bool(causes))
+        if causes:
+            instead = await self._fall_back()
+            await self._warn("ConfigurationRefused", [f"{instead}: {each}" for each in causes])
+        elif self._path:
             self._store.put({_LAST_GOOD: {"text": text}})
-        self._changed()
-        return ""
 
-    async def _warn(self, reason: str, message: str) -> None:
-        log.warning("configuration", extra={"reason": reason, "cause": message})
+    async def _fall_back(self) -> str:
+        """A replica that starts on a refused file runs all the same, as Volcano's does."""
+        stored = str(self._store.records.get(_LAST_GOOD, {}).get("text", ""))
+        if self.text or not await self._adopt(stored):
+            return "The last good one stays in force"
+        await self._adopt(default_text())
+        return "The default configuration is in force"
+
+    async def _adopt(self, text: str) -> list[str]:
+        """Returns why not."""
+        reviewed = review(text)
+        if refusals := reviewed.having(Effect.REFUSED):
+            return [str(problem) for problem in refusals]
+        try:
+            sharing = assemble(reviewed.text).engine.profile.sharing
+        except Exception as error:  # another package's plugin may raise anything
+            return [f"its plugins cannot start: {error!r}"]
+        metrics.SKIPPED.clear()
+        for problem in reviewed.problems:
+            metrics.SKIPPED.labels(problem.name[:_LONGEST_NAME]).set(1)
+        await self._warn("ConfigurationSkipped", [each.warning for each in reviewed.problems])
+        await self._watch_devices(sharing)
+        self.text, self._digest = reviewed.text, hashlib.sha256(text.encode()).hexdigest()
+        self._changed()
+        return []
+
+    async def _warn(self, reason: str, messages: list[str]) -> None:
+        if not messages:
+            return
         namespace = self._runtime.options.lease_namespace
         about: Data | None = None
         with contextlib.suppress(KubeError):
             about = await self._runtime.client.get(CONFIG_MAPS, namespace, _CONFIG_MAP)
         about = about or Data(ObjectMeta(name=_CONFIG_MAP, namespace=namespace))
-        self._runtime.events.warning(CONFIG_MAPS, about, reason, message)
+        for message in messages:
+            log.warning("configuration", extra={"reason": reason, "cause": message})
+            self._runtime.events.warning(CONFIG_MAPS, about, reason, message)
 
     async def _watch_devices(self, sharing: Sharing) -> None:
         old, self._sharing = self._sharing, sharing

@@ -1,7 +1,6 @@
-"""A configuration is refused with its line, or its scheduler runs a pod or says why not."""
+"""A damaged file is refused with its line or used, and no argument gets a file refused."""
 
 import contextlib
-import re
 from unittest import mock
 
 import pytest
@@ -9,9 +8,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.config.arguments import Arguments, ConfigurationError
+from scheduler.config.arguments import Arguments
 from scheduler.config.assembly import assemble
 from scheduler.config.parsing import default_text
+from scheduler.config.problems import Effect
+from scheduler.config.review import review
 from scheduler.devices.settings import DeviceConfigError, read_device_config
 from scheduler.plugins import catalogue
 from tests.fuzz.strategies import ANY_VALUE, damaged
@@ -42,12 +43,10 @@ def arguments_of(owner):
     return sorted({call.args[1] for call in read.mock_calls if call.args[0]._owner == owner})
 
 
-def is_refused_or_works(text):
-    try:
-        assemble(text)
-    except ConfigurationError as error:
-        return re.match(r"line [0-9]+: \S", str(error))
-    world = World(text)
+def works(reviewed):
+    """Its scheduler runs a pod, or says why not."""
+    assert not reviewed.having(Effect.REFUSED)
+    world = World(reviewed.text)
     world.node(cards=1)
     world.job("one", cpu=1)
     world.run(1)
@@ -57,15 +56,20 @@ def is_refused_or_works(text):
 @settings(max_examples=100)
 @given(damaged(default_text()))
 def test_a_damaged_file(text):
-    assert is_refused_or_works(text)
+    reviewed = review(text)
+    assert all(problem.line >= 1 and problem.cause for problem in reviewed.problems)
+    assert reviewed.having(Effect.REFUSED) or works(reviewed)
 
 
-@pytest.mark.parametrize("owner", ["allocate", *catalogue.available()])
+@pytest.mark.parametrize("owner", ["allocate", *catalogue.available(), *catalogue.UNBUILT])
 def test_any_value_of_any_argument(owner):
     @settings(max_examples=8 * len(names := [*arguments_of(owner), "unknown"]))
     @given(st.sampled_from(names), ANY_VALUE)
     def check(name, value):
-        assert is_refused_or_works(with_arguments(owner, {name: value}))
+        reviewed = review(with_arguments(owner, {name: value}))
+        kept = (*reviewed.configuration.plugins, *reviewed.configuration.action_arguments)
+        assert [entry.name for entry in kept] == [owner]
+        assert works(reviewed)
 
     check()
 

@@ -1,31 +1,28 @@
 """Shared GPUs: the settings of the card ledger, and the policy that chooses among cards."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from scheduler.config.arguments import Arguments
+from scheduler.config.problems import Effect
 from scheduler.devices.settings import Sharing
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
 from scheduler.plugins.deviceshare.policies import POLICIES
+from scheduler.plugins.unbuilt import HOW_TO_WAIVE, WAIVER, KeepPending, asks_for
 
-_UNBUILT_MODES = (
-    "GPUSharingEnable",
-    "GPUNumberEnable",
-    "AscendMindClusterVNPUEnable",
-    "AscendHAMiVNPUEnable",
-)
+_UNBUILT_MODES = {
+    "GPUSharingEnable": "volcano.sh/gpu-memory",
+    "GPUNumberEnable": "volcano.sh/gpu-number",
+    "AscendMindClusterVNPUEnable": "huawei.com/npu-core",
+    "AscendHAMiVNPUEnable": "huawei.com/Ascend*",
+}
+"""For each, the resource that its pods ask for. They would start without a device."""
 
 
 class DeviceShare(Plugin):
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        waived = arguments.flag("pyroclast.waive", False)
-        for mode in _UNBUILT_MODES:
-            if arguments.flag(name := f"deviceshare.{mode}", False):
-                if not waived:
-                    cause = "is not built, so its pods would get no device; remove it, or add "
-                    raise arguments.error(name, f"{cause}the argument pyroclast.waive: true")
-                arguments.warn(name, "is not built, and is skipped")
+        self._pending = list(_unbuilt_modes(cluster, arguments))
         defaults = Sharing()
         namespace = arguments.text("deviceshare.KnownGeometriesCMNamespace")
         rules = arguments.read("deviceshare.GPUExclusiveRules", list[dict[str, str]], [])
@@ -41,4 +38,17 @@ class DeviceShare(Plugin):
         self.policy = policy(cluster, arguments.number("deviceshare.ScheduleWeight", 10))
 
     def parts(self) -> Iterable[object]:
-        return (self.policy,)
+        return (self.policy, *self._pending)
+
+
+def _unbuilt_modes(cluster: Cluster, arguments: Arguments) -> Iterator[KeepPending]:
+    waived = arguments.flag(WAIVER, False)
+    for mode, resource in _UNBUILT_MODES.items():
+        if not arguments.flag(name := f"deviceshare.{mode}", False):
+            continue
+        if waived or not arguments.switch("Predicate"):
+            arguments.warn(name, "is not built, and is skipped")
+            continue
+        cause = f"is not built, so pods that ask for {resource} wait, as they would get no device"
+        arguments.warn(name, f"{cause}. {HOW_TO_WAIVE}", Effect.UNSUPPORTED)
+        yield KeepPending(cluster, asks_for([resource]), f"it needs {name}, which is not built")

@@ -1,9 +1,12 @@
 """Configurations in Volcano's format: what is refused, what is skipped, and what is added."""
 
+import re
+
 import pytest
 
 from scheduler.config.arguments import ConfigurationError
 from scheduler.config.assembly import assemble
+from scheduler.config.review import review
 from scheduler.plugins import catalogue
 from tests.cli.invoke import invoke
 from tests.scheduler.world import World, conf
@@ -16,12 +19,11 @@ HEAD = 'actions: "enqueue, allocate"\ntiers:\n- plugins:\n'
     [
         ("", "line 1: the file must be a mapping"),
         ("actions: [", "line 1: not valid YAML"),
-        ("actions: allocate\nactions: allocate", "line 2: actions is given twice"),
+        ("actions: allocate\nactions: allocate", "line 1: actions is given twice"),
         (
             "\nactions: enqueue, alocate",
             "line 2: there is no action alocate; did you mean allocate?",
         ),
-        ("actions: enqueue", "line 1: without the action allocate"),
         ("actions: allocate\ntier: []", "line 2: tier is not known here; did you mean tiers?"),
         (HEAD + "  - name: gagn", "line 4: there is no plugin gagn; did you mean gang?"),
         (HEAD + "  - name: gang\n  - name: gang", "line 5: plugin gang is listed twice"),
@@ -42,10 +44,9 @@ HEAD = 'actions: "enqueue, allocate"\ntiers:\n- plugins:\n'
             "actions: allocate\nconfigurations:\n- name: allocate\n  arguments: {firstInLine: 0}",
             "line 4: allocate: argument firstInLine: must be between 1",
         ),
-        (HEAD + "  - name: numa-aware", "line 4: plugin numa-aware is not built"),
     ],
 )
-def test_a_bad_file_is_refused_with_its_line_and_cause(text, error):
+def test_assembly_takes_no_mistake_and_gives_its_line_and_cause(text, error):
     with pytest.raises(ConfigurationError) as refusal:
         assemble(text)
     assert str(refusal.value).startswith(error)
@@ -54,7 +55,7 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(text, error):
 def test_what_is_not_built_is_skipped_aloud_if_it_forbids_nothing_or_is_waived():
     waived = {"name": "tdm", "arguments": {"pyroclast.waive": True}}
     assembled = assemble(conf("rescheduling", waived, actions="shuffle"))
-    assert assembled.skipped == ["shuffle", "rescheduling", "tdm"]
+    assert [each.split()[3] for each in assembled.warnings] == ["shuffle", "rescheduling", "tdm"]
     assert all("is not built, and is skipped" in warning for warning in assembled.warnings)
 
 
@@ -67,23 +68,50 @@ def test_a_switch_takes_a_plugin_out_of_one_role(switch):
     assert world.run().running() == {"older": 1}
 
 
-def test_another_package_adds_a_plugin_through_the_entry_point(tmp_path, monkeypatch, request):
-    (tmp_path / "newest_first.py").write_text(
-        "from scheduler.engine.protocols import Plugin\n"
-        "class NewestFirst(Plugin):\n"
-        "    def rank_group(self, group):\n"
-        "        return (-group.arrival,)\n"
-    )
-    installed = tmp_path / "newest_first-1.0.dist-info"
-    installed.mkdir()
-    (installed / "METADATA").write_text("Name: newest-first\nVersion: 1.0\n")
-    (installed / "entry_points.txt").write_text(
-        f"[{catalogue.ENTRY_POINT_GROUP}]\nnewest-first = newest_first:NewestFirst\n"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Installs a package whose class `Theirs`, with this body, is the plugin of that name."""
+
+    def install(name, body):
+        module = tmp_path.name
+        (tmp_path / f"{module}.py").write_text(
+            f"from scheduler.engine.protocols import Plugin\nclass Theirs(Plugin):\n {body}\n"
+        )
+        installed = tmp_path / f"{module}-1.0.dist-info"
+        installed.mkdir()
+        (installed / "METADATA").write_text(f"Name: {module}\nVersion: 1.0\n")
+        (installed / "entry_points.txt").write_text(
+            f"[{catalogue.ENTRY_POINT_GROUP}]\n{name} = {module}:Theirs\n"
+        )
+        monkeypatch.syspath_prepend(tmp_path)
+        catalogue.available.cache_clear()
+
+    yield install
     catalogue.available.cache_clear()
-    request.addfinalizer(catalogue.available.cache_clear)
-    world = World(conf("newest-first"))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("1 / 0", "plugin theirs cannot be loaded: division by zero"),
+        ("def __init__(self, *_): 1 / 0", "plugin theirs cannot start: ZeroDivisionError"),
+        (
+            "def __init__(self, _, arguments): raise arguments.error('url', 'is required')",
+            "plugin theirs cannot start: theirs: argument url: is required",
+        ),
+    ],
+)
+def test_a_plugin_that_cannot_start_is_left_out(install, body, cause):
+    install("theirs", body)
+    reviewed = review(conf("theirs"))
+    assert [problem.cause[: len(cause)] for problem in reviewed.problems] == [cause]
+    assert reviewed.text == review(conf()).text
+
+
+@pytest.mark.parametrize("name", ["newest-first", "tdm"])
+def test_another_package_adds_a_plugin_or_one_that_is_not_built(install, name):
+    install(name, "def rank_group(self, group): return (-group.arrival,)")
+    world = World(conf(name))
     world.job("older", cpu=1)
     world.job("newer", cpu=1)
     world.run().node(cpu=1)
@@ -97,6 +125,33 @@ def test_config_check_accepts_a_file_however_it_was_saved(tmp_path, encoding):
     result = invoke("pyroclast", "config", "check", file)
     assert (result.code, result.out) == (0, f"{file} is a valid configuration\n")
     assert "line 4: plugin rescheduling is not built" in result.err
+
+
+@pytest.mark.parametrize("plugin", ["cce-gpu", "tdm", "gang\n    size: 3"])
+def test_config_check_fails_on_what_the_scheduler_would_only_warn_of(tmp_path, plugin):
+    (file := tmp_path / "scheduler.conf").write_text(f"{HEAD}  - name: {plugin}\n")
+    assert invoke("pyroclast", "config", "check", file).error.startswith(f"{file}: line ")
+
+
+def test_config_check_lists_every_problem(tmp_path):
+    (file := tmp_path / "scheduler.conf").write_text(
+        "actions: allocate, premept, shuffle\n"
+        "tiers:\n"
+        "- plugins:\n"
+        "  - name: gagn\n"
+        "  - name: binpack\n"
+        "    enableNodeOrder: 3\n"
+        "    arguments:\n"
+        "      binpack.cpu: lots\n"
+        "      binpack.memory: -1\n"
+        "      binpack.gpu: 1\n"
+    )
+    result = invoke("pyroclast", "config", "check", file)
+    found = re.findall(r"^(\w+): .*?: line (\d+)", result.err, re.M)
+    assert (result.code, result.out) == (255, "")
+    assert found == [("Error", "1"), ("Warning", "1")] + [
+        ("Error", line) for line in ("4", "6", "8", "9", "10")
+    ]
 
 
 def test_config_check_looks_inside_a_config_map(tmp_path):

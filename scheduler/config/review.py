@@ -1,0 +1,130 @@
+"""Every problem of a configuration, and what is left of it once its mistakes are taken out.
+
+Only a plugin knows its arguments. So each is built on a spare cluster, and built again without
+any value that it objects to.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from scheduler.config.arguments import ArgumentError, Arguments
+from scheduler.config.parsing import Configuration, Entry, parse_configuration
+from scheduler.config.problems import ConfigurationError, Effect, Problem
+from scheduler.config.tuning import tuned
+from scheduler.devices.settings import DeviceConfig
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.profile import Settings
+from scheduler.engine.protocols import Plugin, Shares
+from scheduler.plugins import catalogue
+from scheduler.plugins.unbuilt import Unbuilt
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Review:
+    configuration: Configuration
+    text: str
+    """That configuration as a file, which `assemble` accepts. Empty if it is refused."""
+    problems: list[Problem]
+    """In the order of their lines."""
+
+    def having(self, *effects: Effect) -> list[Problem]:
+        return [problem for problem in self.problems if problem.effect in effects]
+
+
+def review(text: str) -> Review:
+    parsed, problems = parse_configuration(text)
+    try:
+        plugins = _one_sets_shares(_usable_plugins(parsed, problems), problems)
+        actions = (
+            _read(entry, partial(tuned, Settings()), problems)[0]
+            for entry in parsed.action_arguments
+        )
+        configuration = Configuration(parsed.actions, plugins, tuple(actions))
+        usable = configuration.text()
+    except RecursionError:
+        configuration, usable = Configuration(), ""
+        problems.append(Problem(Effect.REFUSED, 1, "", "the file is nested too deeply"))
+    refused = any(problem.effect is Effect.REFUSED for problem in problems)
+    ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
+    return Review(configuration, "" if refused else usable, ordered)
+
+
+def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tuple[Entry, bool]]:
+    """Each, and whether it sets the queues' shares."""
+    usable = []
+    for listed in parsed.plugins:
+        try:
+            entry, plugin = _read(listed, partial(_build, listed), problems)
+            usable.append((entry, any(isinstance(part, Shares) for part in plugin.parts())))
+        except Exception as error:  # another package's plugin may raise anything
+            problems.append(Problem(Effect.IGNORED, listed.line, listed.name, _why(listed, error)))
+            continue
+        if isinstance(plugin, Unbuilt):
+            cause = f"plugin {entry.name} is not built, {plugin.outcome}"
+            problems.append(Problem(plugin.effect, entry.line, entry.name, cause))
+    return usable
+
+
+def _build(entry: Entry, arguments: Arguments) -> Plugin:
+    return catalogue.load(entry.name)(Cluster(DeviceConfig()), arguments)
+
+
+def _why(entry: Entry, error: Exception) -> str:
+    if isinstance(error, catalogue.LoadError):
+        return str(error)
+    cause = error.cause if isinstance(error, ConfigurationError) else repr(error)
+    return f"plugin {entry.name} cannot start: {cause}"
+
+
+def _read(
+    entry: Entry, reader: Callable[[Arguments], T], problems: list[Problem]
+) -> tuple[Entry, T]:
+    """The entry with only the arguments that `reader` takes, and what it makes of them."""
+    values = copy.deepcopy(entry.arguments)  # YAML anchors let entries share them
+
+    def take_out(error: ArgumentError) -> None:
+        holder: Any = values
+        for key in error.path[:-1]:
+            holder = holder[key]
+        del holder[error.path[-1]]
+        name = "/".join(map(str, (entry.name, *error.path)))
+        problems.append(Problem(Effect.IGNORED, error.line, name, error.cause))
+
+    while True:
+        arguments = Arguments(entry.name, values, entry.switches)
+        try:
+            result = reader(arguments)
+            break
+        except ArgumentError as error:
+            if error.path[0] not in values:
+                raise  # it cannot do without that argument
+            take_out(error)
+    for unread in arguments.unread():
+        take_out(unread)
+    problems += arguments.problems
+    return replace(entry, arguments=values), result
+
+
+def _one_sets_shares(
+    plugins: list[tuple[Entry, bool]], problems: list[Problem]
+) -> tuple[Entry, ...]:
+    """The first that does keeps that job. drf comes last, as it is of use without it."""
+    rivals = [entry.name for entry, sets_shares in plugins if sets_shares]
+    winner = min(rivals, key=lambda name: name == "drf", default=None)
+    kept = []
+    for entry, sets_shares in plugins:
+        if not sets_shares or entry.name == winner:
+            kept.append(entry)
+            continue
+        name = entry.name
+        if name == "drf":
+            name = "drf/enableHierarchy"
+            kept.append(replace(entry, switches=entry.switches | {"Hierarchy": False}))
+        cause = f"{name.replace('/', ': ')}: another plugin already sets shares ({winner})"
+        problems.append(Problem(Effect.IGNORED, entry.line, name, cause))
+    return tuple(kept)

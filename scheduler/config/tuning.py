@@ -1,0 +1,36 @@
+"""The engine's settings, which are given as the arguments of any action."""
+
+from dataclasses import replace
+from typing import Any
+
+from scheduler.config.arguments import Arguments
+from scheduler.engine.profile import Settings
+
+_DURATIONS = {
+    "podArrival": "pod_arrival",
+    "claimAfter": "claim_after",
+    "claimPatience": "claim_patience",
+    "repairHold": "repair_hold",
+    "releaseAfter": "release_after",
+    "slowAcknowledgement": "slow_acknowledgement",
+    "lostAcknowledgement": "lost_acknowledgement",
+}
+_VOLCANO_TUNING = """predicateErrorCacheEnable enableTopologyAwarePreemption maxDomains
+minCandidateNodesPercentage minCandidateNodesAbsolute maxCandidateNodesAbsolute
+topologyAwarePreemptWorkerNum overcommit-factor"""
+
+
+def tuned(settings: Settings, arguments: Arguments) -> Settings:
+    arguments.ignore(*_VOLCANO_TUNING.split())
+    durations: dict[str, Any] = {
+        field: arguments.duration(name, getattr(settings, field))
+        for name, field in _DURATIONS.items()
+    }
+    return replace(
+        settings,
+        first_in_line=int(arguments.number("firstInLine", settings.first_in_line, least=1)),
+        most_claims=int(arguments.number("mostClaims", settings.most_claims)),
+        strict_shares=arguments.flag("strictShares", settings.strict_shares),
+        evict_whole_gangs=arguments.flag("allowWholeBundle", settings.evict_whole_gangs),
+        **durations,
+    )

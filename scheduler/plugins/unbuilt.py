@@ -1,0 +1,180 @@
+"""What stands in for the plugins of Volcano that are not built.
+
+The scheduler starts with any of them in its file. It then binds no pod that the real plugin might
+have refused for good reason, and lets every other pod run.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from pyroclast.api.pod import Resources
+from pyroclast.api.quantity import amounts
+from pyroclast.api.requests import container_request
+from pyroclast.api.waits import Cause, Wait
+from scheduler.arrays import Rows
+from scheduler.config.arguments import Arguments
+from scheduler.config.problems import Effect
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.nodes import NodeMemo
+from scheduler.engine.protocols import Check, Plugin
+from scheduler.engine.shapes import Shape
+from scheduler.engine.work import Member
+
+WAIVER = "pyroclast.waive"
+HOW_TO_WAIVE = f"To schedule without it, remove it or give it the argument {WAIVER}: true"
+
+_NUMA_POLICY = "volcano.sh/numa-topology-policy"
+_REVOCABLE_ZONE = "volcano.sh/revocable-zone"
+
+
+class KeepPending:
+    """Keeps some pods off every node, and tells them why."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        concerns: Callable[[Member], bool],
+        why: str,
+        advice: str = "change the pod's template, or the scheduler's configuration.",
+    ) -> None:
+        self.concerns = concerns
+        self._nodes = cluster.nodes
+        self._why = why
+        self._advice = advice
+
+    def check_pod(self, member: Member) -> Iterable[Check]:
+        return [Check(f"because {self._why}", np.zeros(self._nodes.size, np.bool_), fixed=True)]
+
+    def blocks(self, member: Member) -> Wait | None:
+        if not self.concerns(member):
+            return None
+        summary = f"Pod {member.pod.metadata.name} cannot run: {self._why}."
+        return Wait(Cause.UNSUPPORTED, summary, self._advice)
+
+
+def asks_for(patterns: Collection[str]) -> Callable[[Member], bool]:
+    """A test of whether any container of a pod names one of these resources."""
+
+    def asks(member: Member) -> bool:
+        spec = member.pod.spec
+        return any(
+            fnmatchcase(name, pattern)
+            for container in (*spec.init_containers, *spec.containers)
+            for name in container.resources.limits | container.resources.requests
+            for pattern in patterns
+        )
+
+    return asks
+
+
+def without_allocate(cluster: Cluster, *, backfill: bool) -> KeepPending:
+    """Volcano then binds nothing, apart from the best-effort pods that `backfill` places."""
+    return KeepPending(
+        cluster,
+        lambda member: not backfill or member.shape.request.keys() != {"pods"},
+        "the scheduler's configuration lacks the action allocate",
+        "add that action.",
+    )
+
+
+class Unbuilt(Plugin):
+    """As it is, for a plugin that forbids nothing."""
+
+    def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
+        super().__init__(cluster, arguments)
+        arguments.ignore(*arguments.names())
+        self._parts: list[object] = []
+        waived = arguments.flag(WAIVER, False) or not arguments.switch("Predicate")
+        instead = "" if waived else self._stand_in(arguments)
+        self.effect = Effect.UNSUPPORTED if instead else Effect.HARMLESS
+        self.outcome = f"so {instead}. {HOW_TO_WAIVE}" if instead else "and is skipped"
+
+    def parts(self) -> Iterable[object]:
+        return self._parts
+
+    def _stand_in(self, arguments: Arguments) -> str:
+        """Adds the parts that keep pods safe, and returns what happens to those pods."""
+        return ""
+
+
+class Usage(Unbuilt):
+    """Volcano's own passes every node while it has no recent samples."""
+
+    def _stand_in(self, arguments: Arguments) -> str:
+        return "pods are placed by their requests, also on nodes above its thresholds"
+
+
+class TimeDivision(Unbuilt):
+    """Nothing would evict a pod when the zone's hours end, so the zone counts as closed."""
+
+    def _stand_in(self, arguments: Arguments) -> str:
+        self._parts.append(_OrdinaryNodes(self.cluster))
+        return f"nodes labelled {_REVOCABLE_ZONE} get no new pods, and none is evicted from them"
+
+
+class NumaAware(Unbuilt):
+    """Kubelet enforces its own policy, but cannot tell that a pod asked for another."""
+
+    def _stand_in(self, arguments: Arguments) -> str:
+        why = f"its {_NUMA_POLICY} needs the plugin numa-aware, which is not built"
+        self._parts.append(KeepPending(self.cluster, _has_numa_policy, why))
+        return f"Guaranteed pods with a {_NUMA_POLICY} wait, and others are left to kubelet"
+
+
+class Extender(Unbuilt):
+    """It is never called, so it counts as one that does not answer."""
+
+    def _stand_in(self, arguments: Arguments) -> str:
+        def has(*verbs: str) -> bool:
+            return any(arguments.text(f"extender.{verb}Verb") for verb in verbs)
+
+        if arguments.flag("extender.ignorable", False):
+            return "pods are placed without asking it, as extender.ignorable allows"
+        managed = arguments.read("extender.managedResources", list[str], [])
+        judges_groups = has("jobEnqueueable", "jobReady", "queueOverused")
+        why = "it needs the consent of the plugin extender, which is not built"
+        outcomes = []
+        if judges_groups or has("predicate", "allocateFunc"):
+            if judges_groups or not managed:
+                self._parts.append(KeepPending(self.cluster, lambda _: True, why))
+                outcomes.append("every pod waits")
+            else:
+                self._parts.append(KeepPending(self.cluster, asks_for(managed), why))
+                outcomes.append(f"pods that ask for {' or '.join(managed)} wait")
+        if has("preemptable", "reclaimable"):
+            self._parts.append(_NoVictims())
+            outcomes.append("no pod is evicted")
+        return " and ".join(outcomes) or "pods are placed without asking it"
+
+
+class _OrdinaryNodes:
+    def __init__(self, cluster: Cluster) -> None:
+        self._memo = NodeMemo(cluster.nodes)
+
+    def check_shape(self, shape: Shape, rows: Rows) -> Iterable[Check]:
+        ordinary = self._memo.column(
+            _REVOCABLE_ZONE, lambda node: not node.metadata.labels.get(_REVOCABLE_ZONE)
+        )
+        why = "in a revocable zone, which needs the unbuilt plugin tdm"
+        return [Check(why, ordinary[rows], fixed=True)]
+
+
+class _NoVictims:
+    def spares(self, victims: Sequence[Member]) -> bool:
+        return True
+
+
+def _has_numa_policy(member: Member) -> bool:
+    """Volcano heeds the policy only of a pod in the Guaranteed class."""
+    pod = member.pod
+    if pod.metadata.annotations.get(_NUMA_POLICY, "") in ("", "none") or member.shape.problem:
+        return False
+    containers = (*pod.spec.init_containers, *pod.spec.containers)
+    return all(_guaranteed(container.resources) for container in containers)
+
+
+def _guaranteed(resources: Resources) -> bool:
+    limits, requests = amounts(resources.limits), container_request(resources)
+    return all(limits.get(name) and limits[name] == requests[name] for name in ("cpu", "memory"))
