@@ -81,7 +81,7 @@ class _Loader(Composer, SafeConstructor, yaml.resolver.Resolver):
     def first_document(self) -> object:
         node = self.get_node() if self.check_node() else None
         try:
-            more = node and self.check_node() and self.get_node().value
+            more = node and self.check_node() and (rest := self.get_node()) and rest.value
         except yaml.YAMLError:
             more = True
         if node and more:
