@@ -39,6 +39,27 @@ subjects:
   name: prometheus
   namespace: volcano-monitoring
 ---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: same-namespace
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+  namespace: volcano-monitoring
+spec:
+  podSelector:
+    matchExpressions:
+    - key: app
+      operator: In
+      values:
+      - grafana
+      - prometheus
+  policyTypes:
+  - Ingress
+  ingress:
+  - from:
+    - podSelector: {}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -117,7 +138,7 @@ data:
         labels:
           severity: warning
         annotations:
-          summary: The scheduler kept its last good configuration. See the events of its ConfigMap.
+          summary: The scheduler runs on its last good configuration, or the default. See the events of its ConfigMap.
       - alert: PyroclastWorkCannotStart
         expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|MissingPodGroup|Unsupported|VolumeUnavailable"}) > 0
         for: 30m
@@ -141,6 +162,7 @@ metadata:
     app.kubernetes.io/part-of: pyroclast
   namespace: volcano-monitoring
 spec:
+  type: ClusterIP
   selector:
     app: prometheus
   ports:
@@ -159,12 +181,19 @@ spec:
   selector:
     matchLabels:
       app: prometheus
+  strategy:
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
   template:
     metadata:
       labels:
         app: prometheus
+      annotations:
+        pyroclast.io/files-sha256: cd0db0bf08caec06f58ef37c99f30a71f667284fd10ae89f930f7b62d2dc7366
     spec:
       serviceAccountName: prometheus
+      automountServiceAccountToken: true
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -231,6 +260,23 @@ metadata:
     app.kubernetes.io/part-of: pyroclast
   namespace: volcano-monitoring
 data:
+  grafana.ini: |
+    [security]
+    admin_password = $__file{/var/lib/grafana/admin-password}
+
+    [auth.anonymous]
+    enabled = false
+
+    [users]
+    allow_sign_up = false
+
+    [metrics]
+    enabled = false
+
+    [analytics]
+    reporting_enabled = false
+    check_for_updates = false
+    check_for_plugin_updates = false
   sources.yaml: |
     apiVersion: 1
     datasources:
@@ -767,6 +813,7 @@ metadata:
     app.kubernetes.io/part-of: pyroclast
   namespace: volcano-monitoring
 spec:
+  type: ClusterIP
   selector:
     app: grafana
   ports:
@@ -785,18 +832,52 @@ spec:
   selector:
     matchLabels:
       app: grafana
+  strategy:
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
   template:
     metadata:
       labels:
         app: grafana
+      annotations:
+        pyroclast.io/files-sha256: 92d87ed261c3e4387f8f0c2fb527ffebb17c9efbb5fd9f4ce437c673a32d41ab
     spec:
       serviceAccountName: grafana
+      automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      initContainers:
+      - image: grafana/grafana:12.1.0
+        resources:
+          requests:
+            cpu: 100m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        name: init
+        command:
+        - sh
+        - -c
+        - |
+          set -eu
+          umask 077
+          if [ ! -s admin-password ]; then
+            head -c 24 /dev/urandom | base64 > admin-password
+          fi
+          test -s admin-password
+        workingDir: /var/lib/grafana
+        volumeMounts:
+        - name: data
+          mountPath: /var/lib/grafana
       containers:
       - name: grafana
         image: grafana/grafana:12.1.0
@@ -819,6 +900,9 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         volumeMounts:
+        - name: files
+          mountPath: /etc/grafana/grafana.ini
+          subPath: grafana.ini
         - name: files
           mountPath: /etc/grafana/provisioning/datasources/sources.yaml
           subPath: sources.yaml

@@ -37,7 +37,8 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: The scheduler kept its last good configuration. See the events of its ConfigMap.
+        summary: The scheduler runs on its last good configuration, or the default. See the events of
+          its ConfigMap.
     - alert: PyroclastWorkCannotStart
       expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|MissingPodGroup|Unsupported|VolumeUnavailable"})
         > 0

@@ -43,7 +43,8 @@ ALERTS = (
         "max(pyroclast_scheduler_config_refused) == 1",
         "5m",
         "warning",
-        "The scheduler kept its last good configuration. See the events of its ConfigMap.",
+        "The scheduler runs on its last good configuration, or the default."
+        " See the events of its ConfigMap.",
     ),
     Alert(
         "PyroclastWorkCannotStart",

@@ -1,5 +1,6 @@
 """`monitoring.yaml`, and the objects for those who run the Prometheus Operator instead."""
 
+import hashlib
 import json
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from manifests.source.common import (
     rule,
     system_object,
 )
-from manifests.source.monitoring import alerts, panels
+from manifests.source.monitoring import alerts, grafana, panels
 from pyroclast.api import names
 from pyroclast.api.meta import Json
 
@@ -35,12 +36,16 @@ class Server(NamedTuple):
     files: dict[str, str]
     """By path."""
     arguments: tuple[str, ...] = ()
+    init_script: str = ""
+    """Runs in the data folder before the server starts."""
+    calls_api_server: bool = False
 
 
 def objects() -> list[Json]:
     return [
         cluster_object("v1", "Namespace", NAMESPACE),
         *_access(),
+        _network_policy(),
         *_server(_prometheus()),
         *_server(_grafana()),
     ]
@@ -99,8 +104,9 @@ def _prometheus() -> Server:
         "/etc/prometheus/alerts.yml": _yaml({"groups": alerts.groups()}),
     }
     flags = ("--config.file=/etc/prometheus/prometheus.yml", "--storage.tsdb.path=/prometheus")
+    image = "prom/prometheus:v3.5.0"
     return Server(
-        "prometheus", "prom/prometheus:v3.5.0", 9090, "/-/ready", "/prometheus", files, flags
+        "prometheus", image, 9090, "/-/ready", "/prometheus", files, flags, calls_api_server=True
     )
 
 
@@ -114,6 +120,7 @@ def _grafana() -> Server:
     }
     provider = {"name": "pyroclast", "type": "file", "options": {"path": "/etc/grafana/boards"}}
     files = {
+        "/etc/grafana/grafana.ini": grafana.SETTINGS,
         "/etc/grafana/provisioning/datasources/sources.yaml": _yaml(
             {"apiVersion": 1, "datasources": [source]}
         ),
@@ -123,7 +130,13 @@ def _grafana() -> Server:
         "/etc/grafana/boards/pyroclast.json": json.dumps(panels.dashboard(), indent=1) + "\n",
     }
     return Server(
-        "grafana", "grafana/grafana:12.1.0", 3000, "/api/health", "/var/lib/grafana", files
+        "grafana",
+        "grafana/grafana:12.1.0",
+        3000,
+        "/api/health",
+        grafana.DATA_FOLDER,
+        files,
+        init_script=grafana.MAKE_PASSWORD,
     )
 
 
@@ -138,14 +151,34 @@ def _access() -> list[Json]:
     ]
 
 
+def _network_policy() -> Json:
+    """Prometheus asks for no password. `kubectl port-forward` does not pass through a policy."""
+    ours = {"key": "app", "operator": "In", "values": ["grafana", "prometheus"]}
+    spec = {
+        "podSelector": {"matchExpressions": [ours]},
+        "policyTypes": ["Ingress"],
+        "ingress": [{"from": [{"podSelector": {}}]}],
+    }
+    policy = cluster_object("networking.k8s.io/v1", "NetworkPolicy", "same-namespace", spec=spec)
+    policy["metadata"]["namespace"] = NAMESPACE
+    return policy
+
+
 def _server(server: Server) -> list[Json]:
     labels = {"app": server.name}
+    # A server reads its files at start, so new files need a new pod.
+    digest = hashlib.sha256(json.dumps(server.files).encode()).hexdigest()
+    metadata = {"labels": labels, "annotations": {"pyroclast.io/files-sha256": digest}}
     deployment = {
         "replicas": 1,
         "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": _pod(server)},
+        # The old pod, with its old settings, goes even if the new one cannot start.
+        "strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+        "template": {"metadata": metadata, "spec": _pod(server)},
     }
-    service = {"selector": labels, "ports": [{"port": server.port, "protocol": "TCP"}]}
+    ports = [{"port": server.port, "protocol": "TCP"}]
+    # The type is spelt out because Volcano's Service of the same name is a NodePort.
+    service = {"type": "ClusterIP", "selector": labels, "ports": ports}
     data = {_key(path): text for path, text in server.files.items()}
     made = [
         cluster_object("v1", "ServiceAccount", server.name),
@@ -161,7 +194,7 @@ def _server(server: Server) -> list[Json]:
 def _pod(server: Server) -> Json:
     mounts = [{"name": "files", "mountPath": path, "subPath": _key(path)} for path in server.files]
     scratch = {"data": server.data_folder, "tmp": "/tmp"}
-    container = {
+    container: Json = {
         "name": server.name,
         "image": server.image,
         **({"args": list(server.arguments)} if server.arguments else {}),
@@ -174,10 +207,18 @@ def _pod(server: Server) -> Json:
         "securityContext": RESTRICTED_CONTAINER,
         "volumeMounts": mounts + [{"name": n, "mountPath": path} for n, path in scratch.items()],
     }
+    init = {key: container[key] for key in ("image", "resources", "securityContext")} | {
+        "name": "init",
+        "command": ["sh", "-c", server.init_script],
+        "workingDir": server.data_folder,
+        "volumeMounts": [{"name": "data", "mountPath": server.data_folder}],
+    }
     files = {"name": "files", "configMap": {"name": server.name}}
     return {
         "serviceAccountName": server.name,
+        "automountServiceAccountToken": server.calls_api_server,
         "securityContext": RESTRICTED_POD,
+        **({"initContainers": [init]} if server.init_script else {}),
         "containers": [container],
         "volumes": [files, *({"name": name, "emptyDir": {}} for name in scratch)],
     }

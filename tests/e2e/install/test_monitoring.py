@@ -3,15 +3,19 @@
 import contextlib
 import json
 import math
+import re
 
 import pytest
 import urllib3
+import yaml
 
-from manifests.source.monitoring import alerts, panels
+from manifests import MONITORING_FILE
+from manifests.source.monitoring import alerts, panels, stack
 from pyroclast.api.job import JOBS
 from sandbox import ports, programs
 from sandbox.process import Process
 from tests.e2e.harness.builders import job, task, vgpu
+from tests.manifests.tools import by_name, pod_of
 
 SCRAPED = {
     "admission": "volcano-admission",
@@ -35,28 +39,63 @@ def settings(sandbox):
 
 
 @pytest.fixture
-def query(cluster, tmp_path):
+def prometheus(cluster, tmp_path):
+    """Sends a request to a Prometheus with the manifest's flags, apart from its paths."""
     (tmp_path / "prometheus.yml").write_text(json.dumps(settings(cluster.sandbox)))
     (tmp_path / "alerts.yml").write_text(json.dumps({"groups": alerts.groups()}))
+    deployment = by_name(MONITORING_FILE.read_text())["Deployment/prometheus"]
+    flags = [each for each in pod_of(deployment)["containers"][0]["args"] if "=/" not in each]
 
-    def ask(expression):
+    def request(method, path, **options):
         try:
-            answer = pool.request(
-                "GET", f"http://{address}/api/v1/query", fields={"query": expression}
-            )
+            return pool.request(method, f"http://{address}{path}", **options)
         except urllib3.exceptions.HTTPError as error:
-            raise AssertionError(prometheus.log_tail()) from error
+            raise AssertionError(server.log_tail()) from error
+
+    with contextlib.ExitStack() as held, urllib3.PoolManager(retries=False) as pool:
+        address = f"{ports.HOST}:{ports.reserve(held)}"
+        server = Process("prometheus", tmp_path, tmp_path)
+        server.define([str(programs.tool("prometheus")), f"--web.listen-address={address}", *flags])
+        server.start()
+        held.callback(server.stop)
+        yield request
+
+
+@pytest.fixture
+def query(prometheus):
+    def ask(expression):
+        answer = prometheus("GET", "/api/v1/query", fields={"query": expression})
         assert answer.status == 200, answer.data
         found = answer.json()["data"]["result"]
         return [each["metric"] for each in found if not math.isnan(float(each["value"][1]))]
 
-    with contextlib.ExitStack() as held, urllib3.PoolManager(retries=False) as pool:
-        address = f"{ports.HOST}:{ports.reserve(held)}"
-        prometheus = Process("prometheus", tmp_path, tmp_path)
-        prometheus.define([str(programs.tool("prometheus")), f"--web.listen-address={address}"])
-        prometheus.start()
-        held.callback(prometheus.stop)
-        yield ask
+    return ask
+
+
+def test_prometheus_takes_no_orders(cluster, prometheus):
+    cluster.eventually(lambda: prometheus("GET", "/-/ready").status, 200)
+    for path in ("/-/quit", "/-/reload", "/api/v1/admin/tsdb/delete_series", "/api/v1/write"):
+        answer = prometheus("POST", path)
+        assert answer.status >= 400
+        assert re.search("disabled|not enabled|needs to be enabled", answer.data.decode())
+
+
+def test_applying_over_an_open_grafana_closes_it_and_ends_its_pod(cluster):
+    def pods():
+        return [pod.spec for pod in cluster.pods() if not pod.terminating]
+
+    cluster.kubectl("create", "deployment", "grafana", "--image=grafana/grafana")
+    cluster.kubectl("expose", "deployment", "grafana", "--type=NodePort", "--port=3000")
+    cluster.eventually(lambda: [spec.init_containers for spec in pods()], [[]])
+
+    objects = by_name(MONITORING_FILE.read_text().replace(stack.NAMESPACE, cluster.namespace))
+    ours = [body for name, body in objects.items() if name.endswith(("/grafana", "-namespace"))]
+    cluster.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(ours))
+
+    assert (
+        cluster.kubectl("get", "service/grafana", "-ojsonpath={.spec.type}").stdout == "ClusterIP"
+    )
+    cluster.eventually(lambda: [len(spec.init_containers) for spec in pods()], [1])
 
 
 def test_every_panel_shows_data_and_every_alert_answers_to_its_fault(cluster, query):
