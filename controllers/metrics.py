@@ -1,11 +1,13 @@
-"""The controllers' metrics, under Volcano's names. A series goes when its object does."""
+"""The controllers' metrics, under Volcano's names. A Job's or queue's series go when it does."""
 
 from collections.abc import Mapping
 
 from prometheus_client import Gauge, Histogram
 
 from pyroclast.api.job import Job, JobPhase
+from pyroclast.api.jobflow import FlowPhase
 from pyroclast.api.podgroup import GroupPhase
+from pyroclast.process.buckets import exponential
 
 _GROUPS = {
     phase: Gauge(
@@ -24,10 +26,18 @@ _ENDINGS: dict[str, Gauge] = {
     )
     for phase in (JobPhase.COMPLETED, JobPhase.FAILED)
 }
+_FLOW_ENDINGS: dict[str, Gauge] = {
+    phase: Gauge(
+        f"volcano_jobflow_{phase.lower()}_phase_count",
+        f"JobFlows of the namespace that have entered the phase {phase}.",
+        ["jobflow_namespace"],
+    )
+    for phase in (FlowPhase.SUCCEED, FlowPhase.FAILED)
+}
 POD_CREATION_LATENCY = Histogram(
     "volcano_controller_job_to_pod_creation_latency_milliseconds",
     "Time from a Job's creation to the creation of each pod of its first run.",
-    buckets=[50 * 2**power for power in range(14)],
+    buckets=exponential(50, 60_000, 30),
 )
 
 
@@ -45,6 +55,12 @@ def count_phase(job: Job) -> None:
     """Note the phase that `job` has just entered."""
     if gauge := _ENDINGS.get(job.phase):
         gauge.labels(job.key, job.queue).inc()
+
+
+def count_flow_phase(namespace: str, phase: str) -> None:
+    """Note the phase that a JobFlow has just entered."""
+    if gauge := _FLOW_ENDINGS.get(phase):
+        gauge.labels(namespace).inc()
 
 
 def forget_job(job: Job) -> None:

@@ -101,6 +101,7 @@ class Sources:
             sharing = assemble(reviewed.text).engine.profile.sharing
         except Exception as error:  # another package's plugin may raise anything
             return [f"its plugins cannot start: {error!r}"]
+        metrics.ERRORS.set(len(reviewed.having(Effect.IGNORED, Effect.UNSUPPORTED)))
         metrics.SKIPPED.clear()
         for problem in reviewed.problems:
             metrics.SKIPPED.labels(problem.name[:_LONGEST_NAME]).set(1)

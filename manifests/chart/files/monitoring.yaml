@@ -139,6 +139,13 @@ data:
           severity: warning
         annotations:
           summary: The scheduler runs on its last good configuration, or the default. See the events of its ConfigMap.
+      - alert: PyroclastConfigurationIgnored
+        expr: max(pyroclast_scheduler_config_errors) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Part of the scheduler's configuration is not in force. See the events of its ConfigMap.
       - alert: PyroclastWorkCannotStart
         expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|MissingPodGroup|Unsupported|VolumeUnavailable"}) > 0
         for: 30m
@@ -190,7 +197,7 @@ spec:
       labels:
         app: prometheus
       annotations:
-        pyroclast.io/files-sha256: cd0db0bf08caec06f58ef37c99f30a71f667284fd10ae89f930f7b62d2dc7366
+        pyroclast.io/files-sha256: c040581f3ff498d5aa6ffc27b79ac3b03ddc5ea7fa52f6bec9d039c8e4603e29
     spec:
       serviceAccountName: prometheus
       automountServiceAccountToken: true

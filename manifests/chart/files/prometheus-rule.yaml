@@ -39,6 +39,13 @@ spec:
       annotations:
         summary: The scheduler runs on its last good configuration, or the default. See the events of
           its ConfigMap.
+    - alert: PyroclastConfigurationIgnored
+      expr: max(pyroclast_scheduler_config_errors) > 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Part of the scheduler's configuration is not in force. See the events of its ConfigMap.
     - alert: PyroclastWorkCannotStart
       expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|MissingPodGroup|Unsupported|VolumeUnavailable"})
         > 0

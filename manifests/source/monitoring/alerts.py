@@ -47,6 +47,13 @@ ALERTS = (
         " See the events of its ConfigMap.",
     ),
     Alert(
+        "PyroclastConfigurationIgnored",
+        "max(pyroclast_scheduler_config_errors) > 0",
+        "5m",
+        "warning",
+        "Part of the scheduler's configuration is not in force. See the events of its ConfigMap.",
+    ),
+    Alert(
         "PyroclastWorkCannotStart",
         f'sum by (cause) (pyroclast_waiting_groups{{cause=~"{_STANDING}"}}) > 0',
         "30m",

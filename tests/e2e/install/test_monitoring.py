@@ -16,6 +16,7 @@ from sandbox import ports, programs
 from sandbox.process import Process
 from tests.e2e.harness.builders import job, task, vgpu
 from tests.manifests.tools import by_name, pod_of
+from tests.scheduler.world import conf
 
 SCRAPED = {
     "admission": "volcano-admission",
@@ -119,8 +120,14 @@ def test_every_panel_shows_data_and_every_alert_answers_to_its_fault(cluster, qu
 
     cluster.eventually(empty_panels, [])
 
+    cluster.use_scheduler_conf(conf("gagn"))
     cluster.use_scheduler_conf("tiers: 7", wait=False)
-    warnings = {"CardsFragmented", "WorkCannotStart", "ConfigurationRefused"}
+    warnings = {
+        "CardsFragmented",
+        "WorkCannotStart",
+        "ConfigurationRefused",
+        "ConfigurationIgnored",
+    }
     cluster.eventually(raised, warnings)
 
     for process in SCRAPED:
