@@ -12,11 +12,29 @@ from pyroclast.api.meta import Json
 from pyroclast.api.quantity import QuantityError, parse_quantity
 
 POD_LABEL = "job.volcano.sh"
+_USUAL = "cpu=1000m,memory=100Mi"
+"""Volcano's default for both the requests and the limits."""
 
 Minimum = Annotated[int, typer.Option("--min", "-m", min=0, help="Pods that start together.")]
 Replicas = Annotated[int, typer.Option("--replicas", "-r", min=0, help="How many pods to run.")]
-Requests = Annotated[str, typer.Option("--requests", "-R", help="What each pod requests.")]
-Limits = Annotated[str, typer.Option("--limits", "-L", help="What each pod is limited to.")]
+Requests = Annotated[
+    str | None,
+    typer.Option(
+        "--requests",
+        "-R",
+        help="What each pod requests.",
+        show_default=f"{_USUAL}, or less to meet --limits",
+    ),
+]
+Limits = Annotated[
+    str | None,
+    typer.Option(
+        "--limits",
+        "-L",
+        help="What each pod is limited to.",
+        show_default=f"{_USUAL}, or more to meet --requests",
+    ),
+]
 CommandLine = Annotated[
     str, typer.Option("--command", "-c", help="What to run, split into words as a shell would.")
 ]
@@ -28,8 +46,8 @@ class Shape:
     image: str = "busybox"
     minimum: int = 1
     replicas: int = 1
-    requests: str = "cpu=1000m,memory=100Mi"
-    limits: str = "cpu=1000m,memory=100Mi"
+    requests: str | None = None
+    limits: str | None = None
     scheduler: str = names.SCHEDULER_NAME
     command: str = ""
 
@@ -40,10 +58,7 @@ class Shape:
             "name": self.name.replace(".", "-"),
             "image": self.image,
             "imagePullPolicy": "IfNotPresent",
-            "resources": {
-                "requests": _resource_list("--requests", self.requests),
-                "limits": _resource_list("--limits", self.limits),
-            },
+            "resources": self._resources(),
         }
         if words := _words(self.command):
             container["command"] = words
@@ -59,6 +74,19 @@ class Shape:
                 "tasks": [{"replicas": self.replicas, "template": template}],
             },
         }
+
+    def _resources(self) -> Json:
+        """A default gives way to what the user did set, or Kubernetes would refuse the pod."""
+        requests = _resource_list("--requests", _USUAL if self.requests is None else self.requests)
+        limits = _resource_list("--limits", _USUAL if self.limits is None else self.limits)
+        for resource, asked in requests.items():
+            over = resource in limits and parse_quantity(asked) > parse_quantity(limits[resource])
+            needs_equal_limit = "/" in resource or resource.startswith("hugepages-")
+            if self.limits is None and (over or needs_equal_limit):
+                limits[resource] = asked
+            elif self.requests is None and over:
+                requests[resource] = limits[resource]
+        return {"requests": requests, "limits": limits}
 
 
 def _words(command: str) -> list[str]:

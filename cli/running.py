@@ -42,6 +42,7 @@ def _invoke(app: typer.Typer, program: str, args: list[str], home: str | None) -
         sys.stdout.reconfigure(errors="replace")  # A legacy console cannot draw every character.
     command = typer.main.get_command(app)
     settings: dict[str, Any] = {"obj": {"home": home}, "help_option_names": ["--help", "-h"]}
+    _hide_switch_types(command, settings)
     try:
         code = command.main(args, program, standalone_mode=False, **settings)
     except typer.TyperException as error:
@@ -58,6 +59,15 @@ def _invoke(app: typer.Typer, program: str, args: list[str], home: str | None) -
         code = exit_.code
     sys.stdout.flush()
     return code if isinstance(code, int) else 0
+
+
+def _hide_switch_types(command: Any, settings: dict[str, Any]) -> None:
+    """Typer's help would show `<bool>` after each switch, as if it took a value."""
+    for parameter in command.get_params(typer.Context(command, **settings)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for below in getattr(command, "commands", {}).values():
+        _hide_switch_types(below, settings)
 
 
 def _go_style(args: Sequence[str]) -> Iterator[str]:

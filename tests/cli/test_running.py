@@ -211,3 +211,10 @@ def test_version():
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish", "powershell"])
 def test_completion_scripts(shell):
     assert "_VCCTL_COMPLETE" in invoke("vcctl", "completion", shell).out
+
+
+@pytest.mark.parametrize("command", ["pyroclast", "pyroclast job logs", "vcctl job run", "vjobs"])
+def test_the_help_shows_no_value_after_a_switch(command):
+    shown = invoke(*command.split(), "--help").out
+    assert "--help" in shown
+    assert "bool" not in shown

@@ -156,3 +156,9 @@ def test_completion_offers_the_clusters_names(cluster, call, monkeypatch):
     assert offers(f"vcctl job view -n {cluster.namespace} -N al") == ["alpha"]
     assert offers("pyroclast job list -q def") == ["default"]
     assert offers("pyroclast job view -k /absent ") == []
+
+
+def test_a_request_or_a_limit_alone_is_accepted(cluster, call):
+    for flags in ("-R cpu=4", "-R memory=8Gi,nvidia.com/gpu=1", "-L cpu=100m,memory=50Mi"):
+        done = call(f"pyroclast job run -N alone -n {cluster.namespace} --dry-run {flags}")
+        assert done.out == "job alone is valid (dry run)\n", done.err
