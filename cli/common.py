@@ -15,6 +15,7 @@ from pyroclast.api.core import NAMESPACES
 from pyroclast.api.meta import Json, Object, Resource
 from pyroclast.kube import calls
 from pyroclast.kube.errors import KubeError
+from pyroclast.terminal import printable
 
 if TYPE_CHECKING:
     from pyroclast.kube.blocking import BlockingClient
@@ -25,13 +26,6 @@ FAILURE = 255
 
 class CliError(Exception):
     """A failure that the user can put right. It is shown as one line."""
-
-
-def printable(text: object) -> str:
-    """One line in which nothing can steer a terminal: control characters are spelt out."""
-    return "".join(
-        each if each.isprintable() else each.encode("unicode_escape").decode() for each in str(text)
-    )
 
 
 def say(line: object = "") -> None:

@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from cli import objects
-from cli.common import Cluster, printable, warn
+from cli.common import Cluster, warn
 from cli.output import NONE, age, print_table, readable
 from pyroclast.api.core import EVENTS, Event
 from pyroclast.api.meta import Json
 from pyroclast.kube.errors import ApiError
+from pyroclast.terminal import printable
 
 # Mappings whose keys are the user's own words rather than field names.
 _VERBATIM = frozenset(

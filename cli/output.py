@@ -12,9 +12,10 @@ from typing import Annotated, Generic
 import msgspec
 import typer
 
-from cli.common import printable, say, warn
+from cli.common import say, warn
 from pyroclast.api.meta import Json, T, parse
 from pyroclast.api.quantity import ResourceList
+from pyroclast.terminal import printable
 
 NONE = "<none>"
 _GAP = "   "
@@ -69,7 +70,10 @@ def readable(found: Iterable[Json], model: type[T]) -> list[T]:
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """No cell is empty, cut or wrapped, so that `awk` finds each in its column."""
-    cells = [list(titles), *([printable(cell) or NONE for cell in row] for row in rows)]
+    cells = [
+        list(map(printable, titles)),
+        *([printable(cell) or NONE for cell in row] for row in rows),
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print(indent + _GAP.join(map(str.ljust, row, widths)).rstrip())

@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from cli.common import FAILURE, printable
+from cli.common import FAILURE
+from pyroclast.terminal import printable
 from sandbox.errors import SandboxError
 
 app = typer.Typer(no_args_is_help=True, help="Run a real control plane here, with simulated nodes.")

@@ -15,6 +15,7 @@ from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.meta import Resource
 from pyroclast.kube.errors import ApiError, NotFoundError
+from pyroclast.terminal import printable_json
 
 if TYPE_CHECKING:
     from simulator.results import Result
@@ -71,7 +72,7 @@ def snapshot(
     )
     for note in taken.notes:
         warn(note, "Note")
-    _write(file, msgspec.json.format(msgspec.json.encode(taken), indent=1) + b"\n")
+    _write(file, printable_json(msgspec.json.format(msgspec.json.encode(taken), indent=1)) + b"\n")
 
 
 @app.command()
@@ -88,6 +89,13 @@ def simulate(
     ] = "",
     until: Annotated[str, typer.Option(help="Stop after this much simulated time.")] = "",
     scheduler_name: SchedulerNames = None,
+    encoding: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="An encoding that the traces may be in, such as gbk; repeatable.",
+            show_default="utf-8, windows-1252, gb18030 or cp932",
+        ),
+    ] = None,
     try_files: Annotated[
         list[Path] | None,
         typer.Option("--try", help="Add or replace these objects.", rich_help_panel=_TRY),
@@ -128,6 +136,7 @@ def simulate(
         _check_destination(path, [*files, *changes.files, *filter(None, (conf, try_conf))])
     base = Scenario(run_time=_seconds("--run-time", run_time), until=_seconds("--until", until))
     base.scheduler_names = tuple(scheduler_name or base.scheduler_names)
+    base.encodings = tuple(map(_encoding, encoding or ())) or base.encodings
     try:
         reading.read_files(base, files)
         if conf:
@@ -161,6 +170,14 @@ def _seconds(flag: str, text: str) -> float | None:
     if seconds is not None and seconds < 0:
         raise CliError(f"{flag}: must not be negative")
     return seconds
+
+
+def _encoding(name: str) -> str:
+    from chardet.registry import lookup_encoding
+
+    if known := lookup_encoding(name):
+        return known
+    raise CliError(f"--encoding: {name!r} is not a known encoding, such as utf-8, gbk or big5")
 
 
 def _check_destination(path: Path, inputs: list[Path] | None = None) -> None:

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bars
 
-from cli.common import printable, say
+from cli.common import say
 from cli.output import print_table
+from pyroclast.terminal import printable
 from simulator import tabulation
 from simulator.results import Result, Work
 from simulator.run import Progress, simulate

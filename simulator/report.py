@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jinja2
 import msgspec
 
+from pyroclast.terminal import printable, printable_json
 from simulator import charts, tabulation
 from simulator.results import FORMAT_VERSION, Result
 
@@ -13,7 +14,7 @@ _MOST_ROWS = 200
 
 def as_json(results: Sequence[Result]) -> bytes:
     encoded = msgspec.json.encode({"formatVersion": FORMAT_VERSION, "setups": results})
-    return msgspec.json.format(encoded) + b"\n"
+    return printable_json(msgspec.json.format(encoded)) + b"\n"
 
 
 def as_html(results: Sequence[Result]) -> bytes:
@@ -34,4 +35,4 @@ def as_html(results: Sequence[Result]) -> bytes:
         charts=charts,
         words=tabulation,
     )
-    return page.encode(errors="backslashreplace")
+    return "\n".join(map(printable, page.split("\n"))).encode()

@@ -14,6 +14,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from scheduler.config.parsing import default_text
 from scheduler.engine.core import KINDS
 from scheduler.plugins import catalogue
+from simulator.tables import USUAL_ENCODINGS
 
 SUBMIT_AFTER = "pyroclast.io/submit-after"
 """On any object in a file: how long after the start it is applied."""
@@ -82,6 +83,8 @@ class Scenario:
     run_time: float | None = None
     """For batch pods that declare none. Without it they never end."""
     until: float | None = None
+    encodings: tuple[str, ...] = USUAL_ENCODINGS
+    """Those that a trace may be in."""
     notes: list[str] = field(default_factory=list)
 
     def latest(self, resource: Resource[Any]) -> dict[str, Document]:

@@ -6,7 +6,6 @@ one. Whatever could be read in two ways is refused, with its row and the cause.
 
 import csv
 import io
-import json
 import re
 import unicodedata
 from collections import Counter
@@ -15,11 +14,21 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 
+import chardet
+
+USUAL_ENCODINGS = ("utf-8", "cp1252", "gb18030", "cp932")
+"""The last two include GBK and Shift-JIS. Each further one makes a wrong guess likelier."""
+_UNMISTAKABLE = ("ascii", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(14, 32)), b" " * 18)
+"""A few escape codes in a short file would have it taken for binary data."""
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
-_NOTHING = frozenset({"", "-", "n/a", "null", "none", "\\n"})
+_PLACEHOLDER = re.compile(
+    r"[-\u2013\u2014?]+|n[./]?a\.?|nan|null|none|\\n|#(n/a|(div/0|null|num|ref|value)!|name\?)",
+    re.IGNORECASE,
+)
 _SUMS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _DIGITS = re.compile(r"[-+]?[0-9.,]{1,40}([eE][-+]?[0-9]{1,2})?")
 _SPACED = re.compile(r"[-+]?[0-9]{1,3}([ '\u2019][0-9]{3})+([.,][0-9]+)?")
@@ -50,8 +59,11 @@ class Row:
         return self.cells.get(column) or default
 
     def has(self, column: str) -> bool:
-        """Whether the cell holds a value, and not one of the ways to write that there is none."""
-        return self.text(column).casefold() not in _NOTHING
+        return bool(self.text(column))
+
+    def has_placeholder(self, column: str) -> bool:
+        """Whether the cell holds what people and programs write for a missing value, as `n/a`."""
+        return _PLACEHOLDER.fullmatch(self.text(column)) is not None
 
     def exact(self, column: str, default: int | None = None) -> Fraction:
         """A number that is not negative. An empty cell is `default`, or an error without one."""
@@ -91,11 +103,14 @@ class Table:
     columns: list[str]
     """In lower case, with `_` between words."""
     rows: list[Row]
+    encoding: str
 
 
-def read_table(data: bytes, *layouts: Collection[str]) -> Table:
+def read_table(
+    data: bytes, *layouts: Collection[str], encodings: Sequence[str] = USUAL_ENCODINGS
+) -> Table:
     """A layout is the columns that a kind of table needs. The first that the header has wins."""
-    text = _decode(data)
+    text, encoding = _decode(data, encodings)
     separator, layout, position, header = _find_header(text, layouts)
     columns = [_column(cell) for cell in header]
     name, uses = Counter(filter(None, columns)).most_common(1)[0]
@@ -108,20 +123,27 @@ def read_table(data: bytes, *layouts: Collection[str]) -> Table:
     ]
     point = _decimal_mark({cell for _, cells in records for cell in cells.values()}, separator)
     rows = [Row(at, cells, point) for at, cells in records]
-    return Table(layout, list(filter(None, columns)), rows)
+    return Table(layout, list(filter(None, columns)), rows, encoding)
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: bytes, encodings: Sequence[str]) -> tuple[str, str]:
     if data.startswith(_WORKBOOKS):
         raise TableError("this is a workbook or an archive; save the sheet as CSV")
-    encoding = json.detect_encoding(data)
+    encoding = chardet.detect(
+        data.translate(_CONTROLS_AS_SPACES),
+        max_bytes=len(data) + 1,
+        include_encodings=(*_UNMISTAKABLE, *encodings),
+        no_match_encoding=encodings[0],
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        raise TableError("this is not text; save the sheet as CSV")
     try:
         text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise TableError(f"this is not whole {encoding.upper()} text") from None
-        text = data.decode("cp1252", "replace")  # what Windows calls plain CSV
-    return re.sub(r"\r*\n|\r", "\n", text).translate(_INVISIBLE).rstrip("\x1a\0")
+    except UnicodeDecodeError as error:
+        advice = "save it as UTF-8, or name its encoding with --encoding"
+        raise TableError(f"byte {error.start + 1} is not {encoding} text; {advice}") from None
+    return re.sub(r"\r*\n|\r", "\n", text).translate(_INVISIBLE).rstrip("\x1a\0"), encoding
 
 
 def _records(text: str, separator: str, *, strict: bool) -> Iterator[_Record]:

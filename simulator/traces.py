@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyroclast.api import names
 from pyroclast.api.core import NODES, PRIORITY_CLASSES
@@ -19,7 +19,7 @@ from scheduler.devices.dialects import MOST_CARDS
 from simulator import cells
 from simulator.arrivals import arrivals
 from simulator.scenario import Document, Scenario
-from simulator.tables import Row, TableError, read_table
+from simulator.tables import Row, Table, TableError, read_table
 
 _OPENB_NODES = ("sn", "cpu_milli", "memory_mib", "gpu")
 _OPENB_PODS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
@@ -38,6 +38,9 @@ _OPTIONAL = {
         *("creation_time", "deletion_time", "scheduled_time"),
     ),
 }
+_MAY_BE_NONE = ("estimate", "priority", "gpu_model", "gpu_spec", "model")
+"""An empty cell here means that there is none. In the other columns it stands for a value."""
+_NAME = re.compile("[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _MIB = 2**20
 _OPENB_CARD_MEMORY, _OPENB_CARD_SLOTS = 16_000, 100
 """The trace counts thousandths of a card, and sets no limit on its tenants."""
@@ -59,7 +62,7 @@ class _Job:
 
 def add_trace(scenario: Scenario, data: bytes, source: str) -> None:
     """Raises `TableError`."""
-    table = read_table(data, *_OPTIONAL)
+    table = read_table(data, *_OPTIONAL, encodings=scenario.encodings)
     layout = list(_OPTIONAL)[table.layout]
     if not table.rows:
         raise TableError("there is a header, but no row under it")
@@ -67,13 +70,19 @@ def add_trace(scenario: Scenario, data: bytes, source: str) -> None:
     for column in (each for each in table.columns if each not in known):
         hint = near(column, [each for each in known if each not in table.columns]) or "."
         scenario.notes.append(f"{source}: column {column} is not read{hint}")
+    if len(scenario.encodings) > 1 and not table.encoding.startswith(("ascii", "utf")):
+        guess = f"it is not UTF-8, and is read as {table.encoding}"
+        scenario.notes.append(f"{source}: {guess}. If its names look wrong, give --encoding.")
+    rows, emptied = _without_placeholders(table)
+    for column, text in emptied.items():
+        scenario.notes.append(f"{source}: column {column}: {text!r} is read as an empty cell.")
     if layout in (_NODES, _OPENB_NODES):
-        scenario.documents += _node_documents(table.rows, source, openb=layout is _OPENB_NODES)
+        scenario.documents += _node_documents(rows, source, openb=layout is _OPENB_NODES)
         return
     if layout is _JOBS:
-        jobs = list(map(_own_job, table.rows, arrivals(table.rows, "submit")))
+        jobs = list(map(_own_job, rows, arrivals(rows, "submit")))
     else:
-        jobs = list(map(_openb_job, table.rows))
+        jobs = list(map(_openb_job, rows))
     taken = set(scenario.latest(JOBS))
     scenario.documents += [_job_document(job, source, taken) for job in jobs]
 
@@ -93,6 +102,19 @@ def add_implied(scenario: Scenario) -> None:
         if found := re.fullmatch("priority-(-?[0-9]+)", name):
             body = {"metadata": {"name": name}, "value": int(found[1])}
             scenario.documents.append(Document(PRIORITY_CLASSES, body, "trace"))
+
+
+def _without_placeholders(table: Table) -> tuple[list[Row], dict[str, str]]:
+    """The rows with `n/a` and its like emptied where it can only mean none; and, by column, one
+    such cell. Anywhere else the value is unknown, and reading the cell fails."""
+    rows: list[Row] = []
+    emptied: dict[str, str] = {}
+    for row in table.rows:
+        about_no_card = ("gpu_memory", "gpu_cores") if row.text("gpus", "0") == "0" else ()
+        columns = [name for name in (*_MAY_BE_NONE, *about_no_card) if row.has_placeholder(name)]
+        emptied |= {name: row.text(name) for name in columns}
+        rows.append(replace(row, cells=row.cells | dict.fromkeys(columns, "")) if columns else row)
+    return rows, emptied
 
 
 def _node_documents(rows: list[Row], source: str, *, openb: bool) -> list[Document]:
@@ -143,10 +165,12 @@ def _own_job(row: Row, at: float) -> _Job:
     )
     job.pods = cells.bounded(row, "pods", 1, 1, MAX_REPLICAS)
     job.spec["minAvailable"] = cells.bounded(row, "min_pods", job.pods, 1, job.pods)
+    for column in ("namespace", "queue"):
+        if row.has_placeholder(column) and not _NAME.fullmatch(row.text(column)):
+            raise row.error(column, "is not a name; leave the cell empty for the default")
     job.namespace = cells.object_name(row.text("namespace", job.namespace))
     if queue := row.text("queue"):
-        plain = re.fullmatch("[a-z0-9]([-.a-z0-9]*[a-z0-9])?", queue)
-        job.spec["queue"] = queue if plain else cells.object_name(queue)
+        job.spec["queue"] = queue if _NAME.fullmatch(queue) else cells.object_name(queue)
     if row.has("estimate"):
         job.spec["runningEstimate"] = f"{math.ceil(cells.seconds(row, 'estimate'))}s"
     if row.has("priority"):

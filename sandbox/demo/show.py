@@ -22,6 +22,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import NotFoundError
+from pyroclast.terminal import printable
 from sandbox import launch
 from sandbox.demo import workload
 from sandbox.demo.board import Board
@@ -95,7 +96,7 @@ def _perform(target: Target, console: Console) -> None:
         f"\n{last.counts[JobPhase.COMPLETED]} Jobs completed in {time.monotonic() - began:.0f} s."
         f" {workload.IMPOSSIBLE} held none of them up, and says why it waits:"
     )
-    console.print(f"  {last.reasons[workload.IMPOSSIBLE]}\n", style="yellow")
+    console.print(f"  {printable(last.reasons[workload.IMPOSSIBLE])}\n", style="yellow")
 
 
 @contextlib.contextmanager

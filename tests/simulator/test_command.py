@@ -174,3 +174,43 @@ def test_the_demo_falls_back_without_its_programs_unless_told_not_to(tmp_path):
     assert (fell_back.code, failed.code) == (0, 255)
     assert re.search(r"lacks etcd.*Falling back.*72 of 73", fell_back.out, re.DOTALL)
     assert "lacks etcd" in failed.err
+
+
+def names_in(*arguments):
+    done = simulate("cluster.yaml", "jobs.csv", "--json", "-", *arguments)
+    assert done.code == 0, done.err
+    return [work["name"] for work in json.loads(done.out)["setups"][0]["jobs"]], done.err
+
+
+def test_a_guessed_encoding_is_named(folder):
+    Path("jobs.csv").write_bytes("job,duration\n模型训练,1\n".encode("gbk"))
+    names, said = names_in()
+    assert names == ["模型训练"]
+    assert "is read as gb18030" in said
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("big5", "訓練"), ("GBK", "训练"), ("Shift-JIS", "山田"), ("cp1251", "тест"), ("latin1", "é")],
+)
+def test_the_encoding_can_be_given(folder, encoding, name):
+    Path("jobs.csv").write_bytes(f"job,duration\n{name},1\n".encode(encoding))
+    assert names_in("--encoding", encoding) == ([name], "")
+
+
+def test_a_wrong_encoding_is_refused(folder):
+    Path("jobs.csv").write_bytes("job,duration\ncafé,1\n".encode("cp1252"))
+    arguments = ("cluster.yaml", "jobs.csv", "--encoding")
+    assert "jobs.csv: byte 17 is not utf-8 text" in simulate(*arguments, "utf-8").error
+    assert "--encoding: 'klingon' is not" in simulate(*arguments, "klingon").error
+
+
+@pytest.mark.parametrize("flags", ["", "--json -", "--html -", "--try-nodes 1"])
+def test_no_control_character_reaches_the_terminal(folder, flags):
+    text = "a\x1b[2J\x9b\x7f\x07\u202eb"
+    rows = f"job,duration,cpu,priority\n{text},1,1,\n{text},1,99,\nc,1,1,{text}\n"
+    Path("jobs.csv").write_text(rows, "utf-8")
+    done = simulate("cluster.yaml", "jobs.csv", *flags.split())
+    assert "[2J" in done.out
+    assert (done.out + done.err).replace("\n", "").isprintable()
+    assert names_in()[0][0] == text

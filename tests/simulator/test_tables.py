@@ -69,3 +69,22 @@ def test_what_is_unclear_is_refused_with_its_row_and_cause(data, message):
 
 def test_text_is_kept_as_written():
     assert read("name,run_time\n47 ℃ ㎡,1\n") == [("47 ℃ ㎡", 1)]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        *((each, "Größe 訓練") for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le")),
+        *(("cp1252", each) for each in ("Größe", "café", "São Paulo", "año", "€5", "it\u2019s")),
+        *(("gbk", each) for each in ("训练", "图像分类任务")),
+        *(("shift_jis", each) for each in ("訓練", "学習ジョブ")),
+        ("ascii", "a\x1b[2J\x1b$Bb"),
+    ],
+)
+def test_a_name_survives_its_encoding(encoding, name):
+    assert read(f"name,run_time\n{name},1\n".encode(encoding)) == [(name, 1)]
+
+
+def test_the_end_of_a_long_file_counts_for_its_encoding():
+    text = "name,run_time\n" + f"{'a' * 1000},1\n" * 300 + "訓練,2\n"
+    assert read(text)[-1] == ("訓練", 2)

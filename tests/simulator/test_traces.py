@@ -120,3 +120,31 @@ def test_the_openb_columns():
 
     assert runs(result) == {"most": [(0, 80)], "rest": [(10, 30)], "more": [(30, 35)]}
     assert work(result, "more").placements["more-pod-0"].cards == ["GPU-n1-0"]
+
+
+@pytest.mark.parametrize("cell", ["n/a", "-", "NULL", "#N/A"])
+@pytest.mark.parametrize(
+    "column",
+    [
+        *("duration", "submit", "queue", "namespace", "pods", "min_pods", "cpu", "memory"),
+        *("gpus", "gpu_memory", "gpu_cores"),
+    ],
+)
+def test_a_missing_value_is_not_taken_for_the_default(column, cell):
+    row = {"job": "j", "duration": "60", "gpus": "1"} | {column: cell}
+    with pytest.raises(TableError, match=f"row 2, column {column}: '{cell}' is not"):
+        traced(f"{','.join(row)}\n{','.join(row.values())}\n")
+
+
+@pytest.mark.parametrize("column", ["count", "cpu", "memory", "gpus", "gpu_memory"])
+def test_nor_is_it_in_a_list_of_nodes(column):
+    row = {"node": "n", "cpu": "1", "memory": "1Gi", "gpus": "1"} | {column: "n/a"}
+    with pytest.raises(TableError, match=f"row 2, column {column}: 'n/a' is not a number"):
+        traced(f"{','.join(row)}\n{','.join(row.values())}\n")
+
+
+@pytest.mark.parametrize("column", ["estimate", "priority", "gpu_model", "gpu_memory"])
+def test_where_it_can_only_mean_none_it_does_and_is_pointed_out(column):
+    scenario = traced(f"job,duration,{column}\nj,60,n/a\n")
+    assert [each.body for each in scenario.documents] == [only_job(column, "").body]
+    assert scenario.notes == [f"test.csv: column {column}: 'n/a' is read as an empty cell."]
