@@ -1,11 +1,14 @@
 """`pyroclast dashboard`."""
 
+import os
+import stat
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cli.common import CliError, Cluster, with_cluster
+from cli.common import CliError, Cluster, warn, with_cluster
 
 app = typer.Typer()
 
@@ -31,15 +34,29 @@ def dashboard(
 
     if not sign_in and not is_loopback(listen_address):
         raise CliError(
-            f"anyone who can reach --listen-address {listen_address!r} would act with your "
-            "credentials; use a loopback address, or add --sign-in"
+            f"--listen-address {listen_address!r} would offer your credentials over the network; "
+            "use a loopback address, or add --sign-in"
         )
     tls = (tls_cert_file, tls_private_key_file) if tls_cert_file and tls_private_key_file else None
     if not tls and (tls_cert_file or tls_private_key_file):
         raise CliError("give both --tls-cert-file and --tls-private-key-file, or neither")
     connection = cluster.client.connection
+    if not sign_in:
+        _keep_output_private()
     logs.configure()
     serve(connection, (listen_address, port), sign_in=sign_in, tls=tls, announce=_announce)
+
+
+def _keep_output_private() -> None:
+    """The link holds the secret, and a shell makes the file of `> log` readable by everyone."""
+    mode = os.fstat(sys.stdout.fileno()).st_mode
+    if os.name == "posix" and stat.S_ISREG(mode) and mode & 0o077:
+        try:
+            os.fchmod(sys.stdout.fileno(), mode & 0o700)
+        except OSError as error:
+            cause = f"cannot keep others from reading the link in the output file: {error.strerror}"
+            raise CliError(f"{cause}; send the output elsewhere") from None
+        warn("the link holds a secret, so only you can now read the output file", "Note")
 
 
 def _announce(url: str) -> None:

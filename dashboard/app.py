@@ -4,13 +4,14 @@ import mimetypes
 
 import flask
 import msgspec
-from werkzeug.exceptions import Forbidden, HTTPException
+from werkzeug.exceptions import Forbidden, HTTPException, Unauthorized
 
 from dashboard import guards
 from dashboard.access import SignIn, Viewer
 from dashboard.history import History
 from dashboard.mirror import Mirror
 from dashboard.routes import api, reply
+from dashboard.secret import Secret
 from dashboard.sight import Sight
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import ApiError, KubeError, NotFoundError
@@ -21,27 +22,27 @@ _LARGEST_REQUEST = 4 * 2**20
 class _Gate:
     """Lets a request in, and gives the API's routes their viewer."""
 
-    def __init__(self, connection: Connection, sign_in: bool) -> None:
+    def __init__(self, connection: Connection, secret: Secret | None) -> None:
         self._own = Viewer(connection)
-        self._sign_in = SignIn(connection) if sign_in else None
+        self._secret = secret
+        self._sign_in = SignIn(connection)
         self._mirror = Mirror(self._own)
         self._history = History()
         self._history.record_from(self._mirror)
 
     def admit(self) -> None:
-        request, sign_in = flask.request, self._sign_in
-        if problem := guards.objection(request.path, dict(request.headers), local=not sign_in):
+        request, local = flask.request, self._secret is not None
+        if problem := guards.objection(request.path, dict(request.headers), local=local):
             raise Forbidden(problem)
         if request.blueprint == api.name:
-            authorization = request.headers.get("Authorization", "")
-            viewer = sign_in.viewer(authorization) if sign_in else self._own
+            viewer = self._viewer(request.headers.get("Authorization", ""))
             flask.g.sight = Sight(viewer, self._mirror)
             flask.g.history = self._history
 
     def explain(self, error: KubeError) -> flask.Response:
         if not isinstance(error, ApiError):
             return _failure(str(error), 502)
-        if error.code == 401 and self._sign_in:
+        if error.code == 401 and self._secret is None:
             return _failure("The cluster does not accept this token.", 401)
         if error.code == 401:
             return _failure("The cluster does not accept the kubeconfig's credentials.", 502)
@@ -49,11 +50,20 @@ class _Gate:
             return _failure("The cluster does not serve this kind. Is Pyroclast installed?", 404)
         return _failure(str(error), error.code)
 
+    def _viewer(self, authorization: str) -> Viewer:
+        if self._secret is None:
+            return self._sign_in.viewer(authorization)
+        self._secret.check(authorization)
+        return self._own
 
-def create_app(connection: Connection, *, sign_in: bool) -> flask.Flask:
-    """Starts watching the cluster. Without `sign_in`, every viewer acts as `connection`."""
+
+def create_app(connection: Connection, secret: Secret | None) -> flask.Flask:
+    """Starts watching the cluster.
+
+    Whoever has the `secret` acts as `connection`. Without one, viewers sign in as themselves.
+    """
     mimetypes.add_type("text/javascript", ".js")  # some Windows registries say text/plain
-    gate = _Gate(connection, sign_in)
+    gate = _Gate(connection, secret)
     app = flask.Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = _LARGEST_REQUEST
     app.before_request(gate.admit)
@@ -73,7 +83,10 @@ def _protect(response: flask.Response) -> flask.Response:
 
 
 def _refuse(error: HTTPException) -> flask.Response:
-    return _failure(error.description or error.name, error.code or 500)
+    response = _failure(error.description or error.name, error.code or 500)
+    if isinstance(error, Unauthorized) and error.www_authenticate:
+        response.www_authenticate = list(error.www_authenticate)
+    return response
 
 
 def _unreadable(error: msgspec.ValidationError) -> flask.Response:

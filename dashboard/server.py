@@ -12,6 +12,7 @@ import flask
 from werkzeug.serving import make_server
 
 from dashboard.app import create_app
+from dashboard.secret import Secret
 from pyroclast.kube.connection import Connection
 
 _THREADS = 16
@@ -28,12 +29,14 @@ def serve(
     tls: KeyPair | None,
     announce: Callable[[str], None],
 ) -> None:
-    """Serve until interrupted. `announce` gets the URL once it takes connections."""
+    """Serve until interrupted. `announce` gets the link to open once it takes connections."""
     context = _tls_context(tls) if tls else None
     listener = _listen(*address)
     host, port = listener.getsockname()[:2]
-    announce(f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{port}/")
-    make_app = functools.partial(create_app, connection, sign_in=sign_in)
+    url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{port}/"
+    secret = None if sign_in else Secret()
+    announce(secret.link(url) if secret else url)
+    make_app = functools.partial(create_app, connection, secret)
     for chatty in ("gunicorn.error", "werkzeug"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     if importlib.util.find_spec("gunicorn"):

@@ -1,11 +1,14 @@
 // Calls to the server. A viewer's token lives in this tab only, and travels only in a header.
 
+import { secret } from "./secret.js";
+
 const TOKEN = "pyroclast-token";
 
 export class Refusal extends Error {
-  constructor(status, message) {
+  constructor(status, message, wantsSecret = false) {
     super(message);
     this.status = status;
+    this.wantsSecret = wantsSecret;
   }
 }
 
@@ -23,6 +26,7 @@ export const post = (parts, body) =>
 async function call(parts, query, options) {
   const headers = { "Content-Type": "application/json" };
   if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
+  else if (secret.get()) headers.Authorization = `Token ${secret.get()}`;
   const url = `api/${parts.map(encodeURIComponent).join("/")}?${new URLSearchParams(query)}`;
   let response;
   try {
@@ -32,5 +36,6 @@ async function call(parts, query, options) {
   }
   const body = await response.json().catch(() => null);
   if (response.ok && body !== null) return body;
-  throw new Refusal(response.status, body?.error ?? `The server answered ${response.status}.`);
+  const wantsSecret = /^token\b/i.test(response.headers.get("WWW-Authenticate") ?? "");
+  throw new Refusal(response.status, body?.error ?? `The server answered ${response.status}.`, wantsSecret);
 }

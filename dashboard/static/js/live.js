@@ -34,8 +34,8 @@ export async function refresh() {
   render(main, h("div.page", { key: view.key }, view.draw(outcome.data)));
 }
 
-function fail(view, { status, message }) {
-  if (status === 401) return view.onSignedOut(message);
+function fail(view, { status, message, wantsSecret }) {
+  if (status === 401) return view.onSignedOut(message, wantsSecret);
   const refused = status >= 400 && status < 500 && status !== 429;
   if (!refused) return report(`${message} Trying again; what you see may be out of date.`);
   report("");

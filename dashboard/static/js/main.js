@@ -11,7 +11,8 @@ import * as queues from "./pages/queues.js";
 import * as submit from "./pages/submit.js";
 import * as work from "./pages/work.js";
 import { current, varied } from "./route.js";
-import { askForToken } from "./signin.js";
+import { askOtherTabs, secret, takeFromAddress } from "./secret.js";
+import { askForLink, askForToken } from "./signin.js";
 
 const PAGES = new Map(Object.entries({ queues, jobs: work, podgroups: work, cards, submit }));
 
@@ -36,13 +37,16 @@ function navigate() {
   });
 }
 
-function onSignedOut(message) {
-  const tried = token.get();
+function onSignedOut(message, wantsSecret) {
+  const tried = wantsSecret ? secret.get() : token.get();
   token.forget();
+  secret.forget();
   session = null;
   show(null);
   drawFrame(null);
-  askForToken(tried ? message : "", start);
+  if (!wantsSecret) return askForToken(tried ? message : "", start);
+  askForLink(tried ? "That link is not this dashboard's. Each start prints a new one." : "", start);
+  if (!tried) askOtherTabs(start);
 }
 
 /** Asking who is looking is a view like any other, so that it is retried until it works. */
@@ -55,7 +59,8 @@ function start() {
   show({ key: "session", title: "Pyroclast", load, draw: () => [], onSignedOut });
 }
 
-addEventListener("hashchange", navigate);
+addEventListener("hashchange", () => (takeFromAddress() ? start() : navigate()));
+takeFromAddress();
 listenForKeys();
 drawFrame(null);
 start();

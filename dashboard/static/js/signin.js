@@ -1,7 +1,8 @@
-// The form with which a viewer of a shared dashboard gives their token.
+// The forms with which a viewer gives a Kubernetes token, or the link that the command printed.
 
 import { token } from "./api.js";
 import { h, render } from "./dom.js";
+import { keep } from "./secret.js";
 
 export function askForToken(problem, then) {
   const field = h("input", { type: "password", id: "token", required: true, autocomplete: "off" });
@@ -24,6 +25,30 @@ export function askForToken(problem, then) {
     h("p.muted", {}, "For a ServiceAccount: ", h("code", {}, "kubectl create token NAME -n NAMESPACE")),
     h("button.primary", {}, "Sign in"),
   );
+  showForm(form, field);
+}
+
+export function askForLink(problem, then) {
+  const field = h("input", { type: "password", id: "link", required: true, autocomplete: "off" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    if (keep(field.value)) then();
+    else askForLink("Paste the whole link, with the token at its end.", then);
+  };
+  const form = h(
+    "form.panel.sign-in",
+    { onsubmit },
+    h("h1", {}, "This dashboard needs its link"),
+    h("p.muted", {}, "It acts with the kubeconfig of whoever started it. Open the link that ", h("code", {}, "pyroclast dashboard"), " printed, or paste it here."),
+    problem && h("p.notice.bad", { role: "alert" }, problem),
+    h("label", { for: "link" }, "Link"),
+    field,
+    h("button.primary", {}, "Open"),
+  );
+  showForm(form, field);
+}
+
+function showForm(form, field) {
   const main = document.getElementById("main");
   render(main);
   render(main, form);

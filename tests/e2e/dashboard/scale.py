@@ -91,7 +91,7 @@ def measure(dashboard):
     times = {view: [] for view in VIEWS}
     with chromium.launch() as browser:
         page = browser.new_page()
-        page.goto(f"{dashboard.url}#/submit")
+        page.goto(dashboard.link_to("submit"))
         for view, drawn in [*VIEWS.items()] * ROUNDS:
             began = time.monotonic()
             page.goto(f"{dashboard.url}#/{view}")

@@ -21,11 +21,25 @@ MANIFEST = list(yaml.safe_load_all((FOLDER / "dashboard.yaml").read_text()))
 
 @dataclass
 class Served:
-    url: str
+    link: str
+    """As it was printed."""
     log: Path
+    pid: int
+
+    @property
+    def url(self):
+        return self.link.partition("#")[0]
+
+    @property
+    def secret(self):
+        return self.link.partition("token=")[2]
+
+    def link_to(self, view):
+        return f"{self.url}#/{view}{'&' if '?' in view else '?'}token={self.secret}"
 
     def request(self, path, body=None, *, token=None, headers=None):
-        sent = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
+        sent = {"Authorization": f"Token {self.secret}"} if self.secret else {}
+        sent |= (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
         method = "GET" if body is None else "POST"
         return urllib3.request(method, self.url + path, json=body, headers=sent, timeout=60)
 
@@ -42,8 +56,8 @@ def serve(folder, kubeconfig, *flags):
     with log.open("w") as output:
         process = subprocess.Popen([*command, *flags], stdout=output, stderr=output)
     try:
-        found = eventually(lambda: re.search(r"http\S+/ ", log.read_text()), context=log.read_text)
-        yield Served(found[0].strip(), log)
+        found = eventually(lambda: re.search(r"http\S+ ", log.read_text()), context=log.read_text)
+        yield Served(found[0].strip(), log, process.pid)
     finally:
         process.terminate()
         process.wait(60)

@@ -1,6 +1,9 @@
 """Who is served what, and the manifest."""
 
+from pathlib import Path
+
 import pytest
+import urllib3
 import yaml
 
 from dashboard.access import SignIn
@@ -116,6 +119,37 @@ def test_a_local_dashboard_with_rights_in_one_namespace(cluster, elsewhere, tmp_
 
         assert local.request(path, order).status == 200
         cluster.eventually(lambda: job_names(local, cluster.namespace), [])
+
+
+def test_a_local_dashboard_answers_only_those_who_have_its_link(cluster, local):
+    order = {"action": "delete", "uid": cluster.create(builders.job("j")).metadata.uid}
+    job = f"jobs/{cluster.namespace}/j"
+    calls = [("POST", path) for path in (job, "submit", "queues/default")]
+    calls += [("GET", path) for path in ("session", "jobs", "cards", f"{job}/yaml")]
+    for given in ("", "Token", "Token wrong", f"Token {local.secret[:-1]}", "Token \xe9"):
+        headers = {"Authorization": given} if given else {}
+        for method, path in calls:
+            body = order if method == "POST" else None
+            answer = urllib3.request(method, f"{local.url}api/{path}", json=body, headers=headers)
+            assert answer.status == 401, (given, path)
+    assert cluster.get(JOBS, "j")
+
+    answer = local.request(f"api/{job}", order)
+    assert (answer.status, cluster.list(JOBS)) == (200, [])
+    assert "Set-Cookie" not in answer.headers
+
+
+def test_the_secret_is_only_in_the_printed_link(local):
+    assert local.log.read_text().count(local.secret) == 1
+    assert local.log.stat().st_mode & 0o077 == 0
+    assert local.secret not in Path(f"/proc/{local.pid}/cmdline").read_text()
+    assert local.secret not in local.request("").data.decode()
+
+
+def test_a_shared_dashboard_has_no_secret_that_would_grant_its_own_rights(shared):
+    assert shared.link == shared.url
+    for given in ("Token", "Token None"):
+        assert shared.request("api/jobs", headers={"Authorization": given}).status == 401
 
 
 def test_the_manifest_passes_restricted_pod_security(cluster):

@@ -55,7 +55,7 @@ def test_from_the_overview_to_why_a_job_waits_and_whose_the_cards_are(cluster, l
     cluster.await_phase(JOBS, "first", "Running")
     cluster.create(builders.job("second", builders.task(limits=builders.vgpu(8192))))
 
-    page.goto(local.url)
+    page.goto(local.link)
     expect(page.get_by_role("group", name="Card memory")).to_contain_text("75%")
     page.get_by_role("region", name="Why work waits").get_by_role("link").click()
     follow(page, "second")
@@ -74,7 +74,7 @@ def test_from_the_overview_to_why_a_job_waits_and_whose_the_cards_are(cluster, l
 
 def test_submit_suspend_resume_and_delete(cluster, local, page):
     cluster.add_node()
-    page.goto(f"{local.url}#/submit?namespace={cluster.namespace}")
+    page.goto(local.link_to(f"submit?namespace={cluster.namespace}"))
     editor, outcome = page.get_by_label("YAML of Jobs"), page.locator("main").get_by_role("status")
     good = yaml.safe_dump(builders.job("j", misspelt=1))
     both = yaml.safe_dump_all([builders.job("j"), builders.job("k", queue="absent")])
@@ -103,7 +103,7 @@ def test_queues_show_their_bars_and_close_and_open(cluster, local, page):
     cluster.add_node()
     cluster.add_queue("team", capability={"cpu": 8})
     cluster.create(builders.job("j", builders.task(cpu=3), queue="team"))
-    page.goto(f"{local.url}#/queues")
+    page.goto(local.link_to("queues"))
     row = page.get_by_role("row").filter(has_text="team")
     expect(row.locator(".meter").first).to_have_text(re.compile("^3.*at most 8$"))
     press(page, "Close team", confirm=True)
@@ -131,7 +131,7 @@ def test_logs_events_and_names_stay_text(cluster, local, page, tmp_path):
         tabs = [f"jobs/{cluster.namespace}/j?tab={tab}" for tab in ("logs", "events", "yaml")]
         shown_in = ["[role=log]", "td.prose", "[aria-label=YAML]", ".node"]
         for address, place in zip([*tabs, "cards"], shown_in, strict=True):
-            page.goto(f"{local.url}#/{address}")
+            page.goto(local.link_to(address))
             expect(page.locator(place).filter(has_text=MARKUP)).to_be_visible()
             assert page.locator("main img, main b").count() == 0
 
@@ -139,7 +139,7 @@ def test_logs_events_and_names_stay_text(cluster, local, page, tmp_path):
 def test_by_keyboard_alone(cluster, local, page):
     for name in ("apple", "apricot", "pear"):
         cluster.create(builders.job(name))
-    page.goto(f"{local.url}#/queues?namespace={cluster.namespace}")
+    page.goto(local.link_to(f"queues?namespace={cluster.namespace}"))
     expect(page.get_by_role("heading", name="Queues")).to_be_visible()
     keys, rows = page.keyboard, page.locator("tbody tr td.name")
     keys.press("3")
@@ -178,3 +178,24 @@ def test_signing_in_with_rights_in_one_namespace(cluster, shared, page):
     press(page, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
     assert token not in "".join([*addresses, page.url, shared.log.read_text()])
+
+
+def test_only_the_printed_link_opens_a_local_dashboard(cluster, local, page):
+    cluster.create(builders.job("private"))
+    addresses = []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.goto(f"{local.url}#/jobs")
+    page.get_by_label("Link").fill(f"{local.url}#/?token=of-an-earlier-start")
+    press(page, "Open")
+    expect(page.get_by_text("Each start prints a new one.")).to_be_visible()
+
+    page.goto(local.link_to("jobs"))
+    expect(page.get_by_role("link", name="private")).to_be_visible()
+    assert local.secret not in "".join([*addresses, page.url])
+    assert page.context.storage_state() == {"cookies": [], "origins": []}
+    page.reload()
+    expect(page.get_by_role("link", name="private")).to_be_visible()
+
+    another_tab = page.context.new_page()
+    another_tab.goto(page.url)
+    expect(another_tab.get_by_role("link", name="private")).to_be_visible()
