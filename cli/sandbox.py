@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from cli.common import FAILURE
+from cli.common import FAILURE, warn
 from pyroclast.terminal import printable
 from sandbox.errors import SandboxError
 
@@ -104,8 +104,16 @@ def restart(name: Name, folder: Folder = _DEFAULT_FOLDER) -> None:
     """SIGKILL one process if it runs, start it again, and return when it is ready."""
     from sandbox.folder import Sandbox
 
+    sandbox = Sandbox(folder)
     with reporting():
-        Sandbox(folder).restart(name)
+        before = sandbox.restarts()
+        sandbox.restart(name)
+        for other, restarts in before.items():
+            process = sandbox.process(other)
+            process.revive()
+            if process.record.restarts > restarts:
+                warn(f"{other} exited meanwhile, and was restarted; see {process.log}", "Note")
+                sandbox.await_ready(other)
 
 
 @app.command()
@@ -119,16 +127,20 @@ def stop(name: Name, folder: Folder = _DEFAULT_FOLDER) -> None:
 
 @app.command()
 def status(folder: Folder = _DEFAULT_FOLDER) -> None:
-    """List the processes, with their addresses. Fails if none runs."""
+    """List the processes, with their addresses and restarts. Fails if none runs."""
     from sandbox.folder import PROCESSES, Sandbox
 
     sandbox = Sandbox(folder)
     with reporting():
         if not sandbox.running():
             raise SandboxError(f"no sandbox is up in {sandbox.folder}")
-        for process in filter(lambda each: each.defined, map(sandbox.process, PROCESSES)):
-            state = f"pid {process.record.pid}" if process.running else "stopped"
-            typer.echo(f"{process.name:20}{state:13}{process.record.url}".rstrip())
+        processes = (*map(sandbox.process, PROCESSES), sandbox.supervisor)
+        for process in filter(lambda each: each.defined, processes):
+            record = process.record
+            down = "exited" if record.wanted else "stopped"
+            state = f"pid {record.pid}" if process.running else down
+            restarts = f"restarts: {record.restarts}" if record.restarts else ""
+            typer.echo(f"{process.name:20}{state:13}{record.url:25}{restarts}".rstrip())
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import functools
 import ssl
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import KubeError
 from pyroclast.kube.lease import LEASES
+from sandbox import supervisor
 from sandbox.errors import SandboxError
 from sandbox.process import Process
 from sandbox.real import cgroups
@@ -32,6 +34,8 @@ PROCESSES = (
     *COMPONENTS,
     *VOLCANO,
 )
+SUPERVISED = ("apiserver", "controller-manager", "nodes", *COMPONENTS)
+"""These are started again if they exit without having been stopped."""
 
 _PATIENCE = 120
 
@@ -48,6 +52,7 @@ class Sandbox:
         self.node = self.state / "node"
         """The real node's settings, images and pod logs, if there is one."""
         self.marker = self.folder / ".pyroclast-sandbox"
+        self.supervisor = Process(supervisor.NAME, self.state, self.logs)
 
     @functools.cached_property
     def client(self) -> BlockingClient:
@@ -87,6 +92,16 @@ class Sandbox:
             return None
         return response.data.decode() if response.status == 200 else None
 
+    def supervise(self) -> None:
+        program = [sys.executable, "-P", "-m", "sandbox.supervisor"]
+        self.supervisor.define([*program, str(self.state), str(self.logs), *SUPERVISED])
+        self.supervisor.start()
+
+    def restarts(self) -> dict[str, int]:
+        """How often each process has exited unasked and been started again."""
+        processes = map(self.process, SUPERVISED)
+        return {each.name: each.record.restarts for each in processes if each.defined}
+
     def stop(self, name: str, grace: float = 0) -> None:
         self._defined(name).stop(grace)
 
@@ -106,6 +121,7 @@ class Sandbox:
         self._must_exist()
         for name in reversed(PROCESSES):
             self.process(name).stop()
+        self.supervisor.stop()  # last, or it could be killed halfway through starting one
         if self.node.exists():
             cgroups.remove(self.node)
 

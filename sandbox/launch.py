@@ -136,6 +136,7 @@ def _start(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> No
     for name in started:
         sandbox.await_ready(name)
     _await_defaults(sandbox, with_queue="controllers" in components)
+    sandbox.supervise()  # only now: a process that cannot start at all is an error
 
 
 def _await_defaults(sandbox: Sandbox, *, with_queue: bool) -> None:

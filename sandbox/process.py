@@ -1,11 +1,12 @@
 """One background process, recorded on disk so that any later command can find and end it."""
 
 import contextlib
+import fcntl
 import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -23,6 +24,10 @@ class Record(msgspec.Struct):
     pid: int = 0
     born: str = ""
     """When that pid started. A later process may get the pid, but not this too."""
+    wanted: bool = False
+    """Whether it was started, and nobody has stopped it since."""
+    restarts: int = 0
+    """How often it has ended unasked and been started again."""
 
 
 class Process:
@@ -47,11 +52,56 @@ class Process:
         record = self.record
         return bool(record.born) and _birth(record.pid) == record.born
 
+    @property
+    def died(self) -> bool:
+        """Whether it has ended though nobody stopped it."""
+        return self.defined and self.record.wanted and not self.running
+
     def define(self, command: list[str], url: str = "") -> None:
         self._save(Record(command, url))
 
     def start(self) -> None:
-        record = self.record
+        with self._locked():
+            if not self.running:
+                self._spawn(self.record)
+
+    def revive(self) -> None:
+        """If it has died, start it again, and say so in its log."""
+        with self._locked():
+            if not self.died:
+                return
+            record = self.record
+            if not _birth(record.pid):  # or the id is somebody else's by now
+                self._kill(record.pid)  # a child that is left could hold its port
+            record.restarts += 1
+            with self.log.open("a") as log:
+                when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+                log.write(f"{when} sandbox: {self.name} exited; restart {record.restarts}\n")
+            self._spawn(record)
+
+    def stop(self, grace: float = 0) -> None:
+        """SIGKILL it and its children, after `grace` seconds to obey SIGTERM. It stays down."""
+        if not self.defined:
+            return
+        with self._locked():
+            record = self.record
+            record.wanted = False
+            self._save(record)
+        if not self.running:
+            return
+        if grace:
+            _signal(record.pid, signal.SIGTERM)
+            _await(lambda: not self.running, grace)
+        self._kill(record.pid)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The supervisor and a command may both be about to start or stop it."""
+        with self._file.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _spawn(self, record: Record) -> None:
         with self.log.open("ab") as log:
             try:
                 child = subprocess.Popen(
@@ -66,17 +116,10 @@ class Process:
             except OSError as error:
                 raise SandboxError(f"could not run {self.name}: {error}") from error
         _children[child.pid] = child
-        record.pid, record.born = child.pid, _birth(child.pid)
+        record.pid, record.born, record.wanted = child.pid, _birth(child.pid), True
         self._save(record)
 
-    def stop(self, grace: float = 0) -> None:
-        """SIGKILL it and its children, after `grace` seconds to obey SIGTERM."""
-        if not self.running:
-            return
-        group = self.record.pid
-        if grace:
-            _signal(group, signal.SIGTERM)
-            _await(lambda: not self.running, grace)
+    def _kill(self, group: int) -> None:
         _signal(group, signal.SIGKILL)
         if not _await(lambda: not (self.running or _has_members(group)), 60):
             raise SandboxError(f"{self.name} (process {group}) outlived SIGKILL")

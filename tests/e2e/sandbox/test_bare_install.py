@@ -1,6 +1,8 @@
 """A bare sandbox, driven by its commands, and `install.yaml` applied to it as a user would."""
 
 import json
+import os
+import signal
 from base64 import b64decode
 
 import pytest
@@ -33,6 +35,7 @@ def bare(tmp_path_factory):
     finally:
         pyroclast("sandbox", "down", "--dir", sandbox.folder)
     assert sandbox.running() == []
+    assert not sandbox.supervisor.running
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +90,24 @@ def test_a_second_up_is_refused_and_a_restart_keeps_the_data(bare):
 
     assert bare.process("apiserver").record.pid != before
     assert [node.key for node in bare.client.list(NODES)] == ["node-0", "node-1"]
+
+
+def test_a_process_that_exits_is_restarted_and_that_is_told(bare):
+    def crash():
+        os.kill(bare.process("nodes").record.pid, signal.SIGKILL)
+
+    crash()
+    eventually(lambda: bare.restarts()["nodes"], 1)
+    bare.await_ready("nodes")
+    assert "restarts: 1" in invoke("pyroclast", "sandbox", "status", "--dir", bare.folder).out
+
+    bare.supervisor.stop()  # so that the exit is surely still news to the command
+    crash()
+    eventually(lambda: bare.process("nodes").died)
+    done = invoke("pyroclast", "sandbox", "restart", "controller-manager", "--dir", bare.folder)
+    bare.supervise()
+    assert "nodes exited meanwhile, and was restarted" in done.err
+    assert bare.process("nodes").running
 
 
 def test_credentials_and_etcd_are_private(bare):
