@@ -9,6 +9,7 @@ from pyroclast.kube.calls import Call
 _SINCE = {
     "field validation": 25,
     "ValidatingAdmissionPolicy": 30,
+    "in-place resize": 33,
     "pod-level resources": 34,
 }
 """The minor version of Kubernetes from which each is on by default."""
