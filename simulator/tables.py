@@ -19,8 +19,6 @@ import chardet
 USUAL_ENCODINGS = ("utf-8", "cp1252", "gb18030", "cp932")
 """The last two include GBK and Shift-JIS. Each further one makes a wrong guess likelier."""
 _UNMISTAKABLE = ("ascii", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(14, 32)), b" " * 18)
-"""A few escape codes in a short file would have it taken for binary data."""
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -129,11 +127,15 @@ def read_table(
 def _decode(data: bytes, encodings: Sequence[str]) -> tuple[str, str]:
     if data.startswith(_WORKBOOKS):
         raise TableError("this is a workbook or an archive; save the sheet as CSV")
+    # Rows of plain ASCII say nothing of the encoding, and would drown out the few that do.
+    # UTF-16, which is full of zero bytes, cannot be cut into rows before it is decoded.
+    telling = (row for row in data.splitlines(keepends=True) if not row.isascii())
     encoding = chardet.detect(
-        data.translate(_CONTROLS_AS_SPACES),
+        data if b"\0" in data else b"".join(telling),
         max_bytes=len(data) + 1,
         include_encodings=(*_UNMISTAKABLE, *encodings),
         no_match_encoding=encodings[0],
+        empty_input_encoding="ascii",
         compat_names=False,
     )["encoding"]
     if encoding is None:

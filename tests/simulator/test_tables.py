@@ -85,6 +85,16 @@ def test_a_name_survives_its_encoding(encoding, name):
     assert read(f"name,run_time\n{name},1\n".encode(encoding)) == [(name, 1)]
 
 
-def test_the_end_of_a_long_file_counts_for_its_encoding():
-    text = "name,run_time\n" + f"{'a' * 1000},1\n" * 300 + "訓練,2\n"
-    assert read(text)[-1] == ("訓練", 2)
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("utf-8", "訓練"),
+        ("utf-16", "上不"),
+        ("cp1252", "Größe"),
+        ("gbk", "训练"),
+        ("cp932", "訓練"),
+    ],
+)
+def test_one_name_at_the_end_of_a_long_file_tells_its_encoding(encoding, name):
+    text = "name,run_time\n" + f"{'a' * 1000},1\n" * 300 + f"{name},2\n"
+    assert read(text.encode(encoding))[-1] == (name, 2)
