@@ -38,6 +38,10 @@ class CronJobController:
             self._runtime.events.warning(CRON_JOBS, cron_job, reason, message)
         if todo.status != cron_job.status:
             await write_status(self._runtime, CRON_JOBS, cron_job, todo.status)
+        for job in todo.refuse:
+            # Only as it was seen: this request too could be late, and the Job started by then.
+            seen = {"uid": job.metadata.uid, "resourceVersion": job.metadata.resource_version}
+            await client.delete(JOBS, job, preconditions=seen)
         for job in (*todo.trim, *todo.replace):
             await client.delete(JOBS, job)
         if todo.create:

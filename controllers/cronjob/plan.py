@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
+from controllers.cronjob import arrivals
 from pyroclast.api.cronjob import (
     CRON_JOBS,
     SCHEDULED_TIMESTAMP,
@@ -37,6 +38,8 @@ class Plan:
     """To be carried out in this order. The status counts `create` on the pass after it exists."""
 
     status: CronJobStatus
+    refuse: list[Job] = field(default_factory=list)
+    """Runs that came too late to start."""
     trim: list[Job] = field(default_factory=list)
     replace: list[Job] = field(default_factory=list)
     create: Json | None = None
@@ -51,9 +54,14 @@ def plan(observed: Observed, now: float) -> Plan:
         (job for job in observed.jobs if job.metadata.deletion_timestamp is None),
         key=lambda job: (job.metadata.created, job.metadata.name),
     )
-    active = [job for job in jobs if job.phase not in FINISHED_PHASES]
-    result = Plan(_status(cron_job, observed.jobs, active), trim=_beyond_history(cron_job, jobs))
-    if not cron_job.spec.suspend and cron_job.metadata.deletion_timestamp is None:
+    new = arrivals.judge(cron_job, jobs)
+    unlisted = {job.metadata.name for job in (*new.refused, *new.waiting)}
+    counted = [job for job in observed.jobs if job.metadata.name not in unlisted]
+    active = [j for j in jobs if j.phase not in FINISHED_PHASES and j.metadata.name not in unlisted]
+    result = Plan(_status(cron_job, counted, active), trim=_beyond_history(cron_job, jobs))
+    if unlisted:
+        result.refuse, result.replace = new.refused, new.replaced
+    elif not cron_job.spec.suspend and cron_job.metadata.deletion_timestamp is None:
         try:
             _schedule(result, observed, active, int(now))
         except ScheduleError as error:
@@ -63,7 +71,7 @@ def plan(observed: Observed, now: float) -> Plan:
 
 def _status(cron_job: CronJob, jobs: list[Job], active: list[Job]) -> CronJobStatus:
     stored = cron_job.status
-    due = [stored.last_schedule_time, *map(_due_time, jobs)]
+    due = [stored.last_schedule_time, *map(arrivals.due_time, jobs)]
     completed = [job for job in jobs if job.phase == JobPhase.COMPLETED]
     ended = [stored.last_successful_time, *(j.status.state.last_transition_time for j in completed)]
     return CronJobStatus(
@@ -74,15 +82,6 @@ def _status(cron_job: CronJob, jobs: list[Job], active: list[Job]) -> CronJobSta
         last_schedule_time=max(filter(None, due), default=None),
         last_successful_time=max(filter(None, ended), default=None),
     )
-
-
-def _due_time(job: Job) -> datetime | None:
-    """The annotation is the user's to edit, so a time well after the Job's creation is ignored."""
-    try:
-        due = datetime.fromisoformat(job.metadata.annotations[SCHEDULED_TIMESTAMP]).timestamp()
-    except (KeyError, ValueError, OverflowError):
-        return None
-    return moment(due) if 0 < due < job.metadata.created + 3600 else None
 
 
 def _beyond_history(cron_job: CronJob, jobs: list[Job]) -> list[Job]:

@@ -57,7 +57,8 @@ class Census:
         causes = []
         for slot in marks.keys() | self.pods.keys() | departed.keys():
             pod, mark = self.pods.get(slot), marks.get(slot)
-            if mark is Mark.DROPPED and slot in self.record.setbacks and pod and _succeeded(pod):
+            last = pod or departed.get(slot)
+            if mark is Mark.DROPPED and slot in self.record.setbacks and last and _succeeded(last):
                 mark = None  # given up, but done before it could be deleted
             if mark is Mark.DROPPED or slot.ordinal >= replicas.get(slot.task, 0):
                 self.drop(slot)

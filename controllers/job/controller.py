@@ -8,13 +8,14 @@ from controllers.commands import Inbox
 from controllers.job import supplies
 from controllers.job.applier import Applier
 from controllers.job.blueprint import Blueprint, with_task_names
+from controllers.job.owners import Owners
 from controllers.job.plan import Observed, Plan, plan
 from controllers.job.problem import JobError, Notice
 from controllers.job.record import RECORD_KEY
 from controllers.pacing import Coalescer, revisit, soonest
 from pyroclast.api import names
 from pyroclast.api.core import PRIORITY_CLASSES, PriorityClass
-from pyroclast.api.job import JOBS, Job, JobStatus
+from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobStatus
 from pyroclast.api.meta import Object, object_key
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
@@ -53,6 +54,7 @@ class JobController:
         self._notes: dict[str, _Notes] = {}
         self._priorities: dict[str, int] = {}
         self._commands = Inbox(runtime, JOBS, self._work)
+        self._owners = Owners(runtime, self._work)
         self._jobs = runtime.informer(JOBS)
         self._in_queue = self._jobs.index(lambda job: job.queue)
         self._jobs.subscribe(self._job_changed)
@@ -114,7 +116,7 @@ class JobController:
 
     async def _reconcile(self, key: str) -> float | None:
         job = self._jobs.get(key)
-        if job is None or job.metadata.deletion_timestamp:
+        if job is None or job.metadata.deletion_timestamp or not self._owners.may_start(job):
             return None
         job, notes, now = with_task_names(job), self._notes[key], time.time()
         for uid in notes.unanswered.pop(_gist(job.status), ()):
@@ -158,6 +160,7 @@ class JobController:
             priorities=self._priorities,
             supplied=notes.supplied,
             problem=notes.problem,
+            may_expire=job.phase in FINISHED_PHASES and self._owners.may_expire(job),
         )
 
     async def _attempt(

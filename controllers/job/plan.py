@@ -11,6 +11,7 @@ from controllers.job.lifecycle import STALE, Lifecycle
 from controllers.job.problem import Notice
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Mark, Record, Slot, read_record
 from controllers.job.status import PLUGIN_KEY, job_status
+from pyroclast.api import outcomes
 from pyroclast.api.command import Command
 from pyroclast.api.job import FINISHED_PHASES, Job, JobPhase, JobStatus
 from pyroclast.api.meta import Json
@@ -37,6 +38,8 @@ class Observed:
     supplied: str | None = None
     """The edition of supplies that this process last put in place; empty if it removed them."""
     problem: Notice | None = None
+    may_expire: bool = True
+    """Whether its TTL may delete it."""
 
 
 @dataclass
@@ -117,7 +120,9 @@ class _Pass:
         census, life = self._census, self._life
         if self._inherited:
             self._inherit()
-        causes = census.take(by_slot(self._job, self._observed.departed))
+        # What the webhook stored wins: a watch that was cut may have missed the pod's end.
+        recorded = outcomes.deleted_pods(self._job.status)
+        causes = census.take(by_slot(self._job, [*self._observed.departed, *recorded]))
         if not life.active:
             life.drop_unfinished()
         self._obey_command()
@@ -182,7 +187,7 @@ class _Pass:
         steps.delete_group = group is not None and not group.metadata.deletion_timestamp
         steps.remove_supplies = bool(self._record.supplied)
         ttl, ended = job.spec.ttl_seconds_after_finished, job.status.state.last_transition_time
-        if ttl is not None and ended and job.phase in FINISHED_PHASES:
+        if ttl is not None and ended and job.phase in FINISHED_PHASES and self._observed.may_expire:
             expiry = ended.timestamp() + ttl
             steps.delete_job = expiry <= self._now
             if not steps.delete_job:

@@ -6,6 +6,7 @@ from controllers.job.census import TERMINATING, Census
 from controllers.job.lifecycle import STALE, Lifecycle, by_phase, gang_size
 from controllers.job.record import RECORD_KEY, write_record
 from controllers.job.volumes import claims
+from pyroclast.api import outcomes
 from pyroclast.api.duration import format_duration
 from pyroclast.api.job import JobCondition, JobState, JobStatus, TaskState
 from pyroclast.api.meta import moment
@@ -47,7 +48,8 @@ def job_status(census: Census, life: Lifecycle) -> JobStatus:
 
 def _controlled(census: Census, life: Lifecycle) -> dict[str, str]:
     job, supplied = census.job, census.record.supplied
-    held = dict(job.status.controlled_resources)
+    stored = job.status.controlled_resources
+    held = {key: value for key, value in stored.items() if not key.startswith(outcomes.KEY_PREFIX)}
     if not supplied:
         held = {key: value for key, value in held.items() if not key.startswith(PLUGIN_KEY)}
     elif supplied != STALE:

@@ -9,7 +9,7 @@ import msgspec
 from controllers.jobflow.status import flow_status
 from pyroclast.api import limits
 from pyroclast.api.flow_patch import step_spec
-from pyroclast.api.job import FINISHED_PHASES, Job, JobPhase, JobSpec
+from pyroclast.api.job import Job, JobPhase, JobSpec
 from pyroclast.api.jobflow import (
     CREATED_BY_FLOW,
     CREATED_BY_TEMPLATE,
@@ -24,12 +24,6 @@ from pyroclast.api.jobflow import (
 )
 from pyroclast.api.meta import Json, moment, to_json
 
-OUTCOME_FINALIZER = "pyroclast.io/flow-outcome"
-"""Keeps a Job with a TTL from vanishing before its flow has recorded how it ended.
-
-An annotation of the same name comes and goes with it, as the typed metadata has no finalizers.
-"""
-
 
 @dataclass(frozen=True)
 class Observed:
@@ -43,11 +37,9 @@ class Observed:
 
 @dataclass
 class Plan:
-    """The status is written first: it must outlive the Jobs that are then let go."""
+    """The status is written first: it must outlive the Jobs that are then deleted."""
 
     status: JobFlowStatus
-    release: list[Job] = field(default_factory=list)
-    """Jobs that no longer need `OUTCOME_FINALIZER`."""
     delete: list[Job] = field(default_factory=list)
     create: list[Json] = field(default_factory=list)
     warnings: list[tuple[str, str]] = field(default_factory=list)
@@ -57,12 +49,11 @@ class Plan:
 def plan(observed: Observed, now: float) -> Plan:
     flow = observed.flow
     steps = waits_for(flow.spec.flows)
-    release = [job for job in observed.jobs if is_held(job) and _over(job)]
     if len(steps) > limits.MAX_FLOW_STEPS:
         message = f"The flow has {len(steps)} steps; the limit is {limits.MAX_FLOW_STEPS}"
-        return Plan(flow.status, release, warnings=[("InvalidFlow", message)])
+        return Plan(flow.status, warnings=[("InvalidFlow", message)])
     jobs = {job.metadata.name: job for job in observed.jobs}
-    result = Plan(flow_status(flow, jobs, moment(now)), release)
+    result = Plan(flow_status(flow, jobs, moment(now)))
     if flow.metadata.deletion_timestamp is not None:
         return result
     if result.status.state.phase == FlowPhase.SUCCEED and flow.spec.job_retain_policy == "delete":
@@ -83,14 +74,6 @@ def plan(observed: Observed, now: float) -> Plan:
         message = f"Steps wait for each other in a cycle: {', '.join(cycle.args[1][1:])}"
         result.warnings.append(("InvalidFlow", message))
     return result
-
-
-def is_held(job: Job) -> bool:
-    return OUTCOME_FINALIZER in job.metadata.annotations
-
-
-def _over(job: Job) -> bool:
-    return job.phase in FINISHED_PHASES or job.metadata.deletion_timestamp is not None
 
 
 def _ready(target: str, step: Step, status: JobFlowStatus, jobs: dict[str, Job]) -> bool:
@@ -136,15 +119,13 @@ def _job(flow: JobFlow, step: Step, spec: JobSpec) -> Json:
         CREATED_BY_TEMPLATE: f"{namespace}.{step.name}",
         CREATED_BY_FLOW: f"{namespace}.{flow.metadata.name}",
     }
-    holds = [] if spec.ttl_seconds_after_finished is None else [OUTCOME_FINALIZER]
     return {
         "metadata": {
             "name": flow.job_name(step.name),
             "namespace": namespace,
             "labels": {key: value for key, value in origin.items() if len(value) <= 63},
-            "annotations": origin | dict.fromkeys(holds, "awaited"),
+            "annotations": origin,
             "ownerReferences": [JOB_FLOWS.owner_reference(flow)],
-            "finalizers": holds,
         },
         "spec": to_json(spec),
     }

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import msgspec
 
+from pyroclast.api import limits
 from pyroclast.api.job import FINISHED_PHASES, Job, JobPhase
 from pyroclast.api.jobflow import (
     FlowPhase,
@@ -44,6 +45,15 @@ def flow_status(flow: JobFlow, jobs: dict[str, Job], now: datetime) -> JobFlowSt
         getattr(status, _LISTS.get(step.state, "un_know_jobs")).append(name)
     status.state = FlowState(_phase(status, len(names)))
     return status
+
+
+def lacks_outcome(flow: JobFlow, job: Job) -> bool:
+    """Whether the flow's status is yet to say that this Job of its own has ended."""
+    name, steps = job.metadata.name, {flow.job_name(step.name) for step in flow.spec.flows}
+    if name not in steps or len(steps) > limits.MAX_FLOW_STEPS:
+        return False  # it never will
+    status = flow.status
+    return name not in (*status.completed_jobs, *status.failed_jobs, *status.terminated_jobs)
 
 
 def _phase(status: JobFlowStatus, steps: int) -> FlowPhase:

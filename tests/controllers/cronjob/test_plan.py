@@ -21,6 +21,7 @@ def run(hours, phase="Running", due=None):
     time = rfc3339(START + hours * HOUR)
     annotations = {SCHEDULED_TIMESTAMP: due or time}
     metadata = {"name": f"run{hours}", "creationTimestamp": time, "annotations": annotations}
+    metadata["uid"] = str(hours)
     status = {"state": {"phase": phase, "lastTransitionTime": time}}
     return parse({"metadata": metadata, "status": status}, Job)
 

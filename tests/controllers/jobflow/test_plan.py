@@ -1,7 +1,8 @@
 import msgspec
 import pytest
 
-from controllers.jobflow.plan import OUTCOME_FINALIZER, Observed, plan
+from controllers.jobflow.plan import Observed, plan
+from controllers.jobflow.status import lacks_outcome
 from controllers.jobflow.templates import template_key
 from pyroclast.api.job import Job
 from pyroclast.api.jobflow import CREATED_BY_FLOW, CREATED_BY_TEMPLATE, JobFlow, JobTemplate
@@ -143,12 +144,14 @@ def test_a_step_that_cannot_start_says_why(given, options, reason):
     assert (result.create, [each for each, _ in result.warnings]) == ([], [reason])
 
 
-def test_a_job_with_a_ttl_is_held_until_its_outcome_is_known():
-    (body,) = planned(flow(step("a")), spec=SPEC | {"ttlSecondsAfterFinished": 0}).create
-    assert body["metadata"]["finalizers"] == [OUTCOME_FINALIZER]
-    running, done = (job("a", p, body["metadata"]["annotations"]) for p in ("Running", "Failed"))
-    assert planned(flow(step("a")), running).release == []
-    assert planned(flow(step("a")), done).release == [done]
+def test_a_job_with_a_ttl_has_no_finalizer_but_waits_until_its_outcome_is_recorded():
+    given, done = flow(step("a")), job("a", "Failed")
+    (body,) = planned(given, spec=SPEC | {"ttlSecondsAfterFinished": 0}).create
+
+    assert "finalizers" not in body["metadata"]
+    assert lacks_outcome(recorded(given, job("a", "Running")), done)
+    assert not lacks_outcome(recorded(given, done), done)
+    assert not lacks_outcome(flow(step("renamed")), done)
 
 
 def test_an_origin_too_long_for_a_label_is_only_an_annotation():

@@ -5,9 +5,11 @@ import signal
 import pytest
 
 from pyroclast.api.core import NODES
-from pyroclast.api.cronjob import CRON_JOBS
+from pyroclast.api.cronjob import CRON_JOBS, SCHEDULED_TIMESTAMP
 from pyroclast.api.job import JOBS
+from pyroclast.api.meta import rfc3339
 from pyroclast.api.pod import PODS
+from pyroclast.api.podgroup import POD_GROUPS
 from sandbox.nodes import keys
 from scheduler.shell.fence import FENCE
 from tests.e2e.harness.builders import job, pod, vgpu
@@ -123,3 +125,21 @@ def test_a_failure_spends_one_retry_though_no_status_write_is_answered(cluster):
 
     cluster.eventually(lambda: replaced() or cluster.get(JOBS, "a").phase == "Failed")
     assert cluster.get(JOBS, "a").status.retry_count == 1
+
+
+def test_two_cron_runs_that_both_passed_the_webhook_do_not_both_start(cluster):
+    """As when a former leader's run is stored just before the status records its successor's."""
+    cluster.stop("controllers")
+    add_cron_job(cluster)
+    tick = cluster.get(CRON_JOBS, "tick")
+    for name, seconds in (("later", 2), ("earlier", 1)):
+        run = job(name, annotations={SCHEDULED_TIMESTAMP: rfc3339(tick.metadata.created + seconds)})
+        run["metadata"]["ownerReferences"] = [CRON_JOBS.owner_reference(tick)]
+        cluster.create(run)
+    groups = cluster.watch(POD_GROUPS)
+
+    cluster.restart("controllers")
+
+    cluster.eventually(lambda: list(cluster.phases(JOBS)), ["later"])
+    started = cluster.eventually(lambda: {name for state in groups.states() for name in state})
+    assert started == {cluster.get(JOBS, "later").group_name}
