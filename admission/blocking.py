@@ -1,7 +1,7 @@
 """Most reviews need no look-up, and handing them to a thread would cost more than they do.
 
-So the worker tries a small request on its event loop first. A review changes nothing, so one
-that turns out to need the API server is simply begun again in a thread.
+So the worker tries a small request on its event loop first. Until it calls the API server, a
+review has changed nothing, so one that turns out to need that is simply begun again in a thread.
 """
 
 import asyncio

@@ -7,7 +7,19 @@ from typing import Any
 
 import msgspec
 
-from admission import commands, cronjobs, hypernodes, jobflows, jobs, podgroups, pods, queues
+from admission import (
+    commands,
+    cronjobs,
+    gpus,
+    hypernodes,
+    jobflows,
+    jobs,
+    kept,
+    outcomes,
+    podgroups,
+    pods,
+    queues,
+)
 from admission.problems import MOST_SHOWN, Problem, misfit
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
@@ -31,7 +43,11 @@ HOOKS: dict[str, Callable[[Request, Context], Verdict]] = {
     "/commands/validate": commands.validate,
     "/pods/mutate": pods.mutate,
     "/pods/validate": pods.validate,
+    "/gpus/validate": gpus.validate,
+    "/kept/validate": kept.validate,
+    "/outcomes/record": outcomes.record,
 }
+_SEE_DELETIONS = ("/queues/validate", "/kept/validate", "/outcomes/record")
 
 
 def respond(path: str, request: Request, context: Context) -> Json:
@@ -59,7 +75,7 @@ def _judge(path: str, request: Request, context: Context) -> Verdict:
     enabled = context.settings.enabled
     if enabled is not None and path not in enabled:
         return Verdict()
-    if request.operation == "DELETE" and path != "/queues/validate":
+    if request.operation == "DELETE" and path not in _SEE_DELETIONS:
         return Verdict()
     if nesting.too_deep(request.old_object):
         # Stored while the webhook was off. It must still be possible to correct or remove it.

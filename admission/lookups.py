@@ -14,6 +14,8 @@ import msgspec
 from admission.blocking import leave_the_loop
 from admission.dry_run import TemplateChecker
 from admission.review import Queues, TemplateReport, User
+from certs.secret import POD_HOOKS, VALIDATING_WEBHOOKS
+from pyroclast.api import gpu_rules
 from pyroclast.api.core import NAMESPACES
 from pyroclast.api.cronjob import CRON_JOBS, CronJob
 from pyroclast.api.jobflow import JOB_TEMPLATES, JobTemplate
@@ -84,6 +86,20 @@ class ClusterLookups:
 
     def may_update_queue(self, user: User, name: str) -> bool:
         wish = {"group": QUEUES.group, "resource": QUEUES.plural, "verb": "update", "name": name}
+        return self._allows(user, wish)
+
+    def has_right(self, user: User, right: gpu_rules.Right) -> bool:
+        return self._allows(user, right._asdict())
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        found = self._client.get(NAMESPACES, "", name) if name else None
+        return found.metadata.labels if found else {}
+
+    def renamed_gpu_resources(self) -> list[str]:
+        found = self._client.get(VALIDATING_WEBHOOKS, "", POD_HOOKS) or Object()
+        return found.metadata.annotations.get(gpu_rules.RENAMED, "").split(",")
+
+    def _allows(self, user: User, wish: Json) -> bool:
         who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
         review = {"spec": {**who, "resourceAttributes": wish}}
         return self._client.create(_ACCESS_REVIEWS, review).status.allowed

@@ -1,5 +1,5 @@
-"""The hooks for pods. No configuration sends pods here by default, so the webhook being down
-never stops the pods of other schedulers."""
+"""Volcano's optional hooks for pods. No configuration sends pods here by default, so the webhook
+being down never stops the pods of other schedulers."""
 
 import re
 

@@ -10,6 +10,7 @@ from admission.problems import Problem
 from admission.resource_groups import ResourceGroup
 from admission.settings import Settings
 from pyroclast.api.cronjob import CronJob
+from pyroclast.api.gpu_rules import Right
 from pyroclast.api.jobflow import JobTemplate
 from pyroclast.api.meta import Json, M, Model, parse
 from pyroclast.api.queue import Queue
@@ -43,6 +44,7 @@ class Request(Model):
     object: Json | None = None
     old_object: Json | None = None
     options: Options | None = None
+    dry_run: bool = False
 
     def new(self, model: type[M]) -> M:
         """The object as sent. If it does not fit `model`, the error becomes the refusal."""
@@ -109,6 +111,16 @@ class Lookups(Protocol):
     def check_template(self, template: Json) -> TemplateReport: ...
 
 
+class GpuLookups(Protocol):
+    """What the rules on GPUs need to know. Each may raise a `KubeError`."""
+
+    def has_right(self, user: User, right: Right) -> bool: ...
+
+    def namespace_labels(self, name: str) -> dict[str, str]: ...
+
+    def renamed_gpu_resources(self) -> list[str]: ...
+
+
 @dataclass(frozen=True)
 class Context:
     settings: Settings
@@ -117,3 +129,7 @@ class Context:
     """The current content of `--admission-conf`."""
     cron_job: Callable[[str, str], CronJob | None] = lambda _namespace, _name: None
     """Reads one as it is stored now. Offline checks need none: only a live request is late."""
+    gpus: GpuLookups | None = None
+    """None in offline checks, which submit no pods."""
+    record_outcome: Callable[[str, str], None] = lambda _namespace, _name: None
+    """Stores in its Job how a pod ended, if it has. Offline checks delete no pods."""

@@ -16,6 +16,8 @@ from pyroclast.kube.errors import AlreadyExistsError, ConflictError
 
 SECRET = "volcano-admission-secret"
 SERVICE = "volcano-admission-service"
+POD_HOOKS = f"{SERVICE}-podgroups-validate"
+"""The configuration with the hooks for pods. Volcano has one of this name, and so overwrites it."""
 
 _OURS = {"app.kubernetes.io/part-of": "pyroclast"}
 _OPTIONAL = {f"{SERVICE}-{hook}" for hook in ("podgroups-mutate", "pods-mutate", "pods-validate")}
@@ -43,6 +45,7 @@ WEBHOOK_KINDS = tuple(
     )
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 )
+_, VALIDATING_WEBHOOKS = WEBHOOK_KINDS
 
 
 class Outcome(NamedTuple):

@@ -1,10 +1,13 @@
-"""`pyroclast admission`."""
+"""`pyroclast admission` and `pyroclast admission-init`."""
 
+import signal
+import threading
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cli.common import connect
 from pyroclast.api import limits, names
 
 app = typer.Typer()
@@ -76,6 +79,35 @@ def admission(
         serve(settings, connection, listen_address, port, tls_cert_file, tls_private_key_file)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--admission-conf") from None
+
+
+@app.command()
+def admission_init(
+    kubeconfig: Annotated[
+        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+    ] = None,
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", help="Where Pyroclast is installed.")
+    ] = names.SYSTEM_NAMESPACE,
+    secret_name: Annotated[
+        str, typer.Option(help="The Secret that the webhook mounts.")
+    ] = "volcano-admission-secret",
+    certificate: Annotated[bool, typer.Option(help="Make and renew the certificate.")] = True,
+    once: Annotated[bool, typer.Option("--once", help="Exit after one round.")] = False,
+) -> None:
+    """Keep the certificate, the rules for pods and the scheduler's ConfigMap in place."""
+    from manifests import init
+    from pyroclast.process import logs
+
+    steps = init.steps(connect(kubeconfig), namespace, secret_name if certificate else None)
+    if once:
+        for step in steps:
+            step()
+        return
+    logs.configure()
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    init.repeat(steps, stop)
 
 
 def _split(lists: list[str]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
+BASE_FILE = FOLDER / "base.yaml"
 INSTALL_FILE = FOLDER / "install.yaml"
 MONITORING_FILE = FOLDER / "monitoring.yaml"
 CHART = FOLDER / "chart"

@@ -21,20 +21,38 @@ spec:
       - pods/status
       - pods/binding
       - bindings
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - volcano-system
+        - kube-system
   variables:
-  - name: after
+  - name: new_annotations
     expression: object.metadata.?annotations.orValue({})
-  - name: before
+  - name: old_annotations
     expression: 'oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})'
-  - name: changed
+  - name: annotations
     expression: '["volcano.sh/vgpu-node", "volcano.sh/vgpu-time", "volcano.sh/bind-time", "volcano.sh/bind-phase",
       "hami.io/vgpu-node", "hami.io/vgpu-time", "hami.io/bind-time", "hami.io/bind-phase", "volcano.sh/vgpu-ids-new",
       "volcano.sh/devices-to-allocate", "hami.io/vgpu-devices-allocated", "hami.io/vgpu-devices-to-allocate",
-      "hami.io/vgpu-mig-allocations", "pyroclast.io/released"].filter(k, variables.after[?k] != variables.before[?k])'
+      "hami.io/vgpu-mig-allocations", "pyroclast.io/released"].filter(k, variables.new_annotations[?k]
+      != variables.old_annotations[?k])'
+  - name: new_labels
+    expression: object.metadata.?labels.orValue({})
+  - name: old_labels
+    expression: 'oldObject == null ? {} : oldObject.metadata.?labels.orValue({})'
+  - name: labels
+    expression: '["hami.io/vgpu-node"].filter(k, variables.new_labels[?k] != variables.old_labels[?k])'
   validations:
-  - expression: '!(size(variables.changed) > 0) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
-    messageExpression: '''annotation '' + variables.changed[0] + '' is written by the scheduler and the
-      device plugins only; leave it as it is'''
+  - expression: '!(size(variables.annotations) > 0) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
+    messageExpression: '''annotation '' + variables.annotations[0] + '' is written by the scheduler and
+      the device plugins only; leave it as it is'''
+    reason: Forbidden
+  - expression: '!(size(variables.labels) > 0) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
+    messageExpression: '''label '' + variables.labels[0] + '' is written by the scheduler and the device
+      plugins only; leave it as it is'''
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -68,6 +86,11 @@ spec:
       - pods
     namespaceSelector:
       matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - volcano-system
+        - kube-system
       - key: pyroclast.io/unscheduled-cards
         operator: NotIn
         values:
@@ -78,15 +101,26 @@ spec:
   - name: cards
     expression: '["volcano.sh/vgpu-number", "nvidia.com/gpu"].filter(k, variables.containers.exists(c,
       dyn(c).?resources.?limits[?k].orValue(''0'') != ''0''))'
+  - name: lifting
+    expression: variables.containers.map(c, c.?env.orValue([]).filter(e, e.name.matches('^(CUDA_DISABLE_CONTROL|CUDA_DEVICE_(MEMORY|SM)_LIMIT(_[0-9]+)?)$'))).filter(found,
+      size(found) > 0)
   validations:
-  - expression: '!(object.spec.?nodeName.orValue('''') != '''' && size(variables.cards) > 0) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
+  - expression: '!(object.spec.?nodeName.orValue('''') != '''' && size(variables.cards) > 0) || ''system:nodes''
+      in request.userInfo.groups || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()
+      || authorizer.group(''nvidia.com'').resource(''clusterpolicies'').subresource(''finalizers'').check(''update'').allowed()'
     messageExpression: '''spec.nodeName: a pod that asks for '' + variables.cards[0] + '' must be placed
       by a scheduler; use a nodeSelector'''
     reason: Forbidden
   - expression: '!(object.spec.schedulerName == ''default-scheduler'' && ''volcano.sh/vgpu-number'' in
-      variables.cards) || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
+      variables.cards) || ''system:nodes'' in request.userInfo.groups || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()
+      || authorizer.group(''nvidia.com'').resource(''clusterpolicies'').subresource(''finalizers'').check(''update'').allowed()'
     messageExpression: '''spec.schedulerName: the default scheduler cannot assign volcano.sh/vgpu-number;
       name volcano'''
+    reason: Forbidden
+  - expression: '!(size(variables.cards) > 0 && size(variables.lifting) > 0) || ''system:nodes'' in request.userInfo.groups
+      || authorizer.group('''').resource(''nodes'').check(''patch'').allowed() || authorizer.group(''nvidia.com'').resource(''clusterpolicies'').subresource(''finalizers'').check(''update'').allowed()'
+    messageExpression: '''env: '' + variables.lifting[0][0].name + '' would lift the limits of a GPU slice;
+      remove it'''
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

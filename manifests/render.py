@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from manifests import CHART, FOLDER, INSTALL_FILE, MONITORING_FILE
+from manifests import BASE_FILE, CHART, FOLDER, INSTALL_FILE, MONITORING_FILE
 from manifests.source import chart, crds, install, policies, trial
 from manifests.source.monitoring import stack
 from pyroclast.api.meta import Json
@@ -35,6 +35,7 @@ def generated_files() -> dict[Path, str]:
         "resources": [INSTALL_FILE.name],
     }
     files = {
+        BASE_FILE: _document(install.base()),
         INSTALL_FILE: _document(install.objects()),
         FOLDER / "policies.yaml": _document(policies.objects()),
         FOLDER / "trial.yaml": _document(trial.objects()),

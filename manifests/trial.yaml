@@ -211,7 +211,6 @@ metadata:
   name: volcano-scheduler-configmap
   labels:
     app.kubernetes.io/part-of: pyroclast
-    pyroclast.io/defaults: 'true'
   namespace: pyroclast-trial
 data:
   volcano-scheduler.conf: |

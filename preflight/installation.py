@@ -79,11 +79,12 @@ def _webhooks(survey: Survey) -> Findings:
     for stored in _calls_volcano(survey):
         name = stored["metadata"]["name"]
         if name in applied:
-            (ours,) = _hooks(applied[name])
+            ours, *_ = _hooks(applied[name])
             for setting in _HOOK_SETTINGS:
                 if any(
                     hook.get(setting) and hook[setting] != ours.get(setting)
                     for hook in _hooks(stored)
+                    if not hook["name"].endswith(".pyroclast.io")
                 ):
                     yield change(stored, f"the installer does not carry over its {setting}")
         elif name in optional:

@@ -9,9 +9,10 @@ import msgspec
 
 from certs.secret import WEBHOOK_KINDS
 from controllers.hypernode import settings as discovery
+from manifests.init import gpu_names
 from preflight.programs import Program, Role, programs_in
 from pyroclast.api import names
-from pyroclast.api.core import CONFIG_MAPS, NODES, RESOURCE_QUOTAS
+from pyroclast.api.core import CONFIG_MAPS, NAMESPACES, NODES, RESOURCE_QUOTAS
 from pyroclast.api.meta import Json, Object, Resource, T, object_key, parse
 from pyroclast.api.pod import PODS
 from pyroclast.api.storage import CSI_DRIVERS
@@ -31,7 +32,12 @@ _WORKLOADS = (
     Resource("apps/v1", "DaemonSet", "daemonsets", Object),
     Resource("apps/v1", "StatefulSet", "statefulsets", Object),
 )
-_BUILT_IN: tuple[Resource[Any], ...] = (NODES, RESOURCE_QUOTAS, CSI_DRIVERS)
+_BATCH = (
+    Resource("batch/v1", "Job", "jobs", Object),
+    Resource("batch/v1", "CronJob", "cronjobs", Object),
+)
+_FROM_TEMPLATES = ("ReplicaSet", "DaemonSet", "StatefulSet", "Job")
+_BUILT_IN: tuple[Resource[Any], ...] = (NAMESPACES, NODES, RESOURCE_QUOTAS, CSI_DRIVERS)
 _FILE_FLAGS = {Role.SCHEDULER: "scheduler-conf", Role.ADMISSION: "admission-conf"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -46,6 +52,11 @@ class Survey:
     """The CRDs of Volcano's API groups."""
     objects: dict[str, list[Json]] = field(default_factory=dict)
     """The objects of those CRDs, and those of Kubernetes' own that matter, by kind."""
+    workloads: list[Json] = field(default_factory=list)
+    """Kubernetes' own objects that have a pod template."""
+    other_pods: list[Json] = field(default_factory=list)
+    """Unfinished pods that no such template accounts for, with `nodeName` only if created so."""
+    renamed_gpu_resources: list[str] = field(default_factory=list)
 
     def running(self, role: Role) -> list[Program]:
         return [each for each in self.programs if each.role is role]
@@ -73,8 +84,10 @@ def source_of(program: Program) -> tuple[str, str] | None:
 
 def take(client: BlockingClient) -> Survey:
     survey = Survey()
-    for kind in _WORKLOADS:
-        survey.programs += programs_in(_listed(client, kind))
+    survey.workloads = [each for kind in _WORKLOADS for each in _listed(client, kind)]
+    survey.programs += programs_in(survey.workloads)
+    survey.workloads += [each for kind in _BATCH for each in _listed(client, kind)]
+    survey.renamed_gpu_resources = gpu_names.renamed(client, names.SYSTEM_NAMESPACE)
     for program in survey.programs:
         if source := source_of(program):
             with contextlib.suppress(NotFoundError):
@@ -89,14 +102,26 @@ def take(client: BlockingClient) -> Survey:
     ]
     for resource in (*map(_resource, survey.definitions), *_BUILT_IN):
         survey.objects.setdefault(resource.kind, []).extend(_listed(client, resource))
-    served = _scheduler_names(survey)
-    survey.objects[PODS.kind] = [
-        pod
-        for pod in _listed(client, PODS, fieldSelector=_UNFINISHED)
-        if pod["spec"].get("schedulerName") in served
-        and (pod["spec"].get("resourceClaims") or pod["spec"].get("schedulingGates"))
-    ]
+    _take_pods(client, survey)
     return survey
+
+
+def _take_pods(client: BlockingClient, survey: Survey) -> None:
+    served = _scheduler_names(survey)
+    survey.objects[PODS.kind] = []
+    for item in client.items(PODS, fieldSelector=_UNFINISHED):
+        pod = {"kind": PODS.kind, **msgspec.json.decode(item)}
+        spec, managers = pod["spec"], pod["metadata"].pop("managedFields", ())
+        if spec.get("schedulerName") in served and (
+            spec.get("resourceClaims") or spec.get("schedulingGates")
+        ):
+            survey.objects[PODS.kind].append(pod)
+        owner = parse(pod, Object).metadata.controller
+        if owner is None or owner.kind not in (*_FROM_TEMPLATES, NODES.kind):
+            # A binding sets the field without becoming its manager.
+            if not any("f:nodeName" in m.get("fieldsV1", {}).get("f:spec", ()) for m in managers):
+                spec.pop("nodeName", None)
+            survey.other_pods.append(pod)
 
 
 def _scheduler_names(survey: Survey) -> set[str]:

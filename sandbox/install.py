@@ -7,8 +7,8 @@ import msgspec
 import yaml
 
 from certs import secret
-from manifests import INSTALL_FILE
-from manifests.source.workloads import SCHEDULER_CONFIG_KEY
+from manifests import BASE_FILE, INSTALL_FILE, init
+from manifests.source import workloads
 from pyroclast.api import names
 from pyroclast.api.meta import Json, Object, Resource
 from pyroclast.kube import calls
@@ -22,7 +22,6 @@ from sandbox.ports import HOST
 
 SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", Object)
 
-_PODS_OF_OURS = ("Deployment", "Job", "CronJob")
 _TOKEN_SECONDS = 10 * 365 * 86400
 
 
@@ -32,20 +31,20 @@ def installed_objects(installer: Path = INSTALL_FILE) -> list[Json]:
 
 
 def default_scheduler_conf() -> str:
-    data = (each.get("data", {}) for each in installed_objects())
-    return next(str(each[SCHEDULER_CONFIG_KEY]) for each in data if SCHEDULER_CONFIG_KEY in each)
+    return str(workloads.configuration()["data"][workloads.SCHEDULER_CONFIG_KEY])
 
 
 def resource_of(body: Json) -> Resource[Object]:
-    """Where an object of `install.yaml` lives."""
+    """Where an object of the installer lives."""
     kind = body["kind"]
     namespaced = "namespace" in body["metadata"]
     return Resource(body["apiVersion"], kind, f"{kind.lower()}s", Object, namespaced)
 
 
 def apply_manifests(sandbox: Sandbox, webhook_port: int | None) -> None:
-    """Apply `install.yaml` and wait for its kinds. With no port there are no webhooks."""
-    objects = [each for each in installed_objects() if each["kind"] not in _PODS_OF_OURS]
+    """Apply the installer and wait for its kinds. With no port there are no webhooks."""
+    objects = installed_objects(BASE_FILE)
+    objects += [each for each in installed_objects() if each["kind"] != "Deployment"]
     for body in objects:
         if "webhooks" in body and webhook_port is None:
             continue
@@ -82,9 +81,11 @@ def _await_kinds(sandbox: Sandbox, objects: list[Json]) -> None:
 
 
 def define_components(sandbox: Sandbox, ports: dict[str, int]) -> None:
-    """Do the init Job's work, and record the command line of each process."""
-    init = BlockingClient(Connection(write_credentials(sandbox, "admission-init")))
-    control_plane.write_tls(sandbox, "admission", secret.ensure(init, extra_hosts=[HOST]).bundle)
+    """Do one round of `admission-init`, and record the command line of each process."""
+    client = BlockingClient(Connection(write_credentials(sandbox, "admission-init")))
+    control_plane.write_tls(sandbox, "admission", secret.ensure(client, extra_hosts=[HOST]).bundle)
+    for step in init.steps(client, names.SYSTEM_NAMESPACE, secret_name=None):
+        step()
     for name in COMPONENTS:
         command = [sys.executable, "-P", "-m", "cli", name]
         command += ["--kubeconfig", write_credentials(sandbox, name)]

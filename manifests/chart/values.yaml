@@ -31,6 +31,7 @@ custom:
 
   common_labels: ~
   scheduler_name: ~
+  # Without it, the cluster's own configuration stays, or else the default is installed.
   scheduler_config_override: ~
   # The webhook's resource groups, for /pods/mutate.
   admission_config_override: ~
@@ -40,7 +41,7 @@ custom:
   # Installs Prometheus and Grafana in volcano-monitoring.
   metrics_enable: false
 
-# Has cert-manager issue the webhook's certificate, in place of the init Job and the CronJob.
+# Has cert-manager issue the webhook's certificate, in place of volcano-admission-init.
 certManager:
   enabled: false
   # An Issuer or ClusterIssuer that fills in ca.crt. Without one, the chart makes a CA.

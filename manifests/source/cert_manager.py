@@ -1,4 +1,4 @@
-"""What the chart asks of cert-manager, in place of the init Job."""
+"""What the chart asks of cert-manager, in place of the certificate that `admission-init` makes."""
 
 from certs.secret import SECRET, service_hosts
 from manifests.source.common import ADMISSION, system_object

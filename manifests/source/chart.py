@@ -1,7 +1,7 @@
 """The generated part of the Helm chart. Its templates read these files and apply the values."""
 
-from manifests.source import cert_manager, install, policies, webhooks
-from manifests.source.common import system_object
+from manifests.source import cert_manager, install, policies, webhooks, workloads
+from manifests.source.common import kept, system_object
 from manifests.source.monitoring import stack
 from pyroclast import __version__
 from pyroclast.api.meta import Json
@@ -27,6 +27,7 @@ def files() -> dict[str, list[Json]]:
         system_object("v1", "ConfigMap", "volcano-admission-configmap", data=groups)
     )
     return optional | {
+        "base": [*install.base(), kept(workloads.configuration())],
         "install": install.objects(),
         "policies": policies.objects(),
         "cert-manager": cert_manager.objects(),

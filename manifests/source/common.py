@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from certs.secret import SERVICE
 from pyroclast.api import names
 from pyroclast.api.meta import Json
 
@@ -12,10 +13,10 @@ SCHEDULER = "volcano-scheduler"
 PART_OF = {"app.kubernetes.io/part-of": "pyroclast"}
 
 KEEP = "pyroclast.io/keep"
-"""Labels what an uninstall must leave: the namespace, and the CRDs with every Job."""
+"""Labels what an uninstall must leave: the namespace, the CRDs and the configuration."""
 
 DEFAULTS = "pyroclast.io/defaults"
-"""Labels the default configuration, so that an apply can leave a cluster's own in place."""
+"""Labels a scheduler's ConfigMap that an earlier installer applied, and that a prune would take."""
 
 READ = "get list watch"
 
@@ -36,6 +37,36 @@ def rule(group: str, resources: str, verbs: str, only: Sequence[str] = ()) -> Js
     """An RBAC rule, from space-separated words. `only` narrows it to objects of those names."""
     granted = {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
     return granted | ({"resourceNames": list(only)} if only else {})
+
+
+def match(group: str, version: str, resource: str, operations: str) -> Json:
+    """A webhook's rule."""
+    return {
+        "apiGroups": [group],
+        "apiVersions": [version],
+        "resources": [resource],
+        "operations": operations.split(),
+        "scope": "*",
+    }
+
+
+def hook(name: str, path: str, **fields: object) -> Json:
+    """A webhook. Defaults are spelt out, so that applying it again finds nothing to change."""
+    service = {"name": SERVICE, "namespace": names.SYSTEM_NAMESPACE, "path": path, "port": 443}
+    return {
+        "name": name,
+        "admissionReviewVersions": ["v1"],
+        "clientConfig": {"service": service},
+        "sideEffects": "None",
+        "timeoutSeconds": 10,
+        **fields,
+    }
+
+
+def outside_system_namespaces(ours: str = names.SYSTEM_NAMESPACE) -> Json:
+    """An expression for a namespace selector."""
+    key = "kubernetes.io/metadata.name"
+    return {"key": key, "operator": "NotIn", "values": [ours, "kube-system"]}
 
 
 def cluster_object(api_version: str, kind: str, name: str, /, **fields: object) -> Json:

@@ -1,4 +1,5 @@
-"""Everything in `install.yaml`, in an order that makes one apply enough."""
+"""The installer's two files. `kubectl delete -f` deletes all that a file has, so whatever must
+outlive Pyroclast is kept out of `install.yaml`."""
 
 from manifests.source import crds, rbac, webhooks, workloads
 from manifests.source.common import cluster_object, kept
@@ -6,15 +7,14 @@ from pyroclast.api import names
 from pyroclast.api.meta import Json
 
 
+def base() -> list[Json]:
+    """`base.yaml`. The scheduler's ConfigMap is in neither file, as an apply would overwrite it."""
+    return [kept(_namespace()), *map(kept, crds.definitions())]
+
+
 def objects() -> list[Json]:
-    """The webhook configurations come before the init Job, which must find them all."""
-    return [
-        kept(_namespace()),
-        *map(kept, crds.definitions()),
-        *rbac.objects(),
-        *webhooks.configurations(),
-        *workloads.objects(),
-    ]
+    """`install.yaml`."""
+    return [*rbac.objects(), *webhooks.configurations(), *workloads.objects()]
 
 
 def _namespace() -> Json:

@@ -1,103 +1,104 @@
-"""The admission policies that keep tenants from taking cards. They need Kubernetes 1.30.
-
-A device plugin believes the scheduler's annotations, and the volcano one reads them from any pod
-in the cluster, so pods that ask for no card are covered too. Nor does a plugin know which pod it
-is serving: one that skips the scheduler gets the cards of whichever pod is next on its node.
-"""
+"""The admission policies that enforce `gpu_rules`. They need Kubernetes 1.30."""
 
 import json
+from collections.abc import Sequence
 
-from manifests.source.common import cluster_object
-from pyroclast.api import names
+from manifests.source.common import cluster_object, outside_system_namespaces
+from pyroclast.api import gpu_rules, names
 from pyroclast.api.meta import Json
 
-EXEMPT = "pyroclast.io/unscheduled-cards"
-"""A namespace with this label set to `allow` may run card pods that we did not place."""
-_API_VERSION = "admissionregistration.k8s.io/v1"
-
-GUARDED = (
-    *(
-        f"{prefix}/{key}"
-        for prefix in ("volcano.sh", "hami.io")
-        for key in ("vgpu-node", "vgpu-time", "bind-time", "bind-phase")
-    ),
-    names.VGPU_ASSIGNED,
-    "volcano.sh/devices-to-allocate",
-    "hami.io/vgpu-devices-allocated",
-    "hami.io/vgpu-devices-to-allocate",
-    "hami.io/vgpu-mig-allocations",
-    names.RELEASED,
+API_VERSION = "admissionregistration.k8s.io/v1"
+POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
+NAMES = ASSIGNMENTS, PLACEMENT, RENAMED = (
+    "volcano-card-assignments",
+    "volcano-card-placement",
+    "volcano-card-placement-renamed",
 )
 
-# Both device plugins, HAMi's scheduler and ours have this right, whatever their accounts are
-# called. Whoever has it could rewrite a node's list of cards anyway.
-_MAY_PATCH_NODES = "authorizer.group('').resource('nodes').check('patch').allowed()"
 
-
-def objects() -> list[Json]:
+def objects(namespace: str = names.SYSTEM_NAMESPACE) -> list[Json]:
     return [
-        *_bound("volcano-card-assignments", _assignments()),
-        *_bound("volcano-card-placement", _placement()),
+        *_bound(ASSIGNMENTS, _assignments(namespace)),
+        *_bound(PLACEMENT, _placement(gpu_rules.COUNT_RESOURCES, namespace)),
     ]
+
+
+def for_renamed(resources: Sequence[str], namespace: str) -> list[Json]:
+    """A policy apart, so that the others are the same in every cluster and Helm can own them."""
+    return _bound(RENAMED, _placement(resources, namespace))
 
 
 def _bound(name: str, policy: Json) -> list[Json]:
     binding = {"policyName": name, "validationActions": ["Deny"]}
     policy = {"failurePolicy": "Fail", **policy}
     return [
-        cluster_object(_API_VERSION, "ValidatingAdmissionPolicy", name, spec=policy),
-        cluster_object(_API_VERSION, "ValidatingAdmissionPolicyBinding", name, spec=binding),
+        cluster_object(API_VERSION, POLICY, name, spec=policy),
+        cluster_object(API_VERSION, BINDING, name, spec=binding),
     ]
 
 
-def _assignments() -> Json:
+def _assignments(namespace: str) -> Json:
     rule = _rule(["CREATE", "UPDATE"], ["pods", "pods/status", "pods/binding", "bindings"])
-    variables = {
-        "after": "object.metadata.?annotations.orValue({})",
-        "before": "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})",
-        "changed": f"{json.dumps(GUARDED)}.filter(k, variables.after[?k] != variables.before[?k])",
-    }
-    refusal = "is written by the scheduler and the device plugins only; leave it as it is"
-    return {
-        "matchConstraints": {"resourceRules": [rule]},
-        "variables": _variables(variables),
-        "validations": [
-            _refusal(
-                "size(variables.changed) > 0",
-                f"'annotation ' + variables.changed[0] + ' {refusal}'",
-            )
-        ],
-    }
+    variables: dict[str, str] = {}
+    validations = []
+    for field, keys in gpu_rules.ASSIGNMENTS.items():
+        new, old = f"new_{field}", f"old_{field}"
+        variables |= {
+            new: f"object.metadata.?{field}.orValue({{}})",
+            old: f"oldObject == null ? {{}} : oldObject.metadata.?{field}.orValue({{}})",
+            field: f"{json.dumps(keys)}.filter(k, variables.{new}[?k] != variables.{old}[?k])",
+        }
+        message = f"'{field[:-1]} ' + variables.{field}[0] + ' {gpu_rules.NOT_ASSIGNABLE}'"
+        exempt = _has(gpu_rules.PATCH_NODES)
+        validations.append(_refusal(f"size(variables.{field}) > 0", message, exempt))
+    return _policy(rule, [outside_system_namespaces(namespace)], variables, validations)
 
 
-def _placement() -> Json:
+def _placement(resources: Sequence[str], namespace: str) -> Json:
     """`nvidia.com/gpu` is also NVIDIA's own plugin's, so the default scheduler may place it."""
-    counts = json.dumps([names.VGPU_NUMBER, "nvidia.com/gpu"])
     limit = "dyn(c).?resources.?limits[?k].orValue('0')"
+    lifting = f"c.?env.orValue([]).filter(e, e.name.matches('{gpu_rules.LIMIT_VARIABLES}'))"
     variables = {
         "containers": "object.spec.containers + object.spec.?initContainers.orValue([])",
-        "cards": f"{counts}.filter(k, variables.containers.exists(c, {limit} != '0'))",
+        "cards": f"{json.dumps(resources)}"
+        f".filter(k, variables.containers.exists(c, {limit} != '0'))",
+        "lifting": f"variables.containers.map(c, {lifting}).filter(found, size(found) > 0)",
     }
-    others = {"key": EXEMPT, "operator": "NotIn", "values": ["allow"]}
+    exempt = " || ".join(
+        [
+            f"'{gpu_rules.NODES_GROUP}' in request.userInfo.groups",
+            *map(_has, (gpu_rules.PATCH_NODES, gpu_rules.GPU_OPERATOR)),
+        ]
+    )
+    refusals = {
+        "object.spec.?nodeName.orValue('') != '' && size(variables.cards) > 0": (
+            "'spec.nodeName: a pod that asks for ' + variables.cards[0]"
+            f" + ' {gpu_rules.NOT_SCHEDULED}'"
+        ),
+        "object.spec.schedulerName == 'default-scheduler'"
+        f" && '{names.VGPU_NUMBER}' in variables.cards": (
+            f"'spec.schedulerName: {gpu_rules.WRONG_SCHEDULER}'"
+        ),
+        "size(variables.cards) > 0 && size(variables.lifting) > 0": (
+            f"'env: ' + variables.lifting[0][0].name + ' {gpu_rules.NOT_LIMITED}'"
+        ),
+    }
+    others = {"key": gpu_rules.EXEMPT, "operator": "NotIn", "values": ["allow"]}
+    validations = [_refusal(when, message, exempt) for when, message in refusals.items()]
+    namespaces = [outside_system_namespaces(namespace), others]
+    return _policy(_rule(["CREATE"], ["pods"]), namespaces, variables, validations)
+
+
+def _policy(
+    rule: Json, namespaces: list[Json], variables: dict[str, str], validations: list[Json]
+) -> Json:
     return {
         "matchConstraints": {
-            "resourceRules": [_rule(["CREATE"], ["pods"])],
-            "namespaceSelector": {"matchExpressions": [others]},
+            "resourceRules": [rule],
+            "namespaceSelector": {"matchExpressions": namespaces},
         },
-        "variables": _variables(variables),
-        "validations": [
-            _refusal(
-                "object.spec.?nodeName.orValue('') != '' && size(variables.cards) > 0",
-                "'spec.nodeName: a pod that asks for ' + variables.cards[0]"
-                " + ' must be placed by a scheduler; use a nodeSelector'",
-            ),
-            _refusal(
-                "object.spec.schedulerName == 'default-scheduler'"
-                f" && '{names.VGPU_NUMBER}' in variables.cards",
-                f"'spec.schedulerName: the default scheduler cannot assign {names.VGPU_NUMBER};"
-                f" name {names.SCHEDULER_NAME}'",
-            ),
-        ],
+        "variables": [{"name": name, "expression": text} for name, text in variables.items()],
+        "validations": validations,
     }
 
 
@@ -110,13 +111,15 @@ def _rule(operations: list[str], resources: list[str]) -> Json:
     }
 
 
-def _variables(expressions: dict[str, str]) -> list[Json]:
-    return [{"name": name, "expression": text} for name, text in expressions.items()]
+def _has(right: gpu_rules.Right) -> str:
+    subresource = f".subresource('{right.subresource}')" if right.subresource else ""
+    resource = f"authorizer.group('{right.group}').resource('{right.resource}'){subresource}"
+    return f"{resource}.check('{right.verb}').allowed()"
 
 
-def _refusal(when: str, message: str) -> Json:
+def _refusal(when: str, message: str, exempt: str) -> Json:
     return {
-        "expression": f"!({when}) || {_MAY_PATCH_NODES}",
+        "expression": f"!({when}) || {exempt}",
         "messageExpression": message,
         "reason": "Forbidden",
     }

@@ -1,7 +1,6 @@
 """Who may do what: each process's ServiceAccount, and the roles that reach a cluster's users."""
 
-from certs.secret import SECRET
-from manifests.source import rules_admission, rules_controllers, rules_scheduler, webhooks
+from manifests.source import rules_admission, rules_controllers, rules_init, rules_scheduler
 from manifests.source.common import (
     ADMISSION,
     ADMISSION_INIT,
@@ -24,26 +23,12 @@ _WRITE = "create update patch delete deletecollection"
 def objects() -> list[Json]:
     return [
         *account(ADMISSION, rules_admission.CLUSTER_RULES, rules_admission.NAMESPACE_RULES),
-        *_init_account(),
+        *account(ADMISSION_INIT, rules_init.CLUSTER_RULES, rules_init.NAMESPACE_RULES),
         *account(CONTROLLERS, rules_controllers.CLUSTER_RULES, rules_controllers.NAMESPACE_RULES),
         *account(SCHEDULER, rules_scheduler.CLUSTER_RULES, rules_scheduler.NAMESPACE_RULES),
         _user_role("view", READ),
         _user_role("edit", f"{READ} {_WRITE}"),
     ]
-
-
-def _init_account() -> list[Json]:
-    group = "admissionregistration.k8s.io"
-    kinds = "mutatingwebhookconfigurations validatingwebhookconfigurations"
-    ours = [
-        webhooks.configuration(each)["metadata"]["name"]
-        for each in (*webhooks.WEBHOOKS, *webhooks.OPTIONAL)
-    ]
-    return account(
-        ADMISSION_INIT,
-        [rule(group, kinds, "list"), rule(group, kinds, "patch", only=ours)],
-        [rule("", "secrets", "create"), rule("", "secrets", "get patch", only=[SECRET])],
-    )
 
 
 def account(name: str, cluster_rules: list[Json], namespace_rules: list[Json]) -> list[Json]:

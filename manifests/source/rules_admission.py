@@ -1,13 +1,21 @@
 """What the webhook may do."""
 
+from certs.secret import POD_HOOKS
 from manifests.source.common import rule
 
 CLUSTER_RULES = [
-    rule("", "namespaces", "get"),
+    rule("", "namespaces pods", "get"),
     rule("scheduling.volcano.sh", "queues", "list"),
-    rule("batch.volcano.sh", "cronjobs", "get"),
+    rule("batch.volcano.sh", "jobs cronjobs", "get"),
+    rule("batch.volcano.sh", "jobs/status", "patch"),  # with the outcome of a pod that is deleted
     rule("flow.volcano.sh", "jobtemplates", "list"),
     rule("authorization.k8s.io", "subjectaccessreviews", "create"),
+    rule(
+        "admissionregistration.k8s.io",
+        "validatingwebhookconfigurations",
+        "get",
+        only=[POD_HOOKS],
+    ),
 ]
 
 NAMESPACE_RULES = [

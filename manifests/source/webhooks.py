@@ -1,10 +1,10 @@
-"""The webhook configurations. The init Job fills in each `caBundle`."""
+"""The webhook configurations. `admission-init` fills in each `caBundle`."""
 
 from typing import Any, Literal, NamedTuple
 
-from certs.secret import SERVICE
-from manifests.source.common import cluster_object
-from pyroclast.api import names
+from certs.secret import POD_HOOKS, SERVICE
+from manifests.source import keep_hooks, pod_hooks
+from manifests.source.common import cluster_object, hook, match, outside_system_namespaces
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.hypernode import HYPER_NODES
@@ -43,11 +43,6 @@ OPTIONAL = (
 _KINDS = {"mutate": "MutatingWebhookConfiguration", "validate": "ValidatingWebhookConfiguration"}
 _NAMES = {"/hypernodes/validate": "validatehypernodes", "/jobflows/validate": "validatejob"}
 """Where Volcano's name is irregular. Under another, ours would join it instead of replacing it."""
-_OUTSIDE_SYSTEM_NAMESPACES = {
-    "key": "kubernetes.io/metadata.name",
-    "operator": "NotIn",
-    "values": [names.SYSTEM_NAMESPACE, "kube-system"],
-}
 
 
 def configurations() -> list[Json]:
@@ -55,26 +50,16 @@ def configurations() -> list[Json]:
 
 
 def configuration(webhook: Webhook) -> Json:
-    """Defaults are spelt out, so that applying the file again finds nothing to change."""
     resource, verb, operations = webhook
-    path = f"/{resource.plural}/{verb}"
-    service = {"name": SERVICE, "namespace": names.SYSTEM_NAMESPACE, "path": path, "port": 443}
-    rule = {
-        "apiGroups": [resource.group],
-        "apiVersions": [resource.version],
-        "resources": [resource.plural],
-        "operations": operations.split(),
-        "scope": "*",
-    }
-    hook = {
-        "name": f"{_NAMES.get(path) or verb + resource.kind.lower()}.volcano.sh",
-        "admissionReviewVersions": ["v1"],
-        "clientConfig": {"service": service},
-        "failurePolicy": "Fail",
-        "namespaceSelector": {"matchExpressions": [_OUTSIDE_SYSTEM_NAMESPACES]},
-        "rules": [rule],
-        "sideEffects": "None",
-        "timeoutSeconds": 10,
-    }
-    name = f"{SERVICE}-{resource.plural}-{verb}"
-    return cluster_object("admissionregistration.k8s.io/v1", _KINDS[verb], name, webhooks=[hook])
+    name, path = f"{SERVICE}-{resource.plural}-{verb}", f"/{resource.plural}/{verb}"
+    own = hook(
+        f"{_NAMES.get(path) or verb + resource.kind.lower()}.volcano.sh",
+        path,
+        failurePolicy="Fail",
+        namespaceSelector={"matchExpressions": [outside_system_namespaces()]},
+        rules=[match(resource.group, resource.version, resource.plural, operations)],
+    )
+    more = [*pod_hooks.hooks(), *keep_hooks.hooks()] if name == POD_HOOKS else []
+    return cluster_object(
+        "admissionregistration.k8s.io/v1", _KINDS[verb], name, webhooks=[own, *more]
+    )

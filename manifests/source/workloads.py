@@ -1,4 +1,4 @@
-"""The three processes, the Jobs that keep the webhook's certificate, and their Services."""
+"""The three processes, the one that completes their installation, and their Services."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,6 @@ from manifests.source.common import (
     ADMISSION,
     ADMISSION_INIT,
     CONTROLLERS,
-    DEFAULTS,
     PART_OF,
     RESTRICTED_CONTAINER,
     RESTRICTED_POD,
@@ -22,6 +21,8 @@ from pyroclast.api.meta import Json
 IMAGE = f"pyroclast:{__version__}"
 SCHEDULER_CONFIG_MAP = "volcano-scheduler-configmap"
 SCHEDULER_CONFIG_KEY = "volcano-scheduler.conf"
+EARLIER_RENEWAL = f"{ADMISSION}-renew"
+"""The CronJob with which earlier installers renewed the certificate."""
 
 _HEALTH_PORT = 11251
 _TLS_FOLDER = "/admission.local.config/certificates"
@@ -83,29 +84,24 @@ _INIT = Component(
     ADMISSION_INIT,
     app="volcano-admission-init",
     container="main",
-    arguments=f"certs ensure --namespace={names.SYSTEM_NAMESPACE} --secret-name={SECRET}",
-    cpu="50m",
+    arguments=f"admission-init --namespace={names.SYSTEM_NAMESPACE} --secret-name={SECRET}",
+    cpu="10m",
     memory="128Mi",
 )
 
 
 def objects() -> list[Json]:
     return [
-        configuration(),
         _service(SERVICE, _ADMISSION, "https", 443),
         _metrics_service(_CONTROLLERS),
         _metrics_service(SCHEDULER_PROCESS),
-        _init_job(),
-        _renewal(),
-        *map(deployment, (_ADMISSION, _CONTROLLERS, SCHEDULER_PROCESS)),
+        *map(deployment, (_INIT, _ADMISSION, _CONTROLLERS, SCHEDULER_PROCESS)),
     ]
 
 
 def configuration() -> Json:
     data = {SCHEDULER_CONFIG_KEY: (FOLDER.parent / "scheduler" / "default.conf").read_text()}
-    made = system_object("v1", "ConfigMap", SCHEDULER_CONFIG_MAP, data=data)
-    made["metadata"]["labels"][DEFAULTS] = "true"
-    return made
+    return system_object("v1", "ConfigMap", SCHEDULER_CONFIG_MAP, data=data)
 
 
 def _service(name: str, component: Component, port_name: str, port: int) -> Json:
@@ -127,35 +123,20 @@ def _metrics_service(component: Component) -> Json:
     return service
 
 
-def _init_job() -> Json:
-    """The Job removes itself: its template is immutable, and would block the next upgrade."""
-    spec = _certificate_job() | {"ttlSecondsAfterFinished": 600}
-    job = system_object("batch/v1", "Job", ADMISSION_INIT, spec=spec)
-    job["metadata"]["annotations"] = {
-        "argocd.argoproj.io/hook": "Sync",  # so that its going is not drift
-        "kustomize.toolkit.fluxcd.io/force": "enabled",
-    }
-    return job
-
-
-def _renewal() -> Json:
-    """Renews the certificate when it is due, and puts back a `caBundle` that was wiped."""
-    spec = {
-        "schedule": "23 3 * * *",
-        "concurrencyPolicy": "Replace",
-        "successfulJobsHistoryLimit": 1,
-        "jobTemplate": {"spec": _certificate_job()},
-    }
-    return system_object("batch/v1", "CronJob", f"{ADMISSION}-renew", spec=spec)
-
-
-def _certificate_job() -> Json:
-    template = _template(_INIT, {})
-    template["spec"]["restartPolicy"] = "OnFailure"
-    return {"backoffLimit": 10, "template": template}
-
-
 def deployment(component: Component) -> Json:
+    template = _template(component, _serving(component) if component.port else {})
+    template["spec"]["priorityClassName"] = "system-cluster-critical"
+    spec = {
+        "replicas": 1,
+        "selector": {"matchLabels": {"app": component.app}},
+        "template": template,
+    }
+    made = system_object("apps/v1", "Deployment", component.name, spec=spec)
+    made["metadata"]["labels"]["app"] = component.app
+    return made
+
+
+def _serving(component: Component) -> Json:
     secure = {"port": component.port, "scheme": "HTTPS"}
     probed = secure if component is _ADMISSION else {"port": _HEALTH_PORT}
     alive = {"httpGet": {"path": "/healthz", **probed}, "timeoutSeconds": 5}
@@ -169,16 +150,7 @@ def deployment(component: Component) -> Json:
     if component is _ADMISSION:
         # Requests keep coming until every kube-proxy has heard that the pod is going.
         serving["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", "5"]}}}
-    template = _template(component, serving)
-    template["spec"]["priorityClassName"] = "system-cluster-critical"
-    spec = {
-        "replicas": 1,
-        "selector": {"matchLabels": {"app": component.app}},
-        "template": template,
-    }
-    made = system_object("apps/v1", "Deployment", component.name, spec=spec)
-    made["metadata"]["labels"]["app"] = component.app
-    return made
+    return serving
 
 
 def _template(component: Component, serving: Json) -> Json:

@@ -34,6 +34,15 @@ class Facts:
     def may_update_queue(self, user, name):
         return user.username == "admin"
 
+    def has_right(self, user, right):
+        return user.username == "admin"
+
+    def namespace_labels(self, name):
+        return {}
+
+    def renamed_gpu_resources(self):
+        return []
+
     def check_template(self, template):
         return self.report
 

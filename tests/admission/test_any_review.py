@@ -15,7 +15,7 @@ from admission.review import Context
 from admission.settings import Settings
 from pyroclast.api import limits
 from tests.admission.reviews import Facts, mutated, problems, queue
-from tests.e2e.harness.builders import job, pod, pod_group, task
+from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 
 TASK_FIELDS = {
     "topologyPolicy": "restricted",
@@ -55,10 +55,13 @@ SAMPLES = {
     "hypernodes": {"spec": {"members": [{"type": "Node", "selector": SELECTOR}]}},
     "commands": {"action": "CloseQueue", "target": {"kind": "Queue", "name": "q"}},
     "pods": pod("p", nodeSelector={"a": "b"}, tolerations=[{"key": "a"}]),
+    "gpus": pod("p", nodeName="n", limits=vgpu(1), labels={"hami.io/vgpu-node": "n"}),
+    "kept": {"metadata": {"name": "n"}},
+    "outcomes": pod("p") | {"status": {"phase": "Failed"}},
 }
 FACTS = Facts([queue("p", capability={"cpu": 1}), QUEUE], {"a": JOB["spec"], "b": JOB["spec"]})
 GROUP = ResourceGroup(object=Match("namespace", ["team"]), labels={"a": "c"}, tolerations=[{}])
-CLIENT = create_app(Context(Settings(), FACTS, lambda: [GROUP])).test_client()
+CLIENT = create_app(Context(Settings(), FACTS, lambda: [GROUP], gpus=FACTS)).test_client()
 
 WORDS = st.sampled_from(["", "root", "q", "name", "spec", "cpu", "1e999", "-1", "@every 1s", "("])
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | WORDS | st.text()

@@ -2,19 +2,16 @@
 
 import json
 
-from manifests import FOLDER, INSTALL_FILE
+from certs.secret import POD_HOOKS
+from manifests import BASE_FILE, FOLDER, INSTALL_FILE
+from manifests.source import workloads
 from manifests.source.monitoring import alerts
 from tests.manifests.tools import by_name, images, pod_of, rendered, run
 
-INIT = "Job/volcano-admission-init"
+INIT = "Deployment/volcano-admission-init"
 ADMISSION, CONTROLLERS, SCHEDULER = (
     f"Deployment/volcano-{name}" for name in ("admission", "controllers", "scheduler")
 )
-
-
-def init_name(objects):
-    (name,) = (each for each in objects if each.startswith(INIT))
-    return name
 
 
 def webhooks(objects):
@@ -25,29 +22,28 @@ def test_the_kustomization_is_the_installer():
     assert by_name(run("kustomize", "build", FOLDER)) == by_name(INSTALL_FILE.read_text())
 
 
-def test_the_chart_is_the_installer_but_for_the_namespace_and_a_job_that_stays():
-    chart, installer = rendered(), by_name(INSTALL_FILE.read_text())
+def test_the_installer_has_nothing_that_holds_work_or_that_cannot_be_applied_again():
+    kinds = {each["kind"] for each in by_name(INSTALL_FILE.read_text()).values()}
+
+    assert not kinds & {"Namespace", "CustomResourceDefinition", "ConfigMap", "Secret", "Job"}
+
+
+def test_the_chart_is_the_installer_with_the_configuration_in_place_of_the_namespace():
+    chart = rendered()
+    installer = by_name(BASE_FILE.read_text()) | by_name(INSTALL_FILE.read_text())
     del installer["Namespace/volcano-system"]
-    job, lasting = installer.pop(INIT), chart.pop(init_name(chart))
-    del job["spec"]["ttlSecondsAfterFinished"]
+    settings = chart.pop("ConfigMap/volcano-scheduler-configmap")
     for objects in (chart, installer):
         pod_of(objects[ADMISSION])["containers"][0]["args"].sort()
 
     assert chart == installer
-    assert lasting["spec"] == job["spec"]
+    assert settings["data"] == workloads.configuration()["data"]
 
 
 def test_the_policies_come_only_to_a_cluster_that_has_their_kind():
     objects = rendered("--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
 
     assert by_name((FOLDER / "policies.yaml").read_text()).items() <= objects.items()
-
-
-def test_the_init_job_gets_a_new_name_only_when_it_changes():
-    same, scaled = rendered(), rendered(custom={"scheduler_replicas": 2})
-    upgraded = rendered(basic={"image_tag_version": "next"})
-
-    assert init_name(same) == init_name(scaled) != init_name(upgraded)
 
 
 def test_nothing_names_the_usual_namespace_or_secret_when_others_are_chosen():
@@ -74,7 +70,7 @@ def test_volcanos_basic_values_reach_every_pod():
     )
 
     assert images(objects) == {"registry.example/team/pyroclast:v2"}
-    assert pod_of(objects[init_name(objects)])["imagePullSecrets"] == [{"name": "pull"}]
+    assert pod_of(objects[INIT])["imagePullSecrets"] == [{"name": "pull"}]
     assert "8443" not in json.dumps(
         [objects[ADMISSION], objects["Service/volcano-admission-service"]]
     )
@@ -120,7 +116,7 @@ def test_a_disabled_webhook_leaves_nothing_that_would_refuse_requests():
     assert SCHEDULER in objects
 
 
-def test_the_pod_hook_comes_with_its_resource_groups_and_the_init_job_may_patch_it():
+def test_the_pod_hook_comes_with_its_resource_groups_and_admission_init_may_patch_it():
     name = "volcano-admission-service-pods-mutate"
     skipped = {"key": "batch", "operator": "Exists"}
     objects = rendered(
@@ -139,7 +135,16 @@ def test_the_pod_hook_comes_with_its_resource_groups_and_the_init_job_may_patch_
     assert pod_of(objects[ADMISSION])["containers"][0]["args"][-1].startswith("--admission-conf=")
 
 
-def test_cert_manager_takes_the_place_of_both_jobs():
+def test_a_namespace_that_the_webhooks_skip_does_not_expose_the_crds():
+    skipped = {"key": "batch", "operator": "Exists"}
+    objects = rendered(custom={"webhooks_namespace_selector_expressions": [skipped]})
+
+    for hook in objects[f"ValidatingWebhookConfiguration/{POD_HOOKS}"]["webhooks"]:
+        narrowed = skipped in hook.get("namespaceSelector", {}).get("matchExpressions", ())
+        assert narrowed != hook["name"].startswith("keep-")
+
+
+def test_cert_manager_makes_the_certificate_in_place_of_admission_init():
     objects = rendered(namespace="batch", certManager={"enabled": True})
     certificate = objects["Certificate/volcano-admission"]["spec"]
     sources = {
@@ -147,7 +152,7 @@ def test_cert_manager_takes_the_place_of_both_jobs():
         for each in webhooks(objects)
     }
 
-    assert [name for name in objects if "-init" in name or "-renew" in name] == []
+    assert "--no-certificate" in pod_of(objects[INIT])["containers"][0]["args"]
     assert sources == {"batch/volcano-admission"}
     assert "volcano-admission-service.batch.svc" in certificate["dnsNames"]
     assert {"secretName": certificate["secretName"]} in [

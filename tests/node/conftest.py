@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from manifests import INSTALL_FILE, MONITORING_FILE
+from manifests import BASE_FILE, INSTALL_FILE, MONITORING_FILE
 from sandbox import launch
 from sandbox.real import node
 from tests.manifests.tools import by_name
@@ -28,7 +28,7 @@ def installed(tmp_path_factory):
         with real_node(tmp_path_factory.mktemp("node"), options) as installation:
             node.load(installation.sandbox, image.prometheus(tmp_path_factory.mktemp("prometheus")))
             node.load(installation.sandbox, built.result())
-            installation.kubectl("apply", "-f", INSTALL_FILE)
+            installation.kubectl("apply", "-f", BASE_FILE, "-f", INSTALL_FILE)
             installation.kubectl("apply", "-f", "-", stdin=monitoring())  # now: it scrapes seldom
             installation.await_rollout()
             yield installation

@@ -8,7 +8,7 @@ from pyroclast.api.names import SYSTEM_NAMESPACE
 from sandbox import launch
 from tests.e2e.harness.waiting import eventually
 
-DEPLOYMENTS = ("volcano-admission", "volcano-controllers", "volcano-scheduler")
+DEPLOYMENTS = [f"volcano-{n}" for n in ("admission-init", "admission", "controllers", "scheduler")]
 _STATE = "--output=jsonpath={.status.state}"
 
 

@@ -2,9 +2,10 @@
 
 import json
 
-from manifests import INSTALL_FILE
+from manifests import BASE_FILE, INSTALL_FILE
+from pyroclast.api.gpu_rules import NOT_ASSIGNABLE
 from pyroclast.api.job import JOBS
-from tests.e2e.harness.builders import job, task
+from tests.e2e.harness.builders import job, pod, task
 from tests.node.steps import DEPLOYMENTS
 
 # Each pod serves its own name, then asks every peer in the host file for theirs.
@@ -17,13 +18,21 @@ until [ -e /tmp/stop ]; do sleep 0.2; done
 """
 
 
-def test_one_apply_yields_three_ready_deployments_and_a_second_changes_nothing(installed):
-    installed.eventually(lambda: installed.status("job/volcano-admission-init").get("succeeded"), 1)
-
+def test_one_apply_yields_four_ready_deployments_and_a_second_changes_nothing(installed):
     ready = [installed.status("deployment", name)["readyReplicas"] for name in DEPLOYMENTS]
-    assert ready == [1, 1, 1]
-    again = installed.kubectl("apply", "-f", INSTALL_FILE).splitlines()
+    assert ready == [1, 1, 1, 1]
+    again = installed.kubectl("apply", "-f", BASE_FILE, "-f", INSTALL_FILE).splitlines()
     assert {line.split()[-1] for line in again} == {"unchanged"}, again
+
+
+def test_the_install_refuses_a_tenants_gpu_assignment(installed):
+    installed.kubectl("create", "rolebinding", "tenant", "--clusterrole=edit", "--user=tenant")
+    lure = json.dumps(pod("lure", annotations={"volcano.sh/vgpu-node": "node-0"}))
+    create = ("--as=tenant", "create", "--dry-run=server", "-f", "-")
+
+    installed.eventually(
+        lambda: NOT_ASSIGNABLE in installed.sandbox.kubectl(*create, stdin=lure).stderr
+    )
 
 
 def test_a_process_is_not_root_and_cannot_write_to_its_image(installed):
@@ -53,6 +62,6 @@ def test_a_jobs_pods_reach_each_other_by_their_svc_names(installed):
     installed.kubectl("apply", "-f", "-", stdin=json.dumps(body))
 
     installed.eventually(lambda: [installed.kubectl("logs", p).split() for p in pods], [pods, pods])
-    for pod in pods:
-        installed.sandbox.kubectl("exec", pod, "--", "touch", "/tmp/stop")
+    for name in pods:
+        installed.sandbox.kubectl("exec", name, "--", "touch", "/tmp/stop")
     installed.eventually(lambda: installed.client.get(JOBS, "default", "peers").phase, "Completed")

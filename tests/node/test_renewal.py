@@ -18,6 +18,7 @@ from sandbox.real import node
 from tests.e2e.harness.builders import job, task
 
 WEBHOOK = ("pods", "-l", "app=volcano-admission")
+INIT, INIT_PODS = "deployment/volcano-admission-init", "app=volcano-admission-init"
 _FETCH = "import ssl, sys\nfor a in sys.argv[1:]: print(ssl.get_server_certificate((a, 8443)))"
 
 
@@ -67,21 +68,22 @@ def submitting(installed, at_least):
 
 
 def test_i1_no_job_is_refused_while_five_replicas_change_certificate_and_one_restarts(installed):
-    installed.eventually(lambda: installed.status("job/volcano-admission-init").get("succeeded"), 1)
+    installed.system("scale", INIT, "--replicas=0")
+    installed.eventually(lambda: installed.system("get", "pods", "-l", INIT_PODS), "")
     old = plant_an_ageing_certificate(installed)
     installed.system("scale", "deployment/volcano-admission", "--replicas=5")
-    installed.await_rollout()
+    installed.system("rollout", "status", "deployment/volcano-admission", "--timeout=150s")
     installed.eventually(lambda: replicas_serving(installed, old), 5)
     by_age = installed.system(
         "get", *WEBHOOK, "-o", "name", "--sort-by=.metadata.creationTimestamp"
     )
 
     with submitting(installed, at_least=20):
-        installed.system("create", "job", "due", "--from=cronjob/volcano-admission-renew")
+        installed.system("scale", INIT, "--replicas=1")
         installed.eventually(lambda: b64decode(stored(installed).data["tls.crt"]) != old)
         installed.system("delete", by_age.split()[0])  # the one that the API server is talking to
         new = b64decode(stored(installed).data["tls.crt"])
         installed.eventually(lambda: replicas_serving(installed, new), 5)
 
     installed.system("scale", "deployment/volcano-admission", "--replicas=1")
-    assert installed.eventually(lambda: installed.status("job/due").get("succeeded")) == 1
+    assert "certificate issued" in installed.system("logs", INIT)

@@ -7,7 +7,7 @@ import contextlib
 
 import yaml
 
-from manifests import FOLDER
+from manifests import BASE_FILE, FOLDER
 from sandbox import install, ports, volcano
 from sandbox.folder import COMPONENTS
 from tests.e2e.install.manual import documented
@@ -19,6 +19,7 @@ class Stage:
         self._folder = folder
         self._checkout = checkout
         (checkout / "manifests").mkdir()
+        (checkout / "manifests" / BASE_FILE.name).symlink_to(BASE_FILE)
 
     def start_volcano(self, **options):
         volcano.start(self.sandbox, self._folder, volcano.Options(vgpu=True, **options))

@@ -15,6 +15,8 @@ webhooks:
       namespace: volcano-system
       path: /pods/mutate
       port: 443
+  sideEffects: None
+  timeoutSeconds: 10
   failurePolicy: Fail
   namespaceSelector:
     matchExpressions:
@@ -33,8 +35,6 @@ webhooks:
     operations:
     - CREATE
     scope: '*'
-  sideEffects: None
-  timeoutSeconds: 10
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -15,6 +15,8 @@ webhooks:
       namespace: volcano-system
       path: /pods/validate
       port: 443
+  sideEffects: None
+  timeoutSeconds: 10
   failurePolicy: Fail
   namespaceSelector:
     matchExpressions:
@@ -33,5 +35,3 @@ webhooks:
     operations:
     - CREATE
     scope: '*'
-  sideEffects: None
-  timeoutSeconds: 10

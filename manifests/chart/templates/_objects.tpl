@@ -11,7 +11,7 @@
   {{- $context := dict "object" $object "root" .root "prefix" $prefix }}
   {{- $_ := mergeOverwrite $object.metadata.labels (default dict $custom.common_labels) }}
 
-  {{- if and (eq .file "install") (has $object.kind (list "Deployment" "Job" "CronJob")) }}
+  {{- if and (eq .file "install") (eq $object.kind "Deployment") }}
     {{- include "pyroclast.workload" $context }}
   {{- else if $object.webhooks }}
     {{- include "pyroclast.webhook" $context }}
@@ -21,6 +21,13 @@
     {{- with get $custom (printf "%s_config_override" $prefix) }}
       {{- $text := ternary . (toYaml .) (kindIs "string" .) }}
       {{- $_ := set $object.data (printf "volcano-%s.conf" $prefix) $text }}
+    {{- else }}
+      {{- /* With no value, the scheduler keeps the configuration that it has. */}}
+      {{- if eq $prefix "scheduler" }}
+        {{- with (lookup "v1" "ConfigMap" $.root.Release.Namespace $name).data }}
+          {{- $_ := set $object "data" . }}
+        {{- end }}
+      {{- end }}
     {{- end }}
   {{- else if eq .file "service-monitor" }}
     {{- $_ := mergeOverwrite $object.metadata.labels $values.serviceMonitor.labels }}
@@ -35,9 +42,8 @@
   {{- end }}
 
   {{- if or
-    (and (eq .file "install") (eq (default "" $object.kind) "Namespace"))
-    (and $prefix (not (get $custom (printf "%s_enable" $prefix))))
-    (and $values.certManager.enabled (regexMatch "^volcano-admission-(init|renew)" $name))
+    (and (eq .file "base") (eq (default "" $object.kind) "Namespace"))
+    (and $prefix (ne .file "base") (not (get $custom (printf "%s_enable" $prefix))))
   }}
     {{- $_ := unset $object "kind" }}
   {{- end }}
@@ -45,9 +51,14 @@
 
 {{- define "pyroclast.webhook" -}}
   {{- $values := .root.Values }}
-  {{- $selector := (first .object.webhooks).namespaceSelector }}
-  {{- $more := default list $values.custom.webhooks_namespace_selector_expressions }}
-  {{- $_ := set $selector "matchExpressions" (concat $selector.matchExpressions $more) }}
+  {{- with $more := $values.custom.webhooks_namespace_selector_expressions }}
+    {{- range $hook := $.object.webhooks }}
+      {{- if not (hasPrefix "keep-" $hook.name) }}
+        {{- $own := dig "namespaceSelector" "matchExpressions" list $hook }}
+        {{- $_ := set $hook "namespaceSelector" (dict "matchExpressions" (concat $own $more)) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
   {{- if $values.certManager.enabled }}
     {{- $source := printf "%s/volcano-admission" .root.Release.Namespace }}
     {{- $_ := set .object.metadata "annotations" (dict "cert-manager.io/inject-ca-from" $source) }}

@@ -1,27 +1,20 @@
-{{/* A Deployment, the init Job or the CronJob. .prefix names its values. */}}
+{{/* A Deployment. .prefix names its values. */}}
 {{- define "pyroclast.workload" -}}
   {{- $custom := .root.Values.custom }}
   {{- $object := .object }}
-  {{- $template := (default $object $object.spec.jobTemplate).spec.template }}
+  {{- $template := $object.spec.template }}
   {{- $context := dict "pod" $template.spec "root" .root "prefix" .prefix }}
   {{- include "pyroclast.pod" $context }}
   {{- $_ := merge $template.metadata.labels (default dict $custom.common_labels) }}
 
-  {{- if eq $object.kind "Deployment" }}
+  {{- if ne $object.metadata.name "volcano-admission-init" }}
     {{- include "pyroclast.process" $context }}
     {{- $_ := set $object.spec "replicas" (get $custom (printf "%s_replicas" .prefix) | int) }}
     {{- $_ := merge $object.metadata.labels (get $custom (printf "%s_labels" .prefix) | default dict) }}
     {{- $_ := merge $template.metadata.labels (get $custom (printf "%s_podLabels" .prefix) | default dict) }}
-  {{- else if eq $object.kind "Job" }}
-    {{- /*
-    The Job stays, so that a resync finds nothing missing. Its template is immutable, so its name
-    changes with whatever could call for another run. As a hook it would deadlock `--wait`.
-    */}}
-    {{- $inputs := list $template $custom.enabled_admissions .root.Chart.Version }}
-    {{- $suffix := toJson $inputs | sha256sum | trunc 8 }}
-    {{- $_ := set $object.metadata "name" (printf "%s-%s" $object.metadata.name $suffix) }}
-    {{- $_ := unset $object.metadata "annotations" }}
-    {{- $_ := unset $object.spec "ttlSecondsAfterFinished" }}
+  {{- else if .root.Values.certManager.enabled }}
+    {{- $container := first $template.spec.containers }}
+    {{- $_ := set $container "args" (append $container.args "--no-certificate") }}
   {{- end }}
 {{- end }}
 

@@ -3,9 +3,13 @@ The chart holds no second copy of the installer. It reads the generated objects 
 helpers change each as the values ask. A helper drops an object by emptying its kind.
 */ -}}
 {{- $values := .Values }}
-{{- $files := list "install" }}
+{{- $files := list "base" "install" }}
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
-  {{- $files = append $files "policies" }}
+  {{- /* admission-init applies them once a cluster gains the kind, and Helm cannot adopt those. */}}
+  {{- $stored := lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" "volcano-card-assignments" }}
+  {{- if or (not $stored) (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $stored) }}
+    {{- $files = append $files "policies" }}
+  {{- end }}
 {{- end }}
 {{- range $file, $wanted := dict
   "cert-manager" (and $values.certManager.enabled $values.custom.admission_enable)

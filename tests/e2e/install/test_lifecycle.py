@@ -1,15 +1,20 @@
 """Installing, upgrading and uninstalling, with Helm and with the commands of the manual."""
 
+import contextlib
 import json
 from base64 import b64decode
 
 import pytest
+import yaml
 
 from certs import secret
-from manifests import CHART, FOLDER
+from manifests import BASE_FILE, CHART, FOLDER, init
+from manifests.source import workloads
+from manifests.source.common import DEFAULTS, system_object
 from pyroclast.api.core import CONFIG_MAPS, NAMESPACES
 from pyroclast.api.job import JOBS
-from sandbox import launch
+from sandbox import install, launch, ports
+from tests.cli.invoke import invoke
 from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job
 from tests.e2e.harness.waiting import eventually
@@ -19,6 +24,7 @@ from tests.preflight import volcano
 
 KINDS = "deployments,cronjobs.batch,services,serviceaccounts,clusterroles,clusterrolebindings"
 POLICY_KINDS = "validatingadmissionpolicies,validatingadmissionpolicybindings"
+NODE_SHARDS = "customresourcedefinition.apiextensions.k8s.io/nodeshards.shard.volcano.sh"
 OURS = "app.kubernetes.io/part-of=pyroclast"
 
 
@@ -32,8 +38,59 @@ def bare(tmp_path_factory):
             sandbox.down()
 
 
-def kubectl(sandbox, *arguments):
-    done = sandbox.kubectl(*map(str, arguments))
+@pytest.fixture
+def checkout(tmp_path):
+    """The installer's files, with webhooks that call a local port at which nothing listens."""
+    with contextlib.ExitStack() as held:
+        objects, port = install.installed_objects(), ports.reserve(held)
+        for body in objects:
+            install.call_loopback(body, port)
+        (tmp_path / "manifests").mkdir()
+        (tmp_path / "manifests/install.yaml").write_text(yaml.safe_dump_all(objects))
+        (tmp_path / "manifests/base.yaml").symlink_to(BASE_FILE)
+        yield tmp_path
+
+
+def one_file_installer():
+    """What the earlier `install.yaml` had and today's lacks."""
+    settings = workloads.configuration()
+    settings["metadata"]["labels"][DEFAULTS] = "true"
+    renewal = {"schedule": "23 3 * * *", "jobTemplate": {"spec": volcano.init_job()["spec"]}}
+    items = [
+        *install.installed_objects(BASE_FILE),
+        settings,
+        system_object("batch/v1", "CronJob", "volcano-admission-renew", spec=renewal),
+    ]
+    return {"apiVersion": "v1", "kind": "List", "items": items}
+
+
+def run_init(sandbox):
+    kubeconfig = install.write_credentials(sandbox, "admission-init")
+    done = invoke("pyroclast", "admission-init", "--once", "--kubeconfig", kubeconfig)
+    assert done.code == 0, done.err
+
+
+def configuration(sandbox, namespace="volcano-system"):
+    stored = sandbox.client.get(CONFIG_MAPS, namespace, "volcano-scheduler-configmap")
+    return stored.data["volcano-scheduler.conf"]
+
+
+def edit_configuration(sandbox, text, namespace="volcano-system"):
+    stored = sandbox.client.get(CONFIG_MAPS, namespace, "volcano-scheduler-configmap")
+    sandbox.client.patch(CONFIG_MAPS, stored, {"data": {"volcano-scheduler.conf": text}})
+
+
+def forget_configuration(sandbox):
+    sandbox.kubectl("delete", "configmap", "-n", "volcano-system", "volcano-scheduler-configmap")
+
+
+def images(sandbox):
+    listed = kubectl(sandbox, "get", "deploy", "-n", "volcano-system", "-o", "jsonpath={..image}")
+    return [each.partition(":")[0] for each in listed.split()]
+
+
+def kubectl(sandbox, *arguments, stdin=""):
+    done = sandbox.kubectl(*map(str, arguments), stdin=stdin)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -52,10 +109,10 @@ def webhooks(sandbox):
     return [each for kind in secret.WEBHOOK_KINDS for each in sandbox.client.list(kind)]
 
 
-def store_job(sandbox, namespace, name, finalizers=()):
+def store_job(sandbox, namespace, name):
     """In the installation's namespace, which the absent webhook does not cover."""
     body = job(name)
-    body["metadata"] |= {"namespace": namespace, "finalizers": finalizers}
+    body["metadata"] |= {"namespace": namespace}
     eventually(lambda: kubectl(sandbox, "get", "vcjob") is not None)
     return sandbox.client.create(JOBS, body)
 
@@ -79,22 +136,24 @@ def test_helm_takes_over_volcanos_release_only_in_the_way_that_loses_nothing(bar
     helm("upgrade", "volcano", CHART, "--reuse-values")
 
     assert before < stored()
-    images = kubectl(bare, "get", "deploy", "-n", "volcano-system", "-o", "jsonpath={..image}")
-    assert [each.partition(":")[0] for each in images.split()] == ["registry.example/pyroclast"] * 3
-    settings = bare.client.get(CONFIG_MAPS, "volcano-system", "volcano-scheduler-configmap")
-    assert settings.data == {"volcano-scheduler.conf": volcano.CONFIGURATION}
+    assert images(bare) == ["registry.example/pyroclast"] * 4
+    assert configuration(bare) == volcano.CONFIGURATION
     helm("uninstall", "volcano")
-    kubectl(bare, "delete", "crd", "--all")
+    eventually(lambda: kubectl(bare, "delete", "--dry-run=server", "-f", FOLDER / "crds"))
+    documented(bare, "Delete the kinds")
+    assert kubectl(bare, "delete", "crd", "--all", "-o", "name").split() == [NODE_SHARDS]
 
 
-def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_only_the_crds(bare):
+def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_the_crds_and_the_configuration(
+    bare,
+):
     helm = helm_in(bare, "batch")
 
     def generations():
         deployments = kubectl(
             bare,
             "get",
-            "deployments,jobs.batch",
+            "deployments",
             "-n",
             "batch",
             "-o",
@@ -102,49 +161,100 @@ def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_only_the_crds(ba
         )
         return deployments, [each.metadata.resource_version for each in webhooks(bare)]
 
-    helm("install", "volcano", CHART, "--create-namespace", "--set=custom.metrics_enable=true")
-    secret.ensure(bare.client, "batch")
+    if versions.has(bare, "ValidatingAdmissionPolicy"):
+        kubectl(bare, "apply", "-f", FOLDER / "policies.yaml")  # not Helm's, and no obstacle to it
+    # No webhook runs, so the hook for pods is kept away from those of the monitoring.
+    nowhere = [{"key": "nothing-has-this", "operator": "Exists"}]
+    custom = {"metrics_enable": True, "webhooks_namespace_selector_expressions": nowhere}
+    values = f"--set-json=custom={json.dumps(custom)}"
+    helm("install", "volcano", CHART, "--create-namespace", values)
+    for step in init.steps(bare.client, "batch", secret.SECRET):
+        step()
+    edit_configuration(bare, "actions: edited", "batch")
     kept = store_job(bare, "batch", "kept")
     before = generations()
 
-    helm("upgrade", "volcano", CHART, "--set=custom.metrics_enable=true")
+    helm("upgrade", "volcano", CHART, values)
     assert generations() == before
     helm("upgrade", "volcano", CHART, "--set=basic.image_tag_version=next")
-    assert (
-        kubectl(bare, "get", "jobs.batch", "-n", "batch", "-o", "jsonpath={..image}")
-        == "pyroclast:next"
-    )
+    upgraded = kubectl(bare, "get", "deploy", "-n", "batch", "-o", "jsonpath={..image}")
+    assert upgraded.split() == ["pyroclast:next"] * 4
 
     helm("uninstall", "volcano")
     assert webhooks(bare) == []
-    assert left_of_ours(bare) == ""
+    eventually(lambda: left_of_ours(bare), "")
     assert bare.client.get(JOBS, "batch", "kept").metadata.uid == kept.metadata.uid
+    assert configuration(bare, "batch") == "actions: edited"
 
 
-def test_i3_the_manuals_uninstall_leaves_no_webhook_and_jobs_that_can_be_deleted(bare):
-    versions.require(bare, "ValidatingAdmissionPolicy")
+def test_an_upgrade_from_the_one_file_installer_keeps_the_configuration_even_if_it_prunes(
+    bare, checkout
+):
+    apply = ("apply", "-f", "-")
+    forget_configuration(bare)
+    kubectl(bare, *apply, stdin=json.dumps(one_file_installer()))
+    edit_configuration(bare, "actions: edited")
+    job_uid = store_job(bare, "volcano-system", "before-upgrade").metadata.uid
+    prune = ("--prune", "-l", OURS)
+    new = ("-f", checkout / "manifests/install.yaml")
+
+    kubectl(bare, "apply", *new)
+    trial = ("delete", "--dry-run=server", "namespace", "volcano-system")
+    eventually(lambda: "keep-until-uninstalled" in bare.kubectl(*trial).stderr)
+    assert "keep-configuration" in bare.kubectl("apply", *map(str, new), *prune).stderr
+    run_init(bare)
+    assert "keep-until-uninstalled" in bare.kubectl("apply", *map(str, new), *prune).stderr
+    kubectl(bare, "apply", "-f", BASE_FILE, *new, *prune)
+
+    assert configuration(bare) == "actions: edited"
+    assert bare.client.get(JOBS, "volcano-system", "before-upgrade").metadata.uid == job_uid
+    assert not bare.client.get(NAMESPACES, "", "volcano-system").metadata.deletion_timestamp
+    assert kubectl(bare, "get", "cronjobs.batch", "-n", "volcano-system") == ""
+
+
+def test_the_manuals_install_upgrades_at_once_and_keeps_the_configuration(bare, checkout):
+    forget_configuration(bare)
+    kubectl(bare, "apply", "-f", BASE_FILE, "-f", checkout / "manifests/install.yaml")
+    run_init(bare)
+    assert configuration(bare) == install.default_scheduler_conf()
+    edit_configuration(bare, "actions: edited")
+    before = [each.metadata.resource_version for each in webhooks(bare)]
+
+    documented(bare, "With kubectl", cwd=checkout)  # every image changes
+    run_init(bare)
+
+    assert images(bare) == ["registry.example/pyroclast"] * 4
+    assert configuration(bare) == "actions: edited"
+    assert [each.metadata.resource_version for each in webhooks(bare)] == before
+
+
+@pytest.mark.parametrize("tool", ["kubectl", "kustomize"])
+def test_i3_an_uninstall_leaves_the_work_and_the_configuration_and_nothing_else(bare, tool):
+    kubectl(bare, "apply", "-f", BASE_FILE)
     kubectl(bare, "apply", "-k", FOLDER)
-    kubectl(bare, "apply", "-f", FOLDER / "policies.yaml")
-    finalizers = ["example.com/own", "pyroclast.io/flow-outcome"]
-    store_job(bare, "volcano-system", "held", finalizers)
-    assert webhooks(bare)
+    run_init(bare)
+    edit_configuration(bare, "actions: edited")
+    store_job(bare, "volcano-system", tool)
+    kinds = "crd,namespaces,configmaps,secrets,vcjob"
+    shown = "jsonpath={.items[*].metadata['uid','deletionTimestamp']}"
+    before = kubectl(bare, "get", kinds, "-n", "volcano-system", "-o", shown)
 
-    documented(bare, "Uninstall")
-    documented(bare, "Release the Jobs of flows")
+    if tool == "kubectl":
+        documented(bare, "Uninstall")
+    else:
+        kubectl(bare, "delete", "-k", FOLDER)
 
     assert webhooks(bare) == []
-    assert left_of_ours(bare) == ""
-    assert not bare.client.get(NAMESPACES, "", "volcano-system").metadata.deletion_timestamp
-    left = kubectl(
-        bare, "get", "vcjob/held", "-n", "volcano-system", "-o", "jsonpath={..finalizers}"
-    )
-    assert left == '["example.com/own"]'
+    eventually(lambda: left_of_ours(bare), "")
+    assert kubectl(bare, "get", kinds, "-n", "volcano-system", "-o", shown) == before
+    assert configuration(bare) == "actions: edited"
 
 
 def test_the_manual_takes_over_from_volcano_and_leaves_room_for_its_return(bare, tmp_path):
     """Made with `create`, as by Helm, so that `apply` removes nothing that it finds."""
     (tmp_path / "manifests").symlink_to(FOLDER)
     bare.kubectl("create", "namespace", "volcano-system")
+    forget_configuration(bare)
     theirs = [
         *volcano.deployments(),
         volcano.init_job(),
@@ -156,23 +266,18 @@ def test_the_manual_takes_over_from_volcano_and_leaves_room_for_its_return(bare,
     made = bare.kubectl("create", "-f", "-", stdin="\n".join(map(json.dumps, theirs)))
     assert made.returncode == 0, made.stderr
 
-    def configuration():
-        return bare.client.get(CONFIG_MAPS, "volcano-system", "volcano-scheduler-configmap").data
-
     documented(bare, "Take over", "migration.md", tmp_path)
     renewed = secret.ensure(bare.client, force=True).bundle
 
-    images = kubectl(
-        bare, "get", "deploy,jobs.batch", "-n", "volcano-system", "-o", "jsonpath={..image}"
-    )
-    assert [each.partition(":")[0] for each in images.split()] == ["pyroclast"] * 4
-    assert configuration() == {"volcano-scheduler.conf": "actions: allocate"}
+    assert images(bare) == ["pyroclast"] * 4
+    assert configuration(bare) == "actions: allocate"
     for each in webhooks(bare):
-        assert [b64decode(hook.client_config.ca_bundle) for hook in each.webhooks] == [renewed.ca]
+        assert {b64decode(hook.client_config.ca_bundle) for hook in each.webhooks} == {renewed.ca}
+        assert len([hook for hook in each.webhooks if hook.name.endswith(".volcano.sh")]) == 1
 
     documented(bare, "Switch back", "migration.md", tmp_path)
 
     assert [each.key for each in webhooks(bare)] == ["volcano-admission-service-podgroups-mutate"]
     assert left_of_ours(bare, "jobs.batch") == ""
-    assert configuration() == {"volcano-scheduler.conf": "actions: allocate"}
+    assert configuration(bare) == "actions: allocate"
     assert kubectl(bare, "get", "crd", "jobs.batch.volcano.sh")

@@ -1,4 +1,4 @@
-"""A bare sandbox, driven by its commands, and `install.yaml` applied to it as a user would."""
+"""A bare sandbox, driven by its commands, and the installer applied to it as a user would."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from base64 import b64decode
 import pytest
 
 from certs import secret
-from manifests import INSTALL_FILE
+from manifests import BASE_FILE, INSTALL_FILE
 from pyroclast.api.core import NODES, SECRETS
 from pyroclast.api.names import SYSTEM_NAMESPACE
 from pyroclast.api.pod import PODS
@@ -17,6 +17,8 @@ from sandbox.folder import Sandbox
 from tests.cli.invoke import invoke
 from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.waiting import eventually
+
+APPLY = ("apply", "-f", str(BASE_FILE), "-f", str(INSTALL_FILE))
 
 
 def pyroclast(*arguments):
@@ -40,7 +42,7 @@ def bare(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first_apply(bare):
-    return bare.kubectl("apply", "-f", str(INSTALL_FILE))
+    return bare.kubectl(*APPLY)
 
 
 def trusted(sandbox):
@@ -60,7 +62,7 @@ def test_one_apply_makes_every_pod_without_a_pod_security_warning(bare, first_ap
     eventually(apps, [f"volcano-{name}" for name in expected])
 
 
-def test_the_init_job_makes_the_certificate_once_and_no_apply_undoes_it(bare, first_apply):
+def test_admission_init_makes_the_certificate_once_and_no_apply_undoes_it(bare, first_apply):
     token = token_of(bare, SYSTEM_NAMESPACE, "volcano-admission-init")
     kubeconfig = bare.folder / "init.kubeconfig"
     control_plane.write_kubeconfig(bare, kubeconfig, token)
@@ -69,8 +71,9 @@ def test_the_init_job_makes_the_certificate_once_and_no_apply_undoes_it(bare, fi
         pyroclast("certs", "ensure", "--kubeconfig", kubeconfig, *flags)
         return bare.client.get(SECRETS, SYSTEM_NAMESPACE, secret.SECRET)
 
-    made = ensure()
-    again = bare.kubectl("apply", "-f", str(INSTALL_FILE)).stdout.splitlines()
+    pyroclast("admission-init", "--once", "--kubeconfig", kubeconfig)
+    made = bare.client.get(SECRETS, SYSTEM_NAMESPACE, secret.SECRET)
+    again = bare.kubectl(*APPLY).stdout.splitlines()
 
     assert {line.split()[-1] for line in again} == {"unchanged"}, again
     first_ca = trusted(bare)

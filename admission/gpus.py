@@ -1,0 +1,82 @@
+"""The hook that enforces `gpu_rules` where Kubernetes has no admission policies."""
+
+import re
+from collections.abc import Collection
+
+import msgspec
+
+from admission.problems import Problem, Problems
+from admission.review import Context, Request, Verdict
+from pyroclast.api import gpu_rules, names
+from pyroclast.api.meta import Model, Object, ObjectMeta
+from pyroclast.api.pod import Named, Resources
+
+
+class _Container(Model):
+    resources: Resources = msgspec.field(default_factory=Resources)
+    env: list[Named] = []
+
+
+class _Spec(Model):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    containers: list[_Container] = []
+    init_containers: list[_Container] = []
+
+
+class GpuPod(Object):
+    """A pod or a pod template, as far as the rules read it."""
+
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+    @property
+    def extended_resources(self) -> set[str]:
+        return {
+            name
+            for each in (*self.spec.containers, *self.spec.init_containers)
+            for name, amount in each.resources.limits.items()
+            if "/" in name and str(amount) != "0"
+        }
+
+
+def validate(request: Request, context: Context) -> Verdict:
+    """An ordinary pod passes with no question to the API server."""
+    pod, user, cluster = request.new(GpuPod), request.user_info, context.gpus
+    if cluster is None:
+        return Verdict()
+    forged = list(assignment_problems(pod.metadata, (request.old(Object) or Object()).metadata))
+    placed: list[Problem] = []
+    created = request.operation == "CREATE" and gpu_rules.NODES_GROUP not in (user.groups or ())
+    if created and any(placement_problems(pod, pod.extended_resources)):
+        placed = list(placement_problems(pod, cluster.renamed_gpu_resources()))
+    if placed and (
+        cluster.namespace_labels(request.namespace).get(gpu_rules.EXEMPT) == "allow"
+        or cluster.has_right(user, gpu_rules.GPU_OPERATOR)
+    ):
+        placed = []
+    if not (forged or placed) or cluster.has_right(user, gpu_rules.PATCH_NODES):
+        return Verdict()
+    return Verdict([Problem("", str(each)) for each in forged + placed])
+
+
+def assignment_problems(new: ObjectMeta, old: ObjectMeta) -> Problems:
+    for field, keys in gpu_rules.ASSIGNMENTS.items():
+        for key in keys:
+            if getattr(new, field).get(key) != getattr(old, field).get(key):
+                yield Problem("", f"{field[:-1]} {key} {gpu_rules.NOT_ASSIGNABLE}")
+
+
+def placement_problems(pod: GpuPod, renamed: Collection[str]) -> Problems:
+    """`renamed` holds the cluster's other names for the resources that count GPUs."""
+    spec = pod.spec
+    asked = sorted(pod.extended_resources & {*gpu_rules.COUNT_RESOURCES, *renamed})
+    if not asked:
+        return
+    if spec.node_name:
+        yield Problem("spec.nodeName", f"a pod that asks for {asked[0]} {gpu_rules.NOT_SCHEDULED}")
+    if spec.scheduler_name == "default-scheduler" and names.VGPU_NUMBER in asked:
+        yield Problem("spec.schedulerName", gpu_rules.WRONG_SCHEDULER)
+    for container in (*spec.containers, *spec.init_containers):
+        for variable in container.env:
+            if re.match(gpu_rules.LIMIT_VARIABLES, variable.name):
+                yield Problem("env", f"{variable.name} {gpu_rules.NOT_LIMITED}")

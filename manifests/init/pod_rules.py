@@ -1,0 +1,93 @@
+"""Turns on the admission of pods, in the best way that this version of Kubernetes has."""
+
+import logging
+from typing import Any
+
+import msgspec
+
+from certs.secret import POD_HOOKS, VALIDATING_WEBHOOKS
+from manifests.init import gpu_names
+from manifests.source import pod_hooks, policies
+from manifests.source.common import ADMISSION_INIT
+from pyroclast.api import gpu_rules
+from pyroclast.api.meta import Json, Object, Resource, parse
+from pyroclast.kube import calls
+from pyroclast.kube.blocking import BlockingClient
+from pyroclast.kube.errors import NotFoundError
+
+log = logging.getLogger(__name__)
+
+_KINDS = {
+    kind: Resource(policies.API_VERSION, kind, plural, Object, namespaced=False)
+    for kind, plural in (
+        (policies.POLICY, "validatingadmissionpolicies"),
+        (policies.BINDING, "validatingadmissionpolicybindings"),
+    )
+}
+_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", Object, False)
+
+
+def ensure(client: BlockingClient, namespace: str) -> None:
+    """The policies come first, as the webhook leaves their work to them."""
+    stored = _read(client, VALIDATING_WEBHOOKS, POD_HOOKS)
+    hooks = {each["name"]: each for each in stored.get("webhooks", ())}
+    if pod_hooks.GPUS not in hooks:
+        return  # Pyroclast is being removed, or Volcano's installer has replaced it
+    renamed = gpu_names.renamed(client, namespace)
+    if has_cel := _serves_policies(client):
+        _ensure_policies(client, namespace, renamed)
+    changes = [
+        {"name": name, **fields}
+        for name, fields in pod_hooks.matching(namespace, has_cel=has_cel).items()
+        if name in hooks and not _covers(hooks[name], fields)
+    ]
+    metadata = {"annotations": {gpu_rules.RENAMED: ",".join(renamed) or None}}
+    if changes or not _covers(stored["metadata"], metadata):
+        body: Json = {"metadata": metadata} | ({"webhooks": changes} if changes else {})
+        target = parse(stored, Object)
+        client.patch(VALIDATING_WEBHOOKS, target, body, kind="strategic-merge", unchanged=True)
+        log.info("hooks for pods set", extra={"policies": has_cel, "renamed": renamed})
+
+
+def _serves_policies(client: BlockingClient) -> bool:
+    found = msgspec.json.decode(client.send(calls.Call("GET", f"/apis/{policies.API_VERSION}")))
+    return any(each["kind"] == policies.POLICY for each in found["resources"])
+
+
+def _ensure_policies(client: BlockingClient, namespace: str, renamed: list[str]) -> None:
+    """Each is owned by this process's ClusterRole, so Kubernetes deletes it after an uninstall."""
+    role = client.get(_ROLES, "", ADMISSION_INIT)
+    if role is None:
+        return
+    owner = _ROLES.owner_reference(role) | {"blockOwnerDeletion": False}
+    for body in policies.objects(namespace) + policies.for_renamed(renamed, namespace):
+        kind, name = _KINDS[body["kind"]], body["metadata"]["name"]
+        stored = _read(client, kind, name)
+        body["metadata"]["ownerReferences"] = [owner]
+        if name == policies.RENAMED and not renamed:
+            if stored:
+                client.delete(kind, parse(stored, Object))
+        elif not _covers(stored, body) and not _is_helms(stored):
+            client.apply(kind, body)
+            log.info("policy applied", extra={"kind": kind.kind, "object": name})
+
+
+def _is_helms(stored: Json) -> bool:
+    """The chart has the policies too. A second writer would make its next upgrade conflict."""
+    return "meta.helm.sh/release-name" in stored.get("metadata", {}).get("annotations", ())
+
+
+def _read(client: BlockingClient, resource: Resource[Any], name: str) -> Json:
+    try:
+        return dict(msgspec.json.decode(client.send(calls.get(resource, "", name))))
+    except NotFoundError:
+        return {}
+
+
+def _covers(stored: Any, wanted: Any) -> bool:
+    """Whether `stored` is `wanted`, apart from fields that others added, such as defaults."""
+    if isinstance(wanted, dict):
+        return all(_covers((stored or {}).get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return len(stored or ()) == len(wanted) and all(map(_covers, stored or (), wanted))
+    return bool(stored == wanted)
