@@ -12,6 +12,7 @@ from pyroclast.api import names
 from pyroclast.api.core import RESOURCE_QUOTAS, ResourceQuota
 from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts, format_amount
 from pyroclast.api.waits import Cause, Wait
+from scheduler.engine import faults
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.lines import Lines
 from scheduler.engine.profile import Profile
@@ -51,13 +52,14 @@ class Admission:
 
     def file(self, group: Group, *, unstarted: bool, has_pods: bool) -> None:
         """Put the group in the lines that its state calls for."""
-        rank = self._profile.rank_group(group) if unstarted else ()
+        rank = faults.rank_group(self._cluster, self._profile, group) if unstarted else ()
         absent = unstarted and group.admitted and not has_pods and group not in self.expected
         wants = unstarted and not absent
         inside = wants and group.admitted
         self._absent.set(group, group.kind if absent and not group.has_run else None, rank)
         self.line.set(group, group.queue if wants else None, rank)
         self.outside.set(group, group.kind if wants and not inside and not has_pods else None, rank)
+        inside &= group.wait is None or group.wait.cause is not Cause.SCHEDULER_ERROR
         self.inside.set(group, group.queue if inside and not group.hopeless else None, rank)
         tried = inside and has_pods and group not in self.expected
         self.tried.set(group, group.kind if tried else None, rank)
@@ -77,7 +79,9 @@ class Admission:
 
     def among_first(self, group: Group) -> bool:
         """Whether only a few admitted groups that could start are ahead of it in its queue."""
-        ahead = self.inside[group.queue].ahead_of(self._profile.rank_group(group))
+        ahead = self.inside[group.queue].ahead_of(
+            faults.rank_group(self._cluster, self._profile, group)
+        )
         return ahead < self._settings.first_in_line
 
     def admit(self, group: Group, *, has_pods: bool) -> None:

@@ -3,8 +3,11 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 
+from scheduler.engine import faults
+from scheduler.engine.cluster import Cluster
 from scheduler.engine.profile import Profile
 from scheduler.engine.queues import QueueNode
 from scheduler.engine.quota import Quota
@@ -16,9 +19,13 @@ _Entry = tuple[Rank, Group]
 class Agenda:
     """Broken gangs come first; then queues within their share; then those that would borrow."""
 
-    def __init__(self, profile: Profile, quota: Quota, urgent: Callable[[Group], bool]) -> None:
+    def __init__(
+        self, cluster: Cluster, profile: Profile, quota: Quota, urgent: Callable[[Group], bool]
+    ) -> None:
         self.asleep: dict[Group, None] = {}
-        self._profile = profile
+        self.planning: dict[Group, None] = {}
+        """The groups with an unfinished plan, which go on when no other group is awake."""
+        self._rank_group = partial(faults.rank_group, cluster, profile)
         self._quota = quota
         self._is_urgent = urgent
         self._awake: dict[Group, _Entry] = {}
@@ -34,12 +41,13 @@ class Agenda:
         return bool(self._awake)
 
     def __contains__(self, group: Group) -> bool:
-        return group in self._awake
+        return group in self._awake or group in self.planning
 
     def wake(self, group: Group) -> None:
+        self.planning.pop(group, None)
         self.asleep.pop(group, None)
         queue = None if self._is_urgent(group) else group.queue
-        rank = (queue is not None, queue.name if queue else "", self._profile.rank_group(group))
+        rank = (queue is not None, queue.name if queue else "", self._rank_group(group))
         if group not in self._awake or self._awake[group][0] != rank:
             self._awake[group] = entry = (rank, group)
             heapq.heappush(self._heaps[queue], entry)
@@ -54,7 +62,17 @@ class Agenda:
         if group not in self._awake:
             self.asleep[group] = None
 
+    def pause(self, group: Group) -> None:
+        self.forget(group)
+        self.planning[group] = None
+
+    def resume(self) -> None:
+        """Wake the group that has waited longest to go on with its plan."""
+        if self.planning:
+            self.wake(next(iter(self.planning)))
+
     def forget(self, group: Group) -> None:
+        self.planning.pop(group, None)
         self.asleep.pop(group, None)
         self._awake.pop(group, None)
 
@@ -94,7 +112,7 @@ class Agenda:
         """By their queues' turn, and then by their own."""
         queues = {group.queue for group in groups}
         ranks = {queue: self._quota.rank_queue(queue) if queue else () for queue in queues}
-        return sorted(groups, key=lambda g: (ranks[g.queue], self._profile.rank_group(g)))
+        return sorted(groups, key=lambda g: (ranks[g.queue], self._rank_group(g)))
 
     def _rank(self, queue: QueueNode, first: Group) -> Rank:
         asking = first.posted.get("asking", {})

@@ -1,6 +1,7 @@
 """Getting room for one batch: free room, room that a claim can spare, or room made by evicting."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
@@ -11,6 +12,7 @@ from scheduler.engine.claims import Claim, Claims, Plan, Purpose
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Decision
 from scheduler.engine.memory import eviction
+from scheduler.engine.node_search import Progress, UnfinishedError
 from scheduler.engine.placer import Placer
 from scheduler.engine.planner import Planner
 from scheduler.engine.profile import Profile
@@ -19,6 +21,8 @@ from scheduler.engine.work import Group, Member
 
 NO_ROOM = Wait(Cause.CLUSTER_FULL, "")
 """The batch found no nodes. Working out why is left until somebody is to be told."""
+_ABANDONED_AFTER = 10.0
+"""An unfinished plan that nobody has asked for again in this time is forgotten."""
 
 
 class Allocation:
@@ -39,21 +43,23 @@ class Allocation:
         self._decide = decide
         self._misfits: set[Hashable] = set()
         self._no_victims: set[Hashable] = set()
+        self._unfinished: dict[Hashable, Progress] = {}
 
     def forget_failures(self) -> None:
         """Something has happened that could let a batch fit."""
         self._misfits.clear()
         self._no_victims.clear()
+        since = self._cluster.now - _ABANDONED_AFTER
+        self._unfinished = {key: p for key, p in self._unfinished.items() if p.last_slice > since}
 
     def place(self, group: Group, batch: Sequence[Member], growth: Amounts) -> Wait | None:
         """Put the batch on the ledger, or return why not."""
-        own = self._claims.by_group.get(group)
-        refusal = self._attempt(group, batch, growth, [own] if own else [])
+        mine = self._own(group, batch)
+        refusal = self._attempt(group, batch, growth, mine)
         if refusal is None or refusal.cause.standing:
             return refusal
-        mine = [own] if own else []
         for claim in list(self._claims.by_group.values()):
-            lends = claim is not own and self._claims.may_lend(claim, [m.run_time for m in batch])
+            lends = claim not in mine and self._claims.may_lend(claim, _run_times(batch))
             if lends and not self._attempt(group, batch, growth, [*mine, claim]):
                 self._claims.lend(claim, batch)
                 return None
@@ -91,10 +97,10 @@ class Allocation:
             return None
         own = self._claims.by_group.get(group)
         signature = self._signature(group, batch)
-        key = signature and (signature, group.kind)
+        key = signature and (signature, group.kind, gangs.is_whole(group))
         if key in self._no_victims and own is None:
             return None
-        lifted = [*lifted, own] if own else lifted
+        lifted = [*lifted, *self._own(group, batch)]
         victims = Evictable(
             self._cluster, self._profile, self._quota, self._claims, group, growth, lifted
         )
@@ -109,22 +115,26 @@ class Allocation:
         self, group: Group, batch: Sequence[Member], lifted: Sequence[Claim] = ()
     ) -> Plan | None:
         """Where the batch could go once running work has ended by itself."""
-        own = self._claims.by_group.get(group)
-        lifted = [*lifted, own] if own else lifted
+        lifted = list(dict.fromkeys([*lifted, *self._own(group, batch)]))
         return self._plan(group, batch, Ending(self._cluster, self._claims, group, lifted), lifted)
 
+    def fits_in_the_end(self, group: Group, batch: Sequence[Member]) -> bool:
+        """Whether the batch could start if nothing new did, and all that can end had ended."""
+        return self.waiting_plan(group, batch, self._claims.every()) is not None
+
     def fits_without_claims(self, group: Group, batch: Sequence[Member]) -> bool:
+        claims = self._claims.every()
         with self._cluster.trial():
-            for claim in self._claims.by_group.values():
+            for claim in claims:
                 self._claims.lift(claim)
-            return bool(self._claims.by_group) and self._placer.place_batch(group, batch)
+            return bool(claims) and self._placer.place_batch(group, batch)
 
     def open_to(self, group: Group, growth: Amounts) -> list[Claim]:
         """The claims that need not keep a group without pods from being admitted."""
         outranked = self._outranked(group, growth)
         return [
             claim
-            for claim in self._claims.by_group.values()
+            for claim in self._claims.every()
             if claim.group is group
             or claim in outranked
             or self._claims.may_lend(claim, [group.run_time])
@@ -139,14 +149,17 @@ class Allocation:
         while self._claims.displaced:
             old = self._claims.displaced.pop()
             group = old.group
-            batch = [
-                group.waiting[spot.uid] for spot in old.plan.spots if spot.uid in group.waiting
-            ]
-            if group.podgroup is None or group.live or len(batch) < len(old.plan.spots):
+            batch = [spot.member for spot in old.plan.spots]
+            if group.podgroup is None or group.live or not gangs.still_waiting(group, batch):
                 continue
-            with self._cluster.guarded(group):
+            with self._cluster.guarded(group), suppress(UnfinishedError):  # a review finishes it
                 if group not in self._claims.by_group and (plan := self.waiting_plan(group, batch)):
                     self._claims.grant(group, Purpose.SENIORITY, plan, old)
+
+    def _own(self, group: Group, batch: Sequence[Member]) -> list[Claim]:
+        """The group's claims whose room is meant for this batch."""
+        own = self._claims.by_group.get(group)
+        return [*([own] if own else []), *self._claims.stage_for(group, batch)]
 
     def _plan(
         self,
@@ -155,10 +168,22 @@ class Allocation:
         candidates: Ending | Evictable,
         lifted: Sequence[Claim],
     ) -> Plan | None:
-        with self._cluster.trial():
-            for claim in lifted:
-                self._claims.lift(claim)
-            return Planner(self._cluster, self._placer, self._quota, group, candidates).plan(batch)
+        """Raises `UnfinishedError` if it must be asked for again."""
+        cluster, key = self._cluster, (group, candidates.independent, len(batch))
+        progress = self._unfinished.pop(key, None)
+        if progress is None or progress.batch != list(batch):
+            progress = Progress(list(batch), cluster.now)
+        self._quota.divide()  # before the trial takes away pods that the shares depend on
+        try:
+            with cluster.trial():
+                for claim in lifted:
+                    self._claims.lift(claim)
+                return Planner(
+                    cluster, self._placer, self._quota, group, candidates, progress
+                ).plan()
+        except UnfinishedError:
+            progress.last_slice, self._unfinished[key] = cluster.now, progress
+            raise
 
     def _attempt(
         self, group: Group, batch: Sequence[Member], growth: Amounts, lifted: list[Claim]
@@ -175,10 +200,18 @@ class Allocation:
                 if signature and refusal is NO_ROOM:
                     self._misfits.add(signature)
                 return refusal
+            self._prepare(batch)
             trial.keep()
         for claim in lifted:
             self._claims.restore(claim)
         return None
+
+    def _prepare(self, batch: Sequence[Member]) -> None:
+        """This is done within the trial, so that a plugin's error takes the whole batch back."""
+        preparers = self._profile.preparers
+        for member in batch:
+            if not member.stand_in:
+                member.prepared = tuple(p for each in preparers for p in each.prepare(member))
 
     def _place_within_quota(self, group: Group, batch: Sequence[Member]) -> Wait | None:
         before = group.charge
@@ -204,7 +237,7 @@ class Allocation:
 
     def _outranked(self, group: Group, growth: Amounts) -> list[Claim]:
         """The claims whose room this group may take."""
-        others = (claim for claim in self._claims.by_group.values() if claim.group is not group)
+        others = (claim for claim in self._claims.every() if claim.group is not group)
         return [claim for claim in others if self._outranks(group, growth, claim)]
 
     def _outranks(self, group: Group, growth: Amounts, claim: Claim) -> bool:
@@ -212,6 +245,9 @@ class Allocation:
             # Or broken gangs could each keep half the free room, and wait for the other to end.
             awaits_work = any(not member.leaving for member in claim.plan.awaited.values())
             return awaits_work and gangs.is_broken(group)
+        if claim.purpose is Purpose.LATER_STAGE:
+            yields = claim.group.overdue and claim.group.queue is not group.queue
+            return yields and all(self._quota.below_share(group, name) for name in growth)
         if claim.purpose is not Purpose.SENIORITY:
             return False
         mine, theirs = group.queue, claim.group.queue
@@ -232,9 +268,14 @@ class Allocation:
 
     def _signature(self, group: Group, batch: Sequence[Member]) -> Hashable:
         """Equal for batches that fit in exactly the same cases; None if there is no telling."""
-        if group.podgroup and group.podgroup.spec.asks_for_closeness:
+        if self._placer.arranges(group):
             return None
         if any(self._placer.particular(member) for member in batch):
             return None
         fence = group.queue if self._profile.queue_filters else None
         return fence, len(batch), *(member.shape for member in batch)
+
+
+def _run_times(batch: Sequence[Member]) -> list[float | None]:
+    """Nobody can tell when a later stage will start, and so when it will end."""
+    return [None if member.stand_in else member.run_time for member in batch]

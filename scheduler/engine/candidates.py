@@ -6,23 +6,22 @@ A cost's last entry only breaks ties.
 import math
 from collections.abc import Iterator, Sequence
 
-from pyroclast.api import names
-from pyroclast.api.meta import Object
 from pyroclast.api.quantity import Amounts
 from scheduler.engine import gangs
 from scheduler.engine.claims import Claim, Claims, declared_end
 from scheduler.engine.cluster import Cluster
-from scheduler.engine.planner import Loss
+from scheduler.engine.guarantees import preemptable
 from scheduler.engine.profile import Profile
 from scheduler.engine.queues import QueueNode
 from scheduler.engine.quota import Quota, path_of
+from scheduler.engine.victims import Loss
 from scheduler.engine.work import Group, Member, Rank, total
-
-_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
 class Ending:
     """Pods of services, which Kubernetes restarts for ever, are taken never to end."""
+
+    independent = True
 
     def __init__(
         self, cluster: Cluster, claims: Claims, group: Group, lifted: Sequence[Claim]
@@ -57,7 +56,12 @@ class Ending:
 
 
 class Evictable:
-    """Lower priorities in the group's own queue, and borrowers in others."""
+    """Borrowers in other queues; in its own, lower priorities and its equals' extra pods.
+
+    Within a queue only a gang's minimum evicts, so evictions cannot go back and forth.
+    """
+
+    independent = False
 
     def __init__(
         self,
@@ -76,7 +80,7 @@ class Evictable:
         self._group = group
         self._growth = growth
         self._lifted = lifted
-        self._extra = gangs.is_whole(group)
+        self._extra = profile.settings.gangs and gangs.is_whole(group)
         self._path = path_of(group)
         self._reach = self._reclaim_reach() if profile.settings.reclaim else 0
         queues = (queue for queue in cluster.queues.by_name.values() if self._may_lose(queue))
@@ -100,7 +104,7 @@ class Evictable:
         members = gangs.smallest_loss(member)
         breaks = not gangs.is_whole(group, without=members)
         allowed = (
-            (not breaks or self._may_break(group))
+            self._may_take(group, members, breaks=breaks)
             and all(self._removable(each) for each in members)
             and (group.queue is self._group.queue or self._reclaimable(group, members))
             and not any(guard.spares(members) for guard in self._profile.guards)
@@ -113,10 +117,16 @@ class Evictable:
         youngest = min((-member.started for member in running), default=0)
         return any(loss.breaks_gang for loss in losses), worth, len(running), youngest
 
-    def _may_break(self, victim: Group) -> bool:
-        """An extra pod preempts no gang, or sparing a gang for it would only delay the loss."""
-        spare = victim.queue is self._group.queue and victim.min_member > 1
-        return self._profile.settings.evict_whole_gangs and not (spare and self._extra)
+    def _may_take(self, victim: Group, members: list[Member], *, breaks: bool) -> bool:
+        """A group of equal priority keeps its `minMember` and its `minResources`."""
+        if victim.queue is not self._group.queue or victim.priority < self._group.priority:
+            return not breaks or self._profile.settings.evict_whole_gangs
+        freed = total(member.charge for member in members)
+        return not breaks and all(
+            victim.used[name] - victim.leaving.get(name, 0) - freed[name] >= minimum
+            for name, minimum in victim.minimum.items()
+            if name in freed
+        )
 
     def _worth(self, group: Group) -> Rank:
         """Borrowers go before the queue's own work, and of those the nearest relatives first."""
@@ -128,17 +138,21 @@ class Evictable:
     def _eligible(self, group: Group) -> bool:
         if not group.live or group.queue not in self._queues or group is self._group:
             return False
-        if group.podgroup and not _preemptable(group.podgroup):
+        if group.podgroup and not preemptable(group.podgroup):
             return False
-        return group.queue is not self._group.queue or group.priority < self._group.priority
+        if group.queue is not self._group.queue or group.priority < self._group.priority:
+            return True
+        has_extra_pods = self._profile.settings.gangs and group.ready > group.min_member
+        return has_extra_pods and group.priority == self._group.priority
 
     def _may_lose(self, queue: QueueNode) -> bool:
         if queue is self._group.queue:
-            return self._profile.settings.preempt and self._profile.settings.priorities
+            settings = self._profile.settings
+            return settings.preempt and settings.priorities and not self._extra
         if queue.children or not self._reach or self._distance(queue) > self._reach:
             return False
         below_fork = (node for node in queue.path if node not in self._path)
-        reclaimable = all(node.queue is None or node.queue.spec.reclaimable for node in below_fork)
+        reclaimable = all(node.reclaimable for node in below_fork)
         return reclaimable and self._quota.over_share(queue, queue.charged)
 
     def _reclaim_reach(self) -> int:
@@ -170,11 +184,7 @@ class Evictable:
         )
 
     def _removable(self, member: Member) -> bool:
-        return member.ours and member.bound and _preemptable(member.pod) and self._unclaimed(member)
+        return member.ours and member.bound and preemptable(member.pod) and self._unclaimed(member)
 
     def _unclaimed(self, member: Member) -> bool:
         return not self._claims.spoken_for(member, self._lifted)
-
-
-def _preemptable(each: Object) -> bool:
-    return each.metadata.annotation_or_label(names.PREEMPTABLE) in (None, *_TRUE)

@@ -1,12 +1,14 @@
 """Claims: room and quota kept for one gang, for a limited time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import chain
 
 from pyroclast.api.quantity import Amounts
 from scheduler.engine.cluster import Cluster
-from scheduler.engine.holds import Hold, Spot, hold_for
+from scheduler.engine.holds import Hold, Shortfall, Spot
 from scheduler.engine.profile import Settings
 from scheduler.engine.timers import Timers
 from scheduler.engine.work import Group, Member
@@ -19,6 +21,7 @@ class Purpose(Enum):
     REPAIR = "repair"
     EVICTION = "eviction"
     SENIORITY = "seniority"
+    LATER_STAGE = "later stage"
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Claim:
     """When it was granted, or when an awaited pod last ended."""
     hold: Hold = field(default_factory=Hold)
     lends: bool = True
+    shortfall: Shortfall = field(init=False)
 
 
 def declared_end(member: Member, now: float) -> float | None:
@@ -61,6 +65,8 @@ def expected_start(awaited: Iterable[Member], now: float) -> float | None:
 class Claims:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self.by_group: dict[Group, Claim] = {}
+        self.stages: dict[Group, Claim] = {}
+        """Room for Jobs' later stages. It awaits no pod, and is held beside any other claim."""
         self.awaiting: dict[str, list[Claim]] = {}
         """By pod UID. Only a repair awaits a pod that another claim does, and it comes first."""
         self.displaced: list[Claim] = []
@@ -102,16 +108,67 @@ class Claims:
         self.drop(group)
         self._lapses.pop(group, None)
 
+    def hold_stages(self, group: Group, plan: Plan | None) -> None:
+        """Hold this room for the group's later stages, in place of any that was held."""
+        old = self.stages.get(group)
+        if plan == (old.plan if old else None):
+            return
+        if old:
+            self.stages.pop(group).hold.apply(self._cluster, -1)
+            self._cluster.eased = True
+        if plan:
+            self.stages[group] = Claim(group, Purpose.LATER_STAGE, plan, self._cluster.now)
+            self._rehold(self.stages[group])
+
+    def stage_for(self, group: Group, batch: Sequence[Member]) -> list[Claim]:
+        """The room held for the group's later stages, if the batch has pods of those stages."""
+        held = self.stages.get(group)
+        roles = {spot.member.role for spot in held.plan.spots} if held else ()
+        return [held] if held and any(member.role in roles for member in batch) else []
+
+    def every(self) -> list[Claim]:
+        return [*self.by_group.values(), *self.stages.values()]
+
     def displace(self, claim: Claim | None) -> None:
-        """Drop a claim whose plan no longer holds. Other purposes make their group go first."""
-        if claim:
+        """Give up a plan that no longer holds. Its group plans again before others' turns."""
+        if claim is None:
+            return
+        if claim.purpose is Purpose.LATER_STAGE:
+            self.hold_stages(claim.group, None)
+            self._cluster.touched[claim.group] = None
+        elif claim.purpose is Purpose.EVICTION:
+            self.grant(claim.group, Purpose.EVICTION, Plan([], {}, {}))
+        else:
             self.drop(claim.group)
             if claim.purpose is Purpose.SENIORITY:
                 self.displaced.append(claim)
 
-    def displace_from(self, row: int) -> None:
-        for claim in [claim for claim in self.by_group.values() if row in claim.hold.nodes]:
-            self.displace(claim)
+    @contextmanager
+    def node_changing(self, row: int, suits: Callable[[Member, int], bool]) -> Iterator[None]:
+        """Lift the claims on a node while it changes, and keep those that still fit there."""
+        cluster = self._cluster
+        claims = [claim for claim in self.every() if row in claim.hold.nodes]
+        offered = {name: column.item(row) for name, column in cluster.nodes.allocatable.items()}
+        cards = cluster.cards.listed.get(row, ())
+        for claim in claims:
+            claim.hold.apply(cluster, -1)
+        yield
+        shrunk = {
+            name for name, was in offered.items() if cluster.nodes.allocatable[name][row] < was
+        }
+        changed = {card.uuid for card in cards if card not in cluster.cards.listed.get(row, ())}
+        for claim in claims:
+            if all(
+                shrunk.isdisjoint(spot.shape.request)
+                and changed.isdisjoint(part.uuid for part in chain(*spot.assignment))
+                and suits(spot.member, row)
+                for spot in claim.plan.spots
+                if spot.row == row
+            ):
+                claim.hold.apply(cluster, 1)
+            else:
+                claim.hold = Hold()
+                self.displace(claim)
 
     def spoken_for(self, member: Member, lifted: Sequence[Claim]) -> bool:
         """Whether a claim other than these counts on the pod's going."""
@@ -146,6 +203,7 @@ class Claims:
         for claim in self.awaiting.pop(member.uid, ()):
             now = self._cluster.now
             del claim.plan.awaited[member.uid]
+            claim.shortfall.pod_going(member)
             claim.progressed = now
             claim.lends &= (
                 member.run_time is None or now <= member.started + member.run_time + _OVERRUN
@@ -154,8 +212,10 @@ class Claims:
 
     def refresh(self, *, everything: bool = False) -> None:
         """Keep what awaited pods have freed, before anything else can be placed on it."""
-        for claim in list(self.by_group.values() if everything else self._stale):
+        for claim in self.every() if everything else ():
             self._rehold(claim)
+        for claim in self._stale:
+            claim.hold.update(self._cluster, claim.shortfall.changes())
         self._stale.clear()
 
     def lapse(self) -> list[Group]:
@@ -180,6 +240,5 @@ class Claims:
 
     def _rehold(self, claim: Claim) -> None:
         plan = claim.plan
-        claim.hold.apply(self._cluster, -1)
-        claim.hold = hold_for(claim.group, plan.spots, plan.growth, plan.awaited.values())
-        claim.hold.apply(self._cluster, 1)
+        claim.shortfall = Shortfall(claim.group, plan.spots, plan.growth, plan.awaited.values())
+        claim.hold.update(self._cluster, claim.shortfall.changes())

@@ -6,8 +6,11 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Self
 
+import numpy as np
+
 from pyroclast.api.meta import Resource, T
 from pyroclast.api.quantity import Amounts, add_amounts
+from scheduler.arrays import Ints, Mask, enlarged
 from scheduler.devices.cards import Cards
 from scheduler.devices.dialects import Assignment, Dialect
 from scheduler.devices.settings import DeviceConfig
@@ -15,6 +18,8 @@ from scheduler.engine.nodes import Nodes
 from scheduler.engine.queues import QueueTree
 from scheduler.engine.shapes import Shape
 from scheduler.engine.work import NOWHERE, RUNNING_JOBS, Group, Member
+
+Track = Callable[[Member, int], None]
 
 
 class Trial:
@@ -57,6 +62,8 @@ class Cluster:
         self.members: dict[str, Member] = {}
         self.on_node: defaultdict[int, dict[str, Member]] = defaultdict(dict)
         """The pods on each row, other schedulers' too."""
+        self.ungrouped: dict[str, Ints] = {}
+        """By resource, what the pods that no queue pays for take of each row."""
         self.leaving: dict[str, Member] = {}
         self.timed: set[str] = set()
         """The placed pods that had a declared run time when they were placed."""
@@ -70,10 +77,14 @@ class Cluster:
         """Whether any pod has come onto a node since."""
         self.give_up: Callable[[Member, str], None] = lambda _member, _why: None
         """Has a bound pod that can never start replaced, if anything will replace it."""
-        self.on_fault: Callable[[Group, Exception], None] | None = None
-        """If set, an error in dealing with one group is reported here, and the rest go on."""
+        self.on_fault: Callable[[Group | None, Exception], None] | None = None
+        """If set, errors are reported here and scheduling goes on. Otherwise they are raised."""
+        self.failed: dict[Group, Exception] = {}
+        """The groups that have met an error since the engine last looked."""
         self.retry_due: float | None = None
-        self.trackers: list[Callable[[Member, int], None]] = []
+        self.trackers: list[Track] = []
+        self._untracked: set[tuple[Track, str]] = set()
+        """Trackers that failed to count a pod, and so must not be told when it goes."""
         self._objects: defaultdict[Resource[Any], dict[str, Any]] = defaultdict(dict)
         self._journal: list[Callable[[], None]] = []
         self._trials: list[Trial] = []
@@ -89,14 +100,32 @@ class Cluster:
         """Have waiting work tried again then. For a plugin whose refusal ends with time."""
         self.retry_due = min(when, self.retry_due or when)
 
+    def report(self, group: Group | None, error: Exception) -> None:
+        """Note an error, and have the group that it concerns, if any, tried again later."""
+        if self.on_fault is None:
+            raise error
+        if group is None or self.now >= group.retry_at:
+            self.on_fault(group, error)
+            if group:
+                self.failed[group] = error
+
     @contextmanager
-    def guarded(self, group: Group) -> Iterator[None]:
+    def guarded(self, group: Group | None) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if self.on_fault is None:
-                raise
-            self.on_fault(group, error)
+            self.report(group, error)
+
+    def tell(self, plugin_method: Callable[..., object], *arguments: object) -> bool:
+        """Give a plugin news that it cannot do without, twice if need be. False if it failed."""
+        for _ in range(2):
+            try:
+                plugin_method(*arguments)
+            except Exception as error:
+                self.report(None, error)
+            else:
+                return True
+        return False
 
     def row(self, name: str) -> int:
         row = self.nodes.row(name)
@@ -113,8 +142,12 @@ class Cluster:
             self._journal.append(undo)
 
     def place(self, member: Member, row: int, assignment: Assignment = ()) -> None:
-        self._put(member, row, assignment)
+        """In a trial, a tracker's error is raised once the placement can be undone."""
+        errors: list[Exception] = []
+        self._put(member, row, assignment, errors if self._trials else None)
         self.on_undo(lambda: self._lift(member))
+        if errors:
+            raise errors[0]
 
     @contextmanager
     def arriving(self, group: Group | None) -> Iterator[None]:
@@ -147,6 +180,10 @@ class Cluster:
         add_amounts(charged, surplus)
         self.queues.post(group, "charged", charged)
         self.queues.post(group, "surplus", surplus)
+        if group.overdue or "overdue" in group.posted:
+            self.queues.post(group, "overdue", surplus if group.overdue else {})
+        if group.protected or "protected" in group.posted:
+            self.queues.post(group, "protected", charged if group.protected else {})
 
     def capacity(self) -> Amounts:
         """All that the schedulable nodes offer."""
@@ -169,17 +206,26 @@ class Cluster:
             return shape.request
         return shape.request | shape.cards.least_charge(self.smallest_card(shape.cards.dialect))
 
+    def offered(self, rows: Mask, *, free: bool) -> Amounts:
+        """All that these nodes offer, or the part of it that is free."""
+        columns = self.nodes.free if free else self.nodes.allocatable
+        sums = {name: int(each.sum(where=rows & (each > 0))) for name, each in columns.items()}
+        return sums | self.cards.totals(rows, free=free)
+
     def _sum(self, version: int, *, free: bool) -> Amounts:
         seen, sums = self._sums.get(free, (-1, {}))
         if seen != version:
-            rows = self.nodes.schedulable
-            columns = self.nodes.free if free else self.nodes.allocatable
-            sums = {name: int(each.sum(where=rows & (each > 0))) for name, each in columns.items()}
-            sums |= self.cards.totals(rows, free=free)
+            sums = self.offered(self.nodes.schedulable, free=free)
             self._sums[free] = version, sums
         return sums
 
-    def _put(self, member: Member, row: int, assignment: Assignment) -> None:
+    def _put(
+        self,
+        member: Member,
+        row: int,
+        assignment: Assignment,
+        errors: list[Exception] | None = None,
+    ) -> None:
         member.row, member.assignment = row, assignment
         member.charge = member.shape.charge(assignment)
         self.on_node[row][member.uid] = member
@@ -190,6 +236,15 @@ class Cluster:
         if member.group:
             member.group.placed[member.uid] = member
         self._account(member, 1)
+        for track in self.trackers:
+            try:
+                track(member, 1)
+            except Exception as error:
+                if errors is not None:
+                    errors.append(error)
+                elif self._track_again(track, member, 1, error):
+                    continue
+                self._untracked.add((track, member.uid))
 
     def _lift(self, member: Member) -> None:
         del self.on_node[member.row][member.uid]
@@ -198,6 +253,14 @@ class Cluster:
         if member.group:
             del member.group.placed[member.uid]
         self._account(member, -1)
+        for track in self.trackers:
+            if self._untracked and (track, member.uid) in self._untracked:
+                self._untracked.remove((track, member.uid))
+                continue
+            try:
+                track(member, -1)
+            except Exception as error:
+                self._track_again(track, member, -1, error)
         member.row, member.assignment = NOWHERE, ()
 
     def _account(self, member: Member, sign: int) -> None:
@@ -214,5 +277,17 @@ class Cluster:
                 group.live_roles[member.role] += sign
             if group is not self._arriving:
                 self.recharge(group)
-        for track in self.trackers:
-            track(member, sign)
+        else:
+            self._count_ungrouped(member, sign)
+
+    def _count_ungrouped(self, member: Member, sign: int) -> None:
+        for resource, value in member.charge.items():
+            column = self.ungrouped.get(resource, np.zeros(0, np.int64))
+            if len(column) != self.nodes.size:
+                column = self.ungrouped[resource] = enlarged(column, (self.nodes.size,))
+            column[member.row] += value * sign
+
+    def _track_again(self, track: Track, member: Member, sign: int, error: Exception) -> bool:
+        """What has really happened cannot be rolled back, so the tracker gets another chance."""
+        self.report(None, error)
+        return self.tell(track, member, sign)

@@ -14,11 +14,14 @@ from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Decision, Outcome, Standing
 from scheduler.engine.inventory import Inventory
 from scheduler.engine.memory import Memory
+from scheduler.engine.node_search import UnfinishedError
 from scheduler.engine.parts import Parts
 from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import Watcher
 from scheduler.engine.roster import Roster
 from scheduler.engine.turns import Turns
 from scheduler.engine.upkeep import Upkeep
+from scheduler.engine.work import Member
 
 KINDS: tuple[Resource[Any], ...] = (
     PRIORITY_CLASSES,
@@ -99,13 +102,15 @@ class Engine:
                 budget -= told
             else:
                 self._parts.seniority.review()
+                self._parts.agenda.resume()
                 if not self._busy():
                     break
         self._parts.dispatch.run()
+        records = self._memory.records()  # a plugin may set a timer here
         due = now if budget <= 0 or self._busy() else self._next_timer()
         decisions, self._decisions = self._decisions, []
         changed, self._upkeep.changed_groups = self._upkeep.changed_groups, set()
-        return Outcome(decisions, changed, self._memory.records(), due)
+        return Outcome(decisions, changed, records, due)
 
     def standing(self, key: str) -> Standing | None:
         if (group := self.cluster.groups.get(key)) is None:
@@ -123,6 +128,7 @@ class Engine:
             undecided=unseen or group in parts.reasons.setbacks,
             waiting=[member.pod for member in group.waiting.values()],
             nominated={spot.uid: self.cluster.nodes.names[spot.row] for spot in spots},
+            pod_limit=group.pod_limit,
         )
 
     def explain(self, key: str) -> None:
@@ -133,13 +139,18 @@ class Engine:
     def _node_changed(self, name: str, node: Node | None) -> None:
         dispatch = self._parts.dispatch
         if self._inventory.differs(name, node):
-            if (row := self.cluster.nodes.rows.get(name)) is not None:
-                self.claims.displace_from(row)
-                dispatch.recall_queued(name)
-            for member in self._inventory.update(name, node):
+            dispatch.recall_queued(name)
+            with self.claims.node_changing(self.cluster.row(name), self._suits):
+                recarded = self._inventory.update(name, node)
+            for member in recarded:
                 dispatch.observe(member)
             self.cluster.eased = True
         dispatch.node_changed(name, node)
+
+    def _suits(self, member: Member, row: int) -> bool:
+        with self.cluster.guarded(member.group):
+            return bool(self._parts.placer.eligible(member)[row])
+        return False
 
     def _other_changed(
         self, resource: Resource[Any], key: str, old: Object | None, new: Object | None
@@ -151,8 +162,15 @@ class Engine:
             objects[key] = new
         if resource is PRIORITY_CLASSES:
             self._roster.reread_all()
-        helps = [watcher.changed(resource, old, new) for watcher in self.profile.watchers]
-        self.cluster.eased |= resource is RESOURCE_QUOTAS or any(helps)
+        for watcher in self.profile.watchers:
+            self.cluster.tell(self._watch, watcher, resource, old, new)
+        self.cluster.eased |= resource is RESOURCE_QUOTAS
+
+    def _watch(
+        self, watcher: Watcher, resource: Resource[Any], old: Object | None, new: Object | None
+    ) -> None:
+        if watcher.changed(resource, old, new):
+            self.cluster.eased = True
 
     def _busy(self) -> bool:
         return self._upkeep.pending() or bool(self._parts.agenda)
@@ -162,7 +180,11 @@ class Engine:
         for group in self._parts.agenda.turns():
             spent += 1
             with self.cluster.guarded(group):
-                spent += self._turns.take(group)
+                try:
+                    spent += self._turns.take(group)
+                except UnfinishedError:
+                    self._parts.agenda.pause(group)
+                    spent += budget
             if spent >= budget or self.cluster.eased:
                 break
         self._parts.seniority.stir()

@@ -85,6 +85,8 @@ class Standing:
     waiting: list[Pod]
     nominated: dict[str, str]
     """For pods that evicted, by UID, the node that is being cleared."""
+    pod_limit: int | None = None
+    """How many pods its Job may create, while the gang is too large for the cluster."""
 
 
 Decision = Bind | Scrub | Evict | Release | Notice

@@ -97,8 +97,11 @@ class Fit:
             slices = tuple(self._cards.slice_of(row, column, ask) for column in columns)
             if rest:
                 self._cards.take(row, slices, (), 1)
-                found += [(slices, *tail) for tail in self._choose(shape, pod, rest, row, limit)]
-                self._cards.take(row, slices, (), -1)
+                try:
+                    tails = self._choose(shape, pod, rest, row, limit)
+                finally:
+                    self._cards.take(row, slices, (), -1)
+                found += [(slices, *tail) for tail in tails]
             else:
                 found.append((slices,))
             if len(found) >= limit:

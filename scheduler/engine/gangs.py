@@ -104,6 +104,11 @@ def smallest_loss(member: Member) -> list[Member]:
     return [each for each in group.placed.values() if not each.leaving]
 
 
+def still_waiting(group: Group, batch: Iterable[Member]) -> bool:
+    """Whether none of a batch's pods has been placed or removed since it was put together."""
+    return all(member.stand_in or group.waiting.get(member.uid) is member for member in batch)
+
+
 def sort_waiting(group: Group, rank: Callable[[Member], Rank]) -> None:
     if not group.waiting_sorted:
         group.waiting = {m.uid: m for m in sorted(group.waiting.values(), key=rank)}

@@ -26,6 +26,12 @@ class Spot(NamedTuple):
     shape: Shape
     row: int
     assignment: Assignment
+    member: Member
+
+
+def spot_of(member: Member) -> Spot:
+    """Where a trial has put the pod."""
+    return Spot(member.uid, member.shape, member.row, member.assignment, member)
 
 
 @dataclass
@@ -44,46 +50,93 @@ class Hold:
             add_amounts(queue.held, values, sign)
         add_amounts(cluster.promised, self.promised, sign)
 
-
-def hold_for(group: Group, spots: list[Spot], growth: Amounts, awaited: Iterable[Member]) -> Hold:
-    """What must be kept, on nodes, cards and queues, for the group to fit once these are gone."""
-    awaited = list(awaited)
-    nodes: defaultdict[int, Amounts] = defaultdict(dict)
-    cards: dict[tuple[int, str], tuple[int, int, int]] = {}
-    for sign, places in ((1, spots), (-1, awaited)):
-        for each in places:
-            if sign > 0 or each.row in nodes:
-                add_amounts(nodes[each.row], each.shape.request, sign)
-            for part in chain(*each.assignment):
-                at = each.row, part.uuid
-                if sign > 0 or at in cards:
-                    memory, cores, slots = cards.get(at, (0, 0, 0))
-                    cards[at] = memory + sign * part.memory, cores + sign * part.cores, slots + sign
-    returns = _returns(awaited)
-    in_spots = total(spot.shape.charge(spot.assignment) for spot in spots)
-    spare = excess(total(values for _, values in returns), in_spots)
-    return Hold(
-        nodes={row: excess(request, {}) for row, request in nodes.items()},
-        cards={at: (max(0, m), max(0, c), max(0, s)) for at, (m, c, s) in cards.items()},
-        quota={
-            queue: excess(growth, total(values for path, values in returns if queue in path))
-            for queue in path_of(group)
-        },
-        promised=excess(excess(growth, in_spots), spare) if spots else {},
-    )
+    def update(self, cluster: Cluster, changes: "Hold") -> None:
+        """Replace the quota that is held, and what is held on the nodes that `changes` names."""
+        nodes = {row: self.nodes[row] for row in changes.nodes if row in self.nodes}
+        cards = {at: self.cards[at] for at in changes.cards if at in self.cards}
+        Hold(nodes, cards, self.quota, self.promised).apply(cluster, -1)
+        changes.apply(cluster, 1)
+        self.nodes |= changes.nodes
+        self.cards |= changes.cards
+        self.quota, self.promised = changes.quota, changes.promised
 
 
-def _returns(awaited: list[Member]) -> list[tuple[list[QueueNode], Amounts]]:
-    """By how much each group's charge will fall, and on which queues."""
-    by_group: defaultdict[Group | None, list[Member]] = defaultdict(list)
-    for member in awaited:
-        by_group[member.group].append(member)
-    result = []
-    for group, members in by_group.items():
+class Shortfall:
+    """What a group needs beyond what the awaited pods will free, on nodes, cards and queues.
+
+    It is brought up to date pod by pod, since a large gang can await thousands.
+    """
+
+    def __init__(
+        self, group: Group, spots: list[Spot], growth: Amounts, awaited: Iterable[Member]
+    ) -> None:
+        self._path = path_of(group)
+        self._growth = growth
+        self._nodes: dict[int, Amounts] = {spot.row: {} for spot in spots}
+        self._cards: dict[int, dict[str, tuple[int, int, int]]] = {spot.row: {} for spot in spots}
+        self._in_spots = total(spot.shape.charge(spot.assignment) for spot in spots)
+        self._awaited: defaultdict[Group | None, dict[str, Member]] = defaultdict(dict)
+        self._freed_by: dict[Group | None, tuple[list[QueueNode], Amounts]] = {}
+        self._freed_in: defaultdict[QueueNode | None, Amounts] = defaultdict(dict)
+        """By how much the charge of each queue will fall; under None, that of the cluster."""
+        for spot in spots:
+            self._cards[spot.row] |= {part.uuid: (0, 0, 0) for part in chain(*spot.assignment)}
+        for spot in spots:
+            self._count(spot, 1)
+        for member in awaited:
+            self._count(member, -1)
+            self._awaited[member.group][member.uid] = member
+        self._changed_rows = set(self._nodes)
+        self._changed_groups = set(self._awaited)
+
+    def pod_going(self, member: Member) -> None:
+        """An awaited pod is about to be taken off the ledger for good."""
+        self._count(member, 1)
+        del self._awaited[member.group][member.uid]
+        self._changed_groups.add(member.group)
+        if member.row in self._nodes:
+            self._changed_rows.add(member.row)
+
+    def changes(self) -> Hold:
+        """All the quota that must be held, and the nodes that have changed since the last call."""
+        for group in self._changed_groups:
+            self._count_charge(group)
+        rows, self._changed_rows, self._changed_groups = self._changed_rows, set(), set()
+        spare = excess(self._freed_in[None], self._in_spots)
+        return Hold(
+            nodes={row: excess(self._nodes[row], {}) for row in sorted(rows)},
+            cards={
+                (row, uuid): (max(0, memory), max(0, cores), max(0, slots))
+                for row in sorted(rows)
+                for uuid, (memory, cores, slots) in self._cards[row].items()
+            },
+            quota={queue: excess(self._growth, self._freed_in[queue]) for queue in self._path},
+            promised=excess(excess(self._growth, self._in_spots), spare) if self._nodes else {},
+        )
+
+    def _count(self, each: Spot | Member, sign: int) -> None:
+        if each.row not in self._nodes:
+            return
+        add_amounts(self._nodes[each.row], each.shape.request, sign)
+        cards = self._cards[each.row]
+        for part in chain(*each.assignment):
+            if part.uuid in cards:
+                memory, cores, slots = cards[part.uuid]
+                cards[part.uuid] = (
+                    memory + sign * part.memory,
+                    cores + sign * part.cores,
+                    slots + sign,
+                )
+
+    def _count_charge(self, group: Group | None) -> None:
+        members = self._awaited[group].values()
         freed = total(member.charge for member in members)
         if group:
             change = {resource: -value for resource, value in freed.items()}
             live = sum(not member.leaving for member in members)
             freed = excess(group.charge, group.charge_with(change, -len(members), -live))
-        result.append((path_of(group) if group else [], freed))
-    return result
+        old = self._freed_by.get(group, ([], {}))
+        new = self._freed_by[group] = path_of(group) if group else [], freed
+        for sign, (path, values) in ((-1, old), (1, new)):
+            for queue in (None, *path):
+                add_amounts(self._freed_in[queue], values, sign)

@@ -1,5 +1,6 @@
 """What must outlast the process: evictions under way, and what plugins have learned."""
 
+import json
 from collections.abc import Callable
 
 import msgspec
@@ -13,6 +14,7 @@ from scheduler.engine.work import NOWHERE, Group, Member
 
 _EVICTIONS = "evictions"
 _CLAIMS = "claims"
+_RECORD_AGAIN_AFTER = 10.0
 
 
 class _Eviction(msgspec.Struct):
@@ -34,8 +36,7 @@ class Memory:
 
     def records(self) -> dict[str, Json]:
         """Those that have changed since the last call."""
-        found = {name: historian.record() for name, historian in self._historians.items()}
-        records = {name: record for name, record in found.items() if record is not None}
+        records = self._plugins_records()
         evictions = {
             group.key: {"uid": group.podgroup.metadata.uid, "victims": list(claim.plan.awaited)}
             for group, claim in self._claims.by_group.items()
@@ -46,11 +47,22 @@ class Memory:
             for key, each in evictions.items()
         ):
             records[_EVICTIONS] = self._recorded = evictions
-        claims = {
-            group.key: self._describe(claim) for group, claim in self._claims.by_group.items()
-        }
+        shown = self._claims.stages | self._claims.by_group
+        claims = {group.key: self._describe(claim) for group, claim in shown.items()}
         if claims != self._shown:
             records[_CLAIMS] = self._shown = claims
+        return records
+
+    def _plugins_records(self) -> dict[str, Json]:
+        records = {}
+        for name, historian in self._historians.items():
+            try:
+                if (record := historian.record()) is not None:
+                    json.dumps(record)  # what cannot be stored is the plugin's error
+                    records[name] = record
+            except Exception as error:
+                self._cluster.report(None, error)
+                self._cluster.retry_at(self._cluster.now + _RECORD_AGAIN_AFTER)
         return records
 
     def _describe(self, claim: Claim) -> Json:
@@ -66,7 +78,7 @@ class Memory:
         """Finish the evictions that were begun."""
         for name, historian in self._historians.items():
             if name in records:
-                historian.recall(records[name])
+                self._cluster.tell(historian.recall, records[name])
         try:
             evictions = msgspec.convert(records.get(_EVICTIONS, {}), dict[str, _Eviction])
         except msgspec.ValidationError:

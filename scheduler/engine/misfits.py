@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from pyroclast.api.quantity import add_amounts, format_amount
+from pyroclast.api.quantity import Amounts, add_amounts, format_amount
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import EVERY_ROW, Mask
 from scheduler.devices.asks import CardAsk
@@ -18,6 +18,8 @@ from scheduler.engine.work import Member, excess
 
 _NEVER = "so it cannot fit on today's nodes"
 _SMALLER = "ask for less, or add larger nodes."
+_EXAMINED = 64
+"""Of a large gang, only so many pods are tried against every node to explain its wait."""
 
 
 class Misfits:
@@ -30,24 +32,34 @@ class Misfits:
         """Why the batch would not fit even if every other pod were gone."""
         alike: defaultdict[Hashable, list[Member]] = defaultdict(list)
         for member in batch:
-            alike[self._placer.likeness(member)].append(member)
-        for member, *others in alike.values():
-            if member.shape.problem:
-                summary = f"Pod {member.pod.metadata.name} cannot run: {member.shape.problem}."
-                return Wait(Cause.UNSUPPORTED, summary, "change the pod's template.")
-            blocks = (blocker.blocks(member) for blocker in self._blockers)
-            if wait := next(filter(None, blocks), None) or self._too_large(member, 1 + len(others)):
+            likeness = self._placer.likeness(member)
+            if likeness not in alike and (wait := self._blocked(member)):
                 return wait
+            if likeness in alike or len(alike) < _EXAMINED:
+                alike[likeness].append(member)
+        for member, *others in alike.values():
+            if wait := self._too_large(member, 1 + len(others)):
+                return wait
+        if wait := self.beyond_capacity(len(batch), self._need(batch)):
+            return wait
+        return self._too_many(list(alike.values())) if len(alike) > 1 else None
+
+    def beyond_capacity(self, pods: int, needs: Amounts) -> Wait | None:
         capacity = self._cluster.capacity()
-        for resource, need in self._need(batch).items():
+        for resource, need in needs.items():
             if need > (have := capacity.get(resource, need)):
-                summary = f"Its {len(batch)} pods need {_some(resource, need)} together, and all "
+                summary = f"Its {pods} pods need {_some(resource, need)} together, and all "
                 summary += f"nodes have {format_amount(resource, have)}, {_NEVER}."
                 return _never(summary, resource, need - have, "ask for less, or add nodes.")
-        return self._too_many(list(alike.values())) if len(alike) > 1 else None
+        return None
 
     def crowded_out(self, batch: Sequence[Member]) -> Wait:
         """Why the batch does not fit beside the pods that are there now."""
+        free, needs = self._cluster.free(), self._need(batch)
+        short = next((name for name, need in needs.items() if need > free.get(name, need)), None)
+        if short and len(batch) > _EXAMINED:
+            opening = f"The {len(batch)} pods that must start together do not fit now"
+            return _cluster_full(opening, short, needs[short], free[short], ())
         with self._cluster.trial():
             placed = 0
             while placed < len(batch) - 1 and self._placer.place(batch[placed]):
@@ -55,25 +67,25 @@ class Misfits:
             stuck = batch[placed]
             ruled_out = self._ruled_out(stuck)
             on_cards = self._card_room(stuck)
+            has_room = self._placer.has_room(stuck.shape) & self._placer.eligible(stuck)
         if len(batch) == 1:
             opening = f"Pod {stuck.pod.metadata.name} fits on no node now"
         else:
             opening = f"Only {placed} of the {len(batch)} pods that must start together fit now"
-        free = self._cluster.free()
-        for resource, need in self._need(batch).items():
-            if need > (have := free.get(resource, need)):
-                summary = f"{opening}: it needs {_some(resource, need)}, and "
-                summary += f"{format_amount(resource, have)} is free."
-                advice = "wait for running work to end, or add nodes."
-                return Wait(
-                    Cause.CLUSTER_FULL, summary, advice, "", resource, need - have, ruled_out
-                )
-        if any("room" in why or "too little" in why for why, _ in ruled_out):
+        if short:
+            return _cluster_full(opening, short, needs[short], free[short], ruled_out)
+        if not has_room.any():
             summary = f"{opening}. Enough is free in total, but not in one place{on_cards}."
             advice = "wait for running work to end, or ask for smaller pods."
             return Wait(Cause.FRAGMENTED, summary, advice, nodes=ruled_out)
         advice = "loosen the pods' constraints, or wait for the pods in their way to end."
         return Wait(Cause.CONSTRAINTS, f"{opening}.", advice, nodes=ruled_out)
+
+    def _blocked(self, member: Member) -> Wait | None:
+        if member.shape.problem:
+            summary = f"Pod {member.pod.metadata.name} cannot run: {member.shape.problem}."
+            return Wait(Cause.UNSUPPORTED, summary, "change the pod's template.")
+        return next(filter(None, (blocker.blocks(member) for blocker in self._blockers)), None)
 
     def _need(self, batch: Sequence[Member]) -> dict[str, int]:
         need: dict[str, int] = {}
@@ -165,6 +177,15 @@ class Misfits:
                 counts[check.why] += int(failing)
                 left &= check.passes
         return tuple(counts.most_common(5))
+
+
+def _cluster_full(
+    opening: str, resource: str, need: int, free: int, ruled_out: tuple[tuple[str, int], ...]
+) -> Wait:
+    summary = f"{opening}: it needs {_some(resource, need)}, and "
+    summary += f"{format_amount(resource, free)} is free."
+    advice = "wait for running work to end, or add nodes."
+    return Wait(Cause.CLUSTER_FULL, summary, advice, "", resource, need - free, ruled_out)
 
 
 def _covers(large: Shape, small: Shape) -> bool:

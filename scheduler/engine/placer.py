@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,8 +12,9 @@ from scheduler.devices.dialects import Assignment
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.fit import Fit, copies
 from scheduler.engine.profile import Profile
-from scheduler.engine.protocols import Check, Cost, Settle
+from scheduler.engine.protocols import Arranger, Check, Cost, Settle
 from scheduler.engine.rankings import Rankings
+from scheduler.engine.shapes import Shape
 from scheduler.engine.work import Group, Member
 
 _SEARCH_STEPS = 400
@@ -38,15 +40,21 @@ class Placer:
     def arrange(
         self, group: Group, batch: Sequence[Member], settle: Settle, cost: Cost | None = None
     ) -> bool:
-        for arranger in self._profile.arrangers:
-            return arranger.arrange(group, batch, settle, cost)
+        """Each arranger chooses among the nodes that the ones listed before it have chosen."""
+        for arranger in reversed(self._profile.arrangers):
+            settle = partial(_arranged, arranger, group, settle, cost)
         return settle(batch, None)
+
+    def arranges(self, group: Group) -> bool:
+        """Whether an arranger may narrow the group's nodes. The topology plugin is always one."""
+        asks = group.podgroup is not None and group.podgroup.spec.asks_for_closeness
+        return asks or len(self._profile.arrangers) > 1
 
     def settle(self, batch: Sequence[Member], within: Mask | None) -> bool:
         """Take the best node for each pod in turn. If that fails, look for another way."""
         if len(batch) <= 1:
             return not batch or self.place(batch[0], within)
-        if not self._could_fit(batch, within):
+        if not self.could_fit(batch, within):
             return False
         with self._cluster.trial() as trial, self._cluster.arriving(batch[0].group):
             if self._place_in_turn(batch, within):
@@ -123,6 +131,13 @@ class Placer:
             yield from each.check_shape(member.shape, EVERY_ROW)
         yield from self._pod_checks(member)
 
+    def has_room(self, shape: Shape) -> Mask:
+        """The nodes with enough free resources for such a pod, whatever else rules them out."""
+        mask = self._cluster.nodes.present.copy()
+        for check in self._fit.check_shape(shape, EVERY_ROW):
+            mask &= check.passes
+        return mask
+
     def eligible(self, member: Member) -> Mask:
         """The nodes that only other pods could be keeping it off."""
         mask = self._cluster.nodes.present.copy()
@@ -145,7 +160,7 @@ class Placer:
             batch = left
         return True
 
-    def _could_fit(self, batch: Sequence[Member], within: Mask | None) -> bool:
+    def could_fit(self, batch: Sequence[Member], within: Mask | None) -> bool:
         """A quick bound, which spares a large gang a long trial that must fail."""
         for shape, count in Counter(member.shape for member in batch).items():
             feasible = self._rankings.of(shape).feasible
@@ -174,7 +189,7 @@ class Placer:
             self._steps_left -= 1
             with self._cluster.trial() as trial:
                 self._cluster.place(pods[0], row, assignment)
-                if self._could_fit(pods[1:], within) and self._try(pods[1:], within, accept):
+                if self.could_fit(pods[1:], within) and self._try(pods[1:], within, accept):
                     trial.keep()
                     return True
         return False
@@ -210,6 +225,23 @@ class Placer:
         for each in self._profile.pod_filters:
             if each.concerns(member):
                 yield from each.check_pod(member)
+
+
+def _arranged(
+    arranger: Arranger,
+    group: Group,
+    inner: Settle,
+    cost: Cost | None,
+    batch: Sequence[Member],
+    outer: Mask | None,
+) -> bool:
+    if outer is None:
+        return arranger.arrange(group, batch, inner, cost)
+
+    def settle(pods: Sequence[Member], within: Mask | None) -> bool:
+        return inner(pods, outer if within is None else within & outer)
+
+    return arranger.arrange(group, batch, settle, cost)
 
 
 def _follows(member: Member) -> bool:

@@ -4,171 +4,114 @@ For each pod that does not fit, the planner clears the cheapest of some candidat
 clears quota; then it puts back every victim that turned out not to be needed.
 """
 
-import heapq
-from collections.abc import Iterator, Sequence
-from itertools import chain, count
-from typing import NamedTuple, Protocol
+from collections import defaultdict
+from collections.abc import Sequence
 
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Wait
 from scheduler.arrays import Mask
-from scheduler.devices.dialects import Assignment
 from scheduler.engine.claims import Plan
 from scheduler.engine.cluster import Cluster
-from scheduler.engine.fit import copies
-from scheduler.engine.holds import Spot
+from scheduler.engine.holds import Shortfall, spot_of
+from scheduler.engine.node_search import LARGE_BATCH, NodeSearch, Progress, Slice, search_key
 from scheduler.engine.placer import Placer
 from scheduler.engine.quota import Quota, path_of
-from scheduler.engine.work import NOWHERE, Group, Member, Rank, excess
+from scheduler.engine.victims import Candidates, Taken, Victims
+from scheduler.engine.work import NOWHERE, Group, Member, excess, total
 
-_NODES_COMPARED = 24
-
-
-class Loss(NamedTuple):
-    """Pods that go together."""
-
-    members: list[Member]
-    breaks_gang: bool = False
-
-
-class Candidates(Protocol):
-    """Whose going a plan may count on."""
-
-    def in_order(self) -> Iterator[Member]:
-        """Every running pod that might do, the least valuable first."""
-
-    def loss(self, member: Member) -> Loss | None:
-        """What would go with this pod, as the ledger stands now; None if it may not go."""
-
-    def cost(self, losses: Sequence[Loss]) -> Rank: ...
-
-
-class _Taken(NamedTuple):
-    loss: Loss
-    places: list[tuple[int, Assignment]]
+_RECHECKED_EACH_TIME = 16
+"""Up to so many pods with rules about other nodes are checked again for each spared victim."""
 
 
 class Planner:
-    """One plan's worth of work. It leaves the ledger as it found it."""
+    """One slice of one plan's work. It leaves the ledger as it found it."""
 
     def __init__(
-        self, cluster: Cluster, placer: Placer, quota: Quota, group: Group, candidates: Candidates
+        self,
+        cluster: Cluster,
+        placer: Placer,
+        quota: Quota,
+        group: Group,
+        candidates: Candidates,
+        progress: Progress,
     ) -> None:
+        """An empty batch stands for a gang without pods yet, and plans for quota alone."""
         self._cluster = cluster
         self._placer = placer
         self._quota = quota
         self._group = group
-        self._candidates = candidates
-        self._taken: list[_Taken] = []
+        self._batch = batch = progress.batch
         self._before = group.charge
-        self._growth: Amounts = {}
-        self._batch: Sequence[Member] = ()
+        self._growth = quota.growth(group, batch)
+        self._victims = Victims(cluster, placer, candidates, batch, self._growth)
+        self._slice = Slice(cluster, placer, self._victims, progress)
+        self._searches_made = 0
+        if progress.particular is None:
+            progress.particular = [member for member in batch if placer.particular(member)]
+        self._particular = progress.particular
 
-    def plan(self, batch: Sequence[Member]) -> Plan | None:
-        """An empty batch stands for a gang without pods yet, and plans for quota alone."""
-        self._batch = batch
-        self._growth = self._quota.growth(self._group, batch)
+    def plan(self) -> Plan | None:
+        """Raises `UnfinishedError` when the slice is used up."""
+        group, batch = self._group, self._batch
+        if self._each_node_stands_alone():
+            with self._cluster.trial():
+                search = self._search(batch, None)
+                if not search.run(self._slice, by_notes=True):
+                    return None
+            if plan := self._plan_from_notes(search):
+                return plan
+            self._searches_made = 0
         with self._cluster.trial():
-            if batch and not self._placer.arrange(self._group, batch, self._settle, self._cost):
+            if batch and not self._placer.arrange(group, batch, self._settle, self._victims.cost):
                 return None
             if not self._clear_quota():
                 return None
             self._reprieve()
-            spots = [Spot(m.uid, m.shape, m.row, m.assignment) for m in batch]
-            awaited = {m.uid: m for taken in self._taken for m in taken.loss.members}
-            own = [member for member in awaited.values() if member.group is self._group]
+            awaited = {m.uid: m for taken in self._victims.taken() for m in taken.loss.members}
+            own = [member for member in awaited.values() if member.group is group]
             for member in own:  # its own leaving pods give their charge back when they go
                 self._before = excess(self._before, member.charge)
-            growth = excess(self._group.charge, self._before) if batch else self._growth
-            return Plan(spots, growth, awaited)
+            growth = excess(group.charge, self._before) if batch else self._growth
+            return Plan([spot_of(member) for member in batch], growth, awaited)
+
+    def _each_node_stands_alone(self) -> bool:
+        """Whether a large batch can be planned without ever being on the ledger as a whole."""
+        return (
+            len(self._batch) > LARGE_BATCH
+            and self._victims.candidates.independent
+            and not (self._particular or self._group.placed or self._placer.arranges(self._group))
+        )
+
+    def _plan_from_notes(self, search: NodeSearch) -> Plan | None:
+        """None if quota might need more victims."""
+        notes = [search.notes[member] for member in self._batch]
+        spots = [note.spot for note in notes]
+        charge = total(spot.shape.charge(spot.assignment) for spot in spots)
+        growth: Amounts = excess(self._group.charge_with(charge, len(spots), len(spots)), {})
+        awaited = {victim.uid: victim for note in notes for victim in note.victims}
+        hold = Shortfall(self._group, spots, growth, awaited.values()).changes()
+        hold.apply(self._cluster, 1)
+        try:
+            allowed = self._quota.allows_held(self._group, growth)
+        finally:
+            hold.apply(self._cluster, -1)
+        return Plan(spots, growth, awaited) if allowed else None
 
     def _settle(self, batch: Sequence[Member], within: Mask | None) -> bool:
-        if self._placer.settle(batch, within):
+        if len(batch) <= LARGE_BATCH and self._placer.settle(batch, within):
             return True
-        nodes: dict[object, _CheapestNodes] = {}
         with self._cluster.trial() as trial:
-            for member in self._placer.hardest_first(batch):
-                if self._placer.place(member, within):
-                    continue
-                if (likeness := self._placer.likeness(member)) not in nodes:
-                    nodes[likeness] = _CheapestNodes(self, self._rows(member, within))
-                row = nodes[likeness].best(member)
-                if row is None or not (
-                    self.clear(member, row) and self._placer.place_on(member, row)
-                ):
-                    return False
-            trial.keep()
-            return True
+            if placed := self._search(batch, within).run(self._slice, by_notes=False):
+                trial.keep()
+        return placed
 
-    def _cost(self) -> Rank:
-        return self._candidates.cost([taken.loss for taken in self._taken]) if self._taken else ()
-
-    def _rows(self, member: Member, within: Mask | None) -> Iterator[int]:
-        """The nodes worth clearing, by their least valuable pod."""
-        worth = self._placer.eligible(member)
-        worth &= copies(self._cluster, member.shape, empty=True) > 0
-        if within is not None:
-            worth &= within
-        for victim in self._everyone() if worth.any() else ():
-            if victim.row != NOWHERE and worth[victim.row]:
-                worth[victim.row] = False
-                yield victim.row
-
-    def _everyone(self) -> Iterator[Member]:
-        return chain(list(self._cluster.leaving.values()), self._candidates.in_order())
-
-    def clear(self, member: Member, row: int) -> list[Loss]:
-        """Take off the node as little as lets the pod fit, and return it; nothing if in vain."""
-        start = len(self._taken)
-        with self._cluster.trial() as trial:
-            while loss := self._cheapest_loss(row):
-                self._take(loss)
-                if self._placer.fits_on(member, row):
-                    for taken in reversed(self._taken[start:-1]):
-                        with self._cluster.trial() as back:
-                            if self._put_back(taken) and self._placer.fits_on(member, row):
-                                back.keep()
-                    trial.keep()
-                    return [taken.loss for taken in self._taken[start:]]
-        return []
-
-    def cost_of_clearing(self, member: Member, row: int) -> Rank | None:
-        with self._cluster.trial():
-            losses = self.clear(member, row)
-            return self._candidates.cost(losses) if losses else None
-
-    def _cheapest_loss(self, row: int) -> Loss | None:
-        """Of equally cheap ones the largest, since fewer of those will do."""
-        tenants = [m for m in self._cluster.on_node[row].values() if m not in self._batch]
-        options = [(loss, m) for m in tenants if (loss := self._candidates.loss(m))]
-        if not options:
-            return None
-        cost = self._candidates.cost
-        return min(options, key=lambda each: (cost([each[0]])[:-1], -self._size(each[1])))[0]
-
-    def _size(self, member: Member) -> float:
-        shares = (member.charge.get(name, 0) / value for name, value in self._growth.items())
-        return sum(shares)
-
-    def _take(self, loss: Loss) -> None:
-        taken = _Taken(loss, [(member.row, member.assignment) for member in loss.members])
-        for member in loss.members:
-            self._cluster.remove(member)
-        self._taken.append(taken)
-        self._cluster.on_undo(lambda: self._taken.remove(taken))
-
-    def _put_back(self, taken: _Taken) -> bool:
-        """Unless that would leave part of a gang whose rest is gone."""
-        position = self._taken.index(taken)
-        group = taken.loss.members[0].group
-        later = (each.loss for each in self._taken[position + 1 :])
-        if any(loss.breaks_gang and loss.members[0].group is group for loss in later):
-            return False
-        for member, (row, assignment) in zip(taken.loss.members, taken.places, strict=True):
-            self._cluster.place(member, row, assignment)
-        del self._taken[position]
-        self._cluster.on_undo(lambda: self._taken.insert(position, taken))
-        return True
+    def _search(self, batch: Sequence[Member], within: Mask | None) -> NodeSearch:
+        """The search that an earlier slice began at this point, or a new one."""
+        searches, position = self._slice.progress.searches, self._searches_made
+        self._searches_made += 1
+        if position >= len(searches) or searches[position].key != search_key(batch, within):
+            searches[position:] = [NodeSearch(self._placer.hardest_first(batch), within)]
+        return searches[position]
 
     def _refusal(self) -> Wait | None:
         if not self._batch:
@@ -183,64 +126,65 @@ class Planner:
 
     def _relieve(self, refusal: Wait) -> bool:
         """Take pods that count against this limit, those that break no gang first."""
+        victims, limit = self._victims, (refusal.queue, refusal.resource)
         for breaking in (False, True):
-            for member in self._everyone():
-                if member.row == NOWHERE or member in self._batch:
+            for member in victims.in_order():
+                if member.row == NOWHERE or member in victims.batch:
                     continue
                 charge = member.group.charge if member.group else member.charge
                 queues = [node.name for node in path_of(member.group)] if member.group else []
                 if not charge.get(refusal.resource) or refusal.queue not in ("", *queues):
                     continue
-                if (loss := self._candidates.loss(member)) and loss.breaks_gang <= breaking:
-                    self._take(loss)
-                    now = self._refusal()
-                    if now is None or (now.queue, now.resource) != (
-                        refusal.queue,
-                        refusal.resource,
-                    ):
+                if (loss := victims.candidates.loss(member)) and loss.breaks_gang <= breaking:
+                    victims.take(loss)
+                    if (now := self._refusal()) is None or (now.queue, now.resource) != limit:
                         return True
         return False
 
     def _reprieve(self) -> None:
-        """The most valuable victims get the first chance to stay."""
-        particular = [member for member in self._batch if self._placer.particular(member)]
-        cost = self._candidates.cost
-        for taken in sorted(self._taken, key=lambda taken: cost([taken.loss]))[::-1]:
-            rows = {row for row, _ in taken.places}
-            moved = [(m, m.row) for m in self._batch if m.row in rows or m in particular]
+        """Put back the victims that the batch can do without."""
+        if len(self._particular) <= _RECHECKED_EACH_TIME:
+            self._spare_victims(self._particular)
+            return
+        with self._cluster.trial() as trial:
+            if self._spare_victims([]) and self._place_again(self._particular, None):
+                trial.keep()
+
+    def _spare_victims(self, recheck: list[Member]) -> bool:
+        """The most valuable get the first chance to stay. Returns whether any did."""
+        position = {member: at for at, member in enumerate(self._batch)}
+        on_row: defaultdict[int, list[Member]] = defaultdict(list)
+        for member in self._batch:
+            on_row[member.row].append(member)
+        cost, spared = self._victims.candidates.cost, False
+        possible = [taken for taken in self._victims.taken() if self._has_room(taken, on_row)]
+        for taken in sorted(possible, key=lambda taken: cost([taken.loss]))[::-1]:
+            neighbours = {member for row, _ in taken.places for member in on_row.get(row, ())}
+            moved = sorted(neighbours.union(recheck), key=position.__getitem__)
             with self._cluster.trial() as trial:
-                for member, _ in moved:
-                    self._cluster.remove(member)
-                if (
-                    self._put_back(taken)
-                    and all(self._placer.place_on(member, row) for member, row in moved)
-                    and not self._refusal()
-                ):
+                if self._place_again(moved, taken) and not self._refusal():
                     trial.keep()
+                    spared = True
+        return spared
 
+    def _has_room(self, taken: Taken, on_row: dict[int, list[Member]]) -> bool:
+        """A quick test of totals, which most victims that are needed fail."""
+        free, cards = self._cluster.nodes.free, self._cluster.cards
+        for victim, (row, assignment) in zip(taken.loss.members, taken.places, strict=True):
+            for member in on_row.get(row, ())[:1]:
+                request = victim.shape.request
+                if any(request.get(name, 0) > free[name][row] for name in member.shape.request):
+                    return False
+                memory = sum(part.memory for slices in assignment for part in slices)
+                if member.assignment and memory > cards.free_memory[row].clip(0).sum():
+                    return False
+        return True
 
-class _CheapestNodes:
-    """Candidate nodes for pods of one likeness, by what it costs to clear them."""
-
-    def __init__(self, planner: Planner, rows: Iterator[int]) -> None:
-        self._planner = planner
-        self._rows = rows
-        self._heap: list[tuple[Rank, int, int]] = []
-        self._order = count()
-
-    def best(self, member: Member) -> int | None:
-        """Costs are checked again on use, since each victim changes what others cost."""
-        while True:
-            while len(self._heap) < _NODES_COMPARED and (row := next(self._rows, None)) is not None:
-                if (cost := self._planner.cost_of_clearing(member, row)) is not None:
-                    heapq.heappush(self._heap, (cost, next(self._order), row))
-            if not self._heap:
-                return None
-            noted, order, row = self._heap[0]
-            cost = self._planner.cost_of_clearing(member, row)
-            if cost is None:
-                heapq.heappop(self._heap)
-            elif cost <= noted:
-                return row
-            else:
-                heapq.heapreplace(self._heap, (cost, order, row))
+    def _place_again(self, members: list[Member], spared: Taken | None) -> bool:
+        """Whether these pods of the batch still fit on their nodes, with `spared` put back."""
+        rows = [member.row for member in members]
+        for member in members:
+            self._cluster.remove(member)
+        if spared and not self._victims.put_back(spared):
+            return False
+        return all(map(self._placer.place_on, members, rows))

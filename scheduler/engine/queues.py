@@ -11,7 +11,9 @@ from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
 from pyroclast.api.queue import MAX_RUNNING_JOBS, Queue
 from scheduler.engine.work import RUNNING_JOBS, Group, total
 
-Total = Literal["charged", "surplus", "leaving", "asking", "expected", "coming"]
+Total = Literal[
+    "charged", "surplus", "overdue", "protected", "leaving", "asking", "expected", "coming"
+]
 _DEEPEST = 64
 
 
@@ -37,6 +39,10 @@ class QueueNode:
     """What its groups pay for: their pods, and their surplus."""
     surplus: Amounts = field(default_factory=dict)
     """The `minResources` of whole gangs above their pods."""
+    overdue: Amounts = field(default_factory=dict)
+    """The part of the surplus that no longer holds back other queues below their share."""
+    protected: Amounts = field(default_factory=dict)
+    """The charge of its groups that cannot be evicted."""
     leaving: Amounts = field(default_factory=dict)
     """The part of the charge that terminating pods are about to give back."""
     asking: Amounts = field(default_factory=dict)
@@ -55,6 +61,10 @@ class QueueNode:
     @property
     def weight(self) -> int:
         return max(1, self.queue.spec.weight) if self.queue else 1
+
+    @property
+    def reclaimable(self) -> bool:
+        return self.queue is None or self.queue.spec.reclaimable
 
     @property
     def fifo(self) -> bool:

@@ -2,15 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 from pyroclast.api.quantity import Amounts, add_amounts, format_amount
 from pyroclast.api.queue import QueueState
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.cluster import Cluster
+from scheduler.engine.guarantees import Guarantees
 from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import Shares
 from scheduler.engine.queues import QueueNode
-from scheduler.engine.work import Group, Member, Rank, excess
+from scheduler.engine.usable import Usable
+from scheduler.engine.work import Group, Member, Rank, excess, total
+
+KEPT_FOR = 120.0
+"""How long room kept for pods that do not exist may hold another queue below its share."""
+_DIVIDE_AGAIN_AFTER = 5.0
 
 
 def path_of(group: Group) -> list[QueueNode]:
@@ -22,6 +28,8 @@ class Quota:
         self._cluster = cluster
         self._profile = profile
         self._settings = profile.settings
+        self.guarantees = Guarantees(cluster, profile)
+        self.usable = Usable(cluster, profile)
         self.shares_stale = True
         self.divisions = 0
 
@@ -54,28 +62,62 @@ class Quota:
             return _unusable(group.queue.name, why, "name one of its children.")
         return None
 
-    def over_limit(self, group: Group, more: Amounts, *, expecting: bool = False) -> Wait | None:
+    def over_limit(
+        self, group: Group, more: Amounts, *, expecting: bool = False, placed: Amounts | None = None
+    ) -> Wait | None:
         """The first limit that `more` would pass, in the resources that it names.
 
-        With `expecting`, groups that were just admitted count as if they were running.
+        With `expecting`, groups that were just admitted count as if they were running. `placed` is
+        what an open trial has already added to the group's charge.
         """
         for depth, node in enumerate(path := path_of(group)):
             for resource, limit in self._limits(node).items():
-                if resource in more:
+                if (added := more.get(resource)) is not None:
                     used = node.charged.get(resource, 0) + node.held.get(resource, 0)
                     used += node.expected.get(resource, 0) if expecting else 0
-                    used += self._guaranteed_to_others(path[: depth + 1], resource)
-                    if used + more[resource] > limit:
-                        return _over_limit(group, node, resource, used, more[resource], limit)
+                    used += self.guarantees.kept_from(group, path[: depth + 1], resource, added)
+                    used -= self._yielded_surplus(group, node, resource, placed or {})
+                    if used + added > limit:
+                        return _over_limit(group, node, resource, used, added, limit)
         return None
 
     def overdrawn(self, group: Group, batch: Sequence[Member], before: Amounts) -> Wait | None:
         """Why a batch that a trial has placed may not stay. `before` is the earlier charge."""
-        grown = dict.fromkeys(excess(group.charge, before), 0)
-        refusal = self.over_limit(group, grown) or self._over_cluster(group, grown)
+        grown = excess(group.charge, before)
+        refusal = (
+            self.over_limit(group, dict.fromkeys(grown, 0), placed=grown)
+            or self._over_cluster(group, grown)
+            or _pods_over_capability(group, batch)
+        )
         for limit in self._profile.limits:
             refusal = refusal or limit.refusal(group, batch)
         return refusal
+
+    def allows_held(self, group: Group, growth: Amounts) -> bool:
+        """Whether it is certain that no limit forbids `growth`, for which room is already held."""
+        return not (
+            self._profile.limits
+            or self.over_limit(group, dict.fromkeys(growth, 0))
+            or self._over_cluster(group, growth)
+        )
+
+    def note_refusal(self, group: Group, refusal: Wait) -> None:
+        """If only other queues' missing pods make the group wait, limit how long they may."""
+        queues, now = self._cluster.queues, self._cluster.now
+        if refusal.cause not in (Cause.PROMISED, Cause.QUEUE_LIMIT) or group.queue is None:
+            return
+        node = queues.by_name.get(refusal.queue, queues.root)
+        if excess(node.surplus, group.queue.surplus).get(refusal.resource, 0) >= refusal.short_by:
+            since = group.held_back_since = group.held_back_since or now
+            if now < since + KEPT_FOR:
+                self._cluster.retry_at(since + KEPT_FOR)
+
+    def below_share(self, group: Group, resource: str, placed: int = 0) -> bool:
+        """Whether the group's queue has less than its share, not counting what was just placed."""
+        self.divide()
+        if (queue := group.queue) is None or resource not in queue.deserved:
+            return True
+        return _committed(queue, resource, expecting=False) - placed < queue.deserved[resource]
 
     def borrows(self, nodes: Iterable[QueueNode], more: Amounts, *, expecting: bool = True) -> bool:
         """Whether `more` would take one of these queues past its share.
@@ -102,11 +144,7 @@ class Quota:
     def rank_queue(self, leaf: QueueNode) -> Rank:
         """Queues compare where their paths from the root part."""
         self.divide()
-        orders = self._profile.queue_orders
-        return tuple(
-            (-node.priority, *(order.rank_queue(node) for order in orders))
-            for node in reversed(leaf.path[:-1])
-        )
+        return tuple((-node.priority, self._rank(node)) for node in reversed(leaf.path[:-1]))
 
     def divide(self) -> None:
         """Work the shares out again, if demand or capacity has changed."""
@@ -114,14 +152,32 @@ class Quota:
             return
         self.shares_stale = False
         self.divisions += 1
-        root = self._cluster.queues.root
-        offered = self._cluster.capacity()
         for shares in self._profile.shares[:1]:
-            pending = [(root, {r: min(v, root.capability.get(r, v)) for r, v in offered.items()})]
-            while pending:
-                parent, available = pending.pop()
-                shares.divide(parent, available)
-                pending += [(child, child.deserved) for child in parent.children if child.children]
+            before = {queue: queue.deserved for queue in self._cluster.queues.by_name.values()}
+            try:
+                self._divide(shares)
+            except Exception as error:
+                for queue, deserved in before.items():
+                    queue.deserved = deserved
+                self._cluster.report(None, error)
+                self._cluster.retry_at(self._cluster.now + _DIVIDE_AGAIN_AFTER)
+
+    def _divide(self, shares: Shares) -> None:
+        root = self._cluster.queues.root
+        usable = self.usable.amounts()
+        pending = [(root, {r: min(v, root.capability.get(r, v)) for r, v in usable.items()})]
+        while pending:
+            parent, available = pending.pop()
+            shares.divide(parent, available)
+            pending += [(child, child.deserved) for child in parent.children if child.children]
+
+    def _rank(self, node: QueueNode) -> Rank:
+        """A queue that a plugin fails to rank goes after its siblings."""
+        try:
+            return False, *(order.rank_queue(node) for order in self._profile.queue_orders)
+        except Exception as error:
+            self._cluster.report(None, error)
+            return (True,)
 
     def _limits(self, node: QueueNode) -> Amounts:
         if not self._settings.strict_shares:
@@ -130,27 +186,27 @@ class Quota:
         shares = {r: min(v, node.capability.get(r, v)) for r, v in node.deserved.items()}
         return node.capability | shares
 
-    def _guaranteed_to_others(self, path: list[QueueNode], resource: str) -> int:
-        """Idle guarantees are lent only when they can be taken back."""
-        if self._settings.reclaim or resource not in self._cluster.queues.guaranteed:
+    def _yielded_surplus(
+        self, group: Group, node: QueueNode, resource: str, placed: Amounts
+    ) -> int:
+        """How much of the room kept under `node` for other queues' missing pods it may use."""
+        if (own := group.queue) is None or not node.surplus.get(resource):
             return 0
-        return sum(
-            sibling.unused_guarantee(resource)
-            for node, parent in pairwise(path)
-            for sibling in parent.children
-            if sibling is not node
-        )
+        since = group.held_back_since
+        if since is not None and self._cluster.now >= since + KEPT_FOR:
+            yielded = node.surplus[resource] - own.surplus.get(resource, 0)
+        else:
+            yielded = node.overdue.get(resource, 0) - own.overdue.get(resource, 0)
+        below = yielded and self.below_share(group, resource, placed.get(resource, 0))
+        return yielded if below else 0
 
     def _over_cluster(self, group: Group, grown: Amounts) -> Wait | None:
         """All charges together must fit, or the room promised to one gang would go to another."""
-        cluster = self._cluster
+        cluster, root = self._cluster, self._cluster.queues.root
         for resource in grown:
-            guaranteed = self._guaranteed_to_others(path_of(group), resource)
-            own = group.queue.guarantee.get(resource, 0) if group.queue else 0
-            if guaranteed and group.queue and group.queue.charged.get(resource, 0) <= own:
-                guaranteed = 0
-            promised = cluster.queues.root.surplus.get(resource, 0)
-            promised += cluster.promised.get(resource, 0)
+            guaranteed = self.guarantees.kept_from(group, path_of(group), resource, 0)
+            promised = root.surplus.get(resource, 0) + cluster.promised.get(resource, 0)
+            promised -= self._yielded_surplus(group, root, resource, grown)
             if promised + guaranteed and resource in cluster.capacity():
                 short = promised + guaranteed - cluster.free().get(resource, 0)
                 if short > 0:
@@ -158,7 +214,7 @@ class Quota:
         return None
 
     def _promised(self, group: Group, resource: str, short: int, guaranteed: int) -> Wait:
-        need = group.charge[resource]
+        need = group.charge.get(resource, 0)
         capacity = self._cluster.capacity()[resource]
         needs = f"With its minResources it needs {format_amount(resource, need)} {resource}"
         if need > capacity:
@@ -169,6 +225,16 @@ class Quota:
         summary = f"{needs}, which is {format_amount(resource, short)} more than {owed} leave free."
         advice = "wait for other work to end, or add nodes."
         return Wait(Cause.PROMISED, summary, advice, resource=resource, short_by=short)
+
+
+def _pods_over_capability(group: Group, batch: Sequence[Member]) -> Wait | None:
+    """Room that was kept for the group's pods may since have been yielded to another queue."""
+    for node in path_of(group):
+        for resource, limit in node.capability.items():
+            used = node.charged.get(resource, 0) - node.surplus.get(resource, 0)
+            if used > limit and total(member.charge for member in batch).get(resource):
+                return _over_limit(group, node, resource, used, 0, limit)
+    return None
 
 
 def _committed(node: QueueNode, resource: str, expecting: bool) -> int:

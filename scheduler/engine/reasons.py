@@ -11,6 +11,7 @@ from scheduler.engine.allocation import NO_ROOM, Allocation
 from scheduler.engine.claims import Claims, Purpose, expected_start
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.misfits import Misfits
+from scheduler.engine.node_search import LARGE_BATCH, UnfinishedError
 from scheduler.engine.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.timers import Timers
@@ -20,6 +21,7 @@ _SOON = 1.0
 _STEADY = (5.0, 60.0)
 """A reason of the same sort is looked at again after a tenth of the wait, within these bounds."""
 _FORECAST_PLACES = 8
+_NEXT_SLICE = 0.1
 CURED_BY_WAITING = frozenset(
     {
         Cause.CLUSTER_FULL,
@@ -48,6 +50,7 @@ class Reasons:
         admission: Admission,
         allocation: Allocation,
         claims: Claims,
+        misfits: Misfits,
     ) -> None:
         self.setbacks: dict[Group, Setback] = {}
         self.particular: dict[Group, None] = {}
@@ -60,7 +63,7 @@ class Reasons:
         self._admission = admission
         self._allocation = allocation
         self._claims = claims
-        self._misfits = Misfits(cluster, profile, placer)
+        self._misfits = misfits
         self._told: dict[Group, tuple[float, object]] = {}
 
     def note(
@@ -82,7 +85,15 @@ class Reasons:
 
     def renew(self, group: Group) -> None:
         if group in self.setbacks:
-            self.note(group, self.setbacks[group])
+            with self._cluster.guarded(group):
+                self.note(group, self.setbacks[group])
+
+    def fail(self, group: Group, wait: Wait) -> None:
+        """Show an error as the group's reason, without calling any plugin for the details."""
+        self._told.pop(group, None)
+        self.timers.cancel(group)
+        self.setbacks[group], group.wait = Setback(wait), wait
+        self.on_change(group)
 
     def clear(self, group: Group) -> None:
         self.setbacks.pop(group, None)
@@ -95,7 +106,7 @@ class Reasons:
 
     def tell(self, group: Group) -> None:
         setback, now = self.setbacks[group], self._cluster.now
-        if any(group.waiting.get(member.uid) is not member for member in setback.batch):
+        if not gangs.still_waiting(group, setback.batch):
             return  # its pods have changed, so it has another turn coming
         self._told[group] = now, self._sort(group, setback)
         wait = self._cause(group, setback)
@@ -103,6 +114,7 @@ class Reasons:
         ahead = self._admission.line.ahead_of(group, group.queue)
         wait = replace(
             wait,
+            summary=wait.summary + _later_stages(setback.batch),
             ahead=None if wait.cause.standing else ahead,
             held=claim is not None,
             start=self._forecast(group, setback, wait, ahead),
@@ -140,7 +152,7 @@ class Reasons:
             crowded_out = next(filter(None, obstacles), None) or self._misfits.crowded_out(batch)
         if self._allocation.fits_without_claims(group, batch):
             summary = "It would fit, but the free room is held for a gang that has waited longer, "
-            summary += "has evicted for it, or is replacing a lost pod."
+            summary += "has evicted for it, is replacing a lost pod, or has a later stage to start."
             advice = (
                 "wait, or declare a runningEstimate short enough to end before that gang starts."
             )
@@ -160,13 +172,23 @@ class Reasons:
             wait.cause in CURED_BY_WAITING
             and (ahead or 0) < _FORECAST_PLACES
             and self._cluster.timed
+            and len(setback.batch) <= LARGE_BATCH
         ):
-            plan = self._allocation.waiting_plan(group, setback.batch)
+            try:
+                plan = self._allocation.waiting_plan(group, setback.batch)
+            except UnfinishedError:
+                self.timers.set(group, now + _NEXT_SLICE)
+                return group.wait.start if group.wait else None
             awaited = list(plan.awaited.values()) if plan else []
         else:
             return None
         running = any(not member.leaving for member in awaited)
         return expected_start(awaited, now) if running else None
+
+
+def _later_stages(batch: Sequence[Member]) -> str:
+    tasks = ", ".join(dict.fromkeys(member.role for member in batch if member.stand_in))
+    return f" That counts the pods that its Job will create later, for {tasks}." if tasks else ""
 
 
 def missing_pods(group: Group) -> Wait:

@@ -5,9 +5,11 @@ from itertools import count
 from pyroclast.api import names
 from pyroclast.api.core import PRIORITY_CLASSES
 from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.api.meta import ObjectMeta
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
+from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts
+from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
 from scheduler.devices.asks import card_tags, least_card_charge
 from scheduler.devices.dialects import AnnotationError, Assignment, decode_assignment
 from scheduler.engine import gangs
@@ -16,7 +18,7 @@ from scheduler.engine.inventory import Inventory
 from scheduler.engine.parts import Parts
 from scheduler.engine.shapes import Shapes
 from scheduler.engine.timers import Timers
-from scheduler.engine.work import NOWHERE, Group, Member
+from scheduler.engine.work import NOWHERE, Group, LaterStage, Member
 
 _SHUN_FOR = 60.0
 _QUOTA_SPELLINGS = ("requests.", "limits.", "count/")
@@ -29,6 +31,7 @@ class Roster:
         self._cluster = parts.cluster
         self._profile = parts.profile
         self._claims = parts.claims
+        self._quota = parts.quota
         self._dispatch = parts.dispatch
         self._repair = parts.repair
         self._decide = parts.decide
@@ -56,8 +59,13 @@ class Roster:
         elif (old.spec, old.metadata.annotations) == (podgroup.spec, podgroup.metadata.annotations):
             return
         else:
-            self._claims.displace(self._claims.by_group.get(group))
+            if old.spec != podgroup.spec:
+                self._claims.displace(self._claims.by_group.get(group))
+            if old.queue != podgroup.queue:
+                self._claims.displace(self._claims.stages.get(group))
             self._cluster.eased |= bool(group.placed)
+        if _stages_text(old) != _stages_text(podgroup):
+            self._read_stages(group)
         self.reread(group)
 
     def reread(self, group: Group) -> None:
@@ -107,6 +115,7 @@ class Roster:
             stated[0].status == "True" if stated else podgroup.phase != GroupPhase.PENDING
         )
         group.waiting_since = min(podgroup.metadata.created or self._cluster.now, self._cluster.now)
+        group.pod_limit = podgroup.pod_limit
         group.has_run = bool(group.placed or podgroup.verdict(Verdict.SCHEDULED))
 
     def _read_priority(self, group: Group, name: str) -> None:
@@ -125,8 +134,41 @@ class Roster:
         for dialect in self._cluster.cards.dialects if self._profile.sharing.enabled else ():
             smallest = self._cluster.smallest_card(dialect)
             minimum = least_card_charge(minimum, group.min_member, dialect, smallest)
-        gangs_on = self._profile.settings.gangs
-        group.minimum = {name: value for name, value in minimum.items() if value > 0 and gangs_on}
+        in_force = self._profile.settings.gangs and self._profile.settings.enqueue
+        group.minimum = {name: value for name, value in minimum.items() if value > 0 and in_force}
+
+    def _read_stages(self, group: Group) -> None:
+        group.later = {}
+        text = _stages_text(group.podgroup)
+        if not (text and group.podgroup and self._profile.settings.gangs):
+            return
+        try:
+            stages = decode_stages(text)
+        except ValueError as error:
+            message = f"No room is kept for later stages. Annotation {LATER_STAGES}: {error}."
+            self._decide(Notice(POD_GROUPS, group.podgroup, "Unreadable", message))
+            return
+        for stage in stages:
+            group.later[stage.task] = LaterStage(self._stand_ins(group, stage), stage.beside)
+
+    def _stand_ins(self, group: Group, stage: Stage) -> list[Member]:
+        given = stage.template.metadata
+        members: list[Member] = []
+        annotations = given.annotations | {names.GROUP_NAME: group.key.partition("/")[2]}
+        for index in range(stage.pods):
+            metadata = ObjectMeta(
+                name=f"{given.labels.get(names.JOB_NAME, '')}-{stage.task}-{index}",
+                namespace=group.namespace,
+                uid=f"{group.key}/{stage.task}/{index}",
+                labels=given.labels,
+                annotations=annotations,
+            )
+            pod = Pod(metadata=metadata, spec=stage.template.spec)
+            shape = members[0].shape if members else self._shapes.of(pod)
+            member = Member(metadata.uid, pod, shape, group, role=stage.task, stand_in=True)
+            member.tags = card_tags(pod, self._profile.sharing) if shape.cards else ()
+            members.append(member)
+        return members
 
     def _add(self, pod: Pod) -> Member:
         uid = pod.metadata.uid
@@ -138,7 +180,7 @@ class Roster:
             member.group = self.group(key)
             member.group.members[uid] = member
         for learner in self._profile.learners:
-            learner.learn(member)
+            self._cluster.tell(learner.learn, member)
         return member
 
     def _update(self, member: Member, pod: Pod) -> None:
@@ -188,6 +230,8 @@ class Roster:
         idle = member.row == NOWHERE and not (member.bound or pod.finished or pod.terminating)
         if idle and member.ours and not pod.spec.scheduling_gates:
             group.enlist(member)
+        if member.ours:
+            self._quota.usable.note(member)
         group.has_run |= member.bound
         self._cluster.touched[group] = None
 
@@ -200,6 +244,7 @@ class Roster:
         cluster.place(member, row, cluster.cards.as_charged(row, self._assignment(member, row)))
         self._repair.seen_bound(member)
         self._cluster.landed = True
+        self._quota.shares_stale |= member.group is None
 
     def _assignment(self, member: Member, row: int) -> Assignment:
         """Only a pod that asks for cards can hold any, whatever its annotations say."""
@@ -238,6 +283,7 @@ class Roster:
         if member.row != NOWHERE:
             self._end(member)
         del self._cluster.members[member.uid]
+        self._quota.usable.forget(member)
         if group := member.group:
             group.strike(member)
             group.succeeded.pop(member.uid, None)
@@ -255,6 +301,10 @@ class Roster:
             if (row := nodes.rows.get(name)) is not None:
                 nodes.shunned[row] = False
                 nodes.touch(row)
+
+
+def _stages_text(podgroup: PodGroup | None) -> str:
+    return podgroup.metadata.annotations.get(LATER_STAGES, "") if podgroup else ""
 
 
 def _going(member: Member, pod: Pod) -> bool:

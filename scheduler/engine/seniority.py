@@ -4,6 +4,7 @@ from scheduler.engine.agenda import Agenda
 from scheduler.engine.allocation import Allocation
 from scheduler.engine.claims import Claims, Purpose
 from scheduler.engine.cluster import Cluster
+from scheduler.engine.node_search import UnfinishedError
 from scheduler.engine.profile import Profile
 from scheduler.engine.queues import QueueNode
 from scheduler.engine.reasons import CURED_BY_WAITING, Reasons, Setback
@@ -63,7 +64,12 @@ class Seniority:
             if group.queue in served or full:
                 continue
             with self._cluster.guarded(group):
-                if self._claim(group, holder):
+                try:
+                    claimed = self._claim(group, holder)
+                except UnfinishedError:
+                    self.due = now
+                    return
+                if claimed:
                     served.add(group.queue)
                     holders[group.queue] = group
                     continue
@@ -107,9 +113,11 @@ class Seniority:
         return due <= self._cluster.now
 
     def _patience(self, group: Group) -> float:
-        stated = (each.patience(group) for each in self._profile.patiences)
-        default = self._profile.settings.claim_after
-        return next((seconds for seconds in stated if seconds is not None), default)
+        with self._cluster.guarded(group):
+            for each in self._profile.patiences:
+                if (seconds := each.patience(group)) is not None:
+                    return seconds
+        return self._profile.settings.claim_after
 
     def _review_at(self, at: float) -> None:
         self.due = at if self.due is None else min(self.due, at)

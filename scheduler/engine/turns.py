@@ -21,10 +21,22 @@ class Turns:
         self.placer, self.agenda, self.admission = parts.placer, parts.agenda, parts.admission
         self.allocation, self.claims, self.reasons = parts.allocation, parts.claims, parts.reasons
         self.seniority, self.dispatch, self.repair = parts.seniority, parts.dispatch, parts.repair
+        self.stages, self.oversized = parts.stages, parts.oversized
         self.moved = moved
 
     def take(self, group: Group) -> int:
-        """Returns how many pods were placed."""
+        """Returns how many pods were placed. Raises `UnfinishedError` if it needs another turn."""
+        if group in self.cluster.failed or self.cluster.now < group.retry_at:
+            return 0
+        self.quota.guarantees.review(group)
+        placed = self._take(group)
+        if group.later or group in self.claims.stages:
+            self.stages.keep(group)
+            if self.stages.lacks_room(group):
+                self.agenda.sleep(group)
+        return placed
+
+    def _take(self, group: Group) -> int:
         if group.podgroup is None:
             self._wait(group, Setback(missing_group(group)), after=_GRACE)
         elif group.problem:
@@ -44,11 +56,27 @@ class Turns:
         if refusal := self._admission_refusal(group):
             if refusal.cause not in (Cause.QUEUE_LIMIT, Cause.IN_LINE):
                 self.claims.drop(group)
-            self._wait(group, Setback(refusal))
+            too_large = self.oversized.refusal(group) if refusal.cause is Cause.IN_LINE else None
+            self._wait(group, Setback(too_large or refusal))
             return
         self.admission.admit(group, has_pods=False)
         self.reasons.clear(group)
-        self.moved(group)
+        if not self._limit_pods(group):
+            self.moved(group)
+
+    def _limit_pods(self, group: Group) -> bool:
+        """Returns whether the gang is too large for the cluster, and may have only some pods."""
+        limit = group.pod_limit
+        if too_large := self.oversized.refusal(group):
+            self.admission.stop_expecting(group)
+            self.oversized.limit_pods(group)
+            self._wait(group, Setback(too_large))
+        elif limit is not None:
+            self.oversized.forget(group)
+            self.reasons.clear(group)
+        if group.pod_limit != limit:
+            self.moved(group)
+        return too_large is not None
 
     def _admission_refusal(self, group: Group) -> Wait | None:
         if refusal := self.admission.held_by_fifo(group, placing=False):
@@ -69,6 +97,8 @@ class Turns:
 
     def _await_pods(self, group: Group) -> None:
         """The gang lacks pods. If it has just lost some, keep room for their replacements."""
+        if self._limit_pods(group):
+            return
         stand_ins = self.repair.stand_ins(group)
         batch = stand_ins and gangs.minimum_batch(group, [*group.waiting.values(), *stand_ins])
         if batch:
@@ -86,23 +116,33 @@ class Turns:
 
     def _start(self, group: Group) -> int:
         """Place what makes the gang whole: its first pods, or replacements."""
-        was_expected = self.admission.stop_expecting(group)
+        tried_first = self.admission.stop_expecting(group) or group.pod_limit is not None
+        self.oversized.forget(group)
         if not group.admitted and not self._admission_refusal(group):
             self.admission.admit(group, has_pods=True)
-            was_expected = True
+            tried_first = True
+        try:
+            return self._place_minimum(group)
+        finally:
+            if tried_first and not group.live:
+                self.moved(group)
+
+    def _place_minimum(self, group: Group) -> int:
         gangs.sort_waiting(group, self.profile.rank_pod)
         batch = gangs.minimum_batch(group, group.waiting.values()) or []
         refusal = self._hindrance(group) or (None if batch else missing_pods(group))
         if refusal is None:
-            refusal = self._place(group, batch)
-            if refusal and (other := self._other_minimum(group, batch)):
-                refusal, batch = (refusal, batch) if self._place(group, other) else (None, other)
+            first = batch
+            refusal, batch = self._place_with_stages(group, first)
+            if refusal and (other := self._other_minimum(group, first)):
+                refused, other = self._place_with_stages(group, other)
+                refusal, batch = (refusal, batch) if refused else (None, other)
         if refusal is None:
             return self._commit(group, batch)
-        self._make_room(group, batch, refusal)
-        self._wait(group, Setback(refusal, batch))
-        if was_expected:
-            self.moved(group)
+        try:
+            self._make_room(group, batch, refusal)
+        finally:
+            self._wait(group, Setback(refusal, batch))
         return 0
 
     def _grow(self, group: Group) -> int:
@@ -115,13 +155,15 @@ class Turns:
             return 0
         refused: dict[object, Setback] = {}
         for batch in gangs.extra_batches(group):
-            likeness = (gangs.confined_subgroup(batch[0]), *map(self.placer.likeness, batch))
+            confined, later = gangs.confined_subgroup(batch[0]), batch[0].role in group.later
+            likeness = (confined, later, *map(self.placer.likeness, batch))
             if likeness not in refused:
-                if (refusal := self._place(group, batch)) is None:
-                    return self._commit(group, batch)
-                refused[likeness] = Setback(refusal, batch)
-        for refusal, tried in refused.values():
-            if self._make_room(group, tried, refusal):
+                refusal, tried = self._place_with_stages(group, batch)
+                if refusal is None:
+                    return self._commit(group, tried)
+                refused[likeness] = Setback(refusal, tried)
+        for setback in refused.values():
+            if self._make_room(group, setback.batch, setback.refusal):
                 break
         incomplete = Wait(
             Cause.MISSING_PODS, "Its subgroup lacks pods.", "create the rest of them."
@@ -140,6 +182,18 @@ class Turns:
                 Cause.BIND_FAILED, state.trouble, "see the pods' events; it is tried again."
             )
         return self.admission.held_by_fifo(group, placing=True)
+
+    def _place_with_stages(
+        self, group: Group, pods: list[Member]
+    ) -> tuple[Wait | None, list[Member]]:
+        """Returns why not, and the batch: the pods, and the later stages that must fit as well."""
+        later = self.stages.to_place_with(group, pods)
+        refusal = self._place(group, pods + later)
+        if refusal and later:
+            required = self.stages.required(group, pods, later)
+            if len(required) < len(later):
+                return self._place(group, pods + required), pods + required
+        return refusal, pods + later
 
     def _place(self, group: Group, batch: Sequence[Member]) -> Wait | None:
         growth = self.quota.growth(group, batch)
@@ -188,21 +242,28 @@ class Turns:
             self.claims.grant(group, Purpose.REPAIR, plan)
 
     def _commit(self, group: Group, batch: Sequence[Member]) -> int:
-        preparers = self.profile.preparers
-        patches = [tuple(p for each in preparers for p in each.prepare(m)) for m in batch]
+        if group.later:
+            stand_ins = [member for member in batch if member.stand_in]
+            if stand_ins or self.claims.stage_for(group, batch):
+                self.stages.hold(group, stand_ins)
+            batch = [member for member in batch if not member.stand_in]
         annotations = self.repair.begin(group, fresh=group.live == len(batch))
         self.claims.close(group)
-        for member, first in zip(batch, patches, strict=True):
+        for member in batch:
             group.strike(member)
             member.started = self.cluster.now
-            self.dispatch.submit(member, annotations, first)
+            self.dispatch.submit(member, annotations, member.prepared)
         group.admitted = group.has_run = True
+        group.failures = 0
         self.reasons.clear(group)
         self.moved(group)
         if group.waiting:
             self.agenda.wake(group)
+        else:
+            group.held_back_since = None
         return len(batch)
 
     def _wait(self, group: Group, setback: Setback, *, after: float = 0) -> None:
+        self.quota.note_refusal(group, setback.refusal)
         self.reasons.note(group, setback, after=after)
         self.agenda.sleep(group)

@@ -6,10 +6,11 @@ from itertools import islice
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.waits import Cause, Wait
-from scheduler.engine import gangs
+from scheduler.engine import faults, gangs, stages
 from scheduler.engine.claims import Purpose
 from scheduler.engine.decisions import Notice
 from scheduler.engine.parts import Parts
+from scheduler.engine.quota import KEPT_FOR
 from scheduler.engine.reasons import Setback
 from scheduler.engine.roster import Roster
 from scheduler.engine.timers import Timers
@@ -35,7 +36,8 @@ class Upkeep:
 
     def pending(self) -> bool:
         """Whether `catch_up` has anything to do."""
-        return bool(self._cluster.eased or self._cluster.touched or self._lines_moved)
+        cluster = self._cluster
+        return bool(cluster.eased or cluster.touched or cluster.failed or self._lines_moved)
 
     def expire(self) -> None:
         cluster, parts = self._cluster, self._parts
@@ -68,6 +70,8 @@ class Upkeep:
             for group in touched:
                 with cluster.guarded(group):
                     self._refresh(group)
+        while cluster.failed:
+            self._back_off(*cluster.failed.popitem())
         self._wake()
 
     def moved(self, group: Group) -> None:
@@ -92,6 +96,20 @@ class Upkeep:
                 break
             self._parts.reasons.note(follower, _BEHIND_ITS_KIND, at_once=True)
 
+    def _back_off(self, group: Group, error: Exception) -> None:
+        parts = self._parts
+        if self._cluster.groups.get(group.key) is not group:
+            return
+        wait = faults.back_off(self._cluster, parts.profile, group, error)
+        self.timers.set(group, group.retry_at)
+        self._agenda.forget(group)
+        self._cluster.eased |= self._admission.stop_expecting(group)
+        claim = parts.claims.by_group.get(group)
+        if claim and claim.purpose is Purpose.SENIORITY:
+            parts.claims.drop(group)
+        if group.waiting or (group.podgroup and not gangs.is_whole(group)):
+            parts.reasons.fail(group, wait)
+
     def _wake(self) -> None:
         cluster, parts = self._cluster, self._parts
         if cluster.eased:
@@ -114,8 +132,11 @@ class Upkeep:
 
     def _relink(self) -> None:
         queues = self._cluster.queues
+        guaranteed = queues.guaranteed
         queues.relink(self._cluster.groups.values())
         self._cluster.eased = True
+        for group in self._cluster.groups.values() if queues.guaranteed != guaranteed else ():
+            self._cluster.touched[group] = None
         problems = {name: node.problem for name, node in queues.by_name.items() if node.problem}
         for name, problem in problems.items():
             if (queue := queues.by_name[name].queue) and self._queue_problems.get(name) != problem:
@@ -137,11 +158,15 @@ class Upkeep:
         self._check_claim(group)
         if group.podgroup is None and not group.members:
             self._forget(group)
+        elif self._cluster.now < group.retry_at:
+            self.timers.set(group, group.retry_at)
         elif group in admission.outside and admission.outside.first(group.kind) is not group:
             self._agenda.forget(group)
             self._parts.reasons.note(group, _BEHIND_ITS_KIND)
-        elif group.waiting or (group.podgroup and not whole):
+        elif group.waiting or (group.podgroup and not whole) or self._parts.stages.outdated(group):
             self._agenda.wake(group)
+        else:
+            self._parts.quota.guarantees.review(group)
 
     def _check_claim(self, group: Group) -> None:
         """A claim ends with its purpose, as when an admitted group turns out to have no pods."""
@@ -155,11 +180,27 @@ class Upkeep:
     def _review(self, group: Group) -> None:
         if due := self._parts.repair.review(group):
             self.timers.set(group, due)
+        if not group.ready:
+            group.overdue = False
+        elif not group.overdue and (group.posted.get("surplus") or stages.stand_ins(group)):
+            self._time_missing_pods(group)
+
+    def _time_missing_pods(self, group: Group) -> None:
+        """Room that is kept for pods that do not exist is yielded to other queues in the end."""
+        due = min(member.started for member in group.counted()) + KEPT_FOR
+        if self._cluster.now < due:
+            self.timers.set(group, due)
+        else:
+            group.overdue = self._cluster.eased = True
+            self._cluster.recharge(group)
 
     def _retire(self, group: Group) -> None:
         """The group asks for nothing more."""
         self._cluster.eased |= self._admission.stop_expecting(group)
         self._parts.claims.close(group)
+        self._parts.oversized.forget(group)
+        if group.podgroup is None:
+            self._parts.stages.forget(group)
         self._agenda.forget(group)
         if not group.waiting:
             self._parts.reasons.clear(group)
@@ -176,9 +217,8 @@ class Upkeep:
             line for line in (admission.line, admission.inside, admission.tried) if group in line
         ]
         kind = admission.outside.name_of(group)
-        admission.file(
-            group, unstarted=unstarted, has_pods=unstarted and gangs.has_enough_pods(group)
-        )
+        has_pods = unstarted and (group.pod_limit is not None or gangs.has_enough_pods(group))
+        admission.file(group, unstarted=unstarted, has_pods=has_pods)
         if any(group not in line for line in stood):
             self._lines_moved = True
             self._cluster.eased |= bool(group.queue and group.queue.fifo)
@@ -195,6 +235,8 @@ class Upkeep:
                 add_amounts(asking, self._cluster.least_charge(shape), count)
             if group in self._admission.line:
                 add_amounts(asking, excess(group.minimum, asking))
+            for member in stages.stand_ins(group, group.waiting.values()):
+                add_amounts(asking, self._cluster.least_charge(member.shape))
         before = group.posted.get("asking", {})
         if excess(asking, before) or (asking != before and (group.hopeless or not group.live)):
             self._parts.quota.shares_stale = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import Pod
@@ -16,6 +16,7 @@ from scheduler.devices.dialects import Assignment
 from scheduler.engine.shapes import Shape
 
 if TYPE_CHECKING:
+    from scheduler.engine.decisions import Patch
     from scheduler.engine.queues import QueueNode
 
 NOWHERE = -1
@@ -51,6 +52,10 @@ class Member:
     sent: bool = False
     """Its bind has been ordered."""
     started: float = 0.0
+    stand_in: bool = False
+    """It stands for a pod of a later stage, which does not exist yet."""
+    prepared: tuple[Patch, ...] = ()
+    """What plugins need written before its bind."""
 
     @property
     def bound(self) -> bool:
@@ -67,6 +72,14 @@ class Member:
         """How long it is declared to run."""
         declared = (self.group and self.group.run_time, self.pod.spec.active_deadline_seconds)
         return min((seconds for seconds in declared if seconds), default=None)
+
+
+class LaterStage(NamedTuple):
+    """A task of a Job that `dependsOn` holds back at first."""
+
+    stand_ins: list[Member]
+    beside: list[str]
+    """The tasks that cannot end before it has run."""
 
 
 @dataclass(eq=False, slots=True)
@@ -86,6 +99,7 @@ class Group:
     minimum: Amounts = field(default_factory=dict)
     """The same as a queue is charged it."""
     run_time: float | None = None
+    later: dict[str, LaterStage] = field(default_factory=dict)
     problem: str = ""
     """What is wrong with the PodGroup, if anything."""
 
@@ -109,6 +123,17 @@ class Group:
     waiting_since: float = 0.0
     has_run: bool = False
     wait: Wait | None = None
+    pod_limit: int | None = None
+    """How many pods its Job may create, while the gang is too large for the cluster."""
+    protected: bool = False
+    """Whether it cannot be evicted. This is worked out only where a guarantee depends on it."""
+    overdue: bool = False
+    """Whether room has been kept for its missing pods for so long that other queues may use it."""
+    held_back_since: float | None = None
+    """When room kept for another queue's missing pods first made it wait."""
+    failures: int = 0
+    """How many errors the scheduler has met with it since it last placed a pod."""
+    retry_at: float = 0.0
 
     @property
     def namespace(self) -> str:

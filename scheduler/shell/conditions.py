@@ -3,6 +3,7 @@
 from pyroclast.api.meta import Json, moment, rfc3339
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import GroupCondition, Verdict
+from pyroclast.api.waits import Cause
 from scheduler.engine.decisions import Standing
 
 
@@ -23,6 +24,11 @@ def group_conditions(
 
     if standing.admitted:
         state(Verdict.ADMITTED, True, "Admitted", "Its pods may be created.")
+    if (limit := standing.pod_limit) is None:
+        state(Verdict.PODS_LIMITED, False)
+    else:
+        message = f"Until it can fit, a Job creates only {limit} pods, for an autoscaler to see."
+        state(Verdict.PODS_LIMITED, True, Cause.NEVER_FITS, message, str(limit))
     reason = "tasks in gang are ready to be scheduled" if standing.scheduled else "NotWhole"
     state(Verdict.SCHEDULED, standing.scheduled, reason, mark=standing.whole_attempt)
     if standing.wait and not standing.whole:

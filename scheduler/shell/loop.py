@@ -16,6 +16,8 @@ from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
 from scheduler.engine.core import KINDS, Engine
 from scheduler.engine.decisions import Bind, Evict, Notice, Outcome, Release, Scrub
+from scheduler.engine.faults import plugin_at_fault
+from scheduler.engine.profile import Profile
 from scheduler.engine.work import Group
 from scheduler.plugins import catalogue
 from scheduler.shell import metrics
@@ -107,7 +109,7 @@ class Loop:
     def _rebuild(self) -> None:
         names = self._runtime.options.scheduler_names
         engine = assemble(self._sources.text, self._sources.devices, names, self._selector).engine
-        engine.cluster.on_fault = _log_fault
+        engine.cluster.on_fault = partial(_log_fault, engine.profile)
         now = time.time()
         for informer in dict.fromkeys(self._informers):
             for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
@@ -149,5 +151,6 @@ class Loop:
                     self._runtime.events.warning(resource, about, reason, message)
 
 
-def _log_fault(group: Group, error: Exception) -> None:
-    log.error("group set aside", extra={"group": group.key}, exc_info=error)
+def _log_fault(profile: Profile, group: Group | None, error: Exception) -> None:
+    about = {"group": group.key if group else "", "plugin": plugin_at_fault(profile, error)}
+    log.error("scheduling failed; retrying", extra=about, exc_info=error)

@@ -12,6 +12,7 @@ from pyroclast.api.core import NODES, NodeSpec
 from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.waits import Cause
 from scheduler.engine.candidates import Ending
+from scheduler.engine.node_search import Progress
 from scheduler.engine.placer import Placer
 from scheduler.engine.planner import Planner
 from tests.e2e.harness.builders import vgpu
@@ -189,7 +190,7 @@ def test_a_rolled_back_trial_changes_nothing(seed):
             for member in batch:
                 placer.place(member)
         ending = Ending(cluster, engine.claims, group, [])
-        Planner(cluster, placer, engine.quota, group, ending).plan(batch)
+        Planner(cluster, placer, engine.quota, group, ending, Progress(batch, 0)).plan()
         assert ledger(cluster) == before
 
 

@@ -1,0 +1,133 @@
+"""Keeping room for a Job's later stages, whose pods `dependsOn` has yet to let it create.
+
+Stand-ins for those pods are placed together with the Job's first pods, and their places are then
+held. Otherwise two MPI Jobs' workers could fill the cluster, and neither launcher would ever start.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from scheduler.engine import gangs
+from scheduler.engine.allocation import Allocation
+from scheduler.engine.claims import Claims, Plan
+from scheduler.engine.cluster import Cluster
+from scheduler.engine.holds import spot_of
+from scheduler.engine.misfits import Misfits
+from scheduler.engine.placer import Placer
+from scheduler.engine.quota import Quota
+from scheduler.engine.work import Group, Member, excess
+
+_JUDGED_FOR = 60.0
+"""How long it is believed that a Job's stages can, or cannot, ever run at the same time."""
+
+
+def stand_ins(group: Group, batch: Iterable[Member] = ()) -> list[Member]:
+    """One for each pod of a later stage that is not placed, has not succeeded and is not here."""
+    if not group.later or group.podgroup is None:
+        return []
+    have = group.live_roles + Counter(each.role for each in (*group.succeeded.values(), *batch))
+    begun = group.podgroup.spec.min_task_member
+    return [
+        member
+        for task, stage in group.later.items()
+        for member in stage.stand_ins[have[task] : begun.get(task)]
+    ]
+
+
+class Stages:
+    def __init__(
+        self,
+        cluster: Cluster,
+        quota: Quota,
+        placer: Placer,
+        claims: Claims,
+        allocation: Allocation,
+        misfits: Misfits,
+    ) -> None:
+        self._cluster = cluster
+        self._quota = quota
+        self._placer = placer
+        self._claims = claims
+        self._allocation = allocation
+        self._misfits = misfits
+        self._together: dict[Group, tuple[float, bool]] = {}
+
+    def lacks_room(self, group: Group) -> bool:
+        """Whether the Job has started, and no room is held for a stage that needs it."""
+        return bool(group.later and group.ready and self._unheld(group))
+
+    def to_place_with(self, group: Group, batch: Sequence[Member]) -> list[Member]:
+        """The stand-ins that should fit beside the batch, unless their room is held already."""
+        if not group.later:
+            return []
+        held = group in self._claims.stages and not self._claims.stage_for(group, batch)
+        return [] if held else stand_ins(group, batch)
+
+    def required(self, group: Group, batch: Sequence[Member], later: list[Member]) -> list[Member]:
+        """Those of `later` without which the batch must wait.
+
+        Stages that could never run at the same time are taken to run one after the other.
+        """
+        if gangs.is_broken(group) or any(member.role in group.later for member in batch):
+            return []
+        until, together = self._together.get(group, (0.0, False))
+        if self._cluster.now >= until:
+            together = self._allocation.fits_in_the_end(group, [*batch, *later])
+            self._together[group] = self._cluster.now + _JUDGED_FOR, together
+        if together:
+            return later
+        for task in group.later:
+            stage = [member for member in later if member.role == task]
+            if stage and not group.ready and self._misfits.impossible(stage):
+                return stage
+        return _launchers(group, later)
+
+    def hold(self, group: Group, placed: Sequence[Member]) -> None:
+        """Take stand-ins off the ledger, and hold their places instead."""
+        self._claims.hold_stages(group, self._plan(group, placed))
+
+    def keep(self, group: Group) -> None:
+        """Bring the held room up to date with the pods that are still to come."""
+        wanted = self._wanted(group) if group.ready else []
+        held = self._claims.stages.get(group)
+        if wanted == ([spot.member for spot in held.plan.spots] if held else []):
+            return
+        for members in (wanted, _launchers(group, wanted)):
+            with self._cluster.trial():
+                self._claims.lift(held)
+                before = group.charge
+                fits = bool(members) and self._placer.place_batch(group, members)
+                fits = fits and not self._quota.overdrawn(group, members, before)
+                plan = self._plan(group, members) if fits else None
+            if plan:
+                break
+        self._claims.hold_stages(group, plan)
+
+    def forget(self, group: Group) -> None:
+        self._claims.hold_stages(group, None)
+        self._together.pop(group, None)
+
+    def outdated(self, group: Group) -> bool:
+        """Whether the group needs a turn for the sake of its held room."""
+        return group in self._claims.stages or self.lacks_room(group)
+
+    def _unheld(self, group: Group) -> bool:
+        return group not in self._claims.stages and bool(self._wanted(group))
+
+    def _wanted(self, group: Group) -> list[Member]:
+        """Pods for which the group has another claim need no second one."""
+        claim = self._claims.by_group.get(group)
+        return stand_ins(group, [spot.member for spot in claim.plan.spots] if claim else ())
+
+    def _plan(self, group: Group, placed: Sequence[Member]) -> Plan | None:
+        spots, charge = [spot_of(member) for member in placed], group.charge
+        for member in placed:
+            self._cluster.remove(member)
+        return Plan(spots, excess(charge, group.charge), {}) if spots else None
+
+
+def _launchers(group: Group, later: list[Member]) -> list[Member]:
+    """The stand-ins of stages that tasks which have begun cannot end without."""
+    begun = group.podgroup.spec.min_task_member if group.podgroup else {}
+    beside = {task: stage.beside for task, stage in group.later.items()}
+    return [m for m in later if beside[m.role] and all(name in begun for name in beside[m.role])]
