@@ -1,10 +1,11 @@
 """The life of a leader-elected process: connect, lead, list, work, and leave cleanly."""
 
 import asyncio
+import contextlib
 import gc
 import logging
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 import uvloop
@@ -18,6 +19,7 @@ from pyroclast.kube.informer import Informer
 from pyroclast.kube.lease import Elector, LeaseTimes
 from pyroclast.process import logs, probes
 from pyroclast.process.options import ProcessOptions
+from pyroclast.process.side_loop import SideLoop, side_loop
 
 log = logging.getLogger(__name__)
 
@@ -124,24 +126,46 @@ async def _lead(
     times = LeaseTimes(
         options.lease_duration, options.lease_renew_deadline, options.lease_retry_period
     )
-    async with Client(connection) as client:
+    async with Client(connection) as client, side_loop("lease") as side:
         runtime = Runtime(client, component, options)
         set_up(runtime)
-        elector = Elector(client, options.lease_namespace, lease, times)
+        async with _client_on(side, connection) as lease_client:
+            elector = Elector(lease_client, options.lease_namespace, lease, times)
 
-        def ready() -> bool:
-            return runtime.ready() or (options.leader_elect and elector.standing_by())
+            def ready() -> bool:
+                return runtime.ready() or (options.leader_elect and elector.standing_by())
 
-        async with probes.serving((options.healthz_address, options.listen_address), ready):
-            if not options.leader_elect:
-                await runtime.run()
-                return
-            client.may_write = elector.leading
-            try:
-                await elector.acquire()
-                runtime.found_loose_ends = elector.found_loose_ends
-                async with asyncio.TaskGroup() as group:
-                    group.create_task(elector.keep())
-                    group.create_task(runtime.run())
-            finally:
-                await elector.release(loose_ends=runtime.leaves_loose_ends())
+            async with probes.serving((options.healthz_address, options.listen_address), ready):
+                await (
+                    _run_as_leader(runtime, elector, side)
+                    if options.leader_elect
+                    else runtime.run()
+                )
+
+
+async def _run_as_leader(runtime: Runtime, elector: Elector, side: SideLoop) -> None:
+    """The lease is renewed in another thread, so that no long computation can cost it.
+
+    A process that hangs for good is ended by its liveness probe, which the main loop answers.
+    """
+    runtime.client.may_write = elector.leading
+    try:
+        await side.run(elector.acquire())
+        runtime.found_loose_ends = elector.found_loose_ends
+        async with asyncio.TaskGroup() as group:
+            group.create_task(side.run(elector.keep()))
+            group.create_task(runtime.run())
+    finally:
+        await side.run(elector.release(loose_ends=runtime.leaves_loose_ends()))
+
+
+@contextlib.asynccontextmanager
+async def _client_on(side: SideLoop, connection: Connection) -> AsyncIterator[Client]:
+    async def connect() -> Client:
+        return Client(connection)
+
+    client = await side.run(connect())
+    try:
+        yield client
+    finally:
+        await side.run(client.__aexit__())

@@ -184,6 +184,9 @@ class Evictable:
         )
 
     def _removable(self, member: Member) -> bool:
+        if self._cluster.now < member.spared_until:
+            self._cluster.retry_at(member.spared_until)
+            return False
         return member.ours and member.bound and preemptable(member.pod) and self._unclaimed(member)
 
     def _unclaimed(self, member: Member) -> bool:

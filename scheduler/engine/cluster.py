@@ -165,10 +165,10 @@ class Cluster:
         self._lift(member)
         self.on_undo(lambda: self._put(member, row, assignment))
 
-    def mark_leaving(self, member: Member) -> None:
+    def mark_leaving(self, member: Member, *, leaving: bool = True) -> None:
         row, assignment = member.row, member.assignment
         self._lift(member)
-        member.leaving = True
+        member.leaving = leaving
         self._put(member, row, assignment)
         if member.group:
             self.touched[member.group] = None

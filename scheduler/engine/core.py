@@ -3,6 +3,8 @@
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from pyroclast.api.core import NODES, PRIORITY_CLASSES, RESOURCE_QUOTAS, Node
 from pyroclast.api.meta import Json, Object, Resource
 from pyroclast.api.pod import PODS, Pod
@@ -11,7 +13,7 @@ from pyroclast.api.queue import QUEUES, Queue
 from scheduler.engine import gangs
 from scheduler.engine.claims import Purpose
 from scheduler.engine.cluster import Cluster
-from scheduler.engine.decisions import Decision, Outcome, Standing
+from scheduler.engine.decisions import Bind, Decision, Outcome, Standing
 from scheduler.engine.inventory import Inventory
 from scheduler.engine.memory import Memory
 from scheduler.engine.node_search import UnfinishedError
@@ -21,7 +23,7 @@ from scheduler.engine.protocols import Watcher
 from scheduler.engine.roster import Roster
 from scheduler.engine.turns import Turns
 from scheduler.engine.upkeep import Upkeep
-from scheduler.engine.work import Member
+from scheduler.engine.work import NOWHERE, Member
 
 KINDS: tuple[Resource[Any], ...] = (
     PRIORITY_CLASSES,
@@ -35,6 +37,7 @@ KINDS: tuple[Resource[Any], ...] = (
 
 _SLICE = 200
 """Turns and placements in one step, so that whoever runs the engine can see to other things."""
+_SPARED_FOR = 60.0
 
 
 class Engine:
@@ -84,6 +87,36 @@ class Engine:
             if not member.pod.terminating:
                 self._parts.repair.bind_failed(member.group, error)
             self._roster.unplace(member)
+
+    def removal_failed(self, uid: str, now: float) -> None:
+        """A pod could not be evicted or released. It stays, and is no victim for a while."""
+        self.cluster.now = now
+        member = self.cluster.members.get(uid)
+        if member and member.row != NOWHERE and member.leaving and not member.pod.terminating:
+            for claim in list(self.claims.awaiting.get(uid, ())):
+                self.claims.displace(claim)
+            self.cluster.mark_leaving(member, leaving=False)
+            member.spared_until = now + _SPARED_FOR
+            self.cluster.eased = True
+
+    def scrub_failed(self, uid: str, now: float) -> None:
+        self.cluster.now = now
+        if member := self.cluster.members.get(uid):
+            self._parts.dispatch.forget(member)
+            self._parts.dispatch.observe(member)
+
+    def assume(self, bind: Bind, now: float) -> None:
+        """Count a bind that an earlier engine ordered, and that may yet land or fail."""
+        self.cluster.now = now
+        member = self.cluster.members.get(bind.pod.metadata.uid)
+        if member and not member.bound:
+            pod = member.pod
+            metadata = replace(
+                pod.metadata, annotations=pod.metadata.annotations | bind.annotations
+            )
+            bound = replace(pod, metadata=metadata, spec=replace(pod.spec, node_name=bind.node))
+            self._roster.pod_changed(bound, gone=False)
+            member.pod, member.sent = pod, True
 
     def recall(self, records: dict[str, Json]) -> None:
         """Take up what an earlier engine left, once all objects have been observed."""

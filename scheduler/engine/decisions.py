@@ -89,7 +89,8 @@ class Standing:
     """How many pods its Job may create, while the gang is too large for the cluster."""
 
 
-Decision = Bind | Scrub | Evict | Release | Notice
+PodWrite = Bind | Scrub | Evict | Release
+Decision = PodWrite | Notice
 
 
 @dataclass

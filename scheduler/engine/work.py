@@ -52,6 +52,8 @@ class Member:
     sent: bool = False
     """Its bind has been ordered."""
     started: float = 0.0
+    spared_until: float = 0.0
+    """Until when it is no victim, because the API server would not let it be deleted."""
     stand_in: bool = False
     """It stands for a pod of a later stage, which does not exist yet."""
     prepared: tuple[Patch, ...] = ()

@@ -6,6 +6,7 @@ bind came first and the answer shows it, or the API server will refuse it.
 
 import asyncio
 import logging
+import math
 import uuid
 from functools import partial
 
@@ -30,7 +31,7 @@ async def fence(runtime: Runtime, pods: list[Pod]) -> None:
 
     try:
         async with asyncio.timeout(_REQUEST_TIMEOUT):
-            await asyncio.gather(*(insist(partial(touch, pod)) for pod in pods))
+            await asyncio.gather(*(insist(partial(touch, pod), within=math.inf) for pod in pods))
     except TimeoutError:
         log.warning("not every waiting pod was fenced in time", extra={"pods": len(pods)})
 

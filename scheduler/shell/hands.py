@@ -1,10 +1,14 @@
-"""Carrying out the engine's decisions about pods. Each is retried until its outcome is known."""
+"""Carrying out the engine's decisions about pods.
+
+A write that keeps failing is given up, and the engine is told, so that it can decide again.
+"""
 
 import asyncio
 import contextlib
 import logging
+import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
 from pyroclast.api import names
@@ -12,9 +16,9 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json, Object, rfc3339
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube import calls
-from pyroclast.kube.errors import ApiError, KubeError
+from pyroclast.kube.errors import KubeError
 from pyroclast.process.runtime import Runtime
-from scheduler.engine.decisions import Bind, Evict, Patch, Release, Scrub
+from scheduler.engine.decisions import Bind, Evict, Patch, PodWrite, Release, Scrub
 from scheduler.shell import metrics
 from scheduler.shell.fence import fence
 from scheduler.shell.writes import at_latest, insist
@@ -24,13 +28,13 @@ log = logging.getLogger(__name__)
 
 class Hands:
     def __init__(
-        self, runtime: Runtime, bind_failed: Callable[[str, str], None], *, our_controllers: bool
+        self, runtime: Runtime, failed: Callable[[PodWrite, str], None], *, our_controllers: bool
     ) -> None:
         self._runtime = runtime
         self._client = runtime.client
         self._events = runtime.events
         self._pods = runtime.informer(PODS)
-        self._bind_failed = bind_failed
+        self._failed = failed
         self._our_controllers = our_controllers
 
     async def bind(self, bind: Bind) -> None:
@@ -48,7 +52,7 @@ class Hands:
             for patch in bind.first:
                 await insist(partial(self._prepare, patch), through_refusals=False)
             await insist(send, through_refusals=False)
-        except ApiError as error:
+        except KubeError as error:
             if tries > 1:  # an unanswered one may still be on its way
                 await fence(self._runtime, [pod])
             await self._refused(bind, error)
@@ -59,7 +63,8 @@ class Hands:
         )
 
     async def scrub(self, scrub: Scrub) -> None:
-        await self._annotate(scrub.pod, scrub.annotations)
+        with self._reporting(scrub, "Its device annotations could not be cleared"):
+            await self._annotate(scrub.pod, scrub.annotations)
 
     async def release(self, releases: list[Release], outdated: Callable[[], None]) -> None:
         """A stalled watch looks just like a silent node, so ask before giving anything up."""
@@ -77,19 +82,29 @@ class Hands:
         pod = release.pod
         self._events.warning(PODS, pod, "Released", f"To be replaced: {release.reason}.")
         owner = pod.metadata.controller
-        if owner and JOBS.is_target_of(owner) and self._our_controllers:
-            await self._annotate(pod, {names.RELEASED: release.reason})
-        else:
-            await self._disrupt(pod, release.reason)
+        with self._reporting(release, "It could not be released"):
+            if owner and JOBS.is_target_of(owner) and self._our_controllers:
+                await self._annotate(pod, {names.RELEASED: release.reason})
+            else:
+                await self._disrupt(pod, release.reason)
 
     async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
-        await after()
         message = (
             f"Evicted ({evict.action}) for PodGroup {evict.beneficiary} of queue {evict.queue}"
         )
-        self._events.warning(PODS, evict.pod, "Evict", message)
-        metrics.EVICTIONS.labels(evict.action).inc()
-        await self._disrupt(evict.pod, message)
+        with self._reporting(evict, "It could not be evicted"):
+            await after()
+            await self._disrupt(evict.pod, message)
+            self._events.warning(PODS, evict.pod, "Evict", message)
+            metrics.EVICTIONS.labels(evict.action).inc()
+
+    @contextlib.contextmanager
+    def _reporting(self, write: PodWrite, what: str) -> Iterator[None]:
+        try:
+            yield
+        except KubeError as error:
+            self._events.warning(PODS, write.pod, "WriteFailed", f"{what}: {error}")
+            self._failed(write, str(error))
 
     async def _prepare(self, patch: Patch) -> None:
         async def write(target: Object) -> None:
@@ -112,9 +127,8 @@ class Hands:
         where = calls.path(PODS, meta.namespace, meta.name, "binding")
         await self._client.send(calls.Call("POST", where, body))
 
-    async def _refused(self, bind: Bind, error: ApiError) -> None:
+    async def _refused(self, bind: Bind, error: KubeError) -> None:
         """A conflict may only mean that an earlier try worked and its answer was lost."""
-        meta = bind.pod.metadata
         pod = await self._look(bind.pod)
         if pod and pod.spec.node_name == bind.node:
             return
@@ -124,7 +138,7 @@ class Hands:
                     await self._client.patch(patch.resource, patch.target, patch.undo, kind="json")
         if pod and not pod.spec.node_name:
             self._events.warning(PODS, pod, "FailedScheduling", f"Binding refused: {error}")
-            self._bind_failed(meta.uid, str(error))
+            self._failed(bind, str(error))
 
     async def _look(self, pod: Pod) -> Pod | None:
         """That very pod as it is stored now."""
@@ -134,7 +148,7 @@ class Hands:
         async def get() -> None:
             found.append(await self._client.get(PODS, meta.namespace, meta.name))
 
-        await insist(get)
+        await insist(get, within=math.inf)
         return next((each for each in found if each and each.metadata.uid == meta.uid), None)
 
     async def _annotate(self, pod: Pod, annotations: dict[str, str]) -> None:

@@ -12,10 +12,11 @@ from prometheus_client import REGISTRY
 
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
+from pyroclast.kube.errors import KubeError
 from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
 from scheduler.engine.core import KINDS, Engine
-from scheduler.engine.decisions import Bind, Evict, Notice, Outcome, Release, Scrub
+from scheduler.engine.decisions import Bind, Evict, Notice, Outcome, PodWrite, Release, Scrub
 from scheduler.engine.faults import plugin_at_fault
 from scheduler.engine.profile import Profile
 from scheduler.engine.work import Group
@@ -29,6 +30,8 @@ from scheduler.shell.store import Store
 from scheduler.shell.trial import Trial
 
 log = logging.getLogger(__name__)
+
+_PAUSE_AFTER_FAILURE = 1.0
 
 
 class Loop:
@@ -47,11 +50,12 @@ class Loop:
         self._engine: Engine | None = None
         self._outdated = True
         self._stirred = asyncio.Event()
-        self._unconfirmed: set[str] = set()
+        self._unconfirmed: dict[str, Bind] = {}
+        """By pod UID, the binds that have neither been seen to land nor failed."""
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
         self._store = Store(runtime)
         self._sources = Sources(runtime, self._store, conf, self._outdate)
-        self._hands = Hands(runtime, self._bind_failed, our_controllers=trial is None)
+        self._hands = Hands(runtime, self._write_failed, our_controllers=trial is None)
         self._reports = Reports(runtime, self._store, self.engine, trial)
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
@@ -75,13 +79,23 @@ class Loop:
             tasks.create_task(self._reports.run())
             while True:
                 self._stirred.clear()
-                if self._outdated and not self._unconfirmed:
-                    self._rebuild()
-                due = None if self._outdated else self._step(tasks)
+                due = await self._step_or_start_over(tasks)
                 await asyncio.sleep(0)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(None if due is None else due - time.time()):
                         await self._stirred.wait()
+
+    async def _step_or_start_over(self, tasks: asyncio.TaskGroup) -> float | None:
+        """An error that the engine could not contain may have left its ledger wrong."""
+        try:
+            if self._outdated:
+                self._rebuild()
+            return self._step(tasks)
+        except Exception:
+            log.exception("the engine failed; building a new one")
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+            self._outdate()
+            return None
 
     def _loose_ends(self) -> bool:
         """Whether a bind may yet land: one of ours, or an earlier leader's that is not fenced."""
@@ -92,7 +106,7 @@ class Loop:
             old, new = self._trial.seen(old), self._trial.seen(new)
         subject = new or old
         if isinstance(subject, Pod) and (new is None or subject.spec.node_name):
-            self._unconfirmed.discard(subject.metadata.uid)
+            self._unconfirmed.pop(subject.metadata.uid, None)
         if self._engine and subject:
             self._stirred.set()
             self._engine.observe(resource, old, new, time.time())
@@ -101,10 +115,24 @@ class Loop:
         self._outdated = True
         self._stirred.set()
 
-    def _bind_failed(self, uid: str, error: str) -> None:
-        self._unconfirmed.discard(uid)
-        self.engine().bind_failed(uid, error, time.time())
+    def _write_failed(self, write: PodWrite, error: str) -> None:
+        uid, engine = write.pod.metadata.uid, self.engine()
+        match write:
+            case Bind():
+                self._unconfirmed.pop(uid, None)
+                engine.bind_failed(uid, error, time.time())
+            case Scrub():
+                engine.scrub_failed(uid, time.time())
+            case Evict() | Release():
+                engine.removal_failed(uid, time.time())
         self._stirred.set()
+
+    async def _flush(self) -> None:
+        try:
+            await self._store.flush()
+        except KubeError as error:
+            log.warning("state not stored; retrying", extra={"error": str(error)})
+            self._stirred.set()
 
     def _rebuild(self) -> None:
         names = self._runtime.options.scheduler_names
@@ -119,6 +147,8 @@ class Loop:
                     engine.observe(informer.resource, None, each, now)
                 except Exception:
                     log.exception("object set aside", extra={"object": each.key})
+        for bind in self._unconfirmed.values():
+            engine.assume(bind, now)
         engine.recall(self._store.records)
         self._engine, self._outdated = engine, False
         self._sources.in_force()
@@ -129,7 +159,7 @@ class Loop:
         metrics.STEP.observe((time.perf_counter() - started) * 1000)
         self._store.put(outcome.records)
         if self._store.unflushed():
-            tasks.create_task(self._store.flush())
+            tasks.create_task(self._flush())
         self._carry_out(outcome, tasks)
         self._reports.changed(outcome.changed_groups)
         return outcome.due
@@ -141,7 +171,7 @@ class Loop:
             match decision:
                 case Bind():
                     if decision.pod.metadata.uid in self.engine().cluster.members:
-                        self._unconfirmed.add(decision.pod.metadata.uid)
+                        self._unconfirmed[decision.pod.metadata.uid] = decision
                         tasks.create_task(self._hands.bind(decision))
                 case Scrub():
                     tasks.create_task(self._hands.scrub(decision))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 
 from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.meta import Json
@@ -22,7 +23,7 @@ class Store:
         self._writing = asyncio.Lock()
 
     async def load(self) -> None:
-        await insist(self._read)
+        await insist(self._read, within=math.inf)
         for name, text in self._stored.data.items() if self._stored else ():
             with contextlib.suppress(ValueError):
                 if isinstance(record := json.loads(text), dict):
@@ -37,7 +38,7 @@ class Store:
         return bool(self._unwritten) and not self._writing.locked()
 
     async def flush(self) -> None:
-        """Returns once everything put so far is stored."""
+        """Returns once everything put so far is stored. Raises `KubeError` if that fails."""
         async with self._writing:
             while self._unwritten:
                 await insist(self._write)

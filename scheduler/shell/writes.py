@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Awaitable, Callable
 
 from pyroclast.api.meta import Object, Resource, T
@@ -10,14 +12,24 @@ from pyroclast.kube.errors import ApiError, ConflictError, KubeError, NotFoundEr
 
 log = logging.getLogger(__name__)
 
+DEADLINE = 10.0
+"""How long after its first failure a write is given up."""
 _FIRST_PAUSE = 0.05
-_LONGEST_PAUSE = 10.0
+_LONGEST_PAUSE = 3.0
 _REREADS = 5
 
 
-async def insist(write: Callable[[], Awaitable[object]], *, through_refusals: bool = True) -> None:
-    """Repeat a write until it is done, or its object is gone or replaced."""
-    pause = _FIRST_PAUSE
+async def insist(
+    write: Callable[[], Awaitable[object]],
+    *,
+    through_refusals: bool = True,
+    within: float = DEADLINE,
+) -> None:
+    """Repeat a write until it is done, or its object is gone or replaced.
+
+    Raises its last error once it has been failing for `within` seconds.
+    """
+    pause, deadline = _FIRST_PAUSE, math.inf
     while True:
         try:
             await write()
@@ -27,6 +39,9 @@ async def insist(write: Callable[[], Awaitable[object]], *, through_refusals: bo
                 raise
             if isinstance(error, NotFoundError | ConflictError):
                 return
+            deadline = min(deadline, time.monotonic() + within)
+            if time.monotonic() >= deadline:
+                raise
             log.warning("write failed; retrying", extra={"error": str(error)})
             await asyncio.sleep(pause := min(pause * 2, _LONGEST_PAUSE))
         else:

@@ -6,7 +6,7 @@ A test declares nodes, queues and jobs, lets time pass, and looks at where the p
 import heapq
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 
 import yaml
 from msgspec.structs import replace
@@ -71,6 +71,8 @@ class World:
         """By pod name, how many more of its binds are refused."""
         self.refusals = Counter()
         """By pod name, how many more times its kubelet turns it away."""
+        self.undeletable = set()
+        """The names of pods that the API server refuses to evict."""
         self.terminate_for = 1.0
         self.after_step = lambda: None
         self._configuration = configuration or default_text()
@@ -264,6 +266,8 @@ class World:
                 self._bind(decision)
             case Scrub(pod, annotations) if self._current(pod):
                 self._annotate(self._current(pod), annotations)
+            case Evict(pod) if pod.metadata.name in self.undeletable:
+                self.later(10, lambda: self.engine.removal_failed(pod.metadata.uid, self.now))
             case Evict(pod) | Release(pod):
                 self.delete(pod)
             case Notice() | Scrub():
@@ -277,10 +281,10 @@ class World:
         if (wanted := group_conditions(conditions, standing, self.now)) != conditions:
             self.put(POD_GROUPS, replace(podgroup, status=PodGroupStatus(conditions=wanted)))
         if standing.admitted and (job := self.jobs.get(podgroup.metadata.name)):
-            self._make_pods(job)
+            self._make_pods(job, standing.pod_limit)
 
-    def _make_pods(self, job):
-        for name, (role, options) in job.templates.items():
+    def _make_pods(self, job, limit):
+        for name, (role, options) in islice(job.templates.items(), limit):
             if name not in job.done and not self.get(name):
                 body = builders.pod(name, group=job.name, **options)
                 body["metadata"]["annotations"][names.TASK_SPEC] = role
