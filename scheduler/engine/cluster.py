@@ -104,7 +104,7 @@ class Cluster:
         """Note an error, and have the group that it concerns, if any, tried again later."""
         if self.on_fault is None:
             raise error
-        if group is None or self.now >= group.retry_at:
+        if group is None or (self.now >= group.retry_at and group not in self.failed):
             self.on_fault(group, error)
             if group:
                 self.failed[group] = error

@@ -169,12 +169,15 @@ class World:
     def restart(self, configuration=None):
         """A new engine, which knows only what is stored."""
         self._configuration = configuration or self._configuration
-        selector = self._node_selector
-        self.engine = assemble(self._configuration, self._devices, node_selector=selector).engine
+        self.engine = self.new_engine()
         for resource in sorted(self.objects, key=lambda kind: kind in KINDS):
             for each in self.objects[resource].values():
                 self.engine.observe(resource, None, each, self.now)
         self.engine.recall(self.records)
+
+    def new_engine(self):
+        selector = self._node_selector
+        return assemble(self._configuration, self._devices, node_selector=selector).engine
 
     def finish(self, name):
         """Every running pod of the job succeeds."""

@@ -42,6 +42,12 @@ sys.exit(serve("test", "lease", options, set_up))
 """
 
 
+# Its main loop never yields again once it leads.
+COMPUTING = REPLICA.replace(
+    '{"metadata": metadata})', '{"metadata": metadata})\n        while True: pass'
+)
+
+
 async def test_one_of_many_leads_and_hands_over(cluster, client, spawn):
     electors = [Elector(client, cluster.namespace, "lease", PATIENT) for _ in range(4)]
     for each in electors:
@@ -82,7 +88,7 @@ async def test_releasing_a_deleted_lease_is_harmless(cluster, client):
 
 
 class Replica:
-    def __init__(self, cluster, name, kubeconfig=None):
+    def __init__(self, cluster, name, kubeconfig=None, program=REPLICA):
         held = contextlib.ExitStack()
         cluster.defer(held.close)
         self.address = f"{ports.HOST}:{ports.reserve(held)}"
@@ -92,7 +98,7 @@ class Replica:
             name,
             self.address,
         ]
-        command = [sys.executable, "-c", REPLICA, *arguments]
+        command = [sys.executable, "-c", program, *arguments]
         self.process = held.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE))
         held.callback(self.process.kill)
 
@@ -122,6 +128,18 @@ def test_a_process_serves_probes_and_hands_over_on_sigterm(cluster):
     code, entries = first.outcome()
     assert (code, [entry["message"] for entry in entries]) == (0, ["leading", "working", "stopped"])
     cluster.eventually(lambda: cluster.get(CONFIG_MAPS, "second"))
+
+
+def test_the_lease_is_renewed_while_the_main_loop_computes(cluster):
+    Replica(cluster, "busy", program=COMPUTING)
+    cluster.eventually(lambda: cluster.get(CONFIG_MAPS, "busy"))
+    renewals = set()
+
+    def renewed_twice_more():
+        renewals.add(cluster.raw(LEASES, "lease")["spec"]["renewTime"])
+        return len(renewals) >= 3
+
+    cluster.eventually(renewed_twice_more)
 
 
 def test_a_process_that_cannot_start_says_why_in_one_line(cluster, tmp_path):

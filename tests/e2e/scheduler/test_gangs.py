@@ -11,6 +11,7 @@ from pyroclast.api.waits import Cause
 from pyroclast.kube import calls
 from pyroclast.kube.errors import ApiError
 from sandbox.nodes import keys
+from scheduler.engine.oversized import FIRST_PODS
 from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 from tests.e2e.scheduler import looking
@@ -180,3 +181,33 @@ def test_a_namespaces_quota_admits_only_whole_gangs(cluster):
     for each in cluster.pods():
         cluster.finish(each)
     cluster.eventually(lambda: running(cluster), {waiting: 3})
+
+
+def test_two_mpi_jobs_both_finish_where_only_one_fits_with_its_launcher(cluster):
+    cluster.add_node(cpu=4)
+    ends_it = [{"event": "TaskCompleted", "action": "CompleteJob"}]
+    launcher = {"dependsOn": {"name": ["worker"]}, "policies": ends_it}
+    for name in ("a", "b"):
+        tasks = task("master", fields=launcher, cpu=1), task("worker", 2, cpu=1, start_after="1s")
+        cluster.create(job(name, *tasks))
+    for _ in range(2):
+        (name,) = cluster.eventually(lambda: [n for n, c in running(cluster).items() if c == 3])
+        assert running(cluster) == {name: 3}
+        cluster.finish(f"{name}-master-0")
+        cluster.await_phase(JOBS, name, "Completed")
+        cluster.eventually(lambda name=name: name not in running(cluster))
+
+
+def test_a_gang_of_many_times_the_cluster_says_so_and_shows_an_autoscaler_a_few_pods(cluster):
+    cluster.add_node(cpu=12)
+    cluster.create(job("huge", task("main", 100_000, cpu="100m")))
+    assert "100000 pods" in await_cause(cluster, "huge", Cause.NEVER_FITS)
+
+    def unschedulable():
+        conditions = (each.condition("PodScheduled") for each in cluster.pods("huge"))
+        return sum(bool(each) and each.reason == "Unschedulable" for each in conditions)
+
+    cluster.eventually(unschedulable, FIRST_PODS)
+    cluster.create(job("small", task(cpu=1)))
+    cluster.await_phase(JOBS, "small", "Running")
+    assert len(cluster.pods("huge")) == FIRST_PODS

@@ -1,8 +1,12 @@
 """Preemption and reclaim. Every scenario runs five more rounds, to show that evictions stop."""
 
 import pytest
+from msgspec.structs import replace
 
+from pyroclast.api.core import NODES
+from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
+from sandbox.nodes import builder
 from scheduler.engine.decisions import Evict
 from scheduler.plugins.pdb import BUDGETS
 from tests.e2e.harness.builders import vgpu
@@ -235,3 +239,127 @@ def test_q7_equal_priorities_never_evict_each_other():
     for index in range(24):
         world.job(f"j{index}", cpu=1)
     assert (len(settled(world)), world.evicted()) == (12, [])
+
+
+@pytest.mark.parametrize("unit", ONE_UNIT)
+def test_preemption_stops_at_the_preemptors_minimum(unit):
+    node, pod = ONE_UNIT[unit]
+    world = preempting(**node)
+    world.job("low", 4, minimum=1, **pod)
+    world.run().job("high", 4, minimum=2, priority=9, **pod)
+    assert (settled(world), len(world.evicted())) == ({"low": 2, "high": 2}, 2)
+
+
+def test_without_gangs_every_pod_preempts():
+    world = World(conf(actions="preempt", without=["gang"]))
+    world.node(cpu=4)
+    world.job("low", 4, cpu=1)
+    world.run().job("high", 3, priority=9, cpu=1)
+    assert settled(world) == {"low": 1, "high": 3}
+
+
+@pytest.mark.parametrize("capability", [{}, {"cpu": 10}], ids=["full node", "full queue"])
+def test_pods_above_a_minimum_yield_to_the_minimum_of_an_equal(capability):
+    world = preempting(cpu=20 if capability else 10)
+    world.queue("default", capability=capability)
+    world.job("elastic", 10, minimum=5, cpu=1)
+    world.run().job("one", cpu=1)
+    assert settled(world) == {"elastic": 9, "one": 1}
+    world.job("second", 10, minimum=4, cpu=1)
+    world.run(10).job("too-late", cpu=1)
+    assert (settled(world), len(world.evicted())) == ({"elastic": 5, "one": 1, "second": 4}, 5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"priority": 9}, {"group": {"minResources": {"cpu": 4}}}],
+    ids=["of a higher priority", "within minResources"],
+)
+def test_extra_pods_that_do_not_yield(options):
+    world = preempting(cpu=4)
+    world.job("elastic", 4, minimum=1, cpu=1, **options)
+    world.run().job("one", cpu=1)
+    assert settled(world) == {"elastic": 4}
+
+
+def others_pods(world):
+    world.nodes(4, cpu=8)
+    for index in range(4):
+        world.pod(f"theirs-{index}", cpu=7, nodeName=f"node-{index}", schedulerName="theirs")
+
+
+def tainted_node(world):
+    world.nodes(4, cpu=1)
+    world.node("control-plane", taints=["control=yes:NoSchedule"])
+
+
+@pytest.mark.parametrize("narrow", [others_pods, tainted_node])
+def test_shares_divide_what_our_pods_can_use(narrow):
+    world = reclaiming(nodes=0)
+    narrow(world)
+    world.queue("c")
+    for name in "ab":
+        world.job(name, 2, minimum=1, cpu=1, queue=name)
+    world.run().job("c", cpu=1, queue="c")
+    assert (settled(world)["c"], len(world.evicted())) == (1, 1)
+
+
+def pull_image(world):
+    body = builder.node("node-0", cpu=2)
+    body["status"]["images"] = [{"names": ["big"], "sizeBytes": 10**9}]
+    world.put(NODES, body)
+
+
+def annotate_group(world):
+    group = world.objects[POD_GROUPS]["default/high"]
+    metadata = replace(group.metadata, annotations=group.metadata.annotations | {"note": "x"})
+    world.put(POD_GROUPS, replace(group, metadata=metadata))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pull_image,
+        annotate_group,
+        lambda world: world.node(cpu=2, labels={"new": "label"}),
+        lambda world: world.node(cpu=2, cards=1),
+        lambda world: world.node(cpu=2, pods=100),
+    ],
+    ids=["an image", "an annotation", "a label", "a new card", "a smaller node that is enough"],
+)
+def test_a_reservation_that_still_fits_outlasts_a_change(change):
+    world = preempting(cpu=2)
+    world.queue("other", priority=5)
+    world.terminate_for = 30
+    world.job("low-a", cpu=1)
+    world.job("low-b", cpu=1)
+    world.run().job("high", 2, cpu=1, priority=9)
+    world.run(1).end(world.get("low-a-0"), "Failed")
+    world.job("thief", cpu=1, queue="other")
+    change(world.run(1))
+    assert (world.run(29).running(), len(world.evicted())) == ({"high": 2}, 2)
+
+
+@pytest.mark.parametrize("node", [{"taints": ["broken=yes:NoSchedule"]}, {"unhealthy": [0]}])
+def test_a_reservation_that_no_longer_fits_is_made_elsewhere(node):
+    world = World(conf(actions="preempt"))
+    world.nodes(2, cards=1)
+    world.terminate_for = 30
+    for name in ("low-a", "low-b"):
+        world.job(name, limits=vgpu())
+    world.run().job("high", limits=vgpu(), priority=9)
+    (first,) = world.run(1).engine.standing("default/high").nominated.values()
+    world.node(first, cards=1, **node)
+    assert world.run(31).bound("high")["high-0"] != first
+
+
+def test_a_victim_that_cannot_be_deleted_is_replaced_by_another():
+    world = preempting(cpu=2)
+    world.undeletable = {"lowest-0"}
+    world.job("lowest", cpu=1, priority=1)
+    world.job("low", cpu=1, priority=2)
+    world.run().job("high", cpu=1, priority=9)
+    assert (world.run(12).running(), world.evicted()) == (
+        {"lowest": 1, "high": 1},
+        ["low-0", "lowest-0"],
+    )

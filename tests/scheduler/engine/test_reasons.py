@@ -1,5 +1,7 @@
 """Work that waits says why."""
 
+import pytest
+
 from pyroclast.api.meta import rfc3339
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause, split_advice
@@ -148,3 +150,15 @@ def test_at_rest_the_engine_asks_to_be_woken_for_nothing():
     for index in range(20):
         world.job(f"j{index}", cpu=1)
     assert world.run(120).engine.step(world.now).due is None
+
+
+@pytest.mark.parametrize("key", ["example.com/room", "example.com/rack", "too-little"])
+def test_the_words_in_a_topology_key_do_not_choose_the_cause(key):
+    world = World()
+    world.nodes(2, cpu=4, labels={key: "one"})
+    world.node("full", cpu=1, labels={key: "two"})
+    world.pod("filler", cpu=1, nodeName="full")
+    world.pod("first", cpu=1, nodeName="node-0", labels={"app": "x"})
+    spread = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": "x"}}}
+    world.job("second", cpu=1, labels={"app": "x"}, topologySpreadConstraints=[spread])
+    assert world.run(2).wait("second").cause is Cause.CONSTRAINTS

@@ -138,3 +138,13 @@ def test_a_burst_is_written_at_its_start_and_once_more():
         world.run(1)
     world.run(HOUR)
     assert [each["a"]["holding"] for each in writes] == [cpu(1000), cpu(4000)]
+
+
+def test_the_step_that_changes_usage_asks_for_the_step_that_writes_it():
+    world = cluster()
+    world.job("j", 2, cpu=1, queue="a")
+    world.run(5).end(world.get("j-0"))
+    outcome = world.engine.step(world.now)
+    assert "fairshare" not in outcome.records
+    assert outcome.due == world.now + 5
+    assert world.engine.step(outcome.due).records["fairshare"]["a"]["holding"] == cpu(1000)

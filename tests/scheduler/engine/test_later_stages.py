@@ -1,0 +1,71 @@
+"""What happens to the room that is kept for a later stage. The simulator's tests run whole Jobs."""
+
+import pytest
+
+from pyroclast.api.core import NODES
+from pyroclast.api.meta import parse
+from pyroclast.api.pod import PodTemplate
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.stages import LATER_STAGES, Stage, encode_stages
+from pyroclast.api.waits import Cause
+from scheduler.engine.decisions import Notice
+from tests.e2e.harness.builders import template
+from tests.scheduler.engine.test_properties import fresh_engine, ledger
+from tests.scheduler.world import World, conf
+
+LAUNCHER = encode_stages([Stage("launcher", 1, parse(template(cpu=1), PodTemplate))])
+
+
+def workers(world, name, stages=LAUNCHER, **options):
+    world.job(name, 2, cpu=1, group={"annotations": {LATER_STAGES: stages}}, **options)
+    return world.run(1)
+
+
+def test_it_outlasts_a_restart_and_says_that_it_is_in_the_way():
+    world = World()
+    world.node(cpu=3)
+    workers(world, "mpi").job("thief", cpu=1, priority=9)
+    world.run().restart()
+    assert world.run(60).running() == {"mpi": 2}
+    assert world.wait("thief").cause is Cause.ROOM_HELD
+    world.finish("mpi")
+    assert world.run(1).running() == {"thief": 1}
+    assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
+
+
+def test_it_moves_when_its_node_goes():
+    world = World()
+    world.node("a", cpu=2, pods=2)
+    world.node("b", cpu=1)
+    workers(world, "mpi").job("thief", cpu=1)
+    spare = "b" if "b" not in world.bound().values() else "a"
+    (claim,) = world.run().engine.claims.stages.values()
+    assert world.engine.cluster.nodes.names[claim.plan.spots[0].row] == spare
+    world.remove(NODES, spare)
+    world.run().node("c", cpu=1)
+    assert "thief" not in world.run(1).running()
+    assert len(world.engine.claims.stages) == 1
+
+
+def test_a_job_evicts_and_reserves_for_its_later_stage_too():
+    world = World(conf(actions="preempt"))
+    world.node(cpu=4)
+    world.job("low", 4, minimum=1, cpu=1)
+    workers(world.run(), "mpi", priority=9)
+    assert (world.run(5).running(), len(world.evicted())) == ({"low": 1, "mpi": 2}, 3)
+
+    workers(world, "next").run(40)
+    assert (
+        len(world.engine.claims.by_group[world.engine.cluster.groups["default/next"]].plan.spots)
+        == 3
+    )
+    assert "will create later, for launcher" in world.fresh_wait("next").summary
+
+
+@pytest.mark.parametrize("text", ["[", '[{"pods": -1}]', '[{"pods": 1000000}]', "[" * 9999])
+def test_an_annotation_that_cannot_be_read_is_reported_and_stops_nothing(text):
+    world = World()
+    world.node(cpu=2)
+    assert workers(world, "mpi", text).running() == {"mpi": 2}
+    (notice,) = world.decided(Notice)
+    assert (notice.resource, LATER_STAGES in notice.message) == (POD_GROUPS, True)
