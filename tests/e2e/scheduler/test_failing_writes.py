@@ -1,4 +1,4 @@
-"""The main loop while the API server keeps answering one write with 500."""
+"""The main loop while one write goes unanswered, or keeps getting 500."""
 
 import contextlib
 
@@ -10,7 +10,9 @@ from pyroclast.api.waits import Cause
 from pyroclast.kube.errors import ApiError
 from sandbox import ports
 from tests.e2e.harness.builders import job, pod, task
-from tests.e2e.scheduler.looking import await_cause, running
+from tests.e2e.resilience.fleet import Fleet
+from tests.e2e.scheduler.looking import await_cause, bound, running
+from tests.faults.proxy import Delay
 from tests.scheduler.world import conf
 
 WEBHOOKS = Resource(
@@ -51,28 +53,30 @@ def is_in_force(cluster, namespace):
     return False
 
 
-def test_a_bind_that_keeps_failing_holds_up_neither_a_new_configuration_nor_other_work(cluster):
+def test_a_new_configuration_waits_for_no_bind_and_counts_those_under_way(cluster):
     cluster.add_node(cpu=2)
-    stuck = cluster.add_namespace()
-    mend = break_writes(cluster, "pods/binding", "CREATE", in_namespace=stuck)
-    body = pod("stuck", cpu=1)
-    body["metadata"]["namespace"] = stuck
-    cluster.create(body)
-    cluster.eventually(lambda: "write failed" in "".join(cluster.logs.lines("scheduler")))
+    fleet, delay = Fleet(cluster, replacing=["scheduler"]), Delay("/slow/binding")
+    fleet.lines["scheduler"].delays.append(delay)
+    fleet.start("scheduler")
+    cluster.create(pod("slow", cpu=1))
+    cluster.eventually(lambda: delay.sender)
 
-    cluster.use_scheduler_conf(conf(claimAfter="1h"))
-    cluster.create(job("other", task("main", 2, fields={"minAvailable": 1}, cpu=1)))
-    cluster.eventually(lambda: running(cluster), {"other": 1})
+    cluster.use_scheduler_conf(conf(without=["gang"]))
+    cluster.create(job("no-gang", task("main", 2, cpu=1)))
+    cluster.eventually(lambda: running(cluster), {"no-gang": 1})
 
-    def told():
-        condition = cluster.client.get(PODS, stuck, "stuck").condition("PodScheduled")
-        return condition and condition.reason
+    delay.over = True
+    cluster.await_phase(PODS, "slow", "Running")
+    assert bound(cluster)["no-gang"] == 1
 
-    assert told() is None  # so the new engine was at work before that bind was given up
-    cluster.eventually(told, Cause.BIND_FAILED)
+
+def test_a_bind_that_keeps_failing_is_given_up_says_so_and_is_tried_again(cluster):
+    cluster.add_node(cpu=1)
+    mend = break_writes(cluster, "pods/binding", "CREATE", in_namespace=cluster.namespace)
+    cluster.create(job("stuck", task(cpu=1)))
+    assert "down.example.com" in await_cause(cluster, "stuck", Cause.BIND_FAILED)
     mend()
-    cluster.finish("other-main-0")
-    cluster.eventually(lambda: cluster.client.get(PODS, stuck, "stuck").spec.node_name)
+    cluster.await_phase(JOBS, "stuck", "Running")
 
 
 def test_an_eviction_that_keeps_failing_is_given_up_for_another_victim(cluster):
