@@ -106,7 +106,7 @@ def _min_member(owner: Owner | None) -> int:
 
 
 def _spec(pod: Pod, min_member: int, group: PodGroup | None) -> PodGroupSpec:
-    usage = {name: value * min_member for name, value in quota_usage(pod.spec).items()}
+    usage = {name: n * min_member for name, n in quota_usage(pod.spec, pod.status).items()}
     unnamed = group.queue if group else names.DEFAULT_QUEUE
     return PodGroupSpec(
         min_member=min_member,

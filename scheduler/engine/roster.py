@@ -116,7 +116,8 @@ class Roster:
         )
         group.waiting_since = min(podgroup.metadata.created or self._cluster.now, self._cluster.now)
         group.pod_limit = podgroup.pod_limit
-        group.has_run = bool(group.placed or podgroup.verdict(Verdict.SCHEDULED))
+        completed = podgroup.phase == GroupPhase.COMPLETED
+        group.has_run = bool(group.placed or podgroup.verdict(Verdict.SCHEDULED) or completed)
 
     def _read_priority(self, group: Group, name: str) -> None:
         classes = self._cluster.objects(PRIORITY_CLASSES)

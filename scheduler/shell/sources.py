@@ -7,6 +7,8 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.meta import ObjectMeta, object_key
 from pyroclast.kube.errors import KubeError
@@ -20,10 +22,12 @@ from scheduler.devices.settings import (
     CONFIG_KEY,
     DeviceConfig,
     DeviceConfigError,
+    ResourceNames,
     Sharing,
     read_device_config,
 )
 from scheduler.shell import metrics
+from scheduler.shell.hami_config import HamiConfig
 from scheduler.shell.store import Store
 
 log = logging.getLogger(__name__)
@@ -50,6 +54,7 @@ class Sources:
         self._digest = ""
         self._sharing = Sharing()
         self._device_watch: asyncio.Task[None] | None = None
+        self._hami = HamiConfig(runtime, self._hami_changed)
 
     async def start(self) -> None:
         await self._check_file()
@@ -124,6 +129,7 @@ class Sources:
             self._runtime.events.warning(CONFIG_MAPS, about, reason, message)
 
     async def _watch_devices(self, sharing: Sharing) -> None:
+        self._hami.look_in(sharing.hami_namespaces)
         old, self._sharing = self._sharing, sharing
         same = (old.config_name, old.config_namespaces) == (
             sharing.config_name,
@@ -140,11 +146,16 @@ class Sources:
         informer.subscribe(lambda *_: self._read_devices(informer))
         self._read_devices(informer)
 
+    def _hami_changed(self, names: ResourceNames | None) -> None:
+        self.devices = replace(self.devices, hami=names)
+        self._changed()
+
     def _read_devices(self, informer: Informer[Data]) -> None:
         keys = (object_key(ns, self._sharing.config_name) for ns in self._sharing.config_namespaces)
         found = next(filter(None, map(informer.get, keys)), None)
         try:
-            devices = read_device_config(found.data.get(CONFIG_KEY, "") if found else "")
+            text = found.data.get(CONFIG_KEY, "") if found else ""
+            devices = read_device_config(text, self.devices.hami)
         except DeviceConfigError as error:
             message = f"The last good one stays in force: {error}"
             self._runtime.events.warning(

@@ -97,3 +97,13 @@ def test_the_group_goes_with_the_last_replica(replicas, pods, deleted):
 
 def test_finished_pods_get_no_new_group():
     assert plan(Observed([member("Succeeded")])) == Plan()
+
+
+def test_a_resize_that_is_infeasible_does_not_count_in_the_minimum():
+    def sized(cpu):
+        return [{"name": "c", "resources": {"requests": {"cpu": cpu}}}]
+
+    refused = [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]
+    spec = {"containers": sized("100")}
+    resized = pod("Running", spec=spec, containerStatuses=sized("1"), conditions=refused)
+    assert made([resized]).spec.min_resources["cpu"] == "1"

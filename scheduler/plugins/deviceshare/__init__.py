@@ -25,6 +25,7 @@ class DeviceShare(Plugin):
         self._pending = list(_unbuilt_modes(cluster, arguments))
         defaults = Sharing()
         namespace = arguments.text("deviceshare.KnownGeometriesCMNamespace")
+        hami_namespace = arguments.text("deviceshare.HAMiNamespace")
         rules = arguments.read("deviceshare.GPUExclusiveRules", list[dict[str, str]], [])
         self.sharing = Sharing(
             enabled=arguments.flag("deviceshare.VGPUEnable", True),
@@ -33,6 +34,7 @@ class DeviceShare(Plugin):
             exclusive_rules=tuple(rule for rule in rules if rule),
             config_name=arguments.text("deviceshare.KnownGeometriesCMName", defaults.config_name),
             config_namespaces=(namespace,) if namespace else defaults.config_namespaces,
+            hami_namespaces=(hami_namespace,) if hami_namespace else defaults.hami_namespaces,
         )
         policy = POLICIES[arguments.choice("deviceshare.SchedulePolicy", tuple(POLICIES))]
         self.policy = policy(cluster, arguments.number("deviceshare.ScheduleWeight", 10))
