@@ -17,7 +17,7 @@ from scheduler.engine.placer import Placer
 from scheduler.engine.planner import Planner
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota import Quota, path_of
-from scheduler.engine.work import Group, Member
+from scheduler.engine.work import Group, Member, excess, total
 
 NO_ROOM = Wait(Cause.CLUSTER_FULL, "")
 """The batch found no nodes. Working out why is left until somebody is to be told."""
@@ -85,6 +85,8 @@ class Allocation:
             if not victim.leaving:
                 self._cluster.mark_leaving(victim)
                 self._decide(eviction(victim, group))
+                if victim.group and victim.group.queue is not group.queue:
+                    victim.group.reclaimed = True
         self._claims.grant(group, Purpose.EVICTION, plan)
         return True
 
@@ -107,6 +109,8 @@ class Allocation:
         plan = None
         if victims.any() or (self._cluster.leaving and own and own.purpose is Purpose.EVICTION):
             plan = self._plan(group, batch, victims, lifted)
+        if plan and group.reclaimed and self._borrows_again(group, plan):
+            return None
         if key and not (plan and plan.awaited):
             self._no_victims.add(key)
         return plan if plan and plan.awaited else None
@@ -155,6 +159,12 @@ class Allocation:
             with self._cluster.guarded(group), suppress(UnfinishedError):  # a review finishes it
                 if group not in self._claims.by_group and (plan := self.waiting_plan(group, batch)):
                     self._claims.grant(group, Purpose.SENIORITY, plan, old)
+
+    def _borrows_again(self, group: Group, plan: Plan) -> bool:
+        """If it preempted its way back onto borrowed room, it would only be reclaimed again."""
+        own = (m for m in plan.awaited.values() if m.group and m.group.queue is group.queue)
+        more = excess(plan.growth, total(member.charge for member in own if not member.leaving))
+        return self._quota.borrows(path_of(group)[:1], more, expecting=False)
 
     def _own(self, group: Group, batch: Sequence[Member]) -> list[Claim]:
         """The group's claims whose room is meant for this batch."""

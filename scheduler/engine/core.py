@@ -102,8 +102,7 @@ class Engine:
     def scrub_failed(self, uid: str, now: float) -> None:
         self.cluster.now = now
         if member := self.cluster.members.get(uid):
-            self._parts.dispatch.forget(member)
-            self._parts.dispatch.observe(member)
+            self._parts.dispatch.scrub_failed(member)
 
     def assume(self, bind: Bind, now: float) -> None:
         """Count a bind that an earlier engine ordered, and that may yet land or fail."""

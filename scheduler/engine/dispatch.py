@@ -34,6 +34,8 @@ class _Gate:
     """The pod that was let through, until it is seen bound. Only then does kubelet's time run."""
     litter: set[str] = field(default_factory=set)
     """Other pods that the plugin could pick, whose scrubbing has been ordered."""
+    stuck: set[str] = field(default_factory=set)
+    """Those of them whose scrubbing has failed. The node takes no pods that need cards meanwhile."""
     given_up: set[str] = field(default_factory=set)
     closed: int | None = None
     """The row whose cards it keeps out of use."""
@@ -103,8 +105,20 @@ class Dispatch:
             gate.queued.pop(member.uid, None)
             gate.unacknowledged.pop(member.uid, None)
             gate.litter.discard(member.uid)
+            gate.stuck.discard(member.uid)
             gate.given_up.discard(member.uid)
             self._moved[node] = None
+
+    def scrub_failed(self, member: Member) -> None:
+        """Order it again, and send the pods that wait for it to other nodes."""
+        if (node := self._gate_of.get(member.uid)) is None:
+            return
+        gate = self._enter(member.uid, node)
+        gate.given_up.discard(member.uid)
+        if member.uid in gate.litter:
+            gate.stuck.add(member.uid)
+            gate.litter.remove(member.uid)
+            self.observe(member)
 
     def node_changed(self, name: str, node: Node | None) -> None:
         if node is None:
@@ -158,7 +172,7 @@ class Dispatch:
         if locked:
             self.timers.set(name, locked)
         slow = [self._watch_over(name, gate, *each) for each in list(gate.unacknowledged.values())]
-        closed = node is not None and (any(slow) or bool(locked))
+        closed = node is not None and (any(slow) or bool(locked or gate.stuck))
         self._close(gate, row if closed else None)
         if closed:
             self.recall_queued(name)

@@ -254,7 +254,7 @@ class Turns:
             member.started = self.cluster.now
             self.dispatch.submit(member, annotations, member.prepared)
         group.admitted = group.has_run = True
-        group.failures = 0
+        group.failures, group.reclaimed = 0, False
         self.reasons.clear(group)
         self.moved(group)
         if group.waiting:

@@ -129,6 +129,8 @@ class Group:
     """How many pods its Job may create, while the gang is too large for the cluster."""
     protected: bool = False
     """Whether it cannot be evicted. This is worked out only where a guarantee depends on it."""
+    reclaimed: bool = False
+    """Whether another queue has evicted some of it since it last placed a pod."""
     overdue: bool = False
     """Whether room has been kept for its missing pods for so long that other queues may use it."""
     held_back_since: float | None = None

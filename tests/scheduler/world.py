@@ -71,8 +71,8 @@ class World:
         """By pod name, how many more of its binds are refused."""
         self.refusals = Counter()
         """By pod name, how many more times its kubelet turns it away."""
-        self.undeletable = set()
-        """The names of pods that the API server refuses to evict."""
+        self.unwritable = set()
+        """The names of pods that the API server refuses to evict or to annotate."""
         self.terminate_for = 1.0
         self.after_step = lambda: None
         self._configuration = configuration or default_text()
@@ -267,9 +267,11 @@ class World:
         match decision:
             case Bind():
                 self._bind(decision)
+            case Scrub(pod) if pod.metadata.name in self.unwritable:
+                self.later(10, lambda: self.engine.scrub_failed(pod.metadata.uid, self.now))
             case Scrub(pod, annotations) if self._current(pod):
                 self._annotate(self._current(pod), annotations)
-            case Evict(pod) if pod.metadata.name in self.undeletable:
+            case Evict(pod) if pod.metadata.name in self.unwritable:
                 self.later(10, lambda: self.engine.removal_failed(pod.metadata.uid, self.now))
             case Evict(pod) | Release(pod):
                 self.delete(pod)

@@ -240,6 +240,25 @@ def test_a_leftover_is_scrubbed_before_the_next_bind():
     assert [type(decision) for decision in world.run().decisions] == [Scrub, Bind]
 
 
+def test_a_leftover_that_cannot_be_scrubbed_sends_work_to_other_nodes():
+    world = World()
+    world.node(cards=1)
+    leftover = {
+        "volcano.sh/vgpu-node": "node-0",
+        "volcano.sh/devices-to-allocate": "GPU-x,NVIDIA,1,0:",
+    }
+    world.unwritable = {"never-bound"}
+    world.pod("never-bound", schedulerName="other", annotations=leftover)
+    for name in "ab":
+        world.job(name, limits=vgpu())
+    world.run(1).node("node-1", cards=1)
+    world.run(10).finish(next(iter(world.running())))
+    assert list(world.run(1).bound().values()) == ["node-1"]
+    world.unwritable.clear()
+    world.job("c", limits=vgpu())
+    assert world.run(11).bound("c") == {"c-0": "node-0"}
+
+
 def test_somebody_elses_lock_is_respected_for_a_while():
     world = World(sharing(NodeLockEnable=True))
     world.node(cards=1, annotations={"hamivgpu": rfc3339(world.now)})

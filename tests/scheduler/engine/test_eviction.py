@@ -355,7 +355,7 @@ def test_a_reservation_that_no_longer_fits_is_made_elsewhere(node):
 
 def test_a_victim_that_cannot_be_deleted_is_replaced_by_another():
     world = preempting(cpu=2)
-    world.undeletable = {"lowest-0"}
+    world.unwritable = {"lowest-0"}
     world.job("lowest", cpu=1, priority=1)
     world.job("low", cpu=1, priority=2)
     world.run().job("high", cpu=1, priority=9)

@@ -132,6 +132,10 @@ def test_any_finite_workload_runs_safely_to_its_end(seed, actions):
     assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
 
 
+def test_preemption_and_reclaim_of_different_resources_do_not_feed_each_other():
+    test_any_finite_workload_runs_safely_to_its_end(196, "preempt, reclaim")
+
+
 def mishap(world, rng):
     pods, node = world.pods(), rng.choice(list(world.objects[NODES].values()))
     name = rng.choice(pods).metadata.name if pods else ""
