@@ -11,8 +11,9 @@ from pyroclast.api.core import CONFIG_MAPS, NODES, Data
 from pyroclast.api.meta import Object, Resource, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
-from scheduler.config.arguments import ConfigurationError
 from scheduler.config.assembly import Assembled, assemble
+from scheduler.config.problems import Effect
+from scheduler.config.review import review
 from scheduler.devices.settings import (
     CONFIG_KEY,
     DeviceConfigError,
@@ -34,10 +35,10 @@ from simulator.world import World
 
 def build_engine(scenario: Scenario) -> Assembled:
     """The configuration names the device ConfigMap, which the engine needs in turn."""
-    try:
-        sharing = assemble(scenario.configuration).engine.profile.sharing
-    except ConfigurationError as error:
-        raise InputError(f"{scenario.configuration_source}: {error}") from None
+    reviewed = review(scenario.configuration)
+    if refusals := reviewed.having(Effect.REFUSED):
+        raise InputError(f"{scenario.configuration_source}: {refusals[0]}")
+    sharing = assemble(reviewed.text).engine.profile.sharing
     maps = scenario.latest(CONFIG_MAPS)
     keys = (object_key(each, sharing.config_name) for each in sharing.config_namespaces)
     found = next(filter(None, map(maps.get, keys)), None)
@@ -46,7 +47,8 @@ def build_engine(scenario: Scenario) -> Assembled:
         devices = read_device_config(text, _hami_names(scenario, sharing))
     except DeviceConfigError as error:
         raise InputError(f"{found}: {error}") from None
-    return assemble(scenario.configuration, devices, scenario.scheduler_names)
+    engine = assemble(reviewed.text, devices, scenario.scheduler_names).engine
+    return Assembled(engine, [problem.warning for problem in reviewed.problems])
 
 
 def _hami_names(scenario: Scenario, sharing: Sharing) -> ResourceNames | None:

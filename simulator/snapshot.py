@@ -18,9 +18,9 @@ from pyroclast.api.core import CONFIG_MAPS, SECRETS, Data
 from pyroclast.api.job import Job, JobVolume
 from pyroclast.api.meta import Json, Model, Resource, object_key, parse, rfc3339, to_json
 from pyroclast.api.pod import PodTemplate
-from scheduler.config.arguments import ConfigurationError
 from scheduler.config.assembly import WAIVER, assemble
 from scheduler.config.parsing import default_text
+from scheduler.config.review import review
 from scheduler.devices.dialects import HAMI
 from scheduler.devices.settings import (
     CONFIG_KEY,
@@ -139,11 +139,10 @@ def _add_objects(snapshot: Snapshot, resource: Resource[Any], items: Iterable[by
 
 
 def _add_configuration(snapshot: Snapshot, text: str, namespace: str) -> Sharing:
-    try:
-        sharing = assemble(text or default_text()).engine.profile.sharing
-    except ConfigurationError:  # whose message quotes the file
+    # What the scheduler ignores may hold a password, and so may the reasons, which quote the file.
+    if text and not (text := review(text).text):
         snapshot.notes.append("The scheduler's ConfigMap holds a configuration that it refuses.")
-        text, sharing = "", assemble(default_text()).engine.profile.sharing
+    sharing = assemble(text or default_text()).engine.profile.sharing
     if text:
         text, bare = redacted_configuration(text)
         snapshot.notes += [f"The arguments of plugin {name} are left out." for name in bare]

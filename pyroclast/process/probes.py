@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterable
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
+from pyroclast.process.exposition import render
 from pyroclast.process.options import split_address
 
 
@@ -18,7 +19,7 @@ async def serving(addresses: Iterable[str], ready: Callable[[], bool]) -> AsyncI
         return web.Response(text="ok") if ready() else web.Response(status=503, text="starting")
 
     async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=await render(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes(

@@ -19,7 +19,7 @@ from scheduler.engine.work import Group, Member, Rank
 class Plugin:
     """Built once for each configuration, on an empty cluster that is filled afterwards.
 
-    Read every argument in `__init__`: one that nobody reads is refused as a mistake.
+    Read every argument in `__init__`: one that nobody reads is reported as a mistake.
     """
 
     watches: ClassVar[tuple[Resource[Any], ...]] = ()

@@ -157,6 +157,7 @@ class Loop:
         started = time.perf_counter()
         outcome = self.engine().step(time.time())
         metrics.STEP.observe((time.perf_counter() - started) * 1000)
+        metrics.decided(self.engine().cluster, outcome.decisions, time.time())
         self._store.put(outcome.records)
         if self._store.unflushed():
             tasks.create_task(self._flush())

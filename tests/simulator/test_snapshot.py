@@ -1,6 +1,7 @@
 """What a snapshot keeps, and simulations that start from one."""
 
 import json
+from dataclasses import replace
 
 import msgspec
 import pytest
@@ -74,7 +75,8 @@ metrics: {{elasticsearch.password: {SECRET}}}
 tiers:
   - plugins:
       - {{name: extender, arguments: {{extender.urlPrefix: {SECRET}, pyroclast.waive: true}}}}
-      - {{name: sla, arguments: {{sla-waiting-time: 5m}}}}
+      - {{name: sla, arguments: {{sla-waiting-time: 5m, token: {SECRET}}}}}
+      - {{name: cce-gpu, arguments: {{token: {SECRET}}}}}
 """
     maps = {
         SCHEDULER_CONFIG_MAP: {SCHEDULER_CONFIG_KEY: configuration, "other": SECRET},
@@ -92,6 +94,13 @@ tiers:
     )
     assert snapshot["notes"] == ["The arguments of plugin extender are left out."]
     assert simulate(scenario(snapshot)).jobs[0].name == "train"
+
+
+def test_a_simulation_ignores_what_the_scheduler_ignores_and_says_so():
+    text = "actions: allocate\ntiers: [{plugins: [{name: cce-gpu}]}]"
+    given = replace(scenario(taken(stored(node("node-0")))), configuration=text)
+
+    assert "line 2: ignored: there is no plugin cce-gpu" in simulate(given).notes
 
 
 def test_the_configuration_in_force_comes_before_the_config_map():

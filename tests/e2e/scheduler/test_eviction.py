@@ -33,6 +33,7 @@ def test_q3_q6_preemption_under_a_cap_tells_the_victim_and_its_job_stops_running
     await_cause(cluster, "low", Cause.QUEUE_LIMIT)
     told = f"Evicted (preempt) for PodGroup {cluster.namespace}/{high.group_name} of queue q"
     assert list(evictions(pods).values()) == [told]
+    assert "volcano_pod_preemption_victims 1.0" in cluster.metrics("scheduler")
     cluster.eventually(lambda: told in [event.message for event in cluster.events("low-main-0")])
     for state in pods.states():
         assert sum(bool(pod.spec.node_name) and not pod.finished for pod in state.values()) <= 1
