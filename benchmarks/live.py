@@ -30,6 +30,8 @@ def own_sandbox(*, bare: bool) -> Iterator[Sandbox]:
         sandbox = launch.up(Path(folder), launch.Options(nodes=0, bare=bare))
         try:
             yield sandbox
+            if died := [name for name, times in sandbox.restarts().items() if times]:
+                raise BenchmarkError(f"{', '.join(died)} exited during the run")
         finally:
             sandbox.down()
 

@@ -21,7 +21,7 @@ class Purpose(Enum):
     REPAIR = "repair"
     EVICTION = "eviction"
     SENIORITY = "seniority"
-    LATER_STAGE = "later stage"
+    LATER_STAGE = "stage"
 
 
 @dataclass

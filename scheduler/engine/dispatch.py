@@ -35,7 +35,7 @@ class _Gate:
     litter: set[str] = field(default_factory=set)
     """Other pods that the plugin could pick, whose scrubbing has been ordered."""
     stuck: set[str] = field(default_factory=set)
-    """Those of them whose scrubbing has failed. The node takes no pods that need cards meanwhile."""
+    """Those of them whose scrubbing has failed. They keep the cards out of use."""
     given_up: set[str] = field(default_factory=set)
     closed: int | None = None
     """The row whose cards it keeps out of use."""

@@ -86,6 +86,6 @@ class EngineCollector(Collector):
         yield from queues.families(engine.cluster)
         yield from groups.families(engine.cluster, self._clock())
         yield from cards.families(engine.cluster)
-        purposes = Tally(claim.purpose for claim in engine.claims.by_group.values())
+        purposes = Tally(claim.purpose for claim in engine.claims.every())
         claims = {purpose.value: float(purposes[purpose]) for purpose in Purpose}
         yield gauge("pyroclast_claims", "Claims that hold room.", "purpose", claims)

@@ -34,6 +34,7 @@ const REASONS = new Map([
   ["Unsupported", "Asks for something unsupported"],
   ["VolumeUnavailable", "A volume is not available"],
   ["BindFailed", "Binding failed"],
+  ["SchedulerError", "The scheduler met an error"],
 ]);
 
 export const number = (value) => decimal.format(value);

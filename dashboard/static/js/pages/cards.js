@@ -8,7 +8,12 @@ import { link } from "../route.js";
 import { groupLabel } from "./work.js";
 
 const ONLY = [["", "All nodes"], ["free", "With free room"], ["stranded", "With stranded memory"], ["claimed", "With claims"], ["faulty", "Closed or faulty"]];
-const PURPOSES = new Map([["repair", "To replace a lost pod"], ["eviction", "It evicts for this room"], ["seniority", "It has waited longest"]]);
+const PURPOSES = new Map([
+  ["repair", "To replace a lost pod"],
+  ["eviction", "It evicts for this room"],
+  ["seniority", "It has waited longest"],
+  ["stage", "For a later stage of its Job"],
+]);
 const LOOKS = ["blue", "violet", "green", "teal", "pink"];
 
 export const title = () => "Cards";
