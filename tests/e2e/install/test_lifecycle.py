@@ -228,6 +228,17 @@ def test_the_manuals_install_upgrades_at_once_and_keeps_the_configuration(bare, 
     assert [each.metadata.resource_version for each in webhooks(bare)] == before
 
 
+def test_applying_volcanos_installer_removes_the_hooks_that_it_would_not_answer(bare, checkout):
+    kubectl(bare, "apply", "-f", BASE_FILE, "-f", checkout / "manifests/install.yaml")
+    run_init(bare)
+
+    kubectl(bare, "apply", "-f", "-", stdin=json.dumps(volcano.webhook("podgroups", "validate")))
+    run_init(bare)
+
+    stored = bare.client.get(secret.VALIDATING_WEBHOOKS, "", secret.POD_HOOKS)
+    assert [hook.name for hook in stored.webhooks] == ["validatepodgroup.volcano.sh"]
+
+
 @pytest.mark.parametrize("tool", ["kubectl", "kustomize"])
 def test_i3_an_uninstall_leaves_the_work_and_the_configuration_and_nothing_else(bare, tool):
     kubectl(bare, "apply", "-f", BASE_FILE)
