@@ -11,7 +11,7 @@ from scheduler.config.problems import Effect
 from scheduler.config.review import review
 
 _OUTCOMES = {
-    Effect.REFUSED: "the scheduler would not start: ",
+    Effect.REFUSED: "the scheduler would use its default instead: ",
     Effect.IGNORED: "the scheduler would ignore this: ",
 }
 _SWITCHES_OF_ANY = ("JobOrder", "TaskOrder", "QueueOrder", "Predicate", "NodeOrder")

@@ -10,7 +10,8 @@ from pyroclast.api.meta import Json
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
 from scheduler.config.parsing import Configuration, Entry
-from scheduler.devices.dialects import VOLCANO, AnnotationError
+from scheduler.devices.dialects import HAMI, VOLCANO, AnnotationError
+from scheduler.devices.node_plugin import plugin_of
 
 Plugins = dict[str, Entry]
 
@@ -52,7 +53,8 @@ def _queues(survey: Survey, about: Json, plugins: Plugins, settings: Json) -> Fi
 def _eviction(about: Json, actions: Iterable[str], plugins: Plugins, settings: Json) -> Findings:
     evicting = [name for name in actions if name.endswith(("preempt", "reclaim"))]
     if any(name.endswith("preempt") for name in evicting):
-        yield change(about, "preempt would evict only pods of a lower priority, in other groups")
+        message = "preempt would evict only from other groups: those of a lower priority, "
+        yield change(about, message + "and the pods that equals have above their minimum")
     if evicting and not _is(settings.get("allowWholeBundle"), False):
         message = "a gang at its minimum could be evicted whole. "
         yield change(about, message + "The argument allowWholeBundle: false spares it")
@@ -67,7 +69,7 @@ def _cards(survey: Survey, about: Json, plugin: Entry | None) -> Findings:
     switch = arguments.get("deviceshare.VGPUEnable")
     for body, node in survey.each(NODES):
         text = node.metadata.annotations.get(VOLCANO.register)
-        if text is None or _is(switch, False):
+        if text is None or _is(switch, False) or plugin_of(node, (VOLCANO, HAMI)) is HAMI:
             continue
         if switch is None:
             yield change(about, "vGPU would be on; deviceshare.VGPUEnable: false keeps it off")

@@ -2,6 +2,7 @@
 
 import time
 
+from controllers import metrics
 from controllers.jobflow.plan import Observed, plan
 from controllers.owned_jobs import OwnedJobs, write_status
 from pyroclast.api.job import JOBS
@@ -50,6 +51,8 @@ class JobFlowController:
             self._runtime.events.warning(JOB_FLOWS, flow, reason, message)
         if todo.status != flow.status:
             await write_status(self._runtime, JOB_FLOWS, flow, todo.status)
+            if todo.status.state.phase != flow.status.state.phase:
+                metrics.count_flow_phase(namespace, todo.status.state.phase)
         for job in todo.delete:
             await self._runtime.client.delete(JOBS, job)
         await self._create(flow, todo.create)

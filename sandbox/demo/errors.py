@@ -3,8 +3,8 @@
 from sandbox.errors import SandboxError
 
 USE_EXISTING = (
-    "To use a cluster that you have, install Pyroclast there (kubectl apply -f"
-    " manifests/install.yaml), point KUBECONFIG at it and run: pyroclast demo --existing"
+    "To use a cluster that you have, install Pyroclast there (kubectl apply -f manifests/base.yaml"
+    " -f manifests/install.yaml), point KUBECONFIG at it and run: pyroclast demo --existing"
 )
 
 

@@ -174,7 +174,7 @@ def test_every_fault_of_a_configuration_is_listed_once():
 def test_a_configuration_that_is_none_is_a_blocker(text):
     lines = found(conf=text)
     assert lines
-    assert all("the scheduler would not start" in line for line in lines)
+    assert all("the scheduler would use its default" in line for line in lines)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,8 @@ def test_a_flow_runs_in_order_and_remembers_jobs_that_are_gone(cluster):
     cluster.eventually(lambda: cluster.get(JOB_FLOWS, "f").status.state.phase, "Succeed")
     cluster.eventually(lambda: cluster.phases(JOBS), {})
     assert cluster.get(JOB_FLOWS, "f").status.completed_jobs == ["f-fetch", "f-fit"]
+    counted = f'volcano_jobflow_succeed_phase_count{{jobflow_namespace="{cluster.namespace}"}} 1.0'
+    cluster.eventually(lambda: counted in cluster.metrics("controllers"))
 
 
 def test_a_refused_step_is_reported_and_a_deleted_flow_holds_no_job(cluster):
