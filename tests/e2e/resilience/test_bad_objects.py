@@ -82,7 +82,7 @@ def store_bad_objects(cluster):
         "plugged": "no plugin nonsense",
         "bottomless": "nested",
         "deep": "nested",
-        "vast": f"of the {HUGE} pods",
+        "vast": f"Its {HUGE} pods need",
         "garbled": names.VGPU_ASSIGNED,
         "looped": "hen",
         "cron": "5 fields",
