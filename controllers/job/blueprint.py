@@ -10,7 +10,9 @@ import msgspec
 from controllers.groups import passed_annotations, passed_labels
 from controllers.job.census import pod_name
 from controllers.job.draft import Draft
+from controllers.job.lifecycle import gang_size
 from controllers.job.plugins import load_plugins
+from controllers.job.policies import eviction_spreads
 from controllers.job.problem import JobError
 from controllers.job.record import Slot
 from controllers.job.stages import later_stages
@@ -64,6 +66,8 @@ class Blueprint:
         self.group_annotations = {names.TEMPLATE_HASH: _digest([job.spec.network_topology, asks])}
         if estimate := self._estimate(job):
             self.group_annotations[names.RUNNING_ESTIMATE] = estimate
+        if gang_size(job) < job.spec.total_replicas and eviction_spreads(job):
+            self.group_annotations[names.ELASTIC] = "false"
         self.stages = later_stages(job, self.plugins, lambda task: self._template(job, task))
         if self.stages:
             self.group_annotations[LATER_STAGES] = encode_stages(self.stages)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from controllers.job.census import Cause, Census
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Slot, Timer
 from pyroclast.api.duration import DurationError, parse_duration
-from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobEvent, Policy
+from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent, Policy
 
 
 class Firing(NamedTuple):
@@ -111,3 +111,10 @@ def _unknown(census: Census, group_unknown: bool) -> list[Cause]:
     if met or not group_unknown or record.setbacks:
         return []
     return [Cause(census.now, WHOLE_JOB, JobEvent.UNKNOWN)]
+
+
+def eviction_spreads(job: Job) -> bool:
+    """Whether evicting one pod makes a policy restart or end more than that pod."""
+    causes = (Cause(0, Slot(task.name, 0), JobEvent.POD_EVICTED) for task in job.spec.tasks)
+    responses = (_respond(job, cause) for cause in causes)
+    return any(each and each.action != JobAction.RESTART_POD for each in responses)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from controllers.job.lifecycle import gang_size
 from controllers.job.plugins.mpi import Mpi
-from pyroclast.api.job import Job, Task
+from pyroclast.api.job import Job, JobAction, JobEvent, Task
 from pyroclast.api.pod import PodTemplate
 from pyroclast.api.stages import Stage
 
@@ -17,8 +17,8 @@ def later_stages(
     needs = {t.name: t.depends_on for t in job.spec.tasks if t.depends_on and t.depends_on.name}
     launchers = {each.arguments.master for each in plugins if isinstance(each, Mpi)}
     if not launchers and "ssh" in job.spec.plugins:
-        # An MPI Job without the mpi plugin: the last stage logs in to the one before it.
-        launchers = needs.keys() - {name for each in needs.values() for name in each.name}
+        # An MPI Job without the mpi plugin: a stage logs in to the one before, and ends the Job.
+        launchers = {task.name for task in job.spec.tasks if _completes_the_job(task)}
     return [
         Stage(
             task.name,
@@ -29,6 +29,13 @@ def later_stages(
         for task in job.spec.tasks
         if (needed := needs.get(task.name)) and task.minimum
     ]
+
+
+def _completes_the_job(task: Task) -> bool:
+    return any(
+        JobEvent.TASK_COMPLETED in policy.all_events and policy.action == JobAction.COMPLETE_JOB
+        for policy in task.policies
+    )
 
 
 def _for_placing(template: PodTemplate) -> PodTemplate:

@@ -30,6 +30,8 @@ RUNNING_ESTIMATE = "pyroclast.io/running-estimate"
 """How long the group runs once started, as a duration."""
 TEMPLATE_HASH = "pyroclast.io/template-hash"
 """Equal for groups whose pods ask for the same things."""
+ELASTIC = "pyroclast.io/elastic"
+"""`false` if evicting any of its pods ends or restarts others, so that none is an extra pod."""
 
 # Scheduler to controllers, on a pod.
 RELEASED = "pyroclast.io/released"

@@ -7,22 +7,20 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.engine import gangs
-from scheduler.engine.candidates import Ending, Evictable
+from scheduler.engine.candidates import Ending, Evictable, GuaranteeBorrowers
 from scheduler.engine.claims import Claim, Claims, Plan, Purpose
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Decision
 from scheduler.engine.memory import eviction
-from scheduler.engine.node_search import Progress, UnfinishedError
+from scheduler.engine.node_search import UnfinishedError
 from scheduler.engine.placer import Placer
-from scheduler.engine.planner import Planner
+from scheduler.engine.plans import Plans
 from scheduler.engine.profile import Profile
-from scheduler.engine.quota import Quota, path_of
+from scheduler.engine.quota import KEPT_FOR, Quota, path_of
 from scheduler.engine.work import Group, Member, excess, total
 
 NO_ROOM = Wait(Cause.CLUSTER_FULL, "")
 """The batch found no nodes. Working out why is left until somebody is to be told."""
-_ABANDONED_AFTER = 10.0
-"""An unfinished plan that nobody has asked for again in this time is forgotten."""
 
 
 class Allocation:
@@ -43,14 +41,13 @@ class Allocation:
         self._decide = decide
         self._misfits: set[Hashable] = set()
         self._no_victims: set[Hashable] = set()
-        self._unfinished: dict[Hashable, Progress] = {}
+        self.plans = Plans(cluster, placer, quota, claims)
 
     def forget_failures(self) -> None:
         """Something has happened that could let a batch fit."""
         self._misfits.clear()
         self._no_victims.clear()
-        since = self._cluster.now - _ABANDONED_AFTER
-        self._unfinished = {key: p for key, p in self._unfinished.items() if p.last_slice > since}
+        self.plans.tidy()
 
     def place(self, group: Group, batch: Sequence[Member], growth: Amounts) -> Wait | None:
         """Put the batch on the ledger, or return why not."""
@@ -87,6 +84,9 @@ class Allocation:
                 self._decide(eviction(victim, group))
                 if victim.group and victim.group.queue is not group.queue:
                     victim.group.reclaimed = True
+        for victim_group in {victim.group for victim in plan.awaited.values()}:
+            if victim_group and not victim_group.live:
+                self._claims.hold_stages(victim_group, None)
         self._claims.grant(group, Purpose.EVICTION, plan)
         return True
 
@@ -103,12 +103,16 @@ class Allocation:
         if key in self._no_victims and own is None:
             return None
         lifted = [*lifted, *self._own(group, batch)]
-        victims = Evictable(
-            self._cluster, self._profile, self._quota, self._claims, group, growth, lifted
-        )
+        resumed = bool(self._cluster.leaving and own and own.purpose is Purpose.EVICTION)
         plan = None
-        if victims.any() or (self._cluster.leaving and own and own.purpose is Purpose.EVICTION):
-            plan = self._plan(group, batch, victims, lifted)
+        for kind in (Evictable, GuaranteeBorrowers):
+            victims = kind(
+                self._cluster, self._profile, self._quota, self._claims, group, growth, lifted
+            )
+            if victims.any() or (resumed and kind is Evictable):
+                plan = self.plans.make(group, batch, victims, lifted)
+            if plan or not settings.reclaim or not self._cluster.queues.guaranteed:
+                break
         if plan and group.reclaimed and self._borrows_again(group, plan):
             return None
         if key and not (plan and plan.awaited):
@@ -120,7 +124,9 @@ class Allocation:
     ) -> Plan | None:
         """Where the batch could go once running work has ended by itself."""
         lifted = list(dict.fromkeys([*lifted, *self._own(group, batch)]))
-        return self._plan(group, batch, Ending(self._cluster, self._claims, group, lifted), lifted)
+        return self.plans.make(
+            group, batch, Ending(self._cluster, self._claims, group, lifted), lifted
+        )
 
     def fits_in_the_end(self, group: Group, batch: Sequence[Member]) -> bool:
         """Whether the batch could start if nothing new did, and all that can end had ended."""
@@ -170,30 +176,6 @@ class Allocation:
         """The group's claims whose room is meant for this batch."""
         own = self._claims.by_group.get(group)
         return [*([own] if own else []), *self._claims.stage_for(group, batch)]
-
-    def _plan(
-        self,
-        group: Group,
-        batch: Sequence[Member],
-        candidates: Ending | Evictable,
-        lifted: Sequence[Claim],
-    ) -> Plan | None:
-        """Raises `UnfinishedError` if it must be asked for again."""
-        cluster, key = self._cluster, (group, candidates.independent, len(batch))
-        progress = self._unfinished.pop(key, None)
-        if progress is None or progress.batch != list(batch):
-            progress = Progress(list(batch), cluster.now)
-        self._quota.divide()  # before the trial takes away pods that the shares depend on
-        try:
-            with cluster.trial():
-                for claim in lifted:
-                    self._claims.lift(claim)
-                return Planner(
-                    cluster, self._placer, self._quota, group, candidates, progress
-                ).plan()
-        except UnfinishedError:
-            progress.last_slice, self._unfinished[key] = cluster.now, progress
-            raise
 
     def _attempt(
         self, group: Group, batch: Sequence[Member], growth: Amounts, lifted: list[Claim]
@@ -265,6 +247,11 @@ class Allocation:
             return True
         if mine is theirs:
             return self._profile.settings.priorities and group.priority > claim.group.priority
+        if claim.hold.promised and all(self._quota.below_share(group, name) for name in growth):
+            # It holds room for pods that do not exist, beyond those that it waits to place.
+            if self._cluster.now >= claim.granted + KEPT_FOR:
+                return True
+            self._cluster.retry_at(claim.granted + KEPT_FOR)
         any_more = dict.fromkeys(growth, 1)
         has_its_share = self._quota.borrows([theirs], dict.fromkeys(claim.plan.growth, 1))
         if has_its_share and not self._quota.borrows([mine], any_more):

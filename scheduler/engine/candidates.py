@@ -5,7 +5,9 @@ A cost's last entry only breaks ties.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
+from pyroclast.api import names
 from pyroclast.api.quantity import Amounts
 from scheduler.engine import gangs
 from scheduler.engine.claims import Claim, Claims, declared_end
@@ -109,7 +111,9 @@ class Evictable:
             and (group.queue is self._group.queue or self._reclaimable(group, members))
             and not any(guard.spares(members) for guard in self._profile.guards)
         )
-        return Loss(members, breaks) if allowed else None
+        stages = self._claims.stages.get(group) if breaks else None
+        hold = stages.hold if stages and stages not in self._lifted else None
+        return Loss(members, breaks, hold) if allowed else None
 
     def cost(self, losses: Sequence[Loss]) -> Rank:
         running = [member for loss in losses for member in loss.members if not member.leaving]
@@ -143,7 +147,8 @@ class Evictable:
         if group.queue is not self._group.queue or group.priority < self._group.priority:
             return True
         has_extra_pods = self._profile.settings.gangs and group.ready > group.min_member
-        return has_extra_pods and group.priority == self._group.priority
+        rigid = group.podgroup and group.podgroup.metadata.annotations.get(names.ELASTIC) == "false"
+        return has_extra_pods and not rigid and group.priority == self._group.priority
 
     def _may_lose(self, queue: QueueNode) -> bool:
         if queue is self._group.queue:
@@ -153,7 +158,10 @@ class Evictable:
             return False
         below_fork = (node for node in queue.path if node not in self._path)
         reclaimable = all(node.reclaimable for node in below_fork)
-        return reclaimable and self._quota.over_share(queue, queue.charged)
+        return reclaimable and self._borrows(queue)
+
+    def _borrows(self, queue: QueueNode) -> bool:
+        return self._quota.over_share(queue, queue.charged)
 
     def _reclaim_reach(self) -> int:
         """Up to which ancestor the group may reclaim: all below it must stay within their share."""
@@ -177,7 +185,7 @@ class Evictable:
         levels = 1 + max((shares.reclaim_levels for shares in self._profile.shares), default=0)
         over = [n for n in below_fork[:levels] if self._quota.over_share(n, freed)]
         return len(over) == len(below_fork[:levels]) and not any(
-            node.charged.get(name, 0) - node.leaving.get(name, 0) - freed[name] < floor
+            node.staying(name) - freed[name] < floor
             for node in below_fork
             for name, floor in node.guarantee.items()
             if name in freed
@@ -191,3 +199,41 @@ class Evictable:
 
     def _unclaimed(self, member: Member) -> bool:
         return not self._claims.spoken_for(member, self._lifted)
+
+
+class GuaranteeBorrowers(Evictable):
+    """For a group within its queue's guarantee: whoever holds more than their own guarantee.
+
+    A guarantee is taken back even from a queue within its share, and even if a whole gang's
+    eviction leaves that queue below its own guarantee.
+    """
+
+    @cached_property
+    def _owed(self) -> list[str]:
+        """The guaranteed resources of which too little is free for the group."""
+        if not self._path:
+            return []
+        queue, growth, free = self._path[0], self._growth, self._cluster.free()
+        guaranteed = [name for name in growth if queue.guarantee.get(name)]
+        if any(queue.staying(n) + growth[n] > queue.guarantee[n] for n in guaranteed):
+            return []
+        return [
+            name
+            for name in guaranteed
+            if growth[name] > free.get(name, 0)
+            or self._quota.over_limit(self._group, {name: growth[name]})
+        ]
+
+    def _borrows(self, queue: QueueNode) -> bool:
+        below_fork = [node for node in queue.path if node not in self._path]
+        return any(
+            all(node.staying(name) > node.guarantee.get(name, 0) for node in below_fork)
+            for name in self._owed
+        )
+
+    def _reclaimable(self, group: Group, members: list[Member]) -> bool:
+        frees = any(member.charge.get(name) for member in members for name in self._owed)
+        return frees and group.queue is not None and self._borrows(group.queue)
+
+    def _may_lose(self, queue: QueueNode) -> bool:
+        return bool(self._owed) and super()._may_lose(queue)

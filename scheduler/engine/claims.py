@@ -7,6 +7,7 @@ from enum import Enum
 from itertools import chain
 
 from pyroclast.api.quantity import Amounts
+from scheduler.engine import gangs
 from scheduler.engine.cluster import Cluster
 from scheduler.engine.holds import Hold, Shortfall, Spot
 from scheduler.engine.profile import Settings
@@ -40,6 +41,7 @@ class Claim:
     plan: Plan
     progressed: float
     """When it was granted, or when an awaited pod last ended."""
+    granted: float
     hold: Hold = field(default_factory=Hold)
     lends: bool = True
     shortfall: Shortfall = field(init=False)
@@ -80,10 +82,11 @@ class Claims:
     def grant(self, group: Group, purpose: Purpose, plan: Plan, old: Claim | None = None) -> None:
         """A new plan for the same purpose is no progress, so it keeps the old deadline."""
         old = old or self.by_group.get(group)
+        now = self._cluster.now
         self.drop(group)
-        claim = self.by_group[group] = Claim(group, purpose, plan, self._cluster.now)
+        claim = self.by_group[group] = Claim(group, purpose, plan, now, now)
         if old and old.purpose is purpose:
-            claim.progressed, claim.lends = old.progressed, old.lends
+            claim.progressed, claim.granted, claim.lends = old.progressed, old.granted, old.lends
         for uid in plan.awaited:
             self.awaiting.setdefault(uid, []).append(claim)
         if purpose is Purpose.EVICTION:
@@ -117,14 +120,16 @@ class Claims:
             self.stages.pop(group).hold.apply(self._cluster, -1)
             self._cluster.eased = True
         if plan:
-            self.stages[group] = Claim(group, Purpose.LATER_STAGE, plan, self._cluster.now)
+            now = self._cluster.now
+            self.stages[group] = Claim(group, Purpose.LATER_STAGE, plan, now, now)
             self._rehold(self.stages[group])
 
     def stage_for(self, group: Group, batch: Sequence[Member]) -> list[Claim]:
-        """The room held for the group's later stages, if the batch has pods of those stages."""
-        held = self.stages.get(group)
-        roles = {spot.member.role for spot in held.plan.spots} if held else ()
-        return [held] if held and any(member.role in roles for member in batch) else []
+        """The room held for the group's later stages, unless the batch is only further pods."""
+        if (held := self.stages.get(group)) is None:
+            return []
+        of_a_stage = any(member.role in group.later for member in batch)
+        return [held] if of_a_stage or not gangs.is_whole(group) else []
 
     def every(self) -> list[Claim]:
         return [*self.by_group.values(), *self.stages.values()]

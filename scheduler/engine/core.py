@@ -37,6 +37,7 @@ KINDS: tuple[Resource[Any], ...] = (
 
 _SLICE = 200
 """Turns and placements in one step, so that whoever runs the engine can see to other things."""
+_TURNS_IN_A_PLAN = 40
 _SPARED_FOR = 60.0
 
 
@@ -208,15 +209,18 @@ class Engine:
         return self._upkeep.pending() or bool(self._parts.agenda)
 
     def _take_turns(self, budget: int) -> int:
-        spent = 0
+        spent, plans = 0, self._parts.allocation.plans
         for group in self._parts.agenda.turns():
-            spent += 1
+            slices, paused = plans.slices, False
+            plans.begin_turn(group)
             with self.cluster.guarded(group):
                 try:
                     spent += self._turns.take(group)
                 except UnfinishedError:
                     self._parts.agenda.pause(group)
-                    spent += budget
+                    paused = True
+            plans.end_turn(paused=paused)
+            spent += budget if paused else 1 + _TURNS_IN_A_PLAN * (plans.slices - slices)
             if spent >= budget or self.cluster.eased:
                 break
         self._parts.seniority.stir()

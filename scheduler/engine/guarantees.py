@@ -53,11 +53,13 @@ class Guarantees:
     def _protected(self, group: Group) -> bool:
         if group.podgroup and not preemptable(group.podgroup):
             return True
-        one_of_each_task = {member.role: member for member in group.members.values()}
-        return any(
-            not preemptable(member.pod) or any(guard.spares([member]) for guard in self._guards)
-            for member in one_of_each_task.values()
-        )
+        tasks = set()
+        for member in group.members.values():
+            if member.role not in tasks:  # the pods of a task are alike
+                tasks.add(member.role)
+                if not preemptable(member.pod) or any(g.spares([member]) for g in self._guards):
+                    return True
+        return False
 
 
 def _reclaimable(queue: QueueNode, resource: str) -> int:

@@ -24,7 +24,7 @@ from scheduler.engine.victims import Victims
 from scheduler.engine.work import NOWHERE, Member, Rank
 
 LARGE_BATCH = 64
-_MOVES_IN_A_SLICE = 400
+_MOVES_IN_A_SLICE = 250
 _NODES_COMPARED = 24
 
 
@@ -104,6 +104,8 @@ class NodeSearch:
         self._off_ledger: set[int] = set()
         """The noted nodes whose notes this slice has not put back."""
         self._needs_all_notes = False
+        self._frees_other_nodes = False
+        """Whether some victim takes more with it, so that notes depend on other nodes' notes."""
         self._last_row = NOWHERE
         self._nodes: dict[Hashable, _CheapestNodes] = {}
         self.key = search_key(pods, within)
@@ -134,17 +136,18 @@ class NodeSearch:
         if not self._needs_all_notes:
             self._needs_all_notes, self._nodes = True, {}
         rows, self._off_ledger = self._off_ledger, set()
-        before = work.victims.moves
         for row in rows:
             del self._on_row[row]
         for note in [note for note in self.notes.values() if note.spot.row in rows]:
             self._restore(work, note)
-        work.moves_allowed += 2 * (work.victims.moves - before)
+        work.moves_allowed = max(work.moves_allowed, 2 * work.victims.moves)
 
     def _place_next(self, work: Slice, by_notes: bool) -> None:
         member = self._unplaced[0]
         if self._place_in_free_room(work, member) or self._place_by_clearing(work, member):
             self._unplaced.remove(member)
+            if self._frees_other_nodes and not self._needs_all_notes:
+                self._restore_all(work)
             work.count_step()
         elif self._off_ledger and not (by_notes and len(self._nodes) == 1):
             self._restore_all(work)
@@ -207,6 +210,7 @@ class NodeSearch:
         losses = work.victims.clear(member, row)
         if losses is None or not work.placer.place_on(member, row):
             return False
+        self._frees_other_nodes |= any(len(loss.members) > 1 or loss.hold for loss in losses)
         self._note(work, member, [loss.members[0] for loss in losses])
         return True
 

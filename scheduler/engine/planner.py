@@ -159,7 +159,10 @@ class Planner:
         cost, spared = self._victims.candidates.cost, False
         possible = [taken for taken in self._victims.taken() if self._has_room(taken, on_row)]
         for taken in sorted(possible, key=lambda taken: cost([taken.loss]))[::-1]:
-            neighbours = {member for row, _ in taken.places for member in on_row.get(row, ())}
+            rows = {row for row, _ in taken.places}.union(
+                taken.loss.hold.nodes if taken.loss.hold else ()
+            )
+            neighbours = {member for row in rows for member in on_row.get(row, ())}
             moved = sorted(neighbours.union(recheck), key=position.__getitem__)
             with self._cluster.trial() as trial:
                 if self._place_again(moved, taken) and not self._refusal():

@@ -81,9 +81,12 @@ class QueueNode:
         """Its charge, with what the groups that were just admitted will add."""
         return total((self.charged, self.expected))
 
+    def staying(self, resource: str) -> int:
+        """Its charge, less what terminating pods are about to give back."""
+        return self.charged.get(resource, 0) - self.leaving.get(resource, 0)
+
     def demand(self, resource: str) -> int:
-        staying = self.charged.get(resource, 0) - self.leaving.get(resource, 0)
-        return staying + self.asking.get(resource, 0)
+        return self.staying(resource) + self.asking.get(resource, 0)
 
     def unused_guarantee(self, resource: str) -> int:
         own = self.guarantee.get(resource, 0) - self.charged.get(resource, 0)

@@ -75,8 +75,11 @@ class Quota:
                 if (added := more.get(resource)) is not None:
                     used = node.charged.get(resource, 0) + node.held.get(resource, 0)
                     used += node.expected.get(resource, 0) if expecting else 0
-                    used += self.guarantees.kept_from(group, path[: depth + 1], resource, added)
                     used -= self._yielded_surplus(group, node, resource, placed or {})
+                    if (cap := node.capability.get(resource)) is not None:
+                        kept = self.guarantees.kept_from(group, path[: depth + 1], resource, added)
+                        if kept and used + kept + added > cap:
+                            return _over_limit(group, node, resource, used + kept, added, cap)
                     if used + added > limit:
                         return _over_limit(group, node, resource, used, added, limit)
         return None
@@ -136,10 +139,7 @@ class Quota:
         """Whether the queue keeps more than its share of one of these, or has a share of none."""
         self.divide()
         shared = [resource for resource in resources if resource in node.deserved]
-        return not shared or any(
-            node.charged.get(name, 0) - node.leaving.get(name, 0) > node.deserved[name]
-            for name in shared
-        )
+        return not shared or any(node.staying(name) > node.deserved[name] for name in shared)
 
     def rank_queue(self, leaf: QueueNode) -> Rank:
         """Queues compare where their paths from the root part."""

@@ -23,6 +23,8 @@ class GangState:
     whole_attempt: str = ""
     """The latest start that got every needed pod bound and accepted."""
     scheduled: bool = False
+    first_batch: int = 0
+    """How many pods that start placed, or 0 if another scheduler process made it."""
     accepted: int = 0
     progressed: float = 0.0
     """When `accepted` last reached a new height."""
@@ -64,12 +66,12 @@ class Repair:
         state = self.state(group)
         state.scheduled, state.whole_attempt = False, next(stored, state.whole_attempt)
 
-    def begin(self, group: Group, *, fresh: bool) -> dict[str, str]:
+    def begin(self, group: Group, pods: int) -> dict[str, str]:
         """A batch is being bound. Returns the annotations for its pods."""
         state = self.state(group)
         state.lost.clear()
-        if fresh:
-            state.attempt = f"{self._cluster.now:.3f}"
+        if group.live == pods:
+            state.attempt, state.first_batch = f"{self._cluster.now:.3f}", pods
             state.accepted, state.progressed = 0, self._cluster.now
         return {ATTEMPT: state.attempt} if state.attempt != state.whole_attempt else {}
 
@@ -79,6 +81,7 @@ class Repair:
         if member.group and not member.leaving and attempt > self.state(member.group).attempt:
             state = self.state(member.group)
             state.attempt, state.accepted, state.progressed = attempt, 0, self._cluster.now
+            state.first_batch = 0
 
     def lose(self, member: Member) -> None:
         """A placed pod is going, or has gone, without succeeding and not by our doing."""
@@ -135,6 +138,11 @@ class Repair:
         unaccepted = self._dispatch.unaccepted(staying)
         if len(staying) - len(unaccepted) > state.accepted:
             state.accepted, state.progressed = len(staying) - len(unaccepted), self._cluster.now
+        if (
+            0 < state.first_batch <= len(staying) - len(unaccepted)
+            and state.first_batch < group.min_member
+        ):
+            state.whole_attempt = state.attempt  # its minimum has risen since, as for a new stage
         if gangs.is_whole(group, without=unaccepted):
             state.scheduled, state.whole_attempt, state.setbacks = True, state.attempt, 0
         elif not any(group.leaving.values()) and (group.waiting or group.live):

@@ -22,11 +22,18 @@ _JUDGED_FOR = 60.0
 
 
 def stand_ins(group: Group, batch: Iterable[Member] = ()) -> list[Member]:
-    """One for each pod of a later stage that is not placed, has not succeeded and is not here."""
+    """One for each pod of a later stage that is not placed, has not succeeded and is not here.
+
+    A stage has begun once the PodGroup states a minimum for its task.
+    """
     if not group.later or group.podgroup is None:
         return []
-    have = group.live_roles + Counter(each.role for each in (*group.succeeded.values(), *batch))
     begun = group.podgroup.spec.min_task_member
+    have = Counter(group.live_roles)
+    if any(
+        have[task] < min(begun.get(task, 0), len(s.stand_ins)) for task, s in group.later.items()
+    ):
+        have.update(each.role for each in (*group.succeeded.values(), *batch))
     return [
         member
         for task, stage in group.later.items()
@@ -54,7 +61,7 @@ class Stages:
 
     def lacks_room(self, group: Group) -> bool:
         """Whether the Job has started, and no room is held for a stage that needs it."""
-        return bool(group.later and group.ready and self._unheld(group))
+        return bool(group.later and group.live and self._unheld(group))
 
     def to_place_with(self, group: Group, batch: Sequence[Member]) -> list[Member]:
         """The stand-ins that should fit beside the batch, unless their room is held already."""
@@ -70,11 +77,7 @@ class Stages:
         """
         if gangs.is_broken(group) or any(member.role in group.later for member in batch):
             return []
-        until, together = self._together.get(group, (0.0, False))
-        if self._cluster.now >= until:
-            together = self._allocation.fits_in_the_end(group, [*batch, *later])
-            self._together[group] = self._cluster.now + _JUDGED_FOR, together
-        if together:
+        if self._can_run_together(group, later if group.live else [*batch, *later]):
             return later
         for task in group.later:
             stage = [member for member in later if member.role == task]
@@ -88,8 +91,10 @@ class Stages:
 
     def keep(self, group: Group) -> None:
         """Bring the held room up to date with the pods that are still to come."""
-        wanted = self._wanted(group) if group.ready else []
         held = self._claims.stages.get(group)
+        starts_anew = gangs.has_enough_pods(group) and not gangs.is_whole(group)
+        between_stages = held and group.succeeded and not starts_anew
+        wanted = self._wanted(group) if group.live or between_stages else []
         if wanted == ([spot.member for spot in held.plan.spots] if held else []):
             return
         for members in (wanted, _launchers(group, wanted)):
@@ -110,6 +115,17 @@ class Stages:
     def outdated(self, group: Group) -> bool:
         """Whether the group needs a turn for the sake of its held room."""
         return group in self._claims.stages or self.lacks_room(group)
+
+    def _can_run_together(self, group: Group, pods: list[Member]) -> bool:
+        """All answers expire at the same moment, so that one wake-up renews them all."""
+        now = self._cluster.now
+        until, together = self._together.get(group, (0.0, False))
+        if now >= until:
+            together = self._allocation.fits_in_the_end(group, pods)
+            self._together[group] = (now // _JUDGED_FOR + 1) * _JUDGED_FOR, together
+        elif together:
+            self._cluster.retry_at(until)
+        return together
 
     def _unheld(self, group: Group) -> bool:
         return group not in self._claims.stages and bool(self._wanted(group))

@@ -1,6 +1,7 @@
 """One group's turn: admit it, place its next pods, make room for them, or note why not."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine import gangs
@@ -12,6 +13,8 @@ from scheduler.engine.work import Group, Member
 
 _GRACE = 3.0
 """How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
+_EVICTIONS_TRIED = 8
+"""For so many of a whole gang's further pods is an eviction planned in one turn."""
 
 
 class Turns:
@@ -28,7 +31,10 @@ class Turns:
         """Returns how many pods were placed. Raises `UnfinishedError` if it needs another turn."""
         if group in self.cluster.failed or self.cluster.now < group.retry_at:
             return 0
-        self.quota.guarantees.review(group)
+        if group.protected:  # a cool-down may have ended
+            self.quota.guarantees.review(group)
+        if self.stages.lacks_room(group) and gangs.is_whole(group):
+            self.stages.keep(group)
         placed = self._take(group)
         if group.later or group in self.claims.stages:
             self.stages.keep(group)
@@ -160,9 +166,9 @@ class Turns:
             if likeness not in refused:
                 refusal, tried = self._place_with_stages(group, batch)
                 if refusal is None:
-                    return self._commit(group, tried)
+                    return self._commit(group, tried, extra=True)
                 refused[likeness] = Setback(refusal, tried)
-        for setback in refused.values():
+        for setback in islice(refused.values(), _EVICTIONS_TRIED):
             if self._make_room(group, setback.batch, setback.refusal):
                 break
         incomplete = Wait(
@@ -241,13 +247,14 @@ class Turns:
         elif claim is None or claim.purpose is not Purpose.REPAIR or claim.plan != plan:
             self.claims.grant(group, Purpose.REPAIR, plan)
 
-    def _commit(self, group: Group, batch: Sequence[Member]) -> int:
+    def _commit(self, group: Group, batch: Sequence[Member], *, extra: bool = False) -> int:
         if group.later:
-            stand_ins = [member for member in batch if member.stand_in]
-            if stand_ins or self.claims.stage_for(group, batch):
+            if stand_ins := [member for member in batch if member.stand_in]:
                 self.stages.hold(group, stand_ins)
+            elif not extra or self.claims.stage_for(group, batch):
+                self.stages.hold(group, [])  # the batch may have taken that room
             batch = [member for member in batch if not member.stand_in]
-        annotations = self.repair.begin(group, fresh=group.live == len(batch))
+        annotations = self.repair.begin(group, len(batch))
         self.claims.close(group)
         for member in batch:
             group.strike(member)

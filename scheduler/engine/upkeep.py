@@ -149,6 +149,7 @@ class Upkeep:
         """A group's pods or PodGroup have changed, or a time of its has come."""
         admission = self._admission
         self._review(group)
+        self._parts.quota.guarantees.review(group)
         if group in admission.expected and group.members and not gangs.has_enough_pods(group):
             admission.expect(group)
         whole = gangs.is_whole(group)
@@ -165,8 +166,6 @@ class Upkeep:
             self._parts.reasons.note(group, _BEHIND_ITS_KIND)
         elif group.waiting or (group.podgroup and not whole) or self._parts.stages.outdated(group):
             self._agenda.wake(group)
-        else:
-            self._parts.quota.guarantees.review(group)
 
     def _check_claim(self, group: Group) -> None:
         """A claim ends with its purpose, as when an admitted group turns out to have no pods."""
@@ -181,15 +180,16 @@ class Upkeep:
         if due := self._parts.repair.review(group):
             self.timers.set(group, due)
         if not group.ready:
-            group.overdue = False
-        elif not group.overdue and (group.posted.get("surplus") or stages.stand_ins(group)):
+            group.overdue, group.overdue_at = False, None
+        elif not group.overdue and (group.posted.get("surplus") or group.later):
             self._time_missing_pods(group)
 
     def _time_missing_pods(self, group: Group) -> None:
         """Room that is kept for pods that do not exist is yielded to other queues in the end."""
-        due = min(member.started for member in group.counted()) + KEPT_FOR
-        if self._cluster.now < due:
-            self.timers.set(group, due)
+        if group.overdue_at is None:
+            group.overdue_at = min(member.started for member in group.counted()) + KEPT_FOR
+        if self._cluster.now < group.overdue_at:
+            self.timers.set(group, group.overdue_at)
         else:
             group.overdue = self._cluster.eased = True
             self._cluster.recharge(group)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from pyroclast.api.quantity import Amounts
 from scheduler.devices.dialects import Assignment
 from scheduler.engine.cluster import Cluster
+from scheduler.engine.holds import Hold
 from scheduler.engine.placer import Placer
 from scheduler.engine.work import Group, Member, Rank
 
@@ -17,6 +18,8 @@ class Loss(NamedTuple):
 
     members: list[Member]
     breaks_gang: bool = False
+    hold: Hold | None = None
+    """The room held for their Job's later stages, which is freed with them."""
 
 
 class Candidates(Protocol):
@@ -76,6 +79,7 @@ class Victims:
         taken = Taken(next(self._numbers), loss, places)
         for member in loss.members:
             self._cluster.remove(member)
+        self._apply(loss.hold, -1)
         self.moves += len(places)
         self._taken.add(taken)
         if loss.breaks_gang:
@@ -90,6 +94,7 @@ class Victims:
             return False
         for member, (row, assignment) in zip(taken.loss.members, taken.places, strict=True):
             self._cluster.place(member, row, assignment)
+        self._apply(taken.loss.hold, 1)
         self._taken.remove(taken)
         self._cluster.on_undo(lambda: self._taken.add(taken))
         return True
@@ -113,6 +118,11 @@ class Victims:
         with self._cluster.trial():
             losses = self.clear(member, row)
             return None if losses is None else self.candidates.cost(losses) if losses else ()
+
+    def _apply(self, hold: Hold | None, sign: int) -> None:
+        if hold:
+            hold.apply(self._cluster, sign)
+            self._cluster.on_undo(lambda: hold.apply(self._cluster, -sign))
 
     def _cheapest_loss(self, row: int) -> Loss | None:
         """Of equally cheap ones the largest, since fewer of those will do."""

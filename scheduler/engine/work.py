@@ -133,6 +133,7 @@ class Group:
     """Whether another queue has evicted some of it since it last placed a pod."""
     overdue: bool = False
     """Whether room has been kept for its missing pods for so long that other queues may use it."""
+    overdue_at: float | None = None
     held_back_since: float | None = None
     """When room kept for another queue's missing pods first made it wait."""
     failures: int = 0

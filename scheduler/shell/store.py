@@ -21,6 +21,7 @@ class Store:
         self._stored: Data | None = None
         self._unwritten: set[str] = set()
         self._writing = asyncio.Lock()
+        self._failure: KubeError | None = None
 
     async def load(self) -> None:
         await insist(self._read, within=math.inf)
@@ -39,9 +40,16 @@ class Store:
 
     async def flush(self) -> None:
         """Returns once everything put so far is stored. Raises `KubeError` if that fails."""
+        failure = self._failure
         async with self._writing:
-            while self._unwritten:
-                await insist(self._write)
+            if self._failure and self._failure is not failure:
+                raise self._failure  # or each waiter would wait out a deadline of its own
+            try:
+                while self._unwritten:
+                    await insist(self._write)
+            except KubeError as error:
+                self._failure = error
+                raise
 
     async def _read(self) -> None:
         self._stored = await self._client.get(CONFIG_MAPS, self._namespace, self._name)

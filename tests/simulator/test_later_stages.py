@@ -6,7 +6,7 @@ from sandbox.nodes.builder import node
 from simulator.scenario import SUBMIT_AFTER
 from tests.e2e.harness import builders
 from tests.e2e.harness.builders import task, vgpu
-from tests.simulator.runs import FOUR_CPUS, job, queue, run, work
+from tests.simulator.runs import EVICTING, FOUR_CPUS, job, priority, queue, run, work
 
 ONE_CPU = {"cpu": 1}
 ENDS_THE_JOB = [{"event": "TaskCompleted", "action": "CompleteJob"}]
@@ -68,10 +68,41 @@ def test_another_queue_waits_two_minutes_at_most_for_a_stage_that_does_not_come(
     assert finished(result) == ["other", "same", "slow"]
 
 
-def test_stages_that_cannot_run_together_run_one_after_the_other():
-    first = task("first", 2, cpu=2, run_for="10s")
-    second = task("second", cpu=4, run_for="10s", fields={"dependsOn": {"name": ["first"]}})
-    assert finished(run(FOUR_CPUS, builders.job("pipeline", first, second))) == ["pipeline"]
+def stage(name, previous=None, replicas=1, **pod):
+    fields = {"dependsOn": {"name": [previous]}} if previous else {}
+    return task(name, replicas, fields=fields, **pod)
+
+
+@pytest.mark.parametrize("plugins", [{}, {"ssh": []}])
+@pytest.mark.parametrize("first_takes", ["10s", "5m"])
+def test_stages_that_cannot_run_together_run_one_after_the_other(plugins, first_takes):
+    first = stage("first", None, 2, cpu=2, run_for=first_takes)
+    second = stage("second", "first", cpu=4, run_for="10s")
+    pipeline = builders.job("pipeline", first, second, plugins=plugins)
+    assert finished(run(FOUR_CPUS, pipeline)) == ["pipeline"]
+
+
+def urgent(after):
+    return job("urgent", cpu=4, run_for="10s", after=after, spec={"priorityClassName": "high"})
+
+
+def test_the_room_of_a_later_stage_is_preempted_with_its_job():
+    bodies = FOUR_CPUS, priority("high", 9), mpi("slow", delay="1h"), urgent("5s")
+    result = run(*bodies, configuration=EVICTING)
+    assert work(result, "urgent").started < 60
+    assert finished(result) == ["slow", "urgent"]
+
+
+def test_an_evicted_job_keeps_no_room_for_its_later_stages():
+    pipeline = builders.job(
+        "pipeline",
+        stage("a", cpu=3, run_for="5m", start_after="2s"),
+        stage("b", "a", cpu=1, run_for="5s", start_after="2s"),
+        stage("c", "b", cpu=2, run_for="5s", start_after="2s"),
+    )
+    other = job("other", cpu=3, run_for="10s", after="1000s")
+    bodies = FOUR_CPUS, priority("high", 9), pipeline, urgent("60s"), other
+    assert "other" in finished(run(*bodies, configuration=EVICTING, until=20000))
 
 
 @pytest.mark.parametrize(

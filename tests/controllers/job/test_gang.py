@@ -85,7 +85,8 @@ def test_the_group_describes_the_later_stages():
 
 @pytest.mark.parametrize(("plugins", "minimum"), [({"mpi": []}, 2), ({"ssh": []}, 2), ({}, 1)])
 def test_the_workers_that_a_launcher_waits_for_start_together(plugins, minimum):
-    tasks = task("worker", 2), task("master", 1, **after("worker"))
+    ends_it = [{"event": "TaskCompleted", "action": "CompleteJob"}]
+    tasks = task("worker", 2), task("master", 1, policies=ends_it, **after("worker"))
     body = Scene(*tasks, minAvailable=1, plugins=plugins).plan().create_group
     assert body["spec"]["minMember"] == minimum
 

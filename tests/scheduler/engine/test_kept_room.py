@@ -135,3 +135,39 @@ def test_min_resources_bind_only_with_the_action_enqueue(actions, running):
         for index in range(16):
             world.pod(f"executor-{index}", group="app", cpu=1)
         assert (world.run(2).running(), world.wait("app").cause.needs_nodes) == ({"app": 8}, True)
+
+
+def test_a_guarantee_comes_back_from_a_gang_that_straddles_its_own():
+    world = family(32)
+    world.job("a", 9, cpu=1, queue="a")
+    world.run(1).job("c", 2, cpu=1, queue="c")
+    assert (world.run(600).running(), len(world.evicted())) == ({"c": 2}, 9)
+
+
+def test_a_guarantee_comes_back_from_a_queue_within_its_stated_share():
+    world = World(conf("capacity", actions="reclaim", without=["proportion"]))
+    world.node(cpu=8)
+    world.queue("a", deserved={"cpu": 8})
+    world.queue("c", deserved={"cpu": 2}, **GUARANTEED)
+    world.job("a", 8, minimum=1, cpu=1, queue="a")
+    world.run(1).job("c", 3, minimum=2, cpu=1, queue="c")
+    assert (world.run(600).running(), len(world.evicted())) == ({"a": 6, "c": 2}, 2)
+
+
+@pytest.mark.parametrize("actions", ["", "reclaim"])
+def test_an_idle_guarantee_does_not_count_against_a_strict_share(actions):
+    world = World(conf(actions=actions, strictShares=True))
+    world.node(cpu=24)
+    world.queue("parent")
+    world.queue("a", parent="parent", **GUARANTEED)
+    world.queue("b", parent="parent", reclaimable=False)
+    world.job("alone", 2, cpu=4, queue="b")
+    assert world.run(1).running() == {"alone": 2}
+
+
+def test_a_group_that_has_yet_to_start_holds_another_queue_no_longer():
+    world = two_queues(capped=False)
+    world.job("old", cpu=1, queue="b")
+    driver(world.run(1), "greedy", 16, "a")
+    world.run(40).job("small", 2, cpu=1, queue="b")
+    assert world.run(120).running() == {"old": 1, "small": 2}

@@ -62,7 +62,7 @@ def test_a_small_job_starts_between_two_slices(actions):
     cluster, seen = world.engine.cluster, []
 
     def submit_once_planning_has_begun():
-        if world.engine._parts.allocation._unfinished and "small" not in world.jobs:
+        if world.engine._parts.allocation.plans.unfinished and "small" not in world.jobs:
             world.later(0, lambda: world.job("small", cpu=1, **BESIDE))
         if "small" in world.jobs and cluster.groups["default/small"].live:
             seen.append(bool(world.engine.claims.by_group))
@@ -87,7 +87,7 @@ def test_a_plan_is_true_of_a_cluster_that_changed_between_its_slices(seed, monke
     world.queue("other")
 
     def churn():
-        if world.engine._parts.allocation._unfinished and rng.random() < 0.05:
+        if world.engine._parts.allocation.plans.unfinished and rng.random() < 0.05:
             name = rng.choice([name for name in world.jobs if name != "big"])
             world.later(0, lambda: world.finish(name))
             world.later(0, lambda: world.job(f"{name}-{len(world.jobs)}", **pod))
@@ -105,6 +105,36 @@ def test_a_plan_is_true_of_a_cluster_that_changed_between_its_slices(seed, monke
         world.finish(name)
         world.run(1)
     assert ledger(world.run(60).engine.cluster) == ledger(fresh_engine(world).cluster)
+
+
+def test_one_large_gang_preempts_another_in_linear_time():
+    def moves_for(pods):
+        world, moves = World(conf(actions="preempt")), []
+        world.nodes(pods // 8, cpu=8)
+        world.job("low", pods, cpu=1)
+        world.run(1).engine.cluster.trackers.append(lambda member, _: moves.append(member))
+        world.job("high", pods // 2, cpu=1, priority=9)
+        assert world.run(5).running() == {"high": pods // 2}
+        return len(moves)
+
+    assert moves_for(640) < 2.5 * moves_for(320)
+
+
+def test_several_long_plans_of_one_group_come_to_an_end():
+    world = World(conf(actions="reclaim"))
+    world.nodes(150, cpu=2)
+    world.queue("q", weight=100)
+    for index in range(150):
+        place = {"nodeName": f"node-{index}"}
+        world.group(f"ours-{index}")
+        world.pod(f"ours-{index}", group=f"ours-{index}", cpu=1, **place)
+        world.pod(f"theirs-{index}", cpu="500m", schedulerName="theirs", **place)
+    tasks = {"a": (1, {"cpu": "100m"}), "b": (100, {"cpu": "1600m", **ONE_A_NODE})}
+    world.run(1).job("elastic", minimum=1, queue="q", tasks=tasks)
+    world.run(1)
+    plans = world.engine._parts.allocation.plans
+    assert (plans.unfinished, world.evicted()) == ({}, [])
+    assert 8 < plans.slices < 100
 
 
 def test_a_large_gang_with_a_hard_topology_is_planned_within_one_domain():

@@ -1,5 +1,7 @@
 """What happens to the room that is kept for a later stage. The simulator's tests run whole Jobs."""
 
+from itertools import pairwise
+
 import pytest
 
 from pyroclast.api.core import NODES
@@ -69,3 +71,35 @@ def test_an_annotation_that_cannot_be_read_is_reported_and_stops_nothing(text):
     assert workers(world, "mpi", text).running() == {"mpi": 2}
     (notice,) = world.decided(Notice)
     assert (notice.resource, LATER_STAGES in notice.message) == (POD_GROUPS, True)
+
+
+def test_further_pods_leave_it_alone_after_a_restart():
+    world = World()
+    world.node(cpu=4)
+    world.job("mpi", 8, minimum=2, cpu=1, group={"annotations": {LATER_STAGES: LAUNCHER}})
+    assert world.run(5).running() == {"mpi": 3}
+    world.restart()
+    assert world.run(5).running() == {"mpi": 3}
+
+
+def test_stages_are_judged_again_when_the_cluster_has_shrunk():
+    world = World()
+    world.nodes(2, cpu=2)
+    world.job("old", cpu=2, runs_for=10)
+    workers(world.run(1), "pipeline")
+    (idle,) = {"node-0", "node-1"} - set(world.bound().values())
+    world.remove(NODES, idle)
+    assert world.run(70).running() == {"pipeline": 2}
+
+
+def test_a_backlog_of_such_jobs_is_judged_over_many_steps():
+    world = World(conf().replace("enqueue, allocate", "allocate"))
+    world.node(cpu=4)
+    world.job("old", 4, cpu=1)
+    plans, slices = world.run(1).engine._parts.allocation.plans, [0]
+    world.after_step = lambda: slices.append(plans.slices)
+    for index in range(50):
+        world.job(f"j{index}", 2, cpu=1, group={"annotations": {LATER_STAGES: LAUNCHER}})
+    world.run(1)
+    assert slices[-1] >= 50
+    assert max(after - before for before, after in pairwise(slices)) <= 6
