@@ -24,6 +24,7 @@ def later_stages(
             task.name,
             min(task.minimum, gang_size(job)),
             _for_placing(template_of(task)),
+            sorted(needed.name),
             needed.name if task.name in launchers and needed.iteration != "any" else [],
         )
         for task in job.spec.tasks

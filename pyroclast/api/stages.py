@@ -22,6 +22,8 @@ class Stage(Model):
     pods: Annotated[int, msgspec.Meta(ge=0)] = 0
     """How many of its pods must be able to start."""
     template: PodTemplate = msgspec.field(default_factory=PodTemplate)
+    after: list[str] = []
+    """The tasks that it depends on. Stages that depend on the same tasks start as one gang."""
     beside: list[str] = []
     """The tasks that cannot end before it has run, as MPI workers wait for their launcher."""
 

@@ -150,7 +150,8 @@ class Roster:
             self._decide(Notice(POD_GROUPS, group.podgroup, "Unreadable", message))
             return
         for stage in stages:
-            group.later[stage.task] = LaterStage(self._stand_ins(group, stage), stage.beside)
+            stand_ins = self._stand_ins(group, stage)
+            group.later[stage.task] = LaterStage(stand_ins, tuple(stage.after), stage.beside)
 
     def _stand_ins(self, group: Group, stage: Stage) -> list[Member]:
         given = stage.template.metadata

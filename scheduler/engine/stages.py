@@ -4,7 +4,7 @@ Stand-ins for those pods are placed together with the Job's first pods, and thei
 held. Otherwise two MPI Jobs' workers could fill the cluster, and neither launcher would ever start.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from scheduler.engine import gangs
@@ -79,9 +79,12 @@ class Stages:
             return []
         if self._can_run_together(group, later if group.live else [*batch, *later]):
             return later
-        for task in group.later:
-            stage = [member for member in later if member.role == task]
-            if stage and not group.ready and self._misfits.impossible(stage):
+        starting_together: defaultdict[object, list[Member]] = defaultdict(list)
+        for member in () if group.ready else later:
+            starting_together[group.later[member.role].after].append(member)
+        for stage in starting_together.values():
+            limit = self._quota.over_limit(group, self._quota.growth(group, stage))
+            if (limit and limit.cause.standing) or self._misfits.impossible(stage):
                 return stage
         return _launchers(group, later)
 

@@ -68,6 +68,8 @@ class Upkeep:
         while cluster.touched:
             touched, cluster.touched = cluster.touched, {}
             for group in touched:
+                if cluster.now < group.retry_at:  # before anything that could fail again
+                    self.timers.set(group, group.retry_at)
                 with cluster.guarded(group):
                     self._refresh(group)
         while cluster.failed:
@@ -160,7 +162,7 @@ class Upkeep:
         if group.podgroup is None and not group.members:
             self._forget(group)
         elif self._cluster.now < group.retry_at:
-            self.timers.set(group, group.retry_at)
+            return
         elif group in admission.outside and admission.outside.first(group.kind) is not group:
             self._agenda.forget(group)
             self._parts.reasons.note(group, _BEHIND_ITS_KIND)

@@ -80,6 +80,8 @@ class LaterStage(NamedTuple):
     """A task of a Job that `dependsOn` holds back at first."""
 
     stand_ins: list[Member]
+    after: tuple[str, ...]
+    """The tasks that it depends on."""
     beside: list[str]
     """The tasks that cannot end before it has run."""
 

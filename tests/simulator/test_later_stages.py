@@ -113,3 +113,13 @@ def test_an_evicted_job_keeps_no_room_for_its_later_stages():
 def test_a_job_whose_launcher_can_never_fit_does_not_start(hopeless):
     waiting = work(run(FOUR_CPUS, hopeless), "a")
     assert (waiting.started, waiting.reason.cause) == (None, "NeverFits")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "capability", "cause"), [(4, 99, "NeverFits"), (99, 4, "ExceedsQueueCapability")]
+)
+def test_nor_does_one_whose_next_two_stages_can_never_start_together(cpu, capability, cause):
+    tasks = stage("a", cpu=1), stage("b", "a", cpu=3), stage("c", "a", cpu=3)
+    limited = queue("q", capability={"cpu": capability})
+    result = run(node("node-0", cpu=cpu), limited, builders.job("j", *tasks, queue="q"))
+    assert (work(result, "j").started, work(result, "j").reason.cause) == (None, cause)

@@ -1,5 +1,7 @@
 """An exception at any extension point loses nothing, and stops no other group."""
 
+from random import Random
+
 import pytest
 
 from pyroclast.api.core import RESOURCE_QUOTAS
@@ -113,9 +115,9 @@ METHODS = [name for name in vars(Harmless) if callable(vars(Harmless)[name]) and
 class FaultyWorld(World):
     """As in production, errors are reported and not raised."""
 
-    def __init__(self):
+    def __init__(self, actions="preempt"):
         self.errors = []
-        super().__init__(conf("theirs", actions="preempt", without=["proportion"], firstInLine=1))
+        super().__init__(conf("theirs", actions=actions, without=["proportion"], firstInLine=1))
 
     def new_engine(self):
         engine = super().new_engine()
@@ -203,6 +205,17 @@ def test_a_gang_is_rolled_back_whole_says_why_and_backs_off(fail, method):
     fail(lambda *_: False)
     assert world.run(61).running() == {"bad": 3}
     assert world.wait("bad") is None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_errors_that_come_at_random_for_a_while_strand_nobody(fail, seed):
+    rng, world = Random(seed), FaultyWorld(actions="preempt, reclaim")
+    world.queue("guaranteed", guarantee={"resource": {"cpu": 1}})
+    fail(lambda *_: world.elapsed < 100 and rng.random() < 0.1)
+    for at in range(10, 100, 7):
+        world.later(at, lambda: [world.delete(pod) for pod in world.pods()[:1] if not pod.finished])
+    busy_day(world)
+    assert [name for name, job in world.jobs.items() if not job.finished] == []
 
 
 def test_a_tracker_that_fails_on_a_running_pod_is_told_again(fail):
