@@ -189,7 +189,7 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: Admitted, Scheduled or Unschedulable.
+                      description: Admitted, PodsLimited, Scheduled or Unschedulable.
                     status:
                       type: string
                       description: True or False.

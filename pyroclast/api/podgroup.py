@@ -96,7 +96,7 @@ class PodGroupSpec(Model):
 
 
 class GroupCondition(Model):
-    type: Annotated[str, doc("Admitted, Scheduled or Unschedulable.")] = ""
+    type: Annotated[str, doc("Admitted, PodsLimited, Scheduled or Unschedulable.")] = ""
     status: Annotated[str, doc("True or False.")] = ""
     transition_id: Annotated[str, doc("Identifies the decision.")] = msgspec.field(
         default="", name="transitionID"

@@ -182,9 +182,7 @@ class Claims:
     def lift(self, claim: Claim | None) -> None:
         """Let the open trial use the held room. If the trial is kept, call `restore`."""
         if claim:
-            hold = claim.hold
-            hold.apply(self._cluster, -1)
-            self._cluster.on_undo(lambda: hold.apply(self._cluster, 1))
+            claim.hold.apply_in_trial(self._cluster, -1)
 
     def restore(self, claim: Claim | None) -> None:
         if claim:

@@ -20,6 +20,7 @@ from scheduler.engine.shapes import Shape
 from scheduler.engine.work import NOWHERE, RUNNING_JOBS, Group, Member
 
 Track = Callable[[Member, int], None]
+_NO_ROWS: Ints = np.zeros(0, np.int64)
 
 
 class Trial:
@@ -282,7 +283,7 @@ class Cluster:
 
     def _count_ungrouped(self, member: Member, sign: int) -> None:
         for resource, value in member.charge.items():
-            column = self.ungrouped.get(resource, np.zeros(0, np.int64))
+            column = self.ungrouped.get(resource, _NO_ROWS)
             if len(column) != self.nodes.size:
                 column = self.ungrouped[resource] = enlarged(column, (self.nodes.size,))
             column[member.row] += value * sign

@@ -50,6 +50,11 @@ class Hold:
             add_amounts(queue.held, values, sign)
         add_amounts(cluster.promised, self.promised, sign)
 
+    def apply_in_trial(self, cluster: Cluster, sign: int) -> None:
+        """The same, to be undone when the open trial is rolled back."""
+        self.apply(cluster, sign)
+        cluster.on_undo(lambda: self.apply(cluster, -sign))
+
     def update(self, cluster: Cluster, changes: "Hold") -> None:
         """Replace the quota that is held, and what is held on the nodes that `changes` names."""
         nodes = {row: self.nodes[row] for row in changes.nodes if row in self.nodes}

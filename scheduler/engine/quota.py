@@ -238,8 +238,8 @@ def _pods_over_capability(group: Group, batch: Sequence[Member]) -> Wait | None:
 
 
 def _committed(node: QueueNode, resource: str, expecting: bool) -> int:
-    totals = (node.charged, node.coming, node.expected if expecting else {})
-    return sum(each.get(resource, 0) for each in totals) - node.leaving.get(resource, 0)
+    expected = node.expected.get(resource, 0) if expecting else 0
+    return node.staying(resource) + node.coming.get(resource, 0) + expected
 
 
 def _unusable(queue: str, why: str, advice: str) -> Wait:

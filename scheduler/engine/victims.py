@@ -79,7 +79,8 @@ class Victims:
         taken = Taken(next(self._numbers), loss, places)
         for member in loss.members:
             self._cluster.remove(member)
-        self._apply(loss.hold, -1)
+        if loss.hold:
+            loss.hold.apply_in_trial(self._cluster, -1)
         self.moves += len(places)
         self._taken.add(taken)
         if loss.breaks_gang:
@@ -94,7 +95,8 @@ class Victims:
             return False
         for member, (row, assignment) in zip(taken.loss.members, taken.places, strict=True):
             self._cluster.place(member, row, assignment)
-        self._apply(taken.loss.hold, 1)
+        if taken.loss.hold:
+            taken.loss.hold.apply_in_trial(self._cluster, 1)
         self._taken.remove(taken)
         self._cluster.on_undo(lambda: self._taken.add(taken))
         return True
@@ -118,11 +120,6 @@ class Victims:
         with self._cluster.trial():
             losses = self.clear(member, row)
             return None if losses is None else self.candidates.cost(losses) if losses else ()
-
-    def _apply(self, hold: Hold | None, sign: int) -> None:
-        if hold:
-            hold.apply(self._cluster, sign)
-            self._cluster.on_undo(lambda: hold.apply(self._cluster, -sign))
 
     def _cheapest_loss(self, row: int) -> Loss | None:
         """Of equally cheap ones the largest, since fewer of those will do."""
