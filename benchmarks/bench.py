@@ -11,8 +11,8 @@ from pyroclast.api.meta import Json, Resource, T, moment, parse
 from pyroclast.api.pod import PODS, Pod, PodStatus
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.api.queue import QUEUES
+from pyroclast.gpus.annotations import VOLCANO
 from scheduler.config.assembly import assemble
-from scheduler.devices.dialects import VOLCANO
 from scheduler.engine.decisions import Bind, Evict
 
 _NOW = 1_800_000_000.0

@@ -25,7 +25,7 @@ from pyroclast.api.core import NODES
 from pyroclast.api.meta import Json
 from sandbox.nodes import builder
 from scheduler.config.parsing import default_text
-from scheduler.devices.asks import USE_MODELS
+from scheduler.devices.vgpu.requests import USE_MODELS
 
 DEFAULT = "default"
 POLICIES = (DEFAULT, "binpack", "spread")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from benchmarks.report import BenchmarkError
-from scheduler.devices.dialects import MOST_CARDS
+from pyroclast.gpus.annotations import MOST_GPUS
 from simulator.tables import Row, TableError, read_table
 
 WHOLE = 1000
@@ -59,8 +59,8 @@ def _read(path: Path, columns: tuple[str, ...], item: Callable[[Row], _Item]) ->
 
 def _node(row: Row) -> TraceNode:
     cards = row.integer("gpu", 0)
-    if cards > MOST_CARDS:
-        raise row.error("gpu", f"is more than the {MOST_CARDS} cards that a node can have")
+    if cards > MOST_GPUS:
+        raise row.error("gpu", f"is more than the {MOST_GPUS} cards that a node can have")
     model = row.text("model").upper() if row.has("model") else ""
     return TraceNode(row.integer("cpu_milli"), row.integer("memory_mib"), cards, model)
 

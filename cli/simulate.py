@@ -45,7 +45,7 @@ def snapshot(
     scheduler_name: SchedulerNames = None,
 ) -> None:
     """Save the cluster's scheduling state, without secrets, variables or commands."""
-    from scheduler.devices.settings import HAMI_SELECTOR
+    from scheduler.devices.vgpu.settings import HAMI_SELECTOR
     from simulator.snapshot import take
 
     def items(resource: Resource[Any]) -> Iterator[bytes]:

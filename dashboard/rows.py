@@ -13,15 +13,15 @@ from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import Amounts, Quantity, QuantityError, amount
 from pyroclast.api.requests import pod_request
 from pyroclast.api.waits import Cause
-from scheduler.devices.dialects import (
+from pyroclast.gpus.annotations import (
     HAMI,
     VOLCANO,
     AnnotationError,
-    Card,
+    Gpu,
     Slice,
     decode_assignment,
 )
-from scheduler.devices.node_plugin import plugin_of, renamed_counts
+from pyroclast.gpus.node_plugin import plugin_of, renamed_counts
 
 CARD_MEMORY = "card-memory"
 """The memory of shared cards, under either device plugin."""
@@ -74,7 +74,7 @@ class PodRow(msgspec.Struct):
 class NodeRow(msgspec.Struct):
     name: str
     offers: Amounts
-    cards: tuple[Card, ...]
+    cards: tuple[Gpu, ...]
     model: str
     """Of its unshared cards."""
     closed: str
@@ -146,7 +146,7 @@ def pod_row(pod: Pod) -> PodRow:
 
 def node_row(node: Node) -> NodeRow:
     meta = node.metadata
-    cards: tuple[Card, ...] = ()
+    cards: tuple[Gpu, ...] = ()
     problem = ""
     renamed = (each for each, _ in renamed_counts(node, _DIALECTS))
     dialect = plugin_of(node, _DIALECTS) or next(renamed, None)

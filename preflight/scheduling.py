@@ -9,9 +9,9 @@ from pyroclast.api.core import NODES, RESOURCE_QUOTAS
 from pyroclast.api.meta import Json
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
+from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError
+from pyroclast.gpus.node_plugin import plugin_of
 from scheduler.config.parsing import Configuration, Entry
-from scheduler.devices.dialects import HAMI, VOLCANO, AnnotationError
-from scheduler.devices.node_plugin import plugin_of
 
 Plugins = dict[str, Entry]
 

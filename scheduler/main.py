@@ -6,8 +6,8 @@ from pathlib import Path
 from pyroclast.api import names
 from pyroclast.process.options import ProcessOptions
 from pyroclast.process.runtime import Runtime, serve
-from scheduler.shell.loop import Loop
-from scheduler.shell.trial import Trial
+from scheduler.runtime.loop import Loop
+from scheduler.runtime.side_by_side import SideBySide
 
 
 def run(
@@ -22,7 +22,7 @@ def run(
     for label in (part for each in node_selector for part in each.split(",")):
         key, _, value = label.partition(":")
         selector[key.strip()].add(value.strip())
-    trial = Trial(frozenset(trial_queues)) if trial_queues else None
+    trial = SideBySide(frozenset(trial_queues)) if trial_queues else None
 
     def set_up(runtime: Runtime) -> None:
         runtime.add_worker(Loop(runtime, scheduler_conf, selector, trial).run)

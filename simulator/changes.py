@@ -15,7 +15,7 @@ from pyroclast.api.meta import Json, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import QuantityError, parse_quantity
 from pyroclast.api.queue import QUEUES
-from scheduler.devices.dialects import HAMI, VOLCANO, AnnotationError
+from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError
 from simulator.errors import InputError
 from simulator.reading import read_configuration, read_files
 from simulator.scenario import Document, Scenario

@@ -10,8 +10,8 @@ import numpy as np
 from pyroclast.api.core import NODES, Node
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import Amounts, add_amounts
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodInfo
 from simulator.results import Fate, Summary, Timeline, Work
 from simulator.world import World
 
@@ -106,7 +106,7 @@ class Gauges:
             self._holdings[uid] = holding = _Holding(member.charge, self._parts(member))
             self._add(holding, 1)
 
-    def _parts(self, member: Member) -> list[tuple[_Unit, int]]:
+    def _parts(self, member: PodInfo) -> list[tuple[_Unit, int]]:
         nodes, cards, row = self._cluster.nodes, self._cluster.cards, member.row
         parts = [
             (_Unit(name, nodes.names[row], nodes.allocatable[name].item(row)), amount)

@@ -15,8 +15,8 @@ from pyroclast.api import names
 from pyroclast.api.meta import OwnerReference, object_key, parse
 from pyroclast.api.pod import PODS, Pod, PodStatus, PodTemplate
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
-from scheduler.devices.dialects import HAMI, VOLCANO
-from scheduler.engine.dispatch import ATTEMPT
+from pyroclast.gpus.annotations import HAMI, VOLCANO
+from scheduler.engine.binding.binder import ATTEMPT
 from simulator.errors import RefusedError
 from simulator.intake import Intake
 from simulator.jobs import owning_job

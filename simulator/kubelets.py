@@ -18,15 +18,17 @@ from pyroclast.api.pod import (
     StateDetail,
 )
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.gpus.annotations import DevicePlugin
 from sandbox.nodes.script import Script, ScriptError, read_script
-from scheduler.devices.dialects import Dialect
 from simulator.world import World
 
 _READY = [Condition("Ready", "True")]
 
 
 class Kubelets:
-    def __init__(self, world: World, dialects: tuple[Dialect, ...], run_time: float | None) -> None:
+    def __init__(
+        self, world: World, dialects: tuple[DevicePlugin, ...], run_time: float | None
+    ) -> None:
         self.untimed: set[str] = set()
         """The UIDs of batch pods that declared no run time."""
         self._world = world

@@ -9,7 +9,7 @@ from pyroclast.api.meta import Object, object_key
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup
 from pyroclast.api.waits import Wait
-from scheduler.engine.cluster import Cluster
+from scheduler.engine.state.cluster import Cluster
 from simulator.jobs import owning_job
 from simulator.results import Fate, Placement, Reason, Work
 from simulator.scenario import Document

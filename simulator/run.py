@@ -102,7 +102,7 @@ class _Run:
                 world.create(
                     QUEUES, parse({"metadata": {"name": name}, "spec": spec}, QUEUES.model)
                 )
-        self._engine.recall(self._scenario.records)
+        self._engine.restore(self._scenario.records)
         arrivals: defaultdict[float, list[Document]] = defaultdict(list)
         for document in self._scenario.documents:
             if not document.stored:

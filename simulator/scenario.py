@@ -12,7 +12,7 @@ from pyroclast.api.meta import Json, Resource, object_key
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from scheduler.config.parsing import default_text
-from scheduler.engine.core import KINDS
+from scheduler.engine.loop import KINDS
 from scheduler.plugins import catalogue
 from simulator.tables import USUAL_ENCODINGS
 

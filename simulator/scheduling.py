@@ -14,7 +14,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from scheduler.config.assembly import Assembled, assemble
 from scheduler.config.problems import Effect
 from scheduler.config.review import review
-from scheduler.devices.settings import (
+from scheduler.devices.vgpu.settings import (
     CONFIG_KEY,
     DeviceConfigError,
     ResourceNames,
@@ -23,9 +23,9 @@ from scheduler.devices.settings import (
     read_device_config,
     read_hami_names,
 )
-from scheduler.engine.core import Engine
-from scheduler.engine.decisions import Bind, Decision, Evict, Notice, Release, Scrub
-from scheduler.shell.conditions import group_conditions
+from scheduler.engine.decisions import Bind, ClearAnnotations, Decision, Evict, Notice, Release
+from scheduler.engine.loop import Engine
+from scheduler.runtime.conditions import group_conditions
 from simulator.errors import InputError
 from simulator.jobs import owning_job
 from simulator.recorder import Recorder
@@ -102,7 +102,7 @@ class Scheduler:
             match decision:
                 case Bind():
                     self._bind(pod, decision)
-                case Scrub():
+                case ClearAnnotations():
                     world.annotate(PODS, pod, decision.annotations)
                 case Release() if owning_job(pod):
                     world.annotate(PODS, pod, {names.RELEASED: decision.reason})
@@ -127,10 +127,10 @@ class Scheduler:
         )
 
     def _report(self, key: str) -> None:
-        standing, group = self._engine.standing(key), self._world.all(POD_GROUPS).get(key)
-        self._recorder.waits(key, standing.wait if standing else None)
-        if standing and group:
+        status, group = self._engine.status(key), self._world.all(POD_GROUPS).get(key)
+        self._recorder.waits(key, status.wait if status else None)
+        if status and group:
             stored = group.status.conditions
-            if (wanted := group_conditions(stored, standing, self._world.now)) != stored:
-                status = replace(group.status, conditions=wanted)
-                self._world.put(POD_GROUPS, replace(group, status=status))
+            if (wanted := group_conditions(stored, status, self._world.now)) != stored:
+                updated = replace(group.status, conditions=wanted)
+                self._world.put(POD_GROUPS, replace(group, status=updated))

@@ -18,11 +18,11 @@ from pyroclast.api.core import CONFIG_MAPS, SECRETS, Data
 from pyroclast.api.job import Job, JobVolume
 from pyroclast.api.meta import Json, Model, Resource, object_key, parse, rfc3339, to_json
 from pyroclast.api.pod import PodTemplate
+from pyroclast.gpus.annotations import HAMI
 from scheduler.config.assembly import WAIVER, assemble
 from scheduler.config.parsing import default_text
 from scheduler.config.review import review
-from scheduler.devices.dialects import HAMI
-from scheduler.devices.settings import (
+from scheduler.devices.vgpu.settings import (
     CONFIG_KEY,
     HAMI_LABELS,
     DeviceConfigError,

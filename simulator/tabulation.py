@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pyroclast.api import names
-from scheduler.devices.dialects import HAMI
+from pyroclast.gpus.annotations import HAMI
 from simulator.results import Fate, Result, Summary, Work
 
 _RESOURCES = {

@@ -12,10 +12,10 @@ from pyroclast.api.limits import MAX_REPLICAS
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import resource_list
 from pyroclast.api.queue import QUEUES
+from pyroclast.gpus.annotations import MOST_GPUS
 from sandbox.nodes import builder, keys
 from scheduler.config.arguments import near
-from scheduler.devices.asks import USE_MODELS
-from scheduler.devices.dialects import MOST_CARDS
+from scheduler.devices.vgpu.requests import USE_MODELS
 from simulator import cells
 from simulator.arrivals import arrivals
 from simulator.scenario import Document, Scenario
@@ -130,7 +130,7 @@ def _node_documents(rows: list[Row], source: str, *, openb: bool) -> list[Docume
 def _own_nodes(row: Row) -> Iterator[Json]:
     name, cards = (
         cells.object_name(_named(row, "node")),
-        cells.bounded(row, "gpus", 0, 0, MOST_CARDS),
+        cells.bounded(row, "gpus", 0, 0, MOST_GPUS),
     )
     count = cells.bounded(row, "count", 1, 0, MOST_NODES)
     for index in range(count):
@@ -149,7 +149,7 @@ def _openb_node(row: Row) -> Json:
         cells.object_name(_named(row, "sn")),
         cpu=f"{row.integer('cpu_milli')}m",
         memory=f"{row.integer('memory_mib')}Mi",
-        cards=cells.bounded(row, "gpu", 0, 0, MOST_CARDS),
+        cards=cells.bounded(row, "gpu", 0, 0, MOST_GPUS),
         card_type=_model(row.text("model", "GPU")),
         card_memory=_OPENB_CARD_MEMORY,
         card_slots=_OPENB_CARD_SLOTS,
@@ -184,7 +184,7 @@ def _own_job(row: Row, at: float) -> _Job:
 def _cards(row: Row) -> dict[str, int]:
     sliced = [name for name in ("gpu_memory", "gpu_cores") if row.has(name)]
     sliced = [name for name in sliced if cells.with_unit(row, name)[0]]
-    count = cells.bounded(row, "gpus", int(bool(sliced)), 0, MOST_CARDS)
+    count = cells.bounded(row, "gpus", int(bool(sliced)), 0, MOST_GPUS)
     if not count:
         if sliced:
             raise row.error(sliced[0], "is a part of each card, but gpus is 0")
@@ -210,7 +210,7 @@ def _percent(row: Row, column: str) -> int:
 
 def _openb_job(row: Row) -> _Job:
     limits = {"cpu": row.integer("cpu_milli"), "memory": row.integer("memory_mib") * _MIB}
-    if count := cells.bounded(row, "num_gpu", None, 0, MOST_CARDS):
+    if count := cells.bounded(row, "num_gpu", None, 0, MOST_GPUS):
         percent = math.ceil(cells.bounded(row, "gpu_milli", None, 1, 1000) / 10)
         limits |= {names.VGPU_NUMBER: count, names.VGPU_MEMORY_PERCENTAGE: percent}
     at = cells.seconds(row, "creation_time") if row.has("creation_time") else 0

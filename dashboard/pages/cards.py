@@ -12,7 +12,7 @@ from dashboard.pages.paging import matches, page_of
 from dashboard.rows import CARD_MEMORY, WHOLE_CARDS, NodeRow, PodRow
 from dashboard.sight import Sight
 from pyroclast.api.meta import Json, split_key
-from scheduler.devices.dialects import MOST_CARDS, Card, Slice
+from pyroclast.gpus.annotations import MOST_GPUS, Gpu, Slice
 
 _NODES_A_PAGE = 24
 _CLAIMS_SHOWN = 50
@@ -148,7 +148,7 @@ def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
 
 
 def _unshared(node: NodeRow, pods: list[PodRow]) -> list[CardView]:
-    count = min(node.offers.get(WHOLE_CARDS, 0), MOST_CARDS)
+    count = min(node.offers.get(WHOLE_CARDS, 0), MOST_GPUS)
     holders = [
         _tenant(pod, Slice("", 0, 100))
         for pod in pods
@@ -171,7 +171,7 @@ def _node_block(node: NodeRow, pods: list[PodRow]) -> str:
     return "the node takes no more pods" if len(pods) >= node.offers.get("pods", 0) else ""
 
 
-def _card_block(card: Card, view: CardView, smallest_wanted: int) -> str:
+def _card_block(card: Gpu, view: CardView, smallest_wanted: int) -> str:
     if sum(each.cores for each in view.tenants) >= 100:
         return "its cores are all taken"
     if len(view.tenants) >= card.slots:

@@ -11,11 +11,11 @@ from scheduler.config.parsing import Configuration, Entry
 from scheduler.config.problems import ConfigurationError, Effect
 from scheduler.config.review import review
 from scheduler.config.tuning import tuned
-from scheduler.devices.settings import DeviceConfig
+from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.engine import protocols
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.core import Engine
+from scheduler.engine.loop import Engine
 from scheduler.engine.profile import Profile, Settings
+from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins import catalogue
 from scheduler.plugins.deviceshare import DeviceShare
 from scheduler.plugins.unbuilt import WAIVER, without_allocate

@@ -14,10 +14,10 @@ from scheduler.config.arguments import ArgumentError, Arguments
 from scheduler.config.parsing import Configuration, Entry, parse_configuration
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 from scheduler.config.tuning import tuned
-from scheduler.devices.settings import DeviceConfig
-from scheduler.engine.cluster import Cluster
+from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.engine.profile import Settings
 from scheduler.engine.protocols import Plugin, Shares
+from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins import catalogue
 from scheduler.plugins.unbuilt import Unbuilt
 

@@ -8,8 +8,8 @@ from scheduler.engine.profile import Settings
 
 _DURATIONS = {
     "podArrival": "pod_arrival",
-    "claimAfter": "claim_after",
-    "claimPatience": "claim_patience",
+    "claimAfter": "reserve_after",
+    "claimPatience": "reservation_timeout",
     "repairHold": "repair_hold",
     "releaseAfter": "release_after",
     "slowAcknowledgement": "slow_acknowledgement",
@@ -29,7 +29,7 @@ def tuned(settings: Settings, arguments: Arguments) -> Settings:
     return replace(
         settings,
         first_in_line=int(arguments.number("firstInLine", settings.first_in_line, least=1)),
-        most_claims=int(arguments.number("mostClaims", settings.most_claims)),
+        most_reservations=int(arguments.number("mostClaims", settings.most_reservations)),
         strict_shares=arguments.flag("strictShares", settings.strict_shares),
         evict_whole_gangs=arguments.flag("allowWholeBundle", settings.evict_whole_gangs),
         **durations,

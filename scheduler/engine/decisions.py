@@ -32,7 +32,7 @@ class Bind:
 
 
 @dataclass(frozen=True)
-class Scrub:
+class ClearAnnotations:
     """Set these annotations, so that a device plugin cannot mistake the pod for another."""
 
     pod: Pod
@@ -69,7 +69,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Standing:
+class GroupStatus:
     """A group's verdicts, which belong in its conditions and its waiting pods'."""
 
     admitted: bool
@@ -89,7 +89,7 @@ class Standing:
     """How many pods its Job may create, while the gang is too large for the cluster."""
 
 
-PodWrite = Bind | Scrub | Evict | Release
+PodWrite = Bind | ClearAnnotations | Evict | Release
 Decision = PodWrite | Notice
 
 
@@ -97,7 +97,7 @@ Decision = PodWrite | Notice
 class Outcome:
     decisions: list[Decision] = field(default_factory=list)
     changed_groups: set[str] = field(default_factory=set)
-    """The keys whose `Engine.standing` may differ from before."""
+    """The keys whose `Engine.status` may differ from before."""
     records: dict[str, Json] = field(default_factory=dict)
     """What to keep for the next engine's `recall`, by name."""
     due: float | None = None

@@ -7,16 +7,16 @@ reason, and is tried again after a pause that doubles. Other groups go on.
 import traceback
 
 from pyroclast.api.waits import Cause, Wait
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.profile import Profile
-from scheduler.engine.work import Group, Rank
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodGroupInfo, Rank
 
 _FIRST_PAUSE = 1.0
 _LONGEST_PAUSE = 60.0
 _CALLED_BY_ARRANGERS = ("settle", "_settle")
 
 
-def back_off(cluster: Cluster, profile: Profile, group: Group, error: Exception) -> Wait:
+def back_off(cluster: Cluster, profile: Profile, group: PodGroupInfo, error: Exception) -> Wait:
     """Set when the group is tried again, and return its reason until then."""
     pause: float = _FIRST_PAUSE * 2 ** min(group.failures, 10)
     group.failures += 1
@@ -38,7 +38,7 @@ def plugin_at_fault(profile: Profile, error: Exception) -> str:
     return name
 
 
-def rank_group(cluster: Cluster, profile: Profile, group: Group) -> Rank:
+def rank_group(cluster: Cluster, profile: Profile, group: PodGroupInfo) -> Rank:
     """A group that a plugin fails to rank goes last."""
     try:
         return False, profile.rank_group(group)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from scheduler.devices.settings import Sharing
+from scheduler.devices.vgpu.settings import Sharing
 from scheduler.engine import protocols
-from scheduler.engine.work import Group, Member, Rank
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,9 @@ class Settings:
     enqueue: bool = True
     first_in_line: int = 4
     pod_arrival: float = 10
-    claim_after: float = 30
-    claim_patience: float = 600
-    most_claims: int = 4
+    reserve_after: float = 30
+    reservation_timeout: float = 600
+    most_reservations: int = 4
     repair_hold: float = 15
     release_after: float = 120
     slow_acknowledgement: float = 10
@@ -57,12 +57,12 @@ class Profile:
     plugin_names: dict[int, str] = field(default_factory=dict)
     """By the `id` of each of the objects above, the name of the plugin that it belongs to."""
 
-    def rank_group(self, group: Group) -> Rank:
+    def rank_group(self, group: PodGroupInfo) -> Rank:
         """The first plugin without a tie decides; then the older group goes first."""
         created = group.podgroup.metadata.created if group.podgroup else 0.0
         return (*(order.rank_group(group) for order in self.group_orders), created, group.arrival)
 
-    def rank_pod(self, member: Member) -> Rank:
+    def rank_pod(self, member: PodInfo) -> Rank:
         meta = member.pod.metadata
         suffix = meta.name.rpartition("-")[2]
         index = int(suffix) if suffix.isdecimal() else 0

@@ -8,12 +8,12 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Wait
 from scheduler.arrays import Mask, Rows, Scores
 from scheduler.config.arguments import Arguments
-from scheduler.devices.asks import ContainerAsk
-from scheduler.engine.cluster import Cluster
+from scheduler.devices.vgpu.requests import ContainerRequest
 from scheduler.engine.decisions import Patch
-from scheduler.engine.queues import QueueNode
-from scheduler.engine.shapes import Shape
-from scheduler.engine.work import Group, Member, Rank
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
 
 class Plugin:
@@ -59,16 +59,16 @@ class ShapeScorer(Protocol):
 class PodFilter(Protocol):
     """For conditions that depend on the very pod, or on other nodes. Never cached."""
 
-    def concerns(self, member: Member) -> bool:
+    def concerns(self, member: PodInfo) -> bool:
         """Whether `check_pod` has anything to say. Must be quick."""
 
-    def check_pod(self, member: Member) -> Iterable[Check]:
+    def check_pod(self, member: PodInfo) -> Iterable[Check]:
         """Over every row."""
 
 
 @runtime_checkable
 class Blocker(Protocol):
-    def blocks(self, member: Member) -> Wait | None:
+    def blocks(self, member: PodInfo) -> Wait | None:
         """Why a pod that its filter refuses can go nowhere until some other object changes."""
 
 
@@ -80,25 +80,25 @@ class QueueFilter(Protocol):
 
 @runtime_checkable
 class PodScorer(Protocol):
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         """Over every row. Return None quickly when there is nothing to prefer."""
 
 
 @runtime_checkable
 class CardPolicy(Protocol):
-    def score_cards(self, shape: Shape, ask: ContainerAsk, row: int) -> Sequence[float]:
+    def score_cards(self, shape: Shape, ask: ContainerRequest, row: int) -> Sequence[float]:
         """A score for each card of a node. A container takes the best that fit."""
 
 
 @runtime_checkable
 class Tracker(Protocol):
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         """A pod came onto `member.row` (+1) or is going off it (-1), in trials too."""
 
 
 @runtime_checkable
 class Learner(Protocol):
-    def learn(self, member: Member) -> None:
+    def learn(self, member: PodInfo) -> None:
         """A pod was seen for the first time."""
 
 
@@ -110,11 +110,11 @@ class Watcher(Protocol):
 
 @runtime_checkable
 class Preparer(Protocol):
-    def prepare(self, member: Member) -> Iterable[Patch]:
+    def prepare(self, member: PodInfo) -> Iterable[Patch]:
         """The pod's placement is final. Returns what must be written before its bind."""
 
 
-Settle = Callable[[Sequence[Member], Mask | None], bool]
+Settle = Callable[[Sequence[PodInfo], Mask | None], bool]
 """Places all these pods within the mask, or none of them, and says which."""
 Cost = Callable[[], Rank]
 """What the pods that `settle` has had to take off the ledger so far are worth."""
@@ -125,25 +125,27 @@ class Arranger(Protocol):
     """Keeps a group's pods within some set of nodes that it chooses."""
 
     def arrange(
-        self, group: Group, batch: Sequence[Member], settle: Settle, cost: Cost | None
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], settle: Settle, cost: Cost | None
     ) -> bool:
         """Place the whole batch through `settle`, or leave no trace.
 
         `cost` is given when `settle` may clear room.
         """
 
-    def obstacle(self, group: Group, batch: Sequence[Member], settle: Settle) -> Wait | None:
+    def obstacle(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], settle: Settle
+    ) -> Wait | None:
         """Why a batch that would fit unarranged cannot be arranged."""
 
 
 @runtime_checkable
 class GroupOrder(Protocol):
-    def rank_group(self, group: Group) -> Rank: ...
+    def rank_group(self, group: PodGroupInfo) -> Rank: ...
 
 
 @runtime_checkable
 class PodOrder(Protocol):
-    def rank_pod(self, member: Member) -> Rank: ...
+    def rank_pod(self, member: PodInfo) -> Rank: ...
 
 
 @runtime_checkable
@@ -163,13 +165,13 @@ class Shares(Protocol):
 
 @runtime_checkable
 class Limit(Protocol):
-    def refusal(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+    def refusal(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
         """Why the batch may not stay where a trial has just put it."""
 
 
 @runtime_checkable
 class Patience(Protocol):
-    def patience(self, group: Group) -> float | None:
+    def patience(self, group: PodGroupInfo) -> float | None:
         """How long the group may wait before room is held for it."""
 
 
@@ -181,7 +183,7 @@ class Headroom(Protocol):
 
 @runtime_checkable
 class VictimGuard(Protocol):
-    def spares(self, victims: Sequence[Member]) -> bool:
+    def spares(self, victims: Sequence[PodInfo]) -> bool:
         """Whether these pods may not be evicted, on top of those already off the ledger."""
 
 

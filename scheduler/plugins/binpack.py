@@ -2,9 +2,9 @@
 
 from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.shapes import Shape
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shape
 from scheduler.plugins.fullness import Fraction, fullness, listed, weighted_mean
 
 _RESOURCES = "binpack.resources"

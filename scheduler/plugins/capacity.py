@@ -2,10 +2,10 @@
 
 from pyroclast.api.quantity import Amounts
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.queues import QueueNode
-from scheduler.engine.work import Rank, total
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import Rank, total
 from scheduler.plugins.division import dominant_share
 
 

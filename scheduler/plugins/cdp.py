@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from pyroclast.api import names
 from pyroclast.api.duration import DurationError, parse_duration
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.work import Member
+from scheduler.engine.state.work import PodInfo
 
 
 class CooldownProtection(Plugin):
-    def spares(self, victims: Sequence[Member]) -> bool:
+    def spares(self, victims: Sequence[PodInfo]) -> bool:
         until = max(map(_protected_until, victims))
         if until > self.cluster.now:
             self.cluster.retry_at(until)
         return until > self.cluster.now
 
 
-def _protected_until(member: Member) -> float:
+def _protected_until(member: PodInfo) -> float:
     text = member.pod.metadata.annotation_or_label(names.COOLDOWN_TIME)
     if text is None:
         return 0

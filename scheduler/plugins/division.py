@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts
-from scheduler.engine.queues import QueueNode
+from scheduler.engine.state.queues import QueueNode
 
 
 class Want(NamedTuple):

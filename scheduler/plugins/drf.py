@@ -9,10 +9,10 @@ from pyroclast.api import limits
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.queue import HIERARCHY, HIERARCHY_WEIGHTS
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.queues import QueueNode
-from scheduler.engine.work import Group, Rank, total
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import PodGroupInfo, Rank, total
 from scheduler.plugins.division import dominant_share, together, want_of, water_fill
 
 _HEAVIEST = 1e9
@@ -26,7 +26,7 @@ class DominantResourceFairness(Plugin):
     def parts(self) -> Iterable[object]:
         return (self, Hierarchy(self.cluster)) if self._hierarchical else (self,)
 
-    def rank_group(self, group: Group) -> Rank:
+    def rank_group(self, group: PodGroupInfo) -> Rank:
         return (dominant_share(group.used, self.cluster.capacity()) if group.placed else 0.0,)
 
 

@@ -12,10 +12,10 @@ import msgspec
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import Amounts
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.queues import QueueNode
-from scheduler.engine.work import RUNNING_JOBS, Rank
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import RUNNING_JOBS, Rank
 from scheduler.plugins.division import dominant_share
 
 _UNCOUNTED = ("pods", RUNNING_JOBS)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from scheduler.arrays import Rows, Scores, sole
-from scheduler.engine.nodes import Nodes
-from scheduler.engine.shapes import Shape
+from scheduler.engine.state.nodes import Nodes
+from scheduler.engine.state.shapes import Shape
 
 Fraction = Scores | float
 """For each node. Usually just one has changed."""

@@ -20,12 +20,12 @@ from pyroclast.api.quantity import (
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask, Scores
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.nodes import NodeMemo
 from scheduler.engine.protocols import Check, Plugin
-from scheduler.engine.queues import QueueNode
-from scheduler.engine.quota import path_of
-from scheduler.engine.work import Group, Member, total
+from scheduler.engine.quota.quota import path_of
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import NodeMemo
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, total
 
 NODE_GROUP = "volcano.sh/nodegroup-name"
 RESOURCE_LIMITS = "volcano.sh/nodegroup-resource-limits"
@@ -85,7 +85,7 @@ class Affinities:
         allowed = self._masks.column(rule.key, rule.allows)
         yield Check("outside its queue's node groups", allowed, fixed=True)
 
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         rule = self._rule(path_of(member.group) if member.group else [])
         return None if rule.indifferent else self._scores.column(rule.key, rule.score)
 
@@ -115,7 +115,7 @@ def _read_limits(text: str) -> dict[str, Amounts] | None:
         return None
 
 
-def _limited(group: Group | None) -> Iterator[tuple[QueueNode, dict[str, Amounts] | None]]:
+def _limited(group: PodGroupInfo | None) -> Iterator[tuple[QueueNode, dict[str, Amounts] | None]]:
     """The queues above the group that set limits, each with them, or None if unreadable."""
     for node in path_of(group) if group else ():
         if node.queue and (text := node.queue.metadata.annotations.get(RESOURCE_LIMITS)):
@@ -128,11 +128,11 @@ class Limits:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._masks = NodeMemo(cluster.nodes)
-        self._entries: dict[Member, tuple[QueueNode | None, str]] = {}
+        self._entries: dict[PodInfo, tuple[QueueNode | None, str]] = {}
         self._used: defaultdict[str, dict[QueueNode | None, Amounts]] = defaultdict(dict)
         self._refiled = 0.0
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         if sign < 0:
             self._post(member, -1)
             self._entries.pop(member, None)
@@ -140,10 +140,10 @@ class Limits:
             self._entries[member] = member.group.queue, name
             self._post(member, 1)
 
-    def concerns(self, member: Member) -> bool:
+    def concerns(self, member: PodInfo) -> bool:
         return any(limits for _, limits in _limited(member.group))
 
-    def check_pod(self, member: Member) -> Iterator[Check]:
+    def check_pod(self, member: PodInfo) -> Iterator[Check]:
         need = self._cluster.least_charge(member.shape)
         for queue, limits in _limited(member.group):
             for name, limit in (limits or {}).items():
@@ -153,7 +153,7 @@ class Limits:
                     why = f"in node group {name}, where {_cap(queue, over[0], limit)}"
                     yield Check(why, self._outside(name), any(need[r] > limit[r] for r in over))
 
-    def refusal(self, group: Group, batch: Sequence[Member]) -> Wait | None:
+    def refusal(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
         for queue, limits in _limited(group):
             if limits is None:
                 summary = f"Queue {queue.name} cannot be used: its annotation {RESOURCE_LIMITS} "
@@ -187,7 +187,7 @@ class Limits:
             self.track(member, -1)
             self.track(member, 1)
 
-    def _post(self, member: Member, sign: int) -> None:
+    def _post(self, member: PodInfo, sign: int) -> None:
         if member in self._entries:
             queue, name = self._entries[member]
             used = self._used[name].setdefault(queue, {})

@@ -2,8 +2,8 @@
 
 from pyroclast.api.quantity import Amounts
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
+from scheduler.engine.state.cluster import Cluster
 
 _FACTOR = "overcommit-factor"
 _DEFAULT = 1.2

@@ -7,9 +7,9 @@ import msgspec
 
 from pyroclast.api.meta import LabelSelector, Model, Object, Resource
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.work import NOWHERE, Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import NOWHERE, PodInfo
 
 
 class BudgetSpec(Model):
@@ -26,7 +26,7 @@ class Budget(Object):
     spec: BudgetSpec = msgspec.field(default_factory=BudgetSpec)
     status: BudgetStatus = msgspec.field(default_factory=BudgetStatus)
 
-    def covers(self, member: Member) -> bool:
+    def covers(self, member: PodInfo) -> bool:
         meta, selector = member.pod.metadata, self.spec.selector
         return meta.namespace == self.metadata.namespace and bool(
             selector and selector.matches(meta.labels)
@@ -41,7 +41,7 @@ class DisruptionBudgets(Plugin):
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        self._covered: dict[str, list[Member]] = {}
+        self._covered: dict[str, list[PodInfo]] = {}
         self._covered_at = 0.0
 
     def changed(self, resource: Resource[Any], old: Object | None, new: Object | None) -> bool:
@@ -51,7 +51,7 @@ class DisruptionBudgets(Plugin):
         allowed = [b.status.disruptions_allowed if isinstance(b, Budget) else 0 for b in (old, new)]
         return new is None or allowed[1] > allowed[0]
 
-    def spares(self, victims: Sequence[Member]) -> bool:
+    def spares(self, victims: Sequence[PodInfo]) -> bool:
         for budget in self.cluster.objects(BUDGETS).values():
             count = sum(map(budget.covers, victims))
             if count and count > self._allowed(budget):
@@ -70,6 +70,6 @@ class DisruptionBudgets(Plugin):
         return budget.status.disruptions_allowed - max(0, budget.status.current_healthy - healthy)
 
 
-def _healthy(member: Member) -> bool:
+def _healthy(member: PodInfo) -> bool:
     ready = member.pod.condition("Ready")
     return member.row != NOWHERE and not member.leaving and bool(ready and ready.status == "True")

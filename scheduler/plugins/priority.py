@@ -4,14 +4,14 @@ import re
 
 from pyroclast.api import names
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.work import Group, Member, Rank
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
 
 class Priority(Plugin):
-    def rank_group(self, group: Group) -> Rank:
+    def rank_group(self, group: PodGroupInfo) -> Rank:
         return (-group.priority,)
 
-    def rank_pod(self, member: Member) -> Rank:
+    def rank_pod(self, member: PodInfo) -> Rank:
         stated = member.pod.metadata.annotations.get(names.TASK_PRIORITY, "")
         if re.fullmatch(r"[+-]?[0-9]{1,10}", stated):
             return (-int(stated),)

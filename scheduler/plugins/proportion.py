@@ -3,8 +3,8 @@
 from pyroclast.api import limits
 from pyroclast.api.quantity import Amounts
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.queues import QueueNode
-from scheduler.engine.work import Rank
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import Rank
 from scheduler.plugins.division import dominant_share, want_of, water_fill
 
 

@@ -8,12 +8,12 @@ import msgspec
 
 from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Patch
-from scheduler.engine.nodes import Nodes
 from scheduler.engine.protocols import Check, Plugin
-from scheduler.engine.shapes import Shape
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import Nodes
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.fullness import Fraction, fullness, listed, weighted_mean
 
 POD_STRATEGY = "volcano.sh/resource-strategy-scoring-type"
@@ -144,7 +144,7 @@ class Proportions:
                     why = f"keeping its {name} for idle {device}"
                     yield Check(why, (idle <= 0) | (left >= idle * each))
 
-    def prepare(self, member: Member) -> Iterable[Patch]:
+    def prepare(self, member: PodInfo) -> Iterable[Patch]:
         """A pod that takes a device lets go of what was kept for it, so others may fit now."""
         if not self._kept.keys().isdisjoint(member.shape.request):
             self._cluster.retry_at(self._cluster.now)

@@ -4,9 +4,9 @@ import math
 
 from pyroclast.api.duration import DurationError, parse_duration
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.work import Group, Rank
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodGroupInfo, Rank
 
 _WAITING_TIME = "sla-waiting-time"
 
@@ -16,7 +16,7 @@ class ServiceLevel(Plugin):
         super().__init__(cluster, arguments)
         self._default = arguments.duration(_WAITING_TIME, 0) or None
 
-    def patience(self, group: Group) -> float | None:
+    def patience(self, group: PodGroupInfo) -> float | None:
         annotations = group.podgroup.metadata.annotations if group.podgroup else {}
         text = annotations.get(f"volcano.sh/{_WAITING_TIME}", annotations.get(_WAITING_TIME, ""))
         try:
@@ -25,7 +25,7 @@ class ServiceLevel(Plugin):
             return self._default
         return seconds if seconds > 0 else self._default
 
-    def rank_group(self, group: Group) -> Rank:
+    def rank_group(self, group: PodGroupInfo) -> Rank:
         seconds = self.patience(group)
         if seconds is None or group.podgroup is None:
             return (math.inf,)

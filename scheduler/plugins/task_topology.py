@@ -13,9 +13,9 @@ import numpy as np
 
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
-from scheduler.engine.work import NOWHERE, Group, Member, Rank
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo, Rank
 from scheduler.plugins.fullness import listed
 
 AFFINITY = "volcano.sh/task-topology-affinity"
@@ -57,12 +57,12 @@ class Wishes:
 @dataclass(eq=False)
 class Bucket:
     index: int
-    members: list[Member] = field(default_factory=list)
+    members: list[PodInfo] = field(default_factory=list)
     roles: Counter[str] = field(default_factory=Counter)
 
 
 class Plan:
-    def __init__(self, group: Group, wishes: Wishes) -> None:
+    def __init__(self, group: PodGroupInfo, wishes: Wishes) -> None:
         self.wishes = wishes
         self.bucket_of: dict[str, Bucket] = {}
         self._buckets: list[Bucket] = []
@@ -75,7 +75,7 @@ class Plan:
             self._deal(role, [member for member in waiting if member.role == role])
         self.largest = max((len(bucket.members) for bucket in self._buckets), default=1)
 
-    def _deal(self, role: str, members: list[Member]) -> None:
+    def _deal(self, role: str, members: list[PodInfo]) -> None:
         """Each pod joins the bucket that it likes best, and of those the smallest."""
         heap = [self._appeal(role, bucket) for bucket in self._buckets]
         heapq.heapify(heap)
@@ -87,7 +87,7 @@ class Plan:
     def _appeal(self, role: str, bucket: Bucket) -> tuple[int, int, int]:
         return -self.wishes.liking(role, bucket.roles), len(bucket.members), bucket.index
 
-    def _add(self, member: Member, bucket: Bucket | None) -> Bucket:
+    def _add(self, member: PodInfo, bucket: Bucket | None) -> Bucket:
         if bucket is None:
             self._buckets.append(bucket := Bucket(len(self._buckets)))
         bucket.members.append(member)
@@ -102,11 +102,11 @@ class TaskTopology(Plugin):
         self._weight = arguments.number("task-topology.weight", 1)
         self._plans: dict[str, tuple[tuple[str, ...], Plan]] = {}
 
-    def learn(self, member: Member) -> None:
+    def learn(self, member: PodInfo) -> None:
         if member.group:
             self._plans.pop(member.group.key, None)
 
-    def rank_pod(self, member: Member) -> Rank:
+    def rank_pod(self, member: PodInfo) -> Rank:
         """Bucket by bucket, the largest first, so that each finds room in one place."""
         plan = self._plan(member.group)
         bucket = plan.bucket_of.get(member.uid) if plan else None
@@ -114,7 +114,7 @@ class TaskTopology(Plugin):
             return (0,)
         return -len(bucket.members), bucket.index, plan.wishes.rank(member.role)
 
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         plan = self._plan(member.group)
         bucket = plan.bucket_of.get(member.uid) if plan else None
         if plan is None or bucket is None or member.group is None:
@@ -127,7 +127,7 @@ class TaskTopology(Plugin):
                 points[other.row] += mate - ((member.role, other.role) in plan.wishes.apart)
         return points.astype(np.float64) * (100 * self._weight / plan.largest)
 
-    def _room_for(self, members: list[Member]) -> Ints:
+    def _room_for(self, members: list[PodInfo]) -> Ints:
         """How many of these, taken in order, each node has room for."""
         nodes = self.cluster.nodes
         room = np.full(nodes.size, len(members))
@@ -137,7 +137,7 @@ class TaskTopology(Plugin):
                 room = np.minimum(room, np.searchsorted(sums, nodes.free[resource], "right"))
         return room
 
-    def _plan(self, group: Group | None) -> Plan | None:
+    def _plan(self, group: PodGroupInfo | None) -> Plan | None:
         annotations = group.podgroup.metadata.annotations if group and group.podgroup else {}
         if group is None or not (AFFINITY in annotations or ANTI_AFFINITY in annotations):
             return None

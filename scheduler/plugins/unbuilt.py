@@ -16,11 +16,11 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
 from scheduler.config.problems import Effect
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.nodes import NodeMemo
 from scheduler.engine.protocols import Check, Plugin
-from scheduler.engine.shapes import Shape
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import NodeMemo
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodInfo
 
 WAIVER = "pyroclast.waive"
 HOW_TO_WAIVE = f"To schedule without it, remove it or give it the argument {WAIVER}: true"
@@ -35,7 +35,7 @@ class KeepPending:
     def __init__(
         self,
         cluster: Cluster,
-        concerns: Callable[[Member], bool],
+        concerns: Callable[[PodInfo], bool],
         why: str,
         advice: str = "change the pod's template, or the scheduler's configuration.",
     ) -> None:
@@ -44,20 +44,20 @@ class KeepPending:
         self._why = why
         self._advice = advice
 
-    def check_pod(self, member: Member) -> Iterable[Check]:
+    def check_pod(self, member: PodInfo) -> Iterable[Check]:
         return [Check(f"because {self._why}", np.zeros(self._nodes.size, np.bool_), fixed=True)]
 
-    def blocks(self, member: Member) -> Wait | None:
+    def blocks(self, member: PodInfo) -> Wait | None:
         if not self.concerns(member):
             return None
         summary = f"Pod {member.pod.metadata.name} cannot run: {self._why}."
         return Wait(Cause.UNSUPPORTED, summary, self._advice)
 
 
-def asks_for(patterns: Collection[str]) -> Callable[[Member], bool]:
+def asks_for(patterns: Collection[str]) -> Callable[[PodInfo], bool]:
     """A test of whether any container of a pod names one of these resources."""
 
-    def asks(member: Member) -> bool:
+    def asks(member: PodInfo) -> bool:
         spec = member.pod.spec
         return any(
             fnmatchcase(name, pattern)
@@ -162,11 +162,11 @@ class _OrdinaryNodes:
 
 
 class _NoVictims:
-    def spares(self, victims: Sequence[Member]) -> bool:
+    def spares(self, victims: Sequence[PodInfo]) -> bool:
         return True
 
 
-def _has_numa_policy(member: Member) -> bool:
+def _has_numa_policy(member: PodInfo) -> bool:
     """Volcano heeds the policy only of a pod in the Guaranteed class."""
     pod = member.pod
     if pod.metadata.annotations.get(_NUMA_POLICY, "") in ("", "none") or member.shape.problem:

@@ -4,8 +4,8 @@ from dashboard import rows
 from pyroclast.api.core import Node
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import Pod
+from pyroclast.gpus.annotations import VOLCANO, Slice
 from sandbox.nodes import builder
-from scheduler.devices.dialects import VOLCANO, Slice
 from tests.e2e.harness import builders
 
 

@@ -3,7 +3,7 @@ import pytest
 from dashboard.pages.cards import Claim, survey, totals
 from dashboard.sight import read_table
 from pyroclast.api import names
-from scheduler.devices.dialects import HAMI, VOLCANO
+from pyroclast.gpus.annotations import HAMI, VOLCANO
 from tests.dashboard.made import node, pod
 from tests.e2e.harness.builders import vgpu
 

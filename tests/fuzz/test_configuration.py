@@ -13,7 +13,7 @@ from scheduler.config.assembly import assemble
 from scheduler.config.parsing import default_text
 from scheduler.config.problems import Effect
 from scheduler.config.review import review
-from scheduler.devices.settings import DeviceConfigError, read_device_config
+from scheduler.devices.vgpu.settings import DeviceConfigError, read_device_config
 from scheduler.plugins import catalogue
 from tests.fuzz.strategies import ANY_VALUE, damaged
 from tests.scheduler.world import World

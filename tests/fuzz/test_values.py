@@ -13,16 +13,16 @@ from kubernetes import utils as reference
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.job_plugins import ARGUMENT_TYPES, ArgumentError, parse_arguments
 from pyroclast.api.quantity import QuantityError, parse_quantity
-from pyroclast.kube import nesting
-from sandbox.nodes import builder
-from scheduler.devices.dialects import (
+from pyroclast.gpus.annotations import (
     HAMI,
-    MOST_CARDS,
+    MOST_GPUS,
     VOLCANO,
     AnnotationError,
     Slice,
     decode_assignment,
 )
+from pyroclast.kube import nesting
+from sandbox.nodes import builder
 from tests.fuzz.strategies import damaged
 
 thorough = settings(max_examples=200)
@@ -64,7 +64,7 @@ def test_registered_cards_can_be_written_into_an_assignment_and_read_back(dialec
     cards = parsed(dialect.cards, AnnotationError, text) or ()
 
     slices = tuple(Slice(card.uuid, card.memory, 100) for card in cards)
-    assert len(cards) <= MOST_CARDS
+    assert len(cards) <= MOST_GPUS
     assert decode_assignment(dialect.encode((slices,)))[0] == slices
 
 

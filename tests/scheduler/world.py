@@ -20,14 +20,14 @@ from pyroclast.api.podgroup import POD_GROUPS, PodGroupStatus
 from pyroclast.api.quantity import add_amounts, resource_list
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.requests import quota_usage
+from pyroclast.gpus.annotations import HAMI, VOLCANO
 from sandbox.nodes import builder
 from scheduler.config.assembly import assemble
 from scheduler.config.parsing import default_text
-from scheduler.devices.dialects import HAMI, VOLCANO
-from scheduler.devices.settings import DeviceConfig
-from scheduler.engine.core import KINDS
-from scheduler.engine.decisions import Bind, Evict, Notice, Release, Scrub
-from scheduler.shell.conditions import group_conditions
+from scheduler.devices.vgpu.settings import DeviceConfig
+from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Notice, Release
+from scheduler.engine.loop import KINDS
+from scheduler.runtime.conditions import group_conditions
 from tests.e2e.harness import builders
 
 START = 1_800_000_000.0
@@ -173,7 +173,7 @@ class World:
         for resource in sorted(self.objects, key=lambda kind: kind in KINDS):
             for each in self.objects[resource].values():
                 self.engine.observe(resource, None, each, self.now)
-        self.engine.recall(self.records)
+        self.engine.restore(self.records)
 
     def new_engine(self):
         selector = self._node_selector
@@ -219,7 +219,7 @@ class World:
         return dict(Counter(key.partition("/")[2] for key in keys if key))
 
     def wait(self, group):
-        return self.engine.standing(f"default/{group}").wait
+        return self.engine.status(f"default/{group}").wait
 
     def fresh_wait(self, group):
         """Its reason as of now, which the engine would otherwise get round to in a while."""
@@ -242,7 +242,7 @@ class World:
         return self.now - START
 
     def admitted(self, group):
-        return self.engine.standing(f"default/{group}").admitted
+        return self.engine.status(f"default/{group}").admitted
 
     def decided(self, kind):
         return [decision for decision in self.decisions if isinstance(decision, kind)]
@@ -267,26 +267,26 @@ class World:
         match decision:
             case Bind():
                 self._bind(decision)
-            case Scrub(pod) if pod.metadata.name in self.unwritable:
-                self.later(10, lambda: self.engine.scrub_failed(pod.metadata.uid, self.now))
-            case Scrub(pod, annotations) if self._current(pod):
+            case ClearAnnotations(pod) if pod.metadata.name in self.unwritable:
+                self.later(10, lambda: self.engine.clearing_failed(pod.metadata.uid, self.now))
+            case ClearAnnotations(pod, annotations) if self._current(pod):
                 self._annotate(self._current(pod), annotations)
             case Evict(pod) if pod.metadata.name in self.unwritable:
                 self.later(10, lambda: self.engine.removal_failed(pod.metadata.uid, self.now))
             case Evict(pod) | Release(pod):
                 self.delete(pod)
-            case Notice() | Scrub():
+            case Notice() | ClearAnnotations():
                 pass
 
     def _report(self, key):
-        podgroup, standing = self.objects[POD_GROUPS].get(key), self.engine.standing(key)
+        podgroup, status = self.objects[POD_GROUPS].get(key), self.engine.status(key)
         if podgroup is None:
             return
         conditions = podgroup.status.conditions
-        if (wanted := group_conditions(conditions, standing, self.now)) != conditions:
+        if (wanted := group_conditions(conditions, status, self.now)) != conditions:
             self.put(POD_GROUPS, replace(podgroup, status=PodGroupStatus(conditions=wanted)))
-        if standing.admitted and (job := self.jobs.get(podgroup.metadata.name)):
-            self._make_pods(job, standing.pod_limit)
+        if status.admitted and (job := self.jobs.get(podgroup.metadata.name)):
+            self._make_pods(job, status.pod_limit)
 
     def _make_pods(self, job, limit):
         for name, (role, options) in islice(job.templates.items(), limit):

@@ -10,7 +10,7 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS
 from pyroclast.api.pod import PODS
 from sandbox import volcano
-from scheduler.engine.dispatch import ATTEMPT
+from scheduler.engine.binding.binder import ATTEMPT
 from tests.e2e.harness.cluster import Cluster
 from tests.takeover.workload import PHASES, Workload
 

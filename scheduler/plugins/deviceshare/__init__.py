@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from scheduler.config.arguments import Arguments
 from scheduler.config.problems import Effect
-from scheduler.devices.settings import Sharing
-from scheduler.engine.cluster import Cluster
+from scheduler.devices.vgpu.settings import Sharing
 from scheduler.engine.protocols import Plugin
+from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins.deviceshare.policies import POLICIES
 from scheduler.plugins.unbuilt import HOW_TO_WAIVE, WAIVER, KeepPending, asks_for
 

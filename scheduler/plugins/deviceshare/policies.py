@@ -3,9 +3,9 @@
 import numpy as np
 
 from scheduler.arrays import Rows, Scores, one_row
-from scheduler.devices.asks import ContainerAsk
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.shapes import Shape
+from scheduler.devices.vgpu.requests import ContainerRequest
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shape
 from scheduler.plugins.deviceshare.dense import Dense
 
 
@@ -16,11 +16,11 @@ class Policy:
         self.cluster = cluster
         self.weight = weight
 
-    def score_cards(self, shape: Shape, ask: ContainerAsk, row: int) -> list[float]:
+    def score_cards(self, shape: Shape, ask: ContainerRequest, row: int) -> list[float]:
         scores: list[float] = self.card_scores(ask, one_row(row))[0].tolist()
         return scores
 
-    def card_scores(self, ask: ContainerAsk, rows: Rows) -> Scores:
+    def card_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
         """From 0 to 100: how full the card's memory would be."""
         cards = self.cluster.cards
         left = cards.free_memory[rows] - cards.need(ask, rows)
@@ -37,7 +37,7 @@ class Policy:
 
 
 class Spread(Policy):
-    def card_scores(self, ask: ContainerAsk, rows: Rows) -> Scores:
+    def card_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
         return 100 / (1 + self.cluster.cards.tenants[rows])
 
 

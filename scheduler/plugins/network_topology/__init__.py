@@ -8,9 +8,9 @@ from pyroclast.api.membership import differ
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.waits import Wait
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Cost, Plugin, Settle
-from scheduler.engine.work import Group, Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodGroupInfo, PodInfo
 from scheduler.plugins.network_topology import obstacles, parts
 from scheduler.plugins.network_topology.network import Survey, TierError
 from scheduler.plugins.network_topology.packing import Packing
@@ -38,7 +38,7 @@ class NetworkTopologyAware(Plugin):
         return True
 
     def arrange(
-        self, group: Group, batch: Sequence[Member], settle: Settle, cost: Cost | None
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], settle: Settle, cost: Cost | None
     ) -> bool:
         if (split := _split(group, batch)) is None:
             return settle(batch, None)
@@ -49,7 +49,9 @@ class NetworkTopologyAware(Plugin):
         except TierError:
             return False
 
-    def obstacle(self, group: Group, batch: Sequence[Member], settle: Settle) -> Wait | None:
+    def obstacle(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], settle: Settle
+    ) -> Wait | None:
         if (split := _split(group, batch)) is None:
             return None
         network, every = self._survey.network(), [split[0], *split[1]]
@@ -60,7 +62,9 @@ class NetworkTopologyAware(Plugin):
         return obstacles.passing(self.cluster, network, every) if fits_apart else None
 
 
-def _split(group: Group, batch: Sequence[Member]) -> tuple[parts.Part, list[parts.Part]] | None:
+def _split(
+    group: PodGroupInfo, batch: Sequence[PodInfo]
+) -> tuple[parts.Part, list[parts.Part]] | None:
     """The batch as a whole, and in pieces if subgroups have limits; None if nothing has any."""
     if group.podgroup is None or not group.podgroup.spec.asks_for_closeness or not batch:
         return None

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 
 from scheduler.arrays import Ints, Mask
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.fit import copies
-from scheduler.engine.shapes import Shape
-from scheduler.engine.work import total
+from scheduler.engine.placement.fit import copies
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import total
 from scheduler.plugins.network_topology.network import Network
 from scheduler.plugins.network_topology.packing import Packing
 from scheduler.plugins.network_topology.parts import Part

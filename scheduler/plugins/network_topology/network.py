@@ -9,7 +9,7 @@ from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.membership import Extent, Membership
 from pyroclast.api.podgroup import NetworkTopology
 from scheduler.arrays import Ints, Mask
-from scheduler.engine.cluster import Cluster
+from scheduler.engine.state.cluster import Cluster
 
 _TOP = "the whole cluster"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pyroclast.api.waits import Cause, Wait
-from scheduler.engine.cluster import Cluster
+from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins.network_topology.choice import Choice
 from scheduler.plugins.network_topology.network import Network, TierError
 from scheduler.plugins.network_topology.parts import Part

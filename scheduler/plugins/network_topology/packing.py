@@ -6,8 +6,8 @@ from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Mask, Scores
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.network_topology.network import Network, Survey
 
 _PREFIX = "hypernode.binpack."
@@ -36,7 +36,7 @@ class Packing:
                 weights += weight
         return full / (weights or 1)
 
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         """The mean over tiers, each higher one counting for less.
 
         A node outside a tier scores as if that tier were full: using it breaks nothing up.

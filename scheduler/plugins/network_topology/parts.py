@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pyroclast.api.podgroup import NetworkTopology, PodGroupSpec
-from scheduler.engine.shapes import Shape
-from scheduler.engine.work import Group, Member, SubGroup
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, SubGroup
 
 
 @dataclass(eq=False)
@@ -15,7 +15,7 @@ class Part:
     """None for pods that may go anywhere."""
     title: str = ""
     """What to call a subgroup."""
-    batch: list[Member] = field(default_factory=list)
+    batch: list[PodInfo] = field(default_factory=list)
     anchors: set[int] = field(default_factory=set)
     """The rows of its pods that are placed already. Those that are leaving bind nobody."""
     waiting: Counter[Shape] = field(default_factory=Counter)
@@ -26,14 +26,14 @@ class Part:
         return Counter(member.shape for member in self.batch)
 
 
-def whole(group: Group, spec: PodGroupSpec, batch: Sequence[Member]) -> Part:
+def whole(group: PodGroupInfo, spec: PodGroupSpec, batch: Sequence[PodInfo]) -> Part:
     anchors = {member.row for member in group.placed.values() if not member.leaving}
     return Part(spec.network_topology, "", list(batch), anchors, group.waiting_shapes)
 
 
-def pieces(group: Group, spec: PodGroupSpec, batch: Sequence[Member]) -> list[Part]:
+def pieces(group: PodGroupInfo, spec: PodGroupSpec, batch: Sequence[PodInfo]) -> list[Part]:
     """The batch by subgroup, those with the least choice first. Pods that are free come last."""
-    members: defaultdict[SubGroup | None, list[Member]] = defaultdict(list)
+    members: defaultdict[SubGroup | None, list[PodInfo]] = defaultdict(list)
     for member in batch:
         subgroup = member.subgroup
         bound = subgroup and spec.sub_group_policy[subgroup[0]].network_topology
@@ -49,7 +49,7 @@ def pieces(group: Group, spec: PodGroupSpec, batch: Sequence[Member]) -> list[Pa
     return [*ordered, Part(None, batch=members[None])] if None in members else ordered
 
 
-def _subgroup(spec: PodGroupSpec, subgroup: SubGroup, batch: list[Member]) -> Part:
+def _subgroup(spec: PodGroupSpec, subgroup: SubGroup, batch: list[PodInfo]) -> Part:
     policy = spec.sub_group_policy[subgroup[0]]
     title = "/".join(filter(None, (policy.name, *subgroup[1])))
     return Part(policy.network_topology, f"subgroup {title}".strip(), batch)

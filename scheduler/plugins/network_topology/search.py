@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scheduler.arrays import Mask
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Cost, Settle
-from scheduler.engine.work import Rank
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import Rank
 from scheduler.plugins.network_topology.choice import Choice
 from scheduler.plugins.network_topology.network import Network
 from scheduler.plugins.network_topology.packing import Packing

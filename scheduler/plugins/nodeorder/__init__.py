@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from pyroclast.api.core import NAMESPACES
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
+from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins.nodeorder.node_preferences import NodePreferences
 from scheduler.plugins.nodeorder.pod_preferences import PodAffinityScores, SpreadScores
 from scheduler.plugins.nodeorder.resources import ResourceScores
-from scheduler.plugins.predicates.census import Census
 from scheduler.plugins.predicates.domains import Domains
+from scheduler.plugins.predicates.pod_counts import PodCounts
 from scheduler.plugins.predicates.spread import Tallies
 
 
@@ -20,16 +20,16 @@ class NodeOrder(Plugin):
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         arguments.ignore("selectorspread.weight")  # Volcano has dropped it too
-        census, domains = Census(cluster), Domains(cluster.nodes)
+        pod_counts, domains = PodCounts(cluster), Domains(cluster.nodes)
         self._parts: list[object] = [
             ResourceScores(cluster, arguments),
             NodePreferences(cluster, arguments),
-            census,
+            pod_counts,
         ]
         if weight := arguments.number("podaffinity.weight", 2):
-            self._parts.append(PodAffinityScores(cluster, census, domains, weight))
+            self._parts.append(PodAffinityScores(cluster, pod_counts, domains, weight))
         if weight := arguments.number("podtopologyspread.weight", 2):
-            self._parts.append(SpreadScores(Tallies(cluster, census, domains), weight))
+            self._parts.append(SpreadScores(Tallies(cluster, pod_counts, domains), weight))
 
     def parts(self) -> Iterable[object]:
         return self._parts

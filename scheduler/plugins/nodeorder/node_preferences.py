@@ -10,10 +10,10 @@ from pyroclast.api.core import Node
 from pyroclast.api.pod import PodSpec, PreferredNodeTerm
 from scheduler.arrays import Mask, Scores
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.nodes import NodeMemo
-from scheduler.engine.shapes import Shape
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import NodeMemo
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodInfo
 
 _NEGLIGIBLE_IMAGE = 23 * 2**20
 _LARGE_IMAGE = 1000 * 2**20
@@ -54,7 +54,7 @@ class NodePreferences:
         self._images = NodeMemo(cluster.nodes, object)
         self._of_shape: WeakKeyDictionary[Shape, _Columns] = WeakKeyDictionary()
 
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         as_of = self._nodes.described, self._nodes.size
         columns = self._of_shape.get(member.shape)
         if columns is None or columns.as_of != as_of:

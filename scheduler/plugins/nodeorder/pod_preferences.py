@@ -7,10 +7,10 @@ import numpy as np
 
 from pyroclast.api.pod import Affinity, PodAffinityTerm
 from scheduler.arrays import Mask, Scores
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.work import Member
-from scheduler.plugins.predicates.census import CarriedTerms, Census
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.predicates.domains import Domains
+from scheduler.plugins.predicates.pod_counts import CarriedTerms, PodCounts
 from scheduler.plugins.predicates.selections import Selection
 from scheduler.plugins.predicates.spread import Tallies, constraints_of
 
@@ -29,15 +29,17 @@ def _felt_by_others(affinity: Affinity) -> Iterator[tuple[int, PodAffinityTerm]]
 
 
 class PodAffinityScores:
-    def __init__(self, cluster: Cluster, census: Census, domains: Domains, weight: float) -> None:
+    def __init__(
+        self, cluster: Cluster, pod_counts: PodCounts, domains: Domains, weight: float
+    ) -> None:
         self._nodes = cluster.nodes
-        self._census = census
+        self._pod_counts = pod_counts
         self._domains = domains
         self._weight = weight
         self._carried = CarriedTerms(cluster, _felt_by_others)
         self.track = self._carried.track
 
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         pod = member.pod
         own = list(_preferred(pod.spec.affinity)) if pod.spec.affinity else []
         carried = self._carried.selecting(pod)
@@ -45,7 +47,7 @@ class PodAffinityScores:
             return None
         points = np.zeros(self._nodes.size)
         for weight, term in own:
-            pods = self._census.count(Selection(pod.metadata.namespace, (term,))).everyone
+            pods = self._pod_counts.count(Selection(pod.metadata.namespace, (term,))).everyone
             points += weight * self._domains.totals(term.topology_key, pods)
         for each in carried:
             carriers = np.zeros(self._nodes.size)
@@ -63,7 +65,7 @@ class SpreadScores:
         self._tallies = tallies
         self._weight = weight
 
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         """A node that lacks one of the labels scores nothing."""
         if not member.pod.spec.topology_spread_constraints:
             return None

@@ -2,8 +2,8 @@
 
 from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.shapes import Shape
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shape
 from scheduler.plugins.fullness import Fraction, fullness
 
 _TIE_BREAKER = 0.01

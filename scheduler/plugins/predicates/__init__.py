@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from pyroclast.api.core import NAMESPACES
 from scheduler.config.arguments import Arguments
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Plugin
+from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins.predicates import volumes
-from scheduler.plugins.predicates.census import Census
 from scheduler.plugins.predicates.domains import Domains
 from scheduler.plugins.predicates.node_rules import NodeRules
 from scheduler.plugins.predicates.pod_affinity import PodAffinityRules
+from scheduler.plugins.predicates.pod_counts import PodCounts
 from scheduler.plugins.predicates.ports import HostPorts
 from scheduler.plugins.predicates.spread import SpreadRules, Tallies
 
@@ -39,10 +39,10 @@ class Predicates(Plugin):
         def enabled(rule: str) -> bool:
             return arguments.flag(f"predicate.{rule}Enable", True)
 
-        census, domains = Census(cluster), Domains(cluster.nodes)
+        pod_counts, domains = PodCounts(cluster), Domains(cluster.nodes)
         self._parts: list[object] = [
             NodeRules(cluster, affinity=enabled("NodeAffinity"), taints=enabled("TaintToleration")),
-            census,
+            pod_counts,
             volumes.VolumeRules(
                 cluster,
                 domains,
@@ -54,9 +54,9 @@ class Predicates(Plugin):
         if enabled("NodePorts"):
             self._parts.append(HostPorts(cluster))
         if enabled("PodAffinity"):
-            self._parts.append(PodAffinityRules(cluster, census, domains))
+            self._parts.append(PodAffinityRules(cluster, pod_counts, domains))
         if enabled("PodTopologySpread"):
-            self._parts.append(SpreadRules(cluster, Tallies(cluster, census, domains)))
+            self._parts.append(SpreadRules(cluster, Tallies(cluster, pod_counts, domains)))
 
     def parts(self) -> Iterable[object]:
         return self._parts

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyroclast.api.core import Node
 from scheduler.arrays import Ints, Mask, Scores
-from scheduler.engine.nodes import NodeMemo, Nodes
+from scheduler.engine.state.nodes import NodeMemo, Nodes
 
 _NUMBERS_PER_ROW = 4
 

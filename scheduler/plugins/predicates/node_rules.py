@@ -9,10 +9,10 @@ import msgspec
 from pyroclast.api.core import Node, Taint
 from pyroclast.api.pod import PodSpec
 from scheduler.arrays import Mask, Rows
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.nodes import NodeMemo
 from scheduler.engine.protocols import Check
-from scheduler.engine.shapes import Shape
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import NodeMemo
+from scheduler.engine.state.shapes import Shape
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 

@@ -7,11 +7,11 @@ import numpy as np
 from pyroclast.api.core import NAMESPACES
 from pyroclast.api.pod import Affinity, Pod, PodAffinityTerm
 from scheduler.arrays import Mask, Scores
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Check
-from scheduler.engine.work import NOWHERE, Member, Rank
-from scheduler.plugins.predicates.census import CarriedTerms, Census, WeightedTerms
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import NOWHERE, PodInfo, Rank
 from scheduler.plugins.predicates.domains import Domains
+from scheduler.plugins.predicates.pod_counts import CarriedTerms, PodCounts, WeightedTerms
 from scheduler.plugins.predicates.selections import Selection
 
 _ROOM_FOR_THE_GANG = 1e8
@@ -29,21 +29,21 @@ def _repelling(affinity: Affinity | None) -> WeightedTerms:
 
 
 class PodAffinityRules:
-    def __init__(self, cluster: Cluster, census: Census, domains: Domains) -> None:
+    def __init__(self, cluster: Cluster, pod_counts: PodCounts, domains: Domains) -> None:
         self._nodes = cluster.nodes
         self._namespaces = cluster.objects(NAMESPACES)
-        self._census = census
+        self._pod_counts = pod_counts
         self._domains = domains
         self._carried = CarriedTerms(cluster, _repelling)
         self.track = self._carried.track
 
-    def concerns(self, member: Member) -> bool:
+    def concerns(self, member: PodInfo) -> bool:
         pod = member.pod
         if pod.spec.affinity and (_attracting(pod) or _repelling(pod.spec.affinity)):
             return True
         return bool(self._carried.selecting(pod))
 
-    def check_pod(self, member: Member) -> Iterator[Check]:
+    def check_pod(self, member: PodInfo) -> Iterator[Check]:
         pod = member.pod
         if terms := _attracting(pod):
             for term in terms:
@@ -52,19 +52,19 @@ class PodAffinityRules:
             if (near := self._near_company(pod)) is not None:
                 yield Check("not near a pod that its affinity requires", near)
         for _, term in _repelling(pod.spec.affinity):
-            others = self._census.count(Selection(pod.metadata.namespace, (term,))).everyone
+            others = self._pod_counts.count(Selection(pod.metadata.namespace, (term,))).everyone
             near = self._domains.around(term.topology_key, others > 0)
             yield Check("near a pod that its anti-affinity forbids", ~near)
         for carried in self._carried.selecting(pod):
             near = self._domains.around(carried.topology_key, carried.rows)
             yield Check("near a pod whose anti-affinity forbids it", ~near)
 
-    def rank_pod(self, member: Member) -> Rank:
+    def rank_pod(self, member: PodInfo) -> Rank:
         """Within a gang, a pod that needs another goes after those that need nobody."""
         pod = member.pod
         return (bool(_attracting(pod)) and not self._may_be_first(pod),)
 
-    def score_pod(self, member: Member, feasible: Mask) -> Scores | None:
+    def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         """The first of a gang that must stay together goes where the rest can follow."""
         pod = member.pod
         if not pod.spec.affinity or not _attracting(pod) or self._company(pod).any():
@@ -81,7 +81,9 @@ class PodAffinityRules:
 
     def _company(self, pod: Pod) -> Mask:
         """The nodes with a pod that matches all of the terms."""
-        return self._census.count(Selection(pod.metadata.namespace, _attracting(pod))).everyone > 0
+        return (
+            self._pod_counts.count(Selection(pod.metadata.namespace, _attracting(pod))).everyone > 0
+        )
 
     def _near_company(self, pod: Pod) -> Mask | None:
         """Where all terms are met. None for the first of a set of pods that seek each other."""
@@ -93,7 +95,7 @@ class PodAffinityRules:
         return Selection(pod.metadata.namespace, _attracting(pod)).matches(pod, self._namespaces)
 
 
-def _must_follow(member: Member) -> int:
+def _must_follow(member: PodInfo) -> int:
     """At least how many pods like this one, itself included, the gang needs in order to start."""
     if (group := member.group) is None:
         return 1

@@ -8,10 +8,10 @@ import numpy as np
 
 from pyroclast.api.pod import PodSpec
 from scheduler.arrays import Ints, Rows, enlarged
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Check
-from scheduler.engine.shapes import Shape
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodInfo
 
 _EVERY_ADDRESS = "0.0.0.0"
 _Port = tuple[int, str]
@@ -45,7 +45,7 @@ class HostPorts:
                     checks.append(Check(f"with host port {port[0]}/{port[1]} in use", free))
         return checks
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         for port, address in self._ports(member.shape):
             self._column(port, address)[member.row] += sign
             self._users[port] += sign

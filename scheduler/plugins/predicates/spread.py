@@ -9,13 +9,13 @@ import numpy as np
 from pyroclast.api.meta import LabelSelector
 from pyroclast.api.pod import Pod, PodAffinityTerm, SpreadConstraint
 from scheduler.arrays import Ints, Mask, Scores
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.nodes import NodeMemo
 from scheduler.engine.protocols import Check
-from scheduler.engine.work import Member
-from scheduler.plugins.predicates.census import Census
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import NodeMemo
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.predicates.domains import Domains
 from scheduler.plugins.predicates.node_rules import selects, tolerates
+from scheduler.plugins.predicates.pod_counts import PodCounts
 from scheduler.plugins.predicates.selections import Selection
 
 
@@ -42,13 +42,13 @@ def _selector(pod: Pod, constraint: SpreadConstraint) -> LabelSelector | None:
 
 
 class Tallies:
-    def __init__(self, cluster: Cluster, census: Census, domains: Domains) -> None:
+    def __init__(self, cluster: Cluster, pod_counts: PodCounts, domains: Domains) -> None:
         self._nodes = cluster.nodes
-        self._census = census
+        self._pod_counts = pod_counts
         self._domains = domains
         self._memo = NodeMemo(cluster.nodes)
 
-    def of(self, member: Member, constraints: Sequence[SpreadConstraint]) -> Iterator[Tally]:
+    def of(self, member: PodInfo, constraints: Sequence[SpreadConstraint]) -> Iterator[Tally]:
         """A node takes part only if it has the label of every one of the constraints."""
         labelled = self._nodes.present.copy()
         for each in constraints:
@@ -58,7 +58,7 @@ class Tallies:
             pods = self._domains.totals(each.topology_key, self._pods(member.pod, each) * counted)
             yield Tally(each, self._domains.of(each.topology_key), counted, pods)
 
-    def _admitted(self, member: Member, constraint: SpreadConstraint, nodes: Mask) -> Mask:
+    def _admitted(self, member: PodInfo, constraint: SpreadConstraint, nodes: Mask) -> Mask:
         shape = member.shape
         policies = (
             (constraint.node_affinity_policy, selects),
@@ -76,7 +76,7 @@ class Tallies:
         if selector is None or not (selector.match_labels or selector.match_expressions):
             return np.zeros(self._nodes.size, np.int64)
         selection = Selection(pod.metadata.namespace, (PodAffinityTerm(selector),))
-        return self._census.count(selection).staying
+        return self._pod_counts.count(selection).staying
 
 
 class SpreadRules:
@@ -86,7 +86,7 @@ class SpreadRules:
         self._consulted = False
         self._lifted_while_staying = ""
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         """A pod that starts to terminate frees no room yet, but may let a waiting pod fit."""
         if sign < 0:
             self._lifted_while_staying = "" if member.leaving else member.uid
@@ -94,11 +94,11 @@ class SpreadRules:
             self._consulted = False
             self._cluster.retry_at(self._cluster.now)
 
-    def concerns(self, member: Member) -> bool:
+    def concerns(self, member: PodInfo) -> bool:
         pod = member.pod
         return bool(pod.spec.topology_spread_constraints and constraints_of(pod, "DoNotSchedule"))
 
-    def check_pod(self, member: Member) -> Iterator[Check]:
+    def check_pod(self, member: PodInfo) -> Iterator[Check]:
         pod, self._consulted = member.pod, True
         for tally in self._tallies.of(member, constraints_of(pod, "DoNotSchedule")):
             key, selector = tally.constraint.topology_key, _selector(pod, tally.constraint)

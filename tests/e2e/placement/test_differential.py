@@ -19,7 +19,7 @@ from sandbox import launch
 from scheduler.config.assembly import assemble
 from scheduler.config.parsing import default_text
 from scheduler.engine.decisions import Bind
-from scheduler.engine.placer import Placer
+from scheduler.engine.placement.placer import Placer
 from scheduler.plugins.predicates import Predicates
 from tests.e2e.harness import versions
 from tests.e2e.placement import reference

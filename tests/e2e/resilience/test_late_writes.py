@@ -11,7 +11,7 @@ from pyroclast.api.meta import rfc3339
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from sandbox.nodes import keys
-from scheduler.shell.fence import FENCE
+from scheduler.runtime.fence import FENCE
 from tests.e2e.harness.builders import job, pod, vgpu
 from tests.e2e.resilience.fleet import NEVER_EXPIRES, Fleet
 from tests.faults.proxy import LOSE_REPLY, Delay, Trap

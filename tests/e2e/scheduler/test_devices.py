@@ -4,8 +4,8 @@ from pyroclast.api import names
 from pyroclast.api.core import CONFIG_MAPS, NODES
 from pyroclast.api.pod import PODS
 from pyroclast.api.waits import Cause
+from pyroclast.gpus.annotations import HAMI
 from sandbox.nodes import keys
-from scheduler.devices.dialects import HAMI
 from tests.e2e.harness.builders import job, pod, task, vgpu
 from tests.e2e.scheduler import looking
 from tests.e2e.scheduler.looking import assigned, await_cause, given, running

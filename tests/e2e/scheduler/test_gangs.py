@@ -11,7 +11,7 @@ from pyroclast.api.waits import Cause
 from pyroclast.kube import calls
 from pyroclast.kube.errors import ApiError
 from sandbox.nodes import keys
-from scheduler.engine.oversized import FIRST_PODS
+from scheduler.engine.actions.oversized import FIRST_PODS
 from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 from tests.e2e.scheduler import looking

@@ -5,8 +5,8 @@ import pytest
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.pod import PODS
 from pyroclast.api.waits import Cause
+from pyroclast.gpus.annotations import HAMI
 from sandbox.nodes import builder
-from scheduler.devices.dialects import HAMI
 from tests.e2e.harness.builders import job, task
 from tests.e2e.scheduler.looking import assigned, await_cause, event_about
 from tests.scheduler.devices.hami import hami_map, renamed

@@ -1,7 +1,7 @@
 """A HAMi whose resources have other names."""
 
-from scheduler.devices.dialects import HAMI
-from scheduler.devices.settings import CONFIG_KEY, HAMI_LABELS
+from pyroclast.gpus.annotations import HAMI
+from scheduler.devices.vgpu.settings import CONFIG_KEY, HAMI_LABELS
 
 RENAMING = """
 nvidia:

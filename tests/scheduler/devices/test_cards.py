@@ -5,9 +5,9 @@ import pytest
 from pyroclast.api import names
 from pyroclast.api.meta import rfc3339
 from pyroclast.api.waits import Cause
-from scheduler.devices.dialects import HAMI, decode_assignment
-from scheduler.devices.settings import read_device_config
-from scheduler.engine.decisions import Bind, Notice, Scrub
+from pyroclast.gpus.annotations import HAMI, decode_assignment
+from scheduler.devices.vgpu.settings import read_device_config
+from scheduler.engine.decisions import Bind, ClearAnnotations, Notice
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import World, conf
 
@@ -237,7 +237,7 @@ def test_a_leftover_is_scrubbed_before_the_next_bind():
     }
     world.pod("never-bound", schedulerName="other", annotations=leftover)
     world.job("j", limits=vgpu())
-    assert [type(decision) for decision in world.run().decisions] == [Scrub, Bind]
+    assert [type(decision) for decision in world.run().decisions] == [ClearAnnotations, Bind]
 
 
 def test_a_leftover_that_cannot_be_scrubbed_sends_work_to_other_nodes():

@@ -2,22 +2,22 @@
 
 import pytest
 
-from scheduler.devices.dialects import (
+from pyroclast.gpus.annotations import (
     HAMI,
     VOLCANO,
     AnnotationError,
-    Card,
+    Gpu,
     Slice,
     decode_assignment,
 )
-from scheduler.devices.settings import DeviceConfigError, read_device_config
+from scheduler.devices.vgpu.settings import DeviceConfigError, read_device_config
 
 
 def test_a_register_annotation_is_read_with_or_without_the_mode():
     text = "GPU-a,10,16384,NVIDIA-Tesla T4,true,mig:GPU-b,4,8192,NVIDIA-L4,false:"
     assert VOLCANO.cards(text) == (
-        Card("GPU-a", 10, 16384, "NVIDIA-Tesla T4", True, "mig"),
-        Card("GPU-b", 4, 8192, "NVIDIA-L4", False, "hami-core"),
+        Gpu("GPU-a", 10, 16384, "NVIDIA-Tesla T4", True, "mig"),
+        Gpu("GPU-b", 4, 8192, "NVIDIA-L4", False, "hami-core"),
     )
 
 

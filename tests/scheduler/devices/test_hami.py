@@ -6,9 +6,14 @@ from pyroclast.api import names
 from pyroclast.api.core import NODES, Data
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import PODS
+from pyroclast.gpus.annotations import HAMI, VOLCANO
 from sandbox.nodes.builder import node
-from scheduler.devices.dialects import HAMI, VOLCANO
-from scheduler.devices.settings import Sharing, hami_config_map, read_device_config, read_hami_names
+from scheduler.devices.vgpu.settings import (
+    Sharing,
+    hami_config_map,
+    read_device_config,
+    read_hami_names,
+)
 from scheduler.engine.decisions import Bind, Notice
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.devices.hami import hami_map, renamed

@@ -132,7 +132,7 @@ def test_freed_room_is_held_for_its_beneficiary_even_across_a_restart():
     world.job("low-b", cpu=1)
     world.run().job("high", 2, cpu=1, priority=9)
     assert world.run(2).wait("high").cause is Cause.EVICTING
-    assert set(world.engine.standing("default/high").nominated.values()) == {"node-0"}
+    assert set(world.engine.status("default/high").nominated.values()) == {"node-0"}
     world.job("thief", cpu=1, queue="other")
     world.end(world.get("low-a-0"), "Failed")
     world.restart()
@@ -348,7 +348,7 @@ def test_a_reservation_that_no_longer_fits_is_made_elsewhere(node):
     for name in ("low-a", "low-b"):
         world.job(name, limits=vgpu())
     world.run().job("high", limits=vgpu(), priority=9)
-    (first,) = world.run(1).engine.standing("default/high").nominated.values()
+    (first,) = world.run(1).engine.status("default/high").nominated.values()
     world.node(first, cards=1, **node)
     assert world.run(31).bound("high")["high-0"] != first
 

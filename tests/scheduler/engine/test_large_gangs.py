@@ -6,8 +6,8 @@ import pytest
 
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
-from scheduler.engine import node_search
-from scheduler.engine.oversized import FIRST_PODS
+from scheduler.engine.actions.oversized import FIRST_PODS
+from scheduler.engine.actions.planning import node_search
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine import checker
 from tests.scheduler.engine.test_properties import fresh_engine, ledger
@@ -39,8 +39,8 @@ def work_of_each_step(pods, per_node, actions, options):
     world.engine.cluster.trackers.append(lambda member, _: moves.append(member))
     world.after_step = lambda: steps.append(len(moves)) or moves.clear()
     world.job("big", pods, cpu=1, priority=9, **options)
-    (claim,) = world.run(35).engine.claims.by_group.values()
-    assert (len(claim.plan.spots), len(claim.plan.awaited)) == (pods, pods)
+    (reservation,) = world.run(35).engine.reservations.by_group.values()
+    assert (len(reservation.plan.placements), len(reservation.plan.awaited)) == (pods, pods)
     return steps
 
 
@@ -65,7 +65,7 @@ def test_a_small_job_starts_between_two_slices(actions):
         if world.engine._parts.allocation.plans.unfinished and "small" not in world.jobs:
             world.later(0, lambda: world.job("small", cpu=1, **BESIDE))
         if "small" in world.jobs and cluster.groups["default/small"].live:
-            seen.append(bool(world.engine.claims.by_group))
+            seen.append(bool(world.engine.reservations.by_group))
 
     world.after_step = submit_once_planning_has_begun
     world.job("big", 800, cpu=1, priority=9)
@@ -95,8 +95,10 @@ def test_a_plan_is_true_of_a_cluster_that_changed_between_its_slices(seed, monke
 
     world.after_step = churn
     world.run(35)
-    if claim := world.engine.claims.by_group.get(world.engine.cluster.groups["default/big"]):
-        for member in list(claim.plan.awaited.values()):
+    if reservation := world.engine.reservations.by_group.get(
+        world.engine.cluster.groups["default/big"]
+    ):
+        for member in list(reservation.plan.awaited.values()):
             world.end(member.pod)
     assert len(world.jobs) > 41
     assert world.run(5).running()["big"] == 70
@@ -153,7 +155,7 @@ def test_a_large_gang_that_services_keep_out_reserves_nothing():
     world.pod("service", cpu=1, nodeName="node-0", restartPolicy="Always")
     world.job("big", 200, cpu=1)
     assert world.run(60).wait("big").cause is Cause.CLUSTER_FULL
-    assert not world.engine.claims.by_group
+    assert not world.engine.reservations.by_group
 
 
 def test_a_gang_far_larger_than_the_cluster_says_so_at_once_and_makes_few_pods():

@@ -41,12 +41,12 @@ def test_it_moves_when_its_node_goes():
     world.node("b", cpu=1)
     workers(world, "mpi").job("thief", cpu=1)
     spare = "b" if "b" not in world.bound().values() else "a"
-    (claim,) = world.run().engine.claims.stages.values()
-    assert world.engine.cluster.nodes.names[claim.plan.spots[0].row] == spare
+    (reservation,) = world.run().engine.reservations.stages.values()
+    assert world.engine.cluster.nodes.names[reservation.plan.placements[0].row] == spare
     world.remove(NODES, spare)
     world.run().node("c", cpu=1)
     assert "thief" not in world.run(1).running()
-    assert len(world.engine.claims.stages) == 1
+    assert len(world.engine.reservations.stages) == 1
 
 
 def test_a_job_evicts_and_reserves_for_its_later_stage_too():
@@ -58,7 +58,11 @@ def test_a_job_evicts_and_reserves_for_its_later_stage_too():
 
     workers(world, "next").run(40)
     assert (
-        len(world.engine.claims.by_group[world.engine.cluster.groups["default/next"]].plan.spots)
+        len(
+            world.engine.reservations.by_group[
+                world.engine.cluster.groups["default/next"]
+            ].plan.placements
+        )
         == 3
     )
     assert "will create later, for launcher" in world.fresh_wait("next").summary

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from pyroclast.api.core import NODES, NodeSpec
 from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.waits import Cause
-from scheduler.engine.candidates import Ending
-from scheduler.engine.node_search import Progress
-from scheduler.engine.placer import Placer
-from scheduler.engine.planner import Planner
+from scheduler.engine.actions.planning.candidates import Ending
+from scheduler.engine.actions.planning.node_search import Progress
+from scheduler.engine.actions.planning.planner import Planner
+from scheduler.engine.placement.placer import Placer
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine import checker
 from tests.scheduler.world import World, conf
@@ -128,7 +128,7 @@ def test_any_finite_workload_runs_safely_to_its_end(seed, actions):
         }
     assert len(world.evicted()) < 100
     world.run(60)
-    assert not world.engine.claims.by_group
+    assert not world.engine.reservations.by_group
     assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
 
 
@@ -189,11 +189,11 @@ def test_a_rolled_back_trial_changes_nothing(seed):
         with cluster.trial():
             for member in list(group.placed.values()):
                 cluster.remove(member)
-            for claim in engine.claims.by_group.values():
-                engine.claims.lift(claim)
+            for reservation in engine.reservations.by_group.values():
+                engine.reservations.lift(reservation)
             for member in batch:
                 placer.place(member)
-        ending = Ending(cluster, engine.claims, group, [])
+        ending = Ending(cluster, engine.reservations, group, [])
         Planner(cluster, placer, engine.quota, group, ending, Progress(batch, 0)).plan()
         assert ledger(cluster) == before
 

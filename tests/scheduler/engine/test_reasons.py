@@ -5,7 +5,7 @@ import pytest
 from pyroclast.api.meta import rfc3339
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause, split_advice
-from scheduler.shell.conditions import pod_status
+from scheduler.runtime.conditions import pod_status
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import START, World
 
@@ -15,8 +15,8 @@ def stored(world, group):
 
 
 def pod_reason(world, group):
-    standing = world.engine.standing(f"default/{group}")
-    return pod_status(standing.waiting[0], standing, None, world.now)["conditions"][0]["reason"]
+    status = world.engine.status(f"default/{group}")
+    return pod_status(status.waiting[0], status, None, world.now)["conditions"][0]["reason"]
 
 
 def test_a_slice_larger_than_any_card():

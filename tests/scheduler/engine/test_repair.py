@@ -4,7 +4,7 @@ import pytest
 
 from pyroclast.api.core import NODES
 from pyroclast.api.waits import Cause
-from scheduler.engine.decisions import Bind, Release, Scrub
+from scheduler.engine.decisions import Bind, ClearAnnotations, Release
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import World
 
@@ -123,9 +123,9 @@ def test_a_silent_node_holds_up_only_its_own_pod():
     for index in range(4):
         world.job(f"j{index}", limits=vgpu(4000))
     assert list(world.run(11).bound().values()) == ["node-0", "node-1", "node-1", "node-1"]
-    assert not world.decided(Scrub)
+    assert not world.decided(ClearAnnotations)
     world.run(60)
-    assert [each.pod.metadata.name for each in world.decided(Scrub)] == ["j0-0"]
+    assert [each.pod.metadata.name for each in world.decided(ClearAnnotations)] == ["j0-0"]
     assert set(world.bound().values()) == {"node-1"}
 
 
@@ -150,4 +150,4 @@ def test_another_schedulers_cards_are_scrubbed_only_on_our_own_nodes():
             "volcano.sh/devices-to-allocate": f"GPU-{pool}-0,NVIDIA,1000,0:",
         }
         world.pod(pool, schedulerName="other", limits=vgpu(1000), annotations=tentative)
-    assert [each.pod.metadata.name for each in world.run(5).decided(Scrub)] == ["ours"]
+    assert [each.pod.metadata.name for each in world.run(5).decided(ClearAnnotations)] == ["ours"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scheduler.engine import gangs
-from scheduler.engine.placer import Placer
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.state import gangs
 from tests.scheduler.world import World
 
 WORKERS = 60

@@ -4,9 +4,9 @@ import pytest
 
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import Pod
-from scheduler.devices.settings import DeviceConfig, Sharing
-from scheduler.engine.shapes import Shapes
-from scheduler.plugins.deviceshare.mix import Mix
+from scheduler.devices.vgpu.settings import DeviceConfig, Sharing
+from scheduler.engine.state.shapes import Shapes
+from scheduler.plugins.deviceshare.workload_profile import WorkloadProfile
 from tests.e2e.harness import builders
 
 SHAPES = Shapes(DeviceConfig().dialects(), Sharing())
@@ -24,7 +24,7 @@ def feed(mix, shapes):
 
 @pytest.fixture
 def mix():
-    return Mix("nvidia.com/gpu")
+    return WorkloadProfile("nvidia.com/gpu")
 
 
 def test_weights_follow_the_pods_seen(mix):

@@ -7,10 +7,10 @@ from pyroclast.api import storage
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Volume
 from pyroclast.api.waits import Wait
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Patch
 from scheduler.engine.protocols import Check
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.predicates.domains import Domains
 from scheduler.plugins.predicates.volumes.binding import Binding
 from scheduler.plugins.predicates.volumes.claims import Claims
@@ -43,20 +43,20 @@ class VolumeRules:
         self._consulted = False
         """Whether any pod has been judged since waiting work was last woken."""
 
-    def concerns(self, member: Member) -> bool:
+    def concerns(self, member: PodInfo) -> bool:
         """Most volumes, such as every pod's service account token, decode to a bare name."""
         for volume in member.pod.spec.volumes:  # noqa: SIM110 (a generator costs more than this)
             if volume != Volume(name=volume.name):
                 return True
         return False
 
-    def blocks(self, member: Member) -> Wait | None:
+    def blocks(self, member: PodInfo) -> Wait | None:
         if not (self._binds and self.concerns(member)):
             return None
         self._consulted = True
         return self._claims.unusable(member.pod)
 
-    def check_pod(self, member: Member) -> Iterator[Check]:
+    def check_pod(self, member: PodInfo) -> Iterator[Check]:
         self._consulted = True
         if self.blocks(member):
             yield Check("while a claim of its is unusable", self._reach.everywhere(False), True)
@@ -69,7 +69,7 @@ class VolumeRules:
         if self._checks_limits:
             yield from self._limits.checks(member)
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         if self.concerns(member):
             self._claims.track(member, sign)
             self._exclusive.track(member, sign)
@@ -77,7 +77,7 @@ class VolumeRules:
             if self._binds:
                 self._binding.track(member, sign)
 
-    def prepare(self, member: Member) -> Iterable[Patch]:
+    def prepare(self, member: PodInfo) -> Iterable[Patch]:
         return self._binding.prepare(member) if self.concerns(member) else ()
 
     def changed(self, resource: Resource[Any], old: Object | None, new: Object | None) -> bool:
@@ -100,7 +100,7 @@ class VolumeRules:
         consulted, self._consulted = self._consulted, False
         return consulted
 
-    def _zone_checks(self, member: Member) -> Iterator[Check]:
+    def _zone_checks(self, member: PodInfo) -> Iterator[Check]:
         for claim in self._claims.of(member.pod):
             if volume := self._volumes.get(claim.spec.volume_name):
                 why = f"outside the zone of the volume of claim {claim.metadata.name}"

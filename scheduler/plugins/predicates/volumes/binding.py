@@ -17,10 +17,10 @@ from pyroclast.api.storage import (
     VolumeClaim,
 )
 from scheduler.arrays import Mask
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.decisions import Patch
 from scheduler.engine.protocols import Check
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.predicates.volumes.claims import Claims, claim_keys
 from scheduler.plugins.predicates.volumes.reach import Reach
 from scheduler.plugins.predicates.volumes.supply import Supply
@@ -48,7 +48,7 @@ class Binding:
         self._final: dict[str, _Booking] = {}
         """Those given to a bind. They outlast a trial that lifts their pods and puts them back."""
 
-    def checks(self, member: Member) -> Iterator[Check]:
+    def checks(self, member: PodInfo) -> Iterator[Check]:
         open_claims = []
         for claim in self._claims.of(member.pod):
             why = f"out of reach of the volume of claim {claim.metadata.name}"
@@ -64,7 +64,7 @@ class Binding:
         for offer in self._supply.offers(open_claims, self._taken):
             yield Check(f"without a volume for claim {offer.claim.metadata.name}", offer.possible)
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         if sign < 0:
             for key in claim_keys(member.pod):
                 if booking := self._bookings.get(key):
@@ -74,7 +74,7 @@ class Binding:
         elif member.ours and (undecided := self._undecided(member)):
             self._book(member, undecided)
 
-    def prepare(self, member: Member) -> Iterator[Patch]:
+    def prepare(self, member: PodInfo) -> Iterator[Patch]:
         for claim in self._undecided(member):
             booking = self._bookings.get(claim.key)
             if booking and (booking.writer == member.uid or booking.writer not in booking.holders):
@@ -104,11 +104,11 @@ class Binding:
         else:
             self._drop(key)
 
-    def _undecided(self, member: Member) -> list[VolumeClaim]:
+    def _undecided(self, member: PodInfo) -> list[VolumeClaim]:
         claims = self._claims.of(member.pod)
         return [c for c in claims if self._claims.awaits_consumer(c) and c.selected_node is None]
 
-    def _book(self, member: Member, claims: list[VolumeClaim]) -> None:
+    def _book(self, member: PodInfo, claims: list[VolumeClaim]) -> None:
         node = self._cluster.nodes.names[member.row]
         committed = member.group is not None and member.uid not in member.group.waiting
         for claim in claims:

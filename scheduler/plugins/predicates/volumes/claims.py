@@ -4,8 +4,8 @@ from pyroclast.api.meta import object_key
 from pyroclast.api.pod import Pod
 from pyroclast.api.storage import STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, VolumeClaim
 from pyroclast.api.waits import Cause, Wait
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodInfo
 
 
 def claim_keys(pod: Pod) -> dict[str, bool]:
@@ -22,7 +22,7 @@ def claim_keys(pod: Pod) -> dict[str, bool]:
 class Claims:
     def __init__(self, cluster: Cluster) -> None:
         self.by_key = cluster.objects(VOLUME_CLAIMS)
-        self.users: dict[str, dict[str, Member]] = {}
+        self.users: dict[str, dict[str, PodInfo]] = {}
         """By claim key and UID, the pods that are on a node."""
         self._volumes = cluster.objects(VOLUMES)
         self._classes = cluster.objects(STORAGE_CLASSES)
@@ -35,7 +35,7 @@ class Claims:
         kind = self._classes.get(claim.class_name)
         return not claim.spec.volume_name and kind is not None and kind.waits_for_consumer
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         for key in claim_keys(member.pod):
             if sign > 0:
                 self.users.setdefault(key, {})[member.uid] = member

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from pyroclast.api.pod import Pod
-from scheduler.engine.cluster import Cluster
 from scheduler.engine.protocols import Check
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.predicates.volumes.claims import Claims
 
 
@@ -31,7 +31,7 @@ class Exclusive:
         self._claims = claims
         self._users: dict[tuple[Hashable, bool], dict[str, int]] = {}
 
-    def checks(self, member: Member) -> Iterator[Check]:
+    def checks(self, member: PodInfo) -> Iterator[Check]:
         for claim in self._claims.of(member.pod):
             if "ReadWriteOncePod" in claim.spec.access_modes and claim.key in self._claims.users:
                 why = f"while another pod has the ReadWriteOncePod claim {claim.metadata.name}"
@@ -42,7 +42,7 @@ class Exclusive:
                 passes[list(self._users.get((disk, other_reads), {}).values())] = False
             yield Check("where another pod uses one of its disks", passes)
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         for use in set(disks(member.pod)):
             if sign > 0:
                 self._users.setdefault(use, {})[member.uid] = member.row

@@ -17,10 +17,10 @@ from pyroclast.api.storage import (
     VolumeClaim,
 )
 from scheduler.arrays import Ints
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.nodes import NodeMemo
 from scheduler.engine.protocols import Check
-from scheduler.engine.work import Member
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import NodeMemo
+from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.predicates.volumes.claims import Claims
 
 _Attached = tuple[str, str]
@@ -62,7 +62,7 @@ class AttachLimits:
         self._attachments: dict[str, dict[str, VolumeAttachment]] = {}
         self._claim_of: dict[str, str] = {}
 
-    def checks(self, member: Member) -> Iterator[Check]:
+    def checks(self, member: PodInfo) -> Iterator[Check]:
         rows, needs = self._cluster.nodes.rows, self._needs(member.pod)
         for driver, count in sorted(Counter(driver for driver, _ in needs).items()):
             if driver not in self._limited:
@@ -74,7 +74,7 @@ class AttachLimits:
             fits = (new == 0) | (new <= self._column(driver))
             yield Check(f"at the limit of attached {driver} volumes", fits)
 
-    def track(self, member: Member, sign: int) -> None:
+    def track(self, member: PodInfo, sign: int) -> None:
         self._release(member.uid)
         if sign > 0:
             self._hold(member.uid, self._cluster.nodes.names[member.row], self._needs(member.pod))

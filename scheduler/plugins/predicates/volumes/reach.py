@@ -19,8 +19,8 @@ from pyroclast.api.storage import (
     VolumeClaim,
 )
 from scheduler.arrays import Mask
-from scheduler.engine.cluster import Cluster
-from scheduler.engine.nodes import NodeMemo
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.nodes import NodeMemo
 from scheduler.plugins.predicates.domains import Domains
 
 _ZONE_LABELS = {

@@ -8,7 +8,7 @@ import numpy as np
 from pyroclast.api.meta import object_key
 from pyroclast.api.storage import VOLUME_CLAIMS, VOLUMES, PersistentVolume, VolumeClaim
 from scheduler.arrays import Ints, Mask
-from scheduler.engine.cluster import Cluster
+from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins.predicates.volumes.reach import Reach, size, wanted_size
 
 _NEW = -1

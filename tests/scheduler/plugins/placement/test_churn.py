@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pyroclast.api.core import NAMESPACES, NODES
 from pyroclast.api.meta import moment
 from pyroclast.api.pod import PODS
-from scheduler.engine.placer import Placer
+from scheduler.engine.placement.placer import Placer
 from tests.e2e.placement.cases import RandomCluster
 from tests.scheduler.world import World
 

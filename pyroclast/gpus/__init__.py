@@ -1,0 +1,1 @@
+"""What the GPU device plugins write on nodes and read from pods."""

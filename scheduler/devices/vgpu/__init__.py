@@ -1,0 +1,1 @@
+"""Shared GPUs, as volcano-vgpu-device-plugin and HAMi offer them."""

@@ -1,0 +1,239 @@
+"""The per-card ledger: arrays with a row for each node and a column for each of its cards."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pyroclast.api.quantity import Amounts
+from pyroclast.gpus.annotations import Assignment, DevicePlugin, Gpu, Slice
+from scheduler.arrays import Ints, Mask, Rows, enlarged, one_row
+from scheduler.devices.vgpu.mig import MigGpu
+from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest, GpuSelector
+from scheduler.devices.vgpu.settings import DeviceConfig
+
+_SELECTORS_KEPT = 256
+_ANY_CARD = GpuSelector()
+
+
+class GpuLedger:
+    """Every change is its own inverse with the opposite `sign`, which is what makes undo exact."""
+
+    def __init__(self, config: DeviceConfig) -> None:
+        self.config = config
+        self.dialects = config.dialects()
+        self.listed: dict[int, tuple[Gpu, ...]] = {}
+        """Each node's cards as its plugin registered them, in column order."""
+        self.speaks: Ints = np.zeros(0, np.int64)
+        """For each node, one more than the index of its dialect; 0 without cards."""
+        self.closed: Ints = np.zeros(0, np.int64)
+        """For each node, how many faults keep new pods off its cards."""
+        self.memory: Ints = np.zeros((0, 1), np.int64)
+        """Zero where there is no healthy card."""
+        self.slots = self.memory.copy()
+        self.free_memory = self.memory.copy()
+        self.free_cores = self.memory.copy()
+        self.tenants = self.memory.copy()
+        self.room = self.memory.copy()
+        """The most memory that one more slice could have; -1 if the card takes no more."""
+        self.version = 0
+        """Goes up whenever a card changes."""
+        self._columns: dict[tuple[int, str], int] = {}
+        self._mig: dict[tuple[int, int], MigGpu] = {}
+        self._tagged: dict[str, dict[tuple[int, int], int]] = {}
+        self._selected: dict[GpuSelector, Mask] = {}
+
+    def grow(self, nodes: int, width: int = 0) -> None:
+        shape = (nodes, max(width, self.memory.shape[1]))
+        self.speaks = enlarged(self.speaks, (nodes,))
+        self.closed = enlarged(self.closed, (nodes,))
+        self.memory = enlarged(self.memory, shape)
+        self.slots = enlarged(self.slots, shape)
+        self.free_memory = enlarged(self.free_memory, shape)
+        self.free_cores = enlarged(self.free_cores, shape)
+        self.tenants = enlarged(self.tenants, shape)
+        self.room = enlarged(self.room, shape, -1)
+        self.version += 1
+        self._selected.clear()
+
+    def register(self, row: int, dialect: DevicePlugin | None, cards: tuple[Gpu, ...]) -> None:
+        """Replace a node's cards. Nothing may be charged to them meanwhile."""
+        if len(cards) > self.memory.shape[1]:
+            self.grow(len(self.speaks), len(cards))
+        for column, card in enumerate(self.listed.pop(row, ())):
+            del self._columns[row, card.uuid]
+            self._mig.pop((row, column), None)
+        self.speaks[row] = self.number_of(dialect) if dialect else 0
+        self.memory[row] = self.slots[row] = self.free_memory[row] = self.free_cores[row] = 0
+        self.room[row] = -1
+        self.version += 1
+        self._selected.clear()
+        if cards:
+            self.listed[row] = cards
+        for column, card in enumerate(cards):
+            self._add_card(row, column, card)
+
+    def number_of(self, dialect: DevicePlugin) -> int:
+        return 1 + dialect.hami
+
+    def served(self, pod: GpuRequest, rows: Rows) -> Mask:
+        """The nodes that run the pod's device plugin."""
+        served: Mask = self.speaks[rows] == self.number_of(pod.dialect)
+        return served
+
+    def dialect_of(self, row: int) -> DevicePlugin | None:
+        return self.dialects[self.speaks[row] - 1] if self.speaks[row] else None
+
+    def take(self, row: int, slices: Iterable[Slice], tags: Iterable[str], sign: int) -> None:
+        """Charge slices to their cards. A slice of a card that has vanished costs nothing."""
+        for part in slices:
+            column = self._columns.get((row, part.uuid))
+            if column is None:
+                continue
+            if mig := self._mig.get((row, column)):
+                mig.take(part.instance, sign)
+            self._charge(row, column, part.memory * sign, part.cores * sign, sign)
+            for tag in tags:
+                self._tag(tag, (row, column), sign)
+
+    def hold(self, row: int, uuid: str, memory: int, cores: int, slots: int, sign: int) -> None:
+        """Keep part of a card for a claim."""
+        column = self._columns[row, uuid]
+        if mig := self._mig.get((row, column)):
+            mig.held += sign
+        self._charge(row, column, memory * sign, cores * sign, slots * sign)
+
+    def as_charged(self, row: int, assignment: Assignment) -> Assignment:
+        """An assignment as the cards give it: under MIG, whole instances."""
+
+        def charged(part: Slice) -> Slice:
+            mig = self._mig.get((row, self._columns.get((row, part.uuid), -1)))
+            return part._replace(memory=mig.size(part.instance) or part.memory) if mig else part
+
+        return tuple(tuple(map(charged, slices)) for slices in assignment)
+
+    def slice_of(self, row: int, column: int, ask: ContainerRequest) -> Slice:
+        """The slice that a fitting card would give."""
+        uuid = self.listed[row][column].uuid
+        memory = max(1, ask.memory_on(self.memory.item(row, column)))
+        if mig := self._mig.get((row, column)):
+            instance = mig.pick(memory)
+            return Slice(uuid, mig.size(instance), ask.cores, instance)
+        return Slice(uuid, memory, ask.cores)
+
+    def need(self, ask: ContainerRequest, rows: Rows) -> Ints | int:
+        """The memory that the container would take of each card."""
+        return ask.memory or np.maximum(self.memory[rows] * ask.percent // 100, 1)
+
+    def fitting(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows) -> Mask:
+        """The cards that could each give the container a slice now."""
+        fits = self.room[rows] >= self.need(ask, rows)
+        if ask.cores == 100:
+            fits &= self.tenants[rows] == 0
+        if ask.cores:
+            fits &= self.free_cores[rows] >= ask.cores
+        if pod.selector != _ANY_CARD:
+            fits &= self._selection(pod.selector)[rows]
+        for tag in pod.shuns:
+            if tag in self._tagged:
+                clear = np.ones(self.memory.shape, np.bool_)
+                clear[tuple(zip(*self._tagged[tag], strict=True))] = False
+                fits &= clear[rows]
+        return fits
+
+    def fitting_on(self, pod: GpuRequest, ask: ContainerRequest, row: int) -> list[int]:
+        """The columns that `fitting` gives for one node."""
+        if pod.shuns or pod.selector != _ANY_CARD or ask.cores == 100:
+            fits = self.fitting(pod, ask, one_row(row))[0].tolist()
+            return [column for column, fit in enumerate(fits) if fit]
+        rooms = enumerate(self.room[row].tolist())
+        if memory := ask.memory:
+            found = [column for column, room in rooms if room >= memory]
+        else:
+            sizes = self.memory[row].tolist()
+            found = [at for at, room in rooms if room >= (ask.memory_on(sizes[at]) or 1)]
+        if ask.cores:
+            cores = self.free_cores[row].tolist()
+            return [column for column in found if cores[column] >= ask.cores]
+        return found
+
+    def eligible(self, pod: GpuRequest, rows: Rows) -> Mask:
+        """The healthy cards that the pod's selectors allow."""
+        healthy = self.memory[rows] > 0
+        if pod.selector == _ANY_CARD:
+            return healthy
+        return healthy & self._selection(pod.selector)[rows]
+
+    def copies(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows, *, empty: bool) -> Ints:
+        """At most how many such containers each node's cards could take."""
+        need = self.need(ask, rows)
+        if empty:
+            each = np.minimum(self.memory[rows] // need, self.slots[rows]) * self.eligible(
+                pod, rows
+            )
+        else:
+            each = np.maximum(self.free_memory[rows] // need, 1) * self.fitting(pod, ask, rows)
+            each = np.minimum(each, np.maximum(self.slots[rows] - self.tenants[rows], 0))
+        if ask.cores:
+            each = np.minimum(each, (100 if empty else self.free_cores[rows].clip(0)) // ask.cores)
+        if pod.shuns and len(pod.containers) == 1:
+            each = np.minimum(each, 1)
+        distinct = np.count_nonzero(each, axis=1) >= ask.number
+        result: Ints = each.sum(axis=1) // ask.number * distinct
+        return result
+
+    def totals(self, open_nodes: Mask, *, free: bool) -> Amounts:
+        """Card memory and cores over these nodes, under each dialect's resource names."""
+        result: Amounts = {}
+        for dialect in self.dialects:
+            rows = np.flatnonzero(open_nodes & (self.speaks == self.number_of(dialect)))
+            if len(rows):
+                healthy = self.memory[rows] > 0
+                memory = self.free_memory[rows].clip(0) if free else self.memory[rows]
+                cores = self.free_cores[rows].clip(0) if free else 100
+                result[dialect.memory] = int((memory * healthy).sum())
+                result[dialect.cores] = int((cores * healthy).sum())
+        return result
+
+    def smallest(self, dialect: DevicePlugin) -> int:
+        """The memory of the smallest healthy card."""
+        sizes = self.memory[self.speaks == self.number_of(dialect)]
+        return int(sizes[sizes > 0].min()) if sizes.any() else 0
+
+    def _add_card(self, row: int, column: int, card: Gpu) -> None:
+        self._columns[row, card.uuid] = column
+        memory = card.memory
+        if card.mode == "mig" and (geometries := self.config.geometries(card.model)):
+            self._mig[row, column] = MigGpu(geometries)
+            memory = max(sum(sizes) for sizes in geometries.values())
+        if card.healthy:
+            self.memory[row, column] = self.free_memory[row, column] = memory
+            self.slots[row, column] = card.slots
+            self.free_cores[row, column] = 100
+        self._charge(row, column, 0, 0, 0)
+
+    def _charge(self, row: int, column: int, memory: int, cores: int, slots: int) -> None:
+        at = row, column
+        self.version += 1
+        self.free_memory[at] = room = self.free_memory.item(at) - memory
+        self.free_cores[at] = free_cores = self.free_cores.item(at) - cores
+        self.tenants[at] = tenants = self.tenants.item(at) + slots
+        if at in self._mig:
+            room = self._mig[at].largest_free()
+        self.room[at] = room if free_cores > 0 and tenants < self.slots.item(at) else -1
+
+    def _tag(self, tag: str, at: tuple[int, int], sign: int) -> None:
+        cards = self._tagged.setdefault(tag, {})
+        cards[at] = cards.get(at, 0) + sign
+        if not cards[at]:
+            del cards[at]
+            if not cards:
+                del self._tagged[tag]
+
+    def _selection(self, selector: GpuSelector) -> Mask:
+        if selector not in self._selected:
+            if len(self._selected) >= _SELECTORS_KEPT:
+                self._selected.clear()
+            mask = self._selected[selector] = np.zeros(self.memory.shape, np.bool_)
+            for row, cards in self.listed.items():
+                mask[row, : len(cards)] = [selector.allows(card) for card in cards]
+        return self._selected[selector]

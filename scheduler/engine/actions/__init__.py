@@ -1,0 +1,1 @@
+"""The actions of a scheduling attempt: enqueue, allocate, preempt and reserve."""

@@ -1,0 +1,135 @@
+"""The pods that one plan counts on going, taken off the ledger in an open trial."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import NamedTuple, Protocol
+
+from pyroclast.api.quantity import Amounts
+from pyroclast.gpus.annotations import Assignment
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.reservations.resources import Reserved
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
+
+
+class Loss(NamedTuple):
+    """Pods that go together."""
+
+    members: list[PodInfo]
+    breaks_gang: bool = False
+    reserved: Reserved | None = None
+    """The room held for their Job's later stages, which is freed with them."""
+
+
+class Candidates(Protocol):
+    """The pods whose resources a plan may use: those that will finish, or can be evicted."""
+
+    independent: bool
+    """Whether one pod's going has no bearing on which others may go."""
+
+    def in_order(self) -> Iterator[PodInfo]:
+        """Every running pod that might do, the least valuable first."""
+
+    def loss(self, member: PodInfo) -> Loss | None:
+        """What would go with this pod, as the ledger stands now; None if it may not go."""
+
+    def cost(self, losses: Sequence[Loss]) -> Rank: ...
+
+
+@dataclass(eq=False, slots=True)
+class Taken:
+    number: int
+    loss: Loss
+    places: list[tuple[int, Assignment]]
+
+
+class Victims:
+    def __init__(
+        self,
+        cluster: Cluster,
+        placer: Placer,
+        candidates: Candidates,
+        batch: Sequence[PodInfo],
+        growth: Amounts,
+    ) -> None:
+        self.candidates = candidates
+        self.batch = set(batch)
+        self.moves = 0
+        """How many pods have been taken off the ledger, in trials too: a measure of work done."""
+        self._cluster = cluster
+        self._placer = placer
+        self._growth = growth
+        self._taken: set[Taken] = set()
+        self._broken: dict[PodGroupInfo | None, Taken] = {}
+        self._numbers = count()
+
+    def taken(self) -> list[Taken]:
+        return sorted(self._taken, key=lambda taken: taken.number)
+
+    def cost(self) -> Rank:
+        return self.candidates.cost([taken.loss for taken in self._taken]) if self._taken else ()
+
+    def in_order(self) -> Iterator[PodInfo]:
+        """Pods that are terminating already come first."""
+        return chain(list(self._cluster.leaving.values()), self.candidates.in_order())
+
+    def take(self, loss: Loss) -> Taken:
+        places = [(member.row, member.assignment) for member in loss.members]
+        taken = Taken(next(self._numbers), loss, places)
+        for member in loss.members:
+            self._cluster.remove(member)
+        if loss.reserved:
+            loss.reserved.apply_in_trial(self._cluster, -1)
+        self.moves += len(places)
+        self._taken.add(taken)
+        if loss.breaks_gang:
+            self._broken[loss.members[0].group] = taken
+        self._cluster.on_undo(lambda: self._taken.remove(taken))
+        return taken
+
+    def put_back(self, taken: Taken) -> bool:
+        """Unless that would leave part of a gang whose rest is gone."""
+        rest = self._broken.get(taken.loss.members[0].group)
+        if rest in self._taken and rest and rest.number > taken.number:
+            return False
+        for member, (row, assignment) in zip(taken.loss.members, taken.places, strict=True):
+            self._cluster.place(member, row, assignment)
+        if taken.loss.reserved:
+            taken.loss.reserved.apply_in_trial(self._cluster, 1)
+        self._taken.remove(taken)
+        self._cluster.on_undo(lambda: self._taken.add(taken))
+        return True
+
+    def clear(self, member: PodInfo, row: int) -> list[Loss] | None:
+        """Take off the node as little as lets the pod fit, and return it; None if nothing does."""
+        taken: list[Taken] = []
+        with self._cluster.trial() as trial:
+            while not self._placer.fits_on(member, row):
+                if (loss := self._cheapest_loss(row)) is None:
+                    return None
+                taken.append(self.take(loss))
+            for each in reversed(taken[:-1]):
+                with self._cluster.trial() as back:
+                    if self.put_back(each) and self._placer.fits_on(member, row):
+                        back.keep()
+            trial.keep()
+        return [each.loss for each in taken if each in self._taken]
+
+    def cost_of_clearing(self, member: PodInfo, row: int) -> Rank | None:
+        with self._cluster.trial():
+            losses = self.clear(member, row)
+            return None if losses is None else self.candidates.cost(losses) if losses else ()
+
+    def _cheapest_loss(self, row: int) -> Loss | None:
+        """Of equally cheap ones the largest, since fewer of those will do."""
+        tenants = [m for m in self._cluster.on_node[row].values() if m not in self.batch]
+        options = [(loss, m) for m in tenants if (loss := self.candidates.loss(m))]
+        if not options:
+            return None
+        cost = self.candidates.cost
+        return min(options, key=lambda each: (cost([each[0]])[:-1], -self._size(each[1])))[0]
+
+    def _size(self, member: PodInfo) -> float:
+        shares = (member.charge.get(name, 0) / value for name, value in self._growth.items())
+        return sum(shares)

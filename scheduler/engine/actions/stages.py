@@ -1,0 +1,157 @@
+"""Keeping room for a Job's later stages, whose pods `dependsOn` has yet to let it create.
+
+Stand-ins for those pods are placed together with the Job's first pods, and their places are then
+held. Otherwise two MPI Jobs' workers could fill the cluster, and neither launcher would ever start.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.placement.fit_errors import FitErrors
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.reservations.reservations import Plan, Reservations
+from scheduler.engine.reservations.resources import placement_of
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess
+
+_JUDGED_FOR = 60.0
+"""How long it is believed that a Job's stages can, or cannot, ever run at the same time."""
+
+
+def stand_ins(group: PodGroupInfo, batch: Iterable[PodInfo] = ()) -> list[PodInfo]:
+    """One for each pod of a later stage that is not placed, has not succeeded and is not here.
+
+    A stage has begun once the PodGroup states a minimum for its task.
+    """
+    if not group.later or group.podgroup is None:
+        return []
+    begun = group.podgroup.spec.min_task_member
+    have = Counter(group.live_roles)
+    if any(
+        have[task] < min(begun.get(task, 0), len(s.stand_ins)) for task, s in group.later.items()
+    ):
+        have.update(each.role for each in (*group.succeeded.values(), *batch))
+    return [
+        member
+        for task, stage in group.later.items()
+        for member in stage.stand_ins[have[task] : begun.get(task)]
+    ]
+
+
+class Stages:
+    def __init__(
+        self,
+        cluster: Cluster,
+        quota: Quota,
+        placer: Placer,
+        reservations: Reservations,
+        allocation: Allocate,
+        fit_errors: FitErrors,
+    ) -> None:
+        self._cluster = cluster
+        self._quota = quota
+        self._placer = placer
+        self._reservations = reservations
+        self._allocation = allocation
+        self._fit_errors = fit_errors
+        self._together: dict[PodGroupInfo, tuple[float, bool]] = {}
+
+    def lacks_room(self, group: PodGroupInfo) -> bool:
+        """Whether the Job has started, and no room is held for a stage that needs it."""
+        return bool(group.later and group.live and self._unheld(group))
+
+    def to_place_with(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> list[PodInfo]:
+        """The stand-ins that should fit beside the batch, unless their room is held already."""
+        if not group.later:
+            return []
+        held = group in self._reservations.stages and not self._reservations.stage_for(group, batch)
+        return [] if held else stand_ins(group, batch)
+
+    def required(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], later: list[PodInfo]
+    ) -> list[PodInfo]:
+        """Those of `later` without which the batch must wait.
+
+        Stages that could never run at the same time are taken to run one after the other.
+        """
+        if gangs.is_broken(group) or any(member.role in group.later for member in batch):
+            return []
+        if self._can_run_together(group, later if group.live else [*batch, *later]):
+            return later
+        starting_together: defaultdict[object, list[PodInfo]] = defaultdict(list)
+        for member in () if group.ready else later:
+            starting_together[group.later[member.role].after].append(member)
+        for stage in starting_together.values():
+            limit = self._quota.over_limit(group, self._quota.growth(group, stage))
+            if (limit and limit.cause.standing) or self._fit_errors.impossible(stage):
+                return stage
+        return _launchers(group, later)
+
+    def reserve(self, group: PodGroupInfo, placed: Sequence[PodInfo]) -> None:
+        """Take stand-ins off the ledger, and hold their places instead."""
+        self._reservations.hold_stages(group, self._plan(group, placed))
+
+    def keep(self, group: PodGroupInfo) -> None:
+        """Bring the held room up to date with the pods that are still to come."""
+        held = self._reservations.stages.get(group)
+        starts_anew = gangs.has_enough_pods(group) and not gangs.is_whole(group)
+        between_stages = held and group.succeeded and not starts_anew
+        wanted = self._wanted(group) if group.live or between_stages else []
+        if wanted == ([placement.member for placement in held.plan.placements] if held else []):
+            return
+        for members in (wanted, _launchers(group, wanted)):
+            with self._cluster.trial():
+                self._reservations.lift(held)
+                before = group.charge
+                fits = bool(members) and self._placer.place_batch(group, members)
+                fits = fits and not self._quota.overdrawn(group, members, before)
+                plan = self._plan(group, members) if fits else None
+            if plan:
+                break
+        self._reservations.hold_stages(group, plan)
+
+    def forget(self, group: PodGroupInfo) -> None:
+        self._reservations.hold_stages(group, None)
+        self._together.pop(group, None)
+
+    def outdated(self, group: PodGroupInfo) -> bool:
+        """Whether the group needs a turn for the sake of its held room."""
+        return group in self._reservations.stages or self.lacks_room(group)
+
+    def _can_run_together(self, group: PodGroupInfo, pods: list[PodInfo]) -> bool:
+        """All answers expire at the same moment, so that one wake-up renews them all."""
+        now = self._cluster.now
+        until, together = self._together.get(group, (0.0, False))
+        if now >= until:
+            together = self._allocation.fits_in_the_end(group, pods)
+            self._together[group] = (now // _JUDGED_FOR + 1) * _JUDGED_FOR, together
+        elif together:
+            self._cluster.retry_at(until)
+        return together
+
+    def _unheld(self, group: PodGroupInfo) -> bool:
+        return group not in self._reservations.stages and bool(self._wanted(group))
+
+    def _wanted(self, group: PodGroupInfo) -> list[PodInfo]:
+        """Pods for which the group has another claim need no second one."""
+        reservation = self._reservations.by_group.get(group)
+        return stand_ins(
+            group,
+            [placement.member for placement in reservation.plan.placements] if reservation else (),
+        )
+
+    def _plan(self, group: PodGroupInfo, placed: Sequence[PodInfo]) -> Plan | None:
+        placements, charge = [placement_of(member) for member in placed], group.charge
+        for member in placed:
+            self._cluster.remove(member)
+        return Plan(placements, excess(charge, group.charge), {}) if placements else None
+
+
+def _launchers(group: PodGroupInfo, later: list[PodInfo]) -> list[PodInfo]:
+    """The stand-ins of stages that tasks which have begun cannot end without."""
+    begun = group.podgroup.spec.min_task_member if group.podgroup else {}
+    beside = {task: stage.beside for task, stage in group.later.items()}
+    return [m for m in later if beside[m.role] and all(name in begun for name in beside[m.role])]

@@ -1,0 +1,1 @@
+"""What follows a placement: sending binds, and repairing gangs that lose pods."""

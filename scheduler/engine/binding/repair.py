@@ -1,0 +1,170 @@
+"""The life of a gang after its placement: becoming whole, losing members, being given up."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pyroclast.api.podgroup import Verdict
+from scheduler.engine.binding.binder import ATTEMPT, Binder
+from scheduler.engine.decisions import Decision, Release
+from scheduler.engine.profile import Settings
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo
+
+_FIRST_BIND_PAUSE = 1.0
+_LONGEST_BIND_PAUSE = 30.0
+
+
+@dataclass
+class GangState:
+    attempt: str = ""
+    """Names this scheduler's latest start of the gang. Empty for a gang that it inherited."""
+    whole_attempt: str = ""
+    """The latest start that got every needed pod bound and accepted."""
+    scheduled: bool = False
+    first_batch: int = 0
+    """How many pods that start placed, or 0 if another scheduler process made it."""
+    accepted: int = 0
+    progressed: float = 0.0
+    """When `accepted` last reached a new height."""
+    lost: dict[str, PodInfo] = field(default_factory=dict)
+    """Stand-ins for pods that it lost, until their replacements exist."""
+    lost_until: float = 0.0
+    not_before: float = 0.0
+    failures: int = 0
+    trouble: str = ""
+    """What the pause until `not_before` is for."""
+
+
+class Repair:
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        binder: Binder,
+        decide: Callable[[Decision], None],
+    ) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._binder = binder
+        self._decide = decide
+        self._states: dict[PodGroupInfo, GangState] = {}
+
+    def state(self, group: PodGroupInfo) -> GangState:
+        if group not in self._states:
+            self._states[group] = GangState()
+        return self._states[group]
+
+    def forget(self, group: PodGroupInfo) -> None:
+        self._states.pop(group, None)
+
+    def adopt(self, group: PodGroupInfo) -> None:
+        """Read what an earlier scheduler stored in a PodGroup seen for the first time."""
+        conditions = group.podgroup.status.conditions if group.podgroup else []
+        stored = (each.transition_id for each in conditions if each.type == Verdict.SCHEDULED)
+        state = self.state(group)
+        state.scheduled, state.whole_attempt = False, next(stored, state.whole_attempt)
+
+    def begin(self, group: PodGroupInfo, pods: int) -> dict[str, str]:
+        """A batch is being bound. Returns the annotations for its pods."""
+        state = self.state(group)
+        state.lost.clear()
+        if group.live == pods:
+            state.attempt, state.first_batch = f"{self._cluster.now:.3f}", pods
+            state.accepted, state.progressed = 0, self._cluster.now
+        return {ATTEMPT: state.attempt} if state.attempt != state.whole_attempt else {}
+
+    def seen_bound(self, member: PodInfo) -> None:
+        """Learn, after a restart, of an attempt that was under way."""
+        attempt = member.pod.metadata.annotations.get(ATTEMPT, "")[:32]
+        if member.group and not member.leaving and attempt > self.state(member.group).attempt:
+            state = self.state(member.group)
+            state.attempt, state.accepted, state.progressed = attempt, 0, self._cluster.now
+            state.first_batch = 0
+
+    def lose(self, member: PodInfo) -> None:
+        """A placed pod is going, or has gone, without succeeding and not by our doing."""
+        if member.group is None or not member.ours:
+            return
+        state = self.state(member.group)
+        uid = f"stand-in for {member.uid}"
+        state.lost[member.uid] = dataclasses.replace(
+            member, uid=uid, row=NOWHERE, assignment=(), leaving=False
+        )
+        state.lost_until = self._cluster.now + self._settings.repair_hold
+        marked = member.pod.metadata.annotations.get(ATTEMPT) == state.attempt
+        if member.pod.refused_by_kubelet and marked:
+            state.whole_attempt = ""
+
+    def misses(self, member: PodInfo) -> bool:
+        return member.group is not None and member.uid in self.state(member.group).lost
+
+    def stand_ins(self, group: PodGroupInfo) -> list[PodInfo]:
+        return list(self.state(group).lost.values())
+
+    def bind_failed(self, group: PodGroupInfo, error: str) -> None:
+        pause = min(
+            _FIRST_BIND_PAUSE * 2 ** min(self.state(group).failures, 10), _LONGEST_BIND_PAUSE
+        )
+        self._pause(group, pause, f"The API server refused to bind one of its pods: {error}")
+
+    def review(self, group: PodGroupInfo) -> float | None:
+        """Note progress, and release a gang that has had its time. Returns when to look again."""
+        state, now = self.state(group), self._cluster.now
+        if not gangs.is_broken(group) or (
+            now >= state.lost_until and not any(group.leaving.values())
+        ):
+            state.lost.clear()
+        if not (state.scheduled and state.attempt == state.whole_attempt and gangs.is_whole(group)):
+            self._note_progress(group, state)
+        due = [state.not_before, state.lost_until if state.lost else 0]
+        if group.live and state.attempt and state.attempt != state.whole_attempt:
+            deadline = state.progressed + self._settings.release_after
+            if now >= deadline:
+                self._release(group, state)
+            due.append(deadline)
+        return min((at for at in due if at > now), default=None)
+
+    def replace(self, member: PodInfo, why: str) -> None:
+        """Nothing would replace a bare pod, so it is never given up."""
+        if member.ours and member.pod.metadata.controller and not member.leaving:
+            self.lose(member)
+            self._cluster.mark_leaving(member)
+            self._decide(Release(member.pod, why))
+
+    def _note_progress(self, group: PodGroupInfo, state: GangState) -> None:
+        staying = [member for member in group.placed.values() if not member.leaving]
+        unaccepted = self._binder.unaccepted(staying)
+        if len(staying) - len(unaccepted) > state.accepted:
+            state.accepted, state.progressed = len(staying) - len(unaccepted), self._cluster.now
+        if (
+            0 < state.first_batch <= len(staying) - len(unaccepted)
+            and state.first_batch < group.min_member
+        ):
+            state.whole_attempt = state.attempt  # its minimum has risen since, as for a new stage
+        if gangs.is_whole(group, without=unaccepted):
+            state.scheduled, state.whole_attempt, state.failures = True, state.attempt, 0
+        elif not any(group.leaving.values()) and (group.waiting or group.live):
+            state.scheduled = False
+
+    def _release(self, group: PodGroupInfo, state: GangState) -> None:
+        staying = [member for member in group.placed.values() if not member.leaving]
+        if not all(member.pod.metadata.controller for member in staying):
+            return
+        why = "its gang could not be wholly bound and accepted in time"
+        for member in staying:
+            if member.sent or member.bound:
+                self.replace(member, why)
+            else:
+                self._binder.recall(member)
+        state.lost.clear()
+        cause = f" {state.trouble}" if state.trouble else ""
+        self._pause(
+            group, self._settings.release_after / 4, f"It was released: {why}.{cause}"[:600]
+        )
+
+    def _pause(self, group: PodGroupInfo, seconds: float, trouble: str) -> None:
+        state = self.state(group)
+        state.failures += 1
+        state.not_before, state.trouble = self._cluster.now + seconds, trouble

@@ -1,0 +1,1 @@
+"""Pending reasons: why a PodGroup waits, in words."""

@@ -1,0 +1,1 @@
+"""Filtering and scoring nodes, and placing pods on the best."""

@@ -1,0 +1,255 @@
+"""Choosing nodes and cards for pods."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from pyroclast.gpus.annotations import Assignment
+from scheduler.arrays import EVERY_ROW, Mask, Scores
+from scheduler.engine.placement.fit import Fit, copies
+from scheduler.engine.placement.rankings import Rankings
+from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import Arranger, Check, Cost, Settle
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodGroupInfo, PodInfo
+
+_SEARCH_STEPS = 400
+_SEARCH_PODS = 64
+_CARD_CHOICES = 4
+
+
+class Placer:
+    """Placements go onto the ledger at once; callers wrap them in a trial."""
+
+    def __init__(self, cluster: Cluster, profile: Profile) -> None:
+        self._fit = Fit(cluster, profile.card_policy)
+        self._cluster = cluster
+        self._profile = profile
+        self._filters = [*profile.shape_filters, self._fit]
+        self._rankings = Rankings(cluster.nodes, profile, self._fit)
+        self._steps_left = 0
+
+    def place_batch(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
+        """Place all of the batch, or leave no trace."""
+        return self.arrange(group, batch, self.settle)
+
+    def arrange(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        settle: Settle,
+        cost: Cost | None = None,
+    ) -> bool:
+        """Each arranger chooses among the nodes that the ones listed before it have chosen."""
+        for arranger in reversed(self._profile.arrangers):
+            settle = partial(_arranged, arranger, group, settle, cost)
+        return settle(batch, None)
+
+    def arranges(self, group: PodGroupInfo) -> bool:
+        """Whether an arranger may narrow the group's nodes. The topology plugin is always one."""
+        asks = group.podgroup is not None and group.podgroup.spec.asks_for_closeness
+        return asks or len(self._profile.arrangers) > 1
+
+    def settle(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
+        """Take the best node for each pod in turn. If that fails, look for another way."""
+        if len(batch) <= 1:
+            return not batch or self.place(batch[0], within)
+        if not self.could_fit(batch, within):
+            return False
+        with self._cluster.trial() as trial, self._cluster.arriving(batch[0].group):
+            if self._place_in_turn(batch, within):
+                trial.keep()
+                return True
+        return not self._greedy_is_exact(batch) and self.search(batch, within, lambda: True)
+
+    def place(self, member: PodInfo, within: Mask | None = None) -> bool:
+        scores = self._scores(member, within)
+        if not len(scores) or scores.item(best := int(scores.argmax())) == -np.inf:
+            return False
+        for assignment in self._fit.assignments(member.shape, best):
+            self._cluster.place(member, best, assignment)
+            return True
+        for row, assignment in self._options(member, within, 1):  # its containers were in the way
+            self._cluster.place(member, row, assignment)
+            return True
+        return False
+
+    def place_on(self, member: PodInfo, row: int) -> bool:
+        assignments = self.fits_on(member, row)
+        if assignments:
+            self._cluster.place(member, row, assignments[0])
+        return bool(assignments)
+
+    def fits_on(self, member: PodInfo, row: int) -> list[Assignment]:
+        """The best way to put the pod on that node, if there is one."""
+        if not self._rankings.fits(member.shape, row):
+            return []
+        if not all(check.passes[row] for check in self._pod_checks(member)):
+            return []
+        return self._fit.assignments(member.shape, row)
+
+    def search(
+        self, batch: Sequence[PodInfo], within: Mask | None, accept: Callable[[], bool]
+    ) -> bool:
+        """Place the hardest pods first, with a bounded amount of backtracking."""
+        ordered = self.hardest_first(batch)
+        settled, open_ended = ordered[:-_SEARCH_PODS], ordered[-_SEARCH_PODS:]
+        self._steps_left = _SEARCH_STEPS
+        with self._cluster.trial() as trial:
+            if all(self.place(m, within) for m in settled) and self._try(
+                open_ended, within, accept
+            ):
+                trial.keep()
+                return True
+        return False
+
+    def hardest_first(self, batch: Sequence[PodInfo]) -> list[PodInfo]:
+        """Those first of which the cluster could take the fewest."""
+        samples = {member.shape: member for member in batch}
+        if len(samples) == 1:
+            return sorted(batch, key=_follows)
+        room = {
+            shape: (
+                int(copies(self._cluster, shape, empty=True)[self.eligible(member)].sum()),
+                position,
+            )
+            for position, (shape, member) in enumerate(samples.items())
+        }
+        return sorted(batch, key=lambda member: (_follows(member), room[member.shape]))
+
+    def fit_key(self, member: PodInfo) -> Hashable:
+        """Equal for pods that fit on exactly the same nodes."""
+        return member.uid if self.has_pod_rules(member) else member.shape
+
+    def has_pod_rules(self, member: PodInfo) -> bool:
+        """Whether where the pod fits depends on more than its shape."""
+        return any(each.concerns(member) for each in self._profile.pod_filters)
+
+    def checks(self, member: PodInfo) -> Iterator[Check]:
+        """Every condition on the pod, over every row."""
+        for each in self._filters:
+            yield from each.check_shape(member.shape, EVERY_ROW)
+        yield from self._pod_checks(member)
+
+    def has_room(self, shape: Shape) -> Mask:
+        """The nodes with enough free resources for such a pod, whatever else rules them out."""
+        mask = self._cluster.nodes.present.copy()
+        for check in self._fit.check_shape(shape, EVERY_ROW):
+            mask &= check.passes
+        return mask
+
+    def eligible(self, member: PodInfo) -> Mask:
+        """The nodes that only other pods could be keeping it off."""
+        mask = self._cluster.nodes.present.copy()
+        for check in self.checks(member):
+            if check.fixed:
+                mask &= check.passes
+        return mask
+
+    def _place_in_turn(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
+        """A pod that follows others is tried again after them, since it may be following one."""
+        while batch:
+            left = []
+            for member in batch:
+                if not self.place(member, within):
+                    if not _follows(member):
+                        return False
+                    left.append(member)
+            if len(left) == len(batch):
+                return False
+            batch = left
+        return True
+
+    def could_fit(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
+        """A quick bound, which spares a large gang a long trial that must fail."""
+        for shape, count in Counter(member.shape for member in batch).items():
+            feasible = self._rankings.of(shape).feasible
+            if within is not None:
+                feasible = feasible & within
+            if np.count_nonzero(feasible) < count and (
+                not feasible.any()
+                or copies(self._cluster, shape, empty=False)[feasible].sum() < count
+            ):
+                return False
+        return True
+
+    def _greedy_is_exact(self, batch: Sequence[PodInfo]) -> bool:
+        """Equal pods that take one card each cannot get in each other's way."""
+        shape = batch[0].shape
+        one_card = shape.cards is None or sum(ask.number for ask in shape.cards.containers) == 1
+        return one_card and all(self.fit_key(member) is shape for member in batch)
+
+    def _try(
+        self, pods: Sequence[PodInfo], within: Mask | None, accept: Callable[[], bool]
+    ) -> bool:
+        if not pods:
+            return accept()
+        options = self._options(pods[0], within, _CARD_CHOICES)
+        for row, assignment in islice(options, _SEARCH_STEPS):
+            if self._steps_left <= 0:
+                break
+            self._steps_left -= 1
+            with self._cluster.trial() as trial:
+                self._cluster.place(pods[0], row, assignment)
+                if self.could_fit(pods[1:], within) and self._try(pods[1:], within, accept):
+                    trial.keep()
+                    return True
+        return False
+
+    def _options(
+        self, member: PodInfo, within: Mask | None, per_node: int
+    ) -> Iterator[tuple[int, Assignment]]:
+        """Places for the pod, best first. The ledger must be as it was whenever this resumes."""
+        scores = self._scores(member, within).copy()
+        while len(scores) and scores[row := int(scores.argmax())] > -np.inf:
+            scores[row] = -np.inf
+            for assignment in self._fit.assignments(member.shape, row, per_node):
+                yield row, assignment
+
+    def _scores(self, member: PodInfo, within: Mask | None) -> Scores:
+        """Not to be changed: with nothing to add, it is the shape's own array."""
+        scores, feasible = ranking = self._rankings.of(member.shape)
+        if within is not None:
+            feasible = feasible & within
+        for check in self._pod_checks(member):
+            feasible = feasible & check.passes
+        if feasible is not ranking.feasible:
+            scores = np.where(feasible, scores, -np.inf)
+        for scorer in self._profile.pod_scorers:
+            if (more := scorer.score_pod(member, feasible)) is not None:
+                scores = scores + more
+        return scores
+
+    def _pod_checks(self, member: PodInfo) -> Iterator[Check]:
+        for fence in self._profile.queue_filters:
+            if member.group and member.group.queue:
+                yield from fence.check_queue(member.group.queue)
+        for each in self._profile.pod_filters:
+            if each.concerns(member):
+                yield from each.check_pod(member)
+
+
+def _arranged(
+    arranger: Arranger,
+    group: PodGroupInfo,
+    inner: Settle,
+    cost: Cost | None,
+    batch: Sequence[PodInfo],
+    outer: Mask | None,
+) -> bool:
+    if outer is None:
+        return arranger.arrange(group, batch, inner, cost)
+
+    def settle(pods: Sequence[PodInfo], within: Mask | None) -> bool:
+        return inner(pods, outer if within is None else within & outer)
+
+    return arranger.arrange(group, batch, settle, cost)
+
+
+def _follows(member: PodInfo) -> bool:
+    affinity = member.pod.spec.affinity
+    return bool(affinity and affinity.pod_affinity and affinity.pod_affinity.required)

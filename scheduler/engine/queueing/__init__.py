@@ -1,0 +1,1 @@
+"""Which PodGroup is tried next, and which unschedulable ones an event can help."""

@@ -1,0 +1,1 @@
+"""Queues' limits, shares and guarantees."""

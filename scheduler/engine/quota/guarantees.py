@@ -1,0 +1,75 @@
+"""How much of other queues' idle guarantees a group must leave free.
+
+An idle guarantee is lent only to work that its owner can evict again.
+"""
+
+from itertools import pairwise
+
+from pyroclast.api import names
+from pyroclast.api.meta import Object
+from scheduler.engine.profile import Profile
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import PodGroupInfo
+
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+
+
+def preemptable(each: Object) -> bool:
+    return each.metadata.annotation_or_label(names.PREEMPTABLE) in (None, *_TRUE)
+
+
+class Guarantees:
+    def __init__(self, cluster: Cluster, profile: Profile) -> None:
+        self._cluster = cluster
+        self._settings = profile.settings
+        self._guards = profile.guards
+
+    def review(self, group: PodGroupInfo) -> None:
+        """Note whether anything protects the group from eviction, if a guarantee depends on it."""
+        matters = self._settings.reclaim and bool(self._cluster.queues.guaranteed)
+        protected = matters and self._protected(group)
+        if protected != group.protected:
+            group.protected = protected
+            self._cluster.recharge(group)
+
+    def kept_from(
+        self, group: PodGroupInfo, path: list[QueueNode], resource: str, more: int
+    ) -> int:
+        """What must stay free under the last queue of `path`, were the group to take `more`."""
+        if resource not in self._cluster.queues.guaranteed or not path:
+            return 0
+        if path[0].charged.get(resource, 0) + more <= path[0].guarantee.get(resource, 0):
+            return 0
+        reclaim = self._settings.reclaim and self._settings.evict_whole_gangs
+        evictable, kept = reclaim and not group.protected, 0
+        for node, parent in pairwise(path):
+            evictable = evictable and node.reclaimable
+            if not evictable:
+                siblings = (each for each in parent.children if each is not node)
+                kept += sum(sibling.unused_guarantee(resource) for sibling in siblings)
+        if kept and reclaim:
+            kept -= sum(_reclaimable(child, resource) for child in path[-1].children)
+        return max(0, kept)
+
+    def _protected(self, group: PodGroupInfo) -> bool:
+        if group.podgroup and not preemptable(group.podgroup):
+            return True
+        tasks = set()
+        for member in group.members.values():
+            if member.role not in tasks:  # the pods of a task are alike
+                tasks.add(member.role)
+                if not preemptable(member.pod) or any(g.spares([member]) for g in self._guards):
+                    return True
+        return False
+
+
+def _reclaimable(queue: QueueNode, resource: str) -> int:
+    """How much of what the queue holds its siblings could take back for their guarantees."""
+    if not queue.reclaimable:
+        return 0
+    kept = max(queue.guarantee.get(resource, 0), queue.protected.get(resource, 0))
+    spare = max(0, queue.charged.get(resource, 0) - kept)
+    if queue.children:
+        return min(spare, sum(_reclaimable(child, resource) for child in queue.children))
+    return spare

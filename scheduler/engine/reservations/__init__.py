@@ -1,0 +1,1 @@
+"""Reservations: nodes, devices and quota that are kept free for one gang."""

@@ -1,0 +1,261 @@
+"""Claims: room and quota kept for one gang, for a limited time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import chain
+
+from pyroclast.api.quantity import Amounts
+from scheduler.engine.profile import Settings
+from scheduler.engine.reservations.resources import Placement, Reserved, Shortfall
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.timers import Timers
+from scheduler.engine.state.work import PodGroupInfo, PodInfo
+
+_OVERRUN = 30.0
+"""How far past its declared end a pod may run and still be taken to be ending."""
+
+
+class Purpose(Enum):
+    REPAIR = "repair"
+    EVICTION = "eviction"
+    STARVATION = "seniority"
+    LATER_STAGE = "stage"
+
+
+@dataclass
+class Plan:
+    """A placement that works once the awaited pods are gone."""
+
+    placements: list[Placement]
+    growth: Amounts
+    awaited: dict[str, PodInfo]
+
+
+@dataclass(eq=False)
+class Reservation:
+    group: PodGroupInfo
+    purpose: Purpose
+    plan: Plan
+    progressed: float
+    """When it was granted, or when an awaited pod last ended."""
+    granted: float
+    reserved: Reserved = field(default_factory=Reserved)
+    backfills: bool = True
+    shortfall: Shortfall = field(init=False)
+
+
+def declared_end(member: PodInfo, now: float) -> float | None:
+    """When the pod will be gone, if that is declared and still believable."""
+    if member.leaving:
+        deleted = member.pod.metadata.deletion_timestamp
+        end = deleted.timestamp() if deleted else now
+    elif (run_time := member.run_time) is not None:
+        end = member.started + run_time
+    else:
+        return None
+    return max(end, now) if now <= end + _OVERRUN else None
+
+
+def expected_start(awaited: Iterable[PodInfo], now: float) -> float | None:
+    ends = [declared_end(member, now) for member in awaited]
+    return None if None in ends else max((end for end in ends if end), default=now)
+
+
+class Reservations:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self.by_group: dict[PodGroupInfo, Reservation] = {}
+        self.stages: dict[PodGroupInfo, Reservation] = {}
+        """Room for Jobs' later stages. It awaits no pod, and is held beside any other claim."""
+        self.awaiting: dict[str, list[Reservation]] = {}
+        """By pod UID. Only a repair awaits a pod that another claim does, and it comes first."""
+        self.displaced: list[Reservation] = []
+        """Claims by seniority that lost their place, to be planned again before any turn."""
+        self.timers: Timers[PodGroupInfo] = Timers()
+        self._cluster = cluster
+        self._settings = settings
+        self._lapses: dict[PodGroupInfo, int] = {}
+        self._stale: dict[Reservation, None] = {}
+
+    def grant(
+        self, group: PodGroupInfo, purpose: Purpose, plan: Plan, old: Reservation | None = None
+    ) -> None:
+        """A new plan for the same purpose is no progress, so it keeps the old deadline."""
+        old = old or self.by_group.get(group)
+        now = self._cluster.now
+        self.drop(group)
+        reservation = self.by_group[group] = Reservation(group, purpose, plan, now, now)
+        if old and old.purpose is purpose:
+            reservation.progressed, reservation.granted, reservation.backfills = (
+                old.progressed,
+                old.granted,
+                old.backfills,
+            )
+        for uid in plan.awaited:
+            self.awaiting.setdefault(uid, []).append(reservation)
+        if purpose is Purpose.EVICTION:
+            self._cluster.queues.post(group, "coming", plan.growth)
+        self._rehold(reservation)
+        self.timers.set(group, self._deadline(reservation))
+
+    def drop(self, group: PodGroupInfo) -> None:
+        if reservation := self.by_group.pop(group, None):
+            reservation.reserved.apply(self._cluster, -1)
+            self._cluster.queues.post(group, "coming", {})
+            for uid in reservation.plan.awaited:
+                self.awaiting[uid].remove(reservation)
+                if not self.awaiting[uid]:
+                    del self.awaiting[uid]
+            self._stale.pop(reservation, None)
+            self.timers.cancel(group)
+            self._cluster.eased = True
+
+    def close(self, group: PodGroupInfo) -> None:
+        """The group has started, or is gone."""
+        self.drop(group)
+        self._lapses.pop(group, None)
+
+    def hold_stages(self, group: PodGroupInfo, plan: Plan | None) -> None:
+        """Hold this room for the group's later stages, in place of any that was held."""
+        old = self.stages.get(group)
+        if plan == (old.plan if old else None):
+            return
+        if old:
+            self.stages.pop(group).reserved.apply(self._cluster, -1)
+            self._cluster.eased = True
+        if plan:
+            now = self._cluster.now
+            self.stages[group] = Reservation(group, Purpose.LATER_STAGE, plan, now, now)
+            self._rehold(self.stages[group])
+
+    def stage_for(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> list[Reservation]:
+        """The room held for the group's later stages, unless the batch is only further pods."""
+        if (held := self.stages.get(group)) is None:
+            return []
+        of_a_stage = any(member.role in group.later for member in batch)
+        return [held] if of_a_stage or not gangs.is_whole(group) else []
+
+    def every(self) -> list[Reservation]:
+        return [*self.by_group.values(), *self.stages.values()]
+
+    def displace(self, reservation: Reservation | None) -> None:
+        """Give up a plan that no longer holds. Its group plans again before others' turns."""
+        if reservation is None:
+            return
+        if reservation.purpose is Purpose.LATER_STAGE:
+            self.hold_stages(reservation.group, None)
+            self._cluster.touched[reservation.group] = None
+        elif reservation.purpose is Purpose.EVICTION:
+            self.grant(reservation.group, Purpose.EVICTION, Plan([], {}, {}))
+        else:
+            self.drop(reservation.group)
+            if reservation.purpose is Purpose.STARVATION:
+                self.displaced.append(reservation)
+
+    @contextmanager
+    def node_changing(self, row: int, suits: Callable[[PodInfo, int], bool]) -> Iterator[None]:
+        """Lift the claims on a node while it changes, and keep those that still fit there."""
+        cluster = self._cluster
+        reservations = [
+            reservation for reservation in self.every() if row in reservation.reserved.nodes
+        ]
+        offered = {name: column.item(row) for name, column in cluster.nodes.allocatable.items()}
+        cards = cluster.cards.listed.get(row, ())
+        for reservation in reservations:
+            reservation.reserved.apply(cluster, -1)
+        yield
+        shrunk = {
+            name for name, was in offered.items() if cluster.nodes.allocatable[name][row] < was
+        }
+        changed = {card.uuid for card in cards if card not in cluster.cards.listed.get(row, ())}
+        for reservation in reservations:
+            if all(
+                shrunk.isdisjoint(placement.shape.request)
+                and changed.isdisjoint(part.uuid for part in chain(*placement.assignment))
+                and suits(placement.member, row)
+                for placement in reservation.plan.placements
+                if placement.row == row
+            ):
+                reservation.reserved.apply(cluster, 1)
+            else:
+                reservation.reserved = Reserved()
+                self.displace(reservation)
+
+    def is_awaited(self, member: PodInfo, lifted: Sequence[Reservation]) -> bool:
+        """Whether a claim other than these counts on the pod's going."""
+        return any(reservation not in lifted for reservation in self.awaiting.get(member.uid, ()))
+
+    def lift(self, reservation: Reservation | None) -> None:
+        """Let the open trial use the held room. If the trial is kept, call `restore`."""
+        if reservation:
+            reservation.reserved.apply_in_trial(self._cluster, -1)
+
+    def restore(self, reservation: Reservation | None) -> None:
+        if reservation:
+            reservation.reserved.apply(self._cluster, 1)
+
+    def add_backfill(self, reservation: Reservation, borrowers: Iterable[PodInfo]) -> None:
+        for member in borrowers:
+            reservation.plan.awaited[member.uid] = member
+            self.awaiting[member.uid] = [reservation]
+        self._rehold(reservation)
+
+    def may_backfill(self, reservation: Reservation, run_times: list[float | None]) -> bool:
+        """Whether pods that run so long would end before the claim's owner could start anyway."""
+        now = self._cluster.now
+        if (
+            not reservation.backfills
+            or reservation.purpose is not Purpose.STARVATION
+            or None in run_times
+        ):
+            return False
+        start = expected_start(reservation.plan.awaited.values(), now)
+        return start is not None and all(now + (seconds or 0) <= start for seconds in run_times)
+
+    def pod_gone(self, member: PodInfo) -> None:
+        for reservation in self.awaiting.pop(member.uid, ()):
+            now = self._cluster.now
+            del reservation.plan.awaited[member.uid]
+            reservation.shortfall.pod_going(member)
+            reservation.progressed = now
+            reservation.backfills &= (
+                member.run_time is None or now <= member.started + member.run_time + _OVERRUN
+            )
+            self._stale[reservation] = None
+
+    def refresh(self, *, everything: bool = False) -> None:
+        """Keep what awaited pods have freed, before anything else can be placed on it."""
+        for reservation in self.every() if everything else ():
+            self._rehold(reservation)
+        for reservation in self._stale:
+            reservation.reserved.update(self._cluster, reservation.shortfall.changes())
+        self._stale.clear()
+
+    def lapse(self) -> list[PodGroupInfo]:
+        """Drop the claims that have gone too long without progress, and return their groups."""
+        lapsed = []
+        for group in list(self.timers.expired(self._cluster.now)):
+            deadline = self._deadline(self.by_group[group])
+            if deadline > self._cluster.now:
+                self.timers.set(group, deadline)
+            else:
+                self._lapses[group] = self._lapses.get(group, 0) + 1
+                self.drop(group)
+                lapsed.append(group)
+        return lapsed
+
+    def _deadline(self, reservation: Reservation) -> float:
+        doubling: int = 2 ** min(self._lapses.get(reservation.group, 0), 20)
+        deadline = reservation.progressed + self._settings.reservation_timeout * doubling
+        awaited = reservation.plan.awaited.values()
+        start = expected_start(awaited, self._cluster.now) if awaited else None
+        return max(deadline, start + 1) if start and start > self._cluster.now else deadline
+
+    def _rehold(self, reservation: Reservation) -> None:
+        plan = reservation.plan
+        reservation.shortfall = Shortfall(
+            reservation.group, plan.placements, plan.growth, plan.awaited.values()
+        )
+        reservation.reserved.update(self._cluster, reservation.shortfall.changes())

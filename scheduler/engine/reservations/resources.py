@@ -1,0 +1,159 @@
+"""The free room that a claim keeps.
+
+A claim is a placement that will be possible once some pods, the *awaited*, are gone. It keeps
+only what those pods will not hand over, so whatever fits beside both them and the claim still runs.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.gpus.annotations import Assignment
+from scheduler.engine.quota.quota import path_of
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
+
+
+class Placement(NamedTuple):
+    """Where one pod will go."""
+
+    uid: str
+    shape: Shape
+    row: int
+    assignment: Assignment
+    member: PodInfo
+
+
+def placement_of(member: PodInfo) -> Placement:
+    """Where a trial has put the pod."""
+    return Placement(member.uid, member.shape, member.row, member.assignment, member)
+
+
+@dataclass
+class Reserved:
+    nodes: dict[int, Amounts] = field(default_factory=dict)
+    cards: dict[tuple[int, str], tuple[int, int, int]] = field(default_factory=dict)
+    quota: dict[QueueNode, Amounts] = field(default_factory=dict)
+    promised: Amounts = field(default_factory=dict)
+
+    def apply(self, cluster: Cluster, sign: int) -> None:
+        for row, request in self.nodes.items():
+            cluster.nodes.take(row, request, sign)
+        for (row, uuid), (memory, cores, slots) in self.cards.items():
+            cluster.cards.hold(row, uuid, memory, cores, slots, sign)
+        for queue, values in self.quota.items():
+            add_amounts(queue.held, values, sign)
+        add_amounts(cluster.promised, self.promised, sign)
+
+    def apply_in_trial(self, cluster: Cluster, sign: int) -> None:
+        """The same, to be undone when the open trial is rolled back."""
+        self.apply(cluster, sign)
+        cluster.on_undo(lambda: self.apply(cluster, -sign))
+
+    def update(self, cluster: Cluster, changes: "Reserved") -> None:
+        """Replace the quota that is held, and what is held on the nodes that `changes` names."""
+        nodes = {row: self.nodes[row] for row in changes.nodes if row in self.nodes}
+        cards = {at: self.cards[at] for at in changes.cards if at in self.cards}
+        Reserved(nodes, cards, self.quota, self.promised).apply(cluster, -1)
+        changes.apply(cluster, 1)
+        self.nodes |= changes.nodes
+        self.cards |= changes.cards
+        self.quota, self.promised = changes.quota, changes.promised
+
+
+class Shortfall:
+    """What a group needs beyond what the awaited pods will free, on nodes, cards and queues.
+
+    It is brought up to date pod by pod, since a large gang can await thousands.
+    """
+
+    def __init__(
+        self,
+        group: PodGroupInfo,
+        placements: list[Placement],
+        growth: Amounts,
+        awaited: Iterable[PodInfo],
+    ) -> None:
+        self._path = path_of(group)
+        self._growth = growth
+        self._nodes: dict[int, Amounts] = {placement.row: {} for placement in placements}
+        self._cards: dict[int, dict[str, tuple[int, int, int]]] = {
+            placement.row: {} for placement in placements
+        }
+        self._in_placements = total(
+            placement.shape.charge(placement.assignment) for placement in placements
+        )
+        self._awaited: defaultdict[PodGroupInfo | None, dict[str, PodInfo]] = defaultdict(dict)
+        self._freed_by: dict[PodGroupInfo | None, tuple[list[QueueNode], Amounts]] = {}
+        self._freed_in: defaultdict[QueueNode | None, Amounts] = defaultdict(dict)
+        """By how much the charge of each queue will fall; under None, that of the cluster."""
+        for placement in placements:
+            self._cards[placement.row] |= {
+                part.uuid: (0, 0, 0) for part in chain(*placement.assignment)
+            }
+        for placement in placements:
+            self._count(placement, 1)
+        for member in awaited:
+            self._count(member, -1)
+            self._awaited[member.group][member.uid] = member
+        self._changed_rows = set(self._nodes)
+        self._changed_groups = set(self._awaited)
+
+    def pod_going(self, member: PodInfo) -> None:
+        """An awaited pod is about to be taken off the ledger for good."""
+        self._count(member, 1)
+        del self._awaited[member.group][member.uid]
+        self._changed_groups.add(member.group)
+        if member.row in self._nodes:
+            self._changed_rows.add(member.row)
+
+    def changes(self) -> Reserved:
+        """All the quota that must be held, and the nodes that have changed since the last call."""
+        for group in self._changed_groups:
+            self._count_charge(group)
+        rows, self._changed_rows, self._changed_groups = self._changed_rows, set(), set()
+        spare = excess(self._freed_in[None], self._in_placements)
+        return Reserved(
+            nodes={row: excess(self._nodes[row], {}) for row in sorted(rows)},
+            cards={
+                (row, uuid): (max(0, memory), max(0, cores), max(0, slots))
+                for row in sorted(rows)
+                for uuid, (memory, cores, slots) in self._cards[row].items()
+            },
+            quota={queue: excess(self._growth, self._freed_in[queue]) for queue in self._path},
+            promised=excess(excess(self._growth, self._in_placements), spare)
+            if self._nodes
+            else {},
+        )
+
+    def _count(self, each: Placement | PodInfo, sign: int) -> None:
+        if each.row not in self._nodes:
+            return
+        add_amounts(self._nodes[each.row], each.shape.request, sign)
+        cards = self._cards[each.row]
+        for part in chain(*each.assignment):
+            if part.uuid in cards:
+                memory, cores, slots = cards[part.uuid]
+                cards[part.uuid] = (
+                    memory + sign * part.memory,
+                    cores + sign * part.cores,
+                    slots + sign,
+                )
+
+    def _count_charge(self, group: PodGroupInfo | None) -> None:
+        members = self._awaited[group].values()
+        freed = total(member.charge for member in members)
+        if group:
+            change = {resource: -value for resource, value in freed.items()}
+            live = sum(not member.leaving for member in members)
+            freed = excess(group.charge, group.charge_with(change, -len(members), -live))
+        old = self._freed_by.get(group, ([], {}))
+        new = self._freed_by[group] = path_of(group) if group else [], freed
+        for sign, (path, values) in ((-1, old), (1, new)):
+            for queue in (None, *path):
+                add_amounts(self._freed_in[queue], values, sign)

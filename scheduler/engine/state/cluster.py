@@ -1,0 +1,294 @@
+"""The ledger of the whole cluster, and the journal that lets any trial be undone exactly."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from pyroclast.api.meta import Resource, T
+from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.gpus.annotations import Assignment, DevicePlugin
+from scheduler.arrays import Ints, Mask, enlarged
+from scheduler.devices.vgpu.ledger import GpuLedger
+from scheduler.devices.vgpu.settings import DeviceConfig
+from scheduler.engine.state.nodes import Nodes
+from scheduler.engine.state.queues import QueueTree
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import NOWHERE, RUNNING_JOBS, PodGroupInfo, PodInfo
+
+Track = Callable[[PodInfo, int], None]
+_NO_ROWS: Ints = np.zeros(0, np.int64)
+
+
+class Trial:
+    """`with cluster.trial() as trial:` undoes all that is done inside, unless it is kept.
+
+    Trials nest: what an inner one keeps is still undone with the outer one.
+    """
+
+    def __init__(self, journal: list[Callable[[], None]], open_trials: list["Trial"]) -> None:
+        self._journal = journal
+        self._open = open_trials
+        self._mark = len(journal)
+        self._kept = False
+
+    def keep(self) -> None:
+        self._kept = True
+
+    def __enter__(self) -> Self:
+        self._open.append(self)
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._open.pop()
+        if error or not self._kept:
+            while len(self._journal) > self._mark:
+                self._journal.pop()()
+        if not self._open:
+            self._journal.clear()
+
+
+class Cluster:
+    """Plugins read all of this, and change none of it."""
+
+    def __init__(self, devices: DeviceConfig) -> None:
+        self.now = 0.0
+        self.nodes = Nodes()
+        self.cards = GpuLedger(devices)
+        self.queues = QueueTree()
+        self.groups: dict[str, PodGroupInfo] = {}
+        self.members: dict[str, PodInfo] = {}
+        self.on_node: defaultdict[int, dict[str, PodInfo]] = defaultdict(dict)
+        """The pods on each row, other schedulers' too."""
+        self.ungrouped: dict[str, Ints] = {}
+        """By resource, what the pods that no queue pays for take of each row."""
+        self.leaving: dict[str, PodInfo] = {}
+        self.timed: set[str] = set()
+        """The placed pods that had a declared run time when they were placed."""
+        self.promised: Amounts = {}
+        """What claims keep of the cluster beyond the room that they hold on nodes."""
+        self.touched: dict[PodGroupInfo, None] = {}
+        """The groups that have changed since the engine last looked."""
+        self.eased = False
+        """Whether anything has happened since that could let waiting work fit."""
+        self.landed = False
+        """Whether any pod has come onto a node since."""
+        self.give_up: Callable[[PodInfo, str], None] = lambda _member, _why: None
+        """Has a bound pod that can never start replaced, if anything will replace it."""
+        self.on_fault: Callable[[PodGroupInfo | None, Exception], None] | None = None
+        """If set, errors are reported here and scheduling goes on. Otherwise they are raised."""
+        self.failed: dict[PodGroupInfo, Exception] = {}
+        """The groups that have met an error since the engine last looked."""
+        self.retry_due: float | None = None
+        self.trackers: list[Track] = []
+        self._untracked: set[tuple[Track, str]] = set()
+        """Trackers that failed to count a pod, and so must not be told when it goes."""
+        self._objects: defaultdict[Resource[Any], dict[str, Any]] = defaultdict(dict)
+        self._journal: list[Callable[[], None]] = []
+        self._trials: list[Trial] = []
+        self._arriving: PodGroupInfo | None = None
+        self._sums: dict[bool, tuple[int, Amounts]] = {}
+        self._smallest: dict[DevicePlugin, tuple[int, int]] = {}
+
+    def objects(self, resource: Resource[T]) -> dict[str, T]:
+        """The objects of a kind that some plugin watches, by key."""
+        return self._objects[resource]
+
+    def retry_at(self, when: float) -> None:
+        """Have waiting work tried again then. For a plugin whose refusal ends with time."""
+        self.retry_due = min(when, self.retry_due or when)
+
+    def report(self, group: PodGroupInfo | None, error: Exception) -> None:
+        """Note an error, and have the group that it concerns, if any, tried again later."""
+        if self.on_fault is None:
+            raise error
+        if group is None or (self.now >= group.retry_at and group not in self.failed):
+            self.on_fault(group, error)
+            if group:
+                self.failed[group] = error
+
+    @contextmanager
+    def guarded(self, group: PodGroupInfo | None) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.report(group, error)
+
+    def tell(self, plugin_method: Callable[..., object], *arguments: object) -> bool:
+        """Give a plugin news that it cannot do without, twice if need be. False if it failed."""
+        for _ in range(2):
+            try:
+                plugin_method(*arguments)
+            except Exception as error:
+                self.report(None, error)
+            else:
+                return True
+        return False
+
+    def row(self, name: str) -> int:
+        row = self.nodes.row(name)
+        if len(self.cards.speaks) < self.nodes.size:
+            self.cards.grow(self.nodes.size)
+        return row
+
+    def trial(self) -> Trial:
+        return Trial(self._journal, self._trials)
+
+    def on_undo(self, undo: Callable[[], None]) -> None:
+        """Have the open trial, if any, call `undo` when it is rolled back."""
+        if self._trials:
+            self._journal.append(undo)
+
+    def place(self, member: PodInfo, row: int, assignment: Assignment = ()) -> None:
+        """In a trial, a tracker's error is raised once the placement can be undone."""
+        errors: list[Exception] = []
+        self._put(member, row, assignment, errors if self._trials else None)
+        self.on_undo(lambda: self._lift(member))
+        if errors:
+            raise errors[0]
+
+    @contextmanager
+    def arriving(self, group: PodGroupInfo | None) -> Iterator[None]:
+        """Charge the group's queue once for all the pods placed inside. Open no trial there."""
+        self._arriving = group
+        try:
+            yield
+        finally:
+            self._arriving = None
+            if group:
+                self.recharge(group)
+
+    def remove(self, member: PodInfo) -> None:
+        row, assignment = member.row, member.assignment
+        self._lift(member)
+        self.on_undo(lambda: self._put(member, row, assignment))
+
+    def mark_leaving(self, member: PodInfo, *, leaving: bool = True) -> None:
+        row, assignment = member.row, member.assignment
+        self._lift(member)
+        member.leaving = leaving
+        self._put(member, row, assignment)
+        if member.group:
+            self.touched[member.group] = None
+
+    def recharge(self, group: PodGroupInfo) -> None:
+        """Bring the group's charge up to date with its pods and its PodGroup."""
+        surplus = group.surplus(group.used, group.live)
+        charged = {**group.used, RUNNING_JOBS: 1} if group.placed else {}
+        add_amounts(charged, surplus)
+        self.queues.post(group, "charged", charged)
+        self.queues.post(group, "surplus", surplus)
+        if group.overdue or "overdue" in group.posted:
+            self.queues.post(group, "overdue", surplus if group.overdue else {})
+        if group.protected or "protected" in group.posted:
+            self.queues.post(group, "protected", charged if group.protected else {})
+
+    def capacity(self) -> Amounts:
+        """All that the schedulable nodes offer."""
+        return self._sum(self.nodes.described, free=False)
+
+    def free(self) -> Amounts:
+        """The part of that which no pod uses and no claim holds."""
+        return self._sum(self.nodes.version, free=True)
+
+    def smallest_card(self, dialect: DevicePlugin) -> int:
+        seen, size = self._smallest.get(dialect, (-1, 0))
+        if seen != self.nodes.described:
+            size = self.cards.smallest(dialect)
+            self._smallest[dialect] = self.nodes.described, size
+        return size
+
+    def least_charge(self, shape: Shape) -> Amounts:
+        """What a pod will be charged at least, wherever it lands."""
+        if shape.cards is None:
+            return shape.request
+        return shape.request | shape.cards.least_charge(self.smallest_card(shape.cards.dialect))
+
+    def offered(self, rows: Mask, *, free: bool) -> Amounts:
+        """All that these nodes offer, or the part of it that is free."""
+        columns = self.nodes.free if free else self.nodes.allocatable
+        sums = {name: int(each.sum(where=rows & (each > 0))) for name, each in columns.items()}
+        return sums | self.cards.totals(rows, free=free)
+
+    def _sum(self, version: int, *, free: bool) -> Amounts:
+        seen, sums = self._sums.get(free, (-1, {}))
+        if seen != version:
+            sums = self.offered(self.nodes.schedulable, free=free)
+            self._sums[free] = version, sums
+        return sums
+
+    def _put(
+        self,
+        member: PodInfo,
+        row: int,
+        assignment: Assignment,
+        errors: list[Exception] | None = None,
+    ) -> None:
+        member.row, member.assignment = row, assignment
+        member.charge = member.shape.charge(assignment)
+        self.on_node[row][member.uid] = member
+        if member.run_time:
+            self.timed.add(member.uid)
+        if member.leaving:
+            self.leaving[member.uid] = member
+        if member.group:
+            member.group.placed[member.uid] = member
+        self._account(member, 1)
+        for track in self.trackers:
+            try:
+                track(member, 1)
+            except Exception as error:
+                if errors is not None:
+                    errors.append(error)
+                elif self._track_again(track, member, 1, error):
+                    continue
+                self._untracked.add((track, member.uid))
+
+    def _lift(self, member: PodInfo) -> None:
+        del self.on_node[member.row][member.uid]
+        self.leaving.pop(member.uid, None)
+        self.timed.discard(member.uid)
+        if member.group:
+            del member.group.placed[member.uid]
+        self._account(member, -1)
+        for track in self.trackers:
+            if self._untracked and (track, member.uid) in self._untracked:
+                self._untracked.remove((track, member.uid))
+                continue
+            try:
+                track(member, -1)
+            except Exception as error:
+                self._track_again(track, member, -1, error)
+        member.row, member.assignment = NOWHERE, ()
+
+    def _account(self, member: PodInfo, sign: int) -> None:
+        self.nodes.take(member.row, member.shape.request, sign)
+        if member.assignment:
+            self.cards.take(member.row, chain(*member.assignment), member.tags, sign)
+        if group := member.group:
+            add_amounts(group.used, member.charge, sign)
+            if member.leaving:
+                add_amounts(group.leaving, member.charge, sign)
+                self.queues.post(group, "leaving", dict(group.leaving))
+            else:
+                group.live += sign
+                group.live_roles[member.role] += sign
+            if group is not self._arriving:
+                self.recharge(group)
+        else:
+            self._count_ungrouped(member, sign)
+
+    def _count_ungrouped(self, member: PodInfo, sign: int) -> None:
+        for resource, value in member.charge.items():
+            column = self.ungrouped.get(resource, _NO_ROWS)
+            if len(column) != self.nodes.size:
+                column = self.ungrouped[resource] = enlarged(column, (self.nodes.size,))
+            column[member.row] += value * sign
+
+    def _track_again(self, track: Track, member: PodInfo, sign: int, error: Exception) -> bool:
+        """What has really happened cannot be rolled back, so the tracker gets another chance."""
+        self.report(None, error)
+        return self.tell(track, member, sign)

@@ -1,0 +1,198 @@
+"""The queue tree, with running totals at every ancestor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from pyroclast.api import names
+from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
+from pyroclast.api.queue import MAX_RUNNING_JOBS, Queue
+from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, total
+
+Total = Literal[
+    "charged", "surplus", "overdue", "protected", "leaving", "asking", "expected", "coming"
+]
+_DEEPEST = 64
+
+
+@dataclass(eq=False, slots=True)
+class QueueNode:
+    """A queue, or a name that some group takes for one."""
+
+    name: str
+    queue: Queue | None = None
+    capability: Amounts = field(default_factory=dict)
+    guarantee: Amounts = field(default_factory=dict)
+    stated_share: Amounts = field(default_factory=dict)
+    """Its `spec.deserved`."""
+    problem: str = ""
+    """What is wrong with its own settings, or with its place in the tree."""
+    path: list[QueueNode] = field(default_factory=list)
+    """Itself, then its ancestors up to the root."""
+    children: list[QueueNode] = field(default_factory=list)
+    deserved: Amounts = field(default_factory=dict)
+    """Its share now. A resource that is missing is not shared out."""
+
+    charged: Amounts = field(default_factory=dict)
+    """What its groups pay for: their pods, and their surplus."""
+    surplus: Amounts = field(default_factory=dict)
+    """The `minResources` of whole gangs above their pods."""
+    overdue: Amounts = field(default_factory=dict)
+    """The part of the surplus that no longer holds back other queues below their share."""
+    protected: Amounts = field(default_factory=dict)
+    """The charge of its groups that cannot be evicted."""
+    leaving: Amounts = field(default_factory=dict)
+    """The part of the charge that terminating pods are about to give back."""
+    asking: Amounts = field(default_factory=dict)
+    """What waiting work would add."""
+    expected: Amounts = field(default_factory=dict)
+    """What groups that were just admitted will ask for once their pods exist."""
+    coming: Amounts = field(default_factory=dict)
+    """What groups that have evicted will be charged once their victims are gone."""
+    held: Amounts = field(default_factory=dict)
+    """The quota that claims keep."""
+
+    @property
+    def priority(self) -> int:
+        return self.queue.spec.priority if self.queue else 0
+
+    @property
+    def weight(self) -> int:
+        return max(1, self.queue.spec.weight) if self.queue else 1
+
+    @property
+    def reclaimable(self) -> bool:
+        return self.queue is None or self.queue.spec.reclaimable
+
+    @property
+    def fifo(self) -> bool:
+        return self.queue is not None and self.queue.spec.dequeue_strategy == "fifo"
+
+    def allocated(self) -> Amounts:
+        """What its pods hold, less those that are terminating."""
+        result = dict(self.charged)
+        add_amounts(result, self.surplus, -1)
+        add_amounts(result, self.leaving, -1)
+        return {name: value for name, value in result.items() if value and name != RUNNING_JOBS}
+
+    def taken(self) -> Amounts:
+        """Its charge, with what the groups that were just admitted will add."""
+        return total((self.charged, self.expected))
+
+    def staying(self, resource: str) -> int:
+        """Its charge, less what terminating pods are about to give back."""
+        return self.charged.get(resource, 0) - self.leaving.get(resource, 0)
+
+    def demand(self, resource: str) -> int:
+        return self.staying(resource) + self.asking.get(resource, 0)
+
+    def unused_guarantee(self, resource: str) -> int:
+        own = self.guarantee.get(resource, 0) - self.charged.get(resource, 0)
+        return max(own, sum(child.unused_guarantee(resource) for child in self.children))
+
+
+class QueueTree:
+    def __init__(self) -> None:
+        self.root = QueueNode(names.ROOT_QUEUE)
+        self.root.path = [self.root]
+        self.by_name = {names.ROOT_QUEUE: self.root}
+        self.guaranteed: set[str] = set()
+        """The resources of which some queue has a guarantee."""
+        self.stale = False
+        """Whether `relink` is due."""
+
+    def named(self, name: str) -> QueueNode:
+        if name not in self.by_name:
+            node = self.by_name[name] = QueueNode(name)
+            node.path = [node, self.root]
+            self.stale = True
+        return self.by_name[name]
+
+    def update(self, name: str, queue: Queue | None) -> None:
+        """A change of the counts or of `allocated` alone needs no relinking."""
+        node = self.named(name)
+        self.stale |= _essence(node.queue) != _essence(queue)
+        node.queue = queue
+
+    def post(self, group: PodGroupInfo, which: Total, values: Amounts) -> None:
+        """Set what the group adds to one total of its queue and of each ancestor."""
+        old = group.posted.get(which, {})
+        if old != values:
+            group.posted[which] = values
+            change = dict(values)
+            add_amounts(change, old, -1)
+            for node in group.queue.path if group.queue else ():
+                add_amounts(getattr(node, which), change)
+
+    def move(self, group: PodGroupInfo, queue: QueueNode | None) -> None:
+        self._count(group, -1)
+        group.queue = queue
+        self._count(group, 1)
+
+    def relink(self, groups: Iterable[PodGroupInfo]) -> None:
+        """Work out the tree's shape and limits again, and add all totals up afresh."""
+        groups = list(groups)
+        named = {group.queue for group in groups} | {self.root}
+        self.by_name = {n: node for n, node in self.by_name.items() if node.queue or node in named}
+        for node in self.by_name.values():
+            node.children = []
+            node.problem = _read_limits(node)
+            for which in get_args(Total):
+                getattr(node, which).clear()
+        for node in sorted(self.by_name.values(), key=lambda each: each.name):
+            self._link(node)
+        for group in groups:
+            self._count(group, 1)
+        self.guaranteed = {name for node in self.by_name.values() for name in node.guarantee}
+        self.stale = False
+
+    def _count(self, group: PodGroupInfo, sign: int) -> None:
+        for node in group.queue.path if group.queue else ():
+            for which, values in group.posted.items():
+                add_amounts(getattr(node, which), values, sign)
+
+    def _link(self, node: QueueNode) -> None:
+        """A queue whose ancestry is broken hangs off the root, unusable, and stops nobody else."""
+        path = [node]
+        while path[-1] is not self.root:
+            queue = path[-1].queue
+            parent = self.by_name.get(queue.parent or "") if queue else self.root
+            if parent is None or (parent.queue is None and parent is not self.root):
+                node.problem = f"its ancestor {queue.parent if queue else ''} does not exist"
+            elif parent in path or len(path) > _DEEPEST:
+                node.problem = "its parents form a loop, or too long a chain"
+            else:
+                path.append(parent)
+                continue
+            path = [node, self.root]
+        node.path = path
+        if node is not self.root:
+            path[1].children.append(node)
+
+
+def _essence(queue: Queue | None) -> object:
+    return queue and (queue.spec, queue.metadata.annotations, queue.state)
+
+
+def _read_limits(node: QueueNode) -> str:
+    """Returns what is wrong with them."""
+    node.capability, node.guarantee, node.stated_share = {}, {}, {}
+    if node.queue is None:
+        return ""
+    spec = node.queue.spec
+    try:
+        node.capability = amounts(spec.capability)
+        node.guarantee = amounts(spec.guarantee.resource if spec.guarantee else {})
+        node.stated_share = amounts(spec.deserved)
+    except QuantityError as error:
+        return f"its resources cannot be read ({error})"
+    for unset in ("cpu", "memory"):  # Volcano reads a zero for these two as no limit
+        if node.capability.get(unset) == 0:
+            del node.capability[unset]
+    if (text := node.queue.metadata.annotations.get(MAX_RUNNING_JOBS)) is not None:
+        if not (text.isascii() and text.isdecimal() and len(text) < 12):
+            return f"its annotation {MAX_RUNNING_JOBS} is not a whole number"
+        node.capability[RUNNING_JOBS] = int(text)
+    return ""

@@ -1,0 +1,205 @@
+"""The engine's own records of pods and groups."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pyroclast.api.job import JOBS
+from pyroclast.api.pod import Pod
+from pyroclast.api.podgroup import PodGroup
+from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.api.waits import Wait
+from pyroclast.gpus.annotations import Assignment
+from scheduler.engine.state.shapes import Shape
+
+if TYPE_CHECKING:
+    from scheduler.engine.decisions import Patch
+    from scheduler.engine.state.queues import QueueNode
+
+NOWHERE = -1
+STARTED = float("inf")
+"""The `waiting_since` of a group that has pods on nodes."""
+RUNNING_JOBS = "running jobs"
+"""Counted like a resource, one for each group with a pod on a node, so that a queue can cap it."""
+
+Rank = tuple[Any, ...]
+"""A sort key: less goes first."""
+SubGroup = tuple[int, tuple[str, ...]]
+"""The index of a subgroup policy, and the values of its label keys."""
+
+
+@dataclass(eq=False, slots=True)
+class PodInfo:
+    """A pod. It is on the ledger from its placement until it finishes or is gone."""
+
+    uid: str
+    pod: Pod
+    shape: Shape
+    group: PodGroupInfo | None = None
+    ours: bool = True
+    """Whether it names this scheduler."""
+    role: str = ""
+    subgroup: SubGroup | None = None
+    row: int = NOWHERE
+    assignment: Assignment = ()
+    tags: tuple[str, ...] = ()
+    charge: Amounts = field(default_factory=dict)
+    leaving: bool = False
+    """Terminating, or about to be. It keeps its room until it is gone."""
+    sent: bool = False
+    """Its bind has been ordered."""
+    started: float = 0.0
+    spared_until: float = 0.0
+    """Until when it is no victim, because the API server would not let it be deleted."""
+    stand_in: bool = False
+    """It stands for a pod of a later stage, which does not exist yet."""
+    prepared: tuple[Patch, ...] = ()
+    """What plugins need written before its bind."""
+
+    @property
+    def bound(self) -> bool:
+        return bool(self.pod.spec.node_name)
+
+    @property
+    def of_job(self) -> bool:
+        """Whether the Job controller owns it."""
+        owner = self.pod.metadata.controller
+        return owner is not None and JOBS.is_target_of(owner)
+
+    @property
+    def run_time(self) -> float | None:
+        """How long it is declared to run."""
+        declared = (self.group and self.group.run_time, self.pod.spec.active_deadline_seconds)
+        return min((seconds for seconds in declared if seconds), default=None)
+
+
+class LaterStage(NamedTuple):
+    """A task of a Job that `dependsOn` holds back at first."""
+
+    stand_ins: list[PodInfo]
+    after: tuple[str, ...]
+    """The tasks that it depends on."""
+    beside: list[str]
+    """The tasks that cannot end before it has run."""
+
+
+@dataclass(eq=False, slots=True)
+class PodGroupInfo:
+    """A PodGroup and its pods. The pods may come before it, and outlast it."""
+
+    key: str
+    arrival: int
+    podgroup: PodGroup | None = None
+    queue: QueueNode | None = None
+    priority: int = 0
+    may_evict: bool = True
+    min_member: int = 1
+    role_minimums: dict[str, int] = field(default_factory=dict)
+    min_resources: Amounts = field(default_factory=dict)
+    """As written, under every name."""
+    minimum: Amounts = field(default_factory=dict)
+    """The same as a queue is charged it."""
+    run_time: float | None = None
+    later: dict[str, LaterStage] = field(default_factory=dict)
+    problem: str = ""
+    """What is wrong with the PodGroup, if anything."""
+
+    members: dict[str, PodInfo] = field(default_factory=dict)
+    waiting: dict[str, PodInfo] = field(default_factory=dict)
+    waiting_shapes: Counter[Shape] = field(default_factory=Counter)
+    waiting_sorted: bool = True
+    succeeded: dict[str, PodInfo] = field(default_factory=dict)
+    placed: dict[str, PodInfo] = field(default_factory=dict)
+    live: int = 0
+    """How many of the placed pods are not leaving."""
+    live_roles: Counter[str] = field(default_factory=Counter)
+    used: Amounts = field(default_factory=dict)
+    leaving: Amounts = field(default_factory=dict)
+    posted: dict[str, Amounts] = field(default_factory=dict)
+    """What it adds to each of its queue's totals."""
+
+    admitted: bool = False
+    kind: Hashable = None
+    """Equal for groups of one queue and priority whose pods will ask for the same."""
+    waiting_since: float = 0.0
+    has_run: bool = False
+    wait: Wait | None = None
+    pod_limit: int | None = None
+    """How many pods its Job may create, while the gang is too large for the cluster."""
+    protected: bool = False
+    """Whether it cannot be evicted. This is worked out only where a guarantee depends on it."""
+    reclaimed: bool = False
+    """Whether another queue has evicted some of it since it last placed a pod."""
+    overdue: bool = False
+    """Whether room has been kept for its missing pods for so long that other queues may use it."""
+    overdue_at: float | None = None
+    held_back_since: float | None = None
+    """When room kept for another queue's missing pods first made it wait."""
+    failures: int = 0
+    """How many errors the scheduler has met with it since it last placed a pod."""
+    retry_at: float = 0.0
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
+    def ready(self) -> int:
+        """The pods that count towards the gang's minimum."""
+        return self.live + len(self.succeeded)
+
+    @property
+    def hopeless(self) -> bool:
+        return self.wait is not None and self.wait.cause.standing
+
+    def counted(self) -> Iterable[PodInfo]:
+        yield from (member for member in self.placed.values() if not member.leaving)
+        yield from self.succeeded.values()
+
+    def enlist(self, member: PodInfo) -> None:
+        """Note that a pod waits for a node."""
+        self.waiting[member.uid] = member
+        self.waiting_shapes[member.shape] += 1
+        self.waiting_sorted = False
+
+    def strike(self, member: PodInfo) -> None:
+        """Note that it no longer does."""
+        if self.waiting.pop(member.uid, None):
+            self.waiting_shapes[member.shape] -= 1
+            if not self.waiting_shapes[member.shape]:
+                del self.waiting_shapes[member.shape]
+
+    def surplus(self, used: Amounts, live: int) -> Amounts:
+        """The part of `minResources` above the pods, which a whole gang is charged as well."""
+        return excess(self.minimum, used) if live >= self.min_member else {}
+
+    def charge_with(self, change: Amounts, pods: int, live: int) -> Amounts:
+        """The group's whole charge, were its use and its numbers of pods changed by so much."""
+        if len(self.placed) + pods <= 0:
+            return {}
+        charge = dict(self.used)
+        add_amounts(charge, change)
+        add_amounts(charge, self.surplus(charge, self.live + live))
+        charge[RUNNING_JOBS] = 1
+        return charge
+
+    @property
+    def charge(self) -> Amounts:
+        return self.posted.get("charged", {})
+
+
+def excess(after: Amounts, before: Amounts) -> Amounts:
+    """By how much `after` is greater, where it is."""
+    return {
+        name: more for name, value in after.items() if (more := value - before.get(name, 0)) > 0
+    }
+
+
+def total(parts: Iterable[Amounts]) -> Amounts:
+    result: Amounts = {}
+    for part in parts:
+        add_amounts(result, part)
+    return result

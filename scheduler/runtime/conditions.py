@@ -1,0 +1,61 @@
+"""A group's status as the conditions of its PodGroup and of its waiting pods."""
+
+from pyroclast.api.meta import Json, moment, rfc3339
+from pyroclast.api.pod import Pod
+from pyroclast.api.podgroup import GroupCondition, Verdict
+from pyroclast.api.waits import Cause
+from scheduler.engine.decisions import GroupStatus
+
+
+def group_conditions(
+    stored: list[GroupCondition], status: GroupStatus, now: float
+) -> list[GroupCondition]:
+    """The stored list, changed only where a verdict or its cause has changed."""
+    by_type = {condition.type: condition for condition in stored}
+
+    def state(
+        kind: Verdict, true: bool, reason: str = "", message: str = "", mark: str = ""
+    ) -> None:
+        old, value = by_type.get(kind), str(true)
+        if old is None and not true:
+            return
+        if old is None or (old.status, old.transition_id) != (value, mark):
+            by_type[kind] = GroupCondition(kind, value, mark, moment(now), reason, message)
+
+    if status.admitted:
+        state(Verdict.ADMITTED, True, "Admitted", "Its pods may be created.")
+    if (limit := status.pod_limit) is None:
+        state(Verdict.PODS_LIMITED, False)
+    else:
+        message = f"Until it can fit, a Job creates only {limit} pods, for an autoscaler to see."
+        state(Verdict.PODS_LIMITED, True, Cause.NEVER_FITS, message, str(limit))
+    reason = "tasks in gang are ready to be scheduled" if status.scheduled else "NotWhole"
+    state(Verdict.SCHEDULED, status.scheduled, reason, mark=status.whole_attempt)
+    if status.wait and not status.whole:
+        wait = status.wait
+        state(Verdict.UNSCHEDULABLE, True, wait.cause, wait.message(), wait.gist)
+    elif status.whole or not status.undecided:
+        state(Verdict.UNSCHEDULABLE, False)
+    return list(by_type.values())
+
+
+def pod_status(pod: Pod, status: GroupStatus, told: str | None, now: float) -> Json | None:
+    """The status patch that a waiting pod needs, given the gist that it was last `told`.
+
+    Autoscalers react to the reason `Unschedulable`, so a wait that nodes would not end has its own.
+    """
+    wait, patch = status.wait, {}
+    nominated = status.nominated.get(pod.metadata.uid, "")
+    if nominated != pod.status.nominated_node_name:
+        patch["nominatedNodeName"] = nominated or None
+    if wait is None:
+        return patch or None
+    reason = "Unschedulable" if wait.cause.needs_nodes else wait.cause.value
+    old = pod.condition("PodScheduled")
+    if old is None or old.reason != reason or told not in (None, wait.gist):
+        condition = {"type": "PodScheduled", "status": "False", "reason": reason}
+        condition["message"] = wait.message()
+        if old is None or old.status != "False":
+            condition["lastTransitionTime"] = rfc3339(now)
+        return patch | {"conditions": [condition]}
+    return patch or None

@@ -1,0 +1,183 @@
+"""Carrying out the engine's decisions about pods.
+
+A write that keeps failing is given up, and the engine is told, so that it can decide again.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+
+from pyroclast.api import names
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Json, Object, rfc3339
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.kube import calls
+from pyroclast.kube.errors import KubeError
+from pyroclast.process.runtime import Runtime
+from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Patch, PodWrite, Release
+from scheduler.runtime import metrics
+from scheduler.runtime.fence import fence
+from scheduler.runtime.writes import at_latest, insist
+
+log = logging.getLogger(__name__)
+
+
+class Executor:
+    def __init__(
+        self, runtime: Runtime, failed: Callable[[PodWrite, str], None], *, our_controllers: bool
+    ) -> None:
+        self._runtime = runtime
+        self._client = runtime.client
+        self._events = runtime.events
+        self._pods = runtime.informer(PODS)
+        self._failed = failed
+        self._our_controllers = our_controllers
+
+    async def bind(self, bind: Bind) -> None:
+        """Each write is retried alone: a lock taken again late would rob the next pod."""
+        pod, tries = bind.pod, 0
+
+        async def send() -> None:
+            nonlocal tries
+            tries += 1
+            seen = self._pods.get(pod.key)
+            latest = seen if seen and seen.metadata.uid == pod.metadata.uid else pod
+            await at_latest(self._client, PODS, latest, partial(self._send_binding, bind))
+
+        try:
+            for patch in bind.first:
+                await insist(partial(self._prepare, patch), through_refusals=False)
+            await insist(send, through_refusals=False)
+        except KubeError as error:
+            if tries > 1:  # an unanswered one may still be on its way
+                await fence(self._runtime, [pod])
+            await self._refused(bind, error)
+            return
+        metrics.bound(time.time() - pod.metadata.created)
+        self._events.normal(
+            PODS, pod, "Scheduled", f"Successfully assigned {pod.key} to {bind.node}"
+        )
+
+    async def clear_annotations(self, clear_annotations: ClearAnnotations) -> None:
+        with self._reporting(clear_annotations, "Its device annotations could not be cleared"):
+            await self._annotate(clear_annotations.pod, clear_annotations.annotations)
+
+    async def release(self, releases: list[Release], outdated: Callable[[], None]) -> None:
+        """A stalled watch looks just like a silent node, so ask before giving anything up."""
+        for pod in (each.pod for each in releases if each.pod.status.phase == "Pending"):
+            now = await self._look(pod)
+            if now and _progress(now) != _progress(pod):
+                log.warning("release called off: the watch is behind", extra={"pod": pod.key})
+                self._pods.remember(now)
+                outdated()
+                return
+        await asyncio.gather(*map(self._release, releases))
+
+    async def _release(self, release: Release) -> None:
+        """Our Job controller deletes its own pods, so that no policy takes it for an eviction."""
+        pod = release.pod
+        self._events.warning(PODS, pod, "Released", f"To be replaced: {release.reason}.")
+        owner = pod.metadata.controller
+        with self._reporting(release, "It could not be released"):
+            if owner and JOBS.is_target_of(owner) and self._our_controllers:
+                await self._annotate(pod, {names.RELEASED: release.reason})
+            else:
+                await self._disrupt(pod, release.reason)
+
+    async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
+        message = (
+            f"Evicted ({evict.action}) for PodGroup {evict.beneficiary} of queue {evict.queue}"
+        )
+        with self._reporting(evict, "It could not be evicted"):
+            await after()
+            await self._disrupt(evict.pod, message)
+            self._events.warning(PODS, evict.pod, "Evict", message)
+            metrics.EVICTIONS.labels(evict.action).inc()
+
+    @contextlib.contextmanager
+    def _reporting(self, write: PodWrite, what: str) -> Iterator[None]:
+        try:
+            yield
+        except KubeError as error:
+            self._events.warning(PODS, write.pod, "WriteFailed", f"{what}: {error}")
+            self._failed(write, str(error))
+
+    async def _prepare(self, patch: Patch) -> None:
+        async def write(target: Object) -> None:
+            await self._client.patch(patch.resource, target, patch.body, unchanged=True)
+
+        if patch.unchanged:
+            await write(patch.target)
+        else:
+            await at_latest(self._client, patch.resource, patch.target, write)
+
+    async def _send_binding(self, bind: Bind, pod: Object) -> None:
+        meta = pod.metadata
+        guard = {"uid": meta.uid, "resourceVersion": meta.resource_version}
+        body = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": meta.name, "annotations": bind.annotations, **guard},
+            "target": {"kind": "Node", "name": bind.node},
+        }
+        where = calls.path(PODS, meta.namespace, meta.name, "binding")
+        await self._client.send(calls.Call("POST", where, body))
+
+    async def _refused(self, bind: Bind, error: KubeError) -> None:
+        """A conflict may only mean that an earlier try worked and its answer was lost."""
+        pod = await self._look(bind.pod)
+        if pod and pod.spec.node_name == bind.node:
+            return
+        for patch in bind.first:
+            if patch.undo:
+                with contextlib.suppress(KubeError):
+                    await self._client.patch(patch.resource, patch.target, patch.undo, kind="json")
+        if pod and not pod.spec.node_name:
+            self._events.warning(PODS, pod, "FailedScheduling", f"Binding refused: {error}")
+            self._failed(bind, str(error))
+
+    async def _look(self, pod: Pod) -> Pod | None:
+        """That very pod as it is stored now."""
+        meta = pod.metadata
+        found: list[Pod | None] = []
+
+        async def get() -> None:
+            found.append(await self._client.get(PODS, meta.namespace, meta.name))
+
+        await insist(get, within=math.inf)
+        return next((each for each in found if each and each.metadata.uid == meta.uid), None)
+
+    async def _annotate(self, pod: Pod, annotations: dict[str, str]) -> None:
+        await insist(
+            partial(self._client.patch, PODS, pod, {"metadata": {"annotations": annotations}})
+        )
+
+    async def _disrupt(self, pod: Pod, message: str) -> None:
+        condition: Json = {
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": message,
+            "lastTransitionTime": rfc3339(time.time()),
+        }
+        body = {"status": {"conditions": [condition]}}
+
+        async def mark_and_delete() -> None:
+            """A pod that has just finished holds no room, and its result must not be lost."""
+            while True:
+                now = await self._client.patch(
+                    PODS, pod, body, sub="status", kind="strategic-merge"
+                )
+                guard = {"uid": now.metadata.uid, "resourceVersion": now.metadata.resource_version}
+                if now.finished or await self._client.delete(PODS, now, preconditions=guard):
+                    return
+
+        await insist(mark_and_delete)
+
+
+def _progress(pod: Pod) -> object:
+    return pod.spec.node_name, pod.status.phase, pod.status.start_time

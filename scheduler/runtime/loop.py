@@ -1,0 +1,195 @@
+"""The scheduler's main loop: step the engine whenever something has changed or fallen due."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import REGISTRY
+
+from pyroclast.api.meta import Object, Resource
+from pyroclast.api.pod import Pod
+from pyroclast.kube.errors import KubeError
+from pyroclast.process.runtime import Runtime
+from scheduler.config.assembly import assemble
+from scheduler.engine.decisions import (
+    Bind,
+    ClearAnnotations,
+    Evict,
+    Notice,
+    Outcome,
+    PodWrite,
+    Release,
+)
+from scheduler.engine.faults import plugin_at_fault
+from scheduler.engine.loop import KINDS, Engine
+from scheduler.engine.profile import Profile
+from scheduler.engine.state.work import PodGroupInfo
+from scheduler.plugins import catalogue
+from scheduler.runtime import metrics
+from scheduler.runtime.executor import Executor
+from scheduler.runtime.fence import bindable, fence
+from scheduler.runtime.reports import Reports
+from scheduler.runtime.side_by_side import SideBySide
+from scheduler.runtime.sources import Sources
+from scheduler.runtime.store import Store
+
+log = logging.getLogger(__name__)
+
+_PAUSE_AFTER_FAILURE = 1.0
+
+
+class Loop:
+    """New settings get a new engine, filled from the informers exactly as after a restart."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        conf: Path | None,
+        selector: dict[str, set[str]],
+        trial: SideBySide | None,
+    ) -> None:
+        self._runtime = runtime
+        self._selector = selector
+        self._trial = trial
+        self._engine: Engine | None = None
+        self._outdated = True
+        self._stirred = asyncio.Event()
+        self._unconfirmed: dict[str, Bind] = {}
+        """By pod UID, the binds that have neither been seen to land nor failed."""
+        self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
+        self._store = Store(runtime)
+        self._sources = Sources(runtime, self._store, conf, self._outdate)
+        self._executor = Executor(runtime, self._write_failed, our_controllers=trial is None)
+        self._reports = Reports(runtime, self._store, self.engine, trial)
+        for informer in dict.fromkeys(self._informers):
+            informer.subscribe(partial(self._observe, informer.resource))
+        REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
+        runtime.ready_when(lambda: self._engine is not None)
+        runtime.leaves_loose_ends = self._loose_ends
+
+    def engine(self) -> Engine:
+        if self._engine is None:
+            raise RuntimeError("the engine is not built yet")
+        return self._engine
+
+    async def run(self) -> None:
+        if self._runtime.found_loose_ends:
+            await fence(self._runtime, bindable(self._runtime))
+        await self._store.load()
+        await self._sources.start()
+        self._rebuild()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._sources.follow())
+            tasks.create_task(self._reports.run())
+            while True:
+                self._stirred.clear()
+                due = await self._step_or_start_over(tasks)
+                await asyncio.sleep(0)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(None if due is None else due - time.time()):
+                        await self._stirred.wait()
+
+    async def _step_or_start_over(self, tasks: asyncio.TaskGroup) -> float | None:
+        """An error that the engine could not contain may have left its ledger wrong."""
+        try:
+            if self._outdated:
+                self._rebuild()
+            return self._step(tasks)
+        except Exception:
+            log.exception("the engine failed; building a new one")
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+            self._outdate()
+            return None
+
+    def _loose_ends(self) -> bool:
+        """Whether a bind may yet land: one of ours, or an earlier leader's that is not fenced."""
+        return bool(self._unconfirmed) if self._engine else self._runtime.found_loose_ends
+
+    def _observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
+        if self._trial:
+            old, new = self._trial.seen(old), self._trial.seen(new)
+        subject = new or old
+        if isinstance(subject, Pod) and (new is None or subject.spec.node_name):
+            self._unconfirmed.pop(subject.metadata.uid, None)
+        if self._engine and subject:
+            self._stirred.set()
+            self._engine.observe(resource, old, new, time.time())
+
+    def _outdate(self) -> None:
+        self._outdated = True
+        self._stirred.set()
+
+    def _write_failed(self, write: PodWrite, error: str) -> None:
+        uid, engine = write.pod.metadata.uid, self.engine()
+        match write:
+            case Bind():
+                self._unconfirmed.pop(uid, None)
+                engine.bind_failed(uid, error, time.time())
+            case ClearAnnotations():
+                engine.clearing_failed(uid, time.time())
+            case Evict() | Release():
+                engine.removal_failed(uid, time.time())
+        self._stirred.set()
+
+    async def _flush(self) -> None:
+        try:
+            await self._store.flush()
+        except KubeError as error:
+            log.warning("state not stored; retrying", extra={"error": str(error)})
+            self._stirred.set()
+
+    def _rebuild(self) -> None:
+        names = self._runtime.options.scheduler_names
+        engine = assemble(self._sources.text, self._sources.devices, names, self._selector).engine
+        engine.cluster.on_fault = partial(_log_fault, engine.profile)
+        now = time.time()
+        for informer in dict.fromkeys(self._informers):
+            for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
+                if self._trial and not self._trial.seen(each):
+                    continue
+                try:
+                    engine.observe(informer.resource, None, each, now)
+                except Exception:
+                    log.exception("object set aside", extra={"object": each.key})
+        for bind in self._unconfirmed.values():
+            engine.assume(bind, now)
+        engine.restore(self._store.records)
+        self._engine, self._outdated = engine, False
+        self._sources.in_force()
+
+    def _step(self, tasks: asyncio.TaskGroup) -> float | None:
+        started = time.perf_counter()
+        outcome = self.engine().step(time.time())
+        metrics.STEP.observe((time.perf_counter() - started) * 1000)
+        metrics.decided(self.engine().cluster, outcome.decisions, time.time())
+        self._store.put(outcome.records)
+        if self._store.unflushed():
+            tasks.create_task(self._flush())
+        self._carry_out(outcome, tasks)
+        self._reports.changed(outcome.changed_groups)
+        return outcome.due
+
+    def _carry_out(self, outcome: Outcome, tasks: asyncio.TaskGroup) -> None:
+        if releases := [each for each in outcome.decisions if isinstance(each, Release)]:
+            tasks.create_task(self._executor.release(releases, self._outdate))
+        for decision in outcome.decisions:
+            match decision:
+                case Bind():
+                    if decision.pod.metadata.uid in self.engine().cluster.members:
+                        self._unconfirmed[decision.pod.metadata.uid] = decision
+                        tasks.create_task(self._executor.bind(decision))
+                case ClearAnnotations():
+                    tasks.create_task(self._executor.clear_annotations(decision))
+                case Evict():
+                    tasks.create_task(self._executor.evict(decision, after=self._store.flush))
+                case Notice(resource, about, reason, message):
+                    self._runtime.events.warning(resource, about, reason, message)
+
+
+def _log_fault(profile: Profile, group: PodGroupInfo | None, error: Exception) -> None:
+    about = {"group": group.key if group else "", "plugin": plugin_at_fault(profile, error)}
+    log.error("scheduling failed; retrying", extra=about, exc_info=error)

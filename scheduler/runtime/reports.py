@@ -1,0 +1,186 @@
+"""Writing down verdicts and queue use: coalesced, only on change, and after the binds."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Json, to_json
+from pyroclast.api.pod import PODS
+from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
+from pyroclast.api.quantity import QuantityError, amounts, resource_list
+from pyroclast.api.queue import QUEUES
+from pyroclast.kube.deferral import Deferral
+from pyroclast.kube.errors import ConflictError, NotFoundError
+from pyroclast.kube.workqueue import WorkQueue
+from pyroclast.process.runtime import Runtime
+from scheduler.engine.loop import Engine
+from scheduler.runtime import conditions
+from scheduler.runtime.side_by_side import SideBySide
+from scheduler.runtime.store import Store
+
+_SETTLE = 0.3
+"""A wait shorter than this is not worth a write."""
+_QUEUE_PERIOD = 0.5
+_SHARE_PERIOD = 5.0
+_ALL_QUEUES = "all"
+_UNTRACKED: Json = {"managedFields": [{}]}
+"""Ends field tracking, which is nearly half of what each write to a PodGroup costs the API server.
+Only server-side apply needs it, and nobody applies a Job's group."""
+
+
+class Reports:
+    def __init__(
+        self, runtime: Runtime, store: Store, engine: Callable[[], Engine], trial: SideBySide | None
+    ) -> None:
+        self._runtime = runtime
+        self._store = store
+        self._engine = engine
+        self._trial = trial
+        self._groups = runtime.informer(POD_GROUPS)
+        self._pods = runtime.informer(PODS)
+        self._queues = runtime.informer(QUEUES)
+        self._group_work = WorkQueue("verdicts")
+        self._wait_work = WorkQueue("waits")
+        self._pod_work = WorkQueue("pod-conditions")
+        self._queue_work = WorkQueue("queue-use")
+        self._share_work = WorkQueue("shares")
+        self._told: dict[str, str] = {}
+        self._late_verdicts = Deferral(runtime.client.rushed, self._group_work.add)
+        self._late_queues = Deferral(runtime.client.rushed, self._queue_work.add)
+
+    def changed(self, keys: set[str]) -> None:
+        for key in keys:
+            self._group_work.add(key)
+        if keys:
+            self._queue_work.add_after(_ALL_QUEUES, _QUEUE_PERIOD)
+
+    async def run(self) -> None:
+        self._groups.subscribe(self._group_seen)
+        self._queues.subscribe(lambda *_: self._queue_work.add_after(_ALL_QUEUES, _QUEUE_PERIOD))
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._group_work.run(self._write_group, workers=8))
+            group.create_task(self._wait_work.run(self._write_wait))
+            group.create_task(self._pod_work.run(self._write_pods, workers=2))
+            group.create_task(self._share_work.run(self._write_shares))
+            group.create_task(self._queue_work.run(self._write_queues))
+
+    def _group_seen(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        """A client's full update may have wiped the conditions."""
+        if old and new:
+            sent_back = self._trial and new.phase == GroupPhase.PENDING
+            if sent_back or old.status.conditions != new.status.conditions:
+                self._group_work.add(new.key)
+
+    async def _write_wait(self, key: str) -> None:
+        """One at a time and between other writes, so that a burst's reasons delay no start."""
+        await self._runtime.client.lull(at_most=0.25)
+        await self._write_group(key, waits_too=True)
+
+    async def _write_group(self, key: str, *, waits_too: bool = False) -> None:
+        status, podgroup, now = self._engine().status(key), self._groups.get(key), time.time()
+        if status and status.waiting and (status.wait or key in self._told):
+            self._pod_work.add_after(key, _SETTLE)
+        else:
+            self._told.pop(key, None)
+        if status is None or podgroup is None:
+            self._late_verdicts.settle(key)
+            return
+        if self._trial:
+            if not self._trial.may_judge(self._engine().cluster.groups[key], status):
+                return
+            podgroup = await self._let_in(podgroup) if status.admitted else podgroup
+        stored = podgroup.status.conditions
+        wanted = conditions.group_conditions(stored, status, now)
+        news = [condition for condition in wanted if condition not in stored]
+        if news and status.whole and self._late_verdicts.wait(key):
+            return  # its pods are placed, so nothing waits for this
+        self._late_verdicts.settle(key)
+        if not news:
+            return
+        only_a_wait = all(condition.type == Verdict.UNSCHEDULABLE for condition in news)
+        if only_a_wait and status.wait and not waits_too:
+            self._wait_work.add_after(key, _SETTLE)
+            return
+        body: Json = {"status": {"conditions": [to_json(condition) for condition in wanted]}}
+        owner = podgroup.metadata.controller
+        if not stored and owner and JOBS.is_target_of(owner):
+            body["metadata"] = _UNTRACKED
+        self._groups.remember(
+            await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=waits_too)
+        )
+        self._announce(podgroup, news)
+
+    async def _let_in(self, podgroup: PodGroup) -> PodGroup:
+        """Volcano's controllers go by the phase, and its scheduler by the room on its own nodes."""
+        if podgroup.phase == GroupPhase.PENDING:
+            body = {"status": {"phase": GroupPhase.INQUEUE}}
+            podgroup = await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=True)
+            self._groups.remember(podgroup)
+        return podgroup
+
+    def _announce(self, podgroup: PodGroup, news: list[GroupCondition]) -> None:
+        events = self._runtime.events
+        for condition in news:
+            if (condition.type, condition.status) == (Verdict.UNSCHEDULABLE, "True"):
+                events.warning(POD_GROUPS, podgroup, "Unschedulable", condition.message)
+            elif (condition.type, condition.status) == (Verdict.SCHEDULED, "True"):
+                events.normal(POD_GROUPS, podgroup, "Scheduled", "The gang is bound.")
+
+    async def _write_pods(self, key: str) -> None:
+        status = self._engine().status(key)
+        if status is None:
+            return
+        if self._trial:
+            status = self._trial.told(status, self._groups.get(key))
+        client, told = self._runtime.client, self._told.get(key)
+        for pod in status.waiting:
+            change = conditions.pod_status(pod, status, told, time.time())
+            if change is None:
+                continue
+            await client.lull(at_most=0.05)
+            member = self._engine().cluster.members.get(pod.metadata.uid)
+            if member is None or member.row >= 0 or member.bound:
+                continue
+            # The version guard keeps a late write from marking a pod that was just bound.
+            with contextlib.suppress(NotFoundError):
+                body = {"status": change}
+                self._pods.remember(
+                    await client.patch(
+                        PODS, member.pod, body, sub="status", kind="strategic-merge", unchanged=True
+                    )
+                )
+            if status.wait and "conditions" in change:
+                self._runtime.events.warning(PODS, pod, "FailedScheduling", status.wait.message())
+        if status.wait and status.waiting:
+            self._told[key] = status.wait.gist
+
+    async def _write_shares(self, _: str) -> None:
+        engine = self._engine()
+        engine.quota.divide()
+        queues = engine.cluster.queues.by_name.values()
+        shares = {
+            queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
+        }
+        self._store.put({"shares": shares})
+        await self._store.flush()
+
+    async def _write_queues(self, _: str) -> None:
+        if self._late_queues.wait(_ALL_QUEUES):
+            return
+        self._late_queues.settle(_ALL_QUEUES)
+        self._share_work.add_after(_ALL_QUEUES, _SHARE_PERIOD)
+        for name in () if self._trial else list(self._queues.objects):
+            queue, node = self._queues.get(name), self._engine().cluster.queues.by_name.get(name)
+            if queue is None or node is None:
+                continue
+            allocated, stored = node.allocated(), queue.status.allocated
+            with contextlib.suppress(QuantityError):
+                if allocated == amounts(stored):
+                    continue
+            body = {"status": {"allocated": dict.fromkeys(stored) | resource_list(allocated)}}
+            with contextlib.suppress(NotFoundError, ConflictError):
+                self._queues.remember(
+                    await self._runtime.client.patch(QUEUES, queue, body, sub="status")
+                )

@@ -1,0 +1,167 @@
+"""Where settings come from: the configuration file and the device ConfigMap, both followed live."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pyroclast.api.core import CONFIG_MAPS, Data
+from pyroclast.api.meta import ObjectMeta, object_key
+from pyroclast.kube.errors import KubeError
+from pyroclast.kube.informer import Informer
+from pyroclast.process.runtime import Runtime
+from scheduler.config.assembly import assemble
+from scheduler.config.parsing import default_text
+from scheduler.config.problems import Effect
+from scheduler.config.review import review
+from scheduler.devices.vgpu.settings import (
+    CONFIG_KEY,
+    DeviceConfig,
+    DeviceConfigError,
+    ResourceNames,
+    Sharing,
+    read_device_config,
+)
+from scheduler.runtime import metrics
+from scheduler.runtime.hami_config import HamiConfig
+from scheduler.runtime.store import Store
+
+log = logging.getLogger(__name__)
+
+_POLL = 0.5
+_CONFIG_MAP = "volcano-scheduler-configmap"
+_LAST_GOOD = "configuration"
+_LONGEST_NAME = 200
+
+
+class Sources:
+    """`text` and `devices` are always the last good ones; `text` without what is ignored."""
+
+    def __init__(
+        self, runtime: Runtime, store: Store, path: Path | None, changed: Callable[[], None]
+    ) -> None:
+        self.text = ""
+        self.devices = DeviceConfig()
+        self._runtime = runtime
+        self._store = store
+        self._path = path
+        self._changed = changed
+        self._seen: str | None = None
+        self._digest = ""
+        self._sharing = Sharing()
+        self._device_watch: asyncio.Task[None] | None = None
+        self._hami = HamiConfig(runtime, self._hami_changed)
+
+    async def start(self) -> None:
+        await self._check_file()
+
+    async def follow(self) -> None:
+        try:
+            while self._path:
+                await asyncio.sleep(_POLL)
+                await self._check_file()
+            await asyncio.Event().wait()
+        finally:
+            if self._device_watch:
+                self._device_watch.cancel()
+
+    def in_force(self) -> None:
+        metrics.CONFIGURATION.clear()
+        metrics.CONFIGURATION.labels(self._digest).set(1)
+
+    async def _check_file(self) -> None:
+        try:
+            text = self._path.read_bytes().decode() if self._path else default_text()
+        except (OSError, UnicodeError) as error:
+            text = f"\0{error}"
+        if text == self._seen:
+            return
+        self._seen = text
+        causes = [text[1:]] if text.startswith("\0") else await self._adopt(text)
+        metrics.REFUSED.set(bool(causes))
+        if causes:
+            instead = await self._fall_back()
+            await self._warn("ConfigurationRefused", [f"{instead}: {each}" for each in causes])
+        elif self._path:
+            self._store.put({_LAST_GOOD: {"text": text}})
+
+    async def _fall_back(self) -> str:
+        """A replica that starts on a refused file runs all the same, as Volcano's does."""
+        stored = str(self._store.records.get(_LAST_GOOD, {}).get("text", ""))
+        if self.text or not await self._adopt(stored):
+            return "The last good one stays in force"
+        await self._adopt(default_text())
+        return "The default configuration is in force"
+
+    async def _adopt(self, text: str) -> list[str]:
+        """Returns why not."""
+        reviewed = review(text)
+        if refusals := reviewed.having(Effect.REFUSED):
+            return [str(problem) for problem in refusals]
+        try:
+            sharing = assemble(reviewed.text).engine.profile.sharing
+        except Exception as error:  # another package's plugin may raise anything
+            return [f"its plugins cannot start: {error!r}"]
+        metrics.ERRORS.set(len(reviewed.having(Effect.IGNORED, Effect.UNSUPPORTED)))
+        metrics.SKIPPED.clear()
+        for problem in reviewed.problems:
+            metrics.SKIPPED.labels(problem.name[:_LONGEST_NAME]).set(1)
+        await self._warn("ConfigurationSkipped", [each.warning for each in reviewed.problems])
+        await self._watch_devices(sharing)
+        self.text, self._digest = reviewed.text, hashlib.sha256(text.encode()).hexdigest()
+        self._changed()
+        return []
+
+    async def _warn(self, reason: str, messages: list[str]) -> None:
+        if not messages:
+            return
+        namespace = self._runtime.options.lease_namespace
+        about: Data | None = None
+        with contextlib.suppress(KubeError):
+            about = await self._runtime.client.get(CONFIG_MAPS, namespace, _CONFIG_MAP)
+        about = about or Data(ObjectMeta(name=_CONFIG_MAP, namespace=namespace))
+        for message in messages:
+            log.warning("configuration", extra={"reason": reason, "cause": message})
+            self._runtime.events.warning(CONFIG_MAPS, about, reason, message)
+
+    async def _watch_devices(self, sharing: Sharing) -> None:
+        self._hami.look_in(sharing.hami_namespaces)
+        old, self._sharing = self._sharing, sharing
+        same = (old.config_name, old.config_namespaces) == (
+            sharing.config_name,
+            sharing.config_namespaces,
+        )
+        if self._device_watch:
+            if same:
+                return
+            self._device_watch.cancel()
+        selector = f"metadata.name={sharing.config_name}"
+        informer = Informer(self._runtime.client, CONFIG_MAPS, fieldSelector=selector)
+        self._device_watch = asyncio.create_task(informer.run())
+        await informer.synced.wait()
+        informer.subscribe(lambda *_: self._read_devices(informer))
+        self._read_devices(informer)
+
+    def _hami_changed(self, names: ResourceNames | None) -> None:
+        self.devices = replace(self.devices, hami=names)
+        self._changed()
+
+    def _read_devices(self, informer: Informer[Data]) -> None:
+        keys = (object_key(ns, self._sharing.config_name) for ns in self._sharing.config_namespaces)
+        found = next(filter(None, map(informer.get, keys)), None)
+        try:
+            text = found.data.get(CONFIG_KEY, "") if found else ""
+            devices = read_device_config(text, self.devices.hami)
+        except DeviceConfigError as error:
+            message = f"The last good one stays in force: {error}"
+            self._runtime.events.warning(
+                CONFIG_MAPS, found or Data(), "ConfigurationRefused", message
+            )
+            return
+        if devices != self.devices:
+            self.devices = devices
+            self._changed()

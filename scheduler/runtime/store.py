@@ -1,0 +1,75 @@
+"""The scheduler's few records of its own, as JSON in one ConfigMap beside its Lease."""
+
+import asyncio
+import contextlib
+import json
+import math
+
+from pyroclast.api.core import CONFIG_MAPS, Data
+from pyroclast.api.meta import Json
+from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
+from pyroclast.process.runtime import Runtime
+from scheduler.runtime.writes import insist
+
+
+class Store:
+    def __init__(self, runtime: Runtime) -> None:
+        self.records: dict[str, Json] = {}
+        self._client = runtime.client
+        self._namespace = runtime.options.lease_namespace
+        self._name = f"{runtime.options.scheduler_names[0]}-scheduler-state"
+        self._stored: Data | None = None
+        self._unwritten: set[str] = set()
+        self._writing = asyncio.Lock()
+        self._failure: KubeError | None = None
+
+    async def load(self) -> None:
+        await insist(self._read, within=math.inf)
+        for name, text in self._stored.data.items() if self._stored else ():
+            with contextlib.suppress(ValueError):
+                if isinstance(record := json.loads(text), dict):
+                    self.records[name] = record
+
+    def put(self, records: dict[str, Json]) -> None:
+        self._unwritten |= {name for name, new in records.items() if self.records.get(name) != new}
+        self.records |= records
+
+    def unflushed(self) -> bool:
+        """Whether something has been put that no flush under way will store."""
+        return bool(self._unwritten) and not self._writing.locked()
+
+    async def flush(self) -> None:
+        """Returns once everything put so far is stored. Raises `KubeError` if that fails."""
+        failure = self._failure
+        async with self._writing:
+            if self._failure and self._failure is not failure:
+                raise self._failure  # or each waiter would wait out a deadline of its own
+            try:
+                while self._unwritten:
+                    await insist(self._write)
+            except KubeError as error:
+                self._failure = error
+                raise
+
+    async def _read(self) -> None:
+        self._stored = await self._client.get(CONFIG_MAPS, self._namespace, self._name)
+
+    async def _write(self) -> None:
+        written = {name: self.records[name] for name in self._unwritten}
+        data = {name: json.dumps(record) for name, record in written.items()}
+        try:
+            if self._stored is None:
+                await self._read()
+            if self._stored is None:
+                metadata = {"namespace": self._namespace, "name": self._name}
+                self._stored = await self._client.create(
+                    CONFIG_MAPS, {"metadata": metadata, "data": data}
+                )
+            else:
+                await self._client.patch(CONFIG_MAPS, self._stored, {"data": data})
+        except (NotFoundError, ConflictError) as error:
+            self._stored, self._unwritten = None, set(self.records)
+            raise KubeError(f"ConfigMap {self._name} was removed or replaced: {error}") from error
+        self._unwritten -= {
+            name for name, record in written.items() if self.records[name] is record
+        }
