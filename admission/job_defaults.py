@@ -2,15 +2,14 @@
 
 from pyroclast.api import names
 from pyroclast.api.job import DEFAULT_MAX_RETRY, JobSpec, Task
-from pyroclast.api.meta import Json, parse
+from pyroclast.api.meta import Json, parse, to_json
 
 _HOST_DNS = "ClusterFirstWithHostNet"
 _NEEDS = {"tensorflow": ["svc"], "pytorch": ["svc"], "ray": ["svc"], "mpi": ["svc", "ssh"]}
 
 
-def with_defaults(given: Json, scheduler_name: str) -> Json:
-    """A copy of a spec with its gaps filled. Raises `msgspec.ValidationError`."""
-    spec = parse(given, JobSpec)
+def with_defaults(given: Json, spec: JobSpec, scheduler_name: str) -> Json:
+    """A copy of the spec `given` with its gaps filled. `spec` is the same spec, parsed."""
     result = dict(given)  # templates are shared with it, and must not be changed in place
     for name in ("tasks", "volumes"):
         if given.get(name):
@@ -37,8 +36,8 @@ def _fill_task(result: Json, task: Task, position: int) -> None:
         result["template"] = given | {"spec": given["spec"] | {"dnsPolicy": _HOST_DNS}}
 
 
-def defaulted(given: Json, scheduler_name: str) -> JobSpec:
-    return parse(with_defaults(given, scheduler_name), JobSpec)
+def defaulted(spec: JobSpec, scheduler_name: str) -> JobSpec:
+    return parse(with_defaults(to_json(spec), spec, scheduler_name), JobSpec)
 
 
 def keep_claim_names(result: Json, old: JobSpec) -> None:

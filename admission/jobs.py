@@ -8,7 +8,7 @@ from admission.problems import LABEL_LENGTH, Problem, under
 from admission.queue_access import check_queue
 from admission.review import Context, Options, Request, Verdict
 from pyroclast.api.job import Job, JobSpec
-from pyroclast.api.meta import Json, to_json
+from pyroclast.api.meta import Json
 
 
 def mutate(request: Request, context: Context) -> Verdict:
@@ -16,8 +16,8 @@ def mutate(request: Request, context: Context) -> Verdict:
     if request.keeps("spec"):
         return Verdict()
     old, given = request.old(Job), request.object or {}
-    request.new(Job)  # a Job of the wrong shape is left for the schema to refuse
-    spec = with_defaults(given.get("spec") or {}, _scheduler(context, old))
+    job = request.new(Job)  # a Job of the wrong shape is left for the schema to refuse
+    spec = with_defaults(given.get("spec") or {}, job.spec, _scheduler(context, old))
     if old:
         keep_claim_names(spec, old.spec)
     return Verdict(changed=given | {"spec": spec})
@@ -45,7 +45,7 @@ def validate(request: Request, context: Context) -> Verdict:
 
 
 def filled_in(spec: JobSpec, context: Context, old: Job | None = None) -> JobSpec:
-    return defaulted(to_json(spec), _scheduler(context, old))
+    return defaulted(spec, _scheduler(context, old))
 
 
 def _scheduler(context: Context, old: Job | None) -> str:
