@@ -3,6 +3,7 @@
 import base64
 import logging
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import msgspec
@@ -29,23 +30,36 @@ from pyroclast.kube.errors import KubeError
 
 log = logging.getLogger(__name__)
 
-HOOKS: dict[str, Callable[[Request, Context], Verdict]] = {
-    "/jobs/mutate": jobs.mutate,
-    "/jobs/validate": jobs.validate,
-    "/queues/mutate": queues.mutate,
-    "/queues/validate": queues.validate,
-    "/podgroups/mutate": podgroups.mutate,
-    "/podgroups/validate": podgroups.validate,
-    "/cronjobs/validate": cronjobs.validate,
-    "/jobtemplates/validate": jobflows.validate_template,
-    "/jobflows/validate": jobflows.validate,
-    "/hypernodes/validate": hypernodes.validate,
-    "/commands/validate": commands.validate,
-    "/pods/mutate": pods.mutate,
-    "/pods/validate": pods.validate,
-    "/gpus/validate": gpus.validate,
-    "/kept/validate": kept.validate,
-    "/outcomes/record": outcomes.record,
+
+@dataclass(frozen=True)
+class Hook:
+    judge: Callable[[Request, Context], Verdict]
+    _: KW_ONLY
+    looks_up: bool
+    """Whether it may call the API server. If so, it runs in a thread, where it can wait for the
+    answer. Otherwise it runs on the server's event loop, which is cheaper, and must never wait."""
+
+    def __call__(self, request: Request, context: Context) -> Verdict:
+        return self.judge(request, context)
+
+
+HOOKS = {
+    "/jobs/mutate": Hook(jobs.mutate, looks_up=False),
+    "/jobs/validate": Hook(jobs.validate, looks_up=True),
+    "/queues/mutate": Hook(queues.mutate, looks_up=False),
+    "/queues/validate": Hook(queues.validate, looks_up=True),
+    "/podgroups/mutate": Hook(podgroups.mutate, looks_up=True),
+    "/podgroups/validate": Hook(podgroups.validate, looks_up=True),
+    "/cronjobs/validate": Hook(cronjobs.validate, looks_up=True),
+    "/jobtemplates/validate": Hook(jobflows.validate_template, looks_up=True),
+    "/jobflows/validate": Hook(jobflows.validate, looks_up=True),
+    "/hypernodes/validate": Hook(hypernodes.validate, looks_up=False),
+    "/commands/validate": Hook(commands.validate, looks_up=True),
+    "/pods/mutate": Hook(pods.mutate, looks_up=False),
+    "/pods/validate": Hook(pods.validate, looks_up=False),
+    "/gpus/validate": Hook(gpus.validate, looks_up=True),
+    "/kept/validate": Hook(kept.validate, looks_up=False),
+    "/outcomes/record": Hook(outcomes.record, looks_up=True),
 }
 _SEE_DELETIONS = ("/queues/validate", "/kept/validate", "/outcomes/record")
 

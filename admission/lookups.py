@@ -11,7 +11,6 @@ from collections.abc import Iterable
 
 import msgspec
 
-from admission.blocking import leave_the_loop
 from admission.dry_run import TemplateChecker
 from admission.review import Queues, TemplateReport, User
 from certs.secret import POD_HOOKS, VALIDATING_WEBHOOKS
@@ -64,7 +63,6 @@ class ClusterLookups:
             oldest -= _REUSE_SECONDS
         if self._asked_at >= oldest:
             return self._queues
-        leave_the_loop()
         with self._listing:
             if self._asked_at < oldest:
                 asked_at = time.monotonic()

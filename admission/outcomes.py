@@ -9,7 +9,6 @@ import threading
 
 import msgspec
 
-from admission.blocking import leave_the_loop
 from admission.review import Context, Request, Verdict
 from pyroclast.api import outcomes
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
@@ -42,7 +41,6 @@ class Recorder:
         self._locks = [threading.Lock() for _ in range(_LOCKS)]
 
     def record(self, namespace: str, name: str) -> None:
-        leave_the_loop()
         pod = self._client.get(PODS, namespace, name) if name else None
         if pod is None or not (job_name := _job_name(pod)):
             return

@@ -4,7 +4,6 @@ import gc
 from pathlib import Path
 
 from admission.app import create_app
-from admission.blocking import OffLoopClient
 from admission.lookups import ClusterLookups
 from admission.outcomes import Recorder
 from admission.reloading import Reloading
@@ -12,6 +11,7 @@ from admission.resource_groups import read_resource_groups
 from admission.review import Context
 from admission.settings import Settings
 from admission.worker import BufferingWorker, tls_context
+from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
 from pyroclast.process.wsgi import Gunicorn
 
@@ -27,7 +27,7 @@ def serve(
         tls_context(certificate, key)
     except OSError as error:
         raise OSError(f"cannot use certificate {certificate} with key {key}: {error}") from error
-    client = OffLoopClient(connection, timeout=_LOOKUP_SECONDS, pool=_THREADS)
+    client = BlockingClient(connection, timeout=_LOOKUP_SECONDS, pool=_THREADS)
     conf = settings.admission_conf
     groups = Reloading(read_resource_groups, conf).get if conf else list
     lookups = ClusterLookups(client, settings.namespace)

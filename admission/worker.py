@@ -1,7 +1,8 @@
 """A gunicorn worker that gives a thread only to a request that has wholly arrived.
 
 In gunicorn's threaded worker, each client that stalls in its handshake, headers or body holds a
-thread, and a few of them stop all admission. Here an event loop does the waiting.
+thread, and a few of them stop all admission. Here an event loop does the waiting. The loop also
+answers the probes, and small reviews for hooks that make no look-ups.
 """
 
 import asyncio
@@ -19,11 +20,11 @@ import uvloop
 from aiohttp import web
 from gunicorn.workers.base import Worker
 
-from admission.blocking import WouldBlock
+from admission.hooks import HOOKS
 from admission.reloading import Reloading
 from pyroclast.api import limits
 
-_PATIENCE = 10
+_READ_TIMEOUT = 10
 """Seconds for a handshake, and for a body. The API server gives up on us after as long."""
 _IDLE = 120
 """Longer than Go clients keep an idle connection, so that we never close one as it is reused."""
@@ -87,7 +88,7 @@ class _Server(web.Server):
         if (size := request.content_length or 0) > limit:
             raise web.HTTPRequestEntityTooLarge(limit, size)
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_READ_TIMEOUT):
                 body = await request.read()
         except (TimeoutError, ConnectionError):
             raise web.HTTPRequestTimeout from None
@@ -107,9 +108,9 @@ class _Server(web.Server):
         return response
 
     async def _answer(self, environ: dict[str, Any], body: bytes) -> web.Response:
-        if len(body) <= _SMALL:
-            with contextlib.suppress(WouldBlock):
-                return self._call(environ, body)
+        hook = HOOKS.get("/" + environ["PATH_INFO"].lstrip("/"))  # the path as Flask routes it
+        if len(body) <= _SMALL and not (hook and hook.looks_up):
+            return self._call(environ, body)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, self._call, environ, body)
 
@@ -136,7 +137,7 @@ class BufferingWorker(Worker):  # type: ignore[misc]
         server = _Server(self.wsgi, self.cfg.threads)
         listeners = [
             await loop.create_server(
-                server, sock=each.sock, ssl=front, ssl_handshake_timeout=_PATIENCE, backlog=1024
+                server, sock=each.sock, ssl=front, ssl_handshake_timeout=_READ_TIMEOUT, backlog=1024
             )
             for each in self.sockets
         ]

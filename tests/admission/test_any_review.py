@@ -1,4 +1,4 @@
-"""No review can crash the webhook."""
+"""No review can crash the webhook, or cause a look-up in a hook that declares none."""
 
 import copy
 import json
@@ -62,6 +62,10 @@ SAMPLES = {
 FACTS = Facts([queue("p", capability={"cpu": 1}), QUEUE], {"a": JOB["spec"], "b": JOB["spec"]})
 GROUP = ResourceGroup(object=Match("namespace", ["team"]), labels={"a": "c"}, tolerations=[{}])
 CLIENT = create_app(Context(Settings(), FACTS, lambda: [GROUP], gpus=FACTS)).test_client()
+# Any look-up through this client fails, and is answered with status 500.
+CLIENT_WITHOUT_LOOKUPS = create_app(
+    Context(Settings(), None, lambda: [GROUP], cron_job=None, gpus=object(), record_outcome=None)
+).test_client()
 
 WORDS = st.sampled_from(["", "root", "q", "name", "spec", "cpu", "1e999", "-1", "@every 1s", "("])
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | WORDS | st.text()
@@ -101,7 +105,8 @@ def test_a_damaged_object_gets_an_answer(path, data):
         "object": data.draw(objects),
         "oldObject": data.draw(st.none() | objects),
     }
-    reply = CLIENT.post(path, json={"request": request})
+    client = CLIENT if HOOKS[path].looks_up else CLIENT_WITHOUT_LOOKUPS
+    reply = client.post(path, json={"request": request})
     if "Infinity" in json.dumps(request):
         assert reply.status_code == 400
         return
