@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from sandbox.errors import SandboxError
 
@@ -50,7 +51,7 @@ class Process:
         if not self.defined:
             return False
         record = self.record
-        return bool(record.born) and _birth(record.pid) == record.born
+        return bool(record.born) and _start_time(record.pid) == record.born
 
     @property
     def died(self) -> bool:
@@ -71,7 +72,7 @@ class Process:
             if not self.died:
                 return
             record = self.record
-            if not _birth(record.pid):  # or the id is somebody else's by now
+            if not _start_time(record.pid):  # or the id is somebody else's by now
                 self._kill(record.pid)  # a child that is left could hold its port
             record.restarts += 1
             with self.log.open("a") as log:
@@ -116,7 +117,7 @@ class Process:
             except OSError as error:
                 raise SandboxError(f"could not run {self.name}: {error}") from error
         _children[child.pid] = child
-        record.pid, record.born, record.wanted = child.pid, _birth(child.pid), True
+        record.pid, record.born, record.wanted = child.pid, _start_time(child.pid), True
         self._save(record)
 
     def _kill(self, group: int) -> None:
@@ -151,9 +152,9 @@ def _await(done: Callable[[], bool], seconds: float) -> bool:
 
 def _has_members(group: int) -> bool:
     """A child, such as gunicorn's worker, can hold a port for a moment after its parent is gone."""
-    for entry in Path("/proc").glob("[0-9]*"):
+    for pid in psutil.pids():
         with contextlib.suppress(OSError):
-            if os.getpgid(int(entry.name)) == group and _birth(int(entry.name)):
+            if os.getpgid(pid) == group and _start_time(pid):
                 return True
     return False
 
@@ -163,19 +164,21 @@ def _signal(group: int, which: signal.Signals) -> None:
         os.killpg(group, which)
 
 
-def _birth(pid: int) -> str:
-    """When a live process started, in any notation; empty if it has ended."""
+def _start_time(pid: int) -> str:
+    """When a live process started, in hundredths of a second; empty if it has ended."""
     if (child := _children.get(pid)) and child.poll() is not None:
         del _children[pid]
-    if not Path("/proc/self/stat").exists():
-        asked = ["ps", "-o", "lstart=", "-p", str(pid)]
-        return subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
     try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
+        process = psutil.Process(pid)
+        # A process shows as a zombie once its main thread ends, though other threads may still run.
+        if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:
+            return ""
+        started = process.create_time()
+    except psutil.Error:
         return ""
-    state, threads, started = fields[0], fields[17], fields[19]
-    return "" if state == "Z" and threads == "1" else started
+    if psutil.LINUX:  # which counts from boot, so the date changes when the clock is set
+        started -= psutil.boot_time()
+    return str(round(started * 100))
 
 
 def _environment() -> dict[str, str]:

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from sandbox.process import Process
@@ -39,6 +40,14 @@ def test_the_pause_doubles_until_it_stays_up(process):
         pauses.append(seconds_until_restart(watch, start))
     assert pauses == [1, 2, 4, 1]
     assert process.log_tail(1).endswith("sleeper exited; restart 4")
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux dates a process from the boot time")
+def test_setting_the_clock_does_not_make_it_look_dead(process, monkeypatch):
+    process.start()
+    later = psutil.boot_time() + 3600
+    monkeypatch.setattr("psutil._pslinux.boot_time", lambda: later)
+    assert process.running
 
 
 def test_one_that_was_never_started_is_left_alone(process):
