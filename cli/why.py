@@ -14,13 +14,14 @@ from cli.common import CliError, Cluster, Names, Namespace, say, with_cluster
 from pyroclast.api.job import JOBS, Job, JobPhase
 from pyroclast.api.meta import Object, OwnerReference, Resource, T
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
-from pyroclast.api.waits import Cause, split_advice
+from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
+from pyroclast.api.stored_waits import from_condition
+from pyroclast.api.waits import Cause
 from pyroclast.kube.errors import ApiError
 
 app = typer.Typer()
 
-_UNTOLD = "The scheduler has not said why yet. If that lasts, check that it is running."
+_NO_REASON_YET = "The scheduler has not said why yet. If that lasts, check that it is running."
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,10 @@ class Answer:
     advice: str = ""
 
 
-def _answer(subject: str, state: str, reason: str, message: str) -> Answer:
-    return Answer(subject, state, reason, *split_advice(message))
+def _answer(subject: str, state: str, condition: GroupCondition) -> Answer:
+    if wait := from_condition(condition):
+        return Answer(subject, state, condition.reason, wait.explanation(), wait.advice)
+    return Answer(subject, state, condition.reason, condition.message)
 
 
 def about_pod(pod: Pod, group: PodGroup | None) -> Answer:
@@ -47,24 +50,25 @@ def about_pod(pod: Pod, group: PodGroup | None) -> Answer:
                 subject, state, next(iter(held), ""), "It waits for its node to start it."
             )
         return Answer(subject, state, pod.status.reason, pod.status.message)
-    told = (group and group.verdict(Verdict.UNSCHEDULABLE)) or pod.condition("PodScheduled")
-    if told:
-        return _answer(subject, "waits for a node", told.reason, told.message)
-    return Answer(subject, "waits for a node", explanation=_UNTOLD)
+    if group and (condition := group.verdict(Verdict.UNSCHEDULABLE)):
+        return _answer(subject, "waits for a node", condition)
+    if own := pod.condition("PodScheduled"):
+        return Answer(subject, "waits for a node", own.reason, own.message)
+    return Answer(subject, "waits for a node", explanation=_NO_REASON_YET)
 
 
 def about_group(subject: str, group: PodGroup, pods: list[Pod]) -> Answer:
     pods = [pod for pod in pods if pod.group_key == group.key and not pod.terminating]
     place = f"{group.phase} in queue {group.queue}"
-    if told := group.verdict(Verdict.UNSCHEDULABLE):
-        return _answer(subject, f"waits ({place})", told.reason, told.message)
+    if condition := group.verdict(Verdict.UNSCHEDULABLE):
+        return _answer(subject, f"waits ({place})", condition)
     waiting = [pod for pod in pods if pod.status.phase == "Pending"]
     if waiting:
         first = about_pod(min(waiting, key=lambda pod: bool(pod.spec.node_name)), None)
         state = f"is {place}, and {len(waiting)} of its {len(pods)} pods have not started"
         return Answer(subject, state, first.reason, first.explanation, first.advice)
     if group.phase == GroupPhase.PENDING:
-        return Answer(subject, f"waits ({place})", explanation=_UNTOLD)
+        return Answer(subject, f"waits ({place})", explanation=_NO_REASON_YET)
     counts = Counter(pod.status.phase for pod in pods)
     listed = ", ".join(f"{count} {phase}" for phase, count in counts.items()) or "none"
     return Answer(subject, f"is {place}, and waits for nothing (pods: {listed})")
@@ -78,9 +82,9 @@ def about_job(job: Job, group: PodGroup | None, pods: list[Pod]) -> Answer:
     if live and group and not own_trouble:
         return about_group(subject, group, pods)
     if live and not state.message:
-        untold = "It has no PodGroup yet. If that lasts, check that the controllers are running."
-        return Answer(subject, f"is {job.phase}", explanation=untold)
-    return _answer(subject, f"is {job.phase}", state.reason, state.message)
+        no_group = "It has no PodGroup yet. If that lasts, check that the controllers are running."
+        return Answer(subject, f"is {job.phase}", explanation=no_group)
+    return Answer(subject, f"is {job.phase}", state.reason, state.message)
 
 
 class _Finder:

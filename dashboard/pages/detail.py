@@ -11,7 +11,7 @@ import yaml
 from dashboard import rows
 from dashboard.mirror import PODS
 from dashboard.pages.paging import page_of
-from dashboard.pages.why import explain
+from dashboard.pages.why import explain, from_text
 from dashboard.rows import PodRow
 from dashboard.sight import Sight, checked
 from pyroclast.api.command import COMMANDS
@@ -52,7 +52,7 @@ def detail(sight: Sight, resource: Resource[Any], namespace: str, name: str, pag
     facts = _job(subject) if isinstance(subject, Job) else _group(subject, pods or [])
     verdict = group.verdict(Verdict.UNSCHEDULABLE) if group else None
     if group and verdict and rows.group_row(group).reason:
-        facts["why"] = explain(verdict.reason, verdict.message)
+        facts["why"] = explain(verdict)
     return facts | {
         "uid": subject.metadata.uid,
         "deleting": subject.metadata.deletion_timestamp is not None,
@@ -120,7 +120,7 @@ def _job(job: Job) -> Json:
         "minimum": job.spec.min_available,
         "retries": job.status.retry_count,
         "owner": _owner(job),
-        "why": explain(state.reason, state.message) if row.reason else None,
+        "why": from_text(state.reason, state.message) if row.reason else None,
         "note": "" if row.reason else state.message,
         "tasks": [_task(job, task) for task in job.spec.tasks],
     }

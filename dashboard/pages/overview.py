@@ -10,7 +10,7 @@ import msgspec
 from dashboard import history
 from dashboard.history import History, Sample
 from dashboard.mirror import GROUPS, NODES, PODS
-from dashboard.pages.why import is_standing
+from dashboard.pages.why import is_permanent
 from dashboard.rows import WorkRow
 from dashboard.sight import Sight
 from pyroclast.api.meta import Json
@@ -60,6 +60,6 @@ def point(sample: Sample, namespace: str, *, pods: bool, nodes: bool) -> Json:
 def reasons(waiting: list[WorkRow]) -> list[Json]:
     counts = Counter(group.reason for group in waiting if group.reason)
     return [
-        {"reason": reason, "count": count, "standing": is_standing(reason)}
+        {"reason": reason, "count": count, "standing": is_permanent(reason)}
         for reason, count in sorted(counts.items(), key=lambda each: (-each[1], each[0]))
     ]

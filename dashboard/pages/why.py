@@ -1,28 +1,35 @@
-"""The scheduler's stored reason for a wait, taken apart for display."""
+"""The panel that says why a Job or PodGroup waits."""
 
-import re
+from pyroclast.api.meta import Json, rfc3339
+from pyroclast.api.podgroup import GroupCondition
+from pyroclast.api.stored_waits import from_condition
+from pyroclast.api.waits import Cause
 
-from pyroclast.api.meta import Json
-from pyroclast.api.waits import Cause, split_advice
-
-_PLACE = re.compile(r" It is number ([0-9]{1,9}) in its queue's line\.")
-_DATE = re.compile(r" \(As of ([0-9TZ:-]+)\.\)$")
-_STANDING = frozenset(cause for cause in Cause if cause.standing)
+_PERMANENT = frozenset(cause for cause in Cause if cause.standing)
 
 
-def is_standing(reason: str) -> bool:
-    """Whether somebody must change something. Another scheduler's reasons are not known to."""
-    return reason in _STANDING
+def is_permanent(reason: str) -> bool:
+    """Whether the wait lasts until somebody changes something. False for an unknown reason."""
+    return reason in _PERMANENT
 
 
-def explain(reason: str, message: str) -> Json:
-    explanation, advice = split_advice(message)
-    place, date = _PLACE.search(explanation), _DATE.search(explanation)
+def from_text(reason: str, message: str) -> Json:
+    """For a reason that has no data: its message is shown whole."""
     return {
         "reason": reason,
-        "standing": is_standing(reason),
-        "explanation": _DATE.sub("", _PLACE.sub("", explanation)),
-        "advice": advice,
-        "place": int(place[1]) if place else None,
-        "asOf": date[1] if date else None,
+        "standing": is_permanent(reason),
+        "explanation": message,
+        "advice": "",
+        "place": None,
+        "asOf": None,
     }
+
+
+def explain(condition: GroupCondition) -> Json:
+    panel = from_text(condition.reason, condition.message)
+    if wait := from_condition(condition):
+        panel["explanation"] = wait.details()
+        panel["advice"] = wait.advice
+        panel["place"] = None if wait.ahead is None else wait.ahead + 1
+        panel["asOf"] = rfc3339(wait.at)
+    return panel

@@ -1,11 +1,9 @@
-"""Why work waits, as data, and the one way in which it is put into words."""
+"""Pending reasons: why a PodGroup waits, as data, and how that is put into words."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 from pyroclast.api.meta import rfc3339
-
-_ADVICE = " What would help: "
 
 
 class Cause(StrEnum):
@@ -38,8 +36,8 @@ class Cause(StrEnum):
 
     @property
     def standing(self) -> bool:
-        """Whether the wait outlasts all running work: somebody must change something."""
-        return self in _STANDING
+        """Whether the cause is permanent: it stays even if all running work finishes."""
+        return self in _PERMANENT
 
 
 _NEEDS_NODES = frozenset(
@@ -52,7 +50,7 @@ _NEEDS_NODES = frozenset(
         Cause.EVICTING,
     }
 )
-_STANDING = frozenset(
+_PERMANENT = frozenset(
     {
         Cause.NEVER_FITS,
         Cause.OVER_CAPABILITY,
@@ -67,49 +65,53 @@ _STANDING = frozenset(
 
 @dataclass(frozen=True)
 class Wait:
+    """A pending reason."""
+
     cause: Cause
     summary: str
     """The cause in whole sentences, with its numbers."""
     advice: str = ""
+    """What the user or an administrator could do about it."""
     queue: str = ""
-    """The queue whose limit or state is in the way."""
+    """The queue whose limit or state blocks the group."""
     resource: str = ""
     """The resource that falls short."""
     short_by: int = 0
     nodes: tuple[tuple[str, int], ...] = ()
-    """What rules nodes out, and how many each."""
+    """Each reason for ruling out nodes, with the number of nodes that it rules out."""
     ahead: int | None = None
-    """How many groups stand before it in its queue."""
+    """How many groups are ahead of it in its queue."""
     held: bool = False
-    """Whether room is being kept for it."""
+    """Whether resources are being reserved for it."""
     start: float | None = None
-    """When declared run times say that there will be room."""
+    """When enough resources will be free, going by declared run times."""
     at: float = 0.0
     """When the numbers were true."""
 
     @property
     def gist(self) -> str:
-        """What must change for the wait to be stored again. Its numbers are not part of it."""
+        """A key that leaves out the numbers. The reason is stored again only when this changes."""
         marks = ("held" if self.held else "", "timed" if self.start else "")
         return "/".join(part for part in (self.cause, self.queue, self.resource, *marks) if part)
 
-    def message(self) -> str:
+    def details(self) -> str:
+        """The summary, the nodes ruled out, any reservation, and the expected start."""
         parts = [self.summary]
         if self.nodes:
             counted = "; ".join(f"{count} {why}" for why, count in self.nodes)
             parts.append(f"Nodes ruled out: {counted}.")
-        if self.ahead is not None:
-            parts.append(f"It is number {self.ahead + 1} in its queue's line.")
         if self.held:
-            parts.append("Room is being held for it as it comes free.")
+            parts.append("Resources are being reserved for it as they become free.")
         if self.start:
             when = "expected at" if self.held or not self.ahead else "not before"
             parts.append(f"By declared run times, its start is {when} {rfc3339(self.start)}.")
-        parts.append(f"(As of {rfc3339(self.at)}.)")
-        return " ".join(parts) + (_ADVICE + self.advice if self.advice else "")
+        return " ".join(parts)
 
+    def explanation(self) -> str:
+        """The details, the group's position in its queue, and the date."""
+        place = "" if self.ahead is None else f" It is number {self.ahead + 1} in its queue's line."
+        return f"{self.details()}{place} (As of {rfc3339(self.at)}.)"
 
-def split_advice(message: str) -> tuple[str, str]:
-    """A stored message as its explanation and its advice."""
-    explanation, _, advice = message.partition(_ADVICE)
-    return explanation, advice
+    def message(self) -> str:
+        """The explanation and the advice, as conditions and events give them."""
+        return self.explanation() + (f" What would help: {self.advice}" if self.advice else "")

@@ -3,6 +3,7 @@
 from pyroclast.api.meta import Json, moment, rfc3339
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import GroupCondition, Verdict
+from pyroclast.api.stored_waits import stored_gist, to_condition
 from pyroclast.api.waits import Cause
 from scheduler.engine.decisions import GroupStatus
 
@@ -32,8 +33,9 @@ def group_conditions(
     reason = "tasks in gang are ready to be scheduled" if status.scheduled else "NotWhole"
     state(Verdict.SCHEDULED, status.scheduled, reason, mark=status.whole_attempt)
     if status.wait and not status.whole:
-        wait = status.wait
-        state(Verdict.UNSCHEDULABLE, True, wait.cause, wait.message(), wait.gist)
+        old = by_type.get(Verdict.UNSCHEDULABLE)
+        if old is None or old.status != "True" or stored_gist(old) != status.wait.gist:
+            by_type[Verdict.UNSCHEDULABLE] = to_condition(status.wait, now)
     elif status.whole or not status.undecided:
         state(Verdict.UNSCHEDULABLE, False)
     return list(by_type.values())

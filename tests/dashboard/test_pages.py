@@ -6,7 +6,9 @@ from dashboard import history
 from dashboard.pages import overview, queues, why
 from dashboard.pages.work import Search, listing
 from pyroclast.api.meta import parse
+from pyroclast.api.podgroup import GroupCondition
 from pyroclast.api.queue import Queue
+from pyroclast.api.stored_waits import to_condition
 from pyroclast.api.waits import Cause, Wait
 from tests.dashboard.made import node, pod, work
 
@@ -67,9 +69,9 @@ def test_the_schedulers_share_outranks_the_stated_one(shares, deserved, borrowed
     assert entry["bars"] == {"cpu": bar}
 
 
-def test_the_schedulers_message_comes_apart():
+def test_a_stored_reason_is_shown_in_parts():
     wait = Wait(Cause.NEVER_FITS, "Too big.", advice="Ask for less.", ahead=2, at=60)
-    assert why.explain(wait.cause, wait.message()) == {
+    assert why.explain(to_condition(wait, 60)) == {
         "reason": "NeverFits",
         "standing": True,
         "explanation": "Too big.",
@@ -80,7 +82,7 @@ def test_the_schedulers_message_comes_apart():
 
 
 def test_another_schedulers_message_stays_whole():
-    told = why.explain("Odd", "1/1 tasks in gang unschedulable")
+    told = why.explain(GroupCondition(reason="Odd", message="1/1 tasks in gang unschedulable"))
     assert (told["explanation"], told["place"]) == ("1/1 tasks in gang unschedulable", None)
 
 

@@ -16,8 +16,10 @@ from manifests import FOLDER
 from pyroclast.api import names
 from pyroclast.api.core import NODES
 from pyroclast.api.job import JOBS
+from pyroclast.api.meta import to_json
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.stored_waits import to_condition
 from pyroclast.api.waits import Cause, Wait
 from sandbox import launch
 from sandbox.nodes import builder
@@ -62,8 +64,7 @@ def add_job(client, number):
         group["status"] = {"phase": "Running", "running": 1}
     else:
         wait = Wait(Cause.IN_LINE, "Others come first.", ahead=number - RUNNING)
-        why = {"type": "Unschedulable", "status": "True", "reason": wait.cause}
-        group["status"] = {"conditions": [why | {"message": wait.message()}]}
+        group["status"] = {"conditions": [to_json(to_condition(wait, 0))]}
     client.create(POD_GROUPS, group)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from pyroclast.api.meta import rfc3339
 from pyroclast.api.podgroup import POD_GROUPS
-from pyroclast.api.waits import Cause, split_advice
+from pyroclast.api.waits import Cause
 from scheduler.runtime.conditions import pod_status
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import START, World
@@ -23,10 +23,10 @@ def test_a_slice_larger_than_any_card():
     world = World()
     world.nodes(2, cards=1)
     world.job("j", limits=vgpu(20000))
-    assert split_advice(stored(world.run(), "j").message) == (
+    assert stored(world.run(), "j").message == (
         "It needs 20000 volcano.sh/vgpu-memory on one card and the largest has 16384, so it "
-        f"cannot fit on today's nodes. (As of {rfc3339(START)}.)",
-        "ask for at most 16384 a card, or add larger cards.",
+        f"cannot fit on today's nodes. (As of {rfc3339(START)}.) "
+        "What would help: ask for at most 16384 a card, or add larger cards."
     )
 
 
