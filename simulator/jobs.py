@@ -1,4 +1,4 @@
-"""The Job controller's own `plan`, carried out on the simulated cluster."""
+"""The Job controller's own `plan` and tracker, carried out on the simulated cluster."""
 
 from dataclasses import dataclass, field
 
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.plan import Observed, Plan, plan
 from controllers.job.problem import JobError, Notice
+from controllers.job.tracker import JobTracker
 from pyroclast.api.core import PRIORITY_CLASSES, RESOURCE_QUOTAS
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
 from pyroclast.api.meta import Object, object_key, parse
@@ -28,15 +29,12 @@ def owning_job(each: Object) -> str | None:
 
 
 @dataclass
-class _Held:
-    """What the controller keeps in memory for one Job."""
+class _Entry:
+    """One Job's tracker, with what the live controller gets from its caches and work queue."""
 
-    blueprint: Blueprint | None = None
+    tracker: JobTracker = field(default_factory=JobTracker)
     pods: dict[str, Pod] = field(default_factory=dict)
-    departed: list[Pod] = field(default_factory=list)
     group: PodGroup | None = None
-    supplied: str | None = None
-    problem: Notice | None = None
     wake_at: float | None = None
     ticket: int | None = None
 
@@ -46,120 +44,116 @@ class Jobs:
         self._world = world
         self._intake = intake
         self._kubelets = kubelets
-        self._held: dict[str, _Held] = {}
-        self._hindered: dict[str, None] = {}
+        self._entries: dict[str, _Entry] = {}
+        self._refused: dict[str, None] = {}
         world.subscribe(JOBS, self._job_changed)
         world.subscribe(PODS, self._pod_changed)
         world.subscribe(POD_GROUPS, self._group_changed)
         world.subscribe(RESOURCE_QUOTAS, self._retry)
         world.subscribe(PRIORITY_CLASSES, self._retry)
 
-    def _touch(self, key: str) -> _Held:
+    def _enqueue(self, key: str) -> _Entry:
         self._world.soon(self._reconcile, key)
-        if key not in self._held:
-            self._held[key] = _Held()
-        return self._held[key]
+        if key not in self._entries:
+            self._entries[key] = _Entry()
+        return self._entries[key]
 
     def _job_changed(self, old: Job | None, job: Job | None) -> None:
-        if job is None:
-            return
-        held = self._touch(job.key)
-        if old is None:
-            try:
-                held.blueprint = Blueprint(with_task_names(job))
-            except JobError as error:
-                held.problem = error.notice
+        if job:
+            self._enqueue(job.key)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) and (key := owning_job(pod)):
-            held = self._touch(key)
+            entry = self._enqueue(key)
+            if old:
+                entry.tracker.pod_changed(old, new)
             if new:
-                held.pods[pod.metadata.uid] = pod
-            elif held.pods.pop(pod.metadata.uid, None):
-                held.departed.append(pod)
+                entry.pods[pod.metadata.uid] = pod
+            else:
+                entry.pods.pop(pod.metadata.uid, None)
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if (group := new or old) and (key := owning_job(group)):
-            self._touch(key).group = new
+            self._enqueue(key).group = new
 
     def _retry(self, old: Object | None, new: Object | None) -> None:
-        for key in self._hindered:
-            self._touch(key)
+        """Refused pods are retried when a quota or PriorityClass changes, and not after the
+        tracker's back-off: a timer that fires for ever would keep the simulation from ending."""
+        for key in self._refused:
+            self._enqueue(key)
 
     def _reconcile(self, key: str) -> None:
-        world, held = self._world, self._held[key]
+        world, entry = self._world, self._entries[key]
         if (stored := world.all(JOBS).get(key)) is None:
             return
         job = with_task_names(stored)
-        if job.phase in FINISHED_PHASES and held.group is None:
-            self._retire(job, held)
+        if job.phase in FINISHED_PHASES and entry.group is None:
+            self._retire(job, entry)
             return
-        observed = Observed(
+        observed = entry.tracker.observe(
             job,
-            held.blueprint,
-            pods=list(held.pods.values()),
-            departed=held.departed,
-            group=held.group,
+            pods=list(entry.pods.values()),
+            group=entry.group,
             queue=world.all(QUEUES).get(job.queue),
             priorities={name: each.value for name, each in world.all(PRIORITY_CLASSES).items()},
-            supplied=held.supplied,
-            problem=held.problem,
         )
         steps = plan(observed, world.now)
-        held.departed = []
         if steps.status != job.status:
             job = world.put(JOBS, replace(job, status=steps.status))
-        self._carry_out(job, held, steps)
-        self._set_alarm(key, held, None if job.phase in FINISHED_PHASES else steps.wake_at)
+        entry.tracker.status_stored(observed)
+        self._carry_out(job, observed, steps, entry.tracker)
+        if (entry.tracker.problem, entry.tracker.supplied) != (observed.problem, observed.supplied):
+            self._enqueue(key)  # the status shows both
+        self._set_timer(key, entry, None if job.phase in FINISHED_PHASES else steps.wake_at)
 
-    def _carry_out(self, job: Job, held: _Held, steps: Plan) -> None:
-        world, group = self._world, held.group
+    def _carry_out(self, job: Job, observed: Observed, steps: Plan, tracker: JobTracker) -> None:
+        world, group, blueprint = self._world, observed.group, observed.blueprint
         for pod in steps.delete_pods:
             self._kubelets.delete(pod)
-        if steps.ensure_supplies or steps.remove_supplies:
-            supplied = held.blueprint.edition if held.blueprint and steps.ensure_supplies else ""
-            if supplied != held.supplied:
-                self._touch(job.key).supplied = supplied
+        if blueprint and steps.ensure_supplies:
+            tracker.supplies_created(blueprint)
+        elif steps.remove_supplies:
+            tracker.supplies_removed()
         if steps.create_group:
             world.create(POD_GROUPS, parse(steps.create_group, PodGroup))
         elif group and steps.delete_group:
             world.remove(POD_GROUPS, group)
-        elif group:
+        elif group and blueprint:
             if steps.patch_group:
                 world.patch(POD_GROUPS, group, steps.patch_group)
-            self._create_pods(job, held, group, steps)
+            if refusal := self._create_pods(job, blueprint, group, steps):
+                tracker.failed(refusal, world.now)
+                self._refused[job.key] = None
+            else:
+                tracker.succeeded()
+                self._refused.pop(job.key, None)
 
-    def _create_pods(self, job: Job, held: _Held, group: PodGroup, steps: Plan) -> None:
-        """As on a cluster, a task is given up at its first refusal, and tried again later."""
-        if held.blueprint is None:
-            return
+    def _create_pods(
+        self, job: Job, blueprint: Blueprint, group: PodGroup, steps: Plan
+    ) -> Notice | None:
+        """Returns the first refusal. As on a cluster, the rest of that task is then skipped."""
         refusals: dict[str, Notice] = {}
         for slot in steps.create_pods:
             if slot.task in refusals:
                 continue
             try:
-                body = held.blueprint.pod(job, slot, group.metadata.name)
+                body = blueprint.pod(job, slot, group.metadata.name)
                 self._intake.create_pod(parse(body, Pod))
             except (RefusedError, JobError) as error:
                 refusals[slot.task] = Notice("FailedCreate", f"Cannot create its pods: {error}.")
-        if (problem := next(iter(refusals.values()), None)) != held.problem:
-            self._touch(job.key).problem = problem
-        if problem:
-            self._hindered[job.key] = None
-        else:
-            self._hindered.pop(job.key, None)
+        return next(iter(refusals.values()), None)
 
-    def _set_alarm(self, key: str, held: _Held, when: float | None) -> None:
-        if when == held.wake_at:
+    def _set_timer(self, key: str, entry: _Entry, when: float | None) -> None:
+        if when == entry.wake_at:
             return
-        if held.ticket is not None:
-            self._world.cancel(held.ticket)
-        held.wake_at = when
-        held.ticket = None if when is None else self._world.at(when, self._touch, key)
+        if entry.ticket is not None:
+            self._world.cancel(entry.ticket)
+        entry.wake_at = when
+        entry.ticket = None if when is None else self._world.at(when, self._enqueue, key)
 
-    def _retire(self, job: Job, held: _Held) -> None:
-        """A finished Job bears on nothing more, and a long trace should not carry it along."""
+    def _retire(self, job: Job, entry: _Entry) -> None:
+        """Delete a finished Job and its pods, so that they do not slow down a long trace."""
         self._world.remove(JOBS, job)
-        self._hindered.pop(job.key, None)
-        for pod in list(held.pods.values()):
+        self._refused.pop(job.key, None)
+        for pod in list(entry.pods.values()):
             self._kubelets.delete(pod)

@@ -1,7 +1,6 @@
 """Watches Jobs and all that bears on them, and runs a pass over each Job that may have changed."""
 
 import time
-from dataclasses import dataclass, field
 
 from controllers import metrics
 from controllers.commands import Inbox
@@ -10,12 +9,12 @@ from controllers.job.applier import Applier
 from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.owners import Owners
 from controllers.job.plan import Observed, Plan, plan
-from controllers.job.problem import JobError, Notice
-from controllers.job.record import RECORD_KEY
+from controllers.job.problem import JobError
+from controllers.job.tracker import JobTracker
 from controllers.pacing import Coalescer, revisit, soonest
 from pyroclast.api import names
 from pyroclast.api.core import PRIORITY_CLASSES, PriorityClass
-from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobStatus
+from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
 from pyroclast.api.meta import Object, object_key
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
@@ -23,25 +22,6 @@ from pyroclast.api.queue import QUEUES, Queue
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
-
-_FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 15.0
-
-
-@dataclass
-class _Notes:
-    """What this process knows of a Job beyond the API. Losing it costs only repeated work."""
-
-    generation: int = -1
-    blueprint: Blueprint | None = None
-    supplied: str | None = None
-    departed: dict[str, Pod] = field(default_factory=dict)
-    unanswered: dict[object, list[str]] = field(default_factory=dict)
-    """By the gist of each status that was sent and not confirmed, the departures that it counts."""
-    deleted: set[str] = field(default_factory=set)
-    problem: Notice | None = None
-    pause: float = _FIRST_PAUSE
-    retry_at: float = 0.0
 
 
 class JobController:
@@ -51,7 +31,7 @@ class JobController:
         self._applier = Applier(runtime)
         self._work = WorkQueue("jobs")
         self._statuses = Coalescer(0.5, Deferral(runtime.client.rushed, self._work.add))
-        self._notes: dict[str, _Notes] = {}
+        self._trackers: dict[str, JobTracker] = {}
         self._priorities: dict[str, int] = {}
         self._commands = Inbox(runtime, JOBS, self._work)
         self._owners = Owners(runtime, self._work)
@@ -72,10 +52,10 @@ class JobController:
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new:
-            self._notes.setdefault(new.key, _Notes())
+            self._trackers.setdefault(new.key, JobTracker())
             self._work.add(new.key)
         elif old:
-            del self._notes[old.key]
+            del self._trackers[old.key]
             self._statuses.settle(old.key)
             metrics.forget_job(old)
 
@@ -86,7 +66,7 @@ class JobController:
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if new and (old is None or old.state != new.state):
             for job in self._in_queue[new.key]:
-                self._notes[job.key].retry_at = 0
+                self._trackers[job.key].retry_now()
                 self._work.add(job.key)
 
     def _priority_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
@@ -97,14 +77,13 @@ class JobController:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         job = self._named_owner(old or new) or self._named_owner(new)
-        if job is None or (old and new and _standing(old) == _standing(new)):
+        if job is None or (old and new and _planned_fields(old) == _planned_fields(new)):
             return
-        notes = self._notes[job.key]
+        tracker = self._trackers[job.key]
         if old and supplies.owns(job, old):
-            if new is None or (new.terminating and not old.terminating):
-                notes.departed.setdefault(old.metadata.uid, old)
+            tracker.pod_changed(old, new)
         elif new is None:
-            notes.retry_at = 0  # an earlier Job of this name has given up a pod's name
+            tracker.retry_now()  # an earlier Job of this name has given up a pod's name
         revisit(self._work, job.key, job.spec.total_replicas)
 
     def _named_owner(self, child: Object | None) -> Job | None:
@@ -118,93 +97,77 @@ class JobController:
         job = self._jobs.get(key)
         if job is None or job.metadata.deletion_timestamp or not self._owners.may_start(job):
             return None
-        job, notes, now = with_task_names(job), self._notes[key], time.time()
-        for uid in notes.unanswered.pop(_gist(job.status), ()):
-            notes.departed.pop(uid, None)
-        observed, reported = self._observe(job, notes), list(notes.departed)
+        job, tracker, now = with_task_names(job), self._trackers[key], time.time()
+        observed = self._observe(job, tracker)
         steps = plan(observed, now)
-        unwritten = None
+        write_in = None  # seconds until a status that is held back should be written
         if steps.status != job.status:
-            unwritten = None if steps.urgent else self._statuses.wait(key, now) or None
-            if unwritten is None:
-                if reported:
-                    notes.unanswered[_gist(steps.status)] = reported
+            write_in = None if steps.urgent else self._statuses.wait(key, now) or None
+            if write_in is None:
+                tracker.sending_status(observed, steps.status)
                 job = await self._applier.store(job, steps)
-        if unwritten is None:
+        if write_in is None:
             self._statuses.settle(key)
-            notes.unanswered.clear()
-            for uid in reported:
-                del notes.departed[uid]
-        retry = await self._attempt(job, observed, steps, notes)
-        due = None if steps.wake_at is None else steps.wake_at - time.time()
-        return soonest(unwritten, retry, due)
+            tracker.status_stored(observed)
+        retry_in = await self._carry_out(job, observed, steps, tracker)
+        wake_in = None if steps.wake_at is None else steps.wake_at - time.time()
+        return soonest(write_in, retry_in, wake_in)
 
-    def _observe(self, job: Job, notes: _Notes) -> Observed:
+    def _observe(self, job: Job, tracker: JobTracker) -> Observed:
         meta = job.metadata
-        if notes.generation != meta.generation:
-            notes.generation, notes.retry_at = meta.generation, 0
-            try:
-                notes.blueprint = Blueprint(job)
-            except JobError as error:
-                notes.blueprint, notes.problem = None, error.notice
         # Early versions of Volcano gave a group the very name of its Job.
         groups = map(self._groups.get, (object_key(meta.namespace, job.group_name), job.key))
-        return Observed(
+        return tracker.observe(
             job,
-            notes.blueprint,
             pods=self._owned[object_key(meta.namespace, meta.uid)],
-            departed=list(notes.departed.values()),
             group=next((group for group in groups if group and supplies.owns(job, group)), None),
             queue=self._queues.get(job.queue),
             commands=self._commands[job],
             priorities=self._priorities,
-            supplied=notes.supplied,
-            problem=notes.problem,
             may_expire=job.phase in FINISHED_PHASES and self._owners.may_expire(job),
         )
 
-    async def _attempt(
-        self, job: Job, observed: Observed, steps: Plan, notes: _Notes
+    async def _carry_out(
+        self, job: Job, observed: Observed, steps: Plan, tracker: JobTracker
     ) -> float | None:
-        """Take the plan's steps. After a refusal, creating pauses; removing never does."""
-        before = notes.problem, notes.supplied
+        """Returns the seconds until a retry. After a refusal, only creating backs off."""
+        before = tracker.problem, tracker.supplied
         try:
-            await self._take_down(job, observed, steps, notes)
-            if (wait := notes.retry_at - time.time()) > 0:
+            await self._remove(job, observed, steps, tracker)
+            if (wait := tracker.retry_at - time.time()) > 0:
                 return wait
             if observed.blueprint:
-                await self._put_up(job, observed, observed.blueprint, steps, notes)
-                notes.problem, notes.pause = None, _FIRST_PAUSE
+                await self._create(job, observed, observed.blueprint, steps, tracker)
+                tracker.succeeded()
         except JobError as error:
-            if error.notice.reason == "FailedDelete" or error.notice == notes.problem:
+            if error.notice.reason == "FailedDelete" or error.notice == tracker.problem:
                 self._events.warning(JOBS, job, *error.notice)
-            notes.problem, notes.retry_at = error.notice, time.time() + notes.pause
-            notes.pause = min(notes.pause * 2, _LONGEST_PAUSE)
-            return notes.retry_at - time.time()
+            tracker.failed(error.notice, time.time())
+            return tracker.retry_at - time.time()
         finally:
-            if (notes.problem, notes.supplied) != before:
-                self._work.add(job.key)
+            if (tracker.problem, tracker.supplied) != before:
+                self._work.add(job.key)  # the status shows both
         return None
 
-    async def _take_down(self, job: Job, observed: Observed, steps: Plan, notes: _Notes) -> None:
-        await self._applier.remove(job, observed.group, steps, notes.deleted)
+    async def _remove(self, job: Job, observed: Observed, steps: Plan, tracker: JobTracker) -> None:
+        await self._applier.remove(job, observed.group, steps, tracker.deletes_sent)
         if steps.remove_supplies:
             if observed.blueprint:
                 await supplies.remove(self._client, job, observed.blueprint)
-            notes.supplied = ""
+            tracker.supplies_removed()
 
-    async def _put_up(
-        self, job: Job, observed: Observed, blueprint: Blueprint, steps: Plan, notes: _Notes
+    async def _create(
+        self, job: Job, observed: Observed, blueprint: Blueprint, steps: Plan, tracker: JobTracker
     ) -> None:
         if steps.ensure_supplies:
-            notes.supplied = notes.supplied or None
+            tracker.creating_supplies()
             await supplies.ensure(self._client, job, blueprint)
-            notes.supplied = blueprint.edition
+            tracker.supplies_created(blueprint)
         if steps.ensure_supplies or steps.annotate_job:
             job = await self._applier.amend(job, steps)
         await self._applier.write_group(observed.group, steps)
         if observed.group:
-            wary = notes.problem is not None
+            wary = tracker.problem is not None
             await self._applier.create_pods(
                 job, blueprint, observed.group, steps.create_pods, wary=wary
             )
@@ -217,13 +180,7 @@ def _owner_identity(pod: Pod) -> str | None:
     return object_key(pod.metadata.namespace, owner.uid)
 
 
-def _gist(status: JobStatus) -> object:
-    """All that a pod's departure can change for good."""
-    record = status.controlled_resources.get(RECORD_KEY)
-    return status.state.phase, status.retry_count, status.version, record
-
-
-def _standing(pod: Pod) -> object:
+def _planned_fields(pod: Pod) -> object:
     """The parts of a pod that a plan reads and that can change."""
     meta, status = pod.metadata, pod.status
     return (
