@@ -1,7 +1,7 @@
 """The cluster as one viewer may see it: the only way by which a page gets its facts."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from werkzeug.exceptions import BadRequest, Forbidden
@@ -11,11 +11,11 @@ from dashboard.mirror import Kind, Mirror, Row
 from pyroclast.api import names
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.meta import Resource, T
+from pyroclast.api.scheduler_state import Entry, Table, config_map_name, decode_records
 from pyroclast.kube import calls
 from pyroclast.kube.submitting import fits_path
 
-_STATE = f"{names.SCHEDULER_NAME}-scheduler-state"
-_Entry = TypeVar("_Entry")
+_STATE = config_map_name(names.SCHEDULER_NAME)
 
 
 @dataclass(frozen=True)
@@ -40,27 +40,12 @@ class Sight:
     def raw(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
         return self.viewer.client.send(calls.get(resource, checked(namespace), checked(name)))
 
-    def scheduler_state(self, key: str, entry: type[_Entry]) -> dict[str, _Entry] | None:
+    def scheduler_state(self, table: Table[Entry]) -> dict[str, Entry] | None:
         """A table that the scheduler keeps in its ConfigMap. None if the viewer may not read it."""
         if not self.viewer.may("get", CONFIG_MAPS, names.SYSTEM_NAMESPACE, _STATE):
             return None
         stored = self.viewer.client.get(CONFIG_MAPS, names.SYSTEM_NAMESPACE, _STATE)
-        return read_table(stored.data.get(key, "") if stored else "", entry)
-
-
-def read_table(text: str, entry: type[_Entry]) -> dict[str, _Entry]:
-    """The entries of a JSON object that can be read as `entry`."""
-    try:
-        raw = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-    except msgspec.DecodeError:
-        return {}
-    table = {}
-    for name, value in raw.items():
-        try:
-            table[name] = msgspec.json.decode(value, type=entry)
-        except msgspec.DecodeError:
-            continue
-    return table
+        return table.read(decode_records(stored))
 
 
 def checked(name: str) -> str:

@@ -12,6 +12,7 @@ from dashboard.pages.paging import matches, page_of
 from dashboard.rows import CARD_MEMORY, WHOLE_CARDS, NodeRow, PodRow
 from dashboard.sight import Sight
 from pyroclast.api.meta import Json, split_key
+from pyroclast.api.scheduler_state import RESERVATIONS, StoredReservation
 from pyroclast.gpus.annotations import MOST_GPUS, Gpu, Slice
 
 _NODES_A_PAGE = 24
@@ -25,11 +26,6 @@ class Search(msgspec.Struct):
     q: str = ""
     only: Literal["", "free", "stranded", "claimed", "faulty"] = ""
     page: int = 1
-
-
-class Claim(msgspec.Struct):
-    purpose: str = ""
-    nodes: dict[str, list[str]] = {}
 
 
 class Tenant(msgspec.Struct):
@@ -75,7 +71,7 @@ def cards(sight: Sight, search: Search) -> Json:
     nodes = sight.rows(NODES)
     complete = sight.may_list(PODS)
     pods = sight.rows_if_allowed(PODS, "" if complete else search.namespace) or []
-    claims = sight.scheduler_state("claims", Claim)
+    claims = sight.scheduler_state(RESERVATIONS)
     views = survey(nodes, pods, claims or {}, complete=complete)
     words = search.q.lower().split()
     found = [view for view in views if _selected(view, search.only) and _named(view, words)]
@@ -87,7 +83,11 @@ def cards(sight: Sight, search: Search) -> Json:
 
 
 def survey(
-    nodes: list[NodeRow], pods: list[PodRow], claims: Mapping[str, Claim], *, complete: bool
+    nodes: list[NodeRow],
+    pods: list[PodRow],
+    claims: Mapping[str, StoredReservation],
+    *,
+    complete: bool,
 ) -> list[NodeView]:
     """The nodes that have cards, by name."""
     claimants = defaultdict(list)
@@ -206,7 +206,7 @@ def _named(view: NodeView, words: list[str]) -> bool:
     return matches(words, view.name, *(f"{card.id} {card.model}" for card in view.cards), *pods)
 
 
-def _claims(claims: Mapping[str, Claim]) -> list[Json]:
+def _claims(claims: Mapping[str, StoredReservation]) -> list[Json]:
     return [
         dict(zip(("namespace", "name"), split_key(key), strict=True))
         | {

@@ -10,6 +10,7 @@ from pyroclast.api.command import COMMANDS
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.queue import Queue
+from pyroclast.api.scheduler_state import SHARES
 from pyroclast.kube.submitting import command_namespace
 
 _SHOWN_IF_LIMITED = ("pods", "ephemeral-storage")
@@ -17,7 +18,7 @@ _SHOWN_IF_LIMITED = ("pods", "ephemeral-storage")
 
 def queues(sight: Sight) -> Json:
     stored = sight.rows(QUEUES)
-    shares = sight.scheduler_state("shares", dict[str, int])
+    shares = sight.scheduler_state(SHARES)
     return {
         "queues": tree(stored, shares or {}),
         "sharesHidden": shares is None,

@@ -11,6 +11,7 @@ from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts, resource_list
 from pyroclast.api.queue import QUEUES
+from pyroclast.api.scheduler_state import SHARES
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.errors import ConflictError, NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
@@ -163,7 +164,7 @@ class Reports:
         shares = {
             queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
         }
-        self._store.put({"shares": shares})
+        self._store.put(SHARES.record(shares))
         await self._store.flush()
 
     async def _write_queues(self, _: str) -> None:

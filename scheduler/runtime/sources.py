@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.meta import ObjectMeta, object_key
+from pyroclast.api.scheduler_state import CONFIGURATION, CONFIGURATION_TEXT
 from pyroclast.kube.errors import KubeError
 from pyroclast.kube.informer import Informer
 from pyroclast.process.runtime import Runtime
@@ -34,7 +35,6 @@ log = logging.getLogger(__name__)
 
 _POLL = 0.5
 _CONFIG_MAP = "volcano-scheduler-configmap"
-_LAST_GOOD = "configuration"
 _LONGEST_NAME = 200
 
 
@@ -87,11 +87,11 @@ class Sources:
             instead = await self._fall_back()
             await self._warn("ConfigurationRefused", [f"{instead}: {each}" for each in causes])
         elif self._path:
-            self._store.put({_LAST_GOOD: {"text": text}})
+            self._store.put(CONFIGURATION.record({CONFIGURATION_TEXT: text}))
 
     async def _fall_back(self) -> str:
         """A replica that starts on a refused file runs all the same, as Volcano's does."""
-        stored = str(self._store.records.get(_LAST_GOOD, {}).get("text", ""))
+        stored = CONFIGURATION.read(self._store.records).get(CONFIGURATION_TEXT, "")
         if self.text or not await self._adopt(stored):
             return "The last good one stays in force"
         await self._adopt(default_text())

@@ -1,12 +1,10 @@
 """The scheduler's few records of its own, as JSON in one ConfigMap beside its Lease."""
 
 import asyncio
-import contextlib
-import json
 import math
 
 from pyroclast.api.core import CONFIG_MAPS, Data
-from pyroclast.api.meta import Json
+from pyroclast.api.scheduler_state import Records, config_map_name, decode_records, encode_records
 from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
 from scheduler.runtime.writes import insist
@@ -14,10 +12,10 @@ from scheduler.runtime.writes import insist
 
 class Store:
     def __init__(self, runtime: Runtime) -> None:
-        self.records: dict[str, Json] = {}
+        self.records: Records = {}
         self._client = runtime.client
         self._namespace = runtime.options.lease_namespace
-        self._name = f"{runtime.options.scheduler_names[0]}-scheduler-state"
+        self._name = config_map_name(runtime.options.scheduler_names[0])
         self._stored: Data | None = None
         self._unwritten: set[str] = set()
         self._writing = asyncio.Lock()
@@ -25,12 +23,9 @@ class Store:
 
     async def load(self) -> None:
         await insist(self._read, within=math.inf)
-        for name, text in self._stored.data.items() if self._stored else ():
-            with contextlib.suppress(ValueError):
-                if isinstance(record := json.loads(text), dict):
-                    self.records[name] = record
+        self.records |= decode_records(self._stored)
 
-    def put(self, records: dict[str, Json]) -> None:
+    def put(self, records: Records) -> None:
         self._unwritten |= {name for name, new in records.items() if self.records.get(name) != new}
         self.records |= records
 
@@ -56,7 +51,7 @@ class Store:
 
     async def _write(self) -> None:
         written = {name: self.records[name] for name in self._unwritten}
-        data = {name: json.dumps(record) for name, record in written.items()}
+        data = encode_records(written)
         try:
             if self._stored is None:
                 await self._read()

@@ -1,8 +1,8 @@
 import pytest
 
-from dashboard.pages.cards import Claim, survey, totals
-from dashboard.sight import read_table
+from dashboard.pages.cards import survey, totals
 from pyroclast.api import names
+from pyroclast.api.scheduler_state import StoredReservation
 from pyroclast.gpus.annotations import HAMI, VOLCANO
 from tests.dashboard.made import node, pod
 from tests.e2e.harness.builders import vgpu
@@ -56,7 +56,7 @@ def test_why_free_memory_is_stranded(options, pods, expected):
 
 
 def test_claimed_room_is_not_stranded():
-    claims = {"ns/big": Claim("seniority", {"n": ["GPU-n-0"]})}
+    claims = {"ns/big": StoredReservation("seniority", {"n": ["GPU-n-0"]})}
     (card,) = cards_of([node(cards=1)], [SMALL, waiting("w", vgpu(16384))], claims)
     assert (card.claims, card.stranded) == (["ns/big"], "")
 
@@ -89,14 +89,6 @@ def test_bad_annotations_spoil_only_their_own_objects():
         "free": 16000,
         "stranded": [("its cores are all taken", 16000)],
     }
-
-
-@pytest.mark.parametrize(
-    ("text", "kept"),
-    [("", []), ("[]", []), ('{"a": 1, "b": {"purpose": "repair", "more": 1}}', ["b"])],
-)
-def test_an_unreadable_claim_is_left_out(text, kept):
-    assert list(read_table(text, Claim)) == kept
 
 
 def test_an_annotation_left_by_another_plugin_adds_no_cards():
