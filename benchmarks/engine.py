@@ -59,6 +59,15 @@ def run(options: argparse.Namespace) -> Report:
     return Report(figures, results)
 
 
+def placement_seconds() -> float:
+    """What a placement costs on a small cluster: a unit for figures that holds on any machine."""
+    progress("the cost of a placement")
+    nodes = queues = 200
+    return statistics.median(
+        _placement(_cluster(nodes, queues), nodes, queues, seed) for seed in range(3)
+    )
+
+
 def _result(nodes: int, queues: int, runs: int) -> Json:
     found = []
     for seed in range(runs):
@@ -77,13 +86,8 @@ def _result(nodes: int, queues: int, runs: int) -> Json:
 
 def _one_run(nodes: int, queues: int, seed: int) -> _Costs:
     """Fill the cluster from a backlog, place a large gang, fill the rest, and reclaim for one."""
-    bench, chance = _cluster(nodes, queues), random.Random(seed)
-    shapes = [_shape(index) for index in range(_SHAPES)]
-    backlog = [
-        bench.gang(f"gang-{at}", _GANG, chance.choice(shapes), queue=f"queue-{at % queues}")
-        for at in range(nodes * _PODS_PER_NODE // _GANG)
-    ]
-    placement = _cost(bench, backlog) / (nodes * _PODS_PER_NODE)
+    bench = _cluster(nodes, queues)
+    placement = _placement(bench, nodes, queues, seed)
 
     whole = _template(1000, _CARD_MEMORY)
     large_gang = _cost(bench, [bench.gang("large", _LARGE_GANG, whole, queue="large")])
@@ -92,6 +96,16 @@ def _one_run(nodes: int, queues: int, seed: int) -> _Costs:
     if not bench.evictions:
         raise BenchmarkError("the last gang started without evicting anything")
     return _Costs(placement, large_gang, reclaim)
+
+
+def _placement(bench: Bench, nodes: int, queues: int, seed: int) -> float:
+    chance = random.Random(seed)
+    shapes = [_shape(index) for index in range(_SHAPES)]
+    backlog = [
+        bench.gang(f"gang-{at}", _GANG, chance.choice(shapes), queue=f"queue-{at % queues}")
+        for at in range(nodes * _PODS_PER_NODE // _GANG)
+    ]
+    return _cost(bench, backlog) / (nodes * _PODS_PER_NODE)
 
 
 def _fill_up(bench: Bench) -> None:

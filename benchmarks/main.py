@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from benchmarks import admission, backlog, binds, drain, engine, jobs, latency, packing
+from benchmarks.busy import in_engine
 from benchmarks.report import BenchmarkError, Report
 from pyroclast.kube.errors import KubeError
 from sandbox.errors import SandboxError
@@ -25,6 +26,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "latency": latency,
     "engine": engine,
     "backlog": backlog,
+    "busy": in_engine,
     "admission": admission,
     "drain": drain,
     "packing": packing,
