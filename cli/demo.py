@@ -71,8 +71,8 @@ def _in_simulator() -> None:
     from pyroclast.api.meta import parse
     from sandbox.demo import workload
     from sandbox.nodes.builder import node
-    from simulator.reading import add_objects
-    from simulator.scenario import Scenario
+    from simulator.input.reading import add_objects
+    from simulator.input.scenario import Scenario
 
     nodes = [node(f"node-{number}", cards=_CARDS_EACH) for number in range(_NODES)]
     jobs = workload.jobs(workload.Hardware.of([parse(each, Node) for each in nodes]))

@@ -18,7 +18,7 @@ from pyroclast.kube.errors import ApiError, NotFoundError
 from pyroclast.terminal import printable_json
 
 if TYPE_CHECKING:
-    from simulator.results import Result
+    from simulator.report.results import Result
 
 app = typer.Typer()
 
@@ -46,7 +46,7 @@ def snapshot(
 ) -> None:
     """Save the cluster's scheduling state, without secrets, variables or commands."""
     from scheduler.devices.vgpu.settings import HAMI_SELECTOR
-    from simulator.snapshot import take
+    from simulator.input.snapshot import take
 
     def items(resource: Resource[Any]) -> Iterator[bytes]:
         try:
@@ -126,10 +126,10 @@ def simulate(
 ) -> None:
     """Run the scheduler in virtual time, with no cluster: what starts, when, and why not."""
     from cli import simulation_view
-    from simulator import reading, traces
-    from simulator.changes import Changes, changed
     from simulator.errors import InputError
-    from simulator.scenario import Scenario
+    from simulator.input import reading, traces
+    from simulator.input.changes import Changes, changed
+    from simulator.input.scenario import Scenario
 
     changes = Changes(try_files or (), try_conf, try_nodes or (), try_limit or ())
     for path in filter(None, (json, html)):
@@ -150,16 +150,16 @@ def simulate(
 
 def _deliver(results: "list[Result]", json: Path | None, html: Path | None) -> None:
     from cli import simulation_view
-    from simulator import report
+    from simulator.report import formats
 
     for note in dict.fromkeys(note for result in results for note in result.notes):
         warn(note, "Note")
     if _STANDARD_OUTPUT not in (json, html):
         simulation_view.show(results)
     if json:
-        _write(json, report.as_json(results))
+        _write(json, formats.as_json(results))
     if html:
-        _write(html, report.as_html(results))
+        _write(html, formats.as_html(results))
 
 
 def _seconds(flag: str, text: str) -> float | None:

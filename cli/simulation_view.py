@@ -11,12 +11,12 @@ from rich.progress import Progress as Bars
 from cli.common import say
 from cli.output import print_table
 from pyroclast.terminal import printable
-from simulator import tabulation
-from simulator.results import Result, Work
+from simulator.cluster.scheduling import build_engine
+from simulator.input.scenario import Scenario
+from simulator.report import tabulation
+from simulator.report.results import Result, Work
+from simulator.report.tabulation import full_name, span, start_of
 from simulator.run import Progress, simulate
-from simulator.scenario import Scenario
-from simulator.scheduling import build_engine
-from simulator.tabulation import full_name, span, start_of
 
 _MOST_JOBS = 20
 _MOST_REASONS = 8

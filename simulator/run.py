@@ -8,18 +8,18 @@ from controllers.queue.plan import BUILT_IN
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Object, parse
 from pyroclast.api.queue import QUEUES
+from simulator.cluster.groups import Groups
+from simulator.cluster.intake import Intake
+from simulator.cluster.jobs import Jobs
+from simulator.cluster.kubelets import Kubelets
+from simulator.cluster.scheduling import Scheduler, build_engine, connect
+from simulator.cluster.storage import Storage
+from simulator.cluster.world import World
 from simulator.errors import InputError, RefusedError
-from simulator.gauges import Gauges, mean, summarise
-from simulator.groups import Groups
-from simulator.intake import Intake
-from simulator.jobs import Jobs
-from simulator.kubelets import Kubelets
-from simulator.recorder import Recorder
-from simulator.results import Result, Work
-from simulator.scenario import SERVICE_KINDS, WORK_KINDS, Document, Scenario, known_kinds
-from simulator.scheduling import Scheduler, build_engine, connect
-from simulator.storage import Storage
-from simulator.world import World
+from simulator.input.scenario import SERVICE_KINDS, WORK_KINDS, Document, Scenario, known_kinds
+from simulator.report.gauges import Gauges, mean, summarise
+from simulator.report.recorder import Recorder
+from simulator.report.results import Result, Work
 
 _EPOCH = 946_684_800.0
 """The start when nothing tells of a real time: 2000-01-01."""

@@ -1,10 +1,10 @@
 """Short ways to simulate objects and to read the result."""
 
 from sandbox.nodes.builder import node
-from simulator import traces
-from simulator.reading import add_objects
+from simulator.input import traces
+from simulator.input.reading import add_objects
+from simulator.input.scenario import SUBMIT_AFTER, Scenario
 from simulator.run import simulate
-from simulator.scenario import SUBMIT_AFTER, Scenario
 from tests.e2e.harness import builders
 from tests.scheduler.world import conf
 

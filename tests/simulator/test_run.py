@@ -5,7 +5,7 @@ import pytest
 from pyroclast.api import names
 from sandbox.nodes.builder import node
 from simulator.errors import InputError
-from simulator.results import Placement
+from simulator.report.results import Placement
 from simulator.run import simulate
 from tests.e2e.harness import builders
 from tests.simulator.runs import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from pyroclast.api.core import CONFIG_MAPS, NODES, Data
 from pyroclast.api.meta import Object, Resource, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.waits import Wait
 from scheduler.config.assembly import Assembled, assemble
 from scheduler.config.problems import Effect
 from scheduler.config.review import review
@@ -26,11 +27,10 @@ from scheduler.devices.vgpu.settings import (
 from scheduler.engine.decisions import Bind, ClearAnnotations, Decision, Evict, Notice, Release
 from scheduler.engine.loop import Engine
 from scheduler.runtime.conditions import group_conditions
+from simulator.cluster.jobs import owning_job
+from simulator.cluster.world import World
 from simulator.errors import InputError
-from simulator.jobs import owning_job
-from simulator.recorder import Recorder
-from simulator.scenario import Scenario, engine_kinds
-from simulator.world import World
+from simulator.input.scenario import Scenario, engine_kinds
 
 
 def build_engine(scenario: Scenario) -> Assembled:
@@ -74,14 +74,23 @@ def _observe(
     engine.observe(kind, old, new, world.now)
 
 
+class Observer(Protocol):
+    """Is told what the scheduler did that the cluster's objects do not show."""
+
+    def evicted(self, pod: Pod) -> None: ...
+
+    def waits(self, key: str, wait: Wait | None) -> None:
+        """The PodGroup with that key has a new pending reason, or none."""
+
+
 class Scheduler:
     def __init__(
-        self, engine: Engine, world: World, recorder: Recorder, delete: Callable[[Pod], None]
+        self, engine: Engine, world: World, observer: Observer, delete: Callable[[Pod], None]
     ) -> None:
         self.warnings: dict[str, None] = {}
         self._engine = engine
         self._world = world
-        self._recorder = recorder
+        self._observer = observer
         self._delete = delete
 
     def step(self) -> float | None:
@@ -109,7 +118,7 @@ class Scheduler:
                 case Release():
                     self._delete(pod)
                 case Evict():
-                    self._recorder.evicted(pod)
+                    self._observer.evicted(pod)
                     self._delete(pod)
 
     def _bind(self, pod: Pod, bind: Bind) -> None:
@@ -128,7 +137,7 @@ class Scheduler:
 
     def _report(self, key: str) -> None:
         status, group = self._engine.status(key), self._world.all(POD_GROUPS).get(key)
-        self._recorder.waits(key, status.wait if status else None)
+        self._observer.waits(key, status.wait if status else None)
         if status and group:
             stored = group.status.conditions
             if (wanted := group_conditions(stored, status, self._world.now)) != stored:

@@ -22,9 +22,9 @@ from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.requests import quota_usage
 from pyroclast.api.storage import ClaimSpec
 from sandbox.nodes.script import ScriptError, read_script
-from simulator import snapshot, traces
 from simulator.errors import InputError
-from simulator.scenario import (
+from simulator.input import snapshot, traces
+from simulator.input.scenario import (
     SERVICE_KINDS,
     SUBMIT_AFTER,
     WORK_KINDS,
@@ -32,9 +32,9 @@ from simulator.scenario import (
     Scenario,
     known_kinds,
 )
-from simulator.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP
+from simulator.input.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP
+from simulator.merge_patch import merged
 from simulator.tables import TableError
-from simulator.world import merged
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _IN_FOLDERS = (".yaml", ".yml", ".json", ".csv", ".tsv")

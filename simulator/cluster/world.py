@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from pyroclast.api.meta import Json, Object, Resource, T, moment, parse, to_json
+from simulator.merge_patch import merged
 
 _Call = tuple[Callable[..., object], tuple[Any, ...]]
 _OWN_UID = "simulated-"
@@ -103,15 +104,6 @@ class World:
     def _tell(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
         for listener in self._listeners[_name(resource)]:
             listener(old, new)
-
-
-def merged(target: Any, patch: Any) -> Any:
-    """The result of a JSON merge patch. Neither argument is changed."""
-    if not isinstance(patch, dict):
-        return patch
-    base = target if isinstance(target, dict) else {}
-    changes = {name: merged(base.get(name), value) for name, value in patch.items()}
-    return {name: value for name, value in (base | changes).items() if value is not None}
 
 
 def _name(resource: Resource[Any]) -> str:

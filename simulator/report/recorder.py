@@ -10,10 +10,10 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup
 from pyroclast.api.waits import Wait
 from scheduler.engine.state.cluster import Cluster
-from simulator.jobs import owning_job
-from simulator.results import Fate, Placement, Reason, Work
-from simulator.scenario import Document
-from simulator.world import World
+from simulator.cluster.jobs import owning_job
+from simulator.cluster.world import World
+from simulator.input.scenario import Document
+from simulator.report.results import Fate, Placement, Reason, Work
 
 _OVER = FINISHED_PHASES | {JobPhase.ABORTED}
 _Key = tuple[str, str]

@@ -12,8 +12,8 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodInfo
-from simulator.results import Fate, Summary, Timeline, Work
-from simulator.world import World
+from simulator.cluster.world import World
+from simulator.report.results import Fate, Summary, Timeline, Work
 
 _STEPS = 240
 _CARD_MEMORY = "card memory"

@@ -14,10 +14,10 @@ from pyroclast.api.meta import Object, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.api.queue import QUEUES
+from simulator.cluster.intake import Intake
+from simulator.cluster.kubelets import Kubelets
+from simulator.cluster.world import World
 from simulator.errors import RefusedError
-from simulator.intake import Intake
-from simulator.kubelets import Kubelets
-from simulator.world import World
 
 
 def owning_job(each: Object) -> str | None:

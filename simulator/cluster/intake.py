@@ -17,9 +17,9 @@ from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.quantity import Amounts, add_amounts, amounts, format_amount
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.requests import quota_usage
+from simulator.cluster.world import World
 from simulator.errors import RefusedError
-from simulator.scenario import Document
-from simulator.world import World
+from simulator.input.scenario import Document
 
 _HOOKED = (JOBS, POD_GROUPS, QUEUES)
 _SYSTEM_PRIORITIES = {

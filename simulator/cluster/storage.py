@@ -14,7 +14,7 @@ from pyroclast.api.storage import (
     Phased,
     VolumeClaim,
 )
-from simulator.world import World
+from simulator.cluster.world import World
 
 
 class Storage:

@@ -9,10 +9,10 @@ import pytest
 from pyroclast.api.core import Data
 from pyroclast.api.meta import parse, rfc3339
 from sandbox.nodes.builder import node
-from simulator.changes import Changes, changed
 from simulator.errors import InputError
+from simulator.input.changes import Changes, changed
+from simulator.input.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP, take
 from simulator.run import simulate
-from simulator.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP, take
 from tests.e2e.harness import builders
 from tests.scheduler.devices.hami import hami_map, renamed
 from tests.simulator.runs import job, runs, scenario, work

@@ -6,8 +6,8 @@ import jinja2
 import msgspec
 
 from pyroclast.terminal import printable, printable_json
-from simulator import charts, tabulation
-from simulator.results import FORMAT_VERSION, Result
+from simulator.report import charts, tabulation
+from simulator.report.results import FORMAT_VERSION, Result
 
 _MOST_ROWS = 200
 
@@ -19,7 +19,7 @@ def as_json(results: Sequence[Result]) -> bytes:
 
 def as_html(results: Sequence[Result]) -> bytes:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("simulator"),
+        loader=jinja2.PackageLoader("simulator.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

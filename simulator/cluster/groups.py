@@ -17,11 +17,11 @@ from pyroclast.api.pod import PODS, Pod, PodStatus, PodTemplate
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.gpus.annotations import HAMI, VOLCANO
 from scheduler.engine.binding.binder import ATTEMPT
+from simulator.cluster.intake import Intake
+from simulator.cluster.jobs import owning_job
+from simulator.cluster.world import World
 from simulator.errors import RefusedError
-from simulator.intake import Intake
-from simulator.jobs import owning_job
-from simulator.scenario import Document
-from simulator.world import World
+from simulator.input.scenario import Document
 
 _OF_ONE_BINDING = {names.RELEASED, ATTEMPT} | {
     name for dialect in (VOLCANO, HAMI) for name in dialect.bind_annotations("", (), (), 0)

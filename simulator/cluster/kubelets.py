@@ -20,7 +20,7 @@ from pyroclast.api.pod import (
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.gpus.annotations import DevicePlugin
 from sandbox.nodes.script import Script, ScriptError, read_script
-from simulator.world import World
+from simulator.cluster.world import World
 
 _READY = [Condition("Ready", "True")]
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from simulator.results import Result, Work
-from simulator.tabulation import is_stuck, resource_title, span
+from simulator.report.results import Result, Work
+from simulator.report.tabulation import is_stuck, resource_title, span
 
 _TICKS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400)
 _MOST_TICKS = 8

@@ -17,10 +17,10 @@ from pyroclast.api.quantity import QuantityError, parse_quantity
 from pyroclast.api.queue import QUEUES
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError
 from simulator.errors import InputError
-from simulator.reading import read_configuration, read_files
-from simulator.scenario import Document, Scenario
-from simulator.traces import MOST_NODES, add_implied
-from simulator.world import merged
+from simulator.input.reading import read_configuration, read_files
+from simulator.input.scenario import Document, Scenario
+from simulator.input.traces import MOST_NODES, add_implied
+from simulator.merge_patch import merged
 
 _IDENTITY = dict.fromkeys(("uid", "creationTimestamp", "resourceVersion"))
 

@@ -32,7 +32,7 @@ from scheduler.devices.vgpu.settings import (
     read_hami_names,
 )
 from scheduler.plugins import catalogue
-from simulator.scenario import SERVICE_KINDS, known_kinds
+from simulator.input.scenario import SERVICE_KINDS, known_kinds
 
 KIND = "Snapshot"
 FORMAT_VERSION = 1

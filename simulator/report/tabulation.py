@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pyroclast.api import names
 from pyroclast.gpus.annotations import HAMI
-from simulator.results import Fate, Result, Summary, Work
+from simulator.report.results import Fate, Result, Summary, Work
 
 _RESOURCES = {
     "cpu": "CPU",

@@ -16,9 +16,9 @@ from pyroclast.gpus.annotations import MOST_GPUS
 from sandbox.nodes import builder, keys
 from scheduler.config.arguments import near
 from scheduler.devices.vgpu.requests import USE_MODELS
-from simulator import cells
-from simulator.arrivals import arrivals
-from simulator.scenario import Document, Scenario
+from simulator.input import cells
+from simulator.input.arrivals import arrivals
+from simulator.input.scenario import Document, Scenario
 from simulator.tables import Row, Table, TableError, read_table
 
 _OPENB_NODES = ("sn", "cpu_milli", "memory_mib", "gpu")

@@ -1,0 +1,1 @@
+"""From manifests, snapshots and CSV traces to a `Scenario`: what to simulate."""

@@ -1,0 +1,1 @@
+"""Measuring a simulation as it runs, and showing its results."""
