@@ -1,14 +1,14 @@
 """What a rule reports, and the checks on names and graphs that several kinds share."""
 
-import difflib
 import graphlib
-import heapq
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
+
+from pyroclast.spelling import did_you_mean
 
 LABEL_LENGTH = 63
 MOST_SHOWN = 50
@@ -47,12 +47,8 @@ def quoted(text: str) -> str:
 
 def hint(word: str, known: Collection[str]) -> str:
     """The end of a message about an unknown word: the near match, or else the few choices."""
-    by_lower = {each.lower(): each for each in known}
-    word = word[:_SHOWN].lower()
-    pairs = set(itertools.pairwise(word))  # a cheap first cut, as difflib is slow on hundreds
-    likely = heapq.nsmallest(_FEW, by_lower, key=lambda k: len(pairs ^ set(itertools.pairwise(k))))
-    if near := difflib.get_close_matches(word, likely, n=1):
-        return f"; did you mean {quoted(by_lower[near[0]])}?"
+    if suggestion := did_you_mean(word, known, quoted):
+        return suggestion
     return f"; choose from {', '.join(map(quoted, known))}" if 0 < len(known) <= _FEW else ""
 
 

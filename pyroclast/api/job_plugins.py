@@ -4,19 +4,18 @@ Arguments are flags in Go's syntax: `-name` or `--name`, with `=value` or the ne
 value. A switch takes a value only after `=`.
 """
 
-import difflib
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, NewType
 
 import msgspec
 
+from pyroclast.api.booleans import parse_bool
+from pyroclast.spelling import did_you_mean
+
 Port = NewType("Port", int)
 
 _INTEGER = re.compile(r"[+-]?(0[xX][0-9a-fA-F_]+|0[oO]?[0-7_]*|0[bB][01_]+|[1-9][0-9_]*)")
-_TRUTH = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
-    ("0", "f", "F", "false", "FALSE", "False"), False
-)
 _FLAG = re.compile(r"--?([A-Za-z][\w.-]{0,63})(?:=(.*))?", re.DOTALL)
 _Text = Annotated[str, "may be empty"]
 
@@ -141,18 +140,17 @@ def _unknown(name: str, flag: str) -> str:
     known = list(_FLAGS[name])
     if not known:
         return f"plugin {name} takes no arguments"
-    if near := difflib.get_close_matches(flag, known, n=1):
-        return f"plugin {name} has no flag --{flag}; did you mean --{near[0]}?"
-    return f"plugin {name} has no flag --{flag}; it takes --{', --'.join(known)}"
+    hint = did_you_mean(flag, known, "--{}".format) or f"; it takes --{', --'.join(known)}"
+    return f"plugin {name} has no flag --{flag}{hint}"
 
 
 def _value(kind: Any, text: str | None) -> bool | int | str:
     if text is None or (not text and kind is str):
         raise ValueError("needs a value")
     if kind is bool:
-        if text not in _TRUTH:
+        if (value := parse_bool(text)) is None:
             raise ValueError("must be true or false")
-        return _TRUTH[text]
+        return value
     if kind not in (int, Port):
         return text
     number = _integer(text)

@@ -1,6 +1,5 @@
 """A plugin's or action's arguments, read by type, with errors that give the line."""
 
-import difflib
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, get_args, get_origin
@@ -8,6 +7,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import msgspec
 
 from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.spelling import did_you_mean
 from scheduler.config.loading import Lined
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 
@@ -30,8 +30,7 @@ class ArgumentError(ConfigurationError):
 
 
 def near(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+    return did_you_mean(word, known)
 
 
 class Arguments:
@@ -110,7 +109,7 @@ class Arguments:
 
     def unread(self) -> list[ArgumentError]:
         return [
-            self.error(name, f"not known{near(name, self._known)}")
+            self.error(name, f"not known{did_you_mean(name, self._known)}")
             for name in self._values
             if name not in self._known
         ]
@@ -139,7 +138,7 @@ def _innermost(value: Any, kind: Any, cause: str) -> tuple[_Path, str]:
     for key, _, inner in reversed(parts) if isinstance(value, list) else parts:
         if inner is None:
             if kind.__struct_config__.forbid_unknown_fields:
-                return (key,), f"unknown field `{key}`{near(str(key), _fields(kind))}"
+                return (key,), f"unknown field `{key}`{did_you_mean(str(key), _fields(kind))}"
             continue
         try:
             _convert(value[key], inner)

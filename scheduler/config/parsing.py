@@ -10,7 +10,8 @@ from importlib import resources
 from typing import Any
 
 from pyroclast.api.documents import DocumentError, read_documents
-from scheduler.config.arguments import LETTERS, near
+from pyroclast.spelling import did_you_mean
+from scheduler.config.arguments import LETTERS
 from scheduler.config.loading import Lined, dump, load
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 
@@ -176,7 +177,7 @@ class _Parser:
     def _only(self, mapping: Lined, keys: Iterable[str], owner: str = "") -> None:
         for key in mapping:
             if key not in keys:
-                cause = f"{key} is not known here{near(key, keys)}"
+                cause = f"{key} is not known here{did_you_mean(key, keys)}"
                 name, cause = (f"{owner}/{key}", f"{owner}: {cause}") if owner else (key, cause)
                 self._note(Effect.IGNORED, mapping.lines[key], name, cause)
 
@@ -193,4 +194,4 @@ class _Parser:
 
 
 def _no_action(name: str) -> str:
-    return f"there is no action {name}{near(name, ACTIONS)}"
+    return f"there is no action {name}{did_you_mean(name, ACTIONS)}"

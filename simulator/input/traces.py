@@ -13,8 +13,8 @@ from pyroclast.api.meta import Json
 from pyroclast.api.quantity import resource_list
 from pyroclast.api.queue import QUEUES
 from pyroclast.gpus.annotations import MOST_GPUS
+from pyroclast.spelling import did_you_mean
 from sandbox.nodes import builder, keys
-from scheduler.config.arguments import near
 from scheduler.devices.vgpu.requests import USE_MODELS
 from simulator.input import cells
 from simulator.input.arrivals import arrivals
@@ -68,7 +68,7 @@ def add_trace(scenario: Scenario, data: bytes, source: str) -> None:
         raise TableError("there is a header, but no row under it")
     known = (*layout, *_OPTIONAL[layout])
     for column in (each for each in table.columns if each not in known):
-        hint = near(column, [each for each in known if each not in table.columns]) or "."
+        hint = did_you_mean(column, [each for each in known if each not in table.columns]) or "."
         scenario.notes.append(f"{source}: column {column} is not read{hint}")
     if len(scenario.encodings) > 1 and not table.encoding.startswith(("ascii", "utf")):
         guess = f"it is not UTF-8, and is read as {table.encoding}"
