@@ -22,9 +22,9 @@ from simulator.report.recorder import Recorder
 from simulator.report.results import Result, Work
 
 _EPOCH = 946_684_800.0
-"""The start when nothing tells of a real time: 2000-01-01."""
-_PATIENCE = 86_400.0
-"""With nothing left to arrive or end, how long the engine's own timers are followed."""
+"""The start time when the input gives none: 2000-01-01."""
+_IDLE_LIMIT = 86_400.0
+"""Once nothing is left to arrive or end, how long to keep running for the engine's own timers."""
 _STEPS_AT_ONE_TIME = 1_000_000
 
 
@@ -67,7 +67,9 @@ class _Run:
             self._gauges.read(states)
             event = world.next_time()
             if event is None and (
-                due is None or not states["waiting"] or due > self._recorder.last_change + _PATIENCE
+                due is None
+                or not states["waiting"]
+                or due > self._recorder.last_change + _IDLE_LIMIT
             ):
                 return self._result(self._recorder.last_change - world.start, cut_short=False)
             upcoming = min(at for at in (due, event) if at is not None)
@@ -77,7 +79,10 @@ class _Run:
             world.now = upcoming
 
     def _settle(self, progress: Callable[[Progress], None] | None) -> float | None:
-        """Let everyone act until nobody has more to do now. Returns the engine's next time."""
+        """Run every component until none has work at this instant.
+
+        Returns when the engine next wants a step.
+        """
         world, states = self._world, self._recorder.states
         for _ in range(_STEPS_AT_ONE_TIME):
             world.catch_up()
@@ -91,7 +96,7 @@ class _Run:
 
     def _load(self) -> None:
         world, order = self._world, {kind: at for at, kind in enumerate(known_kinds().values())}
-        order[JOBS] = -1  # so that their groups and pods are known to belong to them
+        order[JOBS] = -1  # Jobs load first, so their PodGroups and pods are seen to be theirs
         stored = [each for each in self._scenario.documents if each.stored]
         objects = [(each.resource, parse(each.body, each.resource.model)) for each in stored]
         objects.sort(key=lambda pair: (order[pair[0]], pair[1].metadata.created))

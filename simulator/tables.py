@@ -17,7 +17,7 @@ from itertools import islice
 import chardet
 
 USUAL_ENCODINGS = ("utf-8", "cp1252", "gb18030", "cp932")
-"""The last two include GBK and Shift-JIS. Each further one makes a wrong guess likelier."""
+"""The last two include GBK and Shift-JIS. Each added encoding makes a wrong guess likelier."""
 _UNMISTAKABLE = ("ascii", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
@@ -97,7 +97,7 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     layout: int
-    """Which of the layouts that were asked for it has."""
+    """The index, among the layouts given to `read_table`, of the one that its header matches."""
     columns: list[str]
     """In lower case, with `_` between words."""
     rows: list[Row]

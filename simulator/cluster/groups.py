@@ -1,6 +1,7 @@
-"""The controllers' own plans for PodGroups' phases and for the groups of plain pods.
+"""The PodGroup and workload controllers' own plans, carried out on the simulated cluster.
 
-Kubernetes' workload controllers are played in one respect: they replace a pod that was evicted.
+They set PodGroup phases, and create groups for plain pods. Of Kubernetes' own workload controllers
+only this is simulated: they create their pods, and replace one that is evicted.
 """
 
 from collections import defaultdict
@@ -23,8 +24,8 @@ from simulator.cluster.world import World
 from simulator.errors import RefusedError
 from simulator.input.scenario import Document
 
-_OF_ONE_BINDING = {names.RELEASED, ATTEMPT} | {
-    name for dialect in (VOLCANO, HAMI) for name in dialect.bind_annotations("", (), (), 0)
+_BIND_ANNOTATIONS = {names.RELEASED, ATTEMPT} | {
+    name for protocol in (VOLCANO, HAMI) for name in protocol.bind_annotations("", (), (), 0)
 }
 
 
@@ -67,7 +68,8 @@ class Groups:
             self._ungrouped[key].append(new)
             world.soon(self._enrol, key)
         if old and new and new.terminating and not old.terminating:
-            self._evicted.add(new.metadata.uid)  # one that came terminating is replaced already
+            # A pod that was terminating in the snapshot has its replacement already.
+            self._evicted.add(new.metadata.uid)
         elif old and not new and old.metadata.uid in self._evicted:
             self._evicted.remove(old.metadata.uid)
             if old.metadata.controller and not owning_job(old):
@@ -93,7 +95,7 @@ class Groups:
                 world.annotate(PODS, pod, {names.GROUP_NAME: workloads.generated_name(pod)})
 
     def _replace(self, lost: Pod) -> None:
-        kept = {k: v for k, v in lost.metadata.annotations.items() if k not in _OF_ONE_BINDING}
+        kept = {k: v for k, v in lost.metadata.annotations.items() if k not in _BIND_ANNOTATIONS}
         metadata = replace(lost.metadata, annotations=kept, deletion_timestamp=None)
         with suppress(RefusedError):  # its group then shows that it lacks pods
             self._intake.create_pod(Pod(metadata, replace(lost.spec, node_name=""), PodStatus()))

@@ -1,4 +1,4 @@
-"""The way into the simulated cluster: the webhook's own hooks, and the API server's pod rules."""
+"""Admission to the simulated cluster: the webhook's hooks, pod priorities and ResourceQuotas."""
 
 from collections import defaultdict
 from typing import Any
@@ -29,7 +29,7 @@ _SYSTEM_PRIORITIES = {
 
 
 class _Lookups:
-    """The webhook's questions. Only a real API server can judge a pod template in full."""
+    """Answers the hooks' look-ups. Pod templates pass: only a real API server can check them."""
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -127,7 +127,7 @@ class Intake:
                     raise RefusedError(f"ResourceQuota {name} allows only {limit} of {resource}")
 
     def _hard_limits(self, namespace: str) -> dict[str, Amounts]:
-        """Of the quotas that cover all the namespace's pods, by key."""
+        """By key, the hard limits of the namespace's ResourceQuotas that have no scope."""
         quotas = self._world.all(RESOURCE_QUOTAS) if namespace in self._limited else {}
         return {
             key: amounts(quota.status.hard)

@@ -27,12 +27,12 @@ _READY = [Condition("Ready", "True")]
 
 class Kubelets:
     def __init__(
-        self, world: World, dialects: tuple[DevicePlugin, ...], run_time: float | None
+        self, world: World, protocols: tuple[DevicePlugin, ...], run_time: float | None
     ) -> None:
         self.untimed: set[str] = set()
         """The UIDs of batch pods that declared no run time."""
         self._world = world
-        self._dialects = dialects
+        self._dialects = protocols
         self._run_time = run_time
         self._timers: dict[str, int] = {}
         world.subscribe(PODS, self._pod_changed)
@@ -66,9 +66,9 @@ class Kubelets:
         if not (pod := self._live(seen)):
             return
         world = self._world
-        for dialect in self._dialects:
-            if dialect.lure(pod.metadata.annotations):
-                served = {dialect.to_allocate: "", f"{dialect.prefix}bind-phase": "success"}
+        for protocol in self._dialects:
+            if protocol.lure(pod.metadata.annotations):
+                served = {protocol.to_allocate: "", f"{protocol.prefix}bind-phase": "success"}
                 pod = world.annotate(PODS, pod, served)
         if pod.status.phase == "Running":
             since = pod.status.start_time
@@ -93,7 +93,11 @@ class Kubelets:
             self._timers[pod.metadata.uid] = ticket
 
     def _seconds(self, pod: Pod, script: Script) -> float | None:
-        """What it really takes, else what it tells the scheduler, else the user's assumption."""
+        """How long the pod runs; None if it never ends.
+
+        In order of preference: its simulated run time, its PodGroup's estimate, its deadline, and
+        for a batch pod `--run-time`.
+        """
         if script.run_for is not None:
             return script.run_for
         if group := self._world.all(POD_GROUPS).get(pod.group_key or ""):

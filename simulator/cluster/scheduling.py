@@ -1,4 +1,5 @@
-"""The production engine, joined to the simulated cluster as the scheduler's shell joins it."""
+"""The production engine, joined to the simulated cluster as `scheduler.runtime` joins a real
+one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -34,7 +35,7 @@ from simulator.input.scenario import Scenario, engine_kinds
 
 
 def build_engine(scenario: Scenario) -> Assembled:
-    """The configuration names the device ConfigMap, which the engine needs in turn."""
+    """Assembles twice: the first engine tells which device ConfigMap the second one needs."""
     reviewed = review(scenario.configuration)
     if refusals := reviewed.having(Effect.REFUSED):
         raise InputError(f"{scenario.configuration_source}: {refusals[0]}")
@@ -63,7 +64,8 @@ def _hami_names(scenario: Scenario, sharing: Sharing) -> ResourceNames | None:
 
 
 def connect(engine: Engine, world: World) -> None:
-    """Have the engine told of each change, before anyone who subscribes later."""
+    """Subscribe the engine to the cluster. Call it first: other listeners read the engine's
+    state."""
     for kind in engine_kinds():
         world.subscribe(kind, partial(_observe, engine, world, kind))
 
@@ -127,7 +129,8 @@ class Scheduler:
             self._engine.bind_failed(pod.metadata.uid, "the pod is being deleted", world.now)
             return
         for patch in bind.first:
-            # The plugin gives a node's lock back at once, and only HAMi's monitor reads its label.
+            # Node and pod patches are skipped. The device plugin would release the node lock at
+            # once, and only HAMi's monitor reads the pod label.
             if patch.resource not in (NODES, PODS):
                 world.patch(patch.resource, patch.target, patch.body)
         metadata = replace(pod.metadata, annotations=pod.metadata.annotations | bind.annotations)

@@ -18,7 +18,7 @@ from simulator.cluster.world import World
 
 
 class Storage:
-    """It serves only new claims: a snapshot's claim that is not bound has its reasons."""
+    """Binds only PVCs created in the simulation. One that is unbound in a snapshot stays so."""
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -44,7 +44,7 @@ class Storage:
         claim = world.all(VOLUME_CLAIMS)[key]
         kind = world.all(STORAGE_CLASSES).get(claim.class_name)
         if kind and kind.waits_for_consumer and not claim.spec.volume_name:
-            return  # the scheduler's to place
+            return  # WaitForFirstConsumer: the scheduler chooses where it goes
         name = claim.spec.volume_name or f"pvc-{claim.metadata.uid}"
         if name not in world.all(VOLUMES):
             world.create(VOLUMES, PersistentVolume(ObjectMeta(name=name), status=Phased("Bound")))

@@ -16,7 +16,10 @@ _OWN_UID = "simulated-"
 
 
 class World:
-    """Stored objects are never changed in place, because the engine compares old with new."""
+    """An in-memory object store with watches, and a queue of timed actions.
+
+    Stored objects are never changed in place, because the engine compares old with new.
+    """
 
     def __init__(self, start: float) -> None:
         self.start = self.now = start
@@ -54,7 +57,7 @@ class World:
     def put(self, resource: Resource[T], new: T) -> T:
         objects, key = self.all(resource), new.key
         old, objects[key] = objects.get(key), new
-        self._tell(resource, old, new)
+        self._notify(resource, old, new)
         return new
 
     def patch(self, resource: Resource[T], target: T, patch: Json) -> None:
@@ -67,16 +70,16 @@ class World:
 
     def remove(self, resource: Resource[T], target: T) -> None:
         if self.current(resource, target):
-            self._tell(resource, self.all(resource).pop(target.key), None)
+            self._notify(resource, self.all(resource).pop(target.key), None)
 
     def soon(self, action: Callable[..., object], *args: Hashable) -> None:
-        """Do it before time moves on, once however often it is asked for meanwhile."""
+        """Run the action before the clock advances. Equal calls that are queued run only once."""
         if (call := (action, args)) not in self._queued:
             self._queued.add(call)
             self._soon.append(call)
 
     def at(self, when: float, action: Callable[..., object], *args: Any) -> int:
-        """Returns a ticket for `cancel`."""
+        """Run the action at that time. Returns a ticket for `cancel`."""
         ticket = next(self._order)
         heapq.heappush(self._later, (max(when, self.now), ticket, (action, args)))
         return ticket
@@ -92,7 +95,10 @@ class World:
         return self._later[0][0] if self._later else None
 
     def catch_up(self) -> None:
-        """Do all that is due. Timers go first, so that pods which end together are seen so."""
+        """Run every action that is due.
+
+        Timers go first, so that controllers see pods that end at the same time in one pass.
+        """
         while (due := self.next_time()) is not None and due <= self.now:
             if self._later and self._later[0][0] <= self.now:
                 action, args = heapq.heappop(self._later)[2]
@@ -101,7 +107,7 @@ class World:
                 self._queued.discard(call)
             action(*args)
 
-    def _tell(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
+    def _notify(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
         for listener in self._listeners[_name(resource)]:
             listener(old, new)
 

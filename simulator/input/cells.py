@@ -73,7 +73,7 @@ def bounded(row: Row, column: str, default: int | None, least: int, most: int) -
 
 
 def object_name(text: str) -> str:
-    """The text as Kubernetes allows a name. What has no such letters is told apart by a digest."""
+    """The text as a Kubernetes name. Long or non-ASCII text gets a hash, to keep names distinct."""
     text = unicodedata.normalize("NFKC", text)
     name = "-".join(re.findall("[a-z0-9]+", text.lower()))
     if text.isascii() and 0 < len(name) <= _NAME_LENGTH:

@@ -1,4 +1,4 @@
-"""The changes that make a second set-up out of the first."""
+"""The `--try` flags: changes that turn a scenario into a second one to compare it with."""
 
 import re
 from collections import Counter
@@ -99,7 +99,10 @@ def _add_nodes(scenario: Scenario, text: str) -> str:
 
 
 def _commonest(nodes: list[Document]) -> Document:
-    """By what they offer. Memory is left out, as it differs a little between equal machines."""
+    """A node of the commonest type, judged by allocatable CPU and extended resources.
+
+    Memory is left out, as it differs a little between equal machines.
+    """
     offers = (each.body.get("status", {}).get("allocatable", {}) for each in nodes)
     kinds = [
         frozenset((name, str(size)) for name, size in offer.items() if name == "cpu" or "/" in name)
@@ -109,7 +112,7 @@ def _commonest(nodes: list[Document]) -> Document:
 
 
 def _daemons(scenario: Scenario, node: str) -> list[Document]:
-    """The pods that a new node would get as well."""
+    """The DaemonSet pods on a node, which a copy of that node would get as well."""
     pods = scenario.latest(PODS).values()
     here = (each for each in pods if each.body.get("spec", {}).get("nodeName") == node)
     owners = ((each, parse(each.body, Pod).metadata.controller) for each in here)
@@ -117,14 +120,14 @@ def _daemons(scenario: Scenario, node: str) -> list[Document]:
 
 
 def _copy_of_node(model: Document, name: str) -> Json:
-    """Uncordoned, without the taints of a node's conditions, and with cards of its own."""
+    """A copy that is uncordoned, has no node-condition taints, and has new GPU UUIDs."""
     given, annotations = model.metadata.get("annotations", {}), {}
-    for dialect in (VOLCANO, HAMI):
+    for protocol in (VOLCANO, HAMI):
         with suppress(KeyError, AnnotationError):
-            text = given[dialect.register]
-            ids = {c.uuid: f"GPU-{name}-{at}" for at, c in enumerate(dialect.cards(text))}
+            text = given[protocol.register]
+            ids = {c.uuid: f"GPU-{name}-{at}" for at, c in enumerate(protocol.cards(text))}
             parts = re.split(r'([,:"])', text)
-            annotations[dialect.register] = "".join(ids.get(part, part) for part in parts)
+            annotations[protocol.register] = "".join(ids.get(part, part) for part in parts)
     taints = model.body.get("spec", {}).get("taints", ())
     own = [each for each in taints if not each.get("key", "").startswith("node.kubernetes.io/")]
     labels = model.metadata.get("labels", {}) | {"kubernetes.io/hostname": name}

@@ -164,7 +164,7 @@ def _document(resource: Resource[Any], given: Json, source: str, serial: int) ->
 
 
 def _templates(document: Document) -> dict[str, Json]:
-    """What its pods are made from, by the path's prefix."""
+    """The object's pod templates, each under the field path that leads to it."""
     spec = document.body.get("spec", {})
     if document.resource is JOBS:
         tasks = enumerate(spec.get("tasks", ()))
@@ -206,7 +206,7 @@ def _check_claims(document: Document) -> None:
 
 
 def _completed(document: Document) -> Json:
-    """With what kubelet or a controller would add to a hand-written object."""
+    """The body of a hand-written object, with what kubelet or a controller would add to it."""
     body, status = document.body, document.body.get("status", {})
     if document.resource is NODES:
         offered = status.get("allocatable") or status.get("capacity")
@@ -234,7 +234,10 @@ def _check_amounts(document: Document, field: str, resources: Any) -> None:
 
 
 def _replace_work(scenario: Scenario, first: int) -> None:
-    """Work from `first` on replaces earlier work of its name, unless that is a cluster's."""
+    """Let the workloads from index `first` on replace earlier ones of the same name.
+
+    It is an error to replace one that came from a cluster, or to repeat a name among the new ones.
+    """
     kept: dict[object, tuple[int, Document]] = {}
     for at, document in enumerate(scenario.documents):
         unique = document.resource in WORK_KINDS or document.stored

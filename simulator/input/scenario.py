@@ -34,7 +34,10 @@ def engine_kinds() -> tuple[Resource[Any], ...]:
 
 @cache
 def known_kinds() -> dict[tuple[str, str], Resource[Any]]:
-    """By API group and kind. A plugin's own view of a kind comes before the plain one."""
+    """The kinds that can be simulated, by API group and kind.
+
+    Where a scheduler plugin has its own model of a kind, that model is used.
+    """
     found: dict[tuple[str, str], Resource[Any]] = {}
     for each in (*engine_kinds(), NAMESPACES, CONFIG_MAPS, *WORK_KINDS):
         found.setdefault((each.group, each.kind), each)
@@ -63,7 +66,8 @@ class Document:
 
     @property
     def stored(self) -> bool:
-        """Whether it was read from a cluster, and so is past admission and may be under way."""
+        """Whether it was read from a cluster. If so it skips admission, and may be running
+        already."""
         return bool(self.metadata.get("uid"))
 
     def __str__(self) -> str:
@@ -81,12 +85,12 @@ class Scenario:
     records: dict[str, Json] = field(default_factory=dict)
     scheduler_names: tuple[str, ...] = (names.SCHEDULER_NAME,)
     run_time: float | None = None
-    """For batch pods that declare none. Without it they never end."""
+    """The run time of batch pods that declare none. Without it they never end."""
     until: float | None = None
     encodings: tuple[str, ...] = USUAL_ENCODINGS
-    """Those that a trace may be in."""
+    """The encodings that a trace may be in."""
     notes: list[str] = field(default_factory=list)
 
     def latest(self, resource: Resource[Any]) -> dict[str, Document]:
-        """By key, the last word on each object of a kind."""
+        """By key, the last document given for each object of a kind."""
         return {each.key: each for each in self.documents if each.resource is resource}

@@ -53,8 +53,8 @@ _ANNOTATIONS = (
     "volume.kubernetes.io/",
 )
 _UNWANTED = ("message", "podIP", "resourceVersion")
-"""Messages quote what they refuse, which may be a variable's value."""
-_USERS_OWN = ("labels", "matchLabels", "nodeSelector", "minTaskMember", "taskStatusCount")
+"""Fields that are dropped. A message may quote an environment variable's value."""
+_USER_KEYED_MAPS = ("labels", "matchLabels", "nodeSelector", "minTaskMember", "taskStatusCount")
 _LAST_GOOD = "configuration"
 
 Lister = Callable[[Resource[Any]], Iterable[bytes]]
@@ -113,8 +113,11 @@ def redacted(resource: Resource[Any], body: Json) -> Json:
 
 
 def redacted_configuration(text: str) -> tuple[str, list[str]]:
-    """The scheduler's file without comments, metrics sources, or other authors' plugins'
-    arguments, any of which may hold a password; and the plugins that lost theirs."""
+    """The scheduler's configuration without anything that may hold a password.
+
+    That is comments, metrics sources, and the arguments of third-party plugins. Also returns the
+    names of the plugins whose arguments were removed.
+    """
     top, bare = yaml.safe_load(text), []
     available = catalogue.available()
     for tier in top.get("tiers") or ():
@@ -197,7 +200,7 @@ def _pruned(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     kept = {
-        name: part if name in _USERS_OWN else _pruned(part)
+        name: part if name in _USER_KEYED_MAPS else _pruned(part)
         for name, part in value.items()
         if name not in _UNWANTED
     }

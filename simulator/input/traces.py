@@ -25,13 +25,13 @@ _OPENB_NODES = ("sn", "cpu_milli", "memory_mib", "gpu")
 _OPENB_PODS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
 _JOBS = ("job", "duration")
 _NODES = ("node", "cpu", "memory")
-_CARDS = ("gpus", "gpu_memory", "gpu_model")
+_GPU_COLUMNS = ("gpus", "gpu_memory", "gpu_model")
 _OPTIONAL = {
     _JOBS: (
         *("submit", "estimate", "queue", "namespace", "priority", "pods", "min_pods"),
-        *("cpu", "memory", "gpu_cores", *_CARDS),
+        *("cpu", "memory", "gpu_cores", *_GPU_COLUMNS),
     ),
-    _NODES: ("count", *_CARDS),
+    _NODES: ("count", *_GPU_COLUMNS),
     _OPENB_NODES: ("model",),
     _OPENB_PODS: (
         *("gpu_spec", "qos", "pod_phase"),
@@ -39,11 +39,11 @@ _OPTIONAL = {
     ),
 }
 _MAY_BE_NONE = ("estimate", "priority", "gpu_model", "gpu_spec", "model")
-"""An empty cell here means that there is none. In the other columns it stands for a value."""
+"""Columns where an empty cell means "none". In the others it stands for a default value."""
 _NAME = re.compile("[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _MIB = 2**20
-_OPENB_CARD_MEMORY, _OPENB_CARD_SLOTS = 16_000, 100
-"""The trace counts thousandths of a card, and sets no limit on its tenants."""
+_OPENB_GPU_MEMORY, _OPENB_GPU_SLOTS = 16_000, 100
+"""The openb trace asks for thousandths of a GPU, and does not limit the pods that share one."""
 MOST_NODES = 20_000
 
 
@@ -105,13 +105,16 @@ def add_implied(scenario: Scenario) -> None:
 
 
 def _without_placeholders(table: Table) -> tuple[list[Row], dict[str, str]]:
-    """The rows with `n/a` and its like emptied where it can only mean none; and, by column, one
-    such cell. Anywhere else the value is unknown, and reading the cell fails."""
+    """Empty the cells such as `n/a` where they can only mean "none".
+
+    Returns the rows, and one example of such a cell for each column. In other columns a placeholder
+    means that the value is unknown, so it stays and reading it fails.
+    """
     rows: list[Row] = []
     emptied: dict[str, str] = {}
     for row in table.rows:
-        about_no_card = ("gpu_memory", "gpu_cores") if row.text("gpus", "0") == "0" else ()
-        columns = [name for name in (*_MAY_BE_NONE, *about_no_card) if row.has_placeholder(name)]
+        about_no_gpu = ("gpu_memory", "gpu_cores") if row.text("gpus", "0") == "0" else ()
+        columns = [name for name in (*_MAY_BE_NONE, *about_no_gpu) if row.has_placeholder(name)]
         emptied |= {name: row.text(name) for name in columns}
         rows.append(replace(row, cells=row.cells | dict.fromkeys(columns, "")) if columns else row)
     return rows, emptied
@@ -151,8 +154,8 @@ def _openb_node(row: Row) -> Json:
         memory=f"{row.integer('memory_mib')}Mi",
         cards=cells.bounded(row, "gpu", 0, 0, MOST_GPUS),
         card_type=_model(row.text("model", "GPU")),
-        card_memory=_OPENB_CARD_MEMORY,
-        card_slots=_OPENB_CARD_SLOTS,
+        card_memory=_OPENB_GPU_MEMORY,
+        card_slots=_OPENB_GPU_SLOTS,
     )
 
 
@@ -161,7 +164,7 @@ def _own_job(row: Row, at: float) -> _Job:
     limits |= {"memory": cells.size(row, "memory")} if row.has("memory") else {}
     duration = cells.seconds(row, "duration") if row.has("duration") else None
     job = _Job(
-        row, _named(row, "job"), at, duration, limits | _cards(row), _models(row, "gpu_model")
+        row, _named(row, "job"), at, duration, limits | _gpu_limits(row), _models(row, "gpu_model")
     )
     job.pods = cells.bounded(row, "pods", 1, 1, MAX_REPLICAS)
     job.spec["minAvailable"] = cells.bounded(row, "min_pods", job.pods, 1, job.pods)
@@ -181,7 +184,7 @@ def _own_job(row: Row, at: float) -> _Job:
     return job
 
 
-def _cards(row: Row) -> dict[str, int]:
+def _gpu_limits(row: Row) -> dict[str, int]:
     sliced = [name for name in ("gpu_memory", "gpu_cores") if row.has(name)]
     sliced = [name for name in sliced if cells.with_unit(row, name)[0]]
     count = cells.bounded(row, "gpus", int(bool(sliced)), 0, MOST_GPUS)
@@ -228,7 +231,7 @@ def _named(row: Row, column: str) -> str:
 
 
 def _model(text: str) -> str:
-    """The register annotation has no way to quote its separators."""
+    """A GPU model's name without the separators of the device plugin's node annotation."""
     return re.sub("[,:;]", " ", text)
 
 

@@ -1,4 +1,4 @@
-"""The geometry of the report's charts. Places are percentages of a chart's width and height."""
+"""The geometry of the report's charts. Positions are percentages of a chart's width and height."""
 
 import math
 from collections.abc import Sequence

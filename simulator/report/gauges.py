@@ -16,39 +16,39 @@ from simulator.cluster.world import World
 from simulator.report.results import Fate, Summary, Timeline, Work
 
 _STEPS = 240
-_CARD_MEMORY = "card memory"
+_GPU_MEMORY = "card memory"
 
 
 class _Unit(NamedTuple):
-    """One card's memory, or one resource of one node."""
+    """One GPU's memory, or one resource of one node."""
 
     resource: str
     place: str
     size: int
 
-    def piece(self, taken: int) -> int:
-        """What is left of it once it is partly used."""
+    def fragment(self, taken: int) -> int:
+        """Its free amount if it is partly used; 0 if it is idle or full."""
         return self.size - taken if 0 < taken < self.size else 0
 
 
-class _Holding(NamedTuple):
+class _Allocation(NamedTuple):
     charge: Amounts
     parts: list[tuple[_Unit, int]]
 
 
 class Gauges:
-    """Each reading holds until the next.
+    """Samples the cluster. Each reading stays valid until the next.
 
-    Only schedulable nodes count. The engine's own ledger will not do, because it takes the room
-    that claims hold for used.
+    Only schedulable nodes count. Use is summed here from bound pods, because the engine's own
+    totals count reserved resources as used.
     """
 
     def __init__(self, world: World, cluster: Cluster) -> None:
         self._world = world
         self._cluster = cluster
-        self._holdings: dict[str, _Holding] = {}
+        self._allocations: dict[str, _Allocation] = {}
         self._taken: Counter[_Unit] = Counter()
-        self._pieces: Counter[str] = Counter()
+        self._fragments: Counter[str] = Counter()
         self._used: Amounts = {}
         self._times: list[float] = []
         self._readings: list[dict[str, float]] = []
@@ -83,65 +83,65 @@ class Gauges:
     def scarce(self) -> str:
         """The resource whose fragmentation matters most."""
         if self._cluster.cards.listed:
-            return _CARD_MEMORY
+            return _GPU_MEMORY
         offered = self._cluster.capacity()
         return min((name for name in offered if "gpu" in name and offered[name]), default="cpu")
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         was, now = (bool(pod and pod.spec.node_name and not pod.finished) for pod in (old, new))
         if was != now and (pod := new or old):
-            self._recount(pod.metadata.uid, holds=now)
+            self._recount(pod.metadata.uid, allocated=now)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         row = self._cluster.nodes.rows.get(new.key) if new else None
         members = self._cluster.on_node[row] if row is not None else {}
-        for holds in (False, True):
-            for uid, member in members.items():
-                self._recount(uid, holds=holds and member.bound)
+        for allocated in (False, True):
+            for uid, info in members.items():
+                self._recount(uid, allocated=allocated and info.bound)
 
-    def _recount(self, uid: str, *, holds: bool) -> None:
-        if holding := self._holdings.pop(uid, None):
-            self._add(holding, -1)
-        if holds and self._cluster.nodes.schedulable[(member := self._cluster.members[uid]).row]:
-            self._holdings[uid] = holding = _Holding(member.charge, self._parts(member))
-            self._add(holding, 1)
+    def _recount(self, uid: str, *, allocated: bool) -> None:
+        if allocation := self._allocations.pop(uid, None):
+            self._add(allocation, -1)
+        if allocated and self._cluster.nodes.schedulable[(info := self._cluster.members[uid]).row]:
+            self._allocations[uid] = allocation = _Allocation(info.charge, self._parts(info))
+            self._add(allocation, 1)
 
-    def _parts(self, member: PodInfo) -> list[tuple[_Unit, int]]:
-        nodes, cards, row = self._cluster.nodes, self._cluster.cards, member.row
+    def _parts(self, info: PodInfo) -> list[tuple[_Unit, int]]:
+        nodes, cards, row = self._cluster.nodes, self._cluster.cards, info.row
         parts = [
             (_Unit(name, nodes.names[row], nodes.allocatable[name].item(row)), amount)
-            for name, amount in member.shape.request.items()
+            for name, amount in info.shape.request.items()
             if name in nodes.allocatable
         ]
         sizes = {
             c.uuid: cards.memory.item(row, at) for at, c in enumerate(cards.listed.get(row, ()))
         }
         return parts + [
-            (_Unit(_CARD_MEMORY, f"{row} {part.uuid}", sizes.get(part.uuid, 0)), part.memory)
-            for slices in member.assignment
+            (_Unit(_GPU_MEMORY, f"{row} {part.uuid}", sizes.get(part.uuid, 0)), part.memory)
+            for slices in info.assignment
             for part in slices
         ]
 
-    def _add(self, holding: _Holding, sign: int) -> None:
-        add_amounts(self._used, holding.charge, sign)
-        for unit, amount in holding.parts:
+    def _add(self, allocation: _Allocation, sign: int) -> None:
+        add_amounts(self._used, allocation.charge, sign)
+        for unit, amount in allocation.parts:
             before = self._taken[unit]
             self._taken[unit] = after = before + amount * sign
-            self._pieces[unit.resource] += unit.piece(after) - unit.piece(before)
+            self._fragments[unit.resource] += unit.fragment(after) - unit.fragment(before)
 
     def _shown(self) -> list[str]:
-        """A count of card slots says little beside the cards' memory and cores."""
-        offered, dialects = self._cluster.capacity(), self._cluster.cards.dialects
-        slots = {each.number for each in dialects if each.memory in offered}
+        """The resources to report. A vGPU count is left out where GPU memory is reported."""
+        offered, protocols = self._cluster.capacity(), self._cluster.cards.dialects
+        slots = {each.number for each in protocols if each.memory in offered}
         used = {name for each in self._readings for name, share in each.items() if share}
         others = (name for name in offered if "/" in name and f"use {name}" in used)
         return [*sorted(set(others) - slots, reverse=True), "cpu", "memory"]
 
     def _fragmentation(self, capacity: Amounts) -> float:
         resource, whole = self.scarce(), 0
-        for dialect in self._cluster.cards.dialects if resource == _CARD_MEMORY else ():
-            whole += capacity.get(dialect.memory, 0)
-        return self._pieces[resource] / max(1, capacity.get(resource, whole))
+        for protocol in self._cluster.cards.dialects if resource == _GPU_MEMORY else ():
+            whole += capacity.get(protocol.memory, 0)
+        return self._fragments[resource] / max(1, capacity.get(resource, whole))
 
     def _means(self, name: str, end: float) -> list[float]:
         values = np.array([reading.get(name, 0.0) for reading in self._readings])

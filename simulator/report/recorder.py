@@ -1,4 +1,4 @@
-"""Following each piece of work through a simulation."""
+"""Records when each Job or standalone PodGroup waits, runs and ends, and why it waits."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -29,8 +29,8 @@ class _Track:
     """When its present run began."""
     reason: Reason | None = None
     reason_since: float = 0
-    held: dict[str, tuple[float, Reason]] = field(default_factory=dict)
-    """By cause, for how long it waited and the first words for it."""
+    waited_for: dict[str, tuple[float, Reason]] = field(default_factory=dict)
+    """For each cause, the seconds that it waited for that cause, and the first reason given."""
     problem: Reason | None = None
     state: str = "waiting"
 
@@ -41,7 +41,7 @@ class Recorder:
         """How many pieces of work are waiting, running and over."""
         self.last_change = world.start
         self.labels: dict[str, str] = {}
-        """What to call Jobs whose own names are made up, by key."""
+        """By key, a trace's own name for each Job that was made from one of its rows."""
         self._world = world
         self._cluster = cluster
         self._tracks: dict[_Key, _Track] = {}
@@ -70,7 +70,7 @@ class Recorder:
             track.work.evictions += 1
 
     def waits(self, key: str, wait: Wait | None) -> None:
-        """Note why the group of that key waits from now on, if it does."""
+        """Record the new pending reason of the PodGroup with that key, or that it has none."""
         group = self._world.all(POD_GROUPS).get(key)
         track = self._tracks.get(_key_of(group) if group else ("PodGroup", key))
         if track and (wait or track.reason):
@@ -86,7 +86,7 @@ class Recorder:
                 _add_run(work, track.since, end)
             if work.finished is None:
                 work.fate = _unfinished(track, cut_short)
-            longest = max(track.held.values(), key=lambda each: each[0], default=(0, None))[1]
+            longest = max(track.waited_for.values(), key=lambda each: each[0], default=(0, None))[1]
             current = (track.problem or track.reason) if work.finished is None else None
             work.reason = current or longest
             if work.started is not None and not track.inherited:
@@ -114,8 +114,8 @@ class Recorder:
             return
         name = self.labels.get(job.key, job.metadata.name)
         track, state = self._open(("Job", job.key), name, job.queue, job), job.status.state
-        hindered = state.reason in ("FailedCreate", "InvalidJob", "PluginError", "PodGroupError")
-        track.problem = Reason(state.reason, state.message) if hindered else None
+        blocked = state.reason in ("FailedCreate", "InvalidJob", "PluginError", "PodGroupError")
+        track.problem = Reason(state.reason, state.message) if blocked else None
         if job.phase in _OVER:
             self._end(track, Fate.COMPLETED if job.phase == JobPhase.COMPLETED else Fate.FAILED)
 
@@ -145,11 +145,11 @@ class Recorder:
             track.live -= 1
             if not track.live:
                 _add_run(track.work, track.since, self._clock())
-            self._restate(track)
+            self._update_state(track)
         if new and after and (track := self._tracks.get(after)):
-            self._landed(track, new)
+            self._pod_bound(track, new)
 
-    def _landed(self, track: _Track, pod: Pod) -> None:
+    def _pod_bound(self, track: _Track, pod: Pod) -> None:
         work, began = track.work, pod.status.start_time
         track.live += 1
         if track.live == 1:
@@ -157,19 +157,19 @@ class Recorder:
         if work.started is None:
             track.inherited = began is not None
             work.started = self._clock(began.timestamp() if began else None)
-        member = self._cluster.members[pod.metadata.uid]
-        cards = [part.uuid for slices in member.assignment for part in slices]
+        info = self._cluster.members[pod.metadata.uid]
+        cards = [part.uuid for slices in info.assignment for part in slices]
         work.placements[pod.metadata.name] = Placement(pod.spec.node_name, cards)
-        self._restate(track)
+        self._update_state(track)
 
     def _end(self, track: _Track, fate: Fate) -> None:
         if track.work.finished is None:
             track.work.finished, track.work.fate = self._clock(), fate
             self._close_reason(track)
             track.reason = None
-            self._restate(track)
+            self._update_state(track)
 
-    def _restate(self, track: _Track) -> None:
+    def _update_state(self, track: _Track) -> None:
         self.states[track.state] -= 1
         over = track.work.finished is not None
         track.state = "over" if over else "running" if track.live else "waiting"
@@ -179,8 +179,8 @@ class Recorder:
     def _close_reason(self, track: _Track) -> None:
         now = self._world.now
         if (reason := track.reason) and now > track.reason_since:
-            seconds, first = track.held.get(reason.cause, (0.0, reason))
-            track.held[reason.cause] = seconds + now - track.reason_since, first
+            seconds, first = track.waited_for.get(reason.cause, (0.0, reason))
+            track.waited_for[reason.cause] = seconds + now - track.reason_since, first
         track.reason_since = now
 
 

@@ -45,12 +45,12 @@ class Work(Record):
     started: float | None = None
     finished: float | None = None
     waited: float | None = None
-    """Until its first start. None if it never started, or ran before the simulation did."""
+    """Seconds until its first start. None if it never started, or started before the simulation."""
     runs: list[tuple[float, float]] = []
     """When it had pods on nodes."""
     evictions: int = 0
     reason: Reason | None = None
-    """What holds it at the end, or else what held it longest."""
+    """Its pending reason at the end, or else the one that lasted longest."""
     placements: dict[str, Placement] = {}
     """By pod name, where each last ran."""
 
@@ -86,9 +86,9 @@ class Result(Record):
     summary: Summary
     queues: dict[str, Summary]
     use: dict[str, float]
-    """For each resource, the mean share that pods held."""
+    """For each resource, the mean share that was allocated to pods."""
     fragmentation: float
-    """The mean share of `fragmented` that was free on partly used cards or nodes."""
+    """The mean share of the resource `fragmented` that was free on partly used GPUs or nodes."""
     fragmented: str
     timeline: Timeline
     jobs: list[Work]

@@ -1,4 +1,4 @@
-"""Results as rows of words, for the terminal and the report alike."""
+"""Results as formatted table rows, for both the terminal and the HTML report."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Figure(NamedTuple):
     """One for each set-up."""
     change: str = ""
     trend: str = ""
-    """`better` or `worse`, where that is beyond dispute."""
+    """`better` or `worse` for a figure where lower is always better; otherwise empty."""
 
 
 class Move(NamedTuple):
@@ -108,7 +108,10 @@ def by_queue(results: Sequence[Result]) -> dict[str, list[Figure]]:
 
 
 def moves(before: Result, after: Result) -> list[Move]:
-    """The jobs whose start differs, those that gain or lose it first, then by how much."""
+    """The jobs whose start time differs.
+
+    Those that start in only one of the results come first, then the largest differences.
+    """
     others: dict[tuple[str, str], list[Work]] = {}
     for work in reversed(after.jobs):
         others.setdefault((work.namespace, work.name), []).append(work)
@@ -127,7 +130,8 @@ def start_of(work: Work) -> str:
 
 
 def notable(jobs: Sequence[Work], most: int) -> list[Work]:
-    """Up to `most`, in their order: first choice goes to the stuck, then to the longest waits."""
+    """Up to `most` jobs, in their given order. Stuck jobs are chosen first, then the longest
+    waits."""
     ranked = sorted(
         range(len(jobs)),
         key=lambda at: (not is_stuck(jobs[at]), -(jobs[at].waited or 0), jobs[at].waited is None),
