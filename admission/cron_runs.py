@@ -1,6 +1,7 @@
-"""A create can name no precondition, so this is one for a CronJob's Jobs.
+"""Refuses a CronJob's Job if that run, or a later one, has already started.
 
-A deposed controller's request may arrive after its successor has made that run, or a later one.
+A former leader's create request may arrive after the new leader has made that run. The API has no
+preconditions on a create, so the webhook checks instead.
 """
 
 from datetime import datetime

@@ -1,7 +1,7 @@
 """The hooks for JobTemplates and JobFlows.
 
-What may rightly come later, such as a flow's template or a template's queue, is only a warning:
-a folder of files is applied in any order.
+A missing object that may be created later, such as a flow's template or a template's queue, is only
+a warning, because a folder of files is applied in any order.
 """
 
 from typing import Any

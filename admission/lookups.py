@@ -1,7 +1,8 @@
-"""The webhook's questions to the API server.
+"""The webhook's look-ups in the API server.
 
-It keeps no watch: it reads when asked, so a queue created a moment ago counts. So does one
-just closed, unless reviews are overlapping or there are many queues.
+It keeps no watch and reads on demand, so it sees a queue that was created a moment ago. It also
+sees one that was just closed, unless reviews overlap or there are many queues: a list is then
+reused for up to a second.
 """
 
 import contextlib

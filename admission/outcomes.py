@@ -34,7 +34,7 @@ def record(request: Request, context: Context) -> Verdict:
 
 
 class Recorder:
-    """It believes only the API server, since any pod in the cluster can send a review."""
+    """Reads the pod from the API server, not from the review, which any pod could have forged."""
 
     def __init__(self, client: BlockingClient) -> None:
         self._client = client
@@ -44,7 +44,8 @@ class Recorder:
         pod = self._client.get(PODS, namespace, name) if name else None
         if pod is None or not (job_name := _job_name(pod)):
             return
-        with self._locks[hash((namespace, job_name)) % _LOCKS]:  # or one Job's pods would conflict
+        # Writes to one Job take turns, or they would conflict.
+        with self._locks[hash((namespace, job_name)) % _LOCKS]:
             for _ in range(_ATTEMPTS - 1):
                 with contextlib.suppress(ConflictError):
                     self._store(pod, job_name)

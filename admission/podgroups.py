@@ -13,7 +13,7 @@ from pyroclast.api.quantity import QuantityError, parse_quantity
 
 
 def mutate(request: Request, context: Context) -> Verdict:
-    """A namespace may name the queue that stands for `default` in it."""
+    """Replaces the queue `default` with the one that the namespace's annotation names, if any."""
     group = request.new(PodGroup)
     changed = copy.deepcopy(request.object or {})
     spec = changed["spec"] = changed.get("spec") or {}

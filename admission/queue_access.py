@@ -8,7 +8,7 @@ from pyroclast.api.queue import ALLOWED_NAMESPACES, QueueState
 
 
 def check_queue(lookups: Lookups, name: str, namespace: str, *, leaf: bool) -> list[Problem]:
-    """Problems with the field `queue`. A refusal never rests on an old list."""
+    """Problems with the field `queue`. A refusal is confirmed against a fresh list of queues."""
     if not any(access_problems(lookups.queues(exact=False), name, namespace, leaf=leaf)):
         return []
     return list(access_problems(lookups.queues(exact=True), name, namespace, leaf=leaf))

@@ -1,4 +1,5 @@
-"""The rules between a queue and its relatives. They end even on a stored loop."""
+"""The rules between a queue and its relatives. They terminate even if stored queues form a
+cycle."""
 
 import math
 from collections import defaultdict

@@ -52,7 +52,8 @@ def validate(request: Request, context: Context) -> Verdict:
     queues = context.lookups.queues(exact=True)
     old = request.old(Queue)
     if request.operation == "DELETE":
-        name = old.metadata.name if old else request.name  # a collection's delete names nothing
+        # A deletecollection request carries no name.
+        name = old.metadata.name if old else request.name
         return Verdict(list(deletion_problems(name, queues, context.settings)))
     return Verdict(list(queue_problems(request.new(Queue), old, queues, context.settings)))
 
@@ -61,7 +62,7 @@ def deletion_problems(name: str, queues: Queues, settings: Settings) -> Problems
     if name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
         yield Problem("", f"the {name} queue cannot be deleted")
         return
-    # In a stored loop every queue has a child, and somebody must be able to go first.
+    # If stored queues form a cycle, each has a child. Ignore those, so the cycle can be deleted.
     above = list(queue_tree.ancestors(queues, queues[name])) if name in queues else []
     children = (c for c in queue_tree.children(queues, name) if c not in (*above, queues.get(name)))
     if below := sorted(child.metadata.name for child in children):

@@ -58,7 +58,7 @@ class Request(Model):
             return None
 
     def drop_bookkeeping(self) -> None:
-        """`managedFields` is half of a small object, and no hook reads or patches it."""
+        """Remove `managedFields`, which is half of a small object. No hook reads or patches it."""
         for each in (self.object, self.old_object):
             if isinstance(metadata := _part(each, ("metadata",)), dict):
                 metadata.pop("managedFields", None)
@@ -81,7 +81,7 @@ class Verdict:
     """Admits the object unless it has problems."""
 
     problems: list[Problem] = field(default_factory=list)
-    """One without a field forbids the request, rather than finding the object invalid."""
+    """A problem without a field makes the answer Forbidden rather than Invalid."""
     warnings: list[Problem] = field(default_factory=list)
     changed: Json | None = None
     """The object as a mutating hook wants it stored."""
@@ -128,7 +128,7 @@ class Context:
     resource_groups: Callable[[], list[ResourceGroup]] = list
     """The current content of `--admission-conf`."""
     cron_job: Callable[[str, str], CronJob | None] = lambda _namespace, _name: None
-    """Reads one as it is stored now. Offline checks need none: only a live request is late."""
+    """Reads a CronJob from the API server, to catch a run created late. Offline checks skip it."""
     gpus: GpuLookups | None = None
     """None in offline checks, which submit no pods."""
     record_outcome: Callable[[str, str], None] = lambda _namespace, _name: None

@@ -29,7 +29,7 @@ _READ_TIMEOUT = 10
 _IDLE = 120
 """Longer than Go clients keep an idle connection, so that we never close one as it is reused."""
 _SMALL = 2**14
-"""Bytes up to which a review is too quick to hold up the others."""
+"""Bytes up to which a review is quick enough to answer on the event loop."""
 _DRAIN = 2
 """Seconds after SIGTERM in which each connection is closed only after an answer that says so."""
 
@@ -54,7 +54,7 @@ class _Server(web.Server):
         self._draining = False
 
     async def drain(self) -> None:
-        """The API server does not repeat a review that it sent just as its connection closed."""
+        """Close connections only after an answer: the API server does not retry a lost review."""
         self._draining = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN):

@@ -1,4 +1,4 @@
-"""Which Commands count, and the removal of those that do not.
+"""Finds the valid Commands for each object, and deletes the invalid ones.
 
 The Job and Queue controllers carry out their own Commands, oldest first, and then delete them.
 """
@@ -13,7 +13,7 @@ from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 
 _RECHECK = 30.0
-"""Seconds until a valid Command is looked at again, in case its target went first."""
+"""Seconds until a valid Command is checked again, in case its target has been deleted."""
 
 
 class Inbox:

@@ -55,7 +55,7 @@ def _contents(spec: PodGroupSpec, annotations: dict[str, str], labels: dict[str,
 
 
 def _respelt(spec: PodGroupSpec) -> PodGroupSpec:
-    """`spec` with its quantities in our spelling, so that `1000m` and `1` cause no write."""
+    """`spec` with its quantities in canonical form, so that `1000m` and `1` compare as equal."""
     try:
         return replace(spec, min_resources=resource_list(amounts(spec.min_resources)))
     except QuantityError:

@@ -67,7 +67,8 @@ def controls(owner: Object, job: Job) -> bool:
 async def write_status(
     runtime: Runtime, resource: Resource[Any], owner: Object, status: msgspec.Struct
 ) -> None:
-    """Replace the status of that very version, so that a stale copy can forget nothing."""
+    """Replace the status only if the object is unchanged, so that a stale copy overwrites
+    nothing."""
     change = [{"op": "add", "path": "/status", "value": to_json(status)}]
     written = await runtime.client.patch(
         resource, owner, change, sub="status", kind="json", unchanged=True

@@ -17,9 +17,10 @@ class Coalescer:
         self._due: dict[str, float] = {}
 
     def wait(self, key: str, now: float, *, prompt: bool = False) -> float:
-        """Seconds until `key` should be written, counted from the first time of asking.
+        """Seconds until `key` should be written. The window starts at the first call for that key.
 
-        A `prompt` write waits only in a rush.
+        A `prompt` write skips the window, and waits only while calls to the API server are piling
+        up.
         """
         left = self._due.setdefault(key, now + self._window) - now
         return left if left >= _TICK and not prompt else self._deferral.wait(key)
@@ -33,8 +34,8 @@ class Coalescer:
 def revisit(work: WorkQueue, key: str, pods: int) -> None:
     """Queue `key` after a change to one of its `pods`, which will all be read again.
 
-    Changes gather for a time that grows as that reading does, so a burst takes a fixed share of
-    a core at any size.
+    The delay grows with the number of pods, as the cost of reading them does. So a burst of changes
+    takes a fixed share of a core, whatever the group's size.
     """
     if (delay := min(pods * _SECONDS_PER_POD, 5.0)) < _TICK:
         work.add(key)

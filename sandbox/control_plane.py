@@ -13,7 +13,8 @@ from sandbox.folder import Sandbox
 from sandbox.ports import HOST
 from sandbox.real.network import API_SERVICE_ADDRESS, NODE_ADDRESS
 
-# etcd has no authentication, so it listens on sockets in the private folder. It wants a port.
+# etcd has no authentication, so it listens on Unix sockets in the private folder. Its URLs must
+# have a port even so.
 _ETCD = "unix://etcd.sock:0"
 _ETCD_PEER = "unix://etcd-peer.sock:0"
 

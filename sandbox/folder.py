@@ -56,7 +56,7 @@ class Sandbox:
 
     @functools.cached_property
     def client(self) -> BlockingClient:
-        """The administrator's."""
+        """A client with the cluster administrator's credentials."""
         return BlockingClient(Connection(self.kubeconfig, agent="sandbox"))
 
     def process(self, name: str) -> Process:
@@ -156,7 +156,8 @@ class Sandbox:
         return process
 
     def _clear_lease(self, name: str) -> None:
-        """Spare the successor from waiting out the Lease of a holder that we know is dead."""
+        """Clear the Lease of a process that is dead, so that its successor need not wait for it to
+        expire."""
         try:
             for lease in self.client.list(LEASES, names.SYSTEM_NAMESPACE):
                 if ("controller" in lease.metadata.name) == (name == "controllers"):

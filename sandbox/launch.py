@@ -140,7 +140,7 @@ def _start(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> No
 
 
 def _await_defaults(sandbox: Sandbox, *, with_queue: bool) -> None:
-    """Without these, the first pod or Job would be refused."""
+    """Wait for the default objects without which the first pod or Job would be refused."""
     client = sandbox.client
     sandbox.await_condition(
         "controller-manager",

@@ -24,7 +24,7 @@ class Record(msgspec.Struct):
     """Where it answers `/readyz`, if it does."""
     pid: int = 0
     born: str = ""
-    """When that pid started. A later process may get the pid, but not this too."""
+    """The process's start time, which tells it from a later process that reuses the pid."""
     wanted: bool = False
     """Whether it was started, and nobody has stopped it since."""
     restarts: int = 0
@@ -72,7 +72,7 @@ class Process:
             if not self.died:
                 return
             record = self.record
-            if not _start_time(record.pid):  # or the id is somebody else's by now
+            if not _start_time(record.pid):  # otherwise another process has reused the pid
                 self._kill(record.pid)  # a child that is left could hold its port
             record.restarts += 1
             with self.log.open("a") as log:
@@ -151,7 +151,7 @@ def _await(done: Callable[[], bool], seconds: float) -> bool:
 
 
 def _has_members(group: int) -> bool:
-    """A child, such as gunicorn's worker, can hold a port for a moment after its parent is gone."""
+    """Whether any process in the group lives. A child may hold a port after its parent is gone."""
     for pid in psutil.pids():
         with contextlib.suppress(OSError):
             if os.getpgid(pid) == group and _start_time(pid):
@@ -182,7 +182,10 @@ def _start_time(pid: int) -> str:
 
 
 def _environment() -> dict[str, str]:
-    """Ours, without what would lead a process off loopback or to another copy of the code."""
+    """This process's environment, without the variables that name a proxy, a cluster or an etcd.
+
+    `PYTHONPATH` starts with this copy of the code.
+    """
     kept = {
         name: value
         for name, value in os.environ.items()

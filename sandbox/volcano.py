@@ -135,7 +135,7 @@ def _local_flags(sandbox: Sandbox, name: str, port: int) -> list[str]:
 
 
 def _run(sandbox: Sandbox) -> None:
-    """None of the three says when it is ready, so each is seen to do some work."""
+    """Start Volcano's three programs. None reports readiness, so wait for each to do some work."""
     client = sandbox.client
     sandbox.process(WEBHOOK).start()
     sandbox.await_condition(WEBHOOK, "admit a queue", lambda: _admits(sandbox))

@@ -1,8 +1,9 @@
 """Which of a CronJob's new Jobs may start.
 
-A create can name no precondition, so a former leader's request may be stored at any time, even
-after the webhook has passed it. A status write can name one. So a run starts only once
-`status.active` lists it, and whether it may is decided here, with every earlier run in view.
+The API has no preconditions on a create, so a former leader's request may be stored at any time,
+even after the webhook has passed it. A status write does have one, the resource version. So a run
+starts only once the CronJob's `status.active` lists it, and that is decided here, where every
+earlier run is known.
 """
 
 from dataclasses import dataclass, field
@@ -15,17 +16,17 @@ from pyroclast.api.meta import moment
 
 @dataclass
 class Arrivals:
-    """The new runs that are not to be listed now. All others are."""
+    """The new runs to keep out of `status.active` for now. All others are added to it."""
 
     refused: list[Job] = field(default_factory=list)
-    """To be deleted unstarted. One that `Forbid` refused is created again in its turn."""
+    """To be deleted before they start. One that `Forbid` refused is created again later."""
     waiting: list[Job] = field(default_factory=list)
     replaced: list[Job] = field(default_factory=list)
-    """Started runs that must go before the one in `waiting` is listed."""
+    """Started runs that must be deleted before the one in `waiting` may start."""
 
 
 def due_time(job: Job) -> datetime | None:
-    """The annotation is the user's to edit, so a time well after the Job's creation is ignored."""
+    """When the run was scheduled. Users can edit that, so a time well after creation is ignored."""
     try:
         due = datetime.fromisoformat(job.metadata.annotations[SCHEDULED_TIMESTAMP]).timestamp()
     except (KeyError, ValueError, OverflowError):

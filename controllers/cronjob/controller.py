@@ -20,7 +20,8 @@ class CronJobController:
         self._cron_jobs = runtime.informer(CRON_JOBS)
         self._jobs = OwnedJobs(runtime, CRON_JOBS, self._queue)
         self._unanswered: dict[str, str] = {}
-        """By CronJob, the name of a Job whose creation failed, or only seemed to."""
+        """By CronJob, the name of a Job whose create call failed, though it may have been
+        stored."""
 
     async def run(self) -> None:
         await self._queue.run(self._reconcile, workers=3)
@@ -39,7 +40,7 @@ class CronJobController:
         if todo.status != cron_job.status:
             await write_status(self._runtime, CRON_JOBS, cron_job, todo.status)
         for job in todo.refuse:
-            # Only as it was seen: this request too could be late, and the Job started by then.
+            # Delete only this version: the request could arrive late, after the Job has started.
             seen = {"uid": job.metadata.uid, "resourceVersion": job.metadata.resource_version}
             await client.delete(JOBS, job, preconditions=seen)
         for job in (*todo.trim, *todo.replace):
@@ -53,7 +54,10 @@ class CronJobController:
         return min(max(todo.wake_at - time.time(), 0.01), _LONGEST_SLEEP)
 
     async def _settle(self, cron_job: CronJob) -> None:
-        """Ask rather than trust the watch, or the next run could start beside an unseen one."""
+        """After a failed create, ask the API server whether the Job exists after all.
+
+        The watch may not show it yet, and the next run could then start beside it.
+        """
         if name := self._unanswered.get(cron_job.key):
             if job := await self._runtime.client.get(JOBS, cron_job.metadata.namespace, name):
                 self._runtime.informer(JOBS).remember(job)

@@ -21,12 +21,13 @@ log = logging.getLogger(__name__)
 
 _NODE_METADATA = Resource("v1", "Node", "nodes", Object, namespaced=False)
 _SURVEY = "/survey"
-"""The key of a pass over everything. No HyperNode can have this name."""
+"""The work queue's key for replanning all HyperNodes. No HyperNode can have this name."""
 _GATHER = 0.2
 
 
 class HyperNodeController:
-    """A pass plans; each HyperNode is then written under its own key, and fails alone."""
+    """One pass plans all HyperNodes. Each is written under its own key, so one failure blocks no
+    other."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._client = runtime.client

@@ -53,7 +53,7 @@ def plan(
 def _survey(
     layouts: Mapping[str, list[str]], nodes: Mapping[str, Labels]
 ) -> tuple[dict[_Switch, set[_Switch | str]], dict[_Switch, str]]:
-    """What hangs off each switch, and the first network that has it."""
+    """The nodes or switches directly under each switch, and the first network that has it."""
     members: defaultdict[_Switch, set[_Switch | str]] = defaultdict(set)
     networks: dict[_Switch, str] = {}
     for network, keys in sorted(layouts.items()):
@@ -74,7 +74,7 @@ def discovered(hypernode: HyperNode) -> bool:
 
 
 def _by_switch(hypernodes: Iterable[HyperNode]) -> dict[_Switch, HyperNode]:
-    """The first by name for each. One without a tierName may stand for any of its labels."""
+    """The first HyperNode for each switch. One without a tierName matches on any of its labels."""
     known: dict[_Switch, HyperNode] = {}
     for each in hypernodes:
         for key, value in each.metadata.labels.items():
@@ -84,7 +84,7 @@ def _by_switch(hypernodes: Iterable[HyperNode]) -> dict[_Switch, HyperNode]:
 
 
 def _new_name(network: str, switch: _Switch, taken: Mapping[str, HyperNode]) -> str:
-    """The same after a restart, so that a repeated create is harmless."""
+    """A deterministic name, so that a create that is repeated after a restart is harmless."""
     stem = f"hypernode-{re.sub('[^a-z0-9]', '-', network.lower())}-tier{switch.tier}"
     digest = hashlib.sha256(f"{switch.key}={switch.value}".encode()).hexdigest()[:10]
     name, attempt = f"{stem}-{digest}", 1

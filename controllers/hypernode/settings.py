@@ -20,7 +20,7 @@ _LABEL_KEY = re.compile(
 
 
 class SettingsError(ValueError):
-    """A configuration that is refused whole, so that a slip of the pen deletes no HyperNode."""
+    """A configuration that is refused whole, so that a typo deletes no HyperNode."""
 
 
 class _Source(Model):

@@ -52,7 +52,8 @@ class Applier:
         return msgspec.structs.replace(stored, spec=job.spec)
 
     async def remove(self, job: Job, group: PodGroup | None, steps: Plan, sent: set[str]) -> None:
-        """`sent` keeps the UIDs already deleted, for as long as the cache still shows them."""
+        """Make the plan's deletions. `sent` holds the UIDs that are deleted but still in the
+        cache."""
         targets: list[tuple[Resource[Any], Object]] = [(PODS, pod) for pod in steps.delete_pods]
         if steps.spent_command:
             targets.append((COMMANDS, steps.spent_command))
@@ -94,7 +95,10 @@ class Applier:
     async def create_pods(
         self, job: Job, blueprint: Blueprint, group: PodGroup, slots: list[Slot], *, wary: bool
     ) -> None:
-        """Create in waves, giving up on a task at its first refusal. If `wary`, try one first."""
+        """Create pods in batches, and skip the rest of a task after its first refusal.
+
+        If `wary`, the first batch is a single pod, and the size doubles with each success.
+        """
         refusals: dict[str, BaseException] = {}
         size = 1 if wary else _WAVE
         while slots:
@@ -127,7 +131,8 @@ class Applier:
             metrics.POD_CREATION_LATENCY.observe(1000 * (time.time() - job.metadata.created))
 
     async def _delete(self, resource: Resource[Any], target: Object, sent: set[str]) -> None:
-        """A released pod goes only as it was seen: it may have done its work since."""
+        """A pod that the scheduler released is deleted only if unchanged: it may have succeeded
+        since."""
         meta = target.metadata
         guard = {"uid": meta.uid}
         if names.RELEASED in meta.annotations:
@@ -141,7 +146,10 @@ class Applier:
             sent.add(meta.uid)
 
     async def _name_claims(self, job: Job, operations: list[Json]) -> None:
-        """Name the claims, then disown the list, or the next server-side apply would conflict."""
+        """Write the PVC names into `spec.volumes`, then give up ownership of that field.
+
+        Otherwise the user's next server-side apply would conflict with this write.
+        """
         call = calls.patch(JOBS, job, operations, "", "json", unchanged=False)
         answer = await self._client.send(call)
         stored = msgspec.json.decode(answer, type=Job)

@@ -1,4 +1,5 @@
-"""All that follows from a Job's spec alone, worked out once for each edit of it."""
+"""Everything that can be derived from a Job's spec alone. It is computed once for each
+generation."""
 
 import hashlib
 import math
@@ -72,7 +73,8 @@ class Blueprint:
         if self.stages:
             self.group_annotations[LATER_STAGES] = encode_stages(self.stages)
         self.edition = ""
-        """Changes when the Job's claims and plugin objects must; empty if it has none."""
+        """A version that changes whenever the Job's PVCs or plugin objects must; empty if it has
+        none."""
         if job.spec.plugins or job.spec.volumes:
             self.edition = _digest([task.replicas for task in job.spec.tasks])[:8]
 
@@ -170,7 +172,8 @@ def _metadata(job: Job, task: Task, slot: Slot, given: Json) -> Json:
     if (partitions := task.partition_policy) and partitions.partition_size > 0:
         labels[names.PARTITION_ID] = str(slot.ordinal // partitions.partition_size)
     annotations = given.get("annotations", {}) | passed_annotations(meta) | both
-    annotations.pop(names.RELEASED, None)  # a pod born released would be replaced for ever
+    # A pod created with this annotation would be replaced for ever.
+    annotations.pop(names.RELEASED, None)
     annotations[names.JOB_VERSION] = str(job.status.version)
     annotations[names.JOB_RETRY_COUNT] = str(job.status.retry_count)
     annotations[_TEMPLATE_UID] = f"{meta.name}-{task.name}"

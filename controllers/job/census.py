@@ -1,4 +1,7 @@
-"""Compares a Job's pods with its record. Each difference updates the record and may be a cause."""
+"""Compares a Job's pods with the record of them that its status holds.
+
+Each difference updates the record, and may raise an event for the Job's policies.
+"""
 
 import math
 from collections import Counter
@@ -18,7 +21,7 @@ TERMINATING = "Terminating"
 
 
 class Cause(NamedTuple):
-    """Something that happened, for the policies to answer."""
+    """An event, such as PodFailed, that a policy may respond to."""
 
     at: float
     slot: Slot
@@ -59,7 +62,7 @@ class Census:
             pod, mark = self.pods.get(slot), marks.get(slot)
             last = pod or departed.get(slot)
             if mark is Mark.DROPPED and slot in self.record.setbacks and last and _succeeded(last):
-                mark = None  # given up, but done before it could be deleted
+                mark = None  # it was to be replaced, but succeeded before it could be deleted
             if mark is Mark.DROPPED or slot.ordinal >= replicas.get(slot.task, 0):
                 self.drop(slot)
             elif mark not in FINISHED and (cause := self._follow(slot, pod, departed.get(slot))):
@@ -78,14 +81,14 @@ class Census:
                 self.record.marks[slot] = _outcome(pod)
 
     def drop(self, slot: Slot) -> None:
-        """Give up the slot's pod, and with it any outcome."""
+        """Mark the slot's pod for deletion, and forget how it ended."""
         if slot in self.pods:
             self.record.marks[slot] = Mark.DROPPED
         else:
             self.record.marks.pop(slot, None)
 
     def live(self) -> dict[Slot, Pod]:
-        """The pods that are neither finished nor leaving."""
+        """The pods that are not finished, terminating or marked for deletion."""
         marks = self.record.marks
         return {
             slot: pod
@@ -94,7 +97,7 @@ class Census:
         }
 
     def doomed(self) -> list[Pod]:
-        """Dropped pods whose deletion has not begun."""
+        """Pods that are marked for deletion and not yet terminating."""
         marks = self.record.marks
         return [
             pod
@@ -170,7 +173,7 @@ class Census:
         }
 
     def _completions(self, causes: list[Cause], replicas: dict[str, int]) -> list[Cause]:
-        """Keep, of the successes, only the one that completed its task."""
+        """Drop the events of succeeded pods, except the last one of a task that is now complete."""
         others = [cause for cause in causes if cause.event != JobEvent.TASK_COMPLETED]
         last = {c.slot.task: c for c in sorted(causes) if c.event == JobEvent.TASK_COMPLETED}
         if not last:
@@ -181,7 +184,7 @@ class Census:
 
 
 def _released(pod: Pod) -> bool:
-    """Whether the scheduler gave the pod up. Work that got done all the same is kept."""
+    """Whether the scheduler asked for the pod to be replaced, and it has not succeeded anyway."""
     return names.RELEASED in pod.metadata.annotations and not _succeeded(pod)
 
 
@@ -190,7 +193,7 @@ def _succeeded(pod: Pod) -> bool:
 
 
 def _ended_by_itself(pod: Pod) -> bool:
-    """A deleted pod ends too, as does one whose node is gone; that is an eviction."""
+    """Whether it finished unaided. A pod that was deleted or lost its node counts as evicted."""
     if not pod.finished or pod.terminating:
         return False
     disruption = pod.condition("DisruptionTarget")

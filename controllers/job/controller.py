@@ -1,4 +1,4 @@
-"""Watches Jobs and all that bears on them, and runs a pass over each Job that may have changed."""
+"""Watches Jobs and the objects that affect them, and reconciles each Job that may have changed."""
 
 import time
 

@@ -1,8 +1,9 @@
-"""The PodGroup of a Job: how many pods must start together now, and what they cost.
+"""The PodGroup of a Job: how many pods must start together now, and what they request.
 
-The minimum counts only pods that the scheduler can ever see together. A stage that `dependsOn`
-holds back, a pod that failed, and a finished pod that was deleted would each deadlock the rest.
-A pod that succeeded is still a member, but costs nothing: the next stage may need its very room.
+`minMember` counts only pods that can exist at the same time. Counting a task that waits on
+`dependsOn`, a failed pod, or a finished pod that was deleted would keep the others pending for
+ever. A succeeded pod still counts towards `minMember`, but not towards `minResources`, since the
+next stage may need the resources that it freed.
 """
 
 from collections import Counter
@@ -121,7 +122,10 @@ def group_body(job: Job, blueprint: Blueprint, spec: PodGroupSpec) -> Json:
 def group_change(
     group: PodGroup, blueprint: Blueprint, spec: PodGroupSpec, *, waiting: bool
 ) -> Json:
-    """A lower cost matters only while pods are `waiting`; otherwise it is not worth a write."""
+    """The merge patch for the PodGroup.
+
+    A change to `minResources` alone is written only while pods are `waiting` to be scheduled.
+    """
     meta, stored = group.metadata, group.spec
     same = (stored.min_member, stored.min_task_member) == (spec.min_member, spec.min_task_member)
     if same and not waiting:
@@ -140,7 +144,11 @@ def _min_member(job: Job, roles: list[_Role]) -> int:
 
 
 def _first_pods(ranked: list[_Role], wanted: int) -> Counter[str]:
-    """Which pods make up the minimum: each task's own if all fit in it, then spare ones by rank."""
+    """How many pods of each task make up `minMember`.
+
+    Each task's own minimum comes first, if those all fit. The rest are taken in the order of
+    `ranked`.
+    """
     chosen: Counter[str] = Counter()
     if wanted >= sum(role.minimum for role in ranked):
         chosen.update({role.task.name: role.minimum for role in ranked})

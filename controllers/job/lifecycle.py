@@ -8,7 +8,8 @@ from controllers.job.record import WHOLE_JOB, Slot
 from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent, JobPhase
 
 STALE = "stale"
-"""An edition of supplies that matches no Job, so that they are checked or removed."""
+"""A version of the Job's PVCs and plugin objects that matches none, so they are checked or
+removed."""
 
 _ACTIVE = (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
 _STOPS: dict[str, JobPhase] = {
@@ -49,7 +50,7 @@ class Lifecycle:
         self.version = job.status.version
         self.retries = job.status.retry_count
         self.restarted: set[Slot] = set()
-        """Slots given up in this pass, whose other causes no longer count."""
+        """Slots whose pod was restarted in this pass. Their other events are ignored."""
 
     @property
     def active(self) -> bool:
@@ -123,7 +124,7 @@ class Lifecycle:
         finished = counts["Succeeded"] + counts["Failed"]
         started = finished + counts["Running"]
         unborn = sum(task.replicas for task in spec.tasks if task.name in blocked)
-        # A deferred answer to a failure may yet restart the pod.
+        # A PodFailed policy with a timeout may yet restart the pod.
         deferred = any(event == JobEvent.POD_FAILED for _, event in self._record.timers)
         over = finished + unborn >= spec.total_replicas > 0 and not deferred
         if self.phase == JobPhase.PENDING and started >= needed:
@@ -137,7 +138,8 @@ class Lifecycle:
             lack = self._shortfall(tally, counts["Succeeded"])
             self._end(JobPhase.FAILED if lack else JobPhase.COMPLETED, lack and "PodsFailed", lack)
         elif spec.total_replicas and started < needed:
-            # While the rest still run, a pod on its way out is left to the eviction policies.
+            # While other pods run, a terminating pod does not make the Job Pending. The PodEvicted
+            # policies deal with it.
             lingering = counts[TERMINATING] + counts["Unknown"] if counts["Running"] else 0
             if started + lingering < needed:
                 self.phase = JobPhase.PENDING

@@ -23,7 +23,8 @@ class Owners:
         self._flows.subscribe(self._flow_changed)
 
     def may_start(self, job: Job) -> bool:
-        """A cron run starts once it is listed as active, so one that arrives late never does."""
+        """A CronJob's Job starts only once `status.active` lists it, so one created late never
+        does."""
         cron_job = self._cron_jobs.get(_owner_key(job))
         return not (cron_job and controls(cron_job, job) and is_new_run(cron_job, job))
 

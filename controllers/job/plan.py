@@ -20,7 +20,8 @@ from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
 from pyroclast.api.queue import Queue
 
 BATCH = 256
-"""The most pods created or deleted in one pass, so that a large Job still hears its Commands."""
+"""The most pods created or deleted in one pass, so that a large Job still obeys Commands
+promptly."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Observed:
     commands: Sequence[Command] = ()
     priorities: Mapping[str, int] = field(default_factory=dict)
     supplied: str | None = None
-    """The edition of supplies that this process last put in place; empty if it removed them."""
+    """The version of the Job's PVCs and plugin objects that this process last created. Empty if it
+    removed them, and None if unknown."""
     problem: Notice | None = None
     may_expire: bool = True
     """Whether its TTL may delete it."""
@@ -109,7 +111,7 @@ class _Pass:
         return steps
 
     def _acts_on_marks(self, stored: Mapping[Slot, Mark]) -> bool:
-        """Whether a pod is to be deleted, or a slot refilled, by a change not yet stored."""
+        """Whether this pass deletes or replaces a pod because of a mark that is not stored yet."""
         marks = self._record.marks
         if self._life.active and not stored.keys() <= marks.keys():
             return True
@@ -141,7 +143,7 @@ class _Pass:
         return self._observed.group is None and not self._record.supplied
 
     def _obey_command(self) -> None:
-        """One at a time: the record names it until it is deleted, so it cannot act twice."""
+        """Carry out the oldest Command. The record keeps its UID, so it cannot act twice."""
         commands, record, steps = self._observed.commands, self._record, self._plan
         done = next((each for each in commands if each.metadata.uid == record.command), None)
         steps.spent_command = command = done or next(iter(commands), None)

@@ -1,4 +1,4 @@
-"""Turns causes into the actions that a Job's policies ask for, now or after their time-outs."""
+"""Turns events into the actions that a Job's policies ask for, now or after their time-outs."""
 
 import math
 from collections import Counter
@@ -25,7 +25,8 @@ class _Response(NamedTuple):
 
 
 def firings(census: Census, causes: list[Cause], group_unknown: bool) -> list[Firing]:
-    """All that is due or will be, earliest first. Starts and ends the record's timers."""
+    """Every action that is or will be due, earliest first. Also sets and clears the record's
+    timers."""
     timers = census.record.timers
     immediate = []
     for cause in (*causes, *_crashing(census), *_unknown(census, group_unknown)):
@@ -50,7 +51,7 @@ def _respond(job: Job, cause: Cause) -> _Response | None:
             try:
                 return _Response(policy.action, parse_duration(policy.timeout or "0"))
             except DurationError:
-                continue  # the blueprint reports it
+                continue  # `Blueprint` reports the invalid timeout
     return None
 
 
@@ -62,7 +63,7 @@ def _matches(policy: Policy, cause: Cause) -> bool:
 
 
 def _overdue_starts(census: Census) -> list[Firing]:
-    """PodPending needs no stored timer: the pod carries its own start, cut to the second."""
+    """PodPending actions. They need no stored timer, as each pod has its creation time."""
     job = census.job
     responses = {
         task.name: response
@@ -79,7 +80,8 @@ def _overdue_starts(census: Census) -> list[Firing]:
 
 
 def _crashing(census: Census) -> list[Cause]:
-    """TaskFailed, laid to the pod that restarted most. A task that recovers loses its timer."""
+    """TaskFailed events, each on the pod that restarted most. A task that recovers loses its
+    timer."""
     restarts: dict[str, Counter[Slot]] = {}
     for slot, pod in census.live().items():
         status = pod.status
@@ -103,7 +105,10 @@ def _crashing(census: Census) -> list[Cause]:
 
 
 def _unknown(census: Census, group_unknown: bool) -> list[Cause]:
-    """Once a spell, and not for a gap that a released or refused pod left."""
+    """One Unknown event each time the PodGroup enters that phase.
+
+    There is none while a pod that the scheduler released or kubelet refused is being replaced.
+    """
     record = census.record
     met, record.unknown = record.unknown, group_unknown
     if not group_unknown:

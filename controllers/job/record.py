@@ -21,7 +21,7 @@ from pyroclast.api.meta import Model
 
 RECORD_KEY = "pyroclast.io/record"
 BACK_OFF = "BackOff"
-"""In place of an event, on a timer that holds back the replacement of a refused pod."""
+"""The event name of a timer that delays the replacement of a pod that kubelet refused."""
 
 _RUN = re.compile(r"([0-9]{0,10})([^0-9])")
 _GAP = "-"
@@ -29,7 +29,7 @@ _TALLY = "abcdefgh"
 
 
 class Slot(NamedTuple):
-    """The place of one pod in a Job, which successive pods of one name fill."""
+    """A task and an index in it. A replacement pod has the same slot, and the same name."""
 
     task: str
     ordinal: int
@@ -56,17 +56,18 @@ class Record:
     marks: dict[Slot, Mark] = field(default_factory=dict)
     """A slot without a mark has no pod."""
     setbacks: dict[Slot, int] = field(default_factory=dict)
-    """Slots whose pod was released or refused, and how often refused, until one runs there."""
+    """Slots whose pod the scheduler released or kubelet refused, with the count of refusals. An
+    entry lasts until a pod runs in that slot."""
     timers: dict[tuple[Slot, str], Timer] = field(default_factory=dict)
     """Deferred actions, by slot and event."""
     command: str = ""
     """The UID of the last Command carried out."""
     unknown: bool = False
-    """Whether the PodGroup's present spell in Unknown has been met."""
+    """Whether the PodGroup was Unknown in the last pass, so that the event is raised only once."""
     clearing: bool = False
     """Whether the PodGroup and the plugins' objects must go before the Job runs again."""
     supplied: str = ""
-    """The edition of the claims and plugin objects that stand; empty if none do."""
+    """The version of the PVCs and plugin objects that exist; empty if none do."""
 
     def commitments(self) -> object:
         """The parts, besides marks, that must be stored before they are acted on."""

@@ -1,6 +1,6 @@
-"""Lifts the finalizer that earlier versions put on a step's Job.
+"""Removes the finalizer that earlier versions put on a step's Job.
 
-Once the controllers were uninstalled, it would hang the deletion of that Job.
+Once the controllers were uninstalled, it would block the deletion of that Job.
 """
 
 import json

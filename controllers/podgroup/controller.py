@@ -1,4 +1,7 @@
-"""Writes each PodGroup's phase at once and its counts later. In a rush, `Inqueue` goes first."""
+"""Writes each PodGroup's phase at once and its counts later.
+
+While calls to the API server are piling up, `Inqueue` is written first.
+"""
 
 import time
 

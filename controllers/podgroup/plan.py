@@ -31,7 +31,7 @@ def plan(group: PodGroup, pods: Sequence[Pod]) -> Json:
 
 def true_phase(group: PodGroup, pods: Sequence[Pod]) -> GroupPhase:
     minimum = max(group.spec.min_member, 1)
-    # Finished pods get cleaned up, so only a pod that has yet to finish ends `Completed`.
+    # Finished pods get deleted, so a Completed group stays so until it has an unfinished pod.
     had_enough = len(pods) >= minimum or group.phase == GroupPhase.COMPLETED
     if had_enough and all(_done(pod) for pod in pods):
         return GroupPhase.COMPLETED
@@ -50,7 +50,10 @@ def _done(pod: Pod) -> bool:
 
 
 def _admitted(group: PodGroup) -> bool:
-    """Volcano admits by phase alone, so its Inqueue stands until our scheduler says otherwise."""
+    """Whether the group is admitted.
+
+    Volcano writes no Admitted condition, so without one the phase Inqueue counts as admission.
+    """
     if any(condition.type == Verdict.ADMITTED for condition in group.status.conditions):
         return group.verdict(Verdict.ADMITTED) is not None
     return group.phase == GroupPhase.INQUEUE

@@ -51,7 +51,7 @@ def plan(observed: Observed) -> Plan:
     elif parent_shut:
         shut, mark = True, marked or not was_shut
     else:
-        # The mark outlasts the reopening by one pass.
+        # The annotation is removed one pass after the queue reopens.
         shut = was_shut and not marked and action != OPEN_QUEUE
         mark = marked and was_shut
 

@@ -90,7 +90,7 @@ class WorkloadController:
         await asyncio.gather(*(self._enrol(pod) for pod in steps.enrol[:_BATCH]))
 
     async def _fetch_owner(self, pod: Pod) -> tuple[Owner | None, bool]:
-        """The owner that the cache has not heard of yet, and whether it is gone instead."""
+        """Read an owner that is not in the cache yet. Also returns whether it has been deleted."""
         named = pod.metadata.controller
         kind = next((kind for kind in OWNER_KINDS if named and kind.is_target_of(named)), None)
         if named is None or kind is None:

@@ -33,7 +33,7 @@ class Plan:
     patch: Json = field(default_factory=dict)
     delete: bool = False
     enrol: Sequence[Pod] = ()
-    """Pods to annotate with the group's name, once it stands."""
+    """Pods to annotate with the group's name, once the group exists."""
 
 
 def group_name(uid: str) -> str:
@@ -68,7 +68,8 @@ def plan(observed: Observed) -> Plan:
         metadata = _identity(newest) | {"annotations": annotations, "labels": labels}
         return Plan(create=new_group(metadata, spec), enrol=enrol)
     if owner is None:
-        return Plan(enrol=enrol)  # such pods may all differ, and the group would chase them
+        # Such pods may all differ, so the group is not updated to match the newest.
+        return Plan(enrol=enrol)
     meta = group.metadata
     others = {k: v for k, v in meta.annotations.items() if not k.startswith(_INHERITED)}
     patch = group_patch(group, spec, others | annotations, meta.labels | labels)
@@ -83,7 +84,7 @@ def _identity(pod: Pod) -> Json:
     return {
         "name": generated_name(pod),
         "namespace": meta.namespace,
-        # Blocking would need rights over every kind of owner.
+        # Setting blockOwnerDeletion would need rights over every kind of owner.
         "ownerReferences": [owner | {"blockOwnerDeletion": False} for owner in owners],
     }
 
@@ -99,7 +100,8 @@ def _min_member(owner: Owner | None) -> int:
     wanted = _count(annotations.get(names.GROUP_MIN_MEMBER))
     if wanted is None:
         return 1
-    # A rolling update grows a ReplicaSet only as its pods turn ready, so it may never be whole.
+    # A rolling update grows a ReplicaSet only as its pods turn ready, so waiting for the full
+    # `minMember` could deadlock it.
     if replicas and wanted <= (_count(annotations.get(_DEPLOYMENT_SIZE)) or 0):
         return min(wanted, replicas)
     return wanted

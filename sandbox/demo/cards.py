@@ -1,4 +1,4 @@
-"""A cluster's cards and their use, judged from annotations alone and not by the scheduler."""
+"""A cluster's GPUs and their use, read from annotations and independently of the scheduler."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class Card(NamedTuple):
 
 
 def cards_of(node: Node) -> list[Card]:
-    """The healthy cards that volcano-vgpu-device-plugin has registered."""
+    """The healthy GPUs that volcano-vgpu-device-plugin has registered."""
     register = node.metadata.annotations.get(names.VGPU_REGISTER, "")
     entries = (entry.split(",") for entry in register.split(":"))
     return [
@@ -28,7 +28,7 @@ def cards_of(node: Node) -> list[Card]:
 
 
 def memory_in_use(pods: Iterable[Pod]) -> Counter[str]:
-    """By card."""
+    """The memory in use on each GPU."""
     used: Counter[str] = Counter()
     for pod in pods:
         if pod.spec.node_name and not pod.finished:

@@ -129,7 +129,8 @@ def _boards(
     submission: Future[None],
     fitting: int,
 ) -> Iterator[Board]:
-    """Readings, until all that fits has completed and the Job that cannot has been told why."""
+    """Poll until every Job that fits has completed, and the one that cannot has a pending
+    reason."""
     phases: dict[str, str] = {}
     changed = time.monotonic()
     while True:

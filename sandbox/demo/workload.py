@@ -23,7 +23,7 @@ class _Kind(NamedTuple):
     pods: int
     cards: int
     share: float
-    """Of each card."""
+    """The share of each GPU that a pod asks for."""
     seconds: int
 
 
@@ -40,7 +40,7 @@ _STAND_INS_PER_NODE = 8
 
 @dataclass(frozen=True)
 class Hardware:
-    """What the Jobs compete for. Without cards, an eighth of a node's CPU stands in for one."""
+    """What the Jobs compete for. Without GPUs, an eighth of a node's CPU stands in for one."""
 
     nodes: Sequence[Node]
     cards: Sequence[Card]
@@ -60,7 +60,7 @@ class Hardware:
         return {names.VGPU_NUMBER: min(cards, widest), names.VGPU_MEMORY: memory}
 
     def impossible_limits(self) -> Json:
-        """More than any one card has, though the cluster's sum would cover it."""
+        """Limits above what any one GPU has, though within the cluster's total."""
         if not self.cards:
             return {"cpu": f"{max(self._cpus) * 3 // 2}m"}
         largest = max(card.memory for card in self.cards)

@@ -1,1 +1,1 @@
-"""Simulated nodes: kubelet and the vGPU device plugins, without containers or cards."""
+"""Simulated nodes: kubelet and the vGPU device plugins, without containers or GPUs."""

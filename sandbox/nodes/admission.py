@@ -99,7 +99,11 @@ class Admission:
         return True
 
     async def _allocate(self, plugin: DevicePlugin, node: Node, pod: Pod) -> str:
-        """One call for each container that wants cards. The record of devices is the checkpoint."""
+        """Call the device plugin once for each container that asks for GPUs.
+
+        Containers whose devices are already recorded on the pod are skipped, as kubelet's
+        checkpoint would have it.
+        """
         given = _given(pod)
         for container in (*pod.spec.init_containers, *pod.spec.containers):
             count = container_request(container.resources).get(plugin.resource)
@@ -131,7 +135,7 @@ class Admission:
             self._pods.remember(await self._client.patch(PODS, pod, _annotating(annotations)))
 
     async def _unlock(self, plugin: DevicePlugin, node: Node) -> None:
-        """HAMi lifts only the lock that it read, never one taken since for the next pod."""
+        """HAMi releases only the node lock that it read, never one taken since for the next pod."""
         if (held := node.metadata.annotations.get(plugin.lock)) is None:
             return
         if not isinstance(plugin, HamiPlugin):

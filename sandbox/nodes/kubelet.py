@@ -54,7 +54,9 @@ class Kubelet:
             return
         self._any_node.set()
         if old is None:
-            self._registrations.add_after(new.key, 0.5)  # its creator may be about to do this
+            # Wait a moment, as the node's creator may be about to remove the not-ready taint
+            # itself.
+            self._registrations.add_after(new.key, 0.5)
         if not _serves(old):
             self._arrivals.add(new.key)
             for pod in self._unfinished[new.key]:

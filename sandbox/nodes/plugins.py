@@ -32,7 +32,7 @@ class Allocation:
 
     error: str = ""
     devices: list[Json] = field(default_factory=list)
-    """What the container gets: each card, with its memory and cores."""
+    """What the container gets: each GPU, with its memory and cores."""
     served: Pod | None = None
     """The pod whose assignment was used, rightly or not."""
     annotations: dict[str, str] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class DevicePlugin(Protocol):
     lock: str
 
     def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
-        """Serve `count` cards from one of the pods `annotated` for the node, in key order."""
+        """Allocate `count` GPUs from one of the pods `annotated` for the node, in key order."""
 
 
 class VolcanoPlugin:

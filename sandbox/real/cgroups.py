@@ -1,4 +1,4 @@
-"""The one trace of a container that outlives its namespaces."""
+"""Removes containers' control groups, the only thing that outlives their namespaces."""
 
 import contextlib
 import time

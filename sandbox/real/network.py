@@ -2,6 +2,6 @@
 
 BRIDGE = "pods0"
 NODE_ADDRESS = "10.88.0.1"
-"""The bridge's. Pods find the API server and cluster DNS here."""
+"""The address of the node's bridge. Pods find the API server and cluster DNS here."""
 POD_RANGE = "10.88.0.0/16"
 API_SERVICE_ADDRESS = "10.96.0.1"

@@ -42,7 +42,7 @@ def check(folder: Path, kubernetes: Path) -> None:
 
 
 def make_namespaces(sandbox: Sandbox, relayed: Sequence[int]) -> None:
-    """Make them, and bring these ports of theirs out to loopback."""
+    """Create the node's namespaces, and relay these ports from them to the host's loopback."""
     settings.write(sandbox.node, sandbox.kubeconfig, _cni_plugins()[0])
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     _run(sandbox, "namespaces", [*unshare, sys.executable, "-P", "-m", "sandbox.real.init"])

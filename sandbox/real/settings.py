@@ -67,7 +67,7 @@ def _kubelet() -> dict[str, object]:
 
 
 def _kube_proxy(kubeconfig: Path) -> dict[str, object]:
-    """The zeroes keep it from settings that the whole machine shares."""
+    """The zeroes stop kube-proxy from changing settings that the whole machine shares."""
     return {
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
         "kind": "KubeProxyConfiguration",

@@ -16,7 +16,7 @@ __all__ = ["ArgumentError", "Arguments", "ConfigurationError", "Lined", "near"]
 V = TypeVar("V")
 
 LETTERS = dict.fromkeys("yYtT", True) | dict.fromkeys("nNfF", False)
-"""Booleans to Go, though not to PyYAML or msgspec."""
+"""Letters that Go reads as booleans, though PyYAML and msgspec do not."""
 
 _Path = tuple[str | int, ...]
 

@@ -48,7 +48,7 @@ class Configuration:
     action_arguments: tuple[Entry, ...] = ()
 
     def text(self) -> str:
-        """A file that says the same."""
+        """This configuration as the text of a file."""
         top: dict[str, object] = {"actions": ", ".join(self.actions)}
         if self.plugins:
             top["tiers"] = [{"plugins": [_written(entry) for entry in self.plugins]}]

@@ -55,7 +55,7 @@ def review(text: str) -> Review:
 
 
 def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tuple[Entry, bool]]:
-    """Each, and whether it sets the queues' shares."""
+    """The plugins that can be built, each with whether it sets the queues' shares."""
     usable = []
     for listed in parsed.plugins:
         try:
@@ -84,7 +84,7 @@ def _why(entry: Entry, error: Exception) -> str:
 def _read(
     entry: Entry, reader: Callable[[Arguments], T], problems: list[Problem]
 ) -> tuple[Entry, T]:
-    """The entry with only the arguments that `reader` takes, and what it makes of them."""
+    """The entry without the arguments that `reader` rejects or ignores, and `reader`'s result."""
     values = copy.deepcopy(entry.arguments)  # YAML anchors let entries share them
 
     def take_out(error: ArgumentError) -> None:
@@ -113,7 +113,10 @@ def _read(
 def _one_sets_shares(
     plugins: list[tuple[Entry, bool]], problems: list[Problem]
 ) -> tuple[Entry, ...]:
-    """The first that does keeps that job. drf comes last, as it is of use without it."""
+    """Only one plugin may set the queues' shares: the first listed, with drf ranked last.
+
+    The others are dropped, except drf, which is still useful with its hierarchy turned off.
+    """
     rivals = [entry.name for entry, sets_shares in plugins if sets_shares]
     winner = min(rivals, key=lambda name: name == "drf", default=None)
     kept = []
