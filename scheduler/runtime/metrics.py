@@ -13,7 +13,8 @@ from scheduler.engine.decisions import Bind, Decision, Evict
 from scheduler.engine.loop import Engine
 from scheduler.engine.reservations.reservations import Purpose
 from scheduler.engine.state.cluster import Cluster
-from scheduler.runtime.gauges import cards, gauge, groups, queues
+from scheduler.runtime.gauges import gpus, groups, queues
+from scheduler.runtime.gauges.families import gauge
 
 CONFIGURATION = Gauge("pyroclast_scheduler_config_info", "The configuration in force.", ["sha256"])
 REFUSED = Gauge("pyroclast_scheduler_config_refused", "1 while the file on disk is not in force.")
@@ -71,7 +72,7 @@ def bound(waited: float) -> None:
 
 
 class EngineCollector(Collector):
-    """Reads the engine when scraped, so that scheduling pays nothing for these."""
+    """Reads the engine at each scrape, so that a scheduling step need not update these gauges."""
 
     def __init__(
         self, engine: Callable[[], Engine | None], clock: Callable[[], float] = time.time
@@ -85,7 +86,7 @@ class EngineCollector(Collector):
         engine.quota.divide()
         yield from queues.families(engine.cluster)
         yield from groups.families(engine.cluster, self._clock())
-        yield from cards.families(engine.cluster)
+        yield from gpus.families(engine.cluster)
         purposes = Tally(reservation.purpose for reservation in engine.reservations.every())
         reservations = {purpose.value: float(purposes[purpose]) for purpose in Purpose}
         yield gauge("pyroclast_claims", "Claims that hold room.", "purpose", reservations)

@@ -1,20 +1,6 @@
-"""The metrics that are read from the engine when scraped, so that scheduling pays nothing."""
+"""The metrics that are read from the engine at each scrape.
 
-from collections.abc import Mapping
-
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.samples import Sample
-
-
-def gauge(name: str, text: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
-    return labelled(name, text, (label,), {(key,): value for key, value in values.items()})
-
-
-def labelled(
-    name: str, text: str, labels: tuple[str, ...], values: Mapping[tuple[str, ...], float]
-) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(name, text)
-    family.samples = [
-        Sample(name, dict(zip(labels, key, strict=True)), value) for key, value in values.items()
-    ]
-    return family
+A scrape shares the event loop with scheduling, so it works in two stages. First it copies what it
+needs from the engine, all at one moment. The series of each group, GPU and pod are then worked out
+from that copy as `/metrics` is written, a slice at a time, and scheduling goes on in between.
+"""

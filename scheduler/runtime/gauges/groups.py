@@ -2,63 +2,108 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 
+import msgspec
 from prometheus_client.core import GaugeMetricFamily
 
+from pyroclast.api.meta import ObjectMeta
+from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import STARTED
 from scheduler.plugins.division import dominant_share
-from scheduler.runtime.gauges import gauge, labelled
+from scheduler.runtime.gauges.families import Series, gauge, lazy_gauge
 
 _JOB = ("job_name", "queue", "job_namespace")
 
-_Series = dict[tuple[str, ...], float]
+
+class _Group(msgspec.Struct, gc=False):
+    """A copy of what the metrics need to know of one group."""
+
+    meta: ObjectMeta
+    queue: str
+    missing_pods: int = 0
+    """How far it is below `minMember`, if it waits."""
+    last_start: float = 0
+    used: Amounts | None = None
+    """None unless it has pods on nodes."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.meta.name, self.queue, self.meta.namespace
 
 
 def families(cluster: Cluster, now: float) -> Iterator[GaugeMetricFamily]:
-    causes = Counter(group.wait.cause for group in cluster.groups.values() if group.wait)
+    groups, causes, oldest = _copy(cluster, now)
     waiting = {cause.value: causes[cause] for cause in Cause}
     yield gauge("pyroclast_waiting_groups", "Groups that wait, by cause.", "cause", waiting)
     yield GaugeMetricFamily("volcano_unschedule_job_count", "Groups that wait.", causes.total())
-    yield _longest_waits(cluster, now)
-    yield from _by_group(cluster)
-
-
-def _longest_waits(cluster: Cluster, now: float) -> GaugeMetricFamily:
-    longest = {name: 0.0 for name, node in cluster.queues.by_name.items() if node.queue}
-    for group in cluster.groups.values():
-        unstarted = group.wait and group.waiting_since != STARTED
-        if unstarted and group.queue and (name := group.queue.name) in longest:
-            longest[name] = max(longest[name], now - group.waiting_since)
-    return gauge("pyroclast_longest_wait_seconds", "Of unstarted groups.", "queue_name", longest)
-
-
-def _by_group(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
-    created: _Series = {}
-    placed: _Series = {}
-    shares: _Series = {}
-    short: dict[str, float] = defaultdict(float)
-    whole = cluster.capacity()
-    for group in cluster.groups.values():
-        if not (group.podgroup and group.queue and group.queue.queue):
-            continue
-        meta = group.podgroup.metadata
-        key = (meta.name, group.queue.name, meta.namespace)
-        created[key] = meta.created
-        if latest := max((member.started for member in group.counted()), default=0):
-            placed[key] = max(latest, meta.created)
-        if group.placed:
-            shares[meta.namespace, meta.name] = dominant_share(group.used, whole)
-        short[meta.name] += max(0, group.min_member - group.ready) if group.wait else 0
-    took = {key: (when - created[key]) * 1000 for key, when in placed.items()}
-    for name, text, values in (
-        ("start_time", "When the group was created.", created),
-        ("last_time", "When its latest pod started.", placed),
-        ("duration", "Milliseconds from the one to the other.", took),
+    longest = {queue: now - since for queue, since in oldest.items()}
+    yield gauge("pyroclast_longest_wait_seconds", "Of unstarted groups.", "queue_name", longest)
+    for name, text, series in (
+        ("start_time", "When the group was created.", _creation_times),
+        ("last_time", "When its latest pod started.", _last_starts),
+        ("duration", "Milliseconds from the one to the other.", _durations),
     ):
-        yield labelled(f"volcano_e2e_job_scheduling_{name}", text, _JOB, values)
+        yield lazy_gauge(f"volcano_e2e_job_scheduling_{name}", text, _JOB, partial(series, groups))
     text = "The group's dominant share of the cluster."
-    yield labelled("volcano_job_share", text, ("job_ns", "job_id"), shares)
+    shares = partial(_shares, groups, dict(cluster.capacity()))
+    yield lazy_gauge("volcano_job_share", text, ("job_ns", "job_id"), shares)
     text = "Pods that a waiting group lacks of its minimum."
-    yield gauge("volcano_unschedule_task_count", text, "job_id", short)
+    yield lazy_gauge("volcano_unschedule_task_count", text, ("job_id",), partial(_missing, groups))
+
+
+def _copy(cluster: Cluster, now: float) -> tuple[list[_Group], Counter[Cause], dict[str, float]]:
+    """The groups, the causes of their waits, and when each queue's oldest wait began.
+
+    Scheduling waits for this, so it makes one pass over the groups and does little with each.
+    """
+    groups, causes = [], []
+    oldest = {name: now for name, node in cluster.queues.by_name.items() if node.queue}
+    for group in cluster.groups.values():
+        if wait := group.wait:
+            causes.append(wait.cause)
+        if group.queue is None or (queue := group.queue.name) not in oldest:
+            continue
+        if wait and group.waiting_since != STARTED and group.waiting_since < oldest[queue]:
+            oldest[queue] = group.waiting_since
+        if group.podgroup is None:
+            continue
+        groups.append(copied := _Group(group.podgroup.metadata, queue))
+        if wait:
+            copied.missing_pods = group.min_member - group.ready
+        if group.placed or group.succeeded:
+            copied.last_start = max((member.started for member in group.counted()), default=0)
+            copied.used = dict(group.used) if group.placed else None
+    return groups, Counter(causes), oldest
+
+
+def _creation_times(groups: list[_Group]) -> Series:
+    return {group.labels: group.meta.created for group in groups}
+
+
+def _last_starts(groups: list[_Group]) -> Series:
+    started = (group for group in groups if group.last_start)
+    return {group.labels: max(group.last_start, group.meta.created) for group in started}
+
+
+def _durations(groups: list[_Group]) -> Series:
+    started = (group for group in groups if group.last_start)
+    return {group.labels: max(0, group.last_start - group.meta.created) * 1000 for group in started}
+
+
+def _shares(groups: list[_Group], capacity: Amounts) -> Series:
+    return {
+        (group.meta.namespace, group.meta.name): dominant_share(group.used, capacity)
+        for group in groups
+        if group.used is not None
+    }
+
+
+def _missing(groups: list[_Group]) -> Series:
+    """Volcano's series has no namespace label, so groups with the same name are added up."""
+    missing: Series = defaultdict(float)
+    for group in groups:
+        missing[group.meta.name,] += max(0, group.missing_pods)
+    return missing

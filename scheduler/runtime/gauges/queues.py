@@ -1,5 +1,6 @@
 """Each queue's use, share and limits, in Volcano's units."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from prometheus_client.core import GaugeMetricFamily
@@ -7,9 +8,10 @@ from prometheus_client.core import GaugeMetricFamily
 from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import RUNNING_JOBS, total
 from scheduler.plugins.division import dominant_share
-from scheduler.runtime.gauges import gauge, labelled
+from scheduler.runtime.gauges.families import Series, gauge, lazy_gauge
 
 _NOT_SCALAR = frozenset({"cpu", "memory", RUNNING_JOBS})
 
@@ -17,15 +19,15 @@ _NOT_SCALAR = frozenset({"cpu", "memory", RUNNING_JOBS})
 def families(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
     """Only queues that exist get a series, as anybody can name one that does not."""
     queues = {name: node for name, node in cluster.queues.by_name.items() if node.queue}
-    whole = cluster.capacity()
-    unused = dict.fromkeys(whole, 0)  # a queue that stops using a resource reads 0, not nothing
+    capacity = cluster.capacity()
+    unused = dict.fromkeys(capacity, 0)  # a queue that stops using a resource reads 0, not nothing
     yield from _by_resource("allocated", {n: unused | q.allocated() for n, q in queues.items()})
     yield from _by_resource("inqueue", {name: unused | q.expected for name, q in queues.items()})
     requests = _requests(cluster)
     yield from _by_resource("request", {name: unused | requests[name] for name in queues})
     yield from _by_resource("deserved", {name: q.deserved for name, q in queues.items()})
     yield from _by_resource("capacity", {name: q.capability for name, q in queues.items()})
-    yield from _by_resource("real_capacity", _real_capacities(cluster.queues.root, whole))
+    yield from _by_resource("real_capacity", _real_capacities(cluster.queues.root, capacity))
     weights = {name: queue.weight for name, queue in queues.items()}
     yield gauge("volcano_queue_weight", "The queue's weight.", "queue_name", weights)
     shares = {name: dominant_share(q.charged, q.deserved) for name, q in queues.items()}
@@ -35,22 +37,26 @@ def families(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
 
 
 def _requests(cluster: Cluster) -> dict[str, Amounts]:
-    """Shares leave out the pods that cannot start, but a request counts them, as in Volcano."""
+    """The engine's totals leave out pods that cannot start. Volcano's request counts them."""
     requests = {
         name: {resource: queue.demand(resource) for resource in queue.charged | queue.asking}
         for name, queue in cluster.queues.by_name.items()
     }
+    left_out: Counter[tuple[QueueNode, Shape]] = Counter()
     for group in cluster.groups.values():
-        if group.queue and not group.posted.get("asking"):
+        if group.waiting_shapes and group.queue and not group.posted.get("asking"):
             for shape, count in group.waiting_shapes.items():
-                for queue in group.queue.path:
-                    add_amounts(requests[queue.name], cluster.least_charge(shape), count)
+                left_out[group.queue, shape] += count
+    for (leaf, shape), count in left_out.items():
+        request = cluster.least_charge(shape)
+        for queue in leaf.path:
+            add_amounts(requests[queue.name], request, count)
     return requests
 
 
-def _real_capacities(root: QueueNode, whole: Amounts) -> dict[str, Amounts]:
-    """What its parent has beyond its siblings' guarantees, up to its own capability."""
-    found, pending = {}, [(root, whole)]
+def _real_capacities(root: QueueNode, capacity: Amounts) -> dict[str, Amounts]:
+    """For each queue: what its parent has beyond its siblings' guarantees, up to its capability."""
+    found, pending = {}, [(root, capacity)]
     while pending:
         queue, left = pending.pop()
         most = {name: min(value, queue.capability.get(name, value)) for name, value in left.items()}
@@ -67,11 +73,12 @@ def _by_resource(amount: str, values: dict[str, Amounts]) -> Iterator[GaugeMetri
     for resource, unit in (("cpu", "milli_cpu"), ("memory", "memory_bytes")):
         each = {queue: amounts.get(resource, 0) for queue, amounts in values.items()}
         yield gauge(f"{prefix}_{unit}", f"The queue's {amount} {resource}.", "queue_name", each)
-    scalars: dict[tuple[str, ...], float] = {
+    scalars: Series = {
         (queue, resource): value if resource == "pods" else value * 1000
         for queue, amounts in values.items()
         for resource, value in amounts.items()
         if resource not in _NOT_SCALAR
     }
     text = f"The queue's other {amount} resources: pods in units, the rest in thousandths."
-    yield labelled(f"{prefix}_scalar_resources", text, ("queue_name", "resource"), scalars)
+    labels = ("queue_name", "resource")
+    yield lazy_gauge(f"{prefix}_scalar_resources", text, labels, lambda: scalars)

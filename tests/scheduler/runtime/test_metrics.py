@@ -142,6 +142,24 @@ def test_each_card_reports_its_slices_and_who_has_them():
     assert card("memory_allocation_for_a_certain_pod", "podName") == {(*key, "waiting-0"): 900}
 
 
+def test_series_that_are_read_later_are_those_of_the_moment_of_the_scrape():
+    def samples(families):
+        return [each for family in families for each in family.samples]
+
+    world = World()
+    world.node(cards=1, card_memory=1000)
+    world.job("first", cpu=1, limits=vgpu(600))
+    world.run(1).job("second", cpu=1, limits=vgpu(700))
+    registry = scraped(world.run(1))
+    read_at_once, unread = samples(registry.collect()), list(registry.collect())
+
+    world.finish("first")
+    world.node("another", cards=2)
+    assert world.run(5).running() == {"second": 1}
+
+    assert samples(unread) == read_at_once != samples(registry.collect())
+
+
 def test_a_step_counts_its_preemptions_and_how_long_its_groups_waited():
     def counted(step):
         names = ("total_preemption_attempts", "e2e_job_scheduling_latency_milliseconds_sum")
