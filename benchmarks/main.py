@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from benchmarks import admission, backlog, binds, drain, engine, jobs, latency, packing
-from benchmarks.busy import in_engine
+from benchmarks.busy import in_engine, on_sandbox
 from benchmarks.report import BenchmarkError, Report
 from pyroclast.kube.errors import KubeError
 from sandbox.errors import SandboxError
@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "engine": engine,
     "backlog": backlog,
     "busy": in_engine,
+    "busy-live": on_sandbox,
     "admission": admission,
     "drain": drain,
     "packing": packing,
