@@ -22,10 +22,10 @@ def run(
     for label in (part for each in node_selector for part in each.split(",")):
         key, _, value = label.partition(":")
         selector[key.strip()].add(value.strip())
-    trial = SideBySide(frozenset(trial_queues)) if trial_queues else None
+    side_by_side = SideBySide(frozenset(trial_queues)) if trial_queues else None
 
     def set_up(runtime: Runtime) -> None:
-        runtime.add_worker(Loop(runtime, scheduler_conf, selector, trial).run)
+        runtime.add_worker(Loop(runtime, scheduler_conf, selector, side_by_side).run)
 
     served = options.scheduler_names
     lease = served[0] if len(served) == 1 else names.SCHEDULER_NAME

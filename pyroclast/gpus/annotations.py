@@ -1,4 +1,4 @@
-"""The annotations by which the two device plugins describe cards and learn of assignments."""
+"""The annotations of Volcano's and HAMi's device plugins: a node's GPUs, and a pod's slices."""
 
 import re
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from pyroclast.api import names
 from pyroclast.api.meta import Object, rfc3339
 
 MOST_GPUS = 64
-"""On one node. It bounds the width of the ledger."""
+"""The most GPUs that one node may list. It bounds the size of the scheduler's arrays."""
 _NEVER = str(2**64 - 1)
 _LONGEST_LABEL = 63
 _COUNT = r"([0-9]{1,9})"
-_CARD = re.compile(rf"([^,;\[\]]+),{_COUNT},{_COUNT},([^,]*),(true|false)(?:,([^,]*))?")
-_OLDER_HAMI_CARD = re.compile(
+_VOLCANO_GPU = re.compile(rf"([^,;\[\]]+),{_COUNT},{_COUNT},([^,]*),(true|false)(?:,([^,]*))?")
+_OLDER_HAMI_GPU = re.compile(
     rf"([^,]+),{_COUNT},{_COUNT},[0-9]+,([^,]*),-?[0-9]+,(true|false)(?:,[0-9]+,([^,]*))?"
 )
 _SLICE = re.compile(rf"([^,\[\]]+)(?:\[([^,\[\]]+)\])?,[^,]*,{_COUNT},{_COUNT}")
@@ -35,7 +35,7 @@ class Gpu(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """One container's part of one card."""
+    """One container's part of one GPU."""
 
     uuid: str
     memory: int
@@ -59,7 +59,7 @@ class _HamiGpu(msgspec.Struct):
 
 @dataclass(frozen=True)
 class DevicePlugin:
-    """The names that one device plugin uses."""
+    """One device plugin's protocol: its resource names, annotation keys and encodings."""
 
     hami: bool
     number: str
@@ -76,22 +76,22 @@ class DevicePlugin:
     lock: str
 
     def cards(self, text: str) -> tuple[Gpu, ...]:
-        """The cards in a node's register annotation."""
-        cards = _hami_cards(text) if self.hami else _volcano_cards(text)
-        if len({card.uuid for card in cards}) < len(cards):
+        """The GPUs in a node's register annotation."""
+        gpus = _hami_gpus(text) if self.hami else _volcano_gpus(text)
+        if len({gpu.uuid for gpu in gpus}) < len(gpus):
             raise AnnotationError("it lists a card twice")
-        if len(cards) > MOST_GPUS:
+        if len(gpus) > MOST_GPUS:
             raise AnnotationError(f"it lists more than {MOST_GPUS} cards")
-        return cards
+        return gpus
 
     def encode(self, assignment: Assignment) -> str:
-        segments = ["".join(map(_entry, slices)) for slices in assignment]
+        segments = ["".join(map(_encode_slice, slices)) for slices in assignment]
         return ";".join(segments) + (";" if self.hami else "")
 
     def bind_annotations(
         self, node: str, assignment: Assignment, to_allocate: Assignment, now: float
     ) -> dict[str, str]:
-        """What must be on the pod when kubelet first sees it."""
+        """The annotations that must be on the pod when kubelet first sees it."""
         awaited, text = any(to_allocate), self.encode(assignment)
         asked = text if to_allocate == assignment else self.encode(to_allocate)
         return {
@@ -109,7 +109,7 @@ class DevicePlugin:
         return {f"{self.prefix}vgpu-node": node} if self.hami and fits else {}
 
     def cleared_annotations(self) -> dict[str, str]:
-        """What keeps the plugin from ever taking a pod for the one that kubelet is admitting."""
+        """Annotations that stop the plugin mistaking this pod for one that kubelet is admitting."""
         return {
             self.to_allocate: "",
             f"{self.prefix}vgpu-time": _NEVER,
@@ -117,12 +117,12 @@ class DevicePlugin:
         }
 
     def lure(self, annotations: dict[str, str]) -> str:
-        """The node whose plugin could serve this pod's entry at its next call, if any."""
+        """The node whose plugin could pick this pod at its next Allocate call, or "" if none."""
         unconsumed = "," in annotations.get(self.to_allocate, "")
         return annotations.get(f"{self.prefix}vgpu-node", "") if unconsumed else ""
 
     def answered(self, annotations: dict[str, str]) -> bool:
-        """Whether the plugin has given the pod all its cards."""
+        """Whether the plugin has allocated all of the pod's GPUs."""
         return annotations.get(f"{self.prefix}bind-phase") == "success"
 
     def bind_time(self, annotations: dict[str, str]) -> float | None:
@@ -168,63 +168,64 @@ HAMI = DevicePlugin(
 
 def decode_assignment(text: str) -> Assignment:
     return tuple(
-        tuple(_slice(entry) for entry in segment.split(":") if entry) for segment in text.split(";")
+        tuple(_decode_slice(entry) for entry in segment.split(":") if entry)
+        for segment in text.split(";")
     )
 
 
-def _slice(entry: str) -> Slice:
+def _decode_slice(entry: str) -> Slice:
     found = _SLICE.fullmatch(entry)
     if found is None:
         raise AnnotationError(f"{entry[:60]!r} is not uuid,type,memory,cores")
     return Slice(found[1], int(found[3]), int(found[4]), found[2] or "")
 
 
-def _entry(part: Slice) -> str:
+def _encode_slice(part: Slice) -> str:
     instance = f"[{part.instance}]" if part.instance else ""
     return f"{part.uuid}{instance},NVIDIA,{part.memory},{part.cores}:"
 
 
-def _volcano_cards(text: str) -> tuple[Gpu, ...]:
-    cards = []
+def _volcano_gpus(text: str) -> tuple[Gpu, ...]:
+    gpus = []
     for entry in filter(None, text.strip().split(":")):
-        found = _CARD.fullmatch(entry)
+        found = _VOLCANO_GPU.fullmatch(entry)
         if found is None:
             raise AnnotationError(f"{entry[:60]!r} is not uuid,slots,memory,type,healthy,mode")
         uuid, slots, memory, model, healthy, mode = found.groups()
-        cards.append(Gpu(uuid, int(slots), int(memory), model, healthy == "true", _mode(mode)))
-    return tuple(cards)
+        gpus.append(Gpu(uuid, int(slots), int(memory), model, healthy == "true", _mode(mode)))
+    return tuple(gpus)
 
 
-def _hami_cards(text: str) -> tuple[Gpu, ...]:
+def _hami_gpus(text: str) -> tuple[Gpu, ...]:
     try:
         listed = (
             msgspec.json.decode(text, type=list[_HamiGpu])
             if text.lstrip().startswith("[")
-            else _older(text)
+            else _older_hami_gpus(text)
         )
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise AnnotationError(str(error)) from None
-    for card in listed:
-        sized = 0 <= card.count < 10**9 and 0 <= card.devmem < 10**9
-        if not sized or not re.fullmatch(r"[^,:;\[\]]+", card.id):
-            raise AnnotationError(f"card {card.id[:60]!r} has a bad id, count or devmem")
-    # HAMi assigns MIG instances through a further annotation, which is not spoken here.
+    for gpu in listed:
+        sized = 0 <= gpu.count < 10**9 and 0 <= gpu.devmem < 10**9
+        if not sized or not re.fullmatch(r"[^,:;\[\]]+", gpu.id):
+            raise AnnotationError(f"card {gpu.id[:60]!r} has a bad id, count or devmem")
+    # HAMi assigns MIG instances through a further annotation, which is not supported.
     return tuple(
         Gpu(c.id, c.count, c.devmem, c.type, c.health and c.mode != "mig", _mode(c.mode))
         for c in listed
     )
 
 
-def _older(text: str) -> list[_HamiGpu]:
-    """HAMi's register before it became JSON."""
-    cards = []
+def _older_hami_gpus(text: str) -> list[_HamiGpu]:
+    """Reads the register annotation of HAMi versions from before it became JSON."""
+    gpus = []
     for entry in filter(None, text.strip().split(":")):
-        found = _OLDER_HAMI_CARD.fullmatch(entry)
+        found = _OLDER_HAMI_GPU.fullmatch(entry)
         if found is None:
             raise AnnotationError(f"{entry[:60]!r} is not id,count,memory,cores,type,numa,health")
         uuid, slots, memory, model, healthy, mode = found.groups("")
-        cards.append(_HamiGpu(uuid, int(slots), int(memory), model, mode, healthy == "true"))
-    return cards
+        gpus.append(_HamiGpu(uuid, int(slots), int(memory), model, mode, healthy == "true"))
+    return gpus
 
 
 def _mode(text: str | None) -> str:

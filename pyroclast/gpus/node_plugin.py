@@ -12,31 +12,31 @@ from pyroclast.api.quantity import QuantityError, ResourceList, amount
 from pyroclast.gpus.annotations import AnnotationError, DevicePlugin
 
 
-def plugin_of(node: Node, dialects: Sequence[DevicePlugin]) -> DevicePlugin | None:
-    """While a plugin restarts, kubelet keeps its devices in the capacity only."""
-    registered = [each for each in dialects if each.register in node.metadata.annotations]
+def plugin_of(node: Node, plugins: Sequence[DevicePlugin]) -> DevicePlugin | None:
+    """Also checks the capacity: while a plugin restarts, its devices are not allocatable."""
+    registered = [each for each in plugins if each.register in node.metadata.annotations]
     for resources in (node.status.allocatable, node.status.capacity):
-        for dialect in registered:
-            if _count(resources, dialect.number):
-                return dialect
+        for plugin in registered:
+            if _count(resources, plugin.number):
+                return plugin
     return None
 
 
 def renamed_counts(
-    node: Node, dialects: Sequence[DevicePlugin]
+    node: Node, plugins: Sequence[DevicePlugin]
 ) -> Iterator[tuple[DevicePlugin, str]]:
-    """For a node with no known plugin: the resources that look like one's under another name.
+    """For a node with no known plugin: resources that look like a plugin's renamed GPU count.
 
-    A plugin offers one device for each slot of each card that it registers.
+    A plugin offers one device for each slot of each GPU that it registers.
     """
     resources = node.status.allocatable | node.status.capacity
-    for dialect in dialects:
+    for plugin in plugins:
         with suppress(AnnotationError):
-            cards = dialect.cards(node.metadata.annotations.get(dialect.register, ""))
-            slots = sum(card.slots for card in cards)
+            gpus = plugin.cards(node.metadata.annotations.get(plugin.register, ""))
+            slots = sum(gpu.slots for gpu in gpus)
             for name in resources if slots else ():
                 if "/" in name and _count(resources, name) == slots:
-                    yield dialect, name
+                    yield plugin, name
 
 
 def _count(resources: ResourceList, name: str) -> int:

@@ -1,4 +1,4 @@
-"""Fill the fullest node first, so that others stay whole or can be switched off."""
+"""Fill the fullest node first, so that others stay free for large pods or can be removed."""
 
 from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments

@@ -1,4 +1,4 @@
-"""Which plugins there are: ours, and those that other packages add through an entry point."""
+"""The available plugins: the built-in ones, and those that packages add by an entry point."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -11,7 +11,7 @@ from scheduler.plugins import unbuilt
 
 ENTRY_POINT_GROUP = "pyroclast.scheduler.plugins"
 
-_OURS = {
+_BUILT_IN = {
     "binpack": "binpack:Binpack",
     "capacity": "capacity:Capacity",
     "cdp": "cdp:CooldownProtection",
@@ -41,7 +41,7 @@ ALWAYS_ON: dict[str, dict[str, bool]] = {
     "network-topology-aware": {"NodeOrder": False},
     "pdb": {},
 }
-"""In force, with these switches, even when not listed. Each acts only where a workload asks."""
+"""Enabled, with these switches, even when not configured. Each acts only if a workload asks."""
 
 UNBUILT = {
     "extender": unbuilt.Extender,
@@ -50,7 +50,7 @@ UNBUILT = {
     "tdm": unbuilt.TimeDivision,
     "usage": unbuilt.Usage,
 }
-"""Volcano's other plugins, and what stands in for each unless another package provides it."""
+"""Volcano's other plugins, each with the placeholder used unless a package provides it."""
 
 
 class LoadError(Exception):
@@ -59,10 +59,10 @@ class LoadError(Exception):
 
 @cache
 def available() -> dict[str, EntryPoint]:
-    theirs = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return theirs | {
+    external = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+    return external | {
         name: EntryPoint(name, f"scheduler.plugins.{target}", ENTRY_POINT_GROUP)
-        for name, target in _OURS.items()
+        for name, target in _BUILT_IN.items()
     }
 
 

@@ -1,4 +1,4 @@
-"""Never evict what the cluster itself runs on."""
+"""Protects system-critical pods, and those in kube-system, from eviction."""
 
 from collections.abc import Sequence
 

@@ -9,7 +9,7 @@ from scheduler.engine.state.nodes import Nodes
 from scheduler.engine.state.shapes import Shape
 
 Fraction = Scores | float
-"""For each node. Usually just one has changed."""
+"""A value for each node, or a plain float when one node is scored or all are equal."""
 
 
 def fullness(nodes: Nodes, shape: Shape, resource: str, rows: Rows) -> Fraction:

@@ -1,4 +1,4 @@
-"""Queues kept to labelled groups of nodes, and to a limit within each."""
+"""Restricts queues to labelled groups of nodes, and limits their use of each group."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,7 +46,7 @@ def _node_group(node: Node | None) -> str | None:
 
 
 class _Rule:
-    """One queue's affinity, as a verdict and a score for each node."""
+    """One queue's affinity, as a filter and a score for nodes."""
 
     def __init__(self, affinity: api.QueueAffinity, *, strict: bool, ordered: bool) -> None:
         wanted = affinity.node_group_affinity or _NONE
@@ -115,8 +115,10 @@ def _read_limits(text: str) -> dict[str, Amounts] | None:
         return None
 
 
-def _limited(group: PodGroupInfo | None) -> Iterator[tuple[QueueNode, dict[str, Amounts] | None]]:
-    """The queues above the group that set limits, each with them, or None if unreadable."""
+def _queue_limits(
+    group: PodGroupInfo | None,
+) -> Iterator[tuple[QueueNode, dict[str, Amounts] | None]]:
+    """The limits set by the group's queue and its ancestors. None for unreadable ones."""
     for node in path_of(group) if group else ():
         if node.queue and (text := node.queue.metadata.annotations.get(RESOURCE_LIMITS)):
             yield node, _read_limits(text)
@@ -130,31 +132,31 @@ class Limits:
         self._masks = NodeMemo(cluster.nodes)
         self._entries: dict[PodInfo, tuple[QueueNode | None, str]] = {}
         self._used: defaultdict[str, dict[QueueNode | None, Amounts]] = defaultdict(dict)
-        self._refiled = 0.0
+        self._queues_checked_at = 0.0
 
     def track(self, member: PodInfo, sign: int) -> None:
         if sign < 0:
-            self._post(member, -1)
+            self._add_usage(member, -1)
             self._entries.pop(member, None)
         elif member.group and (name := _node_group(self._cluster.nodes.objects[member.row])):
             self._entries[member] = member.group.queue, name
-            self._post(member, 1)
+            self._add_usage(member, 1)
 
     def concerns(self, member: PodInfo) -> bool:
-        return any(limits for _, limits in _limited(member.group))
+        return any(limits for _, limits in _queue_limits(member.group))
 
     def check_pod(self, member: PodInfo) -> Iterator[Check]:
         need = self._cluster.least_charge(member.shape)
-        for queue, limits in _limited(member.group):
+        for queue, limits in _queue_limits(member.group):
             for name, limit in (limits or {}).items():
                 used = self._usage(queue, name)
                 over = [r for r in need if r in limit and used.get(r, 0) + need[r] > limit[r]]
                 if over:
-                    why = f"in node group {name}, where {_cap(queue, over[0], limit)}"
+                    why = f"in node group {name}, where {_describe_limit(queue, over[0], limit)}"
                     yield Check(why, self._outside(name), any(need[r] > limit[r] for r in over))
 
     def refusal(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
-        for queue, limits in _limited(group):
+        for queue, limits in _queue_limits(group):
             if limits is None:
                 summary = f"Queue {queue.name} cannot be used: its annotation {RESOURCE_LIMITS} "
                 summary += "is not a JSON object of resource lists."
@@ -165,7 +167,8 @@ class Limits:
                 used = self._usage(queue, name)
                 for resource in total(member.charge for member in here):
                     if resource in limit and (short := used[resource] - limit[resource]) > 0:
-                        summary = f"In node group {name}, {_cap(queue, resource, limit)}."
+                        reached = _describe_limit(queue, resource, limit)
+                        summary = f"In node group {name}, {reached}."
                         advice = f"wait for work in {queue.name} to end, or raise that limit."
                         return Wait(Cause.QUEUE_LIMIT, summary, advice, queue.name, resource, short)
         return None
@@ -174,20 +177,20 @@ class Limits:
         return self._masks.column(name, lambda node: _node_group(node) != name)
 
     def _usage(self, queue: QueueNode, name: str) -> Amounts:
-        if self._refiled != self._cluster.now:
-            self._refile()
+        if self._queues_checked_at != self._cluster.now:
+            self._follow_queue_changes()
         leaves = self._used[name].items()
         return total(used for leaf, used in leaves if leaf and queue in leaf.path)
 
-    def _refile(self) -> None:
-        """A group can get its queue, or another, while its pods are on nodes."""
-        self._refiled = self._cluster.now
+    def _follow_queue_changes(self) -> None:
+        """Move usage to the right queue: a PodGroup's queue can change while its pods run."""
+        self._queues_checked_at = self._cluster.now
         entries = self._entries.items()
         for member in [m for m, (queue, _) in entries if m.group and m.group.queue is not queue]:
             self.track(member, -1)
             self.track(member, 1)
 
-    def _post(self, member: PodInfo, sign: int) -> None:
+    def _add_usage(self, member: PodInfo, sign: int) -> None:
         if member in self._entries:
             queue, name = self._entries[member]
             used = self._used[name].setdefault(queue, {})
@@ -196,5 +199,5 @@ class Limits:
                 del self._used[name][queue]
 
 
-def _cap(queue: QueueNode, resource: str, limit: Amounts) -> str:
+def _describe_limit(queue: QueueNode, resource: str, limit: Amounts) -> str:
     return f"queue {queue.name} is limited to {format_amount(resource, limit[resource])} {resource}"

@@ -1,4 +1,4 @@
-"""Admit more than is free, so that more pods stand ready."""
+"""Admits more PodGroups than fit, so that their pods already exist when resources come free."""
 
 from pyroclast.api.quantity import Amounts
 from scheduler.config.arguments import Arguments

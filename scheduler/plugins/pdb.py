@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets bound evictions."""
+"""Limits evictions to what PodDisruptionBudgets allow."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -59,7 +59,10 @@ class DisruptionBudgets(Plugin):
         return False
 
     def _allowed(self, budget: Budget) -> int:
-        """The budget's status trails our evictions, and knows nothing of a trial's."""
+        """How many more of the budget's pods may be evicted.
+
+        Its status lags behind our evictions and omits planned ones, so count healthy pods here.
+        """
         if budget.status.observed_generation < budget.metadata.generation:
             return 0
         if self._covered_at != self.cluster.now:

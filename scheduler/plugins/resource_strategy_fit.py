@@ -19,7 +19,7 @@ from scheduler.plugins.fullness import Fraction, fullness, listed, weighted_mean
 POD_STRATEGY = "volcano.sh/resource-strategy-scoring-type"
 POD_WEIGHTS = "volcano.sh/resource-strategy-weight"
 _PER_DEVICE = {"cpu": 1000, "memory": 10**9}
-"""What a proportion of one stands for: a core, a gigabyte."""
+"""What a proportion of 1 means for each resource: one core, one gigabyte."""
 
 _Weight = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
@@ -58,16 +58,16 @@ class ResourceStrategyFit(Plugin):
         self._parts: list[object] = [Strategies(cluster.nodes, weight, strategies)]
         if (scarce := arguments.read("sra", _Scarce, _Scarce())).enable:
             self._parts.append(ScarceResources(cluster.nodes, scarce))
-        if (kept := arguments.read("proportional", _Proportional, _Proportional())).enable:
-            self._parts.append(Proportions(cluster, kept))
+        if (reserved := arguments.read("proportional", _Proportional, _Proportional())).enable:
+            self._parts.append(Proportions(cluster, reserved))
 
     def parts(self) -> Iterable[object]:
         return self._parts
 
 
 @lru_cache(maxsize=256)
-def _pods_own(kind: str, weights: str) -> dict[str, _Strategy] | None:
-    """None if the annotations cannot be read: the configured strategies then apply."""
+def _annotated_strategies(kind: str, weights: str) -> dict[str, _Strategy] | None:
+    """A pod's own strategies. None if they cannot be read, and the configured ones then apply."""
     try:
         written = msgspec.json.decode(weights, type=dict[str, _Weight]).items()
         each = {name: {"type": kind, "weight": weight} for name, weight in written if weight}
@@ -77,7 +77,7 @@ def _pods_own(kind: str, weights: str) -> dict[str, _Strategy] | None:
 
 
 def _strategy_for(resource: str, strategies: dict[str, _Strategy]) -> _Strategy | None:
-    """The exact name, or else the longest prefix."""
+    """The strategy for that exact name, or else for the longest matching prefix."""
     if resource in strategies:
         return strategies[resource]
     patterns = [name for name in strategies if name[-1:] == "*" and resource.startswith(name[:-1])]
@@ -95,7 +95,7 @@ class Strategies:
 
     def _parts(self, shape: Shape, rows: Rows) -> Iterator[tuple[float, Fraction]]:
         kind = shape.annotations.get(POD_STRATEGY)
-        own = _pods_own(kind, shape.annotations.get(POD_WEIGHTS, "")) if kind else None
+        own = _annotated_strategies(kind, shape.annotations.get(POD_WEIGHTS, "")) if kind else None
         for resource in shape.request:
             if strategy := _strategy_for(resource, self._strategies if own is None else own):
                 full = fullness(self._nodes, shape, resource, rows)
@@ -120,11 +120,11 @@ class ScarceResources:
 
 
 class Proportions:
-    """Keeps CPU and memory for each idle device from the pods that ask for no device."""
+    """Reserves CPU and memory for each idle device. Pods that ask for no device cannot use it."""
 
     def __init__(self, cluster: Cluster, settings: _Proportional) -> None:
         self._cluster = cluster
-        self._kept = {
+        self._reserved = {
             device: {
                 name: unit * settings.resource_proportion.get(f"{device}.{name}", 1.0)
                 for name, unit in _PER_DEVICE.items()
@@ -134,10 +134,10 @@ class Proportions:
 
     def check_shape(self, shape: Shape, rows: Rows) -> Iterator[Check]:
         free = self._cluster.nodes.free
-        if not self._kept.keys().isdisjoint(shape.request):
+        if not self._reserved.keys().isdisjoint(shape.request):
             return
-        for device, kept in self._kept.items():
-            for name, each in kept.items():
+        for device, reserved in self._reserved.items():
+            for name, each in reserved.items():
                 if device in free and name in free and name in shape.request:
                     left = free[name][rows] - shape.request[name]
                     idle = free[device][rows]
@@ -145,7 +145,7 @@ class Proportions:
                     yield Check(why, (idle <= 0) | (left >= idle * each))
 
     def prepare(self, member: PodInfo) -> Iterable[Patch]:
-        """A pod that takes a device lets go of what was kept for it, so others may fit now."""
-        if not self._kept.keys().isdisjoint(member.shape.request):
+        """Once a device is taken, nothing is reserved for it, so retry the waiting pods."""
+        if not self._reserved.keys().isdisjoint(member.shape.request):
             self._cluster.retry_at(self._cluster.now)
         return ()

@@ -1,4 +1,4 @@
-"""Accepted for Volcano's sake: admission checks ResourceQuotas whether or not this is listed."""
+"""Does nothing, and exists for Volcano's configurations. ResourceQuotas are always checked."""
 
 from scheduler.engine.protocols import Plugin
 

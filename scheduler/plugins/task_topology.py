@@ -1,7 +1,7 @@
 """Put a job's roles together, or apart, as its PodGroup's annotations prefer.
 
-The pods are sorted into *buckets* of those that would like to share a node. A node scores by how
-much of the pod's bucket it has, or still has room for.
+The pods are sorted into *buckets* of those that should share a node. A node scores by how many
+pods of the bucket it already has or can still fit.
 """
 
 import heapq
@@ -25,7 +25,7 @@ _PLANS_KEPT = 256
 
 
 def _pairs(text: str) -> set[tuple[str, str]]:
-    """Which roles go with which. A role alone in its set goes with itself."""
+    """The pairs of roles in an annotation. A role alone in its set is paired with itself."""
     pairs = set()
     for part in text.split(";"):
         roles = listed(part)
@@ -34,23 +34,23 @@ def _pairs(text: str) -> set[tuple[str, str]]:
     return pairs
 
 
-class Wishes:
+class Preferences:
     def __init__(self, affinity: str, anti_affinity: str, order: str) -> None:
         self.together, self.apart = _pairs(affinity), _pairs(anti_affinity)
         self.roles = {role for role, _ in self.together | self.apart}
         self._order = listed(order)
 
     def rank(self, role: str) -> Rank:
-        """Roles that avoid themselves come first, since each of their pods opens a bucket."""
+        """Roles with self anti-affinity come first, since each of their pods starts a bucket."""
         stated = self._order.index(role) if role in self._order else len(self._order)
         seeks_others = any(one == role != other for one, other in self.together)
         itself = role, role
         return stated, itself not in self.apart, not seeks_others, itself not in self.together, role
 
-    def liking(self, role: str, company: Counter[str]) -> int:
+    def affinity(self, role: str, bucket_roles: Counter[str]) -> int:
         return sum(
             count * (((role, other) in self.together) - ((role, other) in self.apart))
-            for other, count in company.items()
+            for other, count in bucket_roles.items()
         )
 
 
@@ -62,30 +62,32 @@ class Bucket:
 
 
 class Plan:
-    def __init__(self, group: PodGroupInfo, wishes: Wishes) -> None:
-        self.wishes = wishes
+    def __init__(self, group: PodGroupInfo, preferences: Preferences) -> None:
+        self.preferences = preferences
         self.bucket_of: dict[str, Bucket] = {}
         self._buckets: list[Bucket] = []
         on_row: dict[int, Bucket] = {}
         for member in group.placed.values():
-            if member.role in wishes.roles and not member.leaving:
+            if member.role in preferences.roles and not member.leaving:
                 on_row[member.row] = self._add(member, on_row.get(member.row))
         waiting = [member for member in group.waiting.values() if member.row == NOWHERE]
-        for role in sorted(wishes.roles, key=wishes.rank):
-            self._deal(role, [member for member in waiting if member.role == role])
+        for role in sorted(preferences.roles, key=preferences.rank):
+            self._fill_buckets(role, [member for member in waiting if member.role == role])
         self.largest = max((len(bucket.members) for bucket in self._buckets), default=1)
 
-    def _deal(self, role: str, members: list[PodInfo]) -> None:
-        """Each pod joins the bucket that it likes best, and of those the smallest."""
-        heap = [self._appeal(role, bucket) for bucket in self._buckets]
+    def _fill_buckets(self, role: str, members: list[PodInfo]) -> None:
+        """Each pod joins the bucket with the highest affinity. Ties go to the smallest."""
+        heap = [self._bucket_order(role, bucket) for bucket in self._buckets]
         heapq.heapify(heap)
         for member in members:
-            welcome = heap and heap[0][0] <= 0
-            bucket = self._add(member, self._buckets[heapq.heappop(heap)[2]] if welcome else None)
-            heapq.heappush(heap, self._appeal(role, bucket))
+            acceptable = heap and heap[0][0] <= 0
+            bucket = self._add(
+                member, self._buckets[heapq.heappop(heap)[2]] if acceptable else None
+            )
+            heapq.heappush(heap, self._bucket_order(role, bucket))
 
-    def _appeal(self, role: str, bucket: Bucket) -> tuple[int, int, int]:
-        return -self.wishes.liking(role, bucket.roles), len(bucket.members), bucket.index
+    def _bucket_order(self, role: str, bucket: Bucket) -> tuple[int, int, int]:
+        return -self.preferences.affinity(role, bucket.roles), len(bucket.members), bucket.index
 
     def _add(self, member: PodInfo, bucket: Bucket | None) -> Bucket:
         if bucket is None:
@@ -107,12 +109,12 @@ class TaskTopology(Plugin):
             self._plans.pop(member.group.key, None)
 
     def rank_pod(self, member: PodInfo) -> Rank:
-        """Bucket by bucket, the largest first, so that each finds room in one place."""
+        """Order pods bucket by bucket, largest first, so that each bucket can fit on one node."""
         plan = self._plan(member.group)
         bucket = plan.bucket_of.get(member.uid) if plan else None
         if plan is None or bucket is None:
             return (0,)
-        return -len(bucket.members), bucket.index, plan.wishes.rank(member.role)
+        return -len(bucket.members), bucket.index, plan.preferences.rank(member.role)
 
     def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         plan = self._plan(member.group)
@@ -120,22 +122,24 @@ class TaskTopology(Plugin):
         if plan is None or bucket is None or member.group is None:
             return None
         others = [m for m in bucket.members if m.row == NOWHERE and m.uid in member.group.waiting]
-        points = self._room_for([member, *(each for each in others if each is not member)])
+        points = self._how_many_fit([member, *(each for each in others if each is not member)])
         for other in member.group.placed.values():
             if not other.leaving:
-                mate = plan.bucket_of.get(other.uid) is bucket
-                points[other.row] += mate - ((member.role, other.role) in plan.wishes.apart)
+                same_bucket = plan.bucket_of.get(other.uid) is bucket
+                points[other.row] += same_bucket - (
+                    (member.role, other.role) in plan.preferences.apart
+                )
         return points.astype(np.float64) * (100 * self._weight / plan.largest)
 
-    def _room_for(self, members: list[PodInfo]) -> Ints:
-        """How many of these, taken in order, each node has room for."""
+    def _how_many_fit(self, members: list[PodInfo]) -> Ints:
+        """How many of these pods, taken in order, fit on each node."""
         nodes = self.cluster.nodes
-        room = np.full(nodes.size, len(members))
+        fitting = np.full(nodes.size, len(members))
         for resource in {name for shape in {m.shape for m in members} for name in shape.request}:
             if resource in nodes.free:
                 sums = np.cumsum([member.shape.request.get(resource, 0) for member in members])
-                room = np.minimum(room, np.searchsorted(sums, nodes.free[resource], "right"))
-        return room
+                fitting = np.minimum(fitting, np.searchsorted(sums, nodes.free[resource], "right"))
+        return fitting
 
     def _plan(self, group: PodGroupInfo | None) -> Plan | None:
         annotations = group.podgroup.metadata.annotations if group and group.podgroup else {}
@@ -145,5 +149,5 @@ class TaskTopology(Plugin):
         if group.key not in self._plans or self._plans[group.key][0] != texts:
             if len(self._plans) >= _PLANS_KEPT:
                 del self._plans[next(iter(self._plans))]
-            self._plans[group.key] = texts, Plan(group, Wishes(*texts))
+            self._plans[group.key] = texts, Plan(group, Preferences(*texts))
         return self._plans[group.key][1]

@@ -1,4 +1,4 @@
-"""What stands in for the plugins of Volcano that are not built.
+"""Placeholders for the plugins of Volcano that are not built.
 
 The scheduler starts with any of them in its file. It then binds no pod that the real plugin might
 have refused for good reason, and lets every other pod run.
@@ -80,36 +80,36 @@ def without_allocate(cluster: Cluster, *, backfill: bool) -> KeepPending:
 
 
 class Unbuilt(Plugin):
-    """As it is, for a plugin that forbids nothing."""
+    """The base placeholder. It is used directly for a plugin that never refuses a pod."""
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         arguments.ignore(*arguments.names())
         self._parts: list[object] = []
         waived = arguments.flag(WAIVER, False) or not arguments.switch("Predicate")
-        instead = "" if waived else self._stand_in(arguments)
+        instead = "" if waived else self._add_safeguards(arguments)
         self.effect = Effect.UNSUPPORTED if instead else Effect.HARMLESS
         self.outcome = f"so {instead}. {HOW_TO_WAIVE}" if instead else "and is skipped"
 
     def parts(self) -> Iterable[object]:
         return self._parts
 
-    def _stand_in(self, arguments: Arguments) -> str:
+    def _add_safeguards(self, arguments: Arguments) -> str:
         """Adds the parts that keep pods safe, and returns what happens to those pods."""
         return ""
 
 
 class Usage(Unbuilt):
-    """Volcano's own passes every node while it has no recent samples."""
+    """Refuses no node, like Volcano's plugin when it has no recent samples."""
 
-    def _stand_in(self, arguments: Arguments) -> str:
+    def _add_safeguards(self, arguments: Arguments) -> str:
         return "pods are placed by their requests, also on nodes above its thresholds"
 
 
 class TimeDivision(Unbuilt):
     """Nothing would evict a pod when the zone's hours end, so the zone counts as closed."""
 
-    def _stand_in(self, arguments: Arguments) -> str:
+    def _add_safeguards(self, arguments: Arguments) -> str:
         self._parts.append(_OrdinaryNodes(self.cluster))
         return f"nodes labelled {_REVOCABLE_ZONE} get no new pods, and none is evicted from them"
 
@@ -117,16 +117,16 @@ class TimeDivision(Unbuilt):
 class NumaAware(Unbuilt):
     """Kubelet enforces its own policy, but cannot tell that a pod asked for another."""
 
-    def _stand_in(self, arguments: Arguments) -> str:
+    def _add_safeguards(self, arguments: Arguments) -> str:
         why = f"its {_NUMA_POLICY} needs the plugin numa-aware, which is not built"
         self._parts.append(KeepPending(self.cluster, _has_numa_policy, why))
         return f"Guaranteed pods with a {_NUMA_POLICY} wait, and others are left to kubelet"
 
 
 class Extender(Unbuilt):
-    """It is never called, so it counts as one that does not answer."""
+    """The extender is never called, so it is treated as one that does not answer."""
 
-    def _stand_in(self, arguments: Arguments) -> str:
+    def _add_safeguards(self, arguments: Arguments) -> str:
         def has(*verbs: str) -> bool:
             return any(arguments.text(f"extender.{verb}Verb") for verb in verbs)
 
@@ -167,7 +167,7 @@ class _NoVictims:
 
 
 def _has_numa_policy(member: PodInfo) -> bool:
-    """Volcano heeds the policy only of a pod in the Guaranteed class."""
+    """Volcano applies the policy only to pods of the Guaranteed QoS class."""
     pod = member.pod
     if pod.metadata.annotations.get(_NUMA_POLICY, "") in ("", "none") or member.shape.problem:
         return False

@@ -1,1 +1,1 @@
-"""What joins the engine to a cluster: it feeds in the watches and writes out the decisions."""
+"""Connects the engine to a cluster: feeds it watch events and carries out its decisions."""

@@ -1,4 +1,4 @@
-"""A group's status as the conditions of its PodGroup and of its waiting pods."""
+"""Turns the engine's status of a group into conditions for its PodGroup and its waiting pods."""
 
 from pyroclast.api.meta import Json, moment, rfc3339
 from pyroclast.api.pod import Pod
@@ -11,40 +11,41 @@ from scheduler.engine.decisions import GroupStatus
 def group_conditions(
     stored: list[GroupCondition], status: GroupStatus, now: float
 ) -> list[GroupCondition]:
-    """The stored list, changed only where a verdict or its cause has changed."""
+    """The conditions to store. Each is replaced only if its status or its cause has changed."""
     by_type = {condition.type: condition for condition in stored}
 
-    def state(
-        kind: Verdict, true: bool, reason: str = "", message: str = "", mark: str = ""
+    def set_condition(
+        kind: Verdict, true: bool, reason: str = "", message: str = "", transition_id: str = ""
     ) -> None:
         old, value = by_type.get(kind), str(true)
         if old is None and not true:
             return
-        if old is None or (old.status, old.transition_id) != (value, mark):
-            by_type[kind] = GroupCondition(kind, value, mark, moment(now), reason, message)
+        if old is None or (old.status, old.transition_id) != (value, transition_id):
+            by_type[kind] = GroupCondition(kind, value, transition_id, moment(now), reason, message)
 
     if status.admitted:
-        state(Verdict.ADMITTED, True, "Admitted", "Its pods may be created.")
+        set_condition(Verdict.ADMITTED, True, "Admitted", "Its pods may be created.")
     if (limit := status.pod_limit) is None:
-        state(Verdict.PODS_LIMITED, False)
+        set_condition(Verdict.PODS_LIMITED, False)
     else:
         message = f"Until it can fit, a Job creates only {limit} pods, for an autoscaler to see."
-        state(Verdict.PODS_LIMITED, True, Cause.NEVER_FITS, message, str(limit))
+        set_condition(Verdict.PODS_LIMITED, True, Cause.NEVER_FITS, message, str(limit))
     reason = "tasks in gang are ready to be scheduled" if status.scheduled else "NotWhole"
-    state(Verdict.SCHEDULED, status.scheduled, reason, mark=status.whole_attempt)
+    set_condition(Verdict.SCHEDULED, status.scheduled, reason, transition_id=status.whole_attempt)
     if status.wait and not status.whole:
         old = by_type.get(Verdict.UNSCHEDULABLE)
         if old is None or old.status != "True" or stored_gist(old) != status.wait.gist:
             by_type[Verdict.UNSCHEDULABLE] = to_condition(status.wait, now)
     elif status.whole or not status.undecided:
-        state(Verdict.UNSCHEDULABLE, False)
+        set_condition(Verdict.UNSCHEDULABLE, False)
     return list(by_type.values())
 
 
-def pod_status(pod: Pod, status: GroupStatus, told: str | None, now: float) -> Json | None:
-    """The status patch that a waiting pod needs, given the gist that it was last `told`.
+def pod_status(pod: Pod, status: GroupStatus, written_gist: str | None, now: float) -> Json | None:
+    """The status patch that a waiting pod needs, if any.
 
-    Autoscalers react to the reason `Unschedulable`, so a wait that nodes would not end has its own.
+    `written_gist` is the `Wait.gist` of the reason last written to the group's pods. Autoscalers
+    react to the reason `Unschedulable`, so it is used only where more nodes would help.
     """
     wait, patch = status.wait, {}
     nominated = status.nominated.get(pod.metadata.uid, "")
@@ -54,7 +55,7 @@ def pod_status(pod: Pod, status: GroupStatus, told: str | None, now: float) -> J
         return patch or None
     reason = "Unschedulable" if wait.cause.needs_nodes else wait.cause.value
     old = pod.condition("PodScheduled")
-    if old is None or old.reason != reason or told not in (None, wait.gist):
+    if old is None or old.reason != reason or written_gist not in (None, wait.gist):
         condition = {"type": "PodScheduled", "status": "False", "reason": reason}
         condition["message"] = wait.message()
         if old is None or old.status != "False":

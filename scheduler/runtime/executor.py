@@ -21,7 +21,7 @@ from pyroclast.process.runtime import Runtime
 from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Patch, PodWrite, Release
 from scheduler.runtime import metrics
 from scheduler.runtime.fence import fence
-from scheduler.runtime.writes import at_latest, insist
+from scheduler.runtime.writes import retry_write, write_at_latest_version
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,11 @@ class Executor:
         self._our_controllers = our_controllers
 
     async def bind(self, bind: Bind) -> None:
-        """Each write is retried alone: a lock taken again late would rob the next pod."""
+        """Make the preparing writes, then bind.
+
+        Each is retried separately. Repeating them all could take a node's device lock again, when
+        it already belongs to the next pod.
+        """
         pod, tries = bind.pod, 0
 
         async def send() -> None:
@@ -46,16 +50,18 @@ class Executor:
             tries += 1
             seen = self._pods.get(pod.key)
             latest = seen if seen and seen.metadata.uid == pod.metadata.uid else pod
-            await at_latest(self._client, PODS, latest, partial(self._send_binding, bind))
+            await write_at_latest_version(
+                self._client, PODS, latest, partial(self._send_binding, bind)
+            )
 
         try:
             for patch in bind.first:
-                await insist(partial(self._prepare, patch), through_refusals=False)
-            await insist(send, through_refusals=False)
+                await retry_write(partial(self._prepare, patch), through_refusals=False)
+            await retry_write(send, through_refusals=False)
         except KubeError as error:
-            if tries > 1:  # an unanswered one may still be on its way
+            if tries > 1:  # an earlier try that got no answer may still take effect
                 await fence(self._runtime, [pod])
-            await self._refused(bind, error)
+            await self._handle_failed_bind(bind, error)
             return
         metrics.bound(time.time() - pod.metadata.created)
         self._events.normal(
@@ -63,43 +69,45 @@ class Executor:
         )
 
     async def clear_annotations(self, clear_annotations: ClearAnnotations) -> None:
-        with self._reporting(clear_annotations, "Its device annotations could not be cleared"):
+        with self._reporting_failure(
+            clear_annotations, "Its device annotations could not be cleared"
+        ):
             await self._annotate(clear_annotations.pod, clear_annotations.annotations)
 
-    async def release(self, releases: list[Release], outdated: Callable[[], None]) -> None:
-        """A stalled watch looks just like a silent node, so ask before giving anything up."""
+    async def release(self, releases: list[Release], request_rebuild: Callable[[], None]) -> None:
+        """Reread pending pods first: a stalled watch looks like a node that does not start them."""
         for pod in (each.pod for each in releases if each.pod.status.phase == "Pending"):
-            now = await self._look(pod)
+            now = await self._read_pod(pod)
             if now and _progress(now) != _progress(pod):
                 log.warning("release called off: the watch is behind", extra={"pod": pod.key})
                 self._pods.remember(now)
-                outdated()
+                request_rebuild()
                 return
         await asyncio.gather(*map(self._release, releases))
 
     async def _release(self, release: Release) -> None:
-        """Our Job controller deletes its own pods, so that no policy takes it for an eviction."""
+        """Our Job controller deletes its own pods, so that no PodEvicted policy fires."""
         pod = release.pod
         self._events.warning(PODS, pod, "Released", f"To be replaced: {release.reason}.")
         owner = pod.metadata.controller
-        with self._reporting(release, "It could not be released"):
+        with self._reporting_failure(release, "It could not be released"):
             if owner and JOBS.is_target_of(owner) and self._our_controllers:
                 await self._annotate(pod, {names.RELEASED: release.reason})
             else:
-                await self._disrupt(pod, release.reason)
+                await self._mark_and_delete(pod, release.reason)
 
     async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
         message = (
             f"Evicted ({evict.action}) for PodGroup {evict.beneficiary} of queue {evict.queue}"
         )
-        with self._reporting(evict, "It could not be evicted"):
+        with self._reporting_failure(evict, "It could not be evicted"):
             await after()
-            await self._disrupt(evict.pod, message)
+            await self._mark_and_delete(evict.pod, message)
             self._events.warning(PODS, evict.pod, "Evict", message)
             metrics.EVICTIONS.labels(evict.action).inc()
 
     @contextlib.contextmanager
-    def _reporting(self, write: PodWrite, what: str) -> Iterator[None]:
+    def _reporting_failure(self, write: PodWrite, what: str) -> Iterator[None]:
         try:
             yield
         except KubeError as error:
@@ -113,7 +121,7 @@ class Executor:
         if patch.unchanged:
             await write(patch.target)
         else:
-            await at_latest(self._client, patch.resource, patch.target, write)
+            await write_at_latest_version(self._client, patch.resource, patch.target, write)
 
     async def _send_binding(self, bind: Bind, pod: Object) -> None:
         meta = pod.metadata
@@ -127,9 +135,9 @@ class Executor:
         where = calls.path(PODS, meta.namespace, meta.name, "binding")
         await self._client.send(calls.Call("POST", where, body))
 
-    async def _refused(self, bind: Bind, error: KubeError) -> None:
+    async def _handle_failed_bind(self, bind: Bind, error: KubeError) -> None:
         """A conflict may only mean that an earlier try worked and its answer was lost."""
-        pod = await self._look(bind.pod)
+        pod = await self._read_pod(bind.pod)
         if pod and pod.spec.node_name == bind.node:
             return
         for patch in bind.first:
@@ -140,23 +148,23 @@ class Executor:
             self._events.warning(PODS, pod, "FailedScheduling", f"Binding refused: {error}")
             self._failed(bind, str(error))
 
-    async def _look(self, pod: Pod) -> Pod | None:
-        """That very pod as it is stored now."""
+    async def _read_pod(self, pod: Pod) -> Pod | None:
+        """The pod as the API server has it now. None if it is gone or has been replaced."""
         meta = pod.metadata
         found: list[Pod | None] = []
 
         async def get() -> None:
             found.append(await self._client.get(PODS, meta.namespace, meta.name))
 
-        await insist(get, within=math.inf)
+        await retry_write(get, within=math.inf)
         return next((each for each in found if each and each.metadata.uid == meta.uid), None)
 
     async def _annotate(self, pod: Pod, annotations: dict[str, str]) -> None:
-        await insist(
+        await retry_write(
             partial(self._client.patch, PODS, pod, {"metadata": {"annotations": annotations}})
         )
 
-    async def _disrupt(self, pod: Pod, message: str) -> None:
+    async def _mark_and_delete(self, pod: Pod, message: str) -> None:
         condition: Json = {
             "type": "DisruptionTarget",
             "status": "True",
@@ -166,8 +174,8 @@ class Executor:
         }
         body = {"status": {"conditions": [condition]}}
 
-        async def mark_and_delete() -> None:
-            """A pod that has just finished holds no room, and its result must not be lost."""
+        async def attempt() -> None:
+            """A pod that has just finished is kept: it uses nothing, and its result is needed."""
             while True:
                 now = await self._client.patch(
                     PODS, pod, body, sub="status", kind="strategic-merge"
@@ -176,7 +184,7 @@ class Executor:
                 if now.finished or await self._client.delete(PODS, now, preconditions=guard):
                     return
 
-        await insist(mark_and_delete)
+        await retry_write(attempt)
 
 
 def _progress(pod: Pod) -> object:

@@ -1,7 +1,7 @@
-"""Making sure that a bind which was sent, and never answered, can no longer land.
+"""Fencing: makes sure that a bind that was sent but never answered can no longer take effect.
 
-Every bind names the version of its pod. So any write to the pod settles the matter: either the
-bind came first and the answer shows it, or the API server will refuse it.
+Every bind is conditional on its pod's resource version. So after any other write to the pod, either
+the bind came first and the response shows it, or the API server will refuse the bind.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from functools import partial
 
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.process.runtime import Runtime
-from scheduler.runtime.writes import insist
+from scheduler.runtime.writes import retry_write
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +26,14 @@ async def fence(runtime: Runtime, pods: list[Pod]) -> None:
     body = {"metadata": {"annotations": {FENCE: uuid.uuid4().hex}}}
 
     async def touch(pod: Pod) -> None:
-        # Few webhooks stand before the status, and it takes annotations too.
+        # The status subresource accepts annotations too, and few webhooks intercept it.
         runtime.informer(PODS).remember(await runtime.client.patch(PODS, pod, body, sub="status"))
 
     try:
         async with asyncio.timeout(_REQUEST_TIMEOUT):
-            await asyncio.gather(*(insist(partial(touch, pod), within=math.inf) for pod in pods))
+            await asyncio.gather(
+                *(retry_write(partial(touch, pod), within=math.inf) for pod in pods)
+            )
     except TimeoutError:
         log.warning("not every waiting pod was fenced in time", extra={"pods": len(pods)})
 

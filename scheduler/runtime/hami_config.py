@@ -14,7 +14,10 @@ from scheduler.devices.vgpu.settings import (
 
 
 class HamiConfig:
-    """Make it before the runtime starts. `changed` gets the names, or None if HAMi has no map."""
+    """Calls `changed` with the names, or with None if HAMi has no ConfigMap.
+
+    Create it before the runtime starts, because it adds an informer.
+    """
 
     def __init__(self, runtime: Runtime, changed: Callable[[ResourceNames | None], None]) -> None:
         self._events = runtime.events

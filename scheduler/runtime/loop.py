@@ -1,4 +1,4 @@
-"""The scheduler's main loop: step the engine whenever something has changed or fallen due."""
+"""The scheduler's main loop: step the engine whenever an object changes or a timer is due."""
 
 import asyncio
 import contextlib
@@ -50,26 +50,26 @@ class Loop:
         runtime: Runtime,
         conf: Path | None,
         selector: dict[str, set[str]],
-        trial: SideBySide | None,
+        side_by_side: SideBySide | None,
     ) -> None:
         self._runtime = runtime
         self._selector = selector
-        self._trial = trial
+        self._side_by_side = side_by_side
         self._engine: Engine | None = None
-        self._outdated = True
-        self._stirred = asyncio.Event()
+        self._needs_rebuild = True
+        self._wakeup = asyncio.Event()
         self._unconfirmed: dict[str, Bind] = {}
-        """By pod UID, the binds that have neither been seen to land nor failed."""
+        """By pod UID, the binds that have not failed and that the watch has not shown yet."""
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
         self._store = Store(runtime)
-        self._sources = Sources(runtime, self._store, conf, self._outdate)
-        self._executor = Executor(runtime, self._write_failed, our_controllers=trial is None)
-        self._reports = Reports(runtime, self._store, self.engine, trial)
+        self._sources = Sources(runtime, self._store, conf, self._request_rebuild)
+        self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
+        self._reports = Reports(runtime, self._store, self.engine, side_by_side)
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
         runtime.ready_when(lambda: self._engine is not None)
-        runtime.leaves_loose_ends = self._loose_ends
+        runtime.leaves_loose_ends = self._has_unconfirmed_binds
 
     def engine(self) -> Engine:
         if self._engine is None:
@@ -86,42 +86,42 @@ class Loop:
             tasks.create_task(self._sources.follow())
             tasks.create_task(self._reports.run())
             while True:
-                self._stirred.clear()
-                due = await self._step_or_start_over(tasks)
+                self._wakeup.clear()
+                due = await self._step_or_rebuild(tasks)
                 await asyncio.sleep(0)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(None if due is None else due - time.time()):
-                        await self._stirred.wait()
+                        await self._wakeup.wait()
 
-    async def _step_or_start_over(self, tasks: asyncio.TaskGroup) -> float | None:
-        """An error that the engine could not contain may have left its ledger wrong."""
+    async def _step_or_rebuild(self, tasks: asyncio.TaskGroup) -> float | None:
+        """An error that escapes the engine may have corrupted its state, so build a new one."""
         try:
-            if self._outdated:
+            if self._needs_rebuild:
                 self._rebuild()
             return self._step(tasks)
         except Exception:
             log.exception("the engine failed; building a new one")
             await asyncio.sleep(_PAUSE_AFTER_FAILURE)
-            self._outdate()
+            self._request_rebuild()
             return None
 
-    def _loose_ends(self) -> bool:
-        """Whether a bind may yet land: one of ours, or an earlier leader's that is not fenced."""
+    def _has_unconfirmed_binds(self) -> bool:
+        """Whether a bind may still take effect: ours, or an earlier leader's before fencing."""
         return bool(self._unconfirmed) if self._engine else self._runtime.found_loose_ends
 
     def _observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
-        if self._trial:
-            old, new = self._trial.seen(old), self._trial.seen(new)
+        if self._side_by_side:
+            old, new = self._side_by_side.visible(old), self._side_by_side.visible(new)
         subject = new or old
         if isinstance(subject, Pod) and (new is None or subject.spec.node_name):
             self._unconfirmed.pop(subject.metadata.uid, None)
         if self._engine and subject:
-            self._stirred.set()
+            self._wakeup.set()
             self._engine.observe(resource, old, new, time.time())
 
-    def _outdate(self) -> None:
-        self._outdated = True
-        self._stirred.set()
+    def _request_rebuild(self) -> None:
+        self._needs_rebuild = True
+        self._wakeup.set()
 
     def _write_failed(self, write: PodWrite, error: str) -> None:
         uid, engine = write.pod.metadata.uid, self.engine()
@@ -133,14 +133,14 @@ class Loop:
                 engine.clearing_failed(uid, time.time())
             case Evict() | Release():
                 engine.removal_failed(uid, time.time())
-        self._stirred.set()
+        self._wakeup.set()
 
     async def _flush(self) -> None:
         try:
             await self._store.flush()
         except KubeError as error:
             log.warning("state not stored; retrying", extra={"error": str(error)})
-            self._stirred.set()
+            self._wakeup.set()
 
     def _rebuild(self) -> None:
         names = self._runtime.options.scheduler_names
@@ -149,7 +149,7 @@ class Loop:
         now = time.time()
         for informer in dict.fromkeys(self._informers):
             for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
-                if self._trial and not self._trial.seen(each):
+                if self._side_by_side and not self._side_by_side.visible(each):
                     continue
                 try:
                     engine.observe(informer.resource, None, each, now)
@@ -158,7 +158,7 @@ class Loop:
         for bind in self._unconfirmed.values():
             engine.assume(bind, now)
         engine.restore(self._store.records)
-        self._engine, self._outdated = engine, False
+        self._engine, self._needs_rebuild = engine, False
         self._sources.in_force()
 
     def _step(self, tasks: asyncio.TaskGroup) -> float | None:
@@ -175,7 +175,7 @@ class Loop:
 
     def _carry_out(self, outcome: Outcome, tasks: asyncio.TaskGroup) -> None:
         if releases := [each for each in outcome.decisions if isinstance(each, Release)]:
-            tasks.create_task(self._executor.release(releases, self._outdate))
+            tasks.create_task(self._executor.release(releases, self._request_rebuild))
         for decision in outcome.decisions:
             match decision:
                 case Bind():

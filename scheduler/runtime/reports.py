@@ -1,4 +1,4 @@
-"""Writing down verdicts and queue use: coalesced, only on change, and after the binds."""
+"""Writes conditions and queue status. Writes are coalesced, and binds go ahead of them."""
 
 import asyncio
 import contextlib
@@ -21,35 +21,39 @@ from scheduler.runtime import conditions
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.store import Store
 
-_SETTLE = 0.3
-"""A wait shorter than this is not worth a write."""
+_REASON_DELAY = 0.3
+"""Seconds to wait before writing a pending reason, in case the group starts first."""
 _QUEUE_PERIOD = 0.5
 _SHARE_PERIOD = 5.0
 _ALL_QUEUES = "all"
-_UNTRACKED: Json = {"managedFields": [{}]}
+_CLEAR_MANAGED_FIELDS: Json = {"managedFields": [{}]}
 """Ends field tracking, which is nearly half of what each write to a PodGroup costs the API server.
-Only server-side apply needs it, and nobody applies a Job's group."""
+Only server-side apply needs it, and that is not used on a PodGroup that a Job owns."""
 
 
 class Reports:
     def __init__(
-        self, runtime: Runtime, store: Store, engine: Callable[[], Engine], trial: SideBySide | None
+        self,
+        runtime: Runtime,
+        store: Store,
+        engine: Callable[[], Engine],
+        side_by_side: SideBySide | None,
     ) -> None:
         self._runtime = runtime
         self._store = store
         self._engine = engine
-        self._trial = trial
+        self._side_by_side = side_by_side
         self._groups = runtime.informer(POD_GROUPS)
         self._pods = runtime.informer(PODS)
         self._queues = runtime.informer(QUEUES)
         self._group_work = WorkQueue("verdicts")
-        self._wait_work = WorkQueue("waits")
+        self._reason_work = WorkQueue("waits")
         self._pod_work = WorkQueue("pod-conditions")
         self._queue_work = WorkQueue("queue-use")
         self._share_work = WorkQueue("shares")
-        self._told: dict[str, str] = {}
-        self._late_verdicts = Deferral(runtime.client.rushed, self._group_work.add)
-        self._late_queues = Deferral(runtime.client.rushed, self._queue_work.add)
+        self._written_gists: dict[str, str] = {}
+        self._deferred_groups = Deferral(runtime.client.rushed, self._group_work.add)
+        self._deferred_queues = Deferral(runtime.client.rushed, self._queue_work.add)
 
     def changed(self, keys: set[str]) -> None:
         for key in keys:
@@ -58,72 +62,76 @@ class Reports:
             self._queue_work.add_after(_ALL_QUEUES, _QUEUE_PERIOD)
 
     async def run(self) -> None:
-        self._groups.subscribe(self._group_seen)
+        self._groups.subscribe(self._on_group_change)
         self._queues.subscribe(lambda *_: self._queue_work.add_after(_ALL_QUEUES, _QUEUE_PERIOD))
         async with asyncio.TaskGroup() as group:
             group.create_task(self._group_work.run(self._write_group, workers=8))
-            group.create_task(self._wait_work.run(self._write_wait))
+            group.create_task(self._reason_work.run(self._write_reason))
             group.create_task(self._pod_work.run(self._write_pods, workers=2))
             group.create_task(self._share_work.run(self._write_shares))
             group.create_task(self._queue_work.run(self._write_queues))
 
-    def _group_seen(self, old: PodGroup | None, new: PodGroup | None) -> None:
+    def _on_group_change(self, old: PodGroup | None, new: PodGroup | None) -> None:
         """A client's full update may have wiped the conditions."""
         if old and new:
-            sent_back = self._trial and new.phase == GroupPhase.PENDING
+            sent_back = self._side_by_side and new.phase == GroupPhase.PENDING
             if sent_back or old.status.conditions != new.status.conditions:
                 self._group_work.add(new.key)
 
-    async def _write_wait(self, key: str) -> None:
-        """One at a time and between other writes, so that a burst's reasons delay no start."""
+    async def _write_reason(self, key: str) -> None:
+        """Reasons are written one at a time while the client is idle, so they delay no bind."""
         await self._runtime.client.lull(at_most=0.25)
-        await self._write_group(key, waits_too=True)
+        await self._write_group(key, with_reason=True)
 
-    async def _write_group(self, key: str, *, waits_too: bool = False) -> None:
+    async def _write_group(self, key: str, *, with_reason: bool = False) -> None:
         status, podgroup, now = self._engine().status(key), self._groups.get(key), time.time()
-        if status and status.waiting and (status.wait or key in self._told):
-            self._pod_work.add_after(key, _SETTLE)
+        if status and status.waiting and (status.wait or key in self._written_gists):
+            self._pod_work.add_after(key, _REASON_DELAY)
         else:
-            self._told.pop(key, None)
+            self._written_gists.pop(key, None)
         if status is None or podgroup is None:
-            self._late_verdicts.settle(key)
+            self._deferred_groups.settle(key)
             return
-        if self._trial:
-            if not self._trial.may_judge(self._engine().cluster.groups[key], status):
+        if self._side_by_side:
+            group = self._engine().cluster.groups[key]
+            if not self._side_by_side.may_write_conditions(group, status):
                 return
-            podgroup = await self._let_in(podgroup) if status.admitted else podgroup
+            podgroup = await self._set_inqueue(podgroup) if status.admitted else podgroup
         stored = podgroup.status.conditions
         wanted = conditions.group_conditions(stored, status, now)
-        news = [condition for condition in wanted if condition not in stored]
-        if news and status.whole and self._late_verdicts.wait(key):
-            return  # its pods are placed, so nothing waits for this
-        self._late_verdicts.settle(key)
-        if not news:
+        changed = [condition for condition in wanted if condition not in stored]
+        if changed and status.whole and self._deferred_groups.wait(key):
+            return  # its pods are already placed, so this write is not urgent
+        self._deferred_groups.settle(key)
+        if not changed:
             return
-        only_a_wait = all(condition.type == Verdict.UNSCHEDULABLE for condition in news)
-        if only_a_wait and status.wait and not waits_too:
-            self._wait_work.add_after(key, _SETTLE)
+        only_a_reason = all(condition.type == Verdict.UNSCHEDULABLE for condition in changed)
+        if only_a_reason and status.wait and not with_reason:
+            self._reason_work.add_after(key, _REASON_DELAY)
             return
         body: Json = {"status": {"conditions": [to_json(condition) for condition in wanted]}}
         owner = podgroup.metadata.controller
         if not stored and owner and JOBS.is_target_of(owner):
-            body["metadata"] = _UNTRACKED
+            body["metadata"] = _CLEAR_MANAGED_FIELDS
         self._groups.remember(
-            await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=waits_too)
+            await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=with_reason)
         )
-        self._announce(podgroup, news)
+        self._emit_events(podgroup, changed)
 
-    async def _let_in(self, podgroup: PodGroup) -> PodGroup:
-        """Volcano's controllers go by the phase, and its scheduler by the room on its own nodes."""
+    async def _set_inqueue(self, podgroup: PodGroup) -> PodGroup:
+        """Set the phase, which Volcano's controllers wait for before they create pods.
+
+        Volcano's scheduler would set it only if the group fitted on Volcano's own nodes.
+        """
         if podgroup.phase == GroupPhase.PENDING:
             body = {"status": {"phase": GroupPhase.INQUEUE}}
             podgroup = await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=True)
             self._groups.remember(podgroup)
         return podgroup
 
-    def _announce(self, podgroup: PodGroup, news: list[GroupCondition]) -> None:
+    def _emit_events(self, podgroup: PodGroup, changed: list[GroupCondition]) -> None:
         events = self._runtime.events
-        for condition in news:
+        for condition in changed:
             if (condition.type, condition.status) == (Verdict.UNSCHEDULABLE, "True"):
                 events.warning(POD_GROUPS, podgroup, "Unschedulable", condition.message)
             elif (condition.type, condition.status) == (Verdict.SCHEDULED, "True"):
@@ -133,11 +141,11 @@ class Reports:
         status = self._engine().status(key)
         if status is None:
             return
-        if self._trial:
-            status = self._trial.told(status, self._groups.get(key))
-        client, told = self._runtime.client, self._told.get(key)
+        if self._side_by_side:
+            status = self._side_by_side.status_for_pods(status, self._groups.get(key))
+        client, written_gist = self._runtime.client, self._written_gists.get(key)
         for pod in status.waiting:
-            change = conditions.pod_status(pod, status, told, time.time())
+            change = conditions.pod_status(pod, status, written_gist, time.time())
             if change is None:
                 continue
             await client.lull(at_most=0.05)
@@ -155,7 +163,7 @@ class Reports:
             if status.wait and "conditions" in change:
                 self._runtime.events.warning(PODS, pod, "FailedScheduling", status.wait.message())
         if status.wait and status.waiting:
-            self._told[key] = status.wait.gist
+            self._written_gists[key] = status.wait.gist
 
     async def _write_shares(self, _: str) -> None:
         engine = self._engine()
@@ -168,11 +176,11 @@ class Reports:
         await self._store.flush()
 
     async def _write_queues(self, _: str) -> None:
-        if self._late_queues.wait(_ALL_QUEUES):
+        if self._deferred_queues.wait(_ALL_QUEUES):
             return
-        self._late_queues.settle(_ALL_QUEUES)
+        self._deferred_queues.settle(_ALL_QUEUES)
         self._share_work.add_after(_ALL_QUEUES, _SHARE_PERIOD)
-        for name in () if self._trial else list(self._queues.objects):
+        for name in () if self._side_by_side else list(self._queues.objects):
             queue, node = self._queues.get(name), self._engine().cluster.queues.by_name.get(name)
             if queue is None or node is None:
                 continue

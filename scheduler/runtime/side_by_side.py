@@ -1,8 +1,8 @@
 """Running beside Volcano's scheduler, under Volcano's controllers and webhook.
 
 Volcano's scheduler cannot be told to leave a PodGroup alone. It writes each group's phase, each
-queue's use, and a group's conditions once it counts one of its pods. So a trial serves only the
-groups of its own queues, and writes on them only what Volcano will let stand.
+queue's use, and a group's conditions once it counts one of its pods. So in this mode Pyroclast
+serves only the groups of its own queues, and writes only what Volcano will not overwrite.
 """
 
 from dataclasses import dataclass, replace
@@ -19,23 +19,23 @@ from scheduler.engine.state.work import PodGroupInfo
 class SideBySide:
     queues: frozenset[str]
 
-    def seen(self, subject: T | None) -> T | None:
-        """The object, unless it is a queue or a group that is Volcano's alone."""
+    def visible(self, subject: T | None) -> T | None:
+        """The object, or None if it is a Queue or PodGroup that only Volcano serves."""
         if isinstance(subject, Queue | PodGroup):
             queue = subject.queue if isinstance(subject, PodGroup) else subject.key
             return subject if queue in self.queues else None
         return subject
 
-    def may_judge(self, group: PodGroupInfo, status: GroupStatus) -> bool:
-        """Whether Volcano's scheduler has nothing to say of the group, or says the same."""
+    def may_write_conditions(self, group: PodGroupInfo, status: GroupStatus) -> bool:
+        """Whether Volcano's scheduler writes no conditions on the group, or writes the same."""
         members = group.members.values()
         if group.podgroup is None or not all(member.ours for member in members):
             return False
         return (status.scheduled and status.whole) or not any(each.bound for each in members)
 
-    def told(self, status: GroupStatus, podgroup: PodGroup | None) -> GroupStatus:
-        """To the engine a group in another queue is missing, which would mislead its pods."""
-        if status.wait is None or podgroup is None or self.seen(podgroup):
+    def status_for_pods(self, status: GroupStatus, podgroup: PodGroup | None) -> GroupStatus:
+        """The engine cannot see a group in another queue and calls it missing. Correct that."""
+        if status.wait is None or podgroup is None or self.visible(podgroup):
             return status
         summary = f"It names this scheduler, which does not serve its queue {podgroup.queue}."
         advice = f"use the queue {' or '.join(sorted(self.queues))}."

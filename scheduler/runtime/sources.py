@@ -39,7 +39,7 @@ _LONGEST_NAME = 200
 
 
 class Sources:
-    """`text` and `devices` are always the last good ones; `text` without what is ignored."""
+    """`text` and `devices` hold the last valid settings. `text` leaves out the ignored parts."""
 
     def __init__(
         self, runtime: Runtime, store: Store, path: Path | None, changed: Callable[[], None]
@@ -50,7 +50,7 @@ class Sources:
         self._store = store
         self._path = path
         self._changed = changed
-        self._seen: str | None = None
+        self._last_read: str | None = None
         self._digest = ""
         self._sharing = Sharing()
         self._device_watch: asyncio.Task[None] | None = None
@@ -78,10 +78,10 @@ class Sources:
             text = self._path.read_bytes().decode() if self._path else default_text()
         except (OSError, UnicodeError) as error:
             text = f"\0{error}"
-        if text == self._seen:
+        if text == self._last_read:
             return
-        self._seen = text
-        causes = [text[1:]] if text.startswith("\0") else await self._adopt(text)
+        self._last_read = text
+        causes = [text[1:]] if text.startswith("\0") else await self._apply(text)
         metrics.REFUSED.set(bool(causes))
         if causes:
             instead = await self._fall_back()
@@ -90,15 +90,15 @@ class Sources:
             self._store.put(CONFIGURATION.record({CONFIGURATION_TEXT: text}))
 
     async def _fall_back(self) -> str:
-        """A replica that starts on a refused file runs all the same, as Volcano's does."""
+        """Use the last valid file or the default. Volcano, too, starts despite a refused file."""
         stored = CONFIGURATION.read(self._store.records).get(CONFIGURATION_TEXT, "")
-        if self.text or not await self._adopt(stored):
+        if self.text or not await self._apply(stored):
             return "The last good one stays in force"
-        await self._adopt(default_text())
+        await self._apply(default_text())
         return "The default configuration is in force"
 
-    async def _adopt(self, text: str) -> list[str]:
-        """Returns why not."""
+    async def _apply(self, text: str) -> list[str]:
+        """Put a configuration in force. Returns the reasons for refusing it, if any."""
         reviewed = review(text)
         if refusals := reviewed.having(Effect.REFUSED):
             return [str(problem) for problem in refusals]

@@ -1,4 +1,4 @@
-"""The scheduler's few records of its own, as JSON in one ConfigMap beside its Lease."""
+"""Loads and writes the scheduler's state ConfigMap, in the namespace of its Lease."""
 
 import asyncio
 import math
@@ -7,7 +7,7 @@ from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.scheduler_state import Records, config_map_name, decode_records, encode_records
 from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
-from scheduler.runtime.writes import insist
+from scheduler.runtime.writes import retry_write
 
 
 class Store:
@@ -22,7 +22,7 @@ class Store:
         self._failure: KubeError | None = None
 
     async def load(self) -> None:
-        await insist(self._read, within=math.inf)
+        await retry_write(self._read, within=math.inf)
         self.records |= decode_records(self._stored)
 
     def put(self, records: Records) -> None:
@@ -30,7 +30,7 @@ class Store:
         self.records |= records
 
     def unflushed(self) -> bool:
-        """Whether something has been put that no flush under way will store."""
+        """Whether there are unwritten records and no flush is running to write them."""
         return bool(self._unwritten) and not self._writing.locked()
 
     async def flush(self) -> None:
@@ -38,10 +38,10 @@ class Store:
         failure = self._failure
         async with self._writing:
             if self._failure and self._failure is not failure:
-                raise self._failure  # or each waiter would wait out a deadline of its own
+                raise self._failure  # so that waiting callers do not each retry in turn
             try:
                 while self._unwritten:
-                    await insist(self._write)
+                    await retry_write(self._write)
             except KubeError as error:
                 self._failure = error
                 raise

@@ -1,4 +1,4 @@
-"""Two ways to see a write through."""
+"""Retrying API writes after a failure or a version conflict."""
 
 import asyncio
 import logging
@@ -13,13 +13,13 @@ from pyroclast.kube.errors import ApiError, ConflictError, KubeError, NotFoundEr
 log = logging.getLogger(__name__)
 
 DEADLINE = 10.0
-"""How long after its first failure a write is given up."""
+"""Seconds after its first failure at which a write is given up."""
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 3.0
 _REREADS = 5
 
 
-async def insist(
+async def retry_write(
     write: Callable[[], Awaitable[object]],
     *,
     through_refusals: bool = True,
@@ -48,15 +48,15 @@ async def insist(
             return
 
 
-async def at_latest(
+async def write_at_latest_version(
     client: Client,
     resource: Resource[T],
     target: Object,
     write: Callable[[Object], Awaitable[object]],
 ) -> None:
-    """Make a write that names its target's version, reading that anew if it has moved on.
+    """Make a write that is conditional on its target's version. On a conflict, reread and retry.
 
-    Only a leader may send, so the version is always older than anything a successor writes.
+    Only the leader sends, so a delayed write cannot overwrite what the next leader has written.
     """
     meta = target.metadata
     for left in reversed(range(_REREADS + 1)):

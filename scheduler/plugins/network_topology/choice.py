@@ -1,4 +1,7 @@
-"""Which domains are worth trying for a part, and in what order. It counts, and places nothing."""
+"""Which network domains to try for a group or subgroup, and in what order.
+
+A domain is a HyperNode or the whole cluster. This module only estimates, and places no pod.
+"""
 
 from collections import Counter
 
@@ -15,7 +18,7 @@ from scheduler.plugins.network_topology.parts import Part
 
 
 class Choice:
-    """For one part, among the nodes of `within`, as the ledger stands."""
+    """The candidate domains for one group or subgroup, counting only the nodes in `within`."""
 
     def __init__(self, cluster: Cluster, network: Network, part: Part, within: Mask | None) -> None:
         """Raises `TierError`."""
@@ -30,12 +33,12 @@ class Choice:
         self._main = self._shapes.most_common(1)[0][0]
         anchors = np.zeros(network.size, np.bool_)
         anchors[list(part.anchors)] = True
-        anchors &= cluster.nodes.present  # pods on a node that is gone will soon follow it
+        anchors &= cluster.nodes.present  # pods on a deleted node will soon be deleted too
         self._anchored = network.sums(anchors)
         self.allowed: Mask = (network.tiers <= self.limit) & (self._anchored == self._anchored[-1])
         """The domains within the tier limit that contain every pod placed so far."""
 
-    def room(self, *, empty: bool) -> Ints:
+    def slots(self, *, empty: bool) -> Ints:
         """At most how many of the batch's commonest pod each domain could take."""
         return self._network.sums(self._per_node(self._main, empty=empty))
 
@@ -44,40 +47,40 @@ class Choice:
         return self.allowed & self._holds(self._shapes, empty=empty)
 
     def for_placing(self, packing: Packing) -> list[int]:
-        """The lowest tier first, and there the fullest.
+        """The domains to try without evicting: lowest tier first, and within a tier the fullest.
 
-        The first pods decide where the rest may go, so domains with room for all that wait come
-        before the others, and of those others the roomiest.
+        The first pods decide where the rest may go. So domains that fit all the waiting pods come
+        first. The others follow, starting with the one that fits the most.
         """
-        network, room = self._network, self.room(empty=False)
+        network, slots = self._network, self.slots(empty=False)
         found = np.flatnonzero(self.could_hold(empty=False))
         if len(found) < 2 or self._part.anchors:
             return list(found.tolist())
-        cramped = ~self._holds(self._part.waiting | self._shapes, empty=False)
+        too_small = ~self._holds(self._part.waiting | self._shapes, empty=False)
         request = total(member.shape.request for member in self._part.batch)
         fullness = packing.fullness(network, request).round(9)
-        keys = (room, -fullness, network.tiers, np.where(cramped, -room, 0), cramped)
+        keys = (slots, -fullness, network.tiers, np.where(too_small, -slots, 0), too_small)
         return list(found[np.lexsort([key[found] for key in keys])].tolist())
 
-    def for_clearing(self) -> list[int]:
-        """The widest first, since they leave the most choice of victims; then the roomiest."""
+    def for_evicting(self) -> list[int]:
+        """Highest tier first, for the widest choice of victims; then most free slots first."""
         found = np.flatnonzero(self.could_hold(empty=True))
-        keys = (-self.room(empty=False), -self._network.tiers)
+        keys = (-self.slots(empty=False), -self._network.tiers)
         return list(found[np.lexsort([key[found] for key in keys])].tolist())
 
-    def heart(self, domain: int) -> Mask | None:
-        """At each lower tier, the fewest parts of the domain that have room, if that narrows it.
+    def tightest_nodes(self, domain: int) -> Mask | None:
+        """Narrow a domain, tier by tier, to the fewest subdomains that fit the batch.
 
-        Those in which the part has pods already come first.
+        Subdomains that already have some of the pods come first. None if nothing is narrowed.
         """
         network, need = self._network, len(self._part.batch)
         copies = self._per_node(self._main, empty=False)
         mask = entire = network.mask(domain)
         for tier in np.unique(network.tiers[network.tiers < network.tiers[domain]])[::-1]:
-            room = network.sums(copies * mask)
-            found = np.flatnonzero((network.tiers == tier) & (room > 0))
-            found = found[np.lexsort((-room[found], -self._anchored[found]))]
-            enough = int(np.searchsorted(np.cumsum(room[found]), need))
+            slots = network.sums(copies * mask)
+            found = np.flatnonzero((network.tiers == tier) & (slots > 0))
+            found = found[np.lexsort((-slots[found], -self._anchored[found]))]
+            enough = int(np.searchsorted(np.cumsum(slots[found]), need))
             if enough < len(found):
                 mask = mask & network.mask(*found[: enough + 1].tolist())
         return None if mask is entire else mask

@@ -1,4 +1,4 @@
-"""Putting into words why the network's layout keeps a batch waiting."""
+"""Pending reasons for pods that their network topology keeps waiting."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _LOOSEN = "allow a higher tier, or use mode soft"
 
 
 def lasting(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
-    """What the end of other work would not cure."""
+    """A reason that would remain even if all other work finished, if there is one."""
     for part in parts:
         try:
             choice = Choice(cluster, network, part, None)
@@ -26,17 +26,17 @@ def lasting(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait |
 
 
 def passing(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
-    """For a batch that would fit if its pods could lie far apart."""
+    """The temporary reason for pods that would fit now without their topology limit."""
     choices = [(part, Choice(cluster, network, part, None)) for part in parts]
     limited = [(part, choice) for part, choice in choices if choice.limit < network.top_tier]
     advice = f"wait for running work to end, {_LOOSEN}."
     for part, choice in limited:
         if not choice.could_hold(empty=False).any():
-            room = choice.room(empty=False) * choice.allowed
-            name = network.domains[int((room + choice.allowed).argmax())].name
+            slots = choice.slots(empty=False) * choice.allowed
+            name = network.domains[int((slots + choice.allowed).argmax())].name
             where = "where its other pods are" if part.anchors else "the roomiest"
             summary = f"{_rule(part, choice)}. It needs room for {len(part.batch)} there, and "
-            summary += f"{name}, {where}, has room for {int(room.max())} now."
+            summary += f"{name}, {where}, has room for {int(slots.max())} now."
             return Wait(Cause.FRAGMENTED, summary, advice)
     if not limited:
         return None

@@ -1,4 +1,4 @@
-"""Filling busy HyperNodes first, so that idle ones stay whole for large gangs."""
+"""Filling busy HyperNodes first, so that idle ones stay free for large gangs."""
 
 import numpy as np
 
@@ -37,9 +37,9 @@ class Packing:
         return full / (weights or 1)
 
     def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
-        """The mean over tiers, each higher one counting for less.
+        """The mean fullness of a node's HyperNodes, with higher tiers weighted less.
 
-        A node outside a tier scores as if that tier were full: using it breaks nothing up.
+        A node outside a tier scores as if that tier were full: using it fragments no HyperNode.
         """
         if not self._cluster.objects(HYPER_NODES):
             return None

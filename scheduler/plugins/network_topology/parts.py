@@ -14,10 +14,10 @@ class Part:
     topology: NetworkTopology | None
     """None for pods that may go anywhere."""
     title: str = ""
-    """What to call a subgroup."""
+    """The subgroup's name in messages."""
     batch: list[PodInfo] = field(default_factory=list)
     anchors: set[int] = field(default_factory=set)
-    """The rows of its pods that are placed already. Those that are leaving bind nobody."""
+    """The node rows of its pods that are placed already, not counting terminating pods."""
     waiting: Counter[Shape] = field(default_factory=Counter)
     """All its pods that lack a node, in the batch or not."""
 
@@ -32,7 +32,7 @@ def whole(group: PodGroupInfo, spec: PodGroupSpec, batch: Sequence[PodInfo]) -> 
 
 
 def pieces(group: PodGroupInfo, spec: PodGroupSpec, batch: Sequence[PodInfo]) -> list[Part]:
-    """The batch by subgroup, those with the least choice first. Pods that are free come last."""
+    """Split the batch by subgroup, most constrained first. Pods without a topology come last."""
     members: defaultdict[SubGroup | None, list[PodInfo]] = defaultdict(list)
     for member in batch:
         subgroup = member.subgroup

@@ -23,27 +23,30 @@ class Search:
     packing: Packing
     settle: Settle
     cost: Cost | None
-    """Given when `settle` may clear room: what the pods that it has taken away are worth."""
+    """Set if `settle`, which places pods, may evict. Returns the cost of the victims so far."""
     most_compared: int
 
     def place(self, part: Part, pieces: list[Part], within: Mask | None) -> bool:
-        """Place all of the part, which consists of `pieces` if there are any, or leave no trace."""
+        """Place all of the part's pods or none. `pieces` are its subgroups, if it has any."""
         if part.topology is None:
             return self._fill(part, pieces, within)
         choice = Choice(self.cluster, self.network, part, within)
         if self.cost:
-            return self._clear(part, pieces, within, choice, self.cost)
+            return self._place_by_evicting(part, pieces, within, choice, self.cost)
         failed: set[bytes] = set()
         for domain in choice.for_placing(self.packing):
-            # Squeezing subgroups together could force a soft one apart.
-            for mask in (None if pieces else choice.heart(domain), self.network.mask(domain)):
-                if mask is not None and (key := _cut(mask, within).tobytes()) not in failed:
-                    if self._fill(part, pieces, _cut(mask, within)):
+            # Narrowing the domain could split a subgroup whose topology is soft.
+            for mask in (
+                None if pieces else choice.tightest_nodes(domain),
+                self.network.mask(domain),
+            ):
+                if mask is not None and (key := _intersect(mask, within).tobytes()) not in failed:
+                    if self._fill(part, pieces, _intersect(mask, within)):
                         return True
                     failed.add(key)
         return False
 
-    def _clear(
+    def _place_by_evicting(
         self,
         part: Part,
         pieces: list[Part],
@@ -51,21 +54,21 @@ class Search:
         choice: Choice,
         cost: Cost,
     ) -> bool:
-        """Take the cheapest of the first few domains that can be cleared.
+        """Of the first few domains where eviction would work, use the cheapest.
 
-        While domains are compared their pieces are not, or the work would multiply.
+        During the comparison each subgroup takes its first fit, or the work would multiply.
         """
-        free, hasty = cost(), replace(self, most_compared=1)
+        cost_before, first_fit = cost(), replace(self, most_compared=1)
         seen = np.zeros(self.network.size, np.bool_)
         workable: list[tuple[Rank, Mask]] = []
-        for domain in choice.for_clearing():
-            mask = _cut(self.network.mask(domain), within)
+        for domain in choice.for_evicting():
+            mask = _intersect(self.network.mask(domain), within)
             if seen[mask].all():
                 continue
             with self.cluster.trial() as trial:
-                if not hasty._fill(part, pieces, mask):
+                if not first_fit._fill(part, pieces, mask):
                     continue
-                if cost() == free or self.most_compared == 1:
+                if cost() == cost_before or self.most_compared == 1:
                     trial.keep()
                     return True
                 workable.append((cost(), mask))
@@ -75,7 +78,7 @@ class Search:
         return bool(workable) and self._fill(part, pieces, min(workable, key=lambda w: w[0])[1])
 
     def _fill(self, part: Part, pieces: list[Part], within: Mask | None) -> bool:
-        """A piece that finds its room taken by the others gets to go first, a few times over."""
+        """Place the subgroups in order. If one does not fit, retry with it first, a few times."""
         if not pieces:
             return self.settle(part.batch, within)
         order = list(pieces)
@@ -92,7 +95,7 @@ class Search:
         return False
 
 
-def _cut(mask: Mask, within: Mask | None) -> Mask:
+def _intersect(mask: Mask, within: Mask | None) -> Mask:
     return mask if within is None else mask & within
 
 

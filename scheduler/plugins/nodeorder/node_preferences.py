@@ -22,11 +22,11 @@ _LARGE_IMAGE = 1000 * 2**20
 class _Columns(NamedTuple):
     as_of: tuple[int, int]
     relative: list[tuple[float, Scores]]
-    """Each with its weight. The highest value among the nodes that fit earns all of it."""
+    """Pairs of a weight and node values. The feasible node with the highest value gets it all."""
     images: Scores | None
 
 
-def _liking(terms: list[PreferredNodeTerm], node: Node) -> int:
+def _affinity_weight(terms: list[PreferredNodeTerm], node: Node) -> int:
     meta = node.metadata
     return sum(term.weight for term in terms if term.preference.matches(meta.name, meta.labels))
 
@@ -71,9 +71,12 @@ class NodePreferences:
     def _relative(self, shape: Shape) -> list[tuple[float, Scores]]:
         spec, columns = shape.spec, []
         if spec.affinity and (affinity := spec.affinity.node_affinity) and affinity.preferred:
-            liking = partial(_liking, affinity.preferred)
+            matched_weight = partial(_affinity_weight, affinity.preferred)
             columns.append(
-                (self._affinity, self._memo.column((_liking, shape.constraints), liking))
+                (
+                    self._affinity,
+                    self._memo.column((_affinity_weight, shape.constraints), matched_weight),
+                )
             )
         if self._memo.column("soft taints", partial(_soft_taints, PodSpec())).any():
             key = _soft_taints, shape.constraints
@@ -81,7 +84,7 @@ class NodePreferences:
         return [(weight, values) for weight, values in columns if weight and values.any()]
 
     def _image_scores(self, spec: PodSpec) -> Scores | None:
-        """An image counts by the share of nodes that have it, or the first to pull it gets all."""
+        """Scale an image by the share of nodes that have it, so pods do not pile onto one."""
         if not self._locality or not self._memo.column("images", self._image_count).any():
             return None
         images = [_tagged(each.image) for each in (*spec.init_containers, *spec.containers)]

@@ -21,8 +21,8 @@ def _preferred(affinity: Affinity) -> Iterator[tuple[int, PodAffinityTerm]]:
             yield sign * each.weight, each.pod_affinity_term
 
 
-def _felt_by_others(affinity: Affinity) -> Iterator[tuple[int, PodAffinityTerm]]:
-    """A placed pod's required affinity draws the pods that it names, with the least weight."""
+def _terms_affecting_others(affinity: Affinity) -> Iterator[tuple[int, PodAffinityTerm]]:
+    """A placed pod's terms that score other pods. Required affinity counts with weight 1."""
     yield from _preferred(affinity)
     if affinity.pod_affinity:
         yield from ((1, term) for term in affinity.pod_affinity.required)
@@ -36,7 +36,7 @@ class PodAffinityScores:
         self._pod_counts = pod_counts
         self._domains = domains
         self._weight = weight
-        self._carried = CarriedTerms(cluster, _felt_by_others)
+        self._carried = CarriedTerms(cluster, _terms_affecting_others)
         self.track = self._carried.track
 
     def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
@@ -66,18 +66,18 @@ class SpreadScores:
         self._weight = weight
 
     def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
-        """A node that lacks one of the labels scores nothing."""
+        """A node that lacks one of the topology keys scores 0."""
         if not member.pod.spec.topology_spread_constraints:
             return None
         tallies = list(self._tallies.of(member, constraints_of(member.pod, "ScheduleAnyway")))
-        rated = np.all([feasible, *(tally.domains > 0 for tally in tallies)], axis=0)
-        if not tallies or not rated.any():
+        scored = np.all([feasible, *(tally.domains > 0 for tally in tallies)], axis=0)
+        if not tallies or not scored.any():
             return None
         crowding = np.zeros(len(feasible))
         for tally in tallies:
-            domains = np.count_nonzero(np.bincount(tally.domains[rated]))
+            domains = np.count_nonzero(np.bincount(tally.domains[scored]))
             crowding += tally.pods * math.log(domains + 2) + (tally.constraint.max_skew - 1)
-        lowest, highest = crowding[rated].min(), crowding[rated].max()
-        room = (highest + lowest - crowding) / highest if highest else 1.0
-        scores: Scores = np.where(rated, room * 100 * self._weight, 0.0)
+        lowest, highest = crowding[scored].min(), crowding[scored].max()
+        normalized = (highest + lowest - crowding) / highest if highest else 1.0
+        scores: Scores = np.where(scored, normalized * 100 * self._weight, 0.0)
         return scores

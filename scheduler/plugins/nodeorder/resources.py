@@ -10,8 +10,11 @@ _TIE_BREAKER = 0.01
 
 
 class ResourceScores:
-    """Where there are GPUs, spreading would leave no node whole. So there, a weight that the
-    configuration does not state only breaks the card policy's ties."""
+    """Least-requested, most-requested and balanced-allocation scores.
+
+    In a cluster with GPUs, spreading pods would leave no node free for a large one. There, the
+    spreading weights default to a tiny value, which only breaks ties in the GPU score.
+    """
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         self._nodes = cluster.nodes
@@ -37,7 +40,7 @@ class ResourceScores:
         else:
             unevenness = ((cpu - full) ** 2) ** 0.5
         if "cpu" not in request and "memory" not in request:
-            # Such pods change neither figure, and would all go to one node.
+            # Such pods change neither CPU nor memory use, so spread them by pod count.
             full = (2 * full + fullness(nodes, shape, "pods", rows)) / 3
         score = least + balanced + (self._most - least) * full - balanced * unevenness
         return 100 * score

@@ -34,7 +34,7 @@ class Predicates(Plugin):
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        _accept_leftovers(arguments)
+        _ignore_unused_arguments(arguments)
 
         def enabled(rule: str) -> bool:
             return arguments.flag(f"predicate.{rule}Enable", True)
@@ -62,8 +62,9 @@ class Predicates(Plugin):
         return self._parts
 
 
-def _accept_leftovers(arguments: Arguments) -> None:
-    """`predicate.resources` and its ratios went with `predicate.ProportionalEnable`."""
+def _ignore_unused_arguments(arguments: Arguments) -> None:
+    """Accept Volcano's arguments that have no effect here, and warn of those that are turned on."""
+    # `predicate.resources` and its ratios belong to `predicate.ProportionalEnable`.
     ratios = (name for name in arguments.names() if name.startswith("predicate.resources"))
     arguments.ignore(*_VOLCANO_TUNING, *ratios)
     for name, instead in _WITHOUT_EFFECT.items():

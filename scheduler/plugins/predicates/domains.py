@@ -1,4 +1,4 @@
-"""Topology domains: the sets of nodes that have one value for a label."""
+"""Topology domains: sets of nodes that have the same value for a label."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -21,7 +21,7 @@ class Domains:
     def of(self, key: str) -> Ints:
         """A number for each node's domain; zero for a node without the label."""
         if len(self._numbers.get(key, ())) > _NUMBERS_PER_ROW * self._nodes.size:
-            # Nodes have come and gone, and most numbers stand for nothing any more.
+            # Most numbers belong to domains whose nodes are gone, so number them again.
             self._memo, self._numbers = NodeMemo(self._nodes, np.int64), {}
         return self._memo.column(key, partial(self._number, key))
 

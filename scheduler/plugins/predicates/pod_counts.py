@@ -1,4 +1,4 @@
-"""Running counts, by node, of the pods that a term selects and of the pods that carry a term."""
+"""Counts, by node, of the pods that an affinity term selects and of those that have a term."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -23,8 +23,8 @@ class Counts(NamedTuple):
     """Without the pods that are terminating."""
 
 
-class _Resident(NamedTuple):
-    """A pod as it was counted: its labels may change before it is taken off again."""
+class _CountedPod(NamedTuple):
+    """A pod as it was counted: its labels may change before it is removed from the counts."""
 
     pod: Pod
     row: int
@@ -32,7 +32,7 @@ class _Resident(NamedTuple):
 
 
 class PodCounts:
-    """It does nothing until first asked, so that a cluster without such terms pays nothing."""
+    """Counts the pods that a term selects. It starts on first use, so it is free if unused."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -40,14 +40,14 @@ class PodCounts:
         self._counts: SelectionIndex[Counts] = SelectionIndex(self._namespaces)
         self._size = 0
         self._started = False
-        self._residents: dict[str, _Resident] = {}
-        self._by_label: dict[Label, dict[str, _Resident]] = {}
+        self._counted: dict[str, _CountedPod] = {}
+        self._by_label: dict[Label, dict[str, _CountedPod]] = {}
 
     def count(self, selection: Selection) -> Counts:
         if not self._started:
             self._start()
         if self._size != self._cluster.nodes.size:
-            self._forget()
+            self._clear_counts()
         key = selection.key
         if (counts := self._counts.values.get(key)) is None:
             if len(self._counts.values) >= _COUNTS_KEPT:
@@ -59,49 +59,49 @@ class PodCounts:
         if not self._started:
             return
         if self._size != self._cluster.nodes.size:
-            self._forget()
-        resident = self._enter(member) if sign > 0 else self._leave(member.uid)
-        for counts in self._counts.selecting(resident.pod):
-            counts.everyone[resident.row] += sign
-            if not resident.leaving:
-                counts.staying[resident.row] += sign
+            self._clear_counts()
+        counted = self._add(member) if sign > 0 else self._remove(member.uid)
+        for counts in self._counts.selecting(counted.pod):
+            counts.everyone[counted.row] += sign
+            if not counted.leaving:
+                counts.staying[counted.row] += sign
 
     def changed(self, resource: Resource[Any], old: Object | None, new: Object | None) -> bool:
         if resource is not NAMESPACES or (
             old and new and old.metadata.labels == new.metadata.labels
         ):
             return False
-        self._forget()
+        self._clear_counts()
         return bool(old and new) or self._started
 
     def _start(self) -> None:
         self._started = True
         for members in self._cluster.on_node.values():
             for member in members.values():
-                self._enter(member)
+                self._add(member)
 
-    def _forget(self) -> None:
+    def _clear_counts(self) -> None:
         self._counts, self._size = SelectionIndex(self._namespaces), self._cluster.nodes.size
 
-    def _enter(self, member: PodInfo) -> _Resident:
-        resident = self._residents[member.uid] = _Resident(member.pod, member.row, member.leaving)
+    def _add(self, member: PodInfo) -> _CountedPod:
+        counted = self._counted[member.uid] = _CountedPod(member.pod, member.row, member.leaving)
         for label in member.pod.metadata.labels.items():
-            self._by_label.setdefault(label, {})[member.uid] = resident
-        return resident
+            self._by_label.setdefault(label, {})[member.uid] = counted
+        return counted
 
-    def _leave(self, uid: str) -> _Resident:
-        resident = self._residents.pop(uid)
-        for label in resident.pod.metadata.labels.items():
+    def _remove(self, uid: str) -> _CountedPod:
+        counted = self._counted.pop(uid)
+        for label in counted.pod.metadata.labels.items():
             del self._by_label[label][uid]
             if not self._by_label[label]:
                 del self._by_label[label]
-        return resident
+        return counted
 
     def _recount(self, selection: Selection) -> Counts:
         narrowed = (
             [self._by_label.get(label, {}) for label in labels] for labels in selection.anchors()
         )
-        fewest = min(narrowed, key=lambda parts: sum(map(len, parts)), default=[self._residents])
+        fewest = min(narrowed, key=lambda parts: sum(map(len, parts)), default=[self._counted])
         counts = Counts(np.zeros(self._size, np.int64), np.zeros(self._size, np.int64))
         for part in fewest:
             for pod, row, leaving in part.values():
@@ -113,7 +113,7 @@ class PodCounts:
 
 @dataclass
 class Carried:
-    """One term, and how many pods on each row carry it."""
+    """One affinity term, and how many pods on each node have it."""
 
     topology_key: str
     weight: int
@@ -128,7 +128,7 @@ WeightedTerms = Iterable[tuple[int, PodAffinityTerm]]
 
 
 class CarriedTerms:
-    """The other direction: the terms of placed pods, which bear on pods that come later."""
+    """The affinity terms of placed pods, which affect where later pods may go."""
 
     def __init__(self, cluster: Cluster, terms_of: Callable[[Affinity], WeightedTerms]) -> None:
         self._terms_of = terms_of
@@ -138,7 +138,7 @@ class CarriedTerms:
         return self._index.selecting(pod) if self._index.values else []
 
     def track(self, member: PodInfo, sign: int) -> None:
-        """A pod's terms cannot change, so it takes away just what it brought."""
+        """A pod's terms cannot change, so removing it undoes exactly what adding it did."""
         if (affinity := member.pod.spec.affinity) is None:
             return
         for weight, term in self._terms_of(affinity):

@@ -1,4 +1,4 @@
-"""Which pods an affinity term or a spread constraint means, and an index to find such terms."""
+"""Which pods an affinity term or a spread constraint selects, and an index to find such terms."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,12 +28,12 @@ class Selection:
         return all(
             term.label_selector is not None
             and term.label_selector.matches(pod.metadata.labels)
-            and self._reaches(term, pod.metadata.namespace, namespaces)
+            and self._covers_namespace(term, pod.metadata.namespace, namespaces)
             for term in self.terms
         )
 
     def anchors(self) -> Iterator[list[Label]]:
-        """Lists of labels. Every selected pod carries exactly one from each list."""
+        """Lists of labels to index by. Every selected pod has exactly one label from each list."""
         for term in self.terms:
             selector = term.label_selector or LabelSelector()
             yield from ([label] for label in selector.match_labels.items())
@@ -41,7 +41,9 @@ class Selection:
                 if test.operator == "In":
                     yield [(test.key, value) for value in dict.fromkeys(test.values)]
 
-    def _reaches(self, term: PodAffinityTerm, name: str, namespaces: Mapping[str, Object]) -> bool:
+    def _covers_namespace(
+        self, term: PodAffinityTerm, name: str, namespaces: Mapping[str, Object]
+    ) -> bool:
         if term.namespace_selector is None:
             return name in term.namespaces if term.namespaces else name == self.namespace
         labels = namespaces[name].metadata.labels if name in namespaces else {}
@@ -49,35 +51,37 @@ class Selection:
 
 
 class SelectionIndex(Generic[V]):
-    """Values filed under selections, so that a pod is tested against few that miss it."""
+    """A value for each selection, indexed by label so that a pod is tested against only a few."""
 
     def __init__(self, namespaces: Mapping[str, Object]) -> None:
         self.values: dict[Hashable, V] = {}
         self._namespaces = namespaces
-        self._filed: dict[Label | None, dict[Hashable, Selection]] = {}
-        self._under: dict[Hashable, Sequence[Label | None]] = {}
+        self._by_label: dict[Label | None, dict[Hashable, Selection]] = {}
+        self._labels_of: dict[Hashable, Sequence[Label | None]] = {}
 
     def add(self, key: Hashable, selection: Selection, value: V) -> None:
         self.values[key] = value
-        labels = self._under[key] = min(selection.anchors(), key=self._crowd, default=(None,))
+        labels = self._labels_of[key] = min(
+            selection.anchors(), key=self._entries_under, default=(None,)
+        )
         for label in labels:
-            self._filed.setdefault(label, {})[key] = selection
+            self._by_label.setdefault(label, {})[key] = selection
 
     def remove(self, key: Hashable) -> None:
         del self.values[key]
-        for label in self._under.pop(key):
-            del self._filed[label][key]
-            if not self._filed[label]:
-                del self._filed[label]
+        for label in self._labels_of.pop(key):
+            del self._by_label[label][key]
+            if not self._by_label[label]:
+                del self._by_label[label]
 
     def selecting(self, pod: Pod) -> list[V]:
         return [
             self.values[key]
             for label in (None, *pod.metadata.labels.items())
-            if label in self._filed
-            for key, selection in self._filed[label].items()
+            if label in self._by_label
+            for key, selection in self._by_label[label].items()
             if selection.matches(pod, self._namespaces)
         ]
 
-    def _crowd(self, labels: list[Label]) -> int:
-        return sum(len(self._filed.get(label, ())) for label in labels)
+    def _entries_under(self, labels: list[Label]) -> int:
+        return sum(len(self._by_label.get(label, ())) for label in labels)

@@ -1,8 +1,9 @@
 """Binding claims that wait for their first consumer.
 
-Placing a pod *books* a volume, or a node to provision for, for each such claim, and taking the pod
-off cancels the booking. So the pods of one gang never count on the same volume, and a trial leaves
-no trace. The booking is written just before the pod's bind, and kubelet waits for the rest.
+As in kube-scheduler, placing a pod *assumes* a volume, or a node to provision one for, for each
+such PVC. Removing the pod cancels that. So two pods of a gang never get the same volume, and a
+placement can be rolled back. The choice is written just before the pod's bind, and kubelet then
+waits until the volume is bound.
 """
 
 from collections.abc import Iterator
@@ -27,13 +28,13 @@ from scheduler.plugins.predicates.volumes.supply import Supply
 
 
 @dataclass
-class _Booking:
+class _Assumption:
     node: str
     volume: PersistentVolume | None
-    """None for one that is to be provisioned."""
+    """None if a volume is to be provisioned."""
     holders: set[str] = field(default_factory=set)
     writer: str = ""
-    """The pod whose bind writes it."""
+    """The UID of the pod whose bind writes this choice to the API server."""
 
 
 class Binding:
@@ -42,11 +43,11 @@ class Binding:
         self._cluster = cluster
         self._claims = claims
         self._reach = reach
-        self._bookings: dict[str, _Booking] = {}
+        self._assumed: dict[str, _Assumption] = {}
         self._taken: dict[str, str] = {}
-        """The key of the claim for which each volume is booked."""
-        self._final: dict[str, _Booking] = {}
-        """Those given to a bind. They outlast a trial that lifts their pods and puts them back."""
+        """The key of the claim for which each volume is assumed."""
+        self._committed: dict[str, _Assumption] = {}
+        """Choices already handed to a bind. They are kept if a plan removes and restores a pod."""
 
     def checks(self, member: PodInfo) -> Iterator[Check]:
         open_claims = []
@@ -57,8 +58,8 @@ class Binding:
                 yield Check(why, self._reach.by_affinity(volume), fixed=True)
             elif (node := claim.selected_node) is not None:
                 yield Check(why, self._reach.only(node) & self._reach.provisionable(claim))
-            elif booking := self._bookings.get(claim.key):
-                yield Check(why, self._within_reach(claim, booking))
+            elif assumption := self._assumed.get(claim.key):
+                yield Check(why, self._accessible_nodes(claim, assumption))
             else:
                 open_claims.append(claim)
         for offer in self._supply.offers(open_claims, self._taken):
@@ -67,25 +68,27 @@ class Binding:
     def track(self, member: PodInfo, sign: int) -> None:
         if sign < 0:
             for key in claim_keys(member.pod):
-                if booking := self._bookings.get(key):
-                    booking.holders.discard(member.uid)
-                    if not booking.holders:
+                if assumption := self._assumed.get(key):
+                    assumption.holders.discard(member.uid)
+                    if not assumption.holders:
                         self._cancel(key)
         elif member.ours and (undecided := self._undecided(member)):
-            self._book(member, undecided)
+            self._assume(member, undecided)
 
     def prepare(self, member: PodInfo) -> Iterator[Patch]:
         for claim in self._undecided(member):
-            booking = self._bookings.get(claim.key)
-            if booking and (booking.writer == member.uid or booking.writer not in booking.holders):
-                booking.writer, self._final[claim.key] = member.uid, booking
-                yield _patch(claim, booking)
+            assumption = self._assumed.get(claim.key)
+            if assumption and (
+                assumption.writer == member.uid or assumption.writer not in assumption.holders
+            ):
+                assumption.writer, self._committed[claim.key] = member.uid, assumption
+                yield _patch(claim, assumption)
 
     def claim_changed(self, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
         if old is None:
             return
         if new is None or new.spec.volume_name or new.selected_node != old.selected_node:
-            self._drop(old.key)
+            self._discard(old.key)
         if new is None:
             self._supply.restock(old.spec.volume_name)
         elif old.selected_node and new.selected_node is None and not new.spec.volume_name:
@@ -100,58 +103,60 @@ class Binding:
             return
         claim = self._claims.by_key[key]
         if volume and (volume.spec.claim_ref is None or volume.reserved_for(claim)):
-            self._bookings[key].volume = volume
+            self._assumed[key].volume = volume
         else:
-            self._drop(key)
+            self._discard(key)
 
     def _undecided(self, member: PodInfo) -> list[VolumeClaim]:
         claims = self._claims.of(member.pod)
         return [c for c in claims if self._claims.awaits_consumer(c) and c.selected_node is None]
 
-    def _book(self, member: PodInfo, claims: list[VolumeClaim]) -> None:
+    def _assume(self, member: PodInfo, claims: list[VolumeClaim]) -> None:
         node = self._cluster.nodes.names[member.row]
         committed = member.group is not None and member.uid not in member.group.waiting
         for claim in claims:
-            if committed and claim.key in self._final and claim.key not in self._bookings:
-                self._open(claim.key, self._final[claim.key])
-        unbooked = [claim for claim in claims if claim.key not in self._bookings]
-        for offer in [] if member.bound else list(self._supply.offers(unbooked, self._taken)):
-            self._open(offer.claim.key, _Booking(node, offer.on(member.row)))
+            if committed and claim.key in self._committed and claim.key not in self._assumed:
+                self._add(claim.key, self._committed[claim.key])
+        unassumed = [claim for claim in claims if claim.key not in self._assumed]
+        for offer in [] if member.bound else list(self._supply.offers(unassumed, self._taken)):
+            self._add(offer.claim.key, _Assumption(node, offer.on(member.row)))
         for claim in claims:
-            if booking := self._bookings.get(claim.key):
-                booking.holders.add(member.uid)
+            if assumption := self._assumed.get(claim.key):
+                assumption.holders.add(member.uid)
 
-    def _open(self, key: str, booking: _Booking) -> None:
-        self._bookings[key] = booking
-        if booking.volume:
-            self._taken[booking.volume.key] = key
+    def _add(self, key: str, assumption: _Assumption) -> None:
+        self._assumed[key] = assumption
+        if assumption.volume:
+            self._taken[assumption.volume.key] = key
 
     def _cancel(self, key: str) -> None:
-        booking = self._bookings.pop(key, None)
-        if booking and booking.volume:
-            self._taken.pop(booking.volume.key, None)
+        assumption = self._assumed.pop(key, None)
+        if assumption and assumption.volume:
+            self._taken.pop(assumption.volume.key, None)
 
-    def _drop(self, key: str) -> None:
-        """The stored objects have overtaken the booking."""
+    def _discard(self, key: str) -> None:
+        """Forget an assumption, because the claim or the volume has changed on the API server."""
         self._cancel(key)
-        self._final.pop(key, None)
+        self._committed.pop(key, None)
 
-    def _within_reach(self, claim: VolumeClaim, booking: _Booking) -> Mask:
-        if booking.volume:
-            return self._reach.by_affinity(booking.volume)
-        return self._reach.once_made(claim, booking.node)
+    def _accessible_nodes(self, claim: VolumeClaim, assumption: _Assumption) -> Mask:
+        if assumption.volume:
+            return self._reach.by_affinity(assumption.volume)
+        return self._reach.once_made(claim, assumption.node)
 
 
-def _patch(claim: VolumeClaim, booking: _Booking) -> Patch:
-    """It fails if another scheduler has chosen meanwhile. Nothing is undone if the bind fails:
-    the volume may be bound or half made by then."""
-    if booking.volume is None:
-        selected = {"metadata": {"annotations": {SELECTED_NODE: booking.node}}}
+def _patch(claim: VolumeClaim, assumption: _Assumption) -> Patch:
+    """The write that stores the choice. It fails if another scheduler has chosen meanwhile.
+
+    It is not undone if the bind fails, since the volume may be bound or partly provisioned by then.
+    """
+    if assumption.volume is None:
+        selected = {"metadata": {"annotations": {SELECTED_NODE: assumption.node}}}
         return Patch(VOLUME_CLAIMS, claim, selected, unchanged=True)
-    meta, reserved = claim.metadata, booking.volume.spec.claim_ref is not None
+    meta, reserved = claim.metadata, assumption.volume.spec.claim_ref is not None
     reference = {"apiVersion": "v1", "kind": VOLUME_CLAIMS.kind, "uid": meta.uid}
     body = {
         "metadata": {} if reserved else {"annotations": {BOUND_BY_CONTROLLER: "yes"}},
         "spec": {"claimRef": {**reference, "namespace": meta.namespace, "name": meta.name}},
     }
-    return Patch(VOLUMES, booking.volume, body, unchanged=not reserved)
+    return Patch(VOLUMES, assumption.volume, body, unchanged=not reserved)

@@ -1,4 +1,4 @@
-"""A pod's claims: which they are, whether they can be used yet, and which placed pods use each."""
+"""A pod's PVCs: which they are, whether they can be used yet, and which placed pods use each."""
 
 from pyroclast.api.meta import object_key
 from pyroclast.api.pod import Pod
@@ -45,7 +45,7 @@ class Claims:
                     del self.users[key]
 
     def unusable(self, pod: Pod) -> Wait | None:
-        """Why the pod can go on no node until a claim of its changes."""
+        """Why the pod can go on no node until one of its claims changes."""
         for key, ephemeral in claim_keys(pod).items():
             if fault := self._fault(self.by_key.get(key), pod if ephemeral else None):
                 name = key.partition("/")[2]

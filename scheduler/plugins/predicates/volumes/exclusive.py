@@ -12,7 +12,7 @@ from scheduler.plugins.predicates.volumes.claims import Claims
 
 
 def disks(pod: Pod) -> Iterator[tuple[Hashable, bool]]:
-    """Each disk that the pod names directly, and whether other readers may be beside it."""
+    """Each disk that the pod names directly, and whether other readers may share it."""
     for volume in pod.spec.volumes:
         if disk := volume.aws_elastic_block_store:
             yield ("ebs", disk.volume_id), False

@@ -53,7 +53,7 @@ class AttachLimits:
         self._cluster = cluster
         self._claims = claims
         self._volumes = cluster.objects(VOLUMES)
-        self._room = NodeMemo(cluster.nodes, np.int64)
+        self._free_slots = NodeMemo(cluster.nodes, np.int64)
         self._limited: set[str] = set()
         self._holders: dict[str, tuple[str, set[_Attached]]] = {}
         """For each pod and VolumeAttachment, its node and its volumes as they were counted."""
@@ -117,7 +117,7 @@ class AttachLimits:
             self._hold(each.metadata.uid, each.spec.node_name, {attached} if attached else set())
 
     def _recount(self, claim_key: str) -> None:
-        """What a claim stands for may have changed."""
+        """Count the claim's pods again, since its volume or its driver may have changed."""
         for member in self._claims.users.get(claim_key, {}).values():
             self.track(member, 1)
 
@@ -162,12 +162,12 @@ class AttachLimits:
     def _refresh(self, driver: str, name: str) -> None:
         nodes = self._cluster.nodes
         if (row := nodes.rows.get(name)) is not None and (node := nodes.objects[row]):
-            self._column(driver)[row] = self._room_on(driver, node)
+            self._column(driver)[row] = self._free_slots_on(driver, node)
 
     def _column(self, driver: str) -> Ints:
-        return self._room.column(driver, partial(self._room_on, driver))
+        return self._free_slots.column(driver, partial(self._free_slots_on, driver))
 
-    def _room_on(self, name: str, node: Node) -> int:
+    def _free_slots_on(self, name: str, node: Node) -> int:
         registered = self._cluster.objects(CSI_NODES).get(node.key)
         driver = registered.driver(name) if registered else None
         limit = driver.allocatable.count if driver and driver.allocatable else None

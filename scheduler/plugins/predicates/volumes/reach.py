@@ -28,7 +28,7 @@ _ZONE_LABELS = {
     for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
     for level in ("zone", "region")
 }
-"""Each label, and the one that may stand in for it on a node."""
+"""Each label, and the label to use instead on a node that lacks it."""
 _SHAREABLE = frozenset({"ReadWriteMany", "ReadOnlyMany"})
 
 
@@ -77,9 +77,9 @@ class Reach:
         mask, labels, domains = self.everywhere(), volume.metadata.labels, self._domains
         if labels.keys().isdisjoint(_ZONE_LABELS):
             return mask
-        for key, stand_in in _ZONE_LABELS.items():
+        for key, fallback in _ZONE_LABELS.items():
             if key in labels and all(zones := labels[key].split("__")):
-                own, other = domains.having(key, zones), domains.having(stand_in, zones)
+                own, other = domains.having(key, zones), domains.having(fallback, zones)
                 mask &= np.where(domains.of(key) > 0, own, other)
         zoned: Mask = np.any([domains.of(key) for key in _ZONE_LABELS], axis=0)
         return mask | ~zoned
@@ -98,7 +98,7 @@ class Reach:
         )
 
     def once_made(self, claim: VolumeClaim, node: str) -> Mask:
-        """The nodes that are sure to reach the volume that will be made for `node`.
+        """The nodes that are sure to have access to a volume provisioned for `node`.
 
         A shareable one serves the whole topology segment that its CSI driver reports there.
         """
@@ -129,7 +129,7 @@ class Reach:
         return mask
 
     def _matching(self, term: NodeSelectorTerm) -> Mask:
-        """There may be a volume for every node, so the usual terms must not visit each node."""
+        """There may be a volume for every node, so `In` terms use an index and scan no nodes."""
         tests = term.match_expressions
         if term.match_fields or not tests or any(test.operator != "In" for test in tests):
             return self._memo.column(msgspec.json.encode(term), partial(_term_matches, term))

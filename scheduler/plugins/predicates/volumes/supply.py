@@ -26,13 +26,13 @@ class Offer(NamedTuple):
         return None if self.choice[row] == _NEW else self.volumes[self.choice[row]]
 
 
-class _Stocked(NamedTuple):
+class _Candidate(NamedTuple):
     size: int
     volume: PersistentVolume
     rows: Ints
 
 
-def _serves(volume: PersistentVolume, claim: VolumeClaim) -> bool:
+def _compatible(volume: PersistentVolume, claim: VolumeClaim) -> bool:
     return (
         volume.spec.volume_mode == claim.spec.volume_mode
         and volume.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
@@ -40,7 +40,7 @@ def _serves(volume: PersistentVolume, claim: VolumeClaim) -> bool:
     )
 
 
-def _on_offer(volume: PersistentVolume, claim: VolumeClaim) -> bool:
+def _available_for(volume: PersistentVolume, claim: VolumeClaim) -> bool:
     selector = claim.spec.selector
     return (
         volume.spec.claim_ref is None
@@ -56,13 +56,13 @@ class Supply:
         self._volumes = cluster.objects(VOLUMES)
         self._claims = cluster.objects(VOLUME_CLAIMS)
         self._reach = reach
-        self._stock: dict[str, list[_Stocked]] = {}
+        self._candidates: dict[str, list[_Candidate]] = {}
         self._rows: dict[str, Ints] = {}
         self._as_of = (0, 0)
 
     def restock(self, volume_name: str) -> None:
-        """The volume has changed, or a claim has let go of it."""
-        self._stock.clear()
+        """Clear the caches, because the volume has changed or a claim has released it."""
+        self._candidates.clear()
         self._rows.pop(volume_name, None)
 
     def offers(self, claims: Sequence[VolumeClaim], taken: Container[str]) -> Iterator[Offer]:
@@ -83,33 +83,35 @@ class Supply:
                 possible |= self._reach.provisionable(claim)
             yield Offer(claim, possible, [each.volume for each in suitable], choice)
 
-    def _suitable(self, claim: VolumeClaim, taken: Container[str]) -> tuple[list[_Stocked], bool]:
-        """A volume that is reserved for the claim will be bound to it, wherever its pod goes."""
+    def _suitable(self, claim: VolumeClaim, taken: Container[str]) -> tuple[list[_Candidate], bool]:
+        """The volumes that suit the claim, and whether one is pre-bound and so the only choice."""
         wanted, suitable = wanted_size(claim), []
         for each in self._unbound(claim.class_name):
-            if each.size >= wanted and _serves(each.volume, claim):
+            if each.size >= wanted and _compatible(each.volume, claim):
                 if each.volume.reserved_for(claim):
                     return [each], True
-                if _on_offer(each.volume, claim) and each.volume.key not in taken:
+                if _available_for(each.volume, claim) and each.volume.key not in taken:
                     suitable.append(each)
         return suitable, False
 
-    def _unbound(self, class_name: str) -> list[_Stocked]:
-        """Smallest first."""
+    def _unbound(self, class_name: str) -> list[_Candidate]:
+        """The unbound volumes of a StorageClass, smallest first."""
         if self._as_of != (now := (self._nodes.described, self._nodes.size)):
-            self._stock, self._rows, self._as_of = {}, {}, now
-        if class_name not in self._stock:
+            self._candidates, self._rows, self._as_of = {}, {}, now
+        if class_name not in self._candidates:
             volumes = (each for each in self._volumes.values() if each.class_name == class_name)
-            stock = [
-                _Stocked(size(each.spec.capacity.get("storage")), each, self._rows_of(each))
+            candidates = [
+                _Candidate(size(each.spec.capacity.get("storage")), each, self._rows_of(each))
                 for each in volumes
                 if self._unclaimed(each)
             ]
-            self._stock[class_name] = sorted(stock, key=lambda each: (each.size, each.volume.key))
-        return self._stock[class_name]
+            self._candidates[class_name] = sorted(
+                candidates, key=lambda each: (each.size, each.volume.key)
+            )
+        return self._candidates[class_name]
 
     def _unclaimed(self, volume: PersistentVolume) -> bool:
-        """Its phase does not tell: a volume turns Bound before its claim knows of it."""
+        """Checks the claim and not the phase: a volume turns Bound before its claim is updated."""
         ref = volume.spec.claim_ref
         claim = self._claims.get(object_key(ref.namespace, ref.name)) if ref else None
         return claim is None or claim.spec.volume_name != volume.key
