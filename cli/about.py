@@ -1,4 +1,4 @@
-"""`version` and `completion`: what the program says of itself."""
+"""`version` and `completion`: commands about the program itself."""
 
 import platform
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""What the commands share: flags, the way to the cluster, users' files, and safe printing."""
+"""What the commands share: flags, the cluster connection, users' files, and safe printing."""
 
 import functools
 import inspect
@@ -157,7 +157,7 @@ def _cluster_flags(
 
 
 def with_flags(reader: Callable[..., Any], command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` the flags of `reader` in place of its first parameter, which that makes."""
+    """Add the flags of `reader` to `command`, whose first argument is what `reader` returns."""
     shared = inspect.signature(reader).parameters
     _, *own = inspect.signature(command).parameters.values()
 

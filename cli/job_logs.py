@@ -23,9 +23,9 @@ from pyroclast.kube.errors import KubeError, NotFoundError
 
 app = typer.Typer()
 
-_LOOK_EVERY = 1.0
+_POLL_INTERVAL = 1.0
 # Every control character but tabs, line ends, and the escapes that only set colours.
-_STEERING = re.compile(
+_CONTROL_CHARACTERS = re.compile(
     rb"\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f]|\xc2[\x80-\x9f]"
 )
 
@@ -74,7 +74,7 @@ class Choice:
                     yield from _started(pod, containers)
 
     def is_single(self, job: Job) -> bool:
-        """Whether only one container can match, so that its lines need no mark."""
+        """Whether only one container can match, so that its lines need no prefix."""
         replicas = {task.name: task.replicas for task in job.spec.tasks}
         if self.index is not None:
             replicas = {task: int(self.index < count) for task, count in replicas.items()}
@@ -112,7 +112,7 @@ class _Reader:
         return list(self.choice.sources(self.job, pods))
 
     def lines(self, source: Source) -> Iterator[bytes]:
-        """A log that cannot be read is reported, and stops no other."""
+        """A log that cannot be read is reported, and the other logs go on."""
         import urllib3
 
         where = calls.path(PODS, self.job.metadata.namespace, source.pod, "log")
@@ -124,7 +124,7 @@ class _Reader:
         except (KubeError, urllib3.exceptions.HTTPError) as error:
             cause = str(error)
             if isinstance(error, NotFoundError) and cause.startswith('pods "'):
-                return  # A pod that was deleted a moment ago has no log, and that is no fault.
+                return  # A pod that was deleted a moment ago has no log, which is not an error.
             if cause.startswith("no preferred addresses"):
                 cause = "its node has no address; a simulated node keeps no logs"
             warn(f"cannot read the log of {source.label}: {cause}", "Error")
@@ -152,10 +152,10 @@ class _Reader:
                     seen.add(source)
                     streams += 1
                     threading.Thread(target=self._pump, args=(source, lines), daemon=True).start()
-                next_look = time.monotonic() + _LOOK_EVERY
+                next_look = time.monotonic() + _POLL_INTERVAL
                 continue
             try:
-                line = lines.get(timeout=_LOOK_EVERY / 4)
+                line = lines.get(timeout=_POLL_INTERVAL / 4)
             except queue.Empty:
                 continue
             if line is None:
@@ -181,7 +181,7 @@ class _Reader:
 
 
 def for_terminal(line: bytes) -> bytes:
-    return _STEERING.sub(lambda found: b"\\x%02x" % found[0][-1], line)
+    return _CONTROL_CHARACTERS.sub(lambda found: b"\\x%02x" % found[0][-1], line)
 
 
 @app.command()

@@ -12,7 +12,7 @@ from pyroclast.api.meta import Json
 from pyroclast.api.quantity import QuantityError, parse_quantity
 
 POD_LABEL = "job.volcano.sh"
-_USUAL = "cpu=1000m,memory=100Mi"
+_DEFAULT_RESOURCES = "cpu=1000m,memory=100Mi"
 """Volcano's default for both the requests and the limits."""
 
 Minimum = Annotated[int, typer.Option("--min", "-m", min=0, help="Pods that start together.")]
@@ -23,7 +23,7 @@ Requests = Annotated[
         "--requests",
         "-R",
         help="What each pod requests.",
-        show_default=f"{_USUAL}, or less to meet --limits",
+        show_default=f"{_DEFAULT_RESOURCES}, or less to meet --limits",
     ),
 ]
 Limits = Annotated[
@@ -32,7 +32,7 @@ Limits = Annotated[
         "--limits",
         "-L",
         help="What each pod is limited to.",
-        show_default=f"{_USUAL}, or more to meet --requests",
+        show_default=f"{_DEFAULT_RESOURCES}, or more to meet --requests",
     ),
 ]
 CommandLine = Annotated[
@@ -76,9 +76,13 @@ class Shape:
         }
 
     def _resources(self) -> Json:
-        """A default gives way to what the user did set, or Kubernetes would refuse the pod."""
-        requests = _resource_list("--requests", _USUAL if self.requests is None else self.requests)
-        limits = _resource_list("--limits", _USUAL if self.limits is None else self.limits)
+        """Adjust a default to what the user set, or a request could exceed its limit."""
+        requests = _resource_list(
+            "--requests", _DEFAULT_RESOURCES if self.requests is None else self.requests
+        )
+        limits = _resource_list(
+            "--limits", _DEFAULT_RESOURCES if self.limits is None else self.limits
+        )
         for resource, asked in requests.items():
             over = resource in limits and parse_quantity(asked) > parse_quantity(limits[resource])
             needs_equal_limit = "/" in resource or resource.startswith("hugepages-")

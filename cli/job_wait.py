@@ -42,7 +42,7 @@ class Wait:
     job: Job
     goal: Goal = Goal.COMPLETED
     resuming: bool = False
-    """A resume is on its way, so being suspended is not yet an ending."""
+    """Whether a resume Command is pending. If so, a suspended Job has not ended."""
     code: int | None = None
 
     def see(self, job: Job | None) -> None:
@@ -98,7 +98,7 @@ def wait(
 
     name, seconds = one_name(JOBS, job, name), _seconds(timeout)
     namespace = cluster.namespace(namespace)
-    # Commands first: one is deleted only after the Job shows its effect.
+    # Read Commands before the Job: a Command is deleted only after the Job shows its effect.
     resumed = _being_resumed(cluster, namespace)
     current = parse(objects.fetch(cluster, JOBS, namespace, name), Job)
     state = Wait(current, goal, resuming=current.metadata.uid in resumed)

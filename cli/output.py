@@ -58,7 +58,7 @@ def show(
 
 
 def readable(found: Iterable[Json], model: type[T]) -> list[T]:
-    """The objects that fit their type. One that does not is reported and hides no other."""
+    """The objects that can be parsed. Any other is reported and skipped."""
     objects = []
     for each in found:
         try:

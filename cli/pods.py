@@ -21,13 +21,13 @@ def _sidecars(pod: Pod) -> set[str]:
     return {each.name for each in pod.spec.init_containers if each.restart_policy == "Always"}
 
 
-def _lasting(pod: Pod) -> list[ContainerStatus]:
+def _long_running(pod: Pod) -> list[ContainerStatus]:
     """The states of the containers that run for as long as the pod does."""
     sidecars = [each for each in pod.status.init_container_statuses if each.name in _sidecars(pod)]
     return [*sidecars, *pod.status.container_statuses]
 
 
-def _trouble(status: ContainerStatus) -> str:
+def _state_reason(status: ContainerStatus) -> str:
     if ended := status.state.terminated:
         return ended.reason or f"ExitCode:{ended.exit_code}"
     return status.state.waiting.reason if status.state.waiting else ""
@@ -41,7 +41,7 @@ def _initializing(pod: Pod) -> str:
                 continue
         elif ended and ended.exit_code == 0:
             continue
-        trouble = _trouble(status).replace("PodInitializing", "")
+        trouble = _state_reason(status).replace("PodInitializing", "")
         return f"Init:{trouble or f'{done}/{len(pod.spec.init_containers)}'}"
     return ""
 
@@ -53,7 +53,7 @@ def pod_status(pod: Pod) -> str:
     if any(condition.reason == "SchedulingGated" for condition in pod.status.conditions):
         return "SchedulingGated"
     statuses = pod.status.container_statuses
-    troubles = [trouble for status in statuses if (trouble := _trouble(status))]
+    troubles = [trouble for status in statuses if (trouble := _state_reason(status))]
     faults = [trouble for trouble in troubles if trouble != "Completed"]
     if troubles and not faults and any(status.state.running for status in statuses):
         return "Running"
@@ -63,11 +63,11 @@ def pod_status(pod: Pod) -> str:
 
 def _ready(pod: Pod) -> str:
     total = len(pod.spec.containers) + len(_sidecars(pod))
-    return f"{sum(status.ready for status in _lasting(pod))}/{total}"
+    return f"{sum(status.ready for status in _long_running(pod))}/{total}"
 
 
 def _restarts(pod: Pod) -> int:
-    statuses = pod.status.init_container_statuses if _initializing(pod) else _lasting(pod)
+    statuses = pod.status.init_container_statuses if _initializing(pod) else _long_running(pod)
     return sum(status.restart_count for status in statuses)
 
 

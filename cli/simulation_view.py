@@ -117,7 +117,7 @@ def _show_moves(before: Result, after: Result) -> None:
 
 
 def _show_stuck(result: Result, setup: str) -> None:
-    """Jobs that are held for the same reason are told of once."""
+    """Jobs that wait for the same reason are listed together."""
     alike: dict[tuple[str, str], list[Work]] = {}
     for work in filter(tabulation.is_stuck, result.jobs):
         words = (work.reason.message, work.reason.advice) if work.reason else ("", "")

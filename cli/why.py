@@ -75,7 +75,7 @@ def about_group(subject: str, group: PodGroup, pods: list[Pod]) -> Answer:
 
 
 def about_job(job: Job, group: PodGroup | None, pods: list[Pod]) -> Answer:
-    """What holds a Job up before the scheduler sees it, such as a refused pod, comes first."""
+    """A problem that the Job controller reports, such as a refused pod, takes precedence."""
     subject, state = f"Job {job.key}", job.status.state
     live = job.phase in (JobPhase.PENDING, JobPhase.RUNNING)
     own_trouble = state.message and state.reason not in set(Cause)

@@ -1,4 +1,4 @@
-"""Who is looking, and what Kubernetes lets them do.
+"""Who the viewer is, and what Kubernetes lets them do.
 
 The dashboard decides nothing itself. It sends a viewer's calls with the viewer's credentials, and
 before it serves anything from its own copy of the cluster it asks the API server, as the viewer,
@@ -21,7 +21,7 @@ from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import ApiError, NotFoundError
 
 ANSWER_LIFETIME = 10
-"""Seconds for which a yes or no is kept, and so the longest that a withdrawn right lingers."""
+"""Seconds for which an access review is cached. A revoked right still works for that long."""
 
 _ANSWERS_KEPT = 512
 _VIEWERS_KEPT = 256
@@ -38,13 +38,13 @@ class Viewer:
         self._answer = functools.lru_cache(_ANSWERS_KEPT)(self._ask)
 
     def may(self, verb: str, resource: Resource[Any], namespace: str = "", name: str = "") -> bool:
-        """An empty namespace means all of them."""
+        """Whether RBAC allows it. An empty namespace means all namespaces."""
         period = int(time.monotonic() / ANSWER_LIFETIME)
         where = namespace if resource.namespaced else ""
         return self._answer(period, verb, resource.group, resource.plural, where, name)
 
     def name(self) -> str:
-        """Before Kubernetes 1.28 only a refusal names the user, so an administrator's is empty."""
+        """The user's name. Before Kubernetes 1.28 only a 403 reveals it, so it may be empty."""
         try:
             status = self._review(_SELF_REVIEWS, {})
         except NotFoundError:
@@ -79,7 +79,7 @@ class TokenConnection(Connection):
         self._config = copy.copy(self._config)
         self._config.cert_file = self._config.key_file = None
         self._token = token
-        self.tls = self._tls_context()  # a client certificate would outrank the token
+        self.tls = self._tls_context()  # a client certificate would override the token
         self.namespace = "default"
 
     def headers(self) -> dict[str, str]:
@@ -102,5 +102,5 @@ class SignIn:
 
     def _admit(self, token: str) -> Viewer:
         viewer = Viewer(TokenConnection(self._own, token))
-        viewer.name()  # raises for a bad token, which so takes no good one's place in the cache
+        viewer.name()  # raises for a bad token, so that it is never cached
         return viewer

@@ -33,7 +33,7 @@ _SUBMITTABLE = [each for each in CUSTOM_RESOURCES if each.namespaced and each is
 class Order(msgspec.Struct):
     action: str
     uid: str
-    """Of the object that the viewer saw, so that a later one of its name is left alone."""
+    """The UID that the viewer saw, so that a newer object with the same name is left alone."""
 
 
 class Submission(msgspec.Struct, rename="camel"):

@@ -20,7 +20,7 @@ _LARGEST_REQUEST = 4 * 2**20
 
 
 class _Gate:
-    """Lets a request in, and gives the API's routes their viewer."""
+    """Checks and authenticates each request, and gives the API's routes their viewer."""
 
     def __init__(self, connection: Connection, secret: Secret | None) -> None:
         self._own = Viewer(connection)

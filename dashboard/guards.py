@@ -1,4 +1,4 @@
-"""What keeps other web pages from using the dashboard, and users' text from becoming code."""
+"""Protection against cross-site requests and script injection."""
 
 import ipaddress
 import re
@@ -31,12 +31,12 @@ def objection(path: str, headers: Mapping[str, str], *, local: bool) -> str | No
     host = headers.get("Host", "").lower()
     found = _HOST.fullmatch(host)
     if local and not (found and is_loopback(found[1] or found[2])):
-        # Another site can point its own name at loopback, and is then its own origin.
+        # DNS rebinding: another site can point its name at loopback and pass as same-origin.
         return "Open the dashboard as localhost or by its loopback address."
     site, origin = headers.get("Sec-Fetch-Site"), headers.get("Origin")
-    # A proxy in front of a shared dashboard may rewrite Host. The browser's own word then stands.
-    vouched = not local and site == "same-origin"
-    if origin is not None and origin.lower().partition("://")[2] != host and not vouched:
+    # A proxy in front of a shared dashboard may rewrite Host. Trust Sec-Fetch-Site then.
+    browser_confirms = not local and site == "same-origin"
+    if origin is not None and origin.lower().partition("://")[2] != host and not browser_confirms:
         return "Requests from other pages are refused."
     followed_link = path == "/" and headers.get("Sec-Fetch-Dest") == "document"
     if site not in (None, "same-origin", "none") and not followed_link:

@@ -23,7 +23,7 @@ _WATCHED: tuple[Kind[Any], ...] = (QUEUES, NODES, GROUPS, JOBS, PODS)
 Owned = TypeVar("Owned", WorkRow, PodRow)
 
 Tally = dict[str, Amounts]
-"""Figures by namespace. The key "" holds the total, and says that no namespace is missing."""
+"""Figures by namespace. The key "" holds the total, and exists only if all are watched."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def sample(
 
 
 def figures(tally: Tally, namespace: str) -> Amounts | None:
-    """None if the namespace was not being watched at the time."""
+    """A namespace's figures, or None if it was not being watched at the time."""
     return tally.get(namespace, {} if "" in tally else None)
 
 

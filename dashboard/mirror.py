@@ -21,7 +21,7 @@ from pyroclast.kube.informer import Informer
 
 Row = TypeVar("Row")
 
-_PATIENCE = 5
+_SYNC_TIMEOUT = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ QUEUES: Kind[queue.Queue] = Kind(queue.QUEUES, lambda each: each)
 
 
 class _Table(Generic[Row]):
-    """One kind's rows. The watching thread writes; readers take copies, each in one step."""
+    """One kind's rows. The watching thread writes; readers take atomic copies."""
 
     def __init__(self, kind: Kind[Row]) -> None:
         self.synced = threading.Event()
@@ -88,9 +88,9 @@ class Mirror:
         if table is None:
             return [kind.row(each) for each in client.list(kind.resource, namespace)]
         if not table.synced.is_set():
-            # An informer retries in silence. This raises whatever is in its way.
+            # An informer retries silently, so make one call that raises the error, if any.
             client.send(calls.page(kind.resource, namespace, {"limit": "1"}, ""))
-            if not table.synced.wait(_PATIENCE):
+            if not table.synced.wait(_SYNC_TIMEOUT):
                 raise ServiceUnavailable(f"Still reading the cluster's {kind.resource.kind}s.")
         return table.rows(namespace)
 

@@ -71,7 +71,7 @@ def session() -> flask.Response:
 
 @api.get("/namespaces")
 def namespaces() -> flask.Response:
-    """Those that hold work, to suggest. Empty for a viewer who may not look in all."""
+    """Namespaces with work, as suggestions. Empty unless the viewer may list in all of them."""
     rows = (row for kind in _KINDS.values() for row in _sight().rows_if_allowed(kind) or ())
     return reply(sorted({row.namespace for row in rows}))
 

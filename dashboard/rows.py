@@ -24,12 +24,12 @@ from pyroclast.gpus.annotations import (
 from pyroclast.gpus.node_plugin import plugin_of, renamed_counts
 
 CARD_MEMORY = "card-memory"
-"""The memory of shared cards, under either device plugin."""
+"""The memory of shared GPUs, under either device plugin."""
 WHOLE_CARDS = HAMI.number
-"""Also the name under which NVIDIA's own plugin counts unshared cards."""
+"""Also the name under which NVIDIA's own plugin counts unshared GPUs."""
 
 _CAUSES = frozenset(Cause)
-_DIALECTS = (VOLCANO, HAMI)
+_DEVICE_PLUGINS = (VOLCANO, HAMI)
 
 
 class WorkRow(msgspec.Struct):
@@ -65,10 +65,10 @@ class PodRow(msgspec.Struct):
     created: float
     containers: list[str]
     holds: Amounts
-    """What it takes of its node. Empty until it is bound, and once it has finished."""
+    """The resources that it uses on its node. Empty until it is bound, and once it has finished."""
     slices: list[Slice]
     wants: int | None
-    """While it waits for a slice: the least memory that one must have, or 0 if that varies."""
+    """While it waits for GPU slices: the memory of the smallest, or 0 if that is not fixed."""
 
 
 class NodeRow(msgspec.Struct):
@@ -76,14 +76,14 @@ class NodeRow(msgspec.Struct):
     offers: Amounts
     cards: tuple[Gpu, ...]
     model: str
-    """Of its unshared cards."""
+    """The model of its unshared GPUs."""
     closed: str
     """Why it takes no pods, if so."""
     problem: str
 
 
 def readable_amounts(resources: Mapping[str, Quantity]) -> Amounts:
-    """One bad quantity does not hide the others."""
+    """Parse the quantities, leaving out any that is invalid."""
     result = {}
     for resource, quantity in resources.items():
         with contextlib.suppress(QuantityError):
@@ -107,7 +107,7 @@ def job_row(job: Job) -> WorkRow:
 
 
 def group_row(group: PodGroup) -> WorkRow:
-    meta, verdict = group.metadata, group.verdict(Verdict.UNSCHEDULABLE)
+    meta, condition = group.metadata, group.verdict(Verdict.UNSCHEDULABLE)
     return WorkRow(
         namespace=meta.namespace,
         name=meta.name,
@@ -117,7 +117,7 @@ def group_row(group: PodGroup) -> WorkRow:
         running=group.status.running,
         size=group.spec.min_member,
         created=meta.created,
-        reason=verdict.reason if verdict and group.phase != GroupPhase.COMPLETED else "",
+        reason=condition.reason if condition and group.phase != GroupPhase.COMPLETED else "",
     )
 
 
@@ -134,11 +134,11 @@ def pod_row(pod: Pod) -> PodRow:
         task=meta.annotation_or_label(names.TASK_SPEC) or "",
         node=spec.node_name,
         phase="Terminating" if pod.terminating else pod.status.phase,
-        reason=_trouble(pod),
+        reason=_problem(pod),
         restarts=sum(status.restart_count for status in pod.status.container_statuses),
         created=meta.created,
         containers=[each.name for each in (*spec.containers, *spec.init_containers)],
-        holds=_holds(pod, slices) if placed else {},
+        holds=_allocated(pod, slices) if placed else {},
         slices=slices,
         wants=None if spec.node_name or pod.finished else _wanted_slice(pod),
     )
@@ -148,15 +148,15 @@ def node_row(node: Node) -> NodeRow:
     meta = node.metadata
     cards: tuple[Gpu, ...] = ()
     problem = ""
-    renamed = (each for each, _ in renamed_counts(node, _DIALECTS))
-    dialect = plugin_of(node, _DIALECTS) or next(renamed, None)
+    renamed = (each for each, _ in renamed_counts(node, _DEVICE_PLUGINS))
+    plugin = plugin_of(node, _DEVICE_PLUGINS) or next(renamed, None)
     offers = readable_amounts(node.status.allocatable)
-    if dialect:
+    if plugin:
         offers.pop(WHOLE_CARDS, None)
         try:
-            cards = dialect.cards(meta.annotations[dialect.register])
+            cards = plugin.cards(meta.annotations[plugin.register])
         except AnnotationError as error:
-            problem = f"Annotation {dialect.register} cannot be read: {error}"
+            problem = f"Annotation {plugin.register} cannot be read: {error}"
     offers[CARD_MEMORY] = sum(card.memory for card in cards if card.healthy)
     ready = any(each.type == "Ready" and each.status == "True" for each in node.status.conditions)
     closed = "cordoned" if node.spec.unschedulable else "" if ready else "not ready"
@@ -166,14 +166,14 @@ def node_row(node: Node) -> NodeRow:
 
 def _slices(pod: Pod) -> list[Slice]:
     found: list[Slice] = []
-    for dialect in _DIALECTS:
+    for plugin in _DEVICE_PLUGINS:
         with contextlib.suppress(AnnotationError):
-            assignment = decode_assignment(pod.metadata.annotations.get(dialect.assigned, ""))
+            assignment = decode_assignment(pod.metadata.annotations.get(plugin.assigned, ""))
             found += [part for container in assignment for part in container]
     return found
 
 
-def _holds(pod: Pod, slices: list[Slice]) -> Amounts:
+def _allocated(pod: Pod, slices: list[Slice]) -> Amounts:
     request = pod_request(pod.spec, pod.status)
     return {
         "cpu": request.get("cpu", 0),
@@ -186,15 +186,15 @@ def _holds(pod: Pod, slices: list[Slice]) -> Amounts:
 def _wanted_slice(pod: Pod) -> int | None:
     limits = [readable_amounts(each.resources.limits) for each in pod.spec.containers]
     sizes = (
-        limit.get(dialect.memory, 0)
+        limit.get(plugin.memory, 0)
         for limit in limits
-        for dialect in _DIALECTS
-        if limit.get(dialect.number) or limit.get(dialect.memory)
+        for plugin in _DEVICE_PLUGINS
+        if limit.get(plugin.number) or limit.get(plugin.memory)
     )
     return min(sizes, default=None)
 
 
-def _trouble(pod: Pod) -> str:
+def _problem(pod: Pod) -> str:
     """What keeps the pod from running, or ended it badly."""
     if pod.status.reason:
         return pod.status.reason

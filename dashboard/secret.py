@@ -14,7 +14,7 @@ _SCHEME = "token"
 
 
 class Secret:
-    """It is made anew at each start, so that it is never in a command line or the environment."""
+    """Generated at each start, so that it is never in a command line or the environment."""
 
     def __init__(self) -> None:
         self._value = secrets.token_urlsafe(32)

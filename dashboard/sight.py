@@ -1,4 +1,4 @@
-"""The cluster as one viewer may see it: the only way by which a page gets its facts."""
+"""The cluster as one viewer may see it. Pages get all their data through this."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -44,7 +44,7 @@ def title(body: Json) -> str:
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """The gravest first, and each message once, with all the objects that it concerns."""
+    """The most severe first, and each message once, with all the objects that it concerns."""
     objects: dict[tuple[Severity, str], dict[str, None]] = {}
     for each in findings:
         objects.setdefault((each.severity, each.message), {}).update(dict.fromkeys(each.objects))

@@ -19,11 +19,11 @@ minimum-feasible-nodes minimum-percentage-nodes-to-find percentage-nodes-to-find
 scheduler-sharding-name sharding-configmap sharding-configmap-namespace
 disable-default-scheduler-config
 """
-"""On what is placed or admitted, that is: they tune logs, addresses and speed."""
+"""Flags that do not affect placement or admission. They tune logs, addresses and speed."""
 _FAMILIES_WITHOUT_EFFECT = ("leader-elect", "worker-threads")
 _CHECKED_ELSEWHERE = "scheduler-conf admission-conf enabled-admission feature-gates csi-storage"
 
-_ALSO_OURS = {
+_SUPPORTED = {
     "scheduler-name": names.SCHEDULER_NAME,
     "node-selector": "",
     "kubeconfig": "",
@@ -33,10 +33,10 @@ _ALSO_OURS = {
     "enable-root-queue-protection": "true",
     "enable-queue-allocated-pods-check": "false",
 }
-"""With their defaults."""
+"""Flags that Pyroclast has too, with their defaults."""
 _NEEDED = ("scheduler-name", "node-selector", "kubeconfig", "master")
 
-_NOT_OURS: dict[str, tuple[str, Callable[..., Finding], str]] = {
+_UNSUPPORTED: dict[str, tuple[str, Callable[..., Finding], str]] = {
     "default-queue": (names.DEFAULT_QUEUE, change, "work with no queue goes to the queue default"),
     "priority-class": ("true", change, "PriorityClasses count if the priority plugin is listed"),
     "plugins-dir": ("", blocker, "Go plugins cannot be loaded"),
@@ -45,7 +45,7 @@ _NOT_OURS: dict[str, tuple[str, Callable[..., Finding], str]] = {
     "controllers": ("*,-sharding-controller", change, "every controller runs, but for sharding"),
     "webhook-url": ("", change, "the webhook is reached through its Service"),
 }
-"""The value at which nothing changes, and what happens otherwise."""
+"""Flags that Pyroclast lacks: the value that matches its behaviour, and what to report if not."""
 
 _GATES = {
     "WorkLoadSupport": (True, "plain workloads always get PodGroups"),
@@ -65,12 +65,12 @@ def check(program: Program) -> Findings:
     about = program.workload
     for name, values in program.flags.items():
         given = " ".join(f"--{name}={value}" for value in values)
-        if name in _ALSO_OURS:
-            if set(values) != {_ALSO_OURS[name]}:
+        if name in _SUPPORTED:
+            if set(values) != {_SUPPORTED[name]}:
                 report = blocker if name in _NEEDED else change
                 yield report(about, f"{given} is not in the installer; add it there")
-        elif name in _NOT_OURS:
-            same, report, outcome = _NOT_OURS[name]
+        elif name in _UNSUPPORTED:
+            same, report, outcome = _UNSUPPORTED[name]
             if values[-1] != same:
                 yield report(about, f"{given} has no equal: {outcome}")
         elif not _harmless(name):

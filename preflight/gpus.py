@@ -34,7 +34,7 @@ def _problems(survey: Survey, body: Json, template: Json) -> list[str]:
     try:
         pod = parse(template, GpuPod)
     except msgspec.ValidationError:
-        return []  # no pod can be made from it now either
+        return []  # the template is invalid under Volcano too
     problems = list(assignment_problems(pod.metadata, ObjectMeta()))
     placed = list(placement_problems(pod, survey.renamed_gpu_resources))
     if placed and namespace not in _exempt_namespaces(survey):

@@ -1,4 +1,4 @@
-"""How Volcano is installed: whether the installer would replace all of it, and with the same."""
+"""How Volcano is installed: whether the installer would replace all of it and keep its settings."""
 
 from collections.abc import Iterator
 
@@ -107,7 +107,7 @@ def _admission(survey: Survey, program: Program) -> Findings:
     try:
         settings = yaml.safe_load(text)
     except yaml.YAMLError:
-        return  # nor can Volcano read it
+        return  # Volcano cannot read it either
     in_force = not enabled or "/pods/mutate" in enabled
     if in_force and isinstance(settings, dict) and settings.get("resourceGroups"):
         message = "its resourceGroups would no longer steer pods: the installer does not mount it. "

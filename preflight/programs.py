@@ -82,7 +82,7 @@ def programs_in(workloads: Iterable[Json]) -> Iterator[Program]:
 
 
 def _role(workload: Json, container: Json) -> Role | None:
-    """By its image or binary. Failing those, a mirrored image is known by the Deployment's name."""
+    """Identify a program by its image or binary, or else by the name of its Deployment."""
     words = _words(container)
     image = re.split("[:@]", container.get("image", "").rpartition("/")[2])[0]
     called = {image, *(word.rpartition("/")[2] for word in words if not word.startswith("-"))}

@@ -1,4 +1,4 @@
-"""Where Pyroclast reads a configuration otherwise than Volcano, and this cluster would notice."""
+"""Settings that Pyroclast treats differently from Volcano, where that affects this cluster."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ def check(survey: Survey, about: Json, configuration: Configuration) -> Findings
     settings = {k: v for each in configuration.action_arguments for k, v in each.arguments.items()}
     yield from _queues(survey, about, plugins, settings)
     yield from _eviction(about, configuration.actions, plugins, settings)
-    yield from _cards(survey, about, plugins.get("deviceshare"))
+    yield from _gpus(survey, about, plugins.get("deviceshare"))
     if "resourcequota" not in plugins:
         for quota, _ in survey.each(RESOURCE_QUOTAS):
             yield change(quota, "a gang that would exceed it would wait, with no pod created")
@@ -64,7 +64,7 @@ def _eviction(about: Json, actions: Iterable[str], plugins: Plugins, settings: J
         yield change(about, f"{', '.join(more)} would spare pods from eviction, though not listed")
 
 
-def _cards(survey: Survey, about: Json, plugin: Entry | None) -> Findings:
+def _gpus(survey: Survey, about: Json, plugin: Entry | None) -> Findings:
     arguments: Json = plugin.arguments if plugin else {}
     switch = arguments.get("deviceshare.VGPUEnable")
     for body, node in survey.each(NODES):
@@ -76,7 +76,7 @@ def _cards(survey: Survey, about: Json, plugin: Entry | None) -> Findings:
         elif not arguments.get("deviceshare.SchedulePolicy"):
             yield change(about, "cards would be chosen by the policy dense, as none is named")
         try:
-            if not all(card.healthy for card in VOLCANO.cards(text)):
+            if not all(gpu.healthy for gpu in VOLCANO.cards(text)):
                 yield change(body, "its unhealthy cards would get no more pods")
         except AnnotationError as error:
             yield blocker(body, f"its cards would be out of use: {VOLCANO.register}: {error}")

@@ -1,4 +1,4 @@
-"""The objects that Volcano has stored, as Pyroclast's schemas and webhook would take them."""
+"""The objects that Volcano has stored, checked against Pyroclast's schemas and webhook."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,7 +28,10 @@ _MAKE_JOBS = (CRON_JOBS, JOB_FLOWS, JOB_TEMPLATES)
 
 @dataclass
 class _Lookups:
-    """Answers from the survey. Volcano has checked the pod templates, and a dry run is a write."""
+    """Answers the webhook's look-ups from what was read of the cluster.
+
+    Pod templates are not checked: Volcano has done that, and a dry run needs write access.
+    """
 
     known_queues: Queues
     templates: list[JobTemplate]
@@ -95,7 +98,7 @@ def _unknown_fields(path: str, value: Any, schema: Json) -> Iterator[str]:
 
 
 def _admission(resource: Resource[Any], body: Json, context: Context) -> Findings:
-    """Submit it afresh. Its queue is left aside, which Volcano's webhook judges alike."""
+    """Validate the object as if it were new. Its queue is skipped: Volcano checks that alike."""
     try:
         parse(body, resource.model)
     except msgspec.ValidationError as error:
@@ -116,7 +119,7 @@ def _admission(resource: Resource[Any], body: Json, context: Context) -> Finding
 
 
 def _as_submitted(job: Json) -> Json:
-    """Without the names that the controller gave to the claims that it made."""
+    """The Job without the PVC names that the controller filled in."""
     spec = job.get("spec", {})
     volumes = [
         each | {"volumeClaimName": ""} if "volumeClaim" in each else each

@@ -46,7 +46,7 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 class Survey:
     programs: list[Program] = field(default_factory=list)
     config_maps: dict[str, Json] = field(default_factory=dict)
-    """Those that the programs read, by key."""
+    """The ConfigMaps that Volcano's programs read, by key."""
     webhooks: list[Json] = field(default_factory=list)
     definitions: list[Json] = field(default_factory=list)
     """The CRDs of Volcano's API groups."""

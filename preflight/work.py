@@ -1,4 +1,4 @@
-"""Work that is under way or still to come, and would take another course."""
+"""Running and future work that would behave differently under Pyroclast."""
 
 import time
 
@@ -22,11 +22,11 @@ def check(survey: Survey) -> Findings:
     for body, job in jobs:
         if job.phase not in FINISHED_PHASES:
             yield from _runnable(body, job)
-            yield from _course(body, job.spec)
+            yield from _behaviour_changes(body, job.spec)
     for body, cron_job in survey.each(CRON_JOBS):
-        yield from _course(body, cron_job.spec.job_template.spec)
+        yield from _behaviour_changes(body, cron_job.spec.job_template.spec)
     for body, template in survey.each(JOB_TEMPLATES):
-        yield from _course(body, template.spec)
+        yield from _behaviour_changes(body, template.spec)
     for body, flow in survey.each(JOB_FLOWS):
         yield from _flow(survey, body, flow, [job for _, job in jobs if controls(flow, job)])
     for pod in survey.objects.get(PODS.kind, ()):
@@ -43,7 +43,7 @@ def _runnable(body: Json, job: Job) -> Findings:
         yield blocker(body, f"it would get no more pods: {error}")
 
 
-def _course(body: Json, spec: JobSpec) -> Findings:
+def _behaviour_changes(body: Json, spec: JobSpec) -> Findings:
     for task in spec.tasks:
         pod = task.template.get("spec") or {}
         containers = len(pod.get("containers") or ()) + len(pod.get("initContainers") or ())

@@ -1,1 +1,1 @@
-"""The facts that each page shows, as plain data."""
+"""The data that each page shows."""

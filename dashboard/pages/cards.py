@@ -1,4 +1,4 @@
-"""Every node's cards, the slices on each, the claims that hold them, and what is stranded."""
+"""Every node's GPUs, with their slices, their reservations and their stranded memory."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -16,9 +16,9 @@ from pyroclast.api.scheduler_state import RESERVATIONS, StoredReservation
 from pyroclast.gpus.annotations import MOST_GPUS, Gpu, Slice
 
 _NODES_A_PAGE = 24
-_CLAIMS_SHOWN = 50
+_RESERVATIONS_SHOWN = 50
 _NODE_NEEDS = {"cpu": ("CPU", 100), "memory": ("memory", 128 * 2**20)}
-"""With less than this left, a node is taken to have no room for another pod."""
+"""With less than this left, a node is treated as too full for another pod."""
 
 
 class Search(msgspec.Struct):
@@ -39,7 +39,7 @@ class Tenant(msgspec.Struct):
 
 
 class CardView(msgspec.Struct):
-    """An unshared card has no id and no memory: only how many are in use is known."""
+    """An unshared GPU has no id and no memory: only how many are in use is known."""
 
     id: str
     model: str
@@ -47,6 +47,7 @@ class CardView(msgspec.Struct):
     healthy: bool
     tenants: list[Tenant]
     claims: list[str]
+    """The PodGroups for which it is reserved."""
     free: int = 0
     stranded: str = ""
     """Why its free memory is of no use, if so."""
@@ -62,49 +63,52 @@ class NodeView(msgspec.Struct):
 @dataclass(frozen=True)
 class _Context:
     complete: bool
-    """Whether all pods are in sight, without which nobody can say what is free."""
+    """Whether the viewer may list all pods. If not, free memory cannot be worked out."""
     smallest_wanted: int
-    claimants: Mapping[tuple[str, str], list[str]]
+    reserved_for: Mapping[tuple[str, str], list[str]]
 
 
 def cards(sight: Sight, search: Search) -> Json:
     nodes = sight.rows(NODES)
     complete = sight.may_list(PODS)
     pods = sight.rows_if_allowed(PODS, "" if complete else search.namespace) or []
-    claims = sight.scheduler_state(RESERVATIONS)
-    views = survey(nodes, pods, claims or {}, complete=complete)
+    reservations = sight.scheduler_state(RESERVATIONS)
+    views = survey(nodes, pods, reservations or {}, complete=complete)
     words = search.q.lower().split()
-    found = [view for view in views if _selected(view, search.only) and _named(view, words)]
+    found = [
+        view for view in views if _selected(view, search.only) and _matches_search(view, words)
+    ]
+    first_page = page_of(_reservation_rows(reservations or {}), 1, _RESERVATIONS_SHOWN)
     return page_of(found, search.page, _NODES_A_PAGE) | {
         "complete": complete,
         "totals": totals(views),
-        "claims": None if claims is None else page_of(_claims(claims), 1, _CLAIMS_SHOWN),
+        "claims": None if reservations is None else first_page,
     }
 
 
 def survey(
     nodes: list[NodeRow],
     pods: list[PodRow],
-    claims: Mapping[str, StoredReservation],
+    reservations: Mapping[str, StoredReservation],
     *,
     complete: bool,
 ) -> list[NodeView]:
-    """The nodes that have cards, by name."""
-    claimants = defaultdict(list)
-    for group, claim in claims.items():
-        for name, ids in claim.nodes.items():
+    """The nodes that have GPUs, sorted by name."""
+    reserved_for = defaultdict(list)
+    for group, reservation in reservations.items():
+        for name, ids in reservation.nodes.items():
             for card in ids:
-                claimants[name, card].append(group)
+                reserved_for[name, card].append(group)
     largest = max((card.memory for node in nodes for card in node.cards), default=0)
-    # A pod that no card could ever hold says nothing about the pieces.
+    # Ignore pods too large for any GPU: they would make all leftover memory look stranded.
     smallest = min((p.wants for p in pods if p.wants is not None and p.wants <= largest), default=0)
-    context = _Context(complete, smallest, claimants)
-    residents = defaultdict(list)
+    context = _Context(complete, smallest, reserved_for)
+    pods_by_node = defaultdict(list)
     for pod in pods:
         if pod.holds:
-            residents[pod.node].append(pod)
+            pods_by_node[pod.node].append(pod)
     return [
-        _node(node, residents[node.name], context)
+        _node(node, pods_by_node[node.name], context)
         for node in sorted(nodes, key=lambda node: node.name)
         if node.cards or node.problem or node.offers.get(WHOLE_CARDS)
     ]
@@ -132,17 +136,17 @@ def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
     for pod in pods:
         for part in pod.slices:
             tenants[part.uuid].append(_tenant(pod, part))
-    blocked = _node_block(node, pods)
+    blocked = _why_node_is_unusable(node, pods)
     views = []
     for card in node.cards:
-        claims = context.claimants.get((node.name, card.uuid), [])
+        reservations = context.reserved_for.get((node.name, card.uuid), [])
         view = CardView(
-            card.uuid, card.model, card.memory, card.healthy, tenants[card.uuid], claims
+            card.uuid, card.model, card.memory, card.healthy, tenants[card.uuid], reservations
         )
         if context.complete and card.healthy:
             view.free = max(0, card.memory - sum(each.memory for each in view.tenants))
-        if view.free and not claims:
-            view.stranded = blocked or _card_block(card, view, context.smallest_wanted)
+        if view.free and not reservations:
+            view.stranded = blocked or _why_gpu_is_unusable(card, view, context.smallest_wanted)
         views.append(view)
     return NodeView(node.name, node.closed, node.problem, views or _unshared(node, pods))
 
@@ -162,7 +166,7 @@ def _tenant(pod: PodRow, part: Slice) -> Tenant:
     return Tenant(*owner, part.memory, part.cores, part.instance)
 
 
-def _node_block(node: NodeRow, pods: list[PodRow]) -> str:
+def _why_node_is_unusable(node: NodeRow, pods: list[PodRow]) -> str:
     if node.closed:
         return f"the node is {node.closed}"
     for resource, (word, least) in _NODE_NEEDS.items():
@@ -171,7 +175,7 @@ def _node_block(node: NodeRow, pods: list[PodRow]) -> str:
     return "the node takes no more pods" if len(pods) >= node.offers.get("pods", 0) else ""
 
 
-def _card_block(card: Gpu, view: CardView, smallest_wanted: int) -> str:
+def _why_gpu_is_unusable(card: Gpu, view: CardView, smallest_wanted: int) -> str:
     if sum(each.cores for each in view.tenants) >= 100:
         return "its cores are all taken"
     if len(view.tenants) >= card.slots:
@@ -184,7 +188,7 @@ def _card_block(card: Gpu, view: CardView, smallest_wanted: int) -> str:
 def _selected(view: NodeView, only: str) -> bool:
     match only:
         case "free":
-            return not view.closed and any(map(_has_room, view.cards))
+            return not view.closed and any(map(_has_free_capacity, view.cards))
         case "stranded":
             return any(card.stranded for card in view.cards)
         case "claimed":
@@ -194,25 +198,25 @@ def _selected(view: NodeView, only: str) -> bool:
     return True
 
 
-def _has_room(card: CardView) -> bool:
+def _has_free_capacity(card: CardView) -> bool:
     spare = card.free > 0 if card.id else not card.tenants
     return spare and not card.stranded and not card.claims
 
 
-def _named(view: NodeView, words: list[str]) -> bool:
+def _matches_search(view: NodeView, words: list[str]) -> bool:
     if not words:
         return True
     pods = (f"{each.namespace}/{each.pod}" for card in view.cards for each in card.tenants)
     return matches(words, view.name, *(f"{card.id} {card.model}" for card in view.cards), *pods)
 
 
-def _claims(claims: Mapping[str, StoredReservation]) -> list[Json]:
+def _reservation_rows(reservations: Mapping[str, StoredReservation]) -> list[Json]:
     return [
         dict(zip(("namespace", "name"), split_key(key), strict=True))
         | {
-            "purpose": claim.purpose,
-            "nodes": sorted(claim.nodes),
-            "cards": sum(len(set(ids)) for ids in claim.nodes.values()),
+            "purpose": reservation.purpose,
+            "nodes": sorted(reservation.nodes),
+            "cards": sum(len(set(ids)) for ids in reservation.nodes.values()),
         }
-        for key, claim in sorted(claims.items())
+        for key, reservation in sorted(reservations.items())
     ]

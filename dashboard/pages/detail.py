@@ -64,7 +64,7 @@ def detail(sight: Sight, resource: Resource[Any], namespace: str, name: str, pag
 
 
 def events(sight: Sight, resource: Resource[Any], namespace: str, name: str) -> list[Json]:
-    """Those of the object, its group, and a few of its pods with the troubled first."""
+    """The events of the object, its group, and a few of its pods, preferring failing pods."""
     subject = sight.get(resource, namespace, name)
     pods = sorted(_pods_of(sight, subject) or [], key=lambda pod: not pod.reason)
     uids = {each.metadata.uid for each in (subject, _group_of(sight, subject)) if each}

@@ -22,7 +22,7 @@ def queues(sight: Sight) -> Json:
     return {
         "queues": tree(stored, shares or {}),
         "sharesHidden": shares is None,
-        # Rights to update a queue may go by its name, so the webhook has the last word.
+        # RBAC may allow updating only certain queues. The webhook checks that for each Command.
         "mayCommand": sight.viewer.may("create", COMMANDS, command_namespace("")),
     }
 

@@ -1,4 +1,4 @@
-// Start-up: find out who is looking, then show the page that the address names.
+// Start-up: identify the viewer, then show the page that the address names.
 
 import { get, token } from "./api.js";
 import { drawFrame } from "./frame.js";
@@ -49,7 +49,7 @@ function onSignedOut(message, wantsSecret) {
   if (!tried) askOtherTabs(start);
 }
 
-/** Asking who is looking is a view like any other, so that it is retried until it works. */
+/** Identifying the viewer is a view like any other, so that it is retried until it works. */
 function start() {
   const load = async () => {
     session = await get(["session"]);

@@ -56,7 +56,7 @@ function why({ reason, standing, explanation, advice, asOf }) {
   );
 }
 
-/** A PodGroup that a Job made is steered through that Job. */
+/** A PodGroup that a Job made is controlled through that Job. */
 function actions({ row, uid, owner, mayCommand, mayDelete }, path, isJob) {
   if (!isJob && owner?.isJob) return h("a.button", { href: link(["jobs", row.namespace, owner.name]) }, "Open its Job");
   const button = (verb, allowed, onclick) =>
