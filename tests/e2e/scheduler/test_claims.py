@@ -17,7 +17,7 @@ def test_at_its_sla_a_gang_claims_its_queues_quota_and_only_short_jobs_backfill(
     cluster.await_phase(JOBS, "first", "Running")
     agreed = {"sla-waiting-time": "1s"}
     cluster.create(job("gang", task("main", 3, cpu=1), queue="q", annotations=agreed))
-    cluster.eventually(lambda: (wait := told(cluster, "gang")) and "being held" in wait.message)
+    cluster.eventually(lambda: (wait := told(cluster, "gang")) and "reserved" in wait.message)
     cluster.create(job("long", task(cpu=1), queue="q", runningEstimate="2h"))
     cluster.create(job("short", task(cpu=2), queue="q", runningEstimate="10m"))
     cluster.eventually(lambda: running(cluster), {"first": 1, "short": 1})

@@ -162,7 +162,7 @@ def test_s9_a_large_gang_starts_among_staggered_single_pods(cluster):
     submit_many(cluster, "late", 4)
     cluster.finish("early0-main-0")
     cluster.eventually(lambda: count_running(cluster, "late"), 1)
-    cluster.eventually(lambda: (t := looking.told(cluster, "gang")) and "being held" in t.message)
+    cluster.eventually(lambda: (t := looking.told(cluster, "gang")) and "reserved" in t.message)
     for name in running(cluster):
         cluster.finish(f"{name}-main-0")
     cluster.eventually(lambda: running(cluster), {"gang": 4})
