@@ -1,7 +1,7 @@
 """`/healthz`, `/readyz` and `/metrics`, served from the event loop so that a stuck loop shows."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -11,7 +11,11 @@ from pyroclast.process.options import split_address
 
 
 @contextlib.asynccontextmanager
-async def serving(addresses: Iterable[str], ready: Callable[[], bool]) -> AsyncIterator[None]:
+async def serving(
+    addresses: Iterable[str],
+    ready: Callable[[], bool],
+    before_scrape: Callable[[], Awaitable[None]],
+) -> AsyncIterator[None]:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
@@ -19,6 +23,7 @@ async def serving(addresses: Iterable[str], ready: Callable[[], bool]) -> AsyncI
         return web.Response(text="ok") if ready() else web.Response(status=503, text="starting")
 
     async def metrics(_: web.Request) -> web.Response:
+        await before_scrape()
         return web.Response(body=await render(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()

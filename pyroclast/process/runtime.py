@@ -5,7 +5,7 @@ import contextlib
 import gc
 import logging
 import signal
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
 import uvloop
@@ -39,6 +39,7 @@ class Runtime:
         """Asked on a clean exit, for the next leader's `found_loose_ends`."""
         self._informers: dict[object, Informer[Any]] = {}
         self._workers: list[Worker] = [self.events.run]
+        self._scrape_waits: list[Callable[[], Awaitable[None]]] = []
         self._readiness: list[Callable[[], bool]] = []
 
     def informer(self, resource: Resource[T], namespace: str = "", **query: str) -> Informer[T]:
@@ -59,6 +60,14 @@ class Runtime:
     def ready_when(self, working: Callable[[], bool]) -> None:
         """Fail the leader's `/readyz` while `working` is false. A standby is ready regardless."""
         self._readiness.append(working)
+
+    def scrape_after(self, wait: Callable[[], Awaitable[None]]) -> None:
+        """Have each scrape of `/metrics` await this before it reads any value."""
+        self._scrape_waits.append(wait)
+
+    async def until_scrapable(self) -> None:
+        for wait in self._scrape_waits:
+            await wait()
 
     def ready(self) -> bool:
         return self.synced() and all(working() for working in self._readiness)
@@ -96,8 +105,11 @@ def serve(
 
 
 def collect_seldom() -> None:
-    """The heap is mostly long-lived objects without cycles."""
-    gc.set_threshold(50_000, 20, 20)
+    """The heap is mostly long-lived objects without cycles.
+
+    They are moved to the oldest generation in small lots, so that no one collection takes long.
+    """
+    gc.set_threshold(25_000, 0, 400)
 
 
 def first_cause(failure: BaseException) -> BaseException:
@@ -135,7 +147,8 @@ async def _lead(
             def ready() -> bool:
                 return runtime.ready() or (options.leader_elect and elector.standing_by())
 
-            async with probes.serving((options.healthz_address, options.listen_address), ready):
+            addresses = options.healthz_address, options.listen_address
+            async with probes.serving(addresses, ready, runtime.until_scrapable):
                 await (
                     _run_as_leader(runtime, elector, side)
                     if options.leader_elect

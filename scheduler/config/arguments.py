@@ -1,7 +1,7 @@
 """A plugin's or action's arguments, read by type, with errors that give the line."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
@@ -11,7 +11,7 @@ from pyroclast.spelling import did_you_mean
 from scheduler.config.loading import Lined
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 
-__all__ = ["ArgumentError", "Arguments", "ConfigurationError", "Lined", "near"]
+__all__ = ["ArgumentError", "Arguments", "ConfigurationError", "Lined"]
 
 V = TypeVar("V")
 
@@ -27,10 +27,6 @@ class ArgumentError(ConfigurationError):
     def __init__(self, line: int, cause: str, path: _Path) -> None:
         super().__init__(line, cause)
         self.path = path
-
-
-def near(word: str, known: Iterable[str]) -> str:
-    return did_you_mean(word, known)
 
 
 class Arguments:

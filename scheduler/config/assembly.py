@@ -1,6 +1,6 @@
 """From a configuration to an engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,11 @@ from scheduler.config.review import review
 from scheduler.config.tuning import tuned
 from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.engine import protocols
+from scheduler.engine.faults import Fault, plugin_at_fault
 from scheduler.engine.loop import Engine
 from scheduler.engine.profile import Profile, Settings
-from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.cluster import Cluster, Track
+from scheduler.engine.state.work import PodGroupInfo
 from scheduler.plugins import catalogue
 from scheduler.plugins.deviceshare import DeviceShare
 from scheduler.plugins.unbuilt import WAIVER, without_allocate
@@ -45,6 +47,9 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.Patience, "patiences", ""),
     (protocols.Headroom, "headrooms", "JobEnqueued"),
     (protocols.VictimGuard, "guards", ""),
+    (protocols.NodeHint, "node_hints", "Predicate"),
+    (protocols.SpreadHint, "spread_hints", "Predicate"),
+    (protocols.DomainHint, "domain_hints", ""),
 )
 
 
@@ -59,20 +64,30 @@ def assemble(
     devices: DeviceConfig = _DEFAULT_DEVICES,
     scheduler_names: tuple[str, ...] = (names.SCHEDULER_NAME,),
     node_selector: dict[str, set[str]] | None = None,
+    on_fault: Callable[[Fault], None] | None = None,
 ) -> Assembled:
     """An empty engine for a configuration without mistakes. Raises `ConfigurationError`.
 
     To run on a file in spite of its mistakes, pass `review(text).text`.
+    With `on_fault`, the engine reports errors there and goes on. Without it, it raises them.
     """
     reviewed = review(text)
     for mistake in reviewed.having(Effect.REFUSED, Effect.IGNORED):
         raise ConfigurationError(mistake.line, mistake.cause)
-    cluster = Cluster(devices)
+
+    def report(group: PodGroupInfo | None, error: Exception) -> None:
+        if on_fault is None:
+            raise error
+        on_fault(Fault(group.key if group else "", plugin_at_fault(profile, error), error))
+
+    trackers: list[Track] = []
+    cluster = Cluster(devices, trackers, report)
     plugins = [
         (entry, catalogue.load(entry.name)(cluster, _arguments(entry)))
         for entry in _entries(reviewed.configuration)
     ]
     profile = _profile(cluster, reviewed.configuration, plugins)
+    trackers += [tracker.track for tracker in profile.trackers]
     engine = Engine(cluster, profile, scheduler_names, node_selector or {})
     return Assembled(engine, [problem.warning for problem in reviewed.problems])
 

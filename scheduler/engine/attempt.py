@@ -1,288 +1,190 @@
-"""One group's turn: admit it, place its next pods, make room for them, or note why not."""
+"""One scheduling attempt for one group: enqueue it, allocate its pods, or else preempt for them.
 
-from collections.abc import Callable, Sequence
+An attempt decides. It puts pods on nodes and adjusts the group's own reservation, but it sends no
+bind or eviction and moves no group between queues: `Commit` does that with the result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 
-from pyroclast.api.waits import Cause, Wait
-from scheduler.engine.actions.allocate import NO_ROOM
-from scheduler.engine.explain.pending_reasons import Failure, missing_group, missing_pods
-from scheduler.engine.parts import Parts
-from scheduler.engine.reservations.reservations import Purpose
+from pyroclast.api.waits import Cause
+from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.oversized import Oversized
+from scheduler.engine.actions.planning.node_search import UnfinishedError
+from scheduler.engine.actions.planning.plans import Plans
+from scheduler.engine.actions.preempt import Preempt, Preemption
+from scheduler.engine.actions.reserve import Reserve
+from scheduler.engine.actions.stages import Stages
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.explain import incomplete
+from scheduler.engine.profile import Profile
+from scheduler.engine.quota.expected import ExpectedGroups
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.results import (
+    Admitted,
+    Error,
+    Evicting,
+    Incomplete,
+    NotAdmitted,
+    Placed,
+    Result,
+    Unfinished,
+    Unschedulable,
+)
 from scheduler.engine.state import gangs
-from scheduler.engine.state.work import PodGroupInfo, PodInfo
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import Change, Failure, PodGroupInfo, PodInfo
 
-_GRACE = 3.0
-"""How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
 _EVICTIONS_TRIED = 8
-"""For so many of a whole gang's further pods is an eviction planned in one turn."""
+"""Of a running gang's further pods, an eviction is planned for only so many in one attempt."""
 
 
-class Turns:
-    def __init__(self, parts: Parts, moved: Callable[[PodGroupInfo], None]) -> None:
-        """`moved` is told of each group whose state a turn has changed."""
-        self.cluster, self.profile, self.quota = parts.cluster, parts.profile, parts.quota
-        self.placer, self.active, self.admission = parts.placer, parts.active, parts.admission
-        self.allocation, self.reservations, self.reasons = (
-            parts.allocation,
-            parts.reservations,
-            parts.reasons,
-        )
-        self.reserve, self.binder, self.repair = parts.reserve, parts.binder, parts.repair
-        self.stages, self.oversized = parts.stages, parts.oversized
-        self.moved = moved
+@dataclass
+class Attempt:
+    cluster: Cluster
+    profile: Profile
+    quota: Quota
+    expected: ExpectedGroups
+    enqueue: Enqueue
+    allocate: Allocate
+    preempt: Preempt
+    reserve: Reserve
+    stages: Stages
+    oversized: Oversized
+    repair: Repair
+    plans: Plans
 
-    def take(self, group: PodGroupInfo) -> int:
-        """Returns how many pods were placed. Raises `UnfinishedError` if it needs another turn."""
-        if group in self.cluster.failed or self.cluster.now < group.retry_at:
-            return 0
+    def __call__(self, group: PodGroupInfo) -> Result:
+        self.plans.begin_attempt(group)
+        try:
+            result = self._attempt(group)
+        except UnfinishedError:
+            result = Unfinished()
+        except Exception as error:
+            self.cluster.log(group, error)
+            result = Error(error)
+        self.plans.end_attempt(unfinished=isinstance(result, Unfinished))
+        return result
+
+    def _attempt(self, group: PodGroupInfo) -> Result:
+        if group.podgroup is None:
+            return Incomplete(Failure(incomplete.missing_group(group)))
+        if group.problem:
+            return NotAdmitted(Failure(incomplete.unreadable(group)))
         if group.protected:  # a cool-down may have ended
             self.quota.guarantees.review(group)
-        if self.stages.lacks_room(group) and gangs.is_whole(group):
-            self.stages.keep(group)
-        placed = self._take(group)
-        if group.later or group in self.reservations.stages:
-            self.stages.keep(group)
-            if self.stages.lacks_room(group):
-                self.active.sleep(group)
-        return placed
-
-    def _take(self, group: PodGroupInfo) -> int:
-        if group.podgroup is None:
-            self._wait(group, Failure(missing_group(group)), after=_GRACE)
-        elif group.problem:
-            summary = f"Its PodGroup cannot be read: {group.problem}."
-            self._wait(group, Failure(Wait(Cause.UNSUPPORTED, summary, "correct that field.")))
-        elif gangs.is_whole(group):
-            return self._grow(group)
-        elif gangs.has_enough_pods(group):
-            return self._start(group)
-        elif group.admitted or group.live:
-            self._await_pods(group)
-        elif self.admission.outside.first(group.kind) is group:
-            self._admit(group)
-        return 0
-
-    def _admit(self, group: PodGroupInfo) -> None:
-        if refusal := self._admission_refusal(group):
-            if refusal.cause not in (Cause.QUEUE_LIMIT, Cause.IN_LINE):
-                self.reservations.drop(group)
-            too_large = self.oversized.refusal(group) if refusal.cause is Cause.IN_LINE else None
-            self._wait(group, Failure(too_large or refusal))
-            return
-        self.admission.admit(group, has_pods=False)
-        self.reasons.clear(group)
-        if not self._limit_pods(group):
-            self.moved(group)
-
-    def _limit_pods(self, group: PodGroupInfo) -> bool:
-        """Returns whether the gang is too large for the cluster, and may have only some pods."""
-        limit = group.pod_limit
-        if too_large := self.oversized.refusal(group):
-            self.admission.stop_expecting(group)
-            self.oversized.limit_pods(group)
-            self._wait(group, Failure(too_large))
-        elif limit is not None:
-            self.oversized.forget(group)
-            self.reasons.clear(group)
-        if group.pod_limit != limit:
-            self.moved(group)
-        return too_large is not None
-
-    def _admission_refusal(self, group: PodGroupInfo) -> Wait | None:
-        if refusal := self.admission.held_by_fifo(group, placing=False):
-            return refusal
-        growth = self.quota.growth(group, ())
-        with self.cluster.trial():
-            for reservation in self.allocation.open_to(group, growth):
-                self.reservations.lift(reservation)
-            refusal = self.admission.refusal(group)
-        if (
-            refusal
-            and refusal.cause is Cause.QUEUE_LIMIT
-            and self.admission.among_first(group)
-            and self.allocation.eviction_plan(group, (), growth)
-        ):
-            return None
-        return refusal
-
-    def _await_pods(self, group: PodGroupInfo) -> None:
-        """The gang lacks pods. If it has just lost some, keep room for their replacements."""
-        if self._limit_pods(group):
-            return
-        stand_ins = self.repair.stand_ins(group)
-        batch = stand_ins and gangs.minimum_batch(group, [*group.waiting.values(), *stand_ins])
-        if batch:
-            self._keep_room(group, batch)
-        elif group.live:
-            self.reservations.drop(group)
-        in_flux = batch or group in self.admission.expected or any(group.leaving.values())
-        wanted = group.podgroup and group.podgroup.spec.min_member > 0
-        if not in_flux and (group.waiting or group.live or (wanted and not group.has_run)):
-            self.reasons.note(group, Failure(missing_pods(group)), after=_GRACE)
-        elif not group.waiting:
-            self.reasons.clear(group)
-        if batch and group not in self.reservations.by_group:
-            self.active.sleep(group)
-
-    def _start(self, group: PodGroupInfo) -> int:
-        """Place what makes the gang whole: its first pods, or replacements."""
-        tried_first = self.admission.stop_expecting(group) or group.pod_limit is not None
-        self.oversized.forget(group)
-        if not group.admitted and not self._admission_refusal(group):
-            self.admission.admit(group, has_pods=True)
-            tried_first = True
-        try:
+        if gangs.is_ready(group):
+            return self._place_further_pods(group)
+        if gangs.has_enough_pods(group):
             return self._place_minimum(group)
-        finally:
-            if tried_first and not group.live:
-                self.moved(group)
+        if group.admitted or group.live:
+            return self._await_pods(group)
+        return self._enqueue(group)
 
-    def _place_minimum(self, group: PodGroupInfo) -> int:
+    def _enqueue(self, group: PodGroupInfo) -> Result:
+        """Decide whether a group without pods becomes Inqueue."""
+        failure = self.enqueue.refusal(group)
+        if failure is None or self._may_evict_for_quota(group, failure):
+            return Admitted()
+        if failure.refusal.cause is Cause.IN_LINE and (too_large := self.oversized.refusal(group)):
+            return NotAdmitted(Failure(too_large, cured_by=failure.cured_by))
+        return NotAdmitted(failure)
+
+    def _place_minimum(self, group: PodGroupInfo) -> Result:
+        """Place the pods that make the gang ready: its first ones, or replacements."""
+        self.expected.remove(group)
+        self.oversized.forget(group)
+        not_admitted = None if group.admitted else self.enqueue.refusal(group)
+        if not_admitted and self._may_evict_for_quota(group, not_admitted):
+            not_admitted = None
+
         gangs.sort_waiting(group, self.profile.rank_pod)
         batch = gangs.minimum_batch(group, group.waiting.values()) or []
-        refusal = self._hindrance(group) or (None if batch else missing_pods(group))
-        if refusal is None:
-            first = batch
-            refusal, batch = self._place_with_stages(group, first)
-            if refusal and (other := self._other_minimum(group, first)):
-                refused, other = self._place_with_stages(group, other)
-                refusal, batch = (refusal, batch) if refused else (None, other)
-        if refusal is None:
-            return self._commit(group, batch)
+        result = self._barred(group, batch) or self._allocate(group, batch)
+        if isinstance(result, Failure) and batch and result.cured_by is None:
+            other = self.allocate.other_minimum(group, batch)
+            if other and isinstance(placed := self._allocate(group, other), Placed):
+                return placed
+        if isinstance(result, Placed):
+            return result
+
         try:
-            self._make_room(group, batch, refusal)
-        finally:
-            self._wait(group, Failure(refusal, batch))
-        return 0
+            if preemption := self._preempt(group, result):
+                return Evicting(preemption, result, not_admitted)
+            self.reserve.after_failure(group, result)
+        except UnfinishedError:
+            return Unfinished(result)
+        return Unschedulable(result, not_admitted)
 
-    def _grow(self, group: PodGroupInfo) -> int:
-        """Place one more of a whole gang's pods; then other groups get their turn."""
+    def _place_further_pods(self, group: PodGroupInfo) -> Result:
+        """Place one more of a ready gang's pods, or one more subgroup. Then others have a turn."""
+        if self.stages.lacks_reservation(group):
+            self.stages.update(group)
         if not group.waiting:
-            return 0
+            return Incomplete()
         gangs.sort_waiting(group, self.profile.rank_pod)
-        if refusal := self._hindrance(group):
-            self._wait(group, Failure(refusal, [next(iter(group.waiting.values()))]))
-            return 0
-        refused: dict[object, Failure] = {}
+        if failure := self._barred(group, [next(iter(group.waiting.values()))]):
+            return Unschedulable(failure)
+        failures: dict[object, Failure] = {}
         for batch in gangs.extra_batches(group):
-            confined, later = gangs.confined_subgroup(batch[0]), batch[0].role in group.later
-            fit_key = (confined, later, *map(self.placer.fit_key, batch))
-            if fit_key not in refused:
-                refusal, tried = self._place_with_stages(group, batch)
-                if refusal is None:
-                    return self._commit(group, tried, extra=True)
-                refused[fit_key] = Failure(refusal, tried)
-        for failure in islice(refused.values(), _EVICTIONS_TRIED):
-            if self._make_room(group, failure.batch, failure.refusal):
-                break
-        incomplete = Wait(
-            Cause.MISSING_PODS, "Its subgroup lacks pods.", "create the rest of them."
-        )
-        self._wait(
-            group, next(iter(refused.values()), Failure(incomplete)), after=_GRACE * (not refused)
-        )
-        return 0
+            if (key := self.allocate.equivalence_key(group, batch)) not in failures:
+                if isinstance(result := self._allocate(group, batch), Placed):
+                    return result._replace(beyond_minimum=True)
+                failures[key] = result
+        if not failures:
+            return Incomplete(Failure(incomplete.SUBGROUP))
+        first = next(iter(failures.values()))
+        for failure in islice(failures.values(), _EVICTIONS_TRIED):
+            if preemption := self._preempt(group, failure):
+                return Evicting(preemption, first)
+            self.reserve.after_failure(group, failure)
+        return Unschedulable(first)
 
-    def _hindrance(self, group: PodGroupInfo) -> Wait | None:
-        state = self.repair.state(group)
-        if refusal := self.quota.barred(group, repairing=gangs.is_broken(group)):
-            return refusal
-        if self.cluster.now < state.not_before:
-            return Wait(
-                Cause.BIND_FAILED, state.trouble, "see the pods' events; it is tried again."
-            )
-        return self.admission.held_by_fifo(group, placing=True)
+    def _await_pods(self, group: PodGroupInfo) -> Result:
+        """The gang lacks pods. If it has just lost some, reserve places for their replacements."""
+        if too_large := self.oversized.refusal(group):
+            return Unschedulable(Failure(too_large))
+        self.oversized.forget(group)
+        lost = self.repair.stand_ins(group)
+        if batch := lost and gangs.minimum_batch(group, [*group.waiting.values(), *lost]):
+            return Incomplete(needs_reservation=not self.reserve.for_repair(group, batch))
+        if group.live:
+            self.reserve.cancel(group)
+        on_their_way = group in self.expected or any(group.leaving.values())
+        has_a_minimum = group.podgroup and group.podgroup.spec.min_member > 0
+        wanted = group.waiting or group.live or (has_a_minimum and not group.has_run)
+        if on_their_way or not wanted:
+            return Incomplete()
+        return Incomplete(Failure(incomplete.missing_pods(group)))
 
-    def _place_with_stages(
-        self, group: PodGroupInfo, pods: list[PodInfo]
-    ) -> tuple[Wait | None, list[PodInfo]]:
-        """Returns why not, and the batch: the pods, and the later stages that must fit as well."""
+    def _barred(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Failure | None:
+        """Why the group may place nothing now, however much is free."""
+        refusal = self.quota.barred(group, repairing=gangs.is_below_minimum(group))
+        if refusal := refusal or self.repair.back_off_reason(group):
+            return Failure(refusal, batch, Change.NONE)
+        if failure := self.enqueue.behind_in_fifo(group, placing=True):
+            return failure._replace(batch=batch)
+        return None if batch else Failure(incomplete.missing_pods(group), (), Change.NONE)
+
+    def _allocate(self, group: PodGroupInfo, pods: list[PodInfo]) -> Placed | Failure:
+        """Place the pods, together with stand-ins for the later stages that must fit as well."""
         later = self.stages.to_place_with(group, pods)
-        refusal = self._place(group, pods + later)
-        if refusal and later:
+        result = self.allocate.place(group, pods + later)
+        if isinstance(result, Failure) and later:
             required = self.stages.required(group, pods, later)
             if len(required) < len(later):
-                return self._place(group, pods + required), pods + required
-        return refusal, pods + later
+                result, later = self.allocate.place(group, pods + required), required
+        return result if isinstance(result, Failure) else Placed(result, later, False)
 
-    def _place(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
-        growth = self.quota.growth(group, batch)
-        entitled = gangs.is_broken(group) or group in self.reservations.by_group
-        if not entitled and (refusal := self.admission.must_yield(group, growth)):
-            self.admission.yielded = True
-            return refusal
-        return self.allocation.place(group, batch, growth)
+    def _preempt(self, group: PodGroupInfo, failure: Failure) -> Preemption | None:
+        return self.preempt.plan(group, failure.batch) if failure.lacks_resources else None
 
-    def _other_minimum(self, group: PodGroupInfo, batch: list[PodInfo]) -> list[PodInfo] | None:
-        """When any few of the pods would do, the few that fit, looking at small ones first."""
-        if len(batch) == len(group.waiting):
-            return None
-        if len({self.placer.fit_key(member) for member in group.waiting.values()}) == 1:
-            return None
-        easiest = reversed(self.placer.hardest_first(list(group.waiting.values())))
-        with self.cluster.trial():
-            fitting = [member for member in easiest if self.placer.place(member)]
-        other = gangs.minimum_batch(group, fitting)
-        return other if other and set(other) != set(batch) else None
-
-    def _make_room(self, group: PodGroupInfo, batch: Sequence[PodInfo], refusal: Wait) -> bool:
-        curable = refusal is NO_ROOM or refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED)
-        if curable and self.allocation.evict_for(group, batch, self.quota.growth(group, batch)):
-            return True
-        reservation = self.reservations.by_group.get(group)
-        if gangs.is_broken(group) and (curable or refusal.cause is Cause.BIND_FAILED):
-            self._keep_room(group, batch)
-        elif reservation and (
-            refusal.cause.standing or reservation.purpose is not Purpose.STARVATION
-        ):
-            self.reservations.drop(group)
-        return False
-
-    def _keep_room(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> None:
-        reservation = self.reservations.by_group.get(group)
-        if reservation and [placement.shape for placement in reservation.plan.placements] == [
-            m.shape for m in batch
-        ]:
-            real = all(member.uid in group.waiting for member in batch)
-            paused = self.cluster.now < self.repair.state(group).not_before
-            if reservation.plan.awaited or paused or not real:
-                return
-        if self.reserve.resting(group):
-            return
-        plan = self.allocation.repair_plan(group, batch)
-        if plan is None:
-            self.reservations.drop(group)
-        elif (
-            reservation is None
-            or reservation.purpose is not Purpose.REPAIR
-            or reservation.plan != plan
-        ):
-            self.reservations.grant(group, Purpose.REPAIR, plan)
-
-    def _commit(self, group: PodGroupInfo, batch: Sequence[PodInfo], *, extra: bool = False) -> int:
-        if group.later:
-            if stand_ins := [member for member in batch if member.stand_in]:
-                self.stages.reserve(group, stand_ins)
-            elif not extra or self.reservations.stage_for(group, batch):
-                self.stages.reserve(group, [])  # the batch may have taken that room
-            batch = [member for member in batch if not member.stand_in]
-        annotations = self.repair.begin(group, len(batch))
-        self.reservations.close(group)
-        for member in batch:
-            group.strike(member)
-            member.started = self.cluster.now
-            self.binder.submit(member, annotations, member.prepared)
-        group.admitted = group.has_run = True
-        group.failures, group.reclaimed = 0, False
-        self.reasons.clear(group)
-        self.moved(group)
-        if group.waiting:
-            self.active.wake(group)
-        else:
-            group.held_back_since = None
-        return len(batch)
-
-    def _wait(self, group: PodGroupInfo, failure: Failure, *, after: float = 0) -> None:
-        self.quota.note_refusal(group, failure.refusal)
-        self.reasons.note(group, failure, after=after)
-        self.active.sleep(group)
+    def _may_evict_for_quota(self, group: PodGroupInfo, failure: Failure) -> bool:
+        """A group that its queue's limit holds back is admitted if it could evict for that quota."""
+        return (
+            failure.refusal.cause is Cause.QUEUE_LIMIT
+            and self.enqueue.is_near_front(group)
+            and self.preempt.could_free_quota(group)
+        )

@@ -1,258 +1,287 @@
-"""Drawing the consequences of changes: who stands in which line, and who is worth waking."""
+"""Acting on the result of a scheduling attempt, and on changes to a group.
+
+Only this file changes a group's pending state: whether it is admitted, which lines it stands in,
+whether it is active or unschedulable, and what its last failure was.
+"""
 
 from collections.abc import Hashable
+from dataclasses import dataclass, field
 from itertools import islice
 
-from pyroclast.api.quantity import Amounts, add_amounts
-from pyroclast.api.queue import QUEUES
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine import faults
-from scheduler.engine.actions import stages
-from scheduler.engine.decisions import Notice
-from scheduler.engine.explain.pending_reasons import Failure
-from scheduler.engine.ingest.pods import PodHandler
-from scheduler.engine.parts import Parts
-from scheduler.engine.quota.quota import KEPT_FOR
-from scheduler.engine.reservations.reservations import Purpose
+from scheduler.engine.actions.demand import Demand
+from scheduler.engine.actions.oversized import Oversized
+from scheduler.engine.actions.preempt import Preempt
+from scheduler.engine.actions.stages import Stages
+from scheduler.engine.actions.starvation import Starvation
+from scheduler.engine.binding.binder import Binder
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.explain.pending_reasons import PendingReasons
+from scheduler.engine.profile import Profile
+from scheduler.engine.queueing.pending import Pending
+from scheduler.engine.queueing.waiting import WaitingLines
+from scheduler.engine.quota.expected import ExpectedGroups
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.reservations.reservations import Purpose, Reservations
+from scheduler.engine.results import (
+    Admitted,
+    Error,
+    Evicting,
+    Incomplete,
+    NotAdmitted,
+    Placed,
+    Result,
+    Unfinished,
+    Unschedulable,
+)
 from scheduler.engine.state import gangs
-from scheduler.engine.state.timers import Timers
-from scheduler.engine.state.work import STARTED, PodGroupInfo, excess
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged, PodsMoved, UsageChanged
+from scheduler.engine.state.work import NO_ROOM, STARTED, Failure, PodGroupInfo
 
-_BEHIND_ITS_KIND = Failure(
+_GRACE = 3.0
+"""How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
+_BEHIND_AN_EQUAL = Failure(
     Wait(Cause.IN_LINE, "It waits its turn.", "wait, or give it a higher priority.")
 )
 
 
-class Upkeep:
-    def __init__(self, parts: Parts, roster: PodHandler) -> None:
-        self.timers: Timers[PodGroupInfo] = Timers()
-        self.changed_groups: set[str] = set()
-        self._parts = parts
-        self._cluster = parts.cluster
-        self._admission = parts.admission
-        self._active = parts.active
-        self._roster = roster
-        self._lines_moved = False
-        self._smallest_cards: list[int] = []
-        self._queue_problems: dict[str, str] = {}
+@dataclass
+class Commit:
+    cluster: Cluster
+    profile: Profile
+    quota: Quota
+    expected: ExpectedGroups
+    demand: Demand
+    lines: WaitingLines
+    pending: Pending
+    reservations: Reservations
+    starvation: Starvation
+    preempt: Preempt
+    stages: Stages
+    oversized: Oversized
+    binder: Binder
+    repair: Repair
+    reasons: PendingReasons
+    changed_groups: set[str] = field(default_factory=set)
+    """The keys of the groups whose status may have changed in this step."""
 
-    def pending(self) -> bool:
-        """Whether `catch_up` has anything to do."""
-        cluster = self._cluster
-        return bool(cluster.eased or cluster.touched or cluster.failed or self._lines_moved)
+    def __call__(self, group: PodGroupInfo, result: Result) -> None:
+        match result:
+            case Admitted():
+                self._admit(group)
+            case NotAdmitted(failure):
+                if failure.refusal.cause not in (Cause.QUEUE_LIMIT, Cause.IN_LINE):
+                    self.reservations.drop(group)
+                self._fail(group, failure)
+                self.pending.park(group, failure, None)
+            case Placed():
+                self._bind(group, result)
+            case Evicting(preemption, failure, not_admitted):
+                self.preempt.evict(group, preemption)
+                self._make_unschedulable(group, failure, not_admitted)
+            case Unschedulable(failure, not_admitted):
+                self._make_unschedulable(group, failure, not_admitted)
+            case Incomplete(failure, needs_reservation):
+                self._await_pods(group, failure, needs_reservation=needs_reservation)
+            case Unfinished(failure):
+                if failure:
+                    self._fail(group, failure)
+                self.pending.active.pause(group)
+            case Error(error):
+                self._back_off(group, error)
+                return
+        if not isinstance(result, Unfinished):
+            self._update_stages(group)
+        self._file(group)
 
-    def expire(self) -> None:
-        cluster, parts = self._cluster, self._parts
-        self._roster.stop_shunning()
-        if cluster.retry_due is not None and cluster.retry_due <= cluster.now:
-            cluster.retry_due, cluster.eased = None, True
-        for group in parts.reservations.lapse():
-            parts.reserve.rest(group)
-            parts.reasons.renew(group)
-            self.timers.set(group, cluster.now + parts.profile.settings.reserve_after)
-        for group in self._admission.expired():
-            cluster.touched[group] = None
-            cluster.eased = True
-        cluster.touched.update(dict.fromkeys(self.timers.expired(cluster.now)))
-
-    def catch_up(self) -> None:
-        """Claims take up freed room before anybody is woken who could take it from them."""
-        cluster, parts = self._cluster, self._parts
-        parts.binder.run()
-        smallest = [cluster.smallest_card(dialect) for dialect in cluster.cards.dialects]
-        if smallest != self._smallest_cards:
-            self._smallest_cards = smallest
-            self._roster.reread_all()
-        if relinked := cluster.queues.stale:
-            self._relink()
-        parts.reservations.refresh(everything=relinked)
-        parts.allocation.replan_displaced()
-        while cluster.touched:
-            touched, cluster.touched = cluster.touched, {}
-            for group in touched:
-                if cluster.now < group.retry_at:  # before anything that could fail again
-                    self.timers.set(group, group.retry_at)
-                with cluster.guarded(group):
-                    self._refresh(group)
-        while cluster.failed:
-            self._back_off(*cluster.failed.popitem())
-        self._wake()
-
-    def moved(self, group: PodGroupInfo) -> None:
-        """A turn has admitted, placed or first tried the group."""
-        self._review(group)
-        self._refile(group)
-        self._cluster.landed |= bool(group.live)
-        if group not in self._admission.expected:
-            self._lines_moved = True
-            self._cluster.eased |= self._admission.yielded
-            self._admission.yielded = False
-
-    def reason_changed(self, group: PodGroupInfo) -> None:
-        """A cause that lasts, or ceases to, is true of all that stand behind it of its kind."""
-        self._refile(group)
-        if self._admission.outside.first(group.kind) is not group:
-            if group in self._admission.tried:
-                self._wake_first(group.kind)
-            return
-        for follower in islice(self._admission.outside[group.kind], 1, None):
-            if _lasting_cause(follower) == _lasting_cause(group):
-                break
-            self._parts.reasons.note(follower, _BEHIND_ITS_KIND, at_once=True)
-
-    def _back_off(self, group: PodGroupInfo, error: Exception) -> None:
-        parts = self._parts
-        if self._cluster.groups.get(group.key) is not group:
-            return
-        wait = faults.back_off(self._cluster, parts.profile, group, error)
-        self.timers.set(group, group.retry_at)
-        self._active.forget(group)
-        self._cluster.eased |= self._admission.stop_expecting(group)
-        reservation = parts.reservations.by_group.get(group)
-        if reservation and reservation.purpose is Purpose.STARVATION:
-            parts.reservations.drop(group)
-        if group.waiting or (group.podgroup and not gangs.is_whole(group)):
-            parts.reasons.fail(group, wait)
-
-    def _wake(self) -> None:
-        cluster, parts = self._cluster, self._parts
-        if cluster.eased:
-            parts.allocation.forget_failures()
-            parts.quota.shares_stale = True
-            self._active.wake_all()
-        elif cluster.landed and parts.profile.pod_filters:
-            # A pod that has just landed may be what another's affinity or spread waits for.
-            for group in [g for g in parts.reasons.has_pod_rules if g in self._active.asleep]:
-                self._active.wake(group)
-        if self._lines_moved and not self._active:
-            self._lines_moved = False
-            for first in self._admission.outside.firsts():
-                self._active.wake(first)
-        cluster.eased = cluster.landed = False
-
-    def _wake_first(self, kind: Hashable) -> None:
-        if first := self._admission.outside.first(kind):
-            self._active.wake(first)
-
-    def _relink(self) -> None:
-        queues = self._cluster.queues
-        guaranteed = queues.guaranteed
-        queues.relink(self._cluster.groups.values())
-        self._cluster.eased = True
-        for group in self._cluster.groups.values() if queues.guaranteed != guaranteed else ():
-            self._cluster.touched[group] = None
-        problems = {name: node.problem for name, node in queues.by_name.items() if node.problem}
-        for name, problem in problems.items():
-            if (queue := queues.by_name[name].queue) and self._queue_problems.get(name) != problem:
-                self._parts.decide(
-                    Notice(QUEUES, queue, "Unusable", f"It runs nothing: {problem}.")
-                )
-        self._queue_problems = problems
-
-    def _refresh(self, group: PodGroupInfo) -> None:
-        """A group's pods or PodGroup have changed, or a time of its has come."""
-        admission = self._admission
-        self._review(group)
-        self._parts.quota.guarantees.review(group)
-        if group in admission.expected and group.members and not gangs.has_enough_pods(group):
-            admission.expect(group)
-        whole = gangs.is_whole(group)
-        if group.podgroup is None or (whole and not group.waiting):
+    def group_changed(self, group: PodGroupInfo) -> None:
+        """Bring all that follows from the group up to date, and make it active if it needs to be."""
+        backing_off = self.cluster.now < group.retry_at
+        if backing_off:  # this comes before anything that could fail again
+            self.cluster.timers.set(GroupChanged(group), group.retry_at)
+        self.repair.review(group)
+        self.quota.review(group)
+        if group in self.expected and group.members and not gangs.has_enough_pods(group):
+            self.expected.add(group)
+        ready = gangs.is_ready(group)
+        if group.podgroup is None or (ready and not group.waiting):
             self._retire(group)
-        self._refile(group)
-        self._check_reservation(group)
+        self._file(group)
+        self._drop_needless_reservation(group)
         if group.podgroup is None and not group.members:
             self._forget(group)
-        elif self._cluster.now < group.retry_at:
+        elif backing_off:
             return
-        elif group in admission.outside and admission.outside.first(group.kind) is not group:
-            self._active.forget(group)
-            self._parts.reasons.note(group, _BEHIND_ITS_KIND)
-        elif group.waiting or (group.podgroup and not whole) or self._parts.stages.outdated(group):
-            self._active.wake(group)
+        elif self.lines.is_behind_an_equal(group):
+            self._stand_behind_an_equal(group)
+        elif group.waiting or (group.podgroup and not ready) or self.stages.is_outdated(group):
+            self.pending.activate(group)
 
-    def _check_reservation(self, group: PodGroupInfo) -> None:
-        """A claim ends with its purpose, as when an admitted group turns out to have no pods."""
-        reservation = self._parts.reservations.by_group.get(group)
-        if reservation is None or gangs.is_broken(group):
-            return
-        wants = group in self._admission.line or (group.live and group.waiting)
-        if reservation.purpose is Purpose.REPAIR or not wants:
-            self._parts.reservations.drop(group)
+    def reason_changed(self, group: PodGroupInfo) -> None:
+        """When the first of several equal groups gains or loses a lasting reason, tell the others."""
+        self._file(group)
+        if self.lines.pending.first(group.kind) is group:
+            for follower in islice(self.lines.pending[group.kind], 1, None):
+                if _lasting_reason(follower) == _lasting_reason(group):
+                    break
+                self._stand_behind_an_equal(follower, at_once=True)
+        elif self.lines.unplaced.first(group.kind) is group:
+            self._activate_first(group.kind)
 
-    def _review(self, group: PodGroupInfo) -> None:
-        if due := self._parts.repair.review(group):
-            self.timers.set(group, due)
-        if not group.ready:
-            group.overdue, group.overdue_at = False, None
-        elif not group.overdue and (group.posted.get("surplus") or group.later):
-            self._time_missing_pods(group)
+    def refusal_changed(self, group: PodGroupInfo, failure: Failure) -> None:
+        """The group still cannot start, but no longer for the reason that its attempt found."""
+        self._fail(group, failure)
+        self.starvation.update(group)
 
-    def _time_missing_pods(self, group: PodGroupInfo) -> None:
-        """Room that is kept for pods that do not exist is yielded to other queues in the end."""
-        if group.overdue_at is None:
-            group.overdue_at = min(member.started for member in group.counted()) + KEPT_FOR
-        if self._cluster.now < group.overdue_at:
-            self.timers.set(group, group.overdue_at)
+    def _admit(self, group: PodGroupInfo) -> None:
+        group.admitted = True
+        self.expected.add(group)
+        self._clear_failure(group)
+        self.cluster.emit(UsageChanged())
+        if too_large := self.oversized.refusal(group):
+            self._make_unschedulable(group, Failure(too_large), None)
+
+    def _bind(self, group: PodGroupInfo, placed: Placed) -> None:
+        pods = placed.pods
+        if placed.later_stages:
+            self.stages.reserve(group, placed.later_stages)
+        elif group.later and (
+            not placed.beyond_minimum or self.reservations.stage_for(group, pods)
+        ):
+            self.stages.reserve(group, [])  # these pods may have taken the reserved places
+        self.binder.submit(pods, self.repair.begin(group, len(pods)))
+        self.reservations.close(group)
+        for member in pods:
+            group.remove_waiting(member)
+            member.started = self.cluster.now
+        group.admitted = group.has_run = True
+        group.failures, group.reclaimed = 0, False
+        self._clear_failure(group)
+        self.repair.review(group)
+        self.quota.time_missing_pods(group)
+        self.cluster.emit(PodsMoved())
+        self.cluster.emit(UsageChanged(group.queue))
+        if group.waiting:
+            self.pending.activate(group)
         else:
-            group.overdue = self._cluster.eased = True
-            self._cluster.recharge(group)
+            group.held_back_since = None
+
+    def _make_unschedulable(
+        self, group: PodGroupInfo, failure: Failure, not_admitted: Failure | None
+    ) -> None:
+        group.admitted |= not_admitted is None
+        if not failure.batch and failure.refusal.cause is Cause.NEVER_FITS:
+            self.expected.remove(group)
+            self.oversized.limit_pods(group)
+        self._fail(group, failure)
+        self._file(group)  # where it stands in line is part of what it waits for
+        self.pending.park(group, not_admitted, failure)
+
+    def _await_pods(
+        self, group: PodGroupInfo, failure: Failure | None, *, needs_reservation: bool
+    ) -> None:
+        if failure:
+            self._fail(group, failure, after=_GRACE)
+        elif not group.waiting or (group.failure and group.failure.refusal.cause.standing):
+            self._clear_failure(group)
+        if needs_reservation:
+            self.pending.park(group, None, Failure(NO_ROOM))
+
+    def _update_stages(self, group: PodGroupInfo) -> None:
+        if group.later or group in self.reservations.stages:
+            self.stages.update(group)
+            if self.stages.lacks_reservation(group):
+                self.pending.park(group, None, Failure(NO_ROOM))
+
+    def _back_off(self, group: PodGroupInfo, error: Exception) -> None:
+        """The group shows the error as its reason, and is tried again after a pause."""
+        if self.cluster.groups.get(group.key) is not group:
+            return
+        wait = faults.back_off(self.cluster, self.profile, group, error)
+        self.cluster.timers.set(GroupChanged(group), group.retry_at)
+        self.pending.forget(group)
+        self.expected.remove(group)
+        reservation = self.reservations.by_group.get(group)
+        if reservation and reservation.purpose is Purpose.STARVATION:
+            self.reservations.drop(group)
+        if group.waiting or (group.podgroup and not gangs.is_ready(group)):
+            self.reasons.forget(group)
+            group.failure, group.wait = Failure(wait), wait
+            self.reason_changed(group)
+
+    def _fail(self, group: PodGroupInfo, failure: Failure, *, after: float = 0) -> None:
+        group.failure = failure
+        self.quota.note_refusal(group, failure.refusal)
+        self.reasons.schedule(group, after=after)
+
+    def _clear_failure(self, group: PodGroupInfo) -> None:
+        group.failure = None
+        self.reasons.forget(group)
+        if group.wait:
+            group.wait = None
+            self.reason_changed(group)
+
+    def _stand_behind_an_equal(self, group: PodGroupInfo, *, at_once: bool = False) -> None:
+        """Of equal groups without pods only the first is tried, so thousands cost as much as one."""
+        self.pending.forget(group)
+        group.failure = _BEHIND_AN_EQUAL
+        self.starvation.update(group)
+        self.reasons.schedule(group, at_once=at_once)
+
+    def _activate_first(self, kind: Hashable) -> None:
+        first = self.lines.pending.first(kind)
+        if first and self.cluster.now >= first.retry_at:
+            self.pending.activate(first)
+
+    def _file(self, group: PodGroupInfo) -> None:
+        """Bring the lines, and its queue's demand, up to date with the group."""
+        if group.live:
+            group.admitted, group.waiting_since = group.podgroup is not None, STARTED
+        elif group.waiting_since == STARTED:
+            group.waiting_since = self.cluster.now
+        pending = self.lines.pending
+        old_kind, old_first = pending.name_of(group), pending.first(group.kind)
+        self.lines.update(group)
+        if old_kind and pending.name_of(group) != old_kind:
+            self._activate_first(old_kind)
+        elif old_first is group and pending.first(group.kind) is not group:
+            self._activate_first(group.kind)
+        if old_first and old_first is not group and pending.first(group.kind) is group:
+            self._stand_behind_an_equal(old_first)
+        self.demand.update(group, in_line=group in self.lines.unstarted)
+        self.starvation.update(group)
+        self.changed_groups.add(group.key)
+
+    def _drop_needless_reservation(self, group: PodGroupInfo) -> None:
+        """A reservation ends with its purpose, as when an admitted group turns out to have no pods."""
+        reservation = self.reservations.by_group.get(group)
+        if reservation is None or gangs.is_below_minimum(group):
+            return
+        wants_nodes = group in self.lines.unstarted or (group.live and group.waiting)
+        if reservation.purpose is Purpose.REPAIR or not wants_nodes:
+            self.reservations.drop(group)
 
     def _retire(self, group: PodGroupInfo) -> None:
         """The group asks for nothing more."""
-        self._cluster.eased |= self._admission.stop_expecting(group)
-        self._parts.reservations.close(group)
-        self._parts.oversized.forget(group)
+        self.expected.remove(group)
+        self.reservations.close(group)
+        self.oversized.forget(group)
         if group.podgroup is None:
-            self._parts.stages.forget(group)
-        self._active.forget(group)
+            self.stages.forget(group)
+        self.pending.forget(group)
         if not group.waiting:
-            self._parts.reasons.clear(group)
-
-    def _refile(self, group: PodGroupInfo) -> None:
-        """Bring the lines and the queue's demand up to date with the group."""
-        admission, exists = self._admission, group.podgroup is not None
-        if group.live:
-            group.admitted, group.waiting_since = exists, STARTED
-        elif group.waiting_since == STARTED:
-            group.waiting_since = self._cluster.now
-        unstarted = exists and not group.live and not gangs.is_whole(group)
-        stood = [
-            line for line in (admission.line, admission.inside, admission.tried) if group in line
-        ]
-        kind = admission.outside.name_of(group)
-        has_pods = unstarted and (group.pod_limit is not None or gangs.has_enough_pods(group))
-        admission.file(group, unstarted=unstarted, has_pods=has_pods)
-        if any(group not in line for line in stood):
-            self._lines_moved = True
-            self._cluster.eased |= bool(group.queue and group.queue.fifo)
-        if kind and admission.outside.name_of(group) != kind:
-            self._wake_first(kind)
-        self._post_demand(group)
-        self.changed_groups.add(group.key)
-
-    def _post_demand(self, group: PodGroupInfo) -> None:
-        """Placing pods only turns demand into charge, which leaves the shares as they are."""
-        asking: Amounts = {}
-        if group.podgroup and not group.hopeless:
-            for shape, count in group.waiting_shapes.items():
-                add_amounts(asking, self._cluster.least_charge(shape), count)
-            if group in self._admission.line:
-                add_amounts(asking, excess(group.minimum, asking))
-            for member in stages.stand_ins(group, group.waiting.values()):
-                add_amounts(asking, self._cluster.least_charge(member.shape))
-        before = group.posted.get("asking", {})
-        if excess(asking, before) or (asking != before and (group.hopeless or not group.live)):
-            self._parts.quota.shares_stale = True
-        self._cluster.queues.post(group, "asking", asking)
+            self._clear_failure(group)
 
     def _forget(self, group: PodGroupInfo) -> None:
-        self._cluster.queues.move(group, None)
-        self._parts.repair.forget(group)
-        self.timers.cancel(group)
-        if self._cluster.groups.get(group.key) is group:
-            del self._cluster.groups[group.key]
+        self.cluster.queues.move(group, None)
+        self.repair.forget(group)
+        self.starvation.forget(group)
+        self.cluster.timers.cancel(GroupChanged(group))
+        if self.cluster.groups.get(group.key) is group:
+            del self.cluster.groups[group.key]
 
 
-def _lasting_cause(group: PodGroupInfo) -> str | None:
+def _lasting_reason(group: PodGroupInfo) -> str | None:
     return group.wait.gist if group.wait and group.hopeless else None

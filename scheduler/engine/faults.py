@@ -5,6 +5,7 @@ reason, and is tried again after a pause that doubles. Other groups go on.
 """
 
 import traceback
+from typing import NamedTuple
 
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.profile import Profile
@@ -14,6 +15,14 @@ from scheduler.engine.state.work import PodGroupInfo, Rank
 _FIRST_PAUSE = 1.0
 _LONGEST_PAUSE = 60.0
 _CALLED_BY_ARRANGERS = ("settle", "_settle")
+
+
+class Fault(NamedTuple):
+    group: str
+    """The key of the group that was being dealt with, if any."""
+    plugin: str
+    """The name of the plugin that was running, if any."""
+    error: Exception
 
 
 def back_off(cluster: Cluster, profile: Profile, group: PodGroupInfo, error: Exception) -> Wait:

@@ -1,5 +1,6 @@
 """One configuration made ready for use: its settings, and its plugins sorted by what they do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from scheduler.devices.vgpu.settings import Sharing
@@ -53,9 +54,17 @@ class Profile:
     patiences: list[protocols.Patience] = field(default_factory=list)
     headrooms: list[protocols.Headroom] = field(default_factory=list)
     guards: list[protocols.VictimGuard] = field(default_factory=list)
+    node_hints: list[protocols.NodeHint] = field(default_factory=list)
+    spread_hints: list[protocols.SpreadHint] = field(default_factory=list)
+    domain_hints: list[protocols.DomainHint] = field(default_factory=list)
     historians: dict[str, protocols.Historian] = field(default_factory=dict)
     plugin_names: dict[int, str] = field(default_factory=dict)
     """By the `id` of each of the objects above, the name of the plugin that it belongs to."""
+
+    @staticmethod
+    def has_stable_ranks(orders: Iterable[object]) -> bool:
+        """Whether the engine may keep these plugins' ranks until the ranked object changes."""
+        return all(getattr(order, "stable_ranks", False) for order in orders)
 
     def rank_group(self, group: PodGroupInfo) -> Rank:
         """The first plugin without a tie decides; then the older group goes first."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 from pyroclast.api.meta import Json, Object, Resource
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Wait
-from scheduler.arrays import Mask, Rows, Scores
+from scheduler.arrays import Ints, Mask, Rows, Scores
 from scheduler.config.arguments import Arguments
 from scheduler.devices.vgpu.requests import ContainerRequest
 from scheduler.engine.decisions import Patch
@@ -24,6 +24,11 @@ class Plugin:
 
     watches: ClassVar[tuple[Resource[Any], ...]] = ()
     """Further kinds that it reads through `cluster.objects`."""
+    stable_ranks: ClassVar[bool] = False
+    """Set it if a rank depends only on that group or queue and on the cluster's capacity.
+
+    The engine then keeps a rank until its subject changes, which is quicker with a long backlog.
+    """
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         self.cluster = cluster
@@ -195,3 +200,29 @@ class Historian(Protocol):
         """Called after each step. Returns what to store, or None if that has not changed."""
 
     def recall(self, record: Json) -> None: ...
+
+
+# Hints are optional. They spare the engine attempts that a plugin's filter or arranger would refuse.
+# A hint must never rule out a placement that the plugin would allow.
+
+
+@runtime_checkable
+class NodeHint(Protocol):
+    def hint_nodes(self, shape: Shape) -> Mask:
+        """The nodes that such pods could ever use. An entry may depend only on that Node object."""
+
+
+@runtime_checkable
+class SpreadHint(Protocol):
+    def hint_one_per_node(self, pods: Sequence[PodInfo]) -> Mask | None:
+        """The nodes that can take at most one of these pods, which all have one shape."""
+
+
+@runtime_checkable
+class DomainHint(Protocol):
+    def hint_domains(self, group: PodGroupInfo) -> Ints | None:
+        """If the group's pods must stay within one set of nodes: for each node, that set's number.
+
+        Zero is for a node in no set. It may depend only on Nodes and on watched objects, and on
+        the group's `networkTopology`.
+        """

@@ -10,15 +10,23 @@ from scheduler.plugins.division import dominant_share
 
 
 class Capacity(Plugin):
+    stable_ranks = True
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self.reclaim_levels = int(arguments.number("ancestorReclaimLevel", 0))
+        self._divided_at: dict[QueueNode, int] = {}
         arguments.ignore(
             "capacity.DynamicResourceAllocationEnable", "capacity.DRAConsumableCapacityEnable"
         )
 
     def divide(self, parent: QueueNode, available: Amounts) -> None:
         """A queue that states no share deserves none of what its siblings state: it borrows."""
+        version = self.cluster.queues.version
+        if self._divided_at.get(parent) == version:
+            return  # these shares depend on the Queue objects alone
+        self._divided_at = {q: at for q, at in self._divided_at.items() if at == version}
+        self._divided_at[parent] = version
         shares = {child: _share(child) for child in parent.children}
         contested = total(shares.values())
         for child, share in shares.items():

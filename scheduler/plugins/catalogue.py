@@ -5,7 +5,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from pyroclast.api.meta import Resource
-from scheduler.config.arguments import near
+from pyroclast.spelling import did_you_mean
 from scheduler.engine.protocols import Plugin
 from scheduler.plugins import unbuilt
 
@@ -70,7 +70,8 @@ def load(name: str) -> type[Plugin]:
     if name not in available():
         if name in UNBUILT:
             return UNBUILT[name]
-        raise LoadError(f"there is no plugin {name}{near(name, [*available(), *UNBUILT])}")
+        hint = did_you_mean(name, [*available(), *UNBUILT])
+        raise LoadError(f"there is no plugin {name}{hint}")
     try:
         found = available()[name].load()
     except Exception as error:

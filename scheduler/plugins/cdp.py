@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pyroclast.api import names
 from pyroclast.api.duration import DurationError, parse_duration
 from scheduler.engine.protocols import Plugin
+from scheduler.engine.state.events import UsageChanged
 from scheduler.engine.state.work import PodInfo
 
 
@@ -12,7 +13,7 @@ class CooldownProtection(Plugin):
     def spares(self, victims: Sequence[PodInfo]) -> bool:
         until = max(map(_protected_until, victims))
         if until > self.cluster.now:
-            self.cluster.retry_at(until)
+            self.cluster.timers.set(UsageChanged(), until)
         return until > self.cluster.now
 
 

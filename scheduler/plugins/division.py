@@ -1,6 +1,7 @@
 """The arithmetic that the queue plugins share: dominant shares, and division by weight."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts
@@ -34,8 +35,19 @@ def together(weight: float, wants: Sequence[Want]) -> Want:
 
 def water_fill(available: int, wants: Sequence[Want]) -> list[int]:
     """Raise one level until all is given out; each gets level x weight, within its bounds."""
+    level = water_level(available, wants)
+    return [share_at(level, want) for want in wants]
+
+
+def share_at(level: float, want: Want) -> int:
+    weight, floor, ceiling = want
+    return ceiling if level == math.inf else min(max(round(level * weight), floor), ceiling)
+
+
+def water_level(available: int, wants: Collection[Want]) -> float:
+    """Infinite if there is enough for all."""
     if sum(want.ceiling for want in wants) <= available:
-        return [want.ceiling for want in wants]
+        return math.inf
     bends = sorted(
         bend
         for weight, floor, ceiling in wants
@@ -49,4 +61,4 @@ def water_fill(available: int, wants: Sequence[Want]) -> list[int]:
             level += (available - given) / slope
             break
         given, level, slope = given + slope * (at - level), at, slope + change
-    return [min(max(round(level * weight), floor), ceiling) for weight, floor, ceiling in wants]
+    return level

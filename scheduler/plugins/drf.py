@@ -19,6 +19,8 @@ _HEAVIEST = 1e9
 
 
 class DominantResourceFairness(Plugin):
+    stable_ranks = True
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._hierarchical = arguments.switch("Hierarchy", False)

@@ -14,6 +14,7 @@ from pyroclast.api.quantity import Amounts
 from scheduler.config.arguments import Arguments
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import CheckpointDue
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import RUNNING_JOBS, Rank
 from scheduler.plugins.division import dominant_share
@@ -65,7 +66,7 @@ class FairShare(Plugin):
         if not self._unwritten:
             return None
         if self.cluster.now < self._next_write:
-            self.cluster.retry_at(self._next_write)
+            self.cluster.timers.set(CheckpointDue(), self._next_write)
             return None
         self._unwritten, self._next_write = False, self.cluster.now + self._write_every
         self._accounts = {n: each for n, each in self._accounts.items() if n in queues.by_name}

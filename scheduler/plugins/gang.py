@@ -5,6 +5,8 @@ from scheduler.engine.state.work import PodGroupInfo, Rank
 
 
 class Gang(Plugin):
+    stable_ranks = True
+
     def rank_group(self, group: PodGroupInfo) -> Rank:
         """A gang that has yet to start comes before another's extra pods."""
         return (group.ready >= group.min_member,)

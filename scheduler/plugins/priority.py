@@ -8,6 +8,8 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
 
 class Priority(Plugin):
+    stable_ranks = True
+
     def rank_group(self, group: PodGroupInfo) -> Rank:
         return (-group.priority,)
 

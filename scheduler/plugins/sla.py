@@ -12,6 +12,8 @@ _WAITING_TIME = "sla-waiting-time"
 
 
 class ServiceLevel(Plugin):
+    stable_ranks = True
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._default = arguments.duration(_WAITING_TIME, 0) or None

@@ -24,10 +24,8 @@ from scheduler.engine.decisions import (
     PodWrite,
     Release,
 )
-from scheduler.engine.faults import plugin_at_fault
+from scheduler.engine.faults import Fault
 from scheduler.engine.loop import KINDS, Engine
-from scheduler.engine.profile import Profile
-from scheduler.engine.state.work import PodGroupInfo
 from scheduler.plugins import catalogue
 from scheduler.runtime import metrics
 from scheduler.runtime.executor import Executor
@@ -58,6 +56,7 @@ class Loop:
         self._engine: Engine | None = None
         self._needs_rebuild = True
         self._wakeup = asyncio.Event()
+        self._between_steps = asyncio.Event()
         self._unconfirmed: dict[str, Bind] = {}
         """By pod UID, the binds that have not failed and that the watch has not shown yet."""
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
@@ -68,10 +67,20 @@ class Loop:
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
+        runtime.scrape_after(self._until_readable)
         runtime.ready_when(lambda: self._engine is not None)
         runtime.leaves_loose_ends = self._has_unconfirmed_binds
 
-    def engine(self) -> Engine:
+    async def engine(self) -> Engine:
+        """The engine, once it may be read. That holds until the caller's next `await`."""
+        await self._until_readable()
+        return self._built_engine()
+
+    async def _until_readable(self) -> None:
+        while self._engine and self._engine.paused:
+            await self._between_steps.wait()
+
+    def _built_engine(self) -> Engine:
         if self._engine is None:
             raise RuntimeError("the engine is not built yet")
         return self._engine
@@ -98,7 +107,7 @@ class Loop:
         try:
             if self._needs_rebuild:
                 self._rebuild()
-            return self._step(tasks)
+            return await self._step(tasks)
         except Exception:
             log.exception("the engine failed; building a new one")
             await asyncio.sleep(_PAUSE_AFTER_FAILURE)
@@ -124,7 +133,7 @@ class Loop:
         self._wakeup.set()
 
     def _write_failed(self, write: PodWrite, error: str) -> None:
-        uid, engine = write.pod.metadata.uid, self.engine()
+        uid, engine = write.pod.metadata.uid, self._built_engine()
         match write:
             case Bind():
                 self._unconfirmed.pop(uid, None)
@@ -144,8 +153,8 @@ class Loop:
 
     def _rebuild(self) -> None:
         names = self._runtime.options.scheduler_names
-        engine = assemble(self._sources.text, self._sources.devices, names, self._selector).engine
-        engine.cluster.on_fault = partial(_log_fault, engine.profile)
+        text, devices = self._sources.text, self._sources.devices
+        engine = assemble(text, devices, names, self._selector, _log_fault).engine
         now = time.time()
         for informer in dict.fromkeys(self._informers):
             for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
@@ -161,11 +170,9 @@ class Loop:
         self._engine, self._needs_rebuild = engine, False
         self._sources.in_force()
 
-    def _step(self, tasks: asyncio.TaskGroup) -> float | None:
-        started = time.perf_counter()
-        outcome = self.engine().step(time.time())
-        metrics.STEP.observe((time.perf_counter() - started) * 1000)
-        metrics.decided(self.engine().cluster, outcome.decisions, time.time())
+    async def _step(self, tasks: asyncio.TaskGroup) -> float | None:
+        outcome = await self._run_step(self._built_engine())
+        metrics.decided(self._built_engine().cluster, outcome.decisions, time.time())
         self._store.put(outcome.records)
         if self._store.unflushed():
             tasks.create_task(self._flush())
@@ -173,13 +180,27 @@ class Loop:
         self._reports.changed(outcome.changed_groups)
         return outcome.due
 
+    async def _run_step(self, engine: Engine) -> Outcome:
+        """While the engine pauses in a long step, watches and writes under way are served."""
+        try:
+            while True:
+                started = time.perf_counter()
+                outcome = engine.step(time.time())
+                metrics.STEP.observe((time.perf_counter() - started) * 1000)
+                if not engine.paused:
+                    return outcome
+                self._between_steps.clear()
+                await asyncio.sleep(0)
+        finally:
+            self._between_steps.set()
+
     def _carry_out(self, outcome: Outcome, tasks: asyncio.TaskGroup) -> None:
         if releases := [each for each in outcome.decisions if isinstance(each, Release)]:
             tasks.create_task(self._executor.release(releases, self._request_rebuild))
         for decision in outcome.decisions:
             match decision:
                 case Bind():
-                    if decision.pod.metadata.uid in self.engine().cluster.members:
+                    if decision.pod.metadata.uid in self._built_engine().cluster.members:
                         self._unconfirmed[decision.pod.metadata.uid] = decision
                         tasks.create_task(self._executor.bind(decision))
                 case ClearAnnotations():
@@ -190,6 +211,6 @@ class Loop:
                     self._runtime.events.warning(resource, about, reason, message)
 
 
-def _log_fault(profile: Profile, group: PodGroupInfo | None, error: Exception) -> None:
-    about = {"group": group.key if group else "", "plugin": plugin_at_fault(profile, error)}
-    log.error("scheduling failed; retrying", extra=about, exc_info=error)
+def _log_fault(fault: Fault) -> None:
+    about = {"group": fault.group, "plugin": fault.plugin}
+    log.error("scheduling failed; retrying", extra=about, exc_info=fault.error)

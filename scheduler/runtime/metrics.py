@@ -83,7 +83,6 @@ class EngineCollector(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if (engine := self._engine()) is None:
             return
-        engine.quota.divide()
         yield from queues.families(engine.cluster)
         yield from groups.families(engine.cluster, self._clock())
         yield from gpus.families(engine.cluster)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json, to_json
@@ -36,7 +36,7 @@ class Reports:
         self,
         runtime: Runtime,
         store: Store,
-        engine: Callable[[], Engine],
+        engine: Callable[[], Awaitable[Engine]],
         side_by_side: SideBySide | None,
     ) -> None:
         self._runtime = runtime
@@ -84,7 +84,8 @@ class Reports:
         await self._write_group(key, with_reason=True)
 
     async def _write_group(self, key: str, *, with_reason: bool = False) -> None:
-        status, podgroup, now = self._engine().status(key), self._groups.get(key), time.time()
+        engine = await self._engine()
+        status, podgroup, now = engine.status(key), self._groups.get(key), time.time()
         if status and status.waiting and (status.wait or key in self._written_gists):
             self._pod_work.add_after(key, _REASON_DELAY)
         else:
@@ -93,7 +94,7 @@ class Reports:
             self._deferred_groups.settle(key)
             return
         if self._side_by_side:
-            group = self._engine().cluster.groups[key]
+            group = engine.cluster.groups[key]
             if not self._side_by_side.may_write_conditions(group, status):
                 return
             podgroup = await self._set_inqueue(podgroup) if status.admitted else podgroup
@@ -138,7 +139,7 @@ class Reports:
                 events.normal(POD_GROUPS, podgroup, "Scheduled", "The gang is bound.")
 
     async def _write_pods(self, key: str) -> None:
-        status = self._engine().status(key)
+        status = (await self._engine()).status(key)
         if status is None:
             return
         if self._side_by_side:
@@ -149,7 +150,7 @@ class Reports:
             if change is None:
                 continue
             await client.lull(at_most=0.05)
-            member = self._engine().cluster.members.get(pod.metadata.uid)
+            member = (await self._engine()).cluster.members.get(pod.metadata.uid)
             if member is None or member.row >= 0 or member.bound:
                 continue
             # The version guard keeps a late write from marking a pod that was just bound.
@@ -166,8 +167,7 @@ class Reports:
             self._written_gists[key] = status.wait.gist
 
     async def _write_shares(self, _: str) -> None:
-        engine = self._engine()
-        engine.quota.divide()
+        engine = await self._engine()
         queues = engine.cluster.queues.by_name.values()
         shares = {
             queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
@@ -181,7 +181,8 @@ class Reports:
         self._deferred_queues.settle(_ALL_QUEUES)
         self._share_work.add_after(_ALL_QUEUES, _SHARE_PERIOD)
         for name in () if self._side_by_side else list(self._queues.objects):
-            queue, node = self._queues.get(name), self._engine().cluster.queues.by_name.get(name)
+            engine = await self._engine()
+            queue, node = self._queues.get(name), engine.cluster.queues.by_name.get(name)
             if queue is None or node is None:
                 continue
             allocated, stored = node.allocated(), queue.status.allocated

@@ -98,6 +98,8 @@ class Scheduler:
     def step(self) -> float | None:
         """Returns when the engine next wants a step."""
         outcome = self._engine.step(self._world.now)
+        while self._engine.paused:
+            outcome = self._engine.step(self._world.now)
         for decision in outcome.decisions:
             self._carry_out(decision)
         for key in sorted(outcome.changed_groups):

@@ -5,7 +5,6 @@ fields that Pyroclast reads, and written out again; the models' few free-form pa
 treatment here.
 """
 
-import contextlib
 import json
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -18,6 +17,12 @@ from pyroclast.api.core import CONFIG_MAPS, SECRETS, Data
 from pyroclast.api.job import Job, JobVolume
 from pyroclast.api.meta import Json, Model, Resource, object_key, parse, rfc3339, to_json
 from pyroclast.api.pod import PodTemplate
+from pyroclast.api.scheduler_state import (
+    CONFIGURATION,
+    CONFIGURATION_TEXT,
+    config_map_name,
+    decode_records,
+)
 from pyroclast.gpus.annotations import HAMI
 from scheduler.config.assembly import WAIVER, assemble
 from scheduler.config.parsing import default_text
@@ -55,7 +60,6 @@ _ANNOTATIONS = (
 _UNWANTED = ("message", "podIP", "resourceVersion")
 """Fields that are dropped. A message may quote an environment variable's value."""
 _USER_KEYED_MAPS = ("labels", "matchLabels", "nodeSelector", "minTaskMember", "taskStatusCount")
-_LAST_GOOD = "configuration"
 
 Lister = Callable[[Resource[Any]], Iterable[bytes]]
 Getter = Callable[[str, str], Data | None]
@@ -88,13 +92,10 @@ def take(
     for resource in known_kinds().values():
         if resource.kind not in (CONFIG_MAPS.kind, SECRETS.kind) and resource not in SERVICE_KINDS:
             _add_objects(snapshot, resource, items(resource))
-    state = config_map(namespace, f"{scheduler_names[0]}-scheduler-state")
-    for name, text in state.data.items() if state else ():
-        with contextlib.suppress(ValueError):
-            if isinstance(record := json.loads(text), dict):
-                snapshot.records[name] = record
+    snapshot.records = decode_records(config_map(namespace, config_map_name(scheduler_names[0])))
     stored = config_map(namespace, SCHEDULER_CONFIG_MAP)
-    in_force = str(snapshot.records.pop(_LAST_GOOD, {}).get("text", ""))
+    in_force = CONFIGURATION.read(snapshot.records).get(CONFIGURATION_TEXT, "")
+    snapshot.records.pop(CONFIGURATION.key, None)
     text = in_force or (stored.data.get(SCHEDULER_CONFIG_KEY, "") if stored else "")
     sharing = _add_configuration(snapshot, text, namespace)
     _add_device_config(snapshot, sharing, config_map)

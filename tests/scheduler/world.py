@@ -59,6 +59,9 @@ class Job:
 
 
 class World:
+    on_fault = None
+    """Unless this is set, an error in the engine or in a plugin is raised."""
+
     def __init__(self, configuration=None, devices=None, node_selector=None):
         self.now = START
         self.objects = {kind: {} for kind in KINDS}
@@ -177,7 +180,9 @@ class World:
 
     def new_engine(self):
         selector = self._node_selector
-        return assemble(self._configuration, self._devices, node_selector=selector).engine
+        return assemble(
+            self._configuration, self._devices, node_selector=selector, on_fault=self.on_fault
+        ).engine
 
     def finish(self, name):
         """Every running pod of the job succeeds."""

@@ -75,6 +75,10 @@ class GpuLedger:
     def number_of(self, dialect: DevicePlugin) -> int:
         return 1 + dialect.hami
 
+    def column(self, row: int, uuid: str) -> int | None:
+        """Where a node's GPU is in the arrays; None if the node has no such GPU."""
+        return self._columns.get((row, uuid))
+
     def served(self, pod: GpuRequest, rows: Rows) -> Mask:
         """The nodes that run the pod's device plugin."""
         served: Mask = self.speaks[rows] == self.number_of(pod.dialect)

@@ -10,6 +10,7 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged
 from scheduler.engine.state.work import PodGroupInfo
 
 FIRST_PODS = 128
@@ -39,7 +40,7 @@ class Oversized:
         if len(pods) < group.pod_limit or not self._placer.could_fit(pods, None):
             return
         if now < due:
-            self._cluster.retry_at(due)
+            self._cluster.timers.set(GroupChanged(group), due)
         else:
             group.pod_limit *= 2
             self._next_doubling[group] = now + _DOUBLE_AFTER

@@ -1,130 +1,90 @@
-"""No starvation: the first in each queue's line gets a claim once it has waited too long."""
+"""Reserving places for a gang that will fit once running pods have ended by themselves."""
 
-from scheduler.engine.actions.allocate import Allocate
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pyroclast.api.waits import Cause
+from scheduler.engine.actions.planning.ending import Ending, EndTimes
 from scheduler.engine.actions.planning.node_search import UnfinishedError
-from scheduler.engine.explain.pending_reasons import CURED_BY_WAITING, Failure, PendingReasons
-from scheduler.engine.profile import Profile
-from scheduler.engine.queueing.active import ActiveQueue
-from scheduler.engine.reservations.reservations import Purpose, Reservations
+from scheduler.engine.actions.planning.plans import Plans
+from scheduler.engine.actions.takeover import Takeover
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.reservations.reservations import Plan, Purpose, Reservation, Reservations
+from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo
-
-_REVIEW_EVERY = 0.5
-_RETRY_AFTER = 15.0
-"""How long a group for which no plan was found lets those behind it have the claim."""
+from scheduler.engine.state.work import Failure, PodGroupInfo, PodInfo
 
 
 class Reserve:
     def __init__(
         self,
         cluster: Cluster,
-        profile: Profile,
-        active: ActiveQueue,
-        allocation: Allocate,
         reservations: Reservations,
-        reasons: PendingReasons,
+        takeover: Takeover,
+        plans: Plans,
+        repair: Repair,
     ) -> None:
-        self.due: float | None = None
         self._cluster = cluster
-        self._profile = profile
-        self._active = active
-        self._allocation = allocation
         self._reservations = reservations
-        self._reasons = reasons
-        self._reviewed = -_REVIEW_EVERY
-        self._not_before: dict[PodGroupInfo, float] = {}
-        self._in_vain: dict[PodGroupInfo, Failure] = {}
+        self._takeover = takeover
+        self._plans = plans
+        self._repair = repair
+        self._end_times = EndTimes(cluster)
 
-    def stir(self) -> None:
-        """Something has changed, so a review is due."""
-        self._review_at(self._reviewed + _REVIEW_EVERY)
+    def plan(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], lifted: Sequence[Reservation] = ()
+    ) -> Plan | None:
+        """Where the batch could go, and which pods must end first. It may use `lifted` too."""
+        lifted = list(dict.fromkeys([*lifted, *self._takeover.own(group, batch)]))
+        ending = Ending(self._cluster, self._reservations, self._end_times, group, lifted)
+        return self._plans.make(group, batch, ending, lifted)
 
-    def rest(self, group: PodGroupInfo) -> None:
-        """After its claim has lapsed, others get a chance at the room."""
-        self._not_before[group] = self._cluster.now + self._profile.settings.reserve_after
+    def fits_in_the_end(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
+        """Whether the batch could start if nothing new did, and all that can end had ended."""
+        return self.plan(group, batch, self._reservations.every()) is not None
 
-    def resting(self, group: PodGroupInfo) -> bool:
-        return self._cluster.now < self._not_before.get(group, 0)
-
-    def review(self) -> None:
-        now = self._cluster.now
-        if self.due is None or now < self.due:
-            return
-        self.due, self._reviewed = None, now
-        self._not_before = {group: at for group, at in self._not_before.items() if at > now}
-        failures = self._reasons.failures
-        self._in_vain = {g: vain for g, vain in self._in_vain.items() if failures.get(g) is vain}
-        holders = self._holders()
-        served: set[QueueNode | None] = set()
-        overdue = [group for group in self._active.asleep if self._overdue(group)]
-        for group in self._active.in_order(overdue):
-            holder = holders.get(group.queue)
-            full = holder is None and len(holders) >= self._profile.settings.most_reservations
-            if group.queue in served or full:
-                continue
-            with self._cluster.guarded(group):
-                try:
-                    reserved = self._reserve(group, holder)
-                except UnfinishedError:
-                    self.due = now
-                    return
-                if reserved:
-                    served.add(group.queue)
-                    holders[group.queue] = group
-                    continue
-            self._not_before[group], self._in_vain[group] = now + _RETRY_AFTER, failures[group]
-            self.stir()
-            return  # one vain plan a review keeps the engine responsive
-
-    def _holders(self) -> dict[QueueNode | None, PodGroupInfo]:
-        reservations = self._reservations.by_group.values()
-        return {c.group.queue: c.group for c in reservations if c.purpose is Purpose.STARVATION}
-
-    def _reserve(self, group: PodGroupInfo, holder: PodGroupInfo | None) -> bool:
-        """Give or keep the queue's one claim. A senior group takes it over from a junior."""
-        batch = self._reasons.failures[group].batch
-        reservation = self._reservations.by_group.get(group)
-        if (
-            reservation
-            and reservation.plan.awaited
-            and bool(reservation.plan.placements) == bool(batch)
+    def after_failure(self, group: PodGroupInfo, failure: Failure) -> None:
+        """Reserve for a gang that is below `minMember`, or drop a reservation that is of no use."""
+        cause, reservation = failure.refusal.cause, self._reservations.by_group.get(group)
+        if gangs.is_below_minimum(group) and (
+            failure.lacks_resources or cause is Cause.BIND_FAILED
         ):
-            return True
-        junior = self._reservations.by_group.get(holder) if holder and holder is not group else None
-        plan = self._allocation.waiting_plan(group, batch, [junior] if junior else [])
-        if plan is None or not plan.awaited:
-            self._reservations.drop(group)
+            self.for_repair(group, failure.batch)
+        elif reservation and (cause.standing or reservation.purpose is not Purpose.STARVATION):
+            self.cancel(group)
+
+    def for_repair(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
+        """Reserve places for the replacements of lost pods. Returns whether it has them."""
+        reservations = self._reservations
+        own = reservations.by_group.get(group)
+        if own and [each.shape for each in own.plan.placements] == [m.shape for m in batch]:
+            all_exist = all(member.uid in group.waiting for member in batch)
+            if own.plan.awaited or self._repair.back_off_reason(group) or not all_exist:
+                return True
+        if self._cluster.now < reservations.not_before.get(group, 0):
+            return own is not None
+        # Starving gangs keep their reservations: if no replacement comes, they have lost nothing.
+        starving = [r for r in reservations.by_group.values() if r.purpose is Purpose.STARVATION]
+        plan = self.plan(group, batch, starving)
+        if plan is None:
+            self.cancel(group)
+        elif own is None or own.purpose is not Purpose.REPAIR or own.plan != plan:
+            reservations.grant(group, Purpose.REPAIR, plan)
+        return plan is not None
+
+    def cancel(self, group: PodGroupInfo) -> None:
+        self._reservations.drop(group)
+
+    def replan_displaced(self) -> bool:
+        """Find another place for one starving gang that has lost its own. False if none has."""
+        if not self._reservations.displaced:
             return False
-        if junior:
-            self._reservations.drop(junior.group)
-            self._reasons.renew(junior.group)
-        self._reservations.grant(group, Purpose.STARVATION, plan)
-        self._reasons.renew(group)
+        old = self._reservations.displaced.pop()
+        group, batch = old.group, [placement.member for placement in old.plan.placements]
+        waits = group.podgroup and not group.live and gangs.still_waiting(group, batch)
+        if waits and group not in self._reservations.by_group:
+            # A plan that takes several slices is finished by the next starvation review.
+            with self._cluster.guarded(group), suppress(UnfinishedError):
+                if plan := self.plan(group, batch):
+                    self._reservations.grant(group, Purpose.STARVATION, plan, old)
         return True
-
-    def _overdue(self, group: PodGroupInfo) -> bool:
-        failure, reservation = (
-            self._reasons.failures.get(group),
-            self._reservations.by_group.get(group),
-        )
-        if failure is None or group.live or group.hopeless or group in self._in_vain:
-            return False
-        if failure.refusal.cause not in CURED_BY_WAITING:
-            return False
-        if reservation:
-            return reservation.purpose is Purpose.STARVATION
-        due = max(group.waiting_since + self._patience(group), self._not_before.get(group, 0))
-        if due > self._cluster.now:
-            self._review_at(due)
-        return due <= self._cluster.now
-
-    def _patience(self, group: PodGroupInfo) -> float:
-        with self._cluster.guarded(group):
-            for each in self._profile.patiences:
-                if (seconds := each.patience(group)) is not None:
-                    return seconds
-        return self._profile.settings.reserve_after
-
-    def _review_at(self, at: float) -> None:
-        self.due = at if self.due is None else min(self.due, at)

@@ -7,7 +7,7 @@ held. Otherwise two MPI Jobs' workers could fill the cluster, and neither launch
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
@@ -15,6 +15,7 @@ from scheduler.engine.reservations.reservations import Plan, Reservations
 from scheduler.engine.reservations.resources import placement_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess
 
 _JUDGED_FOR = 60.0
@@ -48,18 +49,18 @@ class Stages:
         quota: Quota,
         placer: Placer,
         reservations: Reservations,
-        allocation: Allocate,
+        reserve: Reserve,
         fit_errors: FitErrors,
     ) -> None:
         self._cluster = cluster
         self._quota = quota
         self._placer = placer
         self._reservations = reservations
-        self._allocation = allocation
+        self._reserve = reserve
         self._fit_errors = fit_errors
         self._together: dict[PodGroupInfo, tuple[float, bool]] = {}
 
-    def lacks_room(self, group: PodGroupInfo) -> bool:
+    def lacks_reservation(self, group: PodGroupInfo) -> bool:
         """Whether the Job has started, and no room is held for a stage that needs it."""
         return bool(group.later and group.live and self._unheld(group))
 
@@ -77,7 +78,7 @@ class Stages:
 
         Stages that could never run at the same time are taken to run one after the other.
         """
-        if gangs.is_broken(group) or any(member.role in group.later for member in batch):
+        if gangs.is_below_minimum(group) or any(member.role in group.later for member in batch):
             return []
         if self._can_run_together(group, later if group.live else [*batch, *later]):
             return later
@@ -92,12 +93,12 @@ class Stages:
 
     def reserve(self, group: PodGroupInfo, placed: Sequence[PodInfo]) -> None:
         """Take stand-ins off the ledger, and hold their places instead."""
-        self._reservations.hold_stages(group, self._plan(group, placed))
+        self._reservations.reserve_stages(group, self._plan(group, placed))
 
-    def keep(self, group: PodGroupInfo) -> None:
+    def update(self, group: PodGroupInfo) -> None:
         """Bring the held room up to date with the pods that are still to come."""
         held = self._reservations.stages.get(group)
-        starts_anew = gangs.has_enough_pods(group) and not gangs.is_whole(group)
+        starts_anew = gangs.has_enough_pods(group) and not gangs.is_ready(group)
         between_stages = held and group.succeeded and not starts_anew
         wanted = self._wanted(group) if group.live or between_stages else []
         if wanted == ([placement.member for placement in held.plan.placements] if held else []):
@@ -111,25 +112,25 @@ class Stages:
                 plan = self._plan(group, members) if fits else None
             if plan:
                 break
-        self._reservations.hold_stages(group, plan)
+        self._reservations.reserve_stages(group, plan)
 
     def forget(self, group: PodGroupInfo) -> None:
-        self._reservations.hold_stages(group, None)
+        self._reservations.reserve_stages(group, None)
         self._together.pop(group, None)
 
-    def outdated(self, group: PodGroupInfo) -> bool:
+    def is_outdated(self, group: PodGroupInfo) -> bool:
         """Whether the group needs a turn for the sake of its held room."""
-        return group in self._reservations.stages or self.lacks_room(group)
+        return group in self._reservations.stages or self.lacks_reservation(group)
 
     def _can_run_together(self, group: PodGroupInfo, pods: list[PodInfo]) -> bool:
         """All answers expire at the same moment, so that one wake-up renews them all."""
         now = self._cluster.now
         until, together = self._together.get(group, (0.0, False))
         if now >= until:
-            together = self._allocation.fits_in_the_end(group, pods)
+            together = self._reserve.fits_in_the_end(group, pods)
             self._together[group] = (now // _JUDGED_FOR + 1) * _JUDGED_FOR, together
         elif together:
-            self._cluster.retry_at(until)
+            self._cluster.timers.set(GroupChanged(group), until)
         return together
 
     def _unheld(self, group: PodGroupInfo) -> bool:

@@ -6,7 +6,7 @@ gate: pods pass it one at a time, and whatever else the plugin could pick is scr
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -18,7 +18,7 @@ from pyroclast.gpus.annotations import DevicePlugin
 from scheduler.engine.decisions import Bind, ClearAnnotations, Decision, Notice, Patch
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.timers import Timers
+from scheduler.engine.state.events import BindCancelled, BindsDue, NodeChanged, PodStuck
 from scheduler.engine.state.work import PodInfo
 
 ATTEMPT = "pyroclast.io/gang-attempt"
@@ -43,9 +43,6 @@ class _Gate:
 
 class Binder:
     def __init__(self, cluster: Cluster, profile: Profile, decide: Callable[[Decision], None]):
-        self.timers: Timers[str] = Timers()
-        self.recall: Callable[[PodInfo], None] = lambda _: None
-        """Takes back the placement of a pod whose bind was never sent."""
         self._cluster = cluster
         self._profile = profile
         self._settings = profile.settings
@@ -53,18 +50,31 @@ class Binder:
         self._gates: defaultdict[str, _Gate] = defaultdict(_Gate)
         self._gate_of: dict[str, str] = {}
         self._own_locks: dict[str, int] = {}
-        self._moved: dict[str, None] = {}
 
     def submit(
-        self, member: PodInfo, annotations: dict[str, str], first: tuple[Patch, ...]
+        self, prepared: Mapping[PodInfo, tuple[Patch, ...]], annotations: dict[str, str]
     ) -> None:
-        """`first` is what plugins need written before the bind."""
-        node = self._cluster.nodes.names[member.row]
-        bind = Bind(member.pod, node, annotations, first)
-        if member.assignment and member.shape.cards and member.shape.cards.allocates:
-            self._enter(member.uid, node).queued[member.uid] = member, bind
-        else:
+        """Bind a gang's placed pods. Each comes with what plugins need written before its bind.
+
+        Every bind is built before any is sent, so that an error cannot leave half a gang bound.
+        """
+        at_once, gated = [], []
+        for member, first in prepared.items():
+            self._cluster.pacer.spend(0.05)
+            bind = Bind(member.pod, self._cluster.nodes.names[member.row], annotations, first)
+            if member.assignment and member.shape.cards and member.shape.cards.allocates:
+                gated.append((member, bind))
+            else:
+                at_once.append((member, self._complete(member, bind)))
+        for member, bind in at_once:
             self._send(member, bind)
+        for member, bind in gated:
+            self._enter(member.uid, bind.node).queued[member.uid] = member, bind
+
+    def cancel(self, member: PodInfo) -> None:
+        """Take back the placement of a pod whose bind has not been sent."""
+        self.forget(member)
+        self._cluster.emit(BindCancelled(member))
 
     def unaccepted(self, members: Iterable[PodInfo]) -> list[PodInfo]:
         """Those that are not bound yet, or about which their node still has a say."""
@@ -109,7 +119,7 @@ class Binder:
             gate.litter.discard(member.uid)
             gate.stuck.discard(member.uid)
             gate.given_up.discard(member.uid)
-            self._moved[node] = None
+            self._cluster.emit(BindsDue(node))
 
     def clearing_failed(self, member: PodInfo) -> None:
         """Order it again, and send the pods that wait for it to other nodes."""
@@ -126,19 +136,12 @@ class Binder:
         if node is None:
             self._own_locks.pop(name, None)
         if name in self._gates or (node and self._foreign_lock(node)):
-            self._moved[name] = None
+            self._cluster.emit(BindsDue(name))
 
-    def recall_queued(self, name: str) -> None:
-        for member, _ in list(self._gates[name].queued.values()) if name in self._gates else ():
-            self.recall(member)
-
-    def run(self) -> None:
-        """Move on every gate at which something has happened or fallen due."""
-        self._moved.update(dict.fromkeys(self.timers.expired(self._cluster.now)))
-        while self._moved:
-            name = next(iter(self._moved))
-            del self._moved[name]
-            self._tend(name, self._gates[name])
+    def queued_for(self, node: str) -> list[PodInfo]:
+        """The pods that are placed on the node, and wait for their bind to be sent."""
+        gate = self._gates.get(node)
+        return [member for member, _ in gate.queued.values()] if gate else []
 
     def _awaits_kubelet(self, member: PodInfo) -> bool:
         pod, ask = member.pod, member.shape.cards
@@ -159,10 +162,12 @@ class Binder:
         if self._gate_of.get(uid, node) != node:
             self.forget(self._cluster.members[uid])
         self._gate_of[uid] = node
-        self._moved[node] = None
+        self._cluster.emit(BindsDue(node))
         return self._gates[node]
 
-    def _tend(self, name: str, gate: _Gate) -> None:
+    def advance(self, name: str) -> None:
+        """Send the node's next bind if nothing is in its way, and check on the earlier ones."""
+        gate = self._gates[name]
         row = self._cluster.nodes.rows.get(name)
         node = self._cluster.nodes.objects[row] if row is not None else None
         locked = self._foreign_lock(node) if node else None
@@ -170,14 +175,15 @@ class Binder:
             member, bind = gate.queued.pop(next(iter(gate.queued)))
             gate.unacknowledged[member.uid] = member, self._cluster.now
             gate.on_its_way = member.uid
-            self._send(member, bind, node)
+            self._send(member, self._complete(member, bind, node))
         if locked:
-            self.timers.set(name, locked)
+            self._cluster.timers.set(BindsDue(name), locked)
         slow = [self._watch_over(name, gate, *each) for each in list(gate.unacknowledged.values())]
         closed = node is not None and (any(slow) or bool(locked or gate.stuck))
         self._close(gate, row if closed else None)
         if closed:
-            self.recall_queued(name)
+            for member in self.queued_for(name):
+                self.cancel(member)
         elif not (gate.queued or gate.unacknowledged or gate.litter):
             del self._gates[name]
 
@@ -188,7 +194,7 @@ class Binder:
             if each is not None:
                 self._cluster.cards.closed[each] += change
                 self._cluster.nodes.touch(each)
-        self._cluster.eased |= gate.closed is not None
+                self._cluster.emit(NodeChanged(each, more_usable=change < 0))
         gate.closed = row
 
     def _watch_over(self, name: str, gate: _Gate, member: PodInfo, since: float) -> bool:
@@ -197,7 +203,7 @@ class Binder:
         now, settings = self._cluster.now, self._settings
         slow, lost = since + settings.slow_acknowledgement, since + settings.lost_acknowledgement
         if now < lost:
-            self.timers.set(name, slow if now < slow else lost)
+            self._cluster.timers.set(BindsDue(name), slow if now < slow else lost)
         elif member.bound and member.shape.cards and member.uid not in gate.given_up:
             gate.given_up.add(member.uid)
             why = f"node {name} did not take up its cards in time"
@@ -205,10 +211,15 @@ class Binder:
             self._decide(
                 ClearAnnotations(member.pod, member.shape.cards.dialect.cleared_annotations())
             )
-            self._cluster.give_up(member, why)
+            self._cluster.emit(PodStuck(member, why))
         return now >= min(slow, lost)
 
-    def _send(self, member: PodInfo, bind: Bind, gated_on: Node | None = None) -> None:
+    def _send(self, member: PodInfo, bind: Bind) -> None:
+        member.sent = True
+        self._decide(bind)
+
+    def _complete(self, member: PodInfo, bind: Bind, gated_on: Node | None = None) -> Bind:
+        """Add what the device plugin must find on the pod and on the node."""
         annotations, first, ask = bind.annotations, bind.first, member.shape.cards
         if ask and member.assignment:
             to_allocate = ask.to_allocate(member.assignment)
@@ -220,8 +231,7 @@ class Binder:
                 first += (_metadata_patch(PODS, member.pod, "labels", *label),)
             if gated_on and self._locks(ask.dialect):
                 first += (self._lock(gated_on, ask.dialect, member.pod),)
-        member.sent = True
-        self._decide(Bind(member.pod, bind.node, annotations, first))
+        return Bind(member.pod, bind.node, annotations, first)
 
     def _locks(self, dialect: DevicePlugin) -> bool:
         return dialect.hami or self._profile.sharing.node_lock

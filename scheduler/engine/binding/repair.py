@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pyroclast.api.podgroup import Verdict
+from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.binding.binder import ATTEMPT, Binder
 from scheduler.engine.decisions import Decision, Release
 from scheduler.engine.profile import Settings
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged
 from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo
 
 _FIRST_BIND_PAUSE = 1.0
@@ -109,14 +111,21 @@ class Repair:
         )
         self._pause(group, pause, f"The API server refused to bind one of its pods: {error}")
 
-    def review(self, group: PodGroupInfo) -> float | None:
-        """Note progress, and release a gang that has had its time. Returns when to look again."""
+    def back_off_reason(self, group: PodGroupInfo) -> Wait | None:
+        """Why the group places no pod for the moment, after a failed bind or a release."""
+        state = self.state(group)
+        if self._cluster.now >= state.not_before:
+            return None
+        return Wait(Cause.BIND_FAILED, state.trouble, "see the pods' events; it is tried again.")
+
+    def review(self, group: PodGroupInfo) -> None:
+        """Note progress, and release a gang that has had its time."""
         state, now = self.state(group), self._cluster.now
-        if not gangs.is_broken(group) or (
+        if not gangs.is_below_minimum(group) or (
             now >= state.lost_until and not any(group.leaving.values())
         ):
             state.lost.clear()
-        if not (state.scheduled and state.attempt == state.whole_attempt and gangs.is_whole(group)):
+        if not (state.scheduled and state.attempt == state.whole_attempt and gangs.is_ready(group)):
             self._note_progress(group, state)
         due = [state.not_before, state.lost_until if state.lost else 0]
         if group.live and state.attempt and state.attempt != state.whole_attempt:
@@ -124,11 +133,13 @@ class Repair:
             if now >= deadline:
                 self._release(group, state)
             due.append(deadline)
-        return min((at for at in due if at > now), default=None)
+        if later := [at for at in due if at > now]:
+            self._cluster.timers.set(GroupChanged(group), min(later))
 
     def replace(self, member: PodInfo, why: str) -> None:
         """Nothing would replace a bare pod, so it is never given up."""
-        if member.ours and member.pod.metadata.controller and not member.leaving:
+        placed = member.row != NOWHERE and not member.leaving
+        if placed and member.ours and member.pod.metadata.controller:
             self.lose(member)
             self._cluster.mark_leaving(member)
             self._decide(Release(member.pod, why))
@@ -143,7 +154,7 @@ class Repair:
             and state.first_batch < group.min_member
         ):
             state.whole_attempt = state.attempt  # its minimum has risen since, as for a new stage
-        if gangs.is_whole(group, without=unaccepted):
+        if gangs.is_ready(group, without=unaccepted):
             state.scheduled, state.whole_attempt, state.failures = True, state.attempt, 0
         elif not any(group.leaving.values()) and (group.waiting or group.live):
             state.scheduled = False
@@ -157,7 +168,7 @@ class Repair:
             if member.sent or member.bound:
                 self.replace(member, why)
             else:
-                self._binder.recall(member)
+                self._binder.cancel(member)
         state.lost.clear()
         cause = f" {state.trouble}" if state.trouble else ""
         self._pause(

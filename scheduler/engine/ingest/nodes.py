@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from pyroclast.api.core import NODES, Node
+from pyroclast.api.core import NODES, Node, NodeSpec
 from pyroclast.api.quantity import Amounts, QuantityError, amount
 from pyroclast.gpus.annotations import AnnotationError, DevicePlugin, Gpu
 from pyroclast.gpus.node_plugin import plugin_of, renamed_counts
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import NodeBackoffOver, NodeChanged
 from scheduler.engine.state.work import PodInfo
+
+_BACK_OFF_FOR = 60.0
 
 
 class NodeHandler:
@@ -27,16 +30,37 @@ class NodeHandler:
         self._decide = decide
         self._selector = selector
 
-    def differs(self, name: str, node: Node | None) -> bool:
-        """Whether a Node has changed in a way that bears on scheduling. Heartbeats do not."""
-        row = self._cluster.nodes.rows.get(name)
-        old = self._cluster.nodes.objects[row] if row is not None else None
+    def compare(self, name: str, node: Node | None) -> NodeChanged | None:
+        """If a change bears on where pods fit, returns the event to emit after `update`.
+
+        Any other change, such as a heartbeat or a pulled image, is taken in here.
+        """
+        nodes = self._cluster.nodes
+        row = nodes.rows.get(name)
+        old = nodes.objects[row] if row is not None else None
         if old is None or node is None or row is None:
-            return old is not node
+            more_usable = node is not None
+            return None if old is node else NodeChanged(self._cluster.row(name), more_usable)
         if self._essence(old) != self._essence(node):
-            return True
-        self._cluster.nodes.objects[row] = node
-        return False
+            return NodeChanged(row, more_usable=True)
+        if old.spec != node.spec:
+            return NodeChanged(row, more_usable=not _only_restricts(old.spec, node.spec))
+        nodes.objects[row] = node
+        if old.status.images != node.status.images:
+            nodes.redescribe(row)  # scores depend on them
+        return None
+
+    def back_off(self, name: str) -> None:
+        """The node's kubelet has refused a pod, so for a while the node is used last."""
+        if (row := self._cluster.nodes.rows.get(name)) is not None:
+            self._cluster.nodes.shunned[row] = True
+            self._cluster.timers.set(NodeBackoffOver(name), self._cluster.now + _BACK_OFF_FOR)
+
+    def end_back_off(self, name: str) -> None:
+        nodes = self._cluster.nodes
+        if (row := nodes.rows.get(name)) is not None:
+            nodes.shunned[row] = False
+            nodes.touch(row)
 
     def update(self, name: str, node: Node | None) -> list[PodInfo]:
         """No claim may be on the node. Returns its pods if its cards have changed."""
@@ -70,10 +94,8 @@ class NodeHandler:
         registers = [node.metadata.annotations.get(each.register) for each in self._dialects]
         return (
             node.metadata.labels,
-            node.spec,
             node.status.allocatable,
             node.status.capacity,
-            node.status.images,
             registers,
         )
 
@@ -141,3 +163,8 @@ class NodeHandler:
             f"gpuMemoryFactor {factor}, but it offers no {dialect.memory}. Kubelet drops a list of "
             "more than about 60000 devices: raise gpuMemoryFactor in the device ConfigMap."
         )
+
+
+def _only_restricts(old: NodeSpec, new: NodeSpec) -> bool:
+    """Whether the node was only cordoned or given more taints."""
+    return new.unschedulable >= old.unschedulable and all(each in new.taints for each in old.taints)

@@ -86,6 +86,7 @@ class Placer:
 
     def fits_on(self, member: PodInfo, row: int) -> list[Assignment]:
         """The best way to put the pod on that node, if there is one."""
+        self._cluster.pacer.spend(0.1)
         if not self._rankings.fits(member.shape, row):
             return []
         if not all(check.passes[row] for check in self._pod_checks(member)):
@@ -124,6 +125,13 @@ class Placer:
     def fit_key(self, member: PodInfo) -> Hashable:
         """Equal for pods that fit on exactly the same nodes."""
         return member.uid if self.has_pod_rules(member) else member.shape
+
+    def batch_key(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Hashable:
+        """Equal for batches that fit in exactly the same cases; None if there is no telling."""
+        if self.arranges(group) or any(map(self.has_pod_rules, batch)):
+            return None
+        queue = group.queue if self._profile.queue_filters else None
+        return queue, len(batch), *(member.shape for member in batch)
 
     def has_pod_rules(self, member: PodInfo) -> bool:
         """Whether where the pod fits depends on more than its shape."""
@@ -167,6 +175,7 @@ class Placer:
     def could_fit(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
         """A quick bound, which spares a large gang a long trial that must fail."""
         for shape, count in Counter(member.shape for member in batch).items():
+            self._cluster.pacer.spend(0.5)
             feasible = self._rankings.of(shape).feasible
             if within is not None:
                 feasible = feasible & within
@@ -212,6 +221,7 @@ class Placer:
 
     def _scores(self, member: PodInfo, within: Mask | None) -> Scores:
         """Not to be changed: with nothing to add, it is the shape's own array."""
+        self._cluster.pacer.spend(0.6)
         scores, feasible = ranking = self._rankings.of(member.shape)
         if within is not None:
             feasible = feasible & within
@@ -230,6 +240,7 @@ class Placer:
                 yield from fence.check_queue(member.group.queue)
         for each in self._profile.pod_filters:
             if each.concerns(member):
+                self._cluster.pacer.spend(0.5)
                 yield from each.check_pod(member)
 
 

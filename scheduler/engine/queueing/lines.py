@@ -1,8 +1,4 @@
-"""Who stands where: each queue's line of groups that have not started, and within it each kind's.
-
-Groups of one kind without pods are alike, so only the first of them is ever looked at. That is
-what keeps a backlog of thousands as cheap as one of ten.
-"""
+"""Lines of groups, each kept in the order of their ranks."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -45,6 +41,9 @@ class Lines:
         self._lines: defaultdict[Hashable, Line] = defaultdict(Line)
         self._where: dict[PodGroupInfo, Hashable] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._where)
+
     def __contains__(self, group: PodGroupInfo) -> bool:
         return group in self._where
 
@@ -60,11 +59,11 @@ class Lines:
     def name_of(self, group: PodGroupInfo) -> Hashable:
         return self._where.get(group)
 
-    def set(self, group: PodGroupInfo, name: Hashable, rank: Rank) -> None:
-        """Stand the group in the line of that name; None takes it out."""
+    def set(self, group: PodGroupInfo, name: Hashable, rank: Rank) -> bool:
+        """Put the group in the line of that name; None takes it out. Returns whether it moved."""
         old = self._where.get(group)
         if old == name and (name is None or self._lines[name].ranks[group] == rank):
-            return
+            return False
         if old is not None:
             self._lines[old].remove(group)
             del self._where[group]
@@ -73,6 +72,7 @@ class Lines:
         if name is not None:
             self._where[group] = name
             self._lines[name].add(group, rank)
+        return True
 
     def ahead_of(self, group: PodGroupInfo, queue: QueueNode | None) -> int | None:
         line = self[queue]

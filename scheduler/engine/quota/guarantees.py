@@ -6,17 +6,18 @@ An idle guarantee is lent only to work that its owner can evict again.
 from itertools import pairwise
 
 from pyroclast.api import names
+from pyroclast.api.booleans import parse_bool
 from pyroclast.api.meta import Object
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import QuotaFreed
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import PodGroupInfo
 
-_TRUE = ("1", "t", "T", "true", "True", "TRUE")
-
 
 def preemptable(each: Object) -> bool:
-    return each.metadata.annotation_or_label(names.PREEMPTABLE) in (None, *_TRUE)
+    text = each.metadata.annotation_or_label(names.PREEMPTABLE)
+    return text is None or parse_bool(text) is True
 
 
 class Guarantees:
@@ -32,6 +33,8 @@ class Guarantees:
         if protected != group.protected:
             group.protected = protected
             self._cluster.recharge(group)
+            if group.queue:
+                self._cluster.emit(QuotaFreed(group.queue))
 
     def kept_from(
         self, group: PodGroupInfo, path: list[QueueNode], resource: str, more: int

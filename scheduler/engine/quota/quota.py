@@ -1,22 +1,21 @@
 """Queues' limits and shares, applied to one group's next pods."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from pyroclast.api.quantity import Amounts, add_amounts, format_amount
 from pyroclast.api.queue import QueueState
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.profile import Profile
-from scheduler.engine.protocols import Shares
 from scheduler.engine.quota.guarantees import Guarantees
-from scheduler.engine.quota.usable import Usable
+from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged, QuotaFreed
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, excess, total
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
 
 KEPT_FOR = 120.0
 """How long room kept for pods that do not exist may hold another queue below its share."""
-_DIVIDE_AGAIN_AFTER = 5.0
 
 
 def path_of(group: PodGroupInfo) -> list[QueueNode]:
@@ -29,9 +28,7 @@ class Quota:
         self._profile = profile
         self._settings = profile.settings
         self.guarantees = Guarantees(cluster, profile)
-        self.usable = Usable(cluster, profile)
-        self.shares_stale = True
-        self.divisions = 0
+        self.shares = QueueShares(cluster, profile)
 
     def growth(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Amounts:
         """The least by which placing the batch, or a gang yet to come, adds to the charge."""
@@ -76,7 +73,7 @@ class Quota:
         what an open trial has already added to the group's charge.
         """
         for depth, node in enumerate(path := path_of(group)):
-            for resource, limit in self._limits(node).items():
+            for resource, limit in self.limits(node).items():
                 if (added := more.get(resource)) is not None:
                     used = node.charged.get(resource, 0) + node.held.get(resource, 0)
                     used += node.expected.get(resource, 0) if expecting else 0
@@ -111,6 +108,26 @@ class Quota:
             or self._over_cluster(group, growth)
         )
 
+    def review(self, group: PodGroupInfo) -> None:
+        """The group has changed."""
+        self.guarantees.review(group)
+        self.time_missing_pods(group)
+
+    def time_missing_pods(self, group: PodGroupInfo) -> None:
+        """What is kept for a group's pods that do not exist is yielded to other queues in the end."""
+        cluster = self._cluster
+        if not group.ready:
+            group.overdue, group.overdue_at = False, None
+        elif not group.overdue and (group.posted.get("surplus") or group.later):
+            if group.overdue_at is None:
+                group.overdue_at = min(member.started for member in group.counted()) + KEPT_FOR
+            if cluster.now < group.overdue_at:
+                cluster.timers.set(GroupChanged(group), group.overdue_at)
+            elif group.queue:
+                group.overdue = True
+                cluster.recharge(group)
+                cluster.emit(QuotaFreed(group.queue))
+
     def note_refusal(self, group: PodGroupInfo, refusal: Wait) -> None:
         """If only other queues' missing pods make the group wait, limit how long they may."""
         queues, now = self._cluster.queues, self._cluster.now
@@ -120,78 +137,28 @@ class Quota:
         if excess(node.surplus, group.queue.surplus).get(refusal.resource, 0) >= refusal.short_by:
             since = group.held_back_since = group.held_back_since or now
             if now < since + KEPT_FOR:
-                self._cluster.retry_at(since + KEPT_FOR)
+                self._cluster.timers.set(GroupChanged(group), since + KEPT_FOR)
 
-    def below_share(self, group: PodGroupInfo, resource: str, placed: int = 0) -> bool:
-        """Whether the group's queue has less than its share, not counting what was just placed."""
-        self.divide()
-        if (queue := group.queue) is None or resource not in queue.deserved:
-            return True
-        return _committed(queue, resource, expecting=False) - placed < queue.deserved[resource]
-
-    def borrows(self, nodes: Iterable[QueueNode], more: Amounts, *, expecting: bool = True) -> bool:
-        """Whether `more` would take one of these queues past its share.
-
-        With `expecting`, groups that were just admitted count as if they were running.
-        """
-        self.divide()
-        return any(
-            _committed(node, resource, expecting) + value > node.deserved[resource]
-            for node in nodes
-            for resource, value in more.items()
-            if resource in node.deserved
-        )
-
-    def over_share(self, node: QueueNode, resources: Iterable[str]) -> bool:
-        """Whether the queue keeps more than its share of one of these, or has a share of none."""
-        self.divide()
-        shared = [resource for resource in resources if resource in node.deserved]
-        return not shared or any(node.staying(name) > node.deserved[name] for name in shared)
-
-    def rank_queue(self, leaf: QueueNode) -> Rank:
-        """Queues compare where their paths from the root part."""
-        self.divide()
-        return tuple((-node.priority, self._rank(node)) for node in reversed(leaf.path[:-1]))
-
-    def divide(self) -> None:
-        """Work the shares out again, if demand or capacity has changed."""
-        if not self.shares_stale:
-            return
-        self.shares_stale = False
-        self.divisions += 1
-        for shares in self._profile.shares[:1]:
-            before = {queue: queue.deserved for queue in self._cluster.queues.by_name.values()}
-            try:
-                self._divide(shares)
-            except Exception as error:
-                for queue, deserved in before.items():
-                    queue.deserved = deserved
-                self._cluster.report(None, error)
-                self._cluster.retry_at(self._cluster.now + _DIVIDE_AGAIN_AFTER)
-
-    def _divide(self, shares: Shares) -> None:
-        root = self._cluster.queues.root
-        usable = self.usable.amounts()
-        pending = [(root, {r: min(v, root.capability.get(r, v)) for r, v in usable.items()})]
-        while pending:
-            parent, available = pending.pop()
-            shares.divide(parent, available)
-            pending += [(child, child.deserved) for child in parent.children if child.children]
-
-    def _rank(self, node: QueueNode) -> Rank:
-        """A queue that a plugin fails to rank goes after its siblings."""
-        try:
-            return False, *(order.rank_queue(node) for order in self._profile.queue_orders)
-        except Exception as error:
-            self._cluster.report(None, error)
-            return (True,)
-
-    def _limits(self, node: QueueNode) -> Amounts:
+    def limits(self, node: QueueNode) -> Amounts:
+        """Its capability and, with strict shares, its share."""
         if not self._settings.strict_shares:
             return node.capability
-        self.divide()
         shares = {r: min(v, node.capability.get(r, v)) for r, v in node.deserved.items()}
         return node.capability | shares
+
+    def has_limits(self) -> bool:
+        """Whether any queue has one."""
+        queues = self._cluster.queues.by_name.values()
+        return self._settings.strict_shares or any(queue.capability for queue in queues)
+
+    def left_for_new_work(self) -> Amounts:
+        """How much of the cluster more groups may be admitted to. It can be negative."""
+        left, root = dict(self._cluster.free()), self._cluster.queues.root
+        for each in self._profile.headrooms:
+            add_amounts(left, each.headroom())
+        for taken in (root.surplus, root.expected):
+            add_amounts(left, taken, -1)
+        return left
 
     def _yielded_surplus(
         self, group: PodGroupInfo, node: QueueNode, resource: str, placed: Amounts
@@ -204,7 +171,7 @@ class Quota:
             yielded = node.surplus[resource] - own.surplus.get(resource, 0)
         else:
             yielded = node.overdue.get(resource, 0) - own.overdue.get(resource, 0)
-        below = yielded and self.below_share(group, resource, placed.get(resource, 0))
+        below = yielded and self.shares.below_share(group, resource, placed.get(resource, 0))
         return yielded if below else 0
 
     def _over_cluster(self, group: PodGroupInfo, grown: Amounts) -> Wait | None:
@@ -242,11 +209,6 @@ def _pods_over_capability(group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait
             if used > limit and total(member.charge for member in batch).get(resource):
                 return _over_limit(group, node, resource, used, 0, limit)
     return None
-
-
-def _committed(node: QueueNode, resource: str, expecting: bool) -> int:
-    expected = node.expected.get(resource, 0) if expecting else 0
-    return node.staying(resource) + node.coming.get(resource, 0) + expected
 
 
 def _unusable(queue: str, why: str, advice: str) -> Wait:

@@ -11,10 +11,15 @@ from scheduler.engine.profile import Settings
 from scheduler.engine.reservations.resources import Placement, Reserved, Shortfall
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.timers import Timers
+from scheduler.engine.state.events import (
+    GroupChanged,
+    ReservationChanged,
+    ReservationExpiring,
+    UsageChanged,
+)
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
-_OVERRUN = 30.0
+OVERRUN = 30.0
 """How far past its declared end a pod may run and still be taken to be ending."""
 
 
@@ -56,7 +61,7 @@ def declared_end(member: PodInfo, now: float) -> float | None:
         end = member.started + run_time
     else:
         return None
-    return max(end, now) if now <= end + _OVERRUN else None
+    return max(end, now) if now <= end + OVERRUN else None
 
 
 def expected_start(awaited: Iterable[PodInfo], now: float) -> float | None:
@@ -73,7 +78,10 @@ class Reservations:
         """By pod UID. Only a repair awaits a pod that another claim does, and it comes first."""
         self.displaced: list[Reservation] = []
         """Claims by seniority that lost their place, to be planned again before any turn."""
-        self.timers: Timers[PodGroupInfo] = Timers()
+        self.not_before: dict[PodGroupInfo, float] = {}
+        """When a group whose reservation has expired may have another."""
+        self.version = 0
+        """Goes up whenever a reservation is made, changed or dropped."""
         self._cluster = cluster
         self._settings = settings
         self._lapses: dict[PodGroupInfo, int] = {}
@@ -97,8 +105,10 @@ class Reservations:
             self.awaiting.setdefault(uid, []).append(reservation)
         if purpose is Purpose.EVICTION:
             self._cluster.queues.post(group, "coming", plan.growth)
-        self._rehold(reservation)
-        self.timers.set(group, self._deadline(reservation))
+        self._reserve_afresh(reservation)
+        self._cluster.timers.set(ReservationExpiring(group), self._deadline(reservation))
+        self._cluster.emit(ReservationChanged(group))
+        self._cluster.emit(UsageChanged())
 
     def drop(self, group: PodGroupInfo) -> None:
         if reservation := self.by_group.pop(group, None):
@@ -109,44 +119,51 @@ class Reservations:
                 if not self.awaiting[uid]:
                     del self.awaiting[uid]
             self._stale.pop(reservation, None)
-            self.timers.cancel(group)
-            self._cluster.eased = True
+            self._cluster.timers.cancel(ReservationExpiring(group))
+            self._cluster.emit(ReservationChanged(group))
+            self._dropped(reservation)
 
     def close(self, group: PodGroupInfo) -> None:
         """The group has started, or is gone."""
         self.drop(group)
         self._lapses.pop(group, None)
+        self.not_before.pop(group, None)
 
-    def hold_stages(self, group: PodGroupInfo, plan: Plan | None) -> None:
+    def reserve_stages(self, group: PodGroupInfo, plan: Plan | None) -> None:
         """Hold this room for the group's later stages, in place of any that was held."""
         old = self.stages.get(group)
         if plan == (old.plan if old else None):
             return
         if old:
             self.stages.pop(group).reserved.apply(self._cluster, -1)
-            self._cluster.eased = True
+            self._dropped(old)
         if plan:
             now = self._cluster.now
             self.stages[group] = Reservation(group, Purpose.LATER_STAGE, plan, now, now)
-            self._rehold(self.stages[group])
+            self._reserve_afresh(self.stages[group])
 
-    def stage_for(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> list[Reservation]:
+    def stage_for(self, group: PodGroupInfo, batch: Iterable[PodInfo]) -> list[Reservation]:
         """The room held for the group's later stages, unless the batch is only further pods."""
         if (held := self.stages.get(group)) is None:
             return []
         of_a_stage = any(member.role in group.later for member in batch)
-        return [held] if of_a_stage or not gangs.is_whole(group) else []
+        return [held] if of_a_stage or not gangs.is_ready(group) else []
 
     def every(self) -> list[Reservation]:
         return [*self.by_group.values(), *self.stages.values()]
+
+    def contestable(self) -> list[Reservation]:
+        """Those that another group might be allowed to use."""
+        overdue = (each for group, each in self.stages.items() if group.overdue)
+        return [*self.by_group.values(), *overdue]
 
     def displace(self, reservation: Reservation | None) -> None:
         """Give up a plan that no longer holds. Its group plans again before others' turns."""
         if reservation is None:
             return
+        self._cluster.emit(GroupChanged(reservation.group))
         if reservation.purpose is Purpose.LATER_STAGE:
-            self.hold_stages(reservation.group, None)
-            self._cluster.touched[reservation.group] = None
+            self.reserve_stages(reservation.group, None)
         elif reservation.purpose is Purpose.EVICTION:
             self.grant(reservation.group, Purpose.EVICTION, Plan([], {}, {}))
         else:
@@ -180,6 +197,7 @@ class Reservations:
             ):
                 reservation.reserved.apply(cluster, 1)
             else:
+                reservation.reserved.announce_freed(cluster)
                 reservation.reserved = Reserved()
                 self.displace(reservation)
 
@@ -200,19 +218,20 @@ class Reservations:
         for member in borrowers:
             reservation.plan.awaited[member.uid] = member
             self.awaiting[member.uid] = [reservation]
-        self._rehold(reservation)
+        self._reserve_afresh(reservation)
+        reservation.reserved.announce_freed(self._cluster)
 
-    def may_backfill(self, reservation: Reservation, run_times: list[float | None]) -> bool:
-        """Whether pods that run so long would end before the claim's owner could start anyway."""
-        now = self._cluster.now
-        if (
-            not reservation.backfills
-            or reservation.purpose is not Purpose.STARVATION
-            or None in run_times
-        ):
-            return False
-        start = expected_start(reservation.plan.awaited.values(), now)
-        return start is not None and all(now + (seconds or 0) <= start for seconds in run_times)
+    def backfill_window(self, reservation: Reservation) -> float | None:
+        """For how long other pods may use the reserved resources without delaying their owner."""
+        if not reservation.backfills or reservation.purpose is not Purpose.STARVATION:
+            return None
+        start = expected_start(reservation.plan.awaited.values(), self._cluster.now)
+        return None if start is None else start - self._cluster.now
+
+    def may_backfill(self, reservation: Reservation, run_time: float | None) -> bool:
+        """Whether pods that run for so long would end before the owner could start anyway."""
+        window = None if run_time is None else self.backfill_window(reservation)
+        return window is not None and run_time is not None and run_time <= window
 
     def pod_gone(self, member: PodInfo) -> None:
         for reservation in self.awaiting.pop(member.uid, ()):
@@ -221,30 +240,40 @@ class Reservations:
             reservation.shortfall.pod_going(member)
             reservation.progressed = now
             reservation.backfills &= (
-                member.run_time is None or now <= member.started + member.run_time + _OVERRUN
+                member.run_time is None or now <= member.started + member.run_time + OVERRUN
             )
             self._stale[reservation] = None
+            if not reservation.plan.awaited:
+                self._cluster.emit(GroupChanged(reservation.group))
 
-    def refresh(self, *, everything: bool = False) -> None:
-        """Keep what awaited pods have freed, before anything else can be placed on it."""
-        for reservation in self.every() if everything else ():
-            self._rehold(reservation)
+    def refresh(self) -> None:
+        """Reserve what awaited pods have freed, before anything else can be placed on it."""
         for reservation in self._stale:
             reservation.reserved.update(self._cluster, reservation.shortfall.changes())
+            self.version += 1
         self._stale.clear()
 
-    def lapse(self) -> list[PodGroupInfo]:
-        """Drop the claims that have gone too long without progress, and return their groups."""
-        lapsed = []
-        for group in list(self.timers.expired(self._cluster.now)):
-            deadline = self._deadline(self.by_group[group])
-            if deadline > self._cluster.now:
-                self.timers.set(group, deadline)
-            else:
-                self._lapses[group] = self._lapses.get(group, 0) + 1
-                self.drop(group)
-                lapsed.append(group)
-        return lapsed
+    def queues_changed(self) -> None:
+        """Reserve quota along each group's new path through the queue tree."""
+        for reservation in self.every():
+            self._reserve_afresh(reservation)
+
+    def expire(self, group: PodGroupInfo) -> None:
+        """Drop the group's reservation if it has gone too long without progress."""
+        if (reservation := self.by_group.get(group)) is None:
+            return
+        cluster = self._cluster
+        if (deadline := self._deadline(reservation)) > cluster.now:
+            cluster.timers.set(ReservationExpiring(group), deadline)
+            return
+        self._lapses[group] = self._lapses.get(group, 0) + 1
+        self.not_before[group] = cluster.now + self._settings.reserve_after
+        cluster.timers.set(GroupChanged(group), self.not_before[group])
+        self.drop(group)
+
+    def _dropped(self, reservation: Reservation) -> None:
+        self.version += 1
+        reservation.reserved.announce_freed(self._cluster)
 
     def _deadline(self, reservation: Reservation) -> float:
         doubling: int = 2 ** min(self._lapses.get(reservation.group, 0), 20)
@@ -253,9 +282,10 @@ class Reservations:
         start = expected_start(awaited, self._cluster.now) if awaited else None
         return max(deadline, start + 1) if start and start > self._cluster.now else deadline
 
-    def _rehold(self, reservation: Reservation) -> None:
+    def _reserve_afresh(self, reservation: Reservation) -> None:
         plan = reservation.plan
         reservation.shortfall = Shortfall(
             reservation.group, plan.placements, plan.growth, plan.awaited.values()
         )
         reservation.reserved.update(self._cluster, reservation.shortfall.changes())
+        self.version += 1

@@ -14,6 +14,7 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.gpus.annotations import Assignment
 from scheduler.engine.quota.quota import path_of
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import QuotaFreed, ResourcesFreed
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
@@ -48,7 +49,27 @@ class Reserved:
             cluster.cards.hold(row, uuid, memory, cores, slots, sign)
         for queue, values in self.quota.items():
             add_amounts(queue.held, values, sign)
+            cluster.queues.touch(queue)
         add_amounts(cluster.promised, self.promised, sign)
+
+    def copy(self) -> "Reserved":
+        return Reserved(dict(self.nodes), dict(self.cards), dict(self.quota), self.promised)
+
+    def amounts(self, cluster: Cluster) -> Amounts:
+        """At most how much more of the cluster would be free without it."""
+        amounts = total(self.nodes.values())
+        memory, cores, _ = map(sum, zip((0, 0, 0), *self.cards.values(), strict=True))
+        for plugin in cluster.cards.dialects if self.cards else ():
+            amounts[plugin.memory] = max(memory, amounts.get(plugin.memory, 0))
+            amounts[plugin.cores] = max(cores, amounts.get(plugin.cores, 0))
+        return amounts
+
+    def announce_freed(self, cluster: Cluster) -> None:
+        """Tell the unschedulable groups that some or all of this is no longer reserved."""
+        for row in self.nodes:
+            cluster.emit(ResourcesFreed(row))
+        for queue in self.quota:
+            cluster.emit(QuotaFreed(queue))
 
     def apply_in_trial(self, cluster: Cluster, sign: int) -> None:
         """The same, to be undone when the open trial is rolled back."""
@@ -64,6 +85,17 @@ class Reserved:
         self.nodes |= changes.nodes
         self.cards |= changes.cards
         self.quota, self.promised = changes.quota, changes.promised
+
+
+def resources_of(members: Iterable[PodInfo]) -> Reserved:
+    """What these placed pods take of their nodes and devices."""
+    taken = Reserved()
+    for member in members:
+        add_amounts(taken.nodes.setdefault(member.row, {}), member.shape.request)
+        for part in chain(*member.assignment):
+            memory, cores, slots = taken.cards.get((member.row, part.uuid), (0, 0, 0))
+            taken.cards[member.row, part.uuid] = memory + part.memory, cores + part.cores, slots + 1
+    return taken
 
 
 class Shortfall:

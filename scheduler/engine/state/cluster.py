@@ -1,10 +1,10 @@
-"""The ledger of the whole cluster, and the journal that lets any trial be undone exactly."""
+"""The state of the whole cluster: what is on each node, and what each queue is charged."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -14,47 +14,40 @@ from pyroclast.gpus.annotations import Assignment, DevicePlugin
 from scheduler.arrays import Ints, Mask, enlarged
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.settings import DeviceConfig
+from scheduler.engine.state.events import (
+    Event,
+    GroupChanged,
+    GroupFailed,
+    Inbox,
+    PluginChanged,
+    PodsMoved,
+    QuotaFreed,
+    UsageChanged,
+)
+from scheduler.engine.state.journal import Journal, Trial
 from scheduler.engine.state.nodes import Nodes
+from scheduler.engine.state.pacer import Pacer
 from scheduler.engine.state.queues import QueueTree
 from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.timers import Timers
 from scheduler.engine.state.work import NOWHERE, RUNNING_JOBS, PodGroupInfo, PodInfo
 
 Track = Callable[[PodInfo, int], None]
+ErrorLog = Callable[[PodGroupInfo | None, Exception], None]
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
 
-class Trial:
-    """`with cluster.trial() as trial:` undoes all that is done inside, unless it is kept.
-
-    Trials nest: what an inner one keeps is still undone with the outer one.
-    """
-
-    def __init__(self, journal: list[Callable[[], None]], open_trials: list["Trial"]) -> None:
-        self._journal = journal
-        self._open = open_trials
-        self._mark = len(journal)
-        self._kept = False
-
-    def keep(self) -> None:
-        self._kept = True
-
-    def __enter__(self) -> Self:
-        self._open.append(self)
-        return self
-
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        self._open.pop()
-        if error or not self._kept:
-            while len(self._journal) > self._mark:
-                self._journal.pop()()
-        if not self._open:
-            self._journal.clear()
+def _raise(_: PodGroupInfo | None, error: Exception) -> None:
+    raise error
 
 
 class Cluster:
     """Plugins read all of this, and change none of it."""
 
-    def __init__(self, devices: DeviceConfig) -> None:
+    def __init__(
+        self, devices: DeviceConfig, trackers: Sequence[Track] = (), log: ErrorLog = _raise
+    ) -> None:
+        """Errors go to `log`. If that raises them again, they end the step."""
         self.now = 0.0
         self.nodes = Nodes()
         self.cards = GpuLedger(devices)
@@ -69,26 +62,16 @@ class Cluster:
         self.timed: set[str] = set()
         """The placed pods that had a declared run time when they were placed."""
         self.promised: Amounts = {}
-        """What claims keep of the cluster beyond the room that they hold on nodes."""
-        self.touched: dict[PodGroupInfo, None] = {}
-        """The groups that have changed since the engine last looked."""
-        self.eased = False
-        """Whether anything has happened since that could let waiting work fit."""
-        self.landed = False
-        """Whether any pod has come onto a node since."""
-        self.give_up: Callable[[PodInfo, str], None] = lambda _member, _why: None
-        """Has a bound pod that can never start replaced, if anything will replace it."""
-        self.on_fault: Callable[[PodGroupInfo | None, Exception], None] | None = None
-        """If set, errors are reported here and scheduling goes on. Otherwise they are raised."""
-        self.failed: dict[PodGroupInfo, Exception] = {}
-        """The groups that have met an error since the engine last looked."""
-        self.retry_due: float | None = None
-        self.trackers: list[Track] = []
+        """What reservations keep of the cluster beyond the resources that they hold on nodes."""
+        self.inbox = Inbox()
+        self.timers = Timers()
+        self.pacer = Pacer()
+        self.trackers = trackers
+        self.log = log
         self._untracked: set[tuple[Track, str]] = set()
         """Trackers that failed to count a pod, and so must not be told when it goes."""
         self._objects: defaultdict[Resource[Any], dict[str, Any]] = defaultdict(dict)
-        self._journal: list[Callable[[], None]] = []
-        self._trials: list[Trial] = []
+        self._journal = Journal()
         self._arriving: PodGroupInfo | None = None
         self._sums: dict[bool, tuple[int, Amounts]] = {}
         self._smallest: dict[DevicePlugin, tuple[int, int]] = {}
@@ -97,18 +80,20 @@ class Cluster:
         """The objects of a kind that some plugin watches, by key."""
         return self._objects[resource]
 
+    def emit(self, event: Event) -> None:
+        self.inbox.add(event)
+
     def retry_at(self, when: float) -> None:
         """Have waiting work tried again then. For a plugin whose refusal ends with time."""
-        self.retry_due = min(when, self.retry_due or when)
+        self.timers.set(PluginChanged(), when)
 
     def report(self, group: PodGroupInfo | None, error: Exception) -> None:
-        """Note an error, and have the group that it concerns, if any, tried again later."""
-        if self.on_fault is None:
-            raise error
-        if group is None or (self.now >= group.retry_at and group not in self.failed):
-            self.on_fault(group, error)
+        """Log an error, and make the group that it concerns, if any, back off."""
+        if group is None or (self.now >= group.retry_at and group.error is None):
+            self.log(group, error)
             if group:
-                self.failed[group] = error
+                group.error = error
+                self.emit(GroupFailed(group))
 
     @contextmanager
     def guarded(self, group: PodGroupInfo | None) -> Iterator[None]:
@@ -135,17 +120,16 @@ class Cluster:
         return row
 
     def trial(self) -> Trial:
-        return Trial(self._journal, self._trials)
+        return Trial(self._journal)
 
     def on_undo(self, undo: Callable[[], None]) -> None:
         """Have the open trial, if any, call `undo` when it is rolled back."""
-        if self._trials:
-            self._journal.append(undo)
+        self._journal.on_undo(undo)
 
     def place(self, member: PodInfo, row: int, assignment: Assignment = ()) -> None:
         """In a trial, a tracker's error is raised once the placement can be undone."""
         errors: list[Exception] = []
-        self._put(member, row, assignment, errors if self._trials else None)
+        self._put(member, row, assignment, errors if self._journal.open_trials else None)
         self.on_undo(lambda: self._lift(member))
         if errors:
             raise errors[0]
@@ -171,8 +155,12 @@ class Cluster:
         self._lift(member)
         member.leaving = leaving
         self._put(member, row, assignment)
+        self.emit(PodsMoved())
         if member.group:
-            self.touched[member.group] = None
+            self.emit(GroupChanged(member.group))
+            if queue := member.group.queue:
+                self.emit(QuotaFreed(queue))
+                self.emit(UsageChanged(queue))
 
     def recharge(self, group: PodGroupInfo) -> None:
         """Bring the group's charge up to date with its pods and its PodGroup."""
@@ -181,6 +169,8 @@ class Cluster:
         add_amounts(charged, surplus)
         self.queues.post(group, "charged", charged)
         self.queues.post(group, "surplus", surplus)
+        if group.queue and bool(group.placed) != (group in group.queue.running):
+            self.queues.set_running(group)
         if group.overdue or "overdue" in group.posted:
             self.queues.post(group, "overdue", surplus if group.overdue else {})
         if group.protected or "protected" in group.posted:
@@ -191,7 +181,7 @@ class Cluster:
         return self._sum(self.nodes.described, free=False)
 
     def free(self) -> Amounts:
-        """The part of that which no pod uses and no claim holds."""
+        """The part of that which no pod uses and no reservation holds."""
         return self._sum(self.nodes.version, free=True)
 
     def smallest_card(self, dialect: DevicePlugin) -> int:
@@ -265,6 +255,7 @@ class Cluster:
         member.row, member.assignment = NOWHERE, ()
 
     def _account(self, member: PodInfo, sign: int) -> None:
+        self.pacer.spend(0.1)
         self.nodes.take(member.row, member.shape.request, sign)
         if member.assignment:
             self.cards.take(member.row, chain(*member.assignment), member.tags, sign)

@@ -30,7 +30,7 @@ def confined_subgroup(member: PodInfo) -> SubGroup | None:
     return member.subgroup if policy.network_topology else None
 
 
-def is_whole(group: PodGroupInfo, without: Collection[PodInfo] = ()) -> bool:
+def is_ready(group: PodGroupInfo, without: Collection[PodInfo] = ()) -> bool:
     """Whether every minimum is met by the placed and succeeded pods, less these."""
     if group.ready - len(without) < group.min_member:
         return False
@@ -56,9 +56,9 @@ def has_enough_pods(group: PodGroupInfo) -> bool:
     return not (_has_parts(group) and shortfall(group))
 
 
-def is_broken(group: PodGroupInfo) -> bool:
+def is_below_minimum(group: PodGroupInfo) -> bool:
     """Whether some of the gang is on nodes, but not enough of it."""
-    return group.live > 0 and not is_whole(group)
+    return group.live > 0 and not is_ready(group)
 
 
 def minimum_batch(group: PodGroupInfo, candidates: Iterable[PodInfo]) -> list[PodInfo] | None:
@@ -99,7 +99,7 @@ def smallest_loss(member: PodInfo) -> list[PodInfo]:
         peers = [each for each in group.counted() if each.subgroup == member.subgroup]
         if len(peers) <= size:
             loss = [each for each in peers if each.uid in group.placed]
-    if is_whole(group, without=loss):
+    if is_ready(group, without=loss):
         return loss
     return [each for each in group.placed.values() if not each.leaving]
 

@@ -70,6 +70,10 @@ class Nodes:
             offered = max(0, min(allocatable.get(resource, 0), LARGEST))
             self.free[resource][row] += offered - column[row]
             column[row] = offered
+        self.redescribe(row)
+
+    def redescribe(self, row: int) -> None:
+        """Mark the row's Node object as changed."""
         self.touch(row)
         self.described = self.described_at[row] = self.version
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal
 
 from pyroclast.api import names
 from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
@@ -52,7 +52,12 @@ class QueueNode:
     coming: Amounts = field(default_factory=dict)
     """What groups that have evicted will be charged once their victims are gone."""
     held: Amounts = field(default_factory=dict)
-    """The quota that claims keep."""
+    """The quota that reservations keep."""
+
+    groups: dict[PodGroupInfo, None] = field(default_factory=dict)
+    """The groups that name this very queue."""
+    running: dict[PodGroupInfo, None] = field(default_factory=dict)
+    """Those of them that have pods on nodes."""
 
     @property
     def priority(self) -> int:
@@ -88,6 +93,12 @@ class QueueNode:
     def demand(self, resource: str) -> int:
         return self.staying(resource) + self.asking.get(resource, 0)
 
+    def subtree(self) -> Iterator[QueueNode]:
+        """Itself and all its descendants."""
+        yield self
+        for child in self.children:
+            yield from child.subtree()
+
     def unused_guarantee(self, resource: str) -> int:
         own = self.guarantee.get(resource, 0) - self.charged.get(resource, 0)
         return max(own, sum(child.unused_guarantee(resource) for child in self.children))
@@ -100,20 +111,39 @@ class QueueTree:
         self.by_name = {names.ROOT_QUEUE: self.root}
         self.guaranteed: set[str] = set()
         """The resources of which some queue has a guarantee."""
-        self.stale = False
+        self.version = 0
+        """Goes up whenever the tree is linked again."""
+        self._edited: dict[QueueNode, None] = {}
+        self._followers: list[dict[QueueNode, None]] = []
+
+    @property
+    def stale(self) -> bool:
         """Whether `relink` is due."""
+        return bool(self._edited)
+
+    def follow(self) -> dict[QueueNode, None]:
+        """A set to which each queue is added when its totals change. Its reader empties it."""
+        self._followers.append({})
+        return self._followers[-1]
+
+    def touch(self, queue: QueueNode) -> None:
+        """Tell the followers that the totals of this queue and its ancestors have changed."""
+        for changed in self._followers:
+            for node in queue.path:
+                changed[node] = None
 
     def named(self, name: str) -> QueueNode:
         if name not in self.by_name:
             node = self.by_name[name] = QueueNode(name)
             node.path = [node, self.root]
-            self.stale = True
+            self._edited[node] = None
         return self.by_name[name]
 
     def update(self, name: str, queue: Queue | None) -> None:
         """A change of the counts or of `allocated` alone needs no relinking."""
         node = self.named(name)
-        self.stale |= _essence(node.queue) != _essence(queue)
+        if _essence(node.queue) != _essence(queue):
+            self._edited[node] = None
         node.queue = queue
 
     def post(self, group: PodGroupInfo, which: Total, values: Amounts) -> None:
@@ -121,37 +151,58 @@ class QueueTree:
         old = group.posted.get(which, {})
         if old != values:
             group.posted[which] = values
-            change = dict(values)
-            add_amounts(change, old, -1)
-            for node in group.queue.path if group.queue else ():
-                add_amounts(getattr(node, which), change)
+            if queue := group.queue:
+                change = dict(values)
+                add_amounts(change, old, -1)
+                for node in queue.path:
+                    add_amounts(getattr(node, which), change)
+                self.touch(queue)
+
+    def set_running(self, group: PodGroupInfo) -> None:
+        """List the group among its queue's running groups if it has pods on nodes."""
+        if group.queue and group.placed:
+            group.queue.running[group] = None
+        elif group.queue:
+            group.queue.running.pop(group, None)
 
     def move(self, group: PodGroupInfo, queue: QueueNode | None) -> None:
-        self._count(group, -1)
+        if queue is (old := group.queue):
+            return
+        if old:
+            _count(group, old.path, -1)
+            del old.groups[group]
+            old.running.pop(group, None)
+            self.touch(old)
         group.queue = queue
-        self._count(group, 1)
+        if queue:
+            _count(group, queue.path, 1)
+            queue.groups[group] = None
+            self.set_running(group)
+            self.touch(queue)
 
-    def relink(self, groups: Iterable[PodGroupInfo]) -> None:
-        """Work out the tree's shape and limits again, and add all totals up afresh."""
-        groups = list(groups)
-        named = {group.queue for group in groups} | {self.root}
-        self.by_name = {n: node for n, node in self.by_name.items() if node.queue or node in named}
-        for node in self.by_name.values():
+    def relink(self) -> list[QueueNode]:
+        """Work out the tree's shape and limits again. Returns the queues that this affects."""
+        self.by_name = {
+            name: node
+            for name, node in self.by_name.items()
+            if node.queue or node.groups or node is self.root
+        }
+        before = {node: (node.path, _usability(node)) for node in self.by_name.values()}
+        for node in before:
             node.children = []
             node.problem = _read_limits(node)
-            for which in get_args(Total):
-                getattr(node, which).clear()
-        for node in sorted(self.by_name.values(), key=lambda each: each.name):
+        for node in sorted(before, key=lambda each: each.name):
             self._link(node)
-        for group in groups:
-            self._count(group, 1)
-        self.guaranteed = {name for node in self.by_name.values() for name in node.guarantee}
-        self.stale = False
-
-    def _count(self, group: PodGroupInfo, sign: int) -> None:
-        for node in group.queue.path if group.queue else ():
-            for which, values in group.posted.items():
-                add_amounts(getattr(node, which), values, sign)
+        for node, (path, _) in before.items():
+            for group in node.groups if path != node.path else ():
+                _count(group, path, -1)
+                _count(group, node.path, 1)
+        self.guaranteed = {name for node in before for name in node.guarantee}
+        self.version += 1
+        edited, self._edited = self._edited, {}
+        differs = {node for node, old in before.items() if old != (node.path, _usability(node))}
+        differs = differs - {self.root} | edited.keys()
+        return [node for node in before if not differs.isdisjoint(node.path)]
 
     def _link(self, node: QueueNode) -> None:
         """A queue whose ancestry is broken hangs off the root, unusable, and stops nobody else."""
@@ -170,6 +221,17 @@ class QueueTree:
         node.path = path
         if node is not self.root:
             path[1].children.append(node)
+
+
+def _count(group: PodGroupInfo, path: list[QueueNode], sign: int) -> None:
+    for node in path:
+        for which, values in group.posted.items():
+            add_amounts(getattr(node, which), values, sign)
+
+
+def _usability(node: QueueNode) -> tuple[str, bool]:
+    """What decides whether a queue can run work, besides its own settings."""
+    return node.problem, any(child.queue for child in node.children)
 
 
 def _essence(queue: Queue | None) -> object:

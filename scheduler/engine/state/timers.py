@@ -1,34 +1,35 @@
-"""Things that are due at a time. Of two times for one thing, the earlier stands."""
+"""The engine's only timers: events that are due at a time."""
 
 import heapq
-from collections.abc import Hashable, Iterator
 from itertools import count
-from typing import Generic, TypeVar
 
-Subject = TypeVar("Subject", bound=Hashable)
+from scheduler.engine.state.events import Event
 
 
-class Timers(Generic[Subject]):
+class Timers:
     def __init__(self) -> None:
-        self._due: dict[Subject, float] = {}
-        self._heap: list[tuple[float, int, Subject]] = []
+        self._due: dict[Event, float] = {}
+        self._heap: list[tuple[float, int, Event]] = []
         self._order = count()
 
-    def set(self, subject: Subject, at: float) -> None:
-        if at < self._due.get(subject, float("inf")):
-            self._due[subject] = at
-            heapq.heappush(self._heap, (at, next(self._order), subject))
+    def set(self, event: Event, at: float) -> None:
+        """Of two times for one event only the earlier is kept, so its handler must look again."""
+        if at < self._due.get(event, float("inf")):
+            self._due[event] = at
+            heapq.heappush(self._heap, (at, next(self._order), event))
 
-    def cancel(self, subject: Subject) -> None:
-        self._due.pop(subject, None)
+    def cancel(self, event: Event) -> None:
+        self._due.pop(event, None)
 
     def next(self) -> float | None:
+        """When the earliest is due."""
         while self._heap and self._due.get(self._heap[0][2]) != self._heap[0][0]:
             heapq.heappop(self._heap)
         return self._heap[0][0] if self._heap else None
 
-    def expired(self, now: float) -> Iterator[Subject]:
-        while (at := self.next()) is not None and at <= now:
-            subject = heapq.heappop(self._heap)[2]
-            del self._due[subject]
-            yield subject
+    def pop_due(self, now: float) -> Event | None:
+        if (at := self.next()) is None or at > now:
+            return None
+        event = heapq.heappop(self._heap)[2]
+        del self._due[event]
+        return event

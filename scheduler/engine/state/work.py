@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import IntFlag, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.quantity import Amounts, add_amounts
-from pyroclast.api.waits import Wait
+from pyroclast.api.waits import Cause, Wait
 from pyroclast.gpus.annotations import Assignment
 from scheduler.engine.state.shapes import Shape
 
 if TYPE_CHECKING:
-    from scheduler.engine.decisions import Patch
     from scheduler.engine.state.queues import QueueNode
 
 NOWHERE = -1
@@ -56,8 +56,6 @@ class PodInfo:
     """Until when it is no victim, because the API server would not let it be deleted."""
     stand_in: bool = False
     """It stands for a pod of a later stage, which does not exist yet."""
-    prepared: tuple[Patch, ...] = ()
-    """What plugins need written before its bind."""
 
     @property
     def bound(self) -> bool:
@@ -74,6 +72,44 @@ class PodInfo:
         """How long it is declared to run."""
         declared = (self.group and self.group.run_time, self.pod.spec.active_deadline_seconds)
         return min((seconds for seconds in declared if seconds), default=None)
+
+
+class Change(IntFlag):
+    """The kinds of change that can cure a refusal, like kube-scheduler's queueing hints."""
+
+    NONE = 0
+    RESOURCES = auto()
+    """Resources were freed on a node that suits the group's pods."""
+    NODES = auto()
+    PODS = auto()
+    """A pod came onto or left any node, which matters to affinity and spread."""
+    QUOTA = auto()
+    """Quota was freed under the queue that refused it."""
+    SHARES = auto()
+    USAGE = auto()
+    """Who may evict whom, or use whose reservation, has changed."""
+    LINE = auto()
+    """Its own queue's line has moved."""
+    NAMESPACE_QUOTA = auto()
+    PLUGINS = auto()
+
+
+NO_ROOM = Wait(Cause.CLUSTER_FULL, "")
+"""The pods found no nodes. The details are worked out later, when somebody is to be told."""
+
+
+class Failure(NamedTuple):
+    """What stopped a scheduling attempt, and the pods that it tried to place, if any."""
+
+    refusal: Wait
+    batch: Sequence[PodInfo] = ()
+    cured_by: Change | None = None
+    """None if that follows from the refusal's cause."""
+
+    @property
+    def lacks_resources(self) -> bool:
+        """Whether it would succeed if other pods gave up their nodes or their quota."""
+        return self.refusal is NO_ROOM or self.refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED)
 
 
 class LaterStage(NamedTuple):
@@ -120,6 +156,8 @@ class PodGroupInfo:
     leaving: Amounts = field(default_factory=dict)
     posted: dict[str, Amounts] = field(default_factory=dict)
     """What it adds to each of its queue's totals."""
+    demand: Amounts = field(default_factory=dict)
+    """What it holds and asks for, as of when its queue's share was last made to count it."""
 
     admitted: bool = False
     kind: Hashable = None
@@ -141,6 +179,10 @@ class PodGroupInfo:
     failures: int = 0
     """How many errors the scheduler has met with it since it last placed a pod."""
     retry_at: float = 0.0
+    error: Exception | None = None
+    """An error that it has met, and has not yet backed off for."""
+    failure: Failure | None = None
+    """Why its last scheduling attempt failed."""
 
     @property
     def namespace(self) -> str:
@@ -159,13 +201,13 @@ class PodGroupInfo:
         yield from (member for member in self.placed.values() if not member.leaving)
         yield from self.succeeded.values()
 
-    def enlist(self, member: PodInfo) -> None:
+    def add_waiting(self, member: PodInfo) -> None:
         """Note that a pod waits for a node."""
         self.waiting[member.uid] = member
         self.waiting_shapes[member.shape] += 1
         self.waiting_sorted = False
 
-    def strike(self, member: PodInfo) -> None:
+    def remove_waiting(self, member: PodInfo) -> None:
         """Note that it no longer does."""
         if self.waiting.pop(member.uid, None):
             self.waiting_shapes[member.shape] -= 1

@@ -7,6 +7,7 @@ from pyroclast.api.hypernode import HYPER_NODES, HyperNode
 from pyroclast.api.membership import differ
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.waits import Wait
+from scheduler.arrays import Ints
 from scheduler.config.arguments import Arguments
 from scheduler.engine.protocols import Cost, Plugin, Settle
 from scheduler.engine.state.cluster import Cluster
@@ -48,6 +49,16 @@ class NetworkTopologyAware(Plugin):
             return search.place(*split, None)
         except TierError:
             return False
+
+    def hint_domains(self, group: PodGroupInfo) -> Ints | None:
+        topology = group.podgroup.spec.network_topology if group.podgroup else None
+        if topology is None:
+            return None
+        network = self._survey.network()
+        try:
+            return network.largest_domains(network.limit(topology))
+        except TierError:
+            return None
 
     def obstacle(
         self, group: PodGroupInfo, batch: Sequence[PodInfo], settle: Settle

@@ -34,6 +34,7 @@ class Network:
         self.top_tier = 1 + max((spec.tier for spec in specs.values()), default=0)
         self.domains: list[Domain] = []
         self._named: dict[str, int] = {}
+        self._largest: dict[int, Ints | None] = {}
         for tier, name in sorted((spec.tier, name) for name, spec in specs.items()):
             self._named.setdefault(specs[name].tier_name, tier)
             if rows := [cluster.nodes.rows[node] for node in extents[name].nodes]:
@@ -55,6 +56,25 @@ class Network:
         if name not in self._named:
             raise TierError(f"names the tier {name}, which no HyperNode has as its tierName")
         return self._named[name]
+
+    def largest_domains(self, tier: int) -> Ints | None:
+        """For each node, a number for its largest domain up to that tier; 0 if it has none.
+
+        None if that limits nothing, or if domains overlap without one containing the other.
+        """
+        if tier not in self._largest:
+            self._largest[tier] = self._number_domains(tier) if tier < self.top_tier else None
+        return self._largest[tier]
+
+    def _number_domains(self, tier: int) -> Ints | None:
+        numbers, last = np.zeros(self.size, np.int64), 0
+        allowed = (domain.rows for domain in self.domains if domain.tier <= tier)
+        for rows in sorted(allowed, key=len, reverse=True):
+            if (numbers[rows] != numbers[rows[0]]).any():
+                return None
+            if not numbers[rows[0]]:
+                numbers[rows] = last = last + 1
+        return numbers
 
     def sums(self, column: NDArray[Any]) -> Ints:
         """For each domain, the sum over its rows."""

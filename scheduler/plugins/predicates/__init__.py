@@ -56,7 +56,7 @@ class Predicates(Plugin):
         if enabled("PodAffinity"):
             self._parts.append(PodAffinityRules(cluster, pod_counts, domains))
         if enabled("PodTopologySpread"):
-            self._parts.append(SpreadRules(cluster, Tallies(cluster, pod_counts, domains)))
+            self._parts.append(SpreadRules(Tallies(cluster, pod_counts, domains)))
 
     def parts(self) -> Iterable[object]:
         return self._parts

@@ -8,7 +8,7 @@ import msgspec
 
 from pyroclast.api.core import Node, Taint
 from pyroclast.api.pod import PodSpec
-from scheduler.arrays import Mask, Rows
+from scheduler.arrays import EVERY_ROW, Mask, Rows
 from scheduler.engine.protocols import Check
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
@@ -54,6 +54,12 @@ class NodeRules:
             telling = [each for each in self._columns(shape) if not each[1][nodes.present].all()]
             self._telling[shape] = telling
         return [Check(why, column[rows], fixed=True) for why, column in telling]
+
+    def hint_nodes(self, shape: Shape) -> Mask:
+        nodes = self._nodes.present.copy()
+        for check in self.check_shape(shape, EVERY_ROW):
+            nodes &= check.passes
+        return nodes
 
     def _columns(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
         """Each is kept under just what it reads, so that many shapes share it."""

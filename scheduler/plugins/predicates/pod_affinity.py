@@ -1,6 +1,6 @@
 """Required pod affinity and anti-affinity. Terminating pods count until they are gone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -58,6 +58,20 @@ class PodAffinityRules:
         for carried in self._carried.selecting(pod):
             near = self._domains.around(carried.topology_key, carried.rows)
             yield Check("near a pod whose anti-affinity forbids it", ~near)
+
+    def hint_one_per_node(self, pods: Sequence[PodInfo]) -> Mask | None:
+        """Pods that all repel each other cannot share a node that has the term's topology key."""
+        first = pods[0].pod
+        terms = [term for _, term in _repelling(first.spec.affinity)]
+        if not terms or any(member.pod.spec.affinity != first.spec.affinity for member in pods):
+            return None
+        for term in terms:
+            selection = Selection(first.metadata.namespace, (term,))
+            if term.namespace_selector is None and all(
+                selection.matches(member.pod, self._namespaces) for member in pods
+            ):
+                return self._domains.of(term.topology_key) > 0
+        return None
 
     def rank_pod(self, member: PodInfo) -> Rank:
         """Within a gang, a pod that needs another goes after those that need nobody."""

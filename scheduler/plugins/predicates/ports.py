@@ -1,13 +1,13 @@
 """Host ports: two pods on a node cannot listen on the same one."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from pyroclast.api.pod import PodSpec
-from scheduler.arrays import Ints, Rows, enlarged
+from scheduler.arrays import Ints, Mask, Rows, enlarged
 from scheduler.engine.protocols import Check
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
@@ -44,6 +44,9 @@ class HostPorts:
                     free = self._column(port, other)[rows] == 0
                     checks.append(Check(f"with host port {port[0]}/{port[1]} in use", free))
         return checks
+
+    def hint_one_per_node(self, pods: Sequence[PodInfo]) -> Mask | None:
+        return np.ones(self._nodes.size, np.bool_) if self._ports(pods[0].shape) else None
 
     def track(self, member: PodInfo, sign: int) -> None:
         for port, address in self._ports(member.shape):

@@ -80,26 +80,15 @@ class Tallies:
 
 
 class SpreadRules:
-    def __init__(self, cluster: Cluster, tallies: Tallies) -> None:
-        self._cluster = cluster
+    def __init__(self, tallies: Tallies) -> None:
         self._tallies = tallies
-        self._consulted = False
-        self._lifted_while_staying = ""
-
-    def track(self, member: PodInfo, sign: int) -> None:
-        """A pod that starts to terminate frees no room yet, but may let a waiting pod fit."""
-        if sign < 0:
-            self._lifted_while_staying = "" if member.leaving else member.uid
-        elif self._consulted and member.leaving and member.uid == self._lifted_while_staying:
-            self._consulted = False
-            self._cluster.retry_at(self._cluster.now)
 
     def concerns(self, member: PodInfo) -> bool:
         pod = member.pod
         return bool(pod.spec.topology_spread_constraints and constraints_of(pod, "DoNotSchedule"))
 
     def check_pod(self, member: PodInfo) -> Iterator[Check]:
-        pod, self._consulted = member.pod, True
+        pod = member.pod
         for tally in self._tallies.of(member, constraints_of(pod, "DoNotSchedule")):
             key, selector = tally.constraint.topology_key, _selector(pod, tally.constraint)
             itself = selector is not None and selector.matches(pod.metadata.labels)

@@ -100,7 +100,7 @@ def test_a_backlog_of_such_jobs_is_judged_over_many_steps():
     world = World(conf().replace("enqueue, allocate", "allocate"))
     world.node(cpu=4)
     world.job("old", 4, cpu=1)
-    plans, slices = world.run(1).engine._parts.allocation.plans, [0]
+    plans, slices = world.run(1).engine.parts.plans, [0]
     world.after_step = lambda: slices.append(plans.slices)
     for index in range(50):
         world.job(f"j{index}", 2, cpu=1, group={"annotations": {LATER_STAGES: LAUNCHER}})

@@ -101,6 +101,16 @@ class Harmless(protocols.Plugin):
         self.hook("spares", victims[0])
         return False
 
+    def hint_nodes(self, shape):
+        self.hook("hint_nodes", shape)
+        return self.cluster.nodes.present
+
+    def hint_one_per_node(self, pods):
+        self.hook("hint_one_per_node", pods[0])
+
+    def hint_domains(self, group):
+        self.hook("hint_domains", group)
+
     def record(self):
         self.hook("record", None)
         return {}
@@ -119,10 +129,8 @@ class FaultyWorld(World):
         self.errors = []
         super().__init__(conf("theirs", actions=actions, without=["proportion"], firstInLine=1))
 
-    def new_engine(self):
-        engine = super().new_engine()
-        engine.cluster.on_fault = lambda _, error: self.errors.append(error)
-        return engine
+    def on_fault(self, fault):
+        self.errors.append(fault.error)
 
 
 @pytest.fixture

@@ -11,9 +11,6 @@ from msgspec.structs import replace
 from pyroclast.api.core import NODES, NodeSpec
 from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.waits import Cause
-from scheduler.engine.actions.planning.candidates import Ending
-from scheduler.engine.actions.planning.node_search import Progress
-from scheduler.engine.actions.planning.planner import Planner
 from scheduler.engine.placement.placer import Placer
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine import checker
@@ -193,8 +190,7 @@ def test_a_rolled_back_trial_changes_nothing(seed):
                 engine.reservations.lift(reservation)
             for member in batch:
                 placer.place(member)
-        ending = Ending(cluster, engine.reservations, group, [])
-        Planner(cluster, placer, engine.quota, group, ending, Progress(batch, 0)).plan()
+        engine.parts.reserve.plan(group, batch)
         assert ledger(cluster) == before
 
 

@@ -1,14 +1,16 @@
-"""Whose going a plan may count on: pods that will end by themselves, or pods that may be evicted.
+"""The pods that a group may evict, as candidates for a plan.
 
 A cost's last entry only breaks ties.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from pyroclast.api import names
 from pyroclast.api.quantity import Amounts
+from scheduler.arrays import Ints
 from scheduler.engine.actions.planning.victims import Loss
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota.guarantees import preemptable
@@ -16,49 +18,9 @@ from scheduler.engine.quota.quota import Quota, path_of
 from scheduler.engine.reservations.reservations import Reservation, Reservations, declared_end
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import UsageChanged
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, total
-
-
-class Ending:
-    """Pods of services, which Kubernetes restarts for ever, are taken never to end."""
-
-    independent = True
-
-    def __init__(
-        self,
-        cluster: Cluster,
-        reservations: Reservations,
-        group: PodGroupInfo,
-        lifted: Sequence[Reservation],
-    ) -> None:
-        self._cluster = cluster
-        self._reservations = reservations
-        self._lifted = lifted
-        self._group = group
-
-    def in_order(self) -> Iterator[PodInfo]:
-        members = (m for m in self._cluster.members.values() if m.row >= 0 and self.loss(m))
-        yield from sorted(members, key=lambda member: (self._end(member), member.started))
-
-    def loss(self, member: PodInfo) -> Loss | None:
-        if self._reservations.is_awaited(member, self._lifted):
-            return None
-        if member.leaving:
-            return Loss([member])
-        restarts = member.pod.spec.restart_policy == "Always"
-        ends = not restarts or member.run_time is not None or member.of_job
-        return Loss([member]) if ends and member.group is not self._group else None
-
-    def cost(self, losses: Sequence[Loss]) -> Rank:
-        members = [member for loss in losses for member in loss.members]
-        running = [member for member in members if not member.leaving]
-        stuck = any(member.leaving and self._end(member) == math.inf for member in members)
-        latest = math.inf if stuck else max(map(self._end, running), default=0)
-        return stuck, latest, len(running), max(member.started for member in members)
-
-    def _end(self, member: PodInfo) -> float:
-        return declared_end(member, self._cluster.now) or math.inf
 
 
 class Evictable:
@@ -86,17 +48,22 @@ class Evictable:
         self._group = group
         self._growth = growth
         self._lifted = lifted
-        self._extra = profile.settings.gangs and gangs.is_whole(group)
+        self._extra = profile.settings.gangs and gangs.is_ready(group)
         self._path = path_of(group)
         self._reach = self._reclaim_reach() if profile.settings.reclaim else 0
-        queues = (queue for queue in cluster.queues.by_name.values() if self._may_lose(queue))
+        others = cluster.queues.by_name.values() if self._reach else self._path[:1]
+        queues = (queue for queue in others if queue.running and self._may_lose(queue))
         self._queues = {queue: self._distance(queue) for queue in queues}
 
     def any(self) -> bool:
-        return bool(self._queues) and any(map(self._eligible, self._cluster.groups.values()))
+        return any(map(self._eligible, self._running(None)))
 
-    def in_order(self) -> Iterator[PodInfo]:
-        groups = filter(self._eligible, self._cluster.groups.values())
+    def rows_in_order(self) -> Ints:
+        rows = dict.fromkeys(member.row for member in self.in_order(None))
+        return np.fromiter(rows, np.int64, len(rows))
+
+    def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
+        groups = filter(self._eligible, self._running(queue))
         for group in sorted(groups, key=lambda g: (g.ready <= g.min_member, *self._worth(g))):
             yield from reversed([m for m in group.placed.values() if not m.leaving])
 
@@ -108,7 +75,7 @@ class Evictable:
         if group is None or not self._eligible(group):
             return None
         members = gangs.smallest_loss(member)
-        breaks = not gangs.is_whole(group, without=members)
+        breaks = not gangs.is_ready(group, without=members)
         allowed = (
             self._may_take(group, members, breaks=breaks)
             and all(self._removable(each) for each in members)
@@ -124,6 +91,11 @@ class Evictable:
         worth = max((self._worth(m.group)[:-1] for m in running if m.group), default=())
         youngest = min((-member.started for member in running), default=0)
         return any(loss.breaks_gang for loss in losses), worth, len(running), youngest
+
+    def _running(self, under: QueueNode | None) -> Iterator[PodGroupInfo]:
+        for queue in self._queues:
+            if under is None or under in queue.path:
+                yield from queue.running
 
     def _may_take(self, victim: PodGroupInfo, members: list[PodInfo], *, breaks: bool) -> bool:
         """A group of equal priority keeps its `minMember` and its `minResources`."""
@@ -165,15 +137,14 @@ class Evictable:
         return reclaimable and self._borrows(queue)
 
     def _borrows(self, queue: QueueNode) -> bool:
-        return self._quota.over_share(queue, queue.charged)
+        return self._quota.shares.over_share(queue, queue.charged)
 
     def _reclaim_reach(self) -> int:
         """Up to which ancestor the group may reclaim: all below it must stay within their share."""
-        self._quota.divide()
         if not self._path or not any(self._path[0].deserved.get(name) for name in self._growth):
             return 0
         for level, node in enumerate(self._path[:-1]):
-            if self._quota.borrows([node], self._growth, expecting=False):
+            if self._quota.shares.borrows([node], self._growth, expecting=False):
                 return level
         return len(self._path) - 1
 
@@ -187,7 +158,7 @@ class Evictable:
             return False
         below_fork = [node for node in path_of(group) if node not in self._path]
         levels = 1 + max((shares.reclaim_levels for shares in self._profile.shares), default=0)
-        over = [n for n in below_fork[:levels] if self._quota.over_share(n, freed)]
+        over = [n for n in below_fork[:levels] if self._quota.shares.over_share(n, freed)]
         return len(over) == len(below_fork[:levels]) and not any(
             node.staying(name) - freed[name] < floor
             for node in below_fork
@@ -197,7 +168,7 @@ class Evictable:
 
     def _removable(self, member: PodInfo) -> bool:
         if self._cluster.now < member.spared_until:
-            self._cluster.retry_at(member.spared_until)
+            self._cluster.timers.set(UsageChanged(), member.spared_until)
             return False
         return member.ours and member.bound and preemptable(member.pod) and self._unreserved(member)
 

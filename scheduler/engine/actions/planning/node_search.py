@@ -67,8 +67,7 @@ class Slice:
         if not worth.any():
             return []
         if self.progress.rows is None:
-            rows = dict.fromkeys(victim.row for victim in self.victims.in_order())
-            self.progress.rows = np.fromiter(rows, np.int64, len(rows))
+            self.progress.rows = self.victims.rows_in_order()
         result: list[int] = self.progress.rows[worth[self.progress.rows]].tolist()
         return result
 

@@ -136,7 +136,7 @@ class Planner:
         """Take pods that count against this limit, those that break no gang first."""
         victims, limit = self._victims, (refusal.queue, refusal.resource)
         for breaking in (False, True):
-            for member in victims.in_order():
+            for member in victims.in_order(self._cluster.queues.by_name.get(refusal.queue)):
                 if member.row == NOWHERE or member in victims.batch:
                     continue
                 charge = member.group.charge if member.group else member.charge

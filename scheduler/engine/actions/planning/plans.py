@@ -20,24 +20,26 @@ class Plans:
         self, cluster: Cluster, placer: Placer, quota: Quota, reservations: Reservations
     ) -> None:
         self.slices = 0
-        """How many have been run, so that a step can count them against its budget."""
+        """How many slices of planning have been run."""
         self.unfinished: dict[Hashable, Progress] = {}
         self._cluster = cluster
         self._placer = placer
         self._quota = quota
         self._reservations = reservations
-        self._turn: PodGroupInfo | None = None
-        self._in_vain: set[Hashable] = set()
+        self._attempting: PodGroupInfo | None = None
+        self._failed: set[Hashable] = set()
         self._paused: dict[PodGroupInfo, set[Hashable]] = {}
 
-    def begin_turn(self, group: PodGroupInfo) -> None:
-        """A turn that was paused starts over, so the plans that failed in it are remembered."""
-        self._turn, self._in_vain = group, self._paused.pop(group, set())
+    def begin_attempt(self, group: PodGroupInfo) -> None:
+        """An unfinished attempt starts over, so the plans that failed in it are remembered."""
+        self._attempting, self._failed = group, self._paused.pop(group, set())
 
-    def end_turn(self, *, paused: bool) -> None:
-        if paused and self._turn:
-            self._paused[self._turn] = self._in_vain
-        self._turn = None
+    def end_attempt(self, *, unfinished: bool) -> None:
+        if unfinished and self._attempting:
+            self._paused[self._attempting] = self._failed
+        self._attempting = None
+        if self.unfinished or self._paused:
+            self._forget_abandoned()
 
     def make(
         self,
@@ -49,13 +51,13 @@ class Plans:
         """Raises `UnfinishedError` if it must be asked for again."""
         cluster = self._cluster
         key = group, type(candidates).__name__, len(batch), *batch[:1]
-        if self._turn is group and key in self._in_vain:
+        if self._attempting is group and key in self._failed:
             return None
         progress = self.unfinished.pop(key, None)
         if progress is None or progress.batch != list(batch):
             progress = Progress(list(batch), cluster.now)
         self.slices += 1
-        self._quota.divide()  # before the trial takes away pods that the shares depend on
+        cluster.pacer.spend(5)
         try:
             with cluster.trial():
                 for reservation in lifted:
@@ -64,13 +66,14 @@ class Plans:
                     cluster, self._placer, self._quota, group, candidates, progress
                 ).plan()
         except UnfinishedError:
+            cluster.pacer.end_step()
             progress.last_slice, self.unfinished[key] = cluster.now, progress
             raise
-        if plan is None and self._turn is group:
-            self._in_vain.add(key)
+        if plan is None and self._attempting is group:
+            self._failed.add(key)
         return plan
 
-    def tidy(self) -> None:
+    def _forget_abandoned(self) -> None:
         since, groups = self._cluster.now - _ABANDONED_AFTER, self._cluster.groups
         self.unfinished = {key: p for key, p in self.unfinished.items() if p.last_slice > since}
         self._paused = {g: keys for g, keys in self._paused.items() if g.key in groups}

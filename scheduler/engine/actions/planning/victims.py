@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from pyroclast.api.quantity import Amounts
 from pyroclast.gpus.annotations import Assignment
+from scheduler.arrays import Ints
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.reservations.resources import Reserved
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
 
@@ -28,8 +32,11 @@ class Candidates(Protocol):
     independent: bool
     """Whether one pod's going has no bearing on which others may go."""
 
-    def in_order(self) -> Iterator[PodInfo]:
-        """Every running pod that might do, the least valuable first."""
+    def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
+        """Every running pod that might do, the least valuable first; or only those under a queue."""
+
+    def rows_in_order(self) -> Ints:
+        """The nodes of those pods, by the least valuable one on each."""
 
     def loss(self, member: PodInfo) -> Loss | None:
         """What would go with this pod, as the ledger stands now; None if it may not go."""
@@ -70,9 +77,14 @@ class Victims:
     def cost(self) -> Rank:
         return self.candidates.cost([taken.loss for taken in self._taken]) if self._taken else ()
 
-    def in_order(self) -> Iterator[PodInfo]:
+    def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
         """Pods that are terminating already come first."""
-        return chain(list(self._cluster.leaving.values()), self.candidates.in_order())
+        return chain(list(self._cluster.leaving.values()), self.candidates.in_order(queue))
+
+    def rows_in_order(self) -> Ints:
+        first = list(dict.fromkeys(member.row for member in self._cluster.leaving.values()))
+        rows = self.candidates.rows_in_order()
+        return np.concatenate((first, rows[~np.isin(rows, first)])) if first else rows
 
     def take(self, loss: Loss) -> Taken:
         places = [(member.row, member.assignment) for member in loss.members]

@@ -21,6 +21,7 @@ from scheduler.arrays import Mask
 from scheduler.engine.decisions import Patch
 from scheduler.engine.protocols import Check
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import PodStuck
 from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.predicates.volumes.claims import Claims, claim_keys
 from scheduler.plugins.predicates.volumes.reach import Reach
@@ -95,7 +96,7 @@ class Binding:
             why = f"the volume of claim {new.metadata.name} cannot be made on {old.selected_node}"
             for member in list(self._claims.users.get(old.key, {}).values()):
                 if member.ours and member.bound and not member.leaving:
-                    self._cluster.give_up(member, why)
+                    self._cluster.emit(PodStuck(member, why))
 
     def volume_changed(self, name: str, volume: PersistentVolume | None) -> None:
         self._supply.restock(name)

@@ -1,0 +1,33 @@
+"""What each group asks of its queue. The queues' shares are divided by this."""
+
+from pyroclast.api.quantity import Amounts, add_amounts
+from scheduler.engine.actions import stages
+from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, excess, total
+
+
+class Demand:
+    def __init__(self, cluster: Cluster, shares: QueueShares) -> None:
+        self._cluster = cluster
+        self._shares = shares
+
+    def update(self, group: PodGroupInfo, *, in_line: bool) -> None:
+        """A group that waits in line asks for its `minResources` even before it has pods."""
+        least_charge = self._cluster.least_charge
+        request: Amounts = {}
+        if group.podgroup and not group.hopeless:
+            for shape, count in group.waiting_shapes.items():
+                add_amounts(request, least_charge(shape), count)
+            if in_line:
+                add_amounts(request, excess(group.minimum, request))
+            for member in stages.stand_ins(group, group.waiting.values()):
+                add_amounts(request, least_charge(member.shape))
+        self._cluster.queues.post(group, "asking", request)
+        # Placing pods only turns a request into a charge, which leaves the shares as they are.
+        demand = excess(total((request, group.charge)), group.leaving) if group.placed else request
+        if RUNNING_JOBS in demand:
+            del demand[RUNNING_JOBS]
+        if demand != group.demand:
+            group.demand = demand
+            self._shares.outdate()

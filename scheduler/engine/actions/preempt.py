@@ -1,0 +1,135 @@
+"""Preemption and reclaim: evicting pods if, and only if, a whole batch will then fit."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from pyroclast.api.quantity import Amounts
+from scheduler.engine.actions.planning.candidates import Evictable, GuaranteeBorrowers
+from scheduler.engine.actions.planning.plans import Plans
+from scheduler.engine.actions.takeover import Takeover
+from scheduler.engine.decisions import Decision, Evict
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.profile import Profile
+from scheduler.engine.quota.quota import Quota, path_of
+from scheduler.engine.reservations.reservations import Plan, Purpose, Reservation, Reservations
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
+
+
+class Preemption(NamedTuple):
+    plan: Plan
+    outranked: Sequence[Reservation] = ()
+    """Other groups' reservations, which the plan takes over."""
+
+
+class Preempt:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profile: Profile,
+        quota: Quota,
+        placer: Placer,
+        reservations: Reservations,
+        takeover: Takeover,
+        plans: Plans,
+        decide: Callable[[Decision], None],
+    ) -> None:
+        self._cluster = cluster
+        self._profile = profile
+        self._quota = quota
+        self._placer = placer
+        self._reservations = reservations
+        self._takeover = takeover
+        self._plans = plans
+        self._decide = decide
+        self._found_no_victims: set[Hashable] = set()
+
+    def forget_failures(self) -> None:
+        """Something has happened that could give a batch new victims."""
+        self._found_no_victims.clear()
+
+    def plan(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Preemption | None:
+        """A group whose victims are still terminating keeps the plan that it has."""
+        own = self._reservations.by_group.get(group)
+        if own and own.purpose is Purpose.EVICTION and own.plan.awaited:
+            return Preemption(own.plan)
+        if not self._may_evict(group, batch):
+            return None
+        growth = self._quota.growth(group, batch)
+        outranked = self._takeover.outranked(group, growth)
+        plan = self._plan(group, batch, growth, outranked)
+        return Preemption(plan, outranked) if plan else None
+
+    def could_free_quota(self, group: PodGroupInfo) -> bool:
+        """Whether a group without pods could evict enough for its `minResources`."""
+        if not self._may_evict(group, ()):
+            return False
+        return self._plan(group, (), self._quota.growth(group, ()), ()) is not None
+
+    def evict(self, group: PodGroupInfo, preemption: Preemption) -> None:
+        """Order the evictions, and reserve what they free for the group."""
+        plan, outranked = preemption
+        if (own := self._reservations.by_group.get(group)) and own.plan is plan:
+            return
+        for reservation in outranked:
+            self._reservations.displace(reservation)
+        for victim in plan.awaited.values():
+            if not victim.leaving:
+                self._cluster.mark_leaving(victim)
+                self._decide(eviction(victim, group))
+                if victim.group and victim.group.queue is not group.queue:
+                    victim.group.reclaimed = True
+        for victim_group in dict.fromkeys(victim.group for victim in plan.awaited.values()):
+            if victim_group and not victim_group.live:
+                self._reservations.reserve_stages(victim_group, None)
+        self._reservations.grant(group, Purpose.EVICTION, plan)
+
+    def _may_evict(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
+        settings = self._profile.settings
+        return (
+            (settings.preempt or settings.reclaim)
+            and group.may_evict
+            and all(member.pod.spec.preemption_policy != "Never" for member in batch)
+        )
+
+    def _plan(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        growth: Amounts,
+        outranked: Sequence[Reservation],
+    ) -> Plan | None:
+        cluster, own = self._cluster, self._reservations.by_group.get(group)
+        batch_key = self._placer.batch_key(group, batch)
+        key = batch_key and (batch_key, group.kind, gangs.is_ready(group))
+        if key in self._found_no_victims and own is None:
+            return None
+        lifted = [*outranked, *self._takeover.own(group, batch)]
+        resumed = bool(cluster.leaving and own and own.purpose is Purpose.EVICTION)
+        plan = None
+        for kind in (Evictable, GuaranteeBorrowers):
+            victims = kind(
+                cluster, self._profile, self._quota, self._reservations, group, growth, lifted
+            )
+            if victims.any() or (resumed and kind is Evictable):
+                plan = self._plans.make(group, batch, victims, lifted)
+            if plan or not self._profile.settings.reclaim or not cluster.queues.guaranteed:
+                break
+        if plan and group.reclaimed and self._borrows_again(group, plan):
+            return None
+        if key and not (plan and plan.awaited):
+            self._found_no_victims.add(key)
+        return plan if plan and plan.awaited else None
+
+    def _borrows_again(self, group: PodGroupInfo, plan: Plan) -> bool:
+        """If it preempted its way back onto borrowed resources, it would only be reclaimed again."""
+        own = (m for m in plan.awaited.values() if m.group and m.group.queue is group.queue)
+        more = excess(plan.growth, total(member.charge for member in own if not member.leaving))
+        return self._quota.shares.borrows(path_of(group)[:1], more, expecting=False)
+
+
+def eviction(victim: PodInfo, beneficiary: PodGroupInfo) -> Evict:
+    queue = beneficiary.queue
+    action = "preempt" if victim.group and victim.group.queue is queue else "reclaim"
+    return Evict(victim.pod, action, beneficiary.key, queue.name if queue else "")

@@ -1,0 +1,73 @@
+"""Which reservations one group may use: its own, those that it outranks, and by backfill."""
+
+from collections.abc import Sequence
+
+from pyroclast.api.quantity import Amounts
+from scheduler.engine.profile import Settings
+from scheduler.engine.quota.quota import KEPT_FOR, path_of
+from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.reservations.reservations import Purpose, Reservation, Reservations
+from scheduler.engine.reservations.yielding import terms_of
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged
+from scheduler.engine.state.work import PodGroupInfo, PodInfo
+
+
+class Takeover:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, shares: QueueShares, reservations: Reservations
+    ) -> None:
+        self._cluster = cluster
+        self._settings = settings
+        self._shares = shares
+        self._reservations = reservations
+
+    def own(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> list[Reservation]:
+        """The group's reservations that are meant for this batch."""
+        own = self._reservations.by_group.get(group)
+        return [*([own] if own else []), *self._reservations.stage_for(group, batch)]
+
+    def outranked(self, group: PodGroupInfo, growth: Amounts) -> list[Reservation]:
+        """The reservations that the group may take away from their owners."""
+        others = (each for each in self._reservations.contestable() if each.group is not group)
+        return [each for each in others if self._outranks(group, growth, each)]
+
+    def for_backfill(self, group: PodGroupInfo, run_time: float | None) -> list[Reservation]:
+        """The reservations whose owners could not start before such pods have ended."""
+        reservations = self._reservations
+        others = (each for each in reservations.by_group.values() if each.group is not group)
+        return [each for each in others if reservations.may_backfill(each, run_time)]
+
+    def lift_for_admission(self, group: PodGroupInfo, growth: Amounts) -> None:
+        """Free, in the open trial, all that the group might use once it has pods."""
+        reservations = self._reservations
+        own = (reservations.by_group.get(group), reservations.stages.get(group))
+        others = (*self.outranked(group, growth), *self.for_backfill(group, group.run_time))
+        for reservation in dict.fromkeys((*own, *others)):
+            reservations.lift(reservation)
+
+    def _outranks(self, group: PodGroupInfo, growth: Amounts, reservation: Reservation) -> bool:
+        purpose, shares = reservation.purpose, self._shares
+        mine, theirs = group.queue, reservation.group.queue
+        if purpose is Purpose.EVICTION:
+            return False
+        if purpose is Purpose.REPAIR:
+            # Otherwise two such gangs could each keep half of what is free, and wait for the other.
+            awaits_work = any(not member.leaving for member in reservation.plan.awaited.values())
+            return awaits_work and gangs.is_below_minimum(group)
+        if purpose is Purpose.STARVATION and (not theirs or gangs.is_below_minimum(group)):
+            return True
+        terms = terms_of(reservation, shares, self._settings)
+        if mine is theirs or mine is None:
+            return group.priority > terms.priority_in_own_queue
+        if terms.holding_less_than_share and all(shares.below_share(group, r) for r in growth):
+            due = reservation.granted + KEPT_FOR
+            if purpose is Purpose.LATER_STAGE or self._cluster.now >= due:
+                return True
+            self._cluster.timers.set(GroupChanged(group), due)
+        if terms.below_share and not shares.borrows([mine], dict.fromkeys(growth, 1)):
+            return True
+        return mine.priority > terms.within_share_above and not shares.borrows(
+            path_of(group), growth
+        )

@@ -1,0 +1,64 @@
+"""The work on pending reasons, which is done only when no group is due a scheduling attempt."""
+
+from collections import deque
+from collections.abc import Callable
+
+from scheduler.engine.explain.pending_reasons import PendingReasons
+from scheduler.engine.explain.recheck import Recheck
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import Failure, PodGroupInfo
+
+_RECHECKS_A_REVIEW = 100
+
+
+class Explainer:
+    def __init__(
+        self,
+        cluster: Cluster,
+        reasons: PendingReasons,
+        recheck: Recheck,
+        on_new_refusal: Callable[[PodGroupInfo, Failure], None],
+        on_new_reason: Callable[[PodGroupInfo], None],
+    ) -> None:
+        self._cluster = cluster
+        self._reasons = reasons
+        self._recheck = recheck
+        self._on_new_refusal = on_new_refusal
+        self._on_new_reason = on_new_reason
+        self._outdated: deque[PodGroupInfo] = deque()
+        """The groups whose refusal may have ended."""
+        self._rechecks_left = 0
+
+    def work(self) -> bool:
+        """Do one piece of work. Returns False if there is none."""
+        reasons = self._reasons
+        if reasons.review_due:
+            reasons.review()
+            if not self._outdated:
+                self._outdated.extend(self._recheck.unschedulable.take_outdated_refusals())
+            self._rechecks_left = min(len(self._outdated), _RECHECKS_A_REVIEW)
+            if self._outdated:
+                reasons.review_soon()
+        elif self._rechecks_left:
+            self._rechecks_left -= 1
+            with self._cluster.guarded(group := self._outdated.popleft()):
+                self._update_refusal(group)
+        elif reasons.due:
+            with self._cluster.guarded(group := reasons.due.popitem(last=False)[0]):
+                self.explain(group, fresh=reasons.is_fresh(group))
+        else:
+            return False
+        return True
+
+    def explain(self, group: PodGroupInfo, *, fresh: bool = False) -> None:
+        """`fresh` says that nothing has changed since the group's last attempt."""
+        self._cluster.pacer.spend(2)
+        if not fresh:
+            self._update_refusal(group)
+        if self._reasons.tell(group):
+            self._on_new_reason(group)
+
+    def _update_refusal(self, group: PodGroupInfo) -> None:
+        self._cluster.pacer.spend(0.3)
+        if failure := self._recheck(group):
+            self._on_new_refusal(group, failure)

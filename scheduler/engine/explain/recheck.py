@@ -1,0 +1,57 @@
+"""What stands in an unschedulable group's way now, found without another scheduling attempt.
+
+A group that its queue's limit refused is not tried again when quota is freed, unless its pods
+would also fit. Its reason must change all the same, or no autoscaler would add nodes for it.
+"""
+
+from dataclasses import dataclass
+
+from pyroclast.api.waits import Cause
+from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.takeover import Takeover
+from scheduler.engine.queueing.unschedulable import Unschedulable
+from scheduler.engine.queueing.waiting import WaitingLines
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.reservations.reservations import Reservations
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import NO_ROOM, Failure, PodGroupInfo
+
+
+@dataclass
+class Recheck:
+    cluster: Cluster
+    quota: Quota
+    reservations: Reservations
+    lines: WaitingLines
+    unschedulable: Unschedulable
+    takeover: Takeover
+    enqueue: Enqueue
+    allocate: Allocate
+
+    def __call__(self, group: PodGroupInfo) -> Failure | None:
+        """The group's failure as it would be now; None if that cannot be told, or is no news."""
+        old = group.failure
+        if old is None or group not in self.unschedulable:
+            return None
+        if group in self.lines.pending:
+            oversized = old.refusal.cause is Cause.NEVER_FITS
+            new = self.enqueue.refusal(group)
+            new = None if oversized and new and new.refusal.cause is Cause.IN_LINE else new
+        elif old.batch and (old.lacks_resources or old.refusal.cause is Cause.IN_LINE):
+            new = self._placement_refusal(group, old)
+        else:
+            return None
+        return new if new and new.refusal != old.refusal else None
+
+    def _placement_refusal(self, group: PodGroupInfo, old: Failure) -> Failure | None:
+        batch, growth = old.batch, self.quota.growth(group, old.batch)
+        in_line = self.enqueue.behind_in_fifo(group, placing=True)
+        if failure := in_line or self.allocate.must_yield(group, growth):
+            return failure._replace(batch=batch)
+        with self.cluster.trial():
+            for reservation in self.takeover.own(group, batch):
+                self.reservations.lift(reservation)
+            if refusal := self.quota.over_limit(group, growth):
+                return Failure(refusal, batch)
+        return Failure(NO_ROOM, batch) if self.unschedulable.lacks_slots(group) else None

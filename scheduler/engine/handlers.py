@@ -1,0 +1,98 @@
+"""What each event leads to, besides waking the unschedulable groups that it can help."""
+
+from dataclasses import dataclass
+
+from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.actions.preempt import Preempt
+from scheduler.engine.actions.starvation import Starvation
+from scheduler.engine.binding.binder import Binder
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.commit import Commit
+from scheduler.engine.explain.pending_reasons import PendingReasons
+from scheduler.engine.ingest.objects import Ingest
+from scheduler.engine.quota.expected import ExpectedGroups
+from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.reservations.reservations import Reservations
+from scheduler.engine.results import Error
+from scheduler.engine.state import events
+from scheduler.engine.state.cluster import Cluster
+
+
+@dataclass
+class Handlers:
+    cluster: Cluster
+    ingest: Ingest
+    shares: QueueShares
+    expected: ExpectedGroups
+    reservations: Reservations
+    allocate: Allocate
+    preempt: Preempt
+    starvation: Starvation
+    binder: Binder
+    repair: Repair
+    reasons: PendingReasons
+    commit: Commit
+
+    def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.GroupEvent):
+            with self.cluster.guarded(event.group):
+                self._group_event(event)
+        elif isinstance(event, events.ClusterEvent):
+            self._cluster_event(event)
+        else:
+            self._follow_up(event)
+
+    def _group_event(self, event: events.GroupEvent) -> None:
+        group = event.group
+        match event:
+            case events.GroupChanged():
+                self.commit.group_changed(group)
+            case events.GroupOutdated():
+                self.ingest.groups.read_again(group)
+            case events.GroupFailed() if error := group.error:
+                group.error = None
+                self.commit(group, Error(error))
+            case events.ReasonDue():
+                self.reasons.due[group] = None
+            case events.ReservationChanged() if group.failure:
+                self.reasons.schedule(group)
+                self.starvation.update(group)
+            case events.ReservationExpiring():
+                self.reservations.expire(group)
+            case events.Starving():
+                self.starvation.update(group)
+            case events.PodsOverdue():
+                self.expected.time_out(group)
+
+    def _cluster_event(self, event: events.ClusterEvent) -> None:
+        self.reservations.refresh()  # before any group can take what an awaited pod has freed
+        self.preempt.forget_failures()
+        if isinstance(event, events.UsageChanged | events.SharesChanged):
+            return
+        self.reasons.cluster_changed(urgent=isinstance(event, _CHANGES_REASONS))
+        if not isinstance(event, events.PodsMoved | events.LineMoved):
+            self.allocate.forget_failures()
+            self.starvation.cluster_changed()
+        if isinstance(event, events.NodeChanged | events.QueuesChanged | events.PluginChanged):
+            self.shares.outdate()
+
+    def _follow_up(self, event: events.Event) -> None:
+        match event:
+            case events.BindsDue(node):
+                self.binder.advance(node)
+            case events.BindCancelled(member):
+                self.ingest.pods.unplace(member)
+            case events.PodStuck(member, why):
+                self.repair.replace(member, why)
+            case events.NodeBackoffOver(node):
+                self.ingest.nodes.end_back_off(node)
+            case events.StarvationReviewDue():
+                self.starvation.review_due = True
+            case events.ReasonReviewDue():
+                self.reasons.review_due = True
+            case events.SharesDue():
+                self.shares.outdate()
+
+
+_CHANGES_REASONS = (events.NodeChanged, events.PluginChanged)
+"""After these, a group that could never fit may be able to, or the other way round."""

@@ -1,0 +1,178 @@
+"""Takes in PodGroups: their queue, priority, minimums and later stages."""
+
+from collections.abc import Callable
+from itertools import count
+
+from pyroclast.api import names
+from pyroclast.api.core import PRIORITY_CLASSES
+from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.api.meta import ObjectMeta
+from pyroclast.api.pod import Pod
+from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
+from pyroclast.api.quantity import QuantityError, amounts
+from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
+from scheduler.devices.vgpu.requests import gpu_tags, least_gpu_charge
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.decisions import Decision, Notice
+from scheduler.engine.profile import Profile
+from scheduler.engine.reservations.reservations import Reservations
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged, GroupOutdated, QuotaFreed, UsageChanged
+from scheduler.engine.state.shapes import Shapes
+from scheduler.engine.state.work import LaterStage, PodGroupInfo, PodInfo
+
+_QUOTA_SPELLINGS = ("requests.", "limits.", "count/")
+
+
+class GroupHandler:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profile: Profile,
+        shapes: Shapes,
+        reservations: Reservations,
+        repair: Repair,
+        decide: Callable[[Decision], None],
+    ) -> None:
+        self._cluster = cluster
+        self._profile = profile
+        self._shapes = shapes
+        self._reservations = reservations
+        self._repair = repair
+        self._decide = decide
+        self._arrivals = count()
+
+    def get_or_create(self, key: str) -> PodGroupInfo:
+        if key not in self._cluster.groups:
+            self._cluster.groups[key] = PodGroupInfo(key, next(self._arrivals))
+            self._cluster.groups[key].waiting_since = self._cluster.now
+        return self._cluster.groups[key]
+
+    def changed(self, key: str, podgroup: PodGroup | None) -> None:
+        group = self.get_or_create(key)
+        old, group.podgroup = group.podgroup, podgroup
+        if podgroup is None:
+            self._charge_may_fall(group)
+            group.admitted, group.minimum, group.wait = False, {}, None
+            self._cluster.recharge(group)
+        elif old is None:
+            self._adopt(group, podgroup)
+        elif (old.spec, old.metadata.annotations) == (podgroup.spec, podgroup.metadata.annotations):
+            return
+        else:
+            if old.spec != podgroup.spec:
+                self._reservations.displace(self._reservations.by_group.get(group))
+            if old.queue != podgroup.queue:
+                self._reservations.displace(self._reservations.stages.get(group))
+        if _stages_text(old) != _stages_text(podgroup):
+            self._read_stages(group)
+        self.read_again(group)
+
+    def read_again(self, group: PodGroupInfo) -> None:
+        """Work out again all that follows from the group's PodGroup."""
+        self._cluster.emit(GroupChanged(group))
+        if (podgroup := group.podgroup) is None:
+            return
+        spec, gang = podgroup.spec, self._profile.settings.gangs
+        self._charge_may_fall(group)
+        self._cluster.queues.move(group, self._cluster.queues.named(podgroup.queue))
+        group.min_member = max(1, spec.min_member) if gang else 1
+        by_role = gang and sum(spec.min_task_member.values()) <= spec.min_member
+        group.role_minimums = spec.min_task_member if by_role else {}
+        self._read_priority(group, spec.priority_class_name)
+        self._read_minimum(group, podgroup)
+        group.run_time = _seconds(podgroup.metadata.annotations.get(names.RUNNING_ESTIMATE))
+        template = podgroup.metadata.annotations.get(names.TEMPLATE_HASH)
+        size = (group.min_member, frozenset(group.min_resources.items()))
+        group.kind = (podgroup.queue, group.priority, group.namespace, template, size)
+        for member in group.members.values():
+            member.subgroup = gangs.subgroup_of(member, spec.sub_group_policy)
+        self._cluster.recharge(group)
+        if group.placed:
+            self._cluster.emit(UsageChanged(group.queue))
+
+    def outdate_all(self) -> None:
+        for group in self._cluster.groups.values():
+            self._cluster.emit(GroupOutdated(group))
+
+    def _charge_may_fall(self, group: PodGroupInfo) -> None:
+        if group.placed and group.queue:
+            self._cluster.emit(QuotaFreed(group.queue))
+            self._cluster.emit(UsageChanged(group.queue))
+
+    def _adopt(self, group: PodGroupInfo, podgroup: PodGroup) -> None:
+        self._repair.adopt(group)
+        stated = [each for each in podgroup.status.conditions if each.type == Verdict.ADMITTED]
+        group.admitted = (
+            stated[0].status == "True" if stated else podgroup.phase != GroupPhase.PENDING
+        )
+        group.waiting_since = min(podgroup.metadata.created or self._cluster.now, self._cluster.now)
+        group.pod_limit = podgroup.pod_limit
+        completed = podgroup.phase == GroupPhase.COMPLETED
+        group.has_run = bool(group.placed or podgroup.verdict(Verdict.SCHEDULED) or completed)
+
+    def _read_priority(self, group: PodGroupInfo, name: str) -> None:
+        classes = self._cluster.objects(PRIORITY_CLASSES)
+        chosen = classes.get(name) or next((c for c in classes.values() if c.global_default), None)
+        group.priority = chosen.value if chosen and self._profile.settings.priorities else 0
+        group.may_evict = chosen is None or chosen.preemption_policy != "Never"
+
+    def _read_minimum(self, group: PodGroupInfo, podgroup: PodGroup) -> None:
+        try:
+            group.min_resources, group.problem = amounts(podgroup.spec.min_resources), ""
+        except QuantityError as error:
+            group.min_resources, group.problem = {}, f"spec.minResources: {error}"
+        written = group.min_resources.items()
+        minimum = {n: v for n, v in written if v > 0 and not n.startswith(_QUOTA_SPELLINGS)}
+        for dialect in self._cluster.cards.dialects if self._profile.sharing.enabled else ():
+            smallest = self._cluster.smallest_card(dialect)
+            minimum = least_gpu_charge(minimum, group.min_member, dialect, smallest)
+        in_force = self._profile.settings.gangs and self._profile.settings.enqueue
+        group.minimum = {name: value for name, value in minimum.items() if value > 0 and in_force}
+
+    def _read_stages(self, group: PodGroupInfo) -> None:
+        group.later = {}
+        text = _stages_text(group.podgroup)
+        if not (text and group.podgroup and self._profile.settings.gangs):
+            return
+        try:
+            stages = decode_stages(text)
+        except ValueError as error:
+            message = f"No room is kept for later stages. Annotation {LATER_STAGES}: {error}."
+            self._decide(Notice(POD_GROUPS, group.podgroup, "Unreadable", message))
+            return
+        for stage in stages:
+            stand_ins = self._stand_ins(group, stage)
+            group.later[stage.task] = LaterStage(stand_ins, tuple(stage.after), stage.beside)
+
+    def _stand_ins(self, group: PodGroupInfo, stage: Stage) -> list[PodInfo]:
+        given = stage.template.metadata
+        members: list[PodInfo] = []
+        annotations = given.annotations | {names.GROUP_NAME: group.key.partition("/")[2]}
+        for index in range(stage.pods):
+            metadata = ObjectMeta(
+                name=f"{given.labels.get(names.JOB_NAME, '')}-{stage.task}-{index}",
+                namespace=group.namespace,
+                uid=f"{group.key}/{stage.task}/{index}",
+                labels=given.labels,
+                annotations=annotations,
+            )
+            pod = Pod(metadata=metadata, spec=stage.template.spec)
+            shape = members[0].shape if members else self._shapes.of(pod)
+            member = PodInfo(metadata.uid, pod, shape, group, role=stage.task, stand_in=True)
+            member.tags = gpu_tags(pod, self._profile.sharing) if shape.cards else ()
+            members.append(member)
+        return members
+
+
+def _stages_text(podgroup: PodGroup | None) -> str:
+    return podgroup.metadata.annotations.get(LATER_STAGES, "") if podgroup else ""
+
+
+def _seconds(text: str | None) -> float | None:
+    try:
+        seconds = parse_duration(text) if text else 0
+    except DurationError:
+        return None
+    return seconds if seconds > 0 else None

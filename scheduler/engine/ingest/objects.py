@@ -1,0 +1,137 @@
+"""Passes each Kubernetes object, and the news of each failed write, to its handler."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyroclast.api.core import PRIORITY_CLASSES, Node, ResourceQuota
+from pyroclast.api.meta import Object, Resource
+from pyroclast.api.pod import Pod
+from pyroclast.api.podgroup import PodGroup
+from pyroclast.api.queue import QUEUES, Queue
+from scheduler.engine.binding.binder import Binder
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.decisions import Decision, Notice
+from scheduler.engine.ingest.groups import GroupHandler
+from scheduler.engine.ingest.nodes import NodeHandler
+from scheduler.engine.ingest.pods import PodHandler
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import Watcher
+from scheduler.engine.reservations.reservations import Reservations
+from scheduler.engine.state import events
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import NOWHERE, PodInfo
+
+_SPARED_FOR = 60.0
+
+
+@dataclass
+class Ingest:
+    cluster: Cluster
+    profile: Profile
+    placer: Placer
+    reservations: Reservations
+    binder: Binder
+    repair: Repair
+    nodes: NodeHandler
+    groups: GroupHandler
+    pods: PodHandler
+    decide: Callable[[Decision], None]
+    _smallest_gpus: list[int] = field(default_factory=list)
+    _queue_problems: dict[str, str] = field(default_factory=dict)
+
+    def observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
+        match subject := new or old:
+            case Pod():
+                self.pods.changed(subject, gone=new is None)
+            case PodGroup():
+                self.groups.changed(subject.key, subject if new else None)
+            case Node():
+                self._node_changed(subject.key, subject if new else None)
+            case Queue():
+                self.cluster.queues.update(subject.key, subject if new else None)
+            case Object():
+                self._other_changed(resource, subject, old, new)
+
+    def flush(self) -> None:
+        """Draw the consequences that are the same for one changed object as for thousands."""
+        cluster = self.cluster
+        smallest = [cluster.smallest_card(plugin) for plugin in cluster.cards.dialects]
+        if smallest != self._smallest_gpus:
+            self._smallest_gpus = smallest
+            self.groups.outdate_all()
+        if cluster.queues.stale:
+            self._relink_queues()
+
+    def bind_failed(self, uid: str, error: str) -> None:
+        if (member := self.cluster.members.get(uid)) and member.group and not member.bound:
+            if not member.pod.terminating:
+                self.repair.bind_failed(member.group, error)
+            self.pods.unplace(member)
+
+    def removal_failed(self, uid: str) -> None:
+        member = self.cluster.members.get(uid)
+        if member and member.row != NOWHERE and member.leaving and not member.pod.terminating:
+            for reservation in list(self.reservations.awaiting.get(uid, ())):
+                self.reservations.displace(reservation)
+            self.cluster.mark_leaving(member, leaving=False)
+            member.spared_until = self.cluster.now + _SPARED_FOR
+
+    def clearing_failed(self, uid: str) -> None:
+        if member := self.cluster.members.get(uid):
+            self.binder.clearing_failed(member)
+
+    def _node_changed(self, name: str, node: Node | None) -> None:
+        if event := self.nodes.compare(name, node):
+            for member in self.binder.queued_for(name):
+                self.pods.unplace(member)
+            with self.reservations.node_changing(self.cluster.row(name), self._suits):
+                on_changed_devices = self.nodes.update(name, node)
+            for member in on_changed_devices:
+                self.binder.observe(member)
+            self.cluster.emit(event)
+        self.binder.node_changed(name, node)
+
+    def _suits(self, member: PodInfo, row: int) -> bool:
+        with self.cluster.guarded(member.group):
+            return bool(self.placer.eligible(member)[row])
+        return False
+
+    def _relink_queues(self) -> None:
+        cluster, tree = self.cluster, self.cluster.queues
+        guaranteed = tree.guaranteed
+        changed = tree.relink()
+        self.reservations.queues_changed()
+        cluster.emit(events.QueuesChanged())
+        # Which nodes a queue may use can depend on other queues, and so can who is protected.
+        everybody = tree.guaranteed != guaranteed or (changed and self.profile.queue_filters)
+        for queue in tree.by_name.values() if everybody else changed:
+            for group in queue.groups:
+                cluster.emit(events.GroupChanged(group))
+        problems = {name: node.problem for name, node in tree.by_name.items() if node.problem}
+        for name, problem in problems.items():
+            if (stored := tree.by_name[name].queue) and self._queue_problems.get(name) != problem:
+                self.decide(Notice(QUEUES, stored, "Unusable", f"It runs nothing: {problem}."))
+        self._queue_problems = problems
+
+    def _other_changed(
+        self, resource: Resource[Any], subject: Object, old: Object | None, new: Object | None
+    ) -> None:
+        objects = self.cluster.objects(resource)
+        if new is None:
+            objects.pop(subject.key, None)
+        else:
+            objects[subject.key] = new
+        if resource is PRIORITY_CLASSES:
+            self.groups.outdate_all()
+        if isinstance(subject, ResourceQuota):
+            self.cluster.emit(events.NamespaceQuotaFreed(subject.metadata.namespace))
+        for watcher in self.profile.watchers:
+            self.cluster.tell(self._tell_watcher, watcher, resource, old, new)
+
+    def _tell_watcher(
+        self, watcher: Watcher, resource: Resource[Any], old: Object | None, new: Object | None
+    ) -> None:
+        if watcher.changed(resource, old, new):
+            self.cluster.emit(events.PluginChanged())

@@ -1,0 +1,95 @@
+"""Which group has the next scheduling attempt.
+
+As in kube-scheduler, a group is either *active* or *unschedulable*. Events do not move the
+unschedulable ones over wholesale. Instead, each time that a group is asked for, the best one that
+could now succeed is made active. So the search ends as soon as the freed resources are used.
+"""
+
+from scheduler.engine.profile import Profile
+from scheduler.engine.queueing.active import ActiveQueue
+from scheduler.engine.queueing.changes import Changes
+from scheduler.engine.queueing.unschedulable import Unschedulable
+from scheduler.engine.quota.order import QueueRanks
+from scheduler.engine.state.events import Event, NodeChanged, PluginChanged
+from scheduler.engine.state.work import Failure, PodGroupInfo
+
+
+class Pending:
+    def __init__(
+        self,
+        profile: Profile,
+        ranks: QueueRanks,
+        active: ActiveQueue,
+        unschedulable: Unschedulable,
+    ) -> None:
+        self.active = active
+        self.unschedulable = unschedulable
+        self._ranks = ranks
+        self._stable_ranks = profile.has_stable_ranks(profile.group_orders)
+        self._changes = Changes()
+        self._domains_outdated = False
+        self._had_candidates = False
+        """Whether the last search found a group, so that there may be more."""
+
+    def wake(self, event: Event) -> None:
+        """Let the groups that this event can help be tried again."""
+        if isinstance(event, NodeChanged):
+            self.unschedulable.slots.node_changed(event.row, more_usable=event.more_usable)
+        if self.unschedulable:
+            self._changes.add(event)
+            self._domains_outdated |= isinstance(event, NodeChanged | PluginChanged)
+
+    def pop(self) -> PodGroupInfo | None:
+        """The best group that is worth an attempt."""
+        if self._is_time_to_look():
+            self._activate_the_best()
+        group = self.active.pop()
+        return None if group and group.error else group  # it backs off at the next event
+
+    def is_idle(self) -> bool:
+        """Whether `pop` is sure to return nothing."""
+        return not (self.active or self._had_candidates or self._changes.happened)
+
+    def activate(self, group: PodGroupInfo) -> None:
+        self.unschedulable.remove(group)
+        self.active.add(group)
+
+    def park(
+        self, group: PodGroupInfo, admission: Failure | None, placement: Failure | None
+    ) -> None:
+        """The group is unschedulable, for one or both of these reasons."""
+        self.unschedulable.remove(group)
+        if group not in self.active:
+            self.unschedulable.add(group, admission, placement)
+
+    def forget(self, group: PodGroupInfo) -> None:
+        self.unschedulable.remove(group)
+        self.active.forget(group)
+
+    def _is_time_to_look(self) -> bool:
+        """Freed resources are offered at once. Other changes wait until no group is active."""
+        if self._changes.freed or self._had_candidates:
+            return True
+        return self._changes.happened and not self.active
+
+    def _activate_the_best(self) -> None:
+        unschedulable, changes = self.unschedulable, self._changes
+        self._changes, self._had_candidates = Changes(), False
+        if self._domains_outdated:
+            self._domains_outdated = False
+            for group in unschedulable.with_other_domains():
+                self.activate(group)
+        if not unschedulable:
+            return
+        if changes.happened:
+            unschedulable.apply(changes)
+        if not len(candidates := unschedulable.candidates()):
+            return
+        if self._stable_ranks:
+            self._ranks.refresh()
+            groups = unschedulable.first_of(candidates, self._ranks)
+        else:  # a plugin may rank them differently by now, so all must be ranked again
+            groups = unschedulable.all_of(candidates)
+        for group in groups:
+            self.activate(group)
+        self._had_candidates = True

@@ -1,0 +1,114 @@
+"""What unschedulable groups could gain by using resources that are reserved for others."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pyroclast.api.quantity import Amounts
+from scheduler.arrays import Mask, Scores, enlarged
+from scheduler.engine.profile import Settings
+from scheduler.engine.queueing.prefilter.selection import Selection
+from scheduler.engine.queueing.slots.free import FreeSlots
+from scheduler.engine.queueing.table import Table
+from scheduler.engine.quota.columns import QueueColumns
+from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.reservations.reservations import Purpose, Reservation, Reservations
+from scheduler.engine.reservations.resources import Reserved
+from scheduler.engine.reservations.yielding import Terms, terms_of
+from scheduler.engine.state.cluster import Cluster
+
+
+@dataclass
+class Contested:
+    """A reservation that some other groups may take over, or use for backfill."""
+
+    reservation: Reservation
+    reserved: Reserved = field(default_factory=Reserved)
+    """A copy of what it reserved when `slots` was worked out."""
+    amounts: Amounts = field(default_factory=dict)
+    """The sum of that over its nodes."""
+    slots: Scores = field(default_factory=lambda: np.zeros(0))
+    """For each entry, the slots that it would gain."""
+    slots_version: int = -1
+    terms: Terms = field(default_factory=Terms)
+    window: float | None = None
+    """Pods that run for no longer than this may use it."""
+
+
+class ContestedReservations:
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        reservations: Reservations,
+        shares: QueueShares,
+        slots: FreeSlots,
+    ) -> None:
+        self.all: list[Contested] = []
+        self._cluster = cluster
+        self._settings = settings
+        self._reservations = reservations
+        self._shares = shares
+        self._slots = slots
+
+    def refresh(self, changed_rows: set[int]) -> None:
+        """Adds to `changed_rows` the nodes on which these reservations have changed."""
+        known = {each.reservation: each for each in self.all}
+        self.all = [
+            known.pop(reservation) if reservation in known else Contested(reservation)
+            for reservation in self._reservations.contestable()
+            if reservation.purpose in (Purpose.STARVATION, Purpose.LATER_STAGE)
+        ]
+        for gone in known.values():
+            changed_rows.update(gone.reserved.nodes)
+        for each in self.all:
+            if (reserved := each.reservation.reserved) != each.reserved:
+                changed_rows.update(reserved.nodes)
+                each.reserved, each.amounts = reserved.copy(), reserved.amounts(self._cluster)
+        for each in self.all:
+            self._count_slots(each, changed_rows)
+            each.terms = terms_of(each.reservation, self._shares, self._settings)
+            each.window = self._reservations.backfill_window(each.reservation)
+
+    def on_nodes(self) -> list[Reserved]:
+        return [each.reserved for each in self.all]
+
+    def _count_slots(self, each: Contested, changed_rows: set[int]) -> None:
+        """Two reservations on a node may together leave room for a pod, so both are freed."""
+        slots = self._slots
+        if not changed_rows.isdisjoint(each.reserved.nodes):
+            each.slots_version = -1
+        if len(each.slots) < len(slots.counts):
+            each.slots = enlarged(each.slots, slots.counts.shape)
+        if each.slots_version != slots.version:
+            entries = np.flatnonzero(slots.stamps > max(each.slots_version, 0))
+            freer = slots.reader.read_without(list(each.reserved.nodes), self.on_nodes())
+            each.slots[entries] = slots.gain(freer, entries)
+            each.slots_version = slots.version
+
+
+def queues_that_may_take(each: Contested, queues: QueueColumns) -> Mask:
+    """The queues in which some group might be allowed to take the reservation over."""
+    terms = each.terms
+    may = queues.priority > terms.within_share_above
+    may |= terms.below_share or terms.holding_less_than_share
+    may[queues.number(each.reservation.group.queue)] = True
+    return may
+
+
+def may_take(each: Contested, table: Table, queues: QueueColumns, groups: Selection) -> Mask:
+    """The groups that own the reservation or outrank it. `Allocate` makes the same test for one."""
+    terms, owner = each.terms, each.reservation.group
+    may = np.zeros(len(groups.rows), np.bool_)
+    if terms.below_share:
+        may |= groups.below_share
+    if terms.holding_less_than_share:
+        may |= groups.holds_less_than_share
+    if (senior := groups.queue_priority > terms.within_share_above).any():
+        may |= senior & groups.within_share
+    same_queue = np.flatnonzero(groups.queue == queues.number(owner.queue))
+    rows = groups.rows[same_queue]
+    may[same_queue] = table.columns.priority[rows] > terms.priority_in_own_queue
+    for row in table.rows.get(owner, ()):
+        may[same_queue[rows == row]] = True
+    return may

@@ -1,0 +1,61 @@
+"""What plugins can say about where a gang's pods may go, without trying to place them."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.arrays import Ints, Mask
+from scheduler.devices.vgpu.slots import GpuSlots
+from scheduler.engine.profile import Profile
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import PodGroupInfo, PodInfo
+
+
+class SlotRequest(NamedTuple):
+    """Pods of one shape, and the rules that limit how many of them fit."""
+
+    shape: Shape
+    queue: QueueNode | None
+    """Given only if queues are restricted to some nodes."""
+    one_per_node: Mask | None
+    domains: Ints | None
+
+    def key(self) -> Hashable:
+        """Equal for requests that have the same slots."""
+        limited = None if self.one_per_node is None else np.packbits(self.one_per_node).tobytes()
+        domains = None if self.domains is None else hash(self.domains.tobytes())
+        return self.shape, self.queue, limited, domains
+
+
+class PlacementHints:
+    """A plugin that gives no hints is taken to allow every node, which is always safe."""
+
+    def __init__(self, cluster: Cluster, profile: Profile) -> None:
+        self._nodes = cluster.nodes
+        self._profile = profile
+
+    def request(self, group: PodGroupInfo, shape: Shape, pods: Sequence[PodInfo]) -> SlotRequest:
+        """`pods` must all be placed, and have this shape. There may be none."""
+        queue = group.queue if self._profile.queue_filters else None
+        one_per_node = None
+        for each in self._profile.spread_hints if len(pods) > 1 else ():
+            if (nodes := each.hint_one_per_node(pods)) is not None:
+                one_per_node = nodes if one_per_node is None else nodes | one_per_node
+        return SlotRequest(shape, queue, one_per_node, self.domains(group))
+
+    def domains(self, group: PodGroupInfo) -> Ints | None:
+        found = (each.hint_domains(group) for each in self._profile.domain_hints)
+        return next((domains for domains in found if domains is not None), None)
+
+    def suitable_nodes(self, request: SlotRequest, devices: GpuSlots) -> Mask:
+        shape = request.shape
+        nodes = self._nodes.present & (not shape.problem)
+        for each in self._profile.node_hints:
+            nodes &= each.hint_nodes(shape)
+        for queue_filter in self._profile.queue_filters:
+            for check in queue_filter.check_queue(request.queue) if request.queue else ():
+                nodes &= check.passes
+        return nodes & devices.suitable_nodes(shape.cards) if shape.cards else nodes

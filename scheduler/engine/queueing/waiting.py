@@ -1,0 +1,77 @@
+"""The lines in which the groups that have not started stand."""
+
+from pyroclast.api.waits import Cause
+from scheduler.engine import faults
+from scheduler.engine.profile import Profile
+from scheduler.engine.queueing.lines import Lines
+from scheduler.engine.quota.expected import ExpectedGroups
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import LineMoved
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import PodGroupInfo, Rank
+
+
+class WaitingLines:
+    """Groups with the same equivalence key, `group.kind`, will ask for exactly the same."""
+
+    def __init__(self, cluster: Cluster, profile: Profile, expected: ExpectedGroups) -> None:
+        self.unstarted = Lines()
+        """By queue: every group that wants to start."""
+        self.admitted = Lines()
+        """By queue: those of them that are admitted, and could start if resources were free."""
+        self.pending = Lines()
+        """By equivalence key: those that are not admitted and lack pods. Only the first is tried."""
+        self.unplaced = Lines()
+        """By equivalence key: those that are admitted, have pods, and did not fit."""
+        self.podless = Lines()
+        """By equivalence key: those that were admitted, but whose pods did not come."""
+        self._cluster = cluster
+        self._profile = profile
+        self._expected = expected
+
+    def update(self, group: PodGroupInfo) -> None:
+        """Put the group in the lines that its state calls for."""
+        unstarted = group.podgroup is not None and not group.live and not gangs.is_ready(group)
+        has_pods = unstarted and (group.pod_limit is not None or gangs.has_enough_pods(group))
+        rank = faults.rank_group(self._cluster, self._profile, group) if unstarted else ()
+        expected = group in self._expected
+        podless = unstarted and group.admitted and not has_pods and not expected
+        wants = unstarted and not podless
+        failing = group.wait is not None and group.wait.cause is Cause.SCHEDULER_ERROR
+        admitted = wants and group.admitted and not failing
+        queue, kind, old_queue = group.queue, group.kind, self.unstarted.name_of(group)
+        self.pending.set(group, kind if wants and not (group.admitted or has_pods) else None, rank)
+        moved = self.unstarted.set(group, queue if wants else None, rank)
+        moved &= old_queue is not None or bool(queue and queue.fifo)
+        moved |= self.admitted.set(group, queue if admitted and not group.hopeless else None, rank)
+        moved |= self.unplaced.set(
+            group, kind if admitted and has_pods and not expected else None, rank
+        )
+        moved |= self.podless.set(group, kind if podless and not group.has_run else None, rank)
+        for each in (queue, old_queue) if moved else ():
+            if isinstance(each, QueueNode):
+                self._cluster.emit(LineMoved(each))
+
+    def is_behind_an_equal(self, group: PodGroupInfo) -> bool:
+        """Whether an equivalent group is ahead of it in the wait for admission."""
+        return group in self.pending and self.pending.first(group.kind) is not group
+
+    def is_near_front(self, group: PodGroupInfo) -> bool:
+        """Whether only a few admitted groups that could start are ahead of it in its queue."""
+        if (cut_off := self.cut_off(group.queue)) is None:
+            return True
+        rank = self.unstarted[group.queue].ranks.get(group)
+        return (rank or faults.rank_group(self._cluster, self._profile, group)) <= cut_off
+
+    def cut_off(self, queue: QueueNode | None) -> Rank | None:
+        """The worst rank that is still near the front of the queue; None if every rank is."""
+        admitted, places = self.admitted[queue], self._profile.settings.first_in_line
+        return admitted.ranks[admitted[places - 1]] if len(admitted) >= places else None
+
+    def fifo_blocker(self, group: PodGroupInfo, *, placing: bool) -> PodGroupInfo | None:
+        """In a `fifo` queue only the first may start, and groups are admitted in order."""
+        if not (group.queue and group.queue.fifo):
+            return None
+        line, ahead = self.unstarted[group.queue], self.unstarted.ahead_of(group, group.queue)
+        return line[0] if ahead and (placing or not line[ahead - 1].admitted) else None

@@ -1,0 +1,40 @@
+"""To whom a reservation yields."""
+
+import math
+from typing import NamedTuple
+
+from scheduler.engine.profile import Settings
+from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.reservations.reservations import Purpose, Reservation
+
+
+class Terms(NamedTuple):
+    """Which groups may take a reservation's resources away. A gang below `minMember` aside."""
+
+    priority_in_own_queue: float = math.inf
+    """A group of the same queue whose priority is above this."""
+    below_share: bool = False
+    """A group of a queue that has less than its share, counting its expected groups."""
+    holding_less_than_share: bool = False
+    """The same, but not counting them."""
+    within_share_above: float = math.inf
+    """A group that stays within its queue's share, if that queue's priority is above this."""
+
+
+def terms_of(reservation: Reservation, shares: QueueShares, settings: Settings) -> Terms:
+    owner, growth = reservation.group, reservation.plan.growth
+    if reservation.purpose is Purpose.LATER_STAGE:
+        return Terms(holding_less_than_share=owner.overdue)
+    if reservation.purpose is not Purpose.STARVATION or owner.queue is None:
+        return Terms()
+    # With reclaim on, a gang that started on borrowed resources would only be evicted again.
+    borrows = shares.borrows(
+        [owner.queue], growth if settings.reclaim else dict.fromkeys(growth, 0)
+    )
+    return Terms(
+        priority_in_own_queue=owner.priority if settings.priorities else math.inf,
+        below_share=shares.borrows([owner.queue], dict.fromkeys(growth, 1)),
+        # It reserves for pods that do not exist, beyond those that it waits to place.
+        holding_less_than_share=bool(reservation.reserved.promised),
+        within_share_above=-math.inf if borrows else owner.queue.priority,
+    )

@@ -1,0 +1,50 @@
+"""Keeps each call of `step` short, by counting work instead of reading a clock.
+
+A step ends between two pieces of work once it has done enough. But one piece can be long, as when
+thousands of pods are placed for one gang, and it runs through plugins that know nothing of steps.
+So a step runs in a greenlet, which is a function that can be paused at any depth, and the next
+call of `step` resumes it. No thread is involved, and the result is the same as without the pause.
+"""
+
+from collections.abc import Callable
+
+from greenlet import getcurrent, greenlet
+
+_END_AT = 50.0
+_PAUSE_AT = 100.0
+"""Work is counted in units of about one pod's placement."""
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._spent = 0.0
+        self._pause_at = _PAUSE_AT
+        self._step: greenlet | None = None
+
+    @property
+    def paused(self) -> bool:
+        """While this holds a trial may be open, so the state must be neither read nor changed."""
+        return bool(self._step) and getcurrent() is not self._step
+
+    @property
+    def has_time(self) -> bool:
+        """Whether the step may begin another piece of work."""
+        return self._spent < _END_AT
+
+    def run(self, step: Callable[[], None]) -> None:
+        """Resume the paused step if there is one, and otherwise begin this one."""
+        self._spent = _END_AT if self._step else 0.0
+        self._pause_at = self._spent + _PAUSE_AT
+        self._step = self._step or greenlet(step)
+        self._step.parent = getcurrent()
+        self._step.switch()
+
+    def spend(self, work: float) -> None:
+        """Count work that has been done, and pause the step here if it has gone on too long."""
+        self._spent += work
+        if self._spent >= self._pause_at and (step := getcurrent()) is self._step and step.parent:
+            step.parent.switch()
+
+    def end_step(self) -> None:
+        """Begin no more work in this step."""
+        self._spent = max(self._spent, _END_AT)

@@ -1,0 +1,200 @@
+"""Builds the engine's parts, in the order in which they depend on each other."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.actions.demand import Demand
+from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.oversized import Oversized
+from scheduler.engine.actions.planning.plans import Plans
+from scheduler.engine.actions.preempt import Preempt
+from scheduler.engine.actions.reserve import Reserve
+from scheduler.engine.actions.stages import Stages
+from scheduler.engine.actions.starvation import Starvation
+from scheduler.engine.actions.takeover import Takeover
+from scheduler.engine.attempt import Attempt
+from scheduler.engine.binding.binder import Binder
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.checkpoint import Checkpoint
+from scheduler.engine.commit import Commit
+from scheduler.engine.decisions import Decision
+from scheduler.engine.explain.diagnosis import Diagnosis
+from scheduler.engine.explain.explainer import Explainer
+from scheduler.engine.explain.pending_reasons import PendingReasons
+from scheduler.engine.explain.recheck import Recheck
+from scheduler.engine.handlers import Handlers
+from scheduler.engine.ingest.groups import GroupHandler
+from scheduler.engine.ingest.nodes import NodeHandler
+from scheduler.engine.ingest.objects import Ingest
+from scheduler.engine.ingest.pods import PodHandler
+from scheduler.engine.placement.fit_errors import FitErrors
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.profile import Profile
+from scheduler.engine.queueing.active import ActiveQueue
+from scheduler.engine.queueing.pending import Pending
+from scheduler.engine.queueing.unschedulable import Unschedulable
+from scheduler.engine.queueing.waiting import WaitingLines
+from scheduler.engine.quota.expected import ExpectedGroups
+from scheduler.engine.quota.order import QueueRanks
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.reservations.reservations import Purpose, Reservations
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shapes
+from scheduler.engine.state.work import PodGroupInfo
+
+
+class Parts(NamedTuple):
+    """The parts that the loop calls."""
+
+    ingest: Ingest
+    handle: Handlers
+    shares: QueueShares
+    reservations: Reservations
+    reserve: Reserve
+    pending: Pending
+    plans: Plans
+    attempt: Attempt
+    commit: Commit
+    starvation: Starvation
+    explainer: Explainer
+    repair: Repair
+    checkpoint: Checkpoint
+
+
+def build(
+    cluster: Cluster,
+    profile: Profile,
+    scheduler_names: tuple[str, ...],
+    node_selector: dict[str, set[str]],
+    decide: Callable[[Decision], None],
+) -> Parts:
+    settings = profile.settings
+
+    # Placement, quota, reservations and binding.
+    placer = Placer(cluster, profile)
+    fit_errors = FitErrors(cluster, profile, placer)
+    quota = Quota(cluster, profile)
+    shares, ranks = quota.shares, QueueRanks(cluster, profile)
+    expected = ExpectedGroups(cluster, settings, quota)
+    reservations = Reservations(cluster, settings)
+    binder = Binder(cluster, profile, decide)
+    repair = Repair(cluster, settings, binder, decide)
+    lines = WaitingLines(cluster, profile, expected)
+
+    # The actions.
+    plans = Plans(cluster, placer, quota, reservations)
+    takeover = Takeover(cluster, settings, shares, reservations)
+    enqueue = Enqueue(cluster, settings, quota, expected, lines, takeover)
+    allocate = Allocate(cluster, profile, quota, placer, reservations, takeover, enqueue)
+    preempt = Preempt(cluster, profile, quota, placer, reservations, takeover, plans, decide)
+    reserve = Reserve(cluster, reservations, takeover, plans, repair)
+    starvation = Starvation(cluster, profile, ranks, reservations, reserve)
+    stages = Stages(cluster, quota, placer, reservations, reserve, fit_errors)
+    oversized = Oversized(cluster, placer, fit_errors)
+
+    # Queueing.
+    def is_urgent(group: PodGroupInfo) -> bool:
+        """Whether the group goes before every queue: it has evicted, or part of it runs."""
+        reservation = reservations.by_group.get(group)
+        evicted = reservation is not None and reservation.purpose is Purpose.EVICTION
+        return evicted or gangs.is_below_minimum(group) or stages.lacks_reservation(group)
+
+    active = ActiveQueue(cluster, profile, quota, ranks, is_urgent)
+    unschedulable = Unschedulable(cluster, profile, placer, quota, expected, reservations, lines)
+    pending = Pending(profile, ranks, active, unschedulable)
+
+    # An attempt, its commit, and its explanation.
+    attempt = Attempt(
+        cluster,
+        profile,
+        quota,
+        expected,
+        enqueue,
+        allocate,
+        preempt,
+        reserve,
+        stages,
+        oversized,
+        repair,
+        plans,
+    )
+    diagnosis = Diagnosis(
+        cluster, profile, placer, fit_errors, reservations, lines, enqueue, reserve
+    )
+    reasons = PendingReasons(cluster, reservations, diagnosis)
+    demand = Demand(cluster, shares)
+    commit = Commit(
+        cluster,
+        profile,
+        quota,
+        expected,
+        demand,
+        lines,
+        pending,
+        reservations,
+        starvation,
+        preempt,
+        stages,
+        oversized,
+        binder,
+        repair,
+        reasons,
+    )
+    recheck = Recheck(
+        cluster, quota, reservations, lines, unschedulable, takeover, enqueue, allocate
+    )
+    explainer = Explainer(cluster, reasons, recheck, commit.refusal_changed, commit.reason_changed)
+
+    # Objects in, events out.
+    shapes = Shapes(cluster.cards.dialects, profile.sharing)
+    nodes = NodeHandler(cluster, profile, decide, node_selector)
+    groups = GroupHandler(cluster, profile, shapes, reservations, repair, decide)
+    pods = PodHandler(
+        cluster,
+        profile,
+        shapes,
+        shares,
+        reservations,
+        binder,
+        repair,
+        nodes,
+        groups,
+        scheduler_names,
+        decide,
+    )
+    ingest = Ingest(
+        cluster, profile, placer, reservations, binder, repair, nodes, groups, pods, decide
+    )
+    handle = Handlers(
+        cluster,
+        ingest,
+        shares,
+        expected,
+        reservations,
+        allocate,
+        preempt,
+        starvation,
+        binder,
+        repair,
+        reasons,
+        commit,
+    )
+    checkpoint = Checkpoint(cluster, profile, reservations, decide)
+    return Parts(
+        ingest,
+        handle,
+        shares,
+        reservations,
+        reserve,
+        pending,
+        plans,
+        attempt,
+        commit,
+        starvation,
+        explainer,
+        repair,
+        checkpoint,
+    )
