@@ -205,8 +205,7 @@ class Unschedulable:
             # Any of its pods may be the next to be tried, so the shortest run time counts.
             times = (member.run_time or math.inf for member in group.waiting.values())
             columns.run_time[row] = min(times, default=math.inf)
-            reserves = group in self._reservations.by_group
-            columns.must_yield[row] = bool(batch) and not reserves and not group.later
+            columns.must_yield[row] = bool(batch) and not group.later
             self._allow_evictions(row, group, ready=ready)
 
     def _is_special(self, group: PodGroupInfo) -> bool:

@@ -209,4 +209,7 @@ class Prefilter:
             crowded |= need > left.ravel()[which]
             if name in shared_by_all:
                 needs_a_shared_resource |= need > 0
-        return crowded & needs_a_shared_resource & self._table.columns.must_yield[groups.rows]
+        yields = self._table.columns.must_yield[groups.rows] & ~self._owns_a_reservation(
+            groups.rows
+        )
+        return crowded & needs_a_shared_resource & yields

@@ -126,7 +126,7 @@ class FreeSlots:
     def gain(self, freer: NodeState, entries: Entries = EVERY_ROW) -> Scores:
         """How many more slots the entries would have, if these nodes were in this state."""
         gain = np.zeros_like(self.counts[entries])
-        for chunk in _chunks(len(freer.rows), len(gain)):
+        for chunk in _chunks(len(freer.rows), len(gain)) if self._entries else ():
             after = freer.only(chunk)
             before = self._shapes.slots(self._counted.only(after.rows), entries)
             gain += (self._shapes.slots(after, entries) - before).sum(axis=0)

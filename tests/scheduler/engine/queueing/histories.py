@@ -1,0 +1,226 @@
+"""Seeded random histories that use every rule by which a group can be made to wait."""
+
+from random import Random
+
+from msgspec.structs import replace
+
+from pyroclast.api import names
+from pyroclast.api.core import NODES, RESOURCE_QUOTAS, NodeSpec, Taint
+from pyroclast.api.hypernode import HYPER_NODES
+from pyroclast.api.meta import parse
+from pyroclast.api.pod import PodTemplate
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import MAX_RUNNING_JOBS
+from pyroclast.api.stages import LATER_STAGES, Stage, encode_stages
+from scheduler.plugins.nodegroup import NODE_GROUP
+from tests.e2e.harness.builders import template, vgpu
+from tests.scheduler.world import conf
+
+HOSTNAME = "kubernetes.io/hostname"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+QUEUES = ("a", "b", "c", "default")
+
+
+class History:
+    """Each history turns on only some features, so that no rule is always hidden by another."""
+
+    def __init__(self, seed, world_class):
+        self.rng = rng = Random(seed)
+        self.odds = {}
+        actions = rng.choice(["", "", "preempt", "reclaim", "preempt, reclaim"])
+        plugins = rng.choice(
+            [[], [], [], ["capacity"], ["overcommit"], ["fairshare"], ["nodegroup"]]
+        )
+        settings = {"firstInLine": rng.choice([1, 2, 4]), "strictShares": rng.random() < 0.15}
+        settings |= {"claimAfter": rng.choice(["5s", "30s"]), "claimPatience": "100s"}
+        without = ["proportion"] if "capacity" in plugins else []
+        self.world = world_class(conf(*plugins, actions=actions, without=without, **settings))
+        self.nodes = [f"n{index}" for index in range(rng.randint(2, 6))]
+        for name in self.nodes:
+            self.put_node(name)
+        for name in ("r0", "r1"):
+            self.put_rack(name)
+        for name in ("org", *QUEUES):
+            self.put_queue(name)
+
+    def sometimes(self, feature):
+        if feature not in self.odds:
+            self.odds[feature] = self.rng.choice([0, 0, 0.15, 0.5])
+        return self.rng.random() < self.odds[feature]
+
+    def play(self, turns):
+        happenings = {
+            self.submit: 12,
+            self.finish: 4,
+            self.lose_a_pod: 1,
+            self.withdraw: 1,
+            self.change_a_node: 2,
+            self.change_a_queue: 1,
+            self.change_a_rack: 0.3,
+            self.change_the_resource_quota: 1,
+            self.other_schedulers_pod: 2,
+            self.change_a_podgroup: 1,
+            self.refuse_a_write: 0.5,
+            self.world.restart: 0.2,
+        }
+        for _ in range(turns):
+            self.rng.choices(list(happenings), list(happenings.values()))[0]()
+            if self.rng.random() < 0.7:
+                self.world.run(self.rng.choice([0, 0, 0.5, 3, 12, 40]))
+        self.world.run(300)
+
+    def put_node(self, name):
+        rng, rack = self.rng, self.rng.choice(["r0", "r1"])
+        self.world.node(
+            name,
+            cpu=rng.choice([4, 8]),
+            cards=rng.randint(0, 3),
+            card_memory=rng.choice([8192, 16384]),
+            card_type=rng.choice(["T4", "A100"]),
+            labels={"rack": rack, NODE_GROUP: rack},
+            taints=["special=yes:NoSchedule"] if self.sometimes("taints") else [],
+        )
+
+    def put_rack(self, name, nodes_of=None):
+        selector = {"labelMatch": {"matchLabels": {"rack": nodes_of or name}}}
+        spec = {"tier": 1, "members": [{"type": "Node", "selector": selector}]}
+        self.world.put(HYPER_NODES, {"metadata": {"name": name}, "spec": spec})
+
+    def put_queue(self, name):
+        rng, sometimes = self.rng, self.sometimes
+        spec = {"weight": rng.randint(1, 3), "deserved": {"cpu": rng.choice([2, 6, 10])}}
+        spec |= {"parent": "org"} if name in "ab" else {}
+        spec |= {"capability": {"cpu": rng.choice([4, 7, 12])}} if sometimes("limits") else {}
+        spec |= {"guarantee": {"resource": {"cpu": 3}}} if sometimes("guarantees") else {}
+        spec |= {"dequeueStrategy": "fifo"} if sometimes("fifo") else {}
+        spec |= {"priority": 1} if sometimes("queue priority") else {}
+        spec |= {"reclaimable": False} if sometimes("unreclaimable") else {}
+        if sometimes("node groups"):
+            spec["affinity"] = {"nodeGroupAffinity": {REQUIRED: [rng.choice(["r0", "r1"])]}}
+        annotations = {MAX_RUNNING_JOBS: "2"} if sometimes("running jobs") else {}
+        state = "Closed" if sometimes("closed") and rng.random() < 0.3 else "Open"
+        self.world.queue(name, state=state, annotations=annotations, **spec)
+
+    def pod_options(self, job):
+        rng, sometimes = self.rng, self.sometimes
+        pod = {"cpu": rng.choice([1, 1, 2, 3]), "labels": {"job": job, "team": rng.choice("xy")}}
+        pod["annotations"] = {}
+        if sometimes("vgpu"):
+            memory, cores = rng.choice([None, 2000, 5000, 9000]), rng.choice([None, None, 30, 100])
+            pod["limits"] = vgpu(memory, cards=rng.choice([1, 1, 2]), cores=cores)
+            pod["annotations"] |= {"nvidia.com/use-gputype": "A100"} if sometimes("model") else {}
+        if sometimes("selectors"):
+            pod["nodeSelector"] = {"rack": "r0"}
+        if sometimes("tolerations"):
+            pod["tolerations"] = [{"operator": "Exists"}]
+        whom = {"matchLabels": rng.choice([{"job": job}, {"job": job}, {"team": "x"}])}
+        term = {"topologyKey": rng.choice([HOSTNAME, HOSTNAME, "rack"]), "labelSelector": whom}
+        if sometimes("anti-affinity"):
+            pod["affinity"] = {"podAntiAffinity": {REQUIRED: [term]}}
+        elif sometimes("affinity"):
+            pod["affinity"] = {"podAffinity": {REQUIRED: [term]}}
+        elif sometimes("spread"):
+            skew = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+            pod["topologySpreadConstraints"] = [term | skew]
+        if sometimes("cool-down"):
+            pod["annotations"][names.COOLDOWN_TIME] = "20s"
+        if sometimes("services"):
+            pod["annotations"][names.PREEMPTABLE] = "false"
+        return pod
+
+    def submit(self):
+        rng, sometimes, name = self.rng, self.sometimes, f"j{len(self.world.jobs)}"
+        roles = "xy" if sometimes("unlike pods") else "x"
+        tasks = {role: (rng.randint(1, 3), self.pod_options(name)) for role in roles}
+        runs_for, group = rng.choice([7, 45, 300, None]), {}
+        if sometimes("topology"):
+            group["networkTopology"] = {"mode": "hard", "highestTierAllowed": 1}
+        if sometimes("surplus"):
+            group["minResources"] = {"cpu": rng.choice([0, 5, 8])}
+        if sometimes("stages"):
+            launcher = Stage("launcher", 1, parse(template(cpu=1), PodTemplate))
+            group["annotations"] = {LATER_STAGES: encode_stages([launcher])}
+        job = self.world.job(
+            name,
+            tasks=tasks,
+            minimum=1 if sometimes("elastic") else None,
+            queue=rng.choice(QUEUES),
+            priority=rng.choice([1, 2]) if sometimes("priorities") else 0,
+            runs_for=runs_for,
+            estimate=runs_for if sometimes("run times") else None,
+            group=group,
+        )
+        if sometimes("pods first"):
+            self.world._make_pods(job, None)
+        elif sometimes("no pods"):
+            job.templates = {}
+
+    def finish(self):
+        if running := sorted(self.world.running()):
+            self.world.finish(self.rng.choice(running))
+
+    def lose_a_pod(self):
+        if bound := sorted(self.world.bound()):
+            self.world.delete(self.rng.choice(bound))
+
+    def withdraw(self):
+        if groups := list(self.world.objects[POD_GROUPS].values()):
+            name = self.rng.choice(groups).metadata.name
+            self.world.jobs[name].templates = {}
+            for pod in self.world.pods(name):
+                self.world.delete(pod)
+            self.world.remove(POD_GROUPS, name)
+
+    def change_a_node(self):
+        name = self.rng.choice([*self.nodes, *(f"extra-{index}" for index in range(6))])
+        node, what = self.world.objects[NODES].get(name), self.rng.randrange(5)
+        if node is None or what == 0:
+            self.put_node(name)
+        elif what == 1:
+            self.world.remove(NODES, name)
+        else:
+            taints = [Taint("special", "yes", "NoSchedule")] if what == 2 else []
+            self.world.put(
+                NODES, replace(node, spec=NodeSpec(unschedulable=what == 3, taints=taints))
+            )
+
+    def change_a_queue(self):
+        self.put_queue(self.rng.choice(["org", *QUEUES]))
+
+    def change_a_rack(self):
+        self.put_rack(self.rng.choice(["r0", "r1"]), self.rng.choice(["r0", "r1", "none"]))
+
+    def change_the_resource_quota(self):
+        if self.sometimes("resource quota") or self.world.objects[RESOURCE_QUOTAS]:
+            status = {
+                "hard": {"requests.cpu": 10},
+                "used": {"requests.cpu": self.rng.randint(0, 9)},
+            }
+            self.world.put(RESOURCE_QUOTAS, {"metadata": {"name": "budget"}, "status": status})
+
+    def other_schedulers_pod(self):
+        name = f"foreign-{self.rng.randrange(3)}"
+        if self.world.get(name):
+            self.world.delete(name)
+        else:
+            node, labels = self.rng.choice(self.nodes), {"team": "x"}
+            self.world.pod(name, cpu=1, nodeName=node, schedulerName="other", labels=labels)
+
+    def change_a_podgroup(self):
+        if groups := list(self.world.objects[POD_GROUPS].values()):
+            group = self.rng.choice(groups)
+            change = self.rng.choice(
+                [
+                    {"queue": self.rng.choice(QUEUES)},
+                    {"priority_class_name": ""},
+                    {"min_member": 1},
+                    {"min_resources": {}},
+                ]
+            )
+            self.world.put(POD_GROUPS, replace(group, spec=replace(group.spec, **change)))
+
+    def refuse_a_write(self):
+        if pods := self.world.pods():
+            name = self.rng.choice(pods).metadata.name
+            self.world.failing_binds[name] += 1
+            self.world.unwritable = {name}
