@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from pyroclast.api.quantity import Amounts
 from scheduler.engine.profile import Settings
-from scheduler.engine.quota.quota import KEPT_FOR, path_of
+from scheduler.engine.quota.quota import path_of
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.reservations.reservations import Purpose, Reservation, Reservations
 from scheduler.engine.reservations.yielding import terms_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import GroupChanged
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
 
@@ -58,14 +57,11 @@ class Takeover:
             return awaits_work and gangs.is_below_minimum(group)
         if purpose is Purpose.STARVATION and (not theirs or gangs.is_below_minimum(group)):
             return True
-        terms = terms_of(reservation, shares, self._settings)
+        terms = terms_of(reservation, self._cluster, shares, self._settings)
         if mine is theirs or mine is None:
             return group.priority > terms.priority_in_own_queue
         if terms.holding_less_than_share and all(shares.below_share(group, r) for r in growth):
-            due = reservation.granted + KEPT_FOR
-            if purpose is Purpose.LATER_STAGE or self._cluster.now >= due:
-                return True
-            self._cluster.timers.set(GroupChanged(group), due)
+            return True
         if terms.below_share and not shares.borrows([mine], dict.fromkeys(growth, 1)):
             return True
         return mine.priority > terms.within_share_above and not shares.borrows(

@@ -185,6 +185,8 @@ class Unschedulable:
         cured_by = hints.cures(
             self._cluster, self._profile, self._placer, failure, exact=required.exact
         )
+        reservation = self._reservations.by_group.get(group)
+        evicted = reservation is not None and reservation.purpose is Purpose.EVICTION
         unconditional = self._is_special(group)
         if unconditional:
             cured_by |= hints.for_special(exact=required.exact)
@@ -196,7 +198,7 @@ class Unschedulable:
         batch = () if unconditional else required.batch
         need = self._quota.growth(group, batch) if batch else {}
         row, columns = self._add(group, failure, cured_by, need), self._table.columns
-        columns.entry[row], columns.special[row] = entry, unconditional
+        columns.entry[row], columns.special[row] = entry, unconditional or evicted
         columns.in_turn[row] = unconditional or not self._lines.fifo_blocker(group, placing=True)
         columns.recheck[row] = failure.refusal is not NO_ROOM
         columns.run_time[row] = math.inf
@@ -205,8 +207,9 @@ class Unschedulable:
             # Any of its pods may be the next to be tried, so the shortest run time counts.
             times = (member.run_time or math.inf for member in group.waiting.values())
             columns.run_time[row] = min(times, default=math.inf)
-            columns.must_yield[row] = bool(batch) and not group.later
-            self._allow_evictions(row, group, ready=ready)
+            columns.must_yield[row] = bool(batch) and not (group.later or evicted)
+            if not evicted:
+                self._allow_evictions(row, group, ready=ready)
 
     def _is_special(self, group: PodGroupInfo) -> bool:
         """Whether an attempt may do something for it even though its pods do not fit.
@@ -214,7 +217,9 @@ class Unschedulable:
         It may get a reservation for a lost pod or a later stage, or a higher pod limit.
         """
         reservation = self._reservations.by_group.get(group)
-        if reservation and reservation.purpose is not Purpose.STARVATION:
+        if reservation and reservation.purpose is Purpose.REPAIR:
+            return True
+        if reservation and reservation.purpose is Purpose.EVICTION and not reservation.plan.awaited:
             return True
         has_stages = group in self._reservations.stages or bool(group.later and group.live)
         return has_stages or group.pod_limit is not None or gangs.is_below_minimum(group)

@@ -269,6 +269,7 @@ class Reservations:
         self._lapses[group] = self._lapses.get(group, 0) + 1
         self.not_before[group] = cluster.now + self._settings.reserve_after
         cluster.timers.set(GroupChanged(group), self.not_before[group])
+        cluster.emit(GroupChanged(group))
         self.drop(group)
 
     def _dropped(self, reservation: Reservation) -> None:

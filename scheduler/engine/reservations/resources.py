@@ -60,8 +60,7 @@ class Reserved:
         amounts = total(self.nodes.values())
         memory, cores, _ = map(sum, zip((0, 0, 0), *self.cards.values(), strict=True))
         for plugin in cluster.cards.dialects if self.cards else ():
-            amounts[plugin.memory] = max(memory, amounts.get(plugin.memory, 0))
-            amounts[plugin.cores] = max(cores, amounts.get(plugin.cores, 0))
+            amounts[plugin.memory], amounts[plugin.cores] = memory, cores
         return amounts
 
     def announce_freed(self, cluster: Cluster) -> None:

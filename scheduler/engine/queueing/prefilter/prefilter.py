@@ -43,6 +43,7 @@ class Prefilter:
         self._reserved = ContestedReservations(cluster, settings, reservations, quota.shares, slots)
         self._cluster = cluster
         self._settings = settings
+        self._evicts = settings.preempt or settings.reclaim
         self._quota = quota
         self._expected = expected
         self._table = table
@@ -54,6 +55,8 @@ class Prefilter:
         changed_rows = self._slots.refresh()
         self._reserved.refresh(changed_rows)
         terminating = None
+        if self._evicts:
+            self._reserved.count_evictors_slots(self._table, changed_rows)
         if self._settings.preempt:
             self.victims.refresh(changed_rows, self._reserved.on_nodes())
             terminating = self.victims.terminating_slots()
@@ -91,8 +94,8 @@ class Prefilter:
                 allowed |= columns.run_time <= max(windows)
             slots = self._slots.counts + sum(each.slots for each in reserved)
             fits |= allowed & (slots[columns.entry] >= columns.pods)
-        if self._settings.preempt:
-            fits |= columns.has_victims
+        if self._evicts:
+            fits |= columns.has_victims | columns.has_evicted
         if self._settings.reclaim and self._queues.over_share().any():
             fits |= columns.may_reclaim & self._might_stay_within_share()
         return np.flatnonzero(
@@ -130,7 +133,7 @@ class Prefilter:
 
         # What it could gain by evicting.
         preempts, reclaims = columns.has_victims[rows], nobody
-        if self._settings.preempt:
+        if self._evicts:
             more += columns.victim_slots[rows]
             if terminating is not None:
                 more += terminating[entry] * preempts
@@ -146,7 +149,9 @@ class Prefilter:
         if self._queues.has_limits:
             evicts = ~admitting | near_front  # only the first few may evict for their admission
             unbounded = reclaims if terminating is None else reclaims | preempts
-            fits &= self._within_limits(groups, uses_reserved, evicts) | (unbounded & evicts)
+            fits &= self._within_limits(
+                groups, uses_reserved | columns.has_evicted[rows], evicts
+            ) | (unbounded & evicts)
 
         seen, takes_from_others = columns.seen[rows], uses_reserved | preempts | reclaims
         cured = (seen & columns.cured_by[rows] != 0) | takes_from_others & (

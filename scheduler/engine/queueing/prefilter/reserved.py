@@ -50,6 +50,8 @@ class ContestedReservations:
         self._reservations = reservations
         self._shares = shares
         self._slots = slots
+        self._evictors: dict[int, Reserved] = {}
+        """By row of the table, what a group that has evicted had reserved when it was counted."""
 
     def refresh(self, changed_rows: set[int]) -> None:
         """Adds to `changed_rows` the nodes on which these reservations have changed."""
@@ -67,8 +69,22 @@ class ContestedReservations:
                 each.reserved, each.amounts = reserved.copy(), reserved.amounts(self._cluster)
         for each in self.all:
             self._count_slots(each, changed_rows)
-            each.terms = terms_of(each.reservation, self._shares, self._settings)
+            each.terms = terms_of(each.reservation, self._cluster, self._shares, self._settings)
             each.window = self._reservations.backfill_window(each.reservation)
+
+    def count_evictors_slots(self, table: Table, changed_rows: set[int]) -> None:
+        """Only a group that has evicted may use its reservation, so one count is enough for it."""
+        columns, known, self._evictors = table.columns, self._evictors, {}
+        for group, reservation in self._reservations.by_group.items():
+            reserved = reservation.reserved
+            for row in table.rows.get(group, ()) if reservation.purpose is Purpose.EVICTION else ():
+                same = columns.has_evicted[row] and known.get(row) == reserved
+                self._evictors[row] = known[row] if same else reserved.copy()
+                if not same or not changed_rows.isdisjoint(reserved.nodes):
+                    freed = [reserved, *self.on_nodes()]
+                    freer = self._slots.reader.read_without(list(reserved.nodes), freed)
+                    columns.victim_slots[row] = self._slots.gain(freer, columns.entry[[row]])[0]
+                    columns.has_evicted[row] = True
 
     def on_nodes(self) -> list[Reserved]:
         return [each.reserved for each in self.all]
