@@ -182,7 +182,7 @@ class Attempt:
         return self.preempt.plan(group, failure.batch) if failure.lacks_resources else None
 
     def _may_evict_for_quota(self, group: PodGroupInfo, failure: Failure) -> bool:
-        """A group that its queue's limit holds back is admitted if it could evict for that quota."""
+        """A group that a queue's limit holds back is admitted if it could evict for the quota."""
         return (
             failure.refusal.cause is Cause.QUEUE_LIMIT
             and self.enqueue.is_near_front(group)

@@ -97,7 +97,7 @@ class Commit:
         self._file(group)
 
     def group_changed(self, group: PodGroupInfo) -> None:
-        """Bring all that follows from the group up to date, and make it active if it needs to be."""
+        """Bring all that follows from the group up to date, and make it active if need be."""
         backing_off = self.cluster.now < group.retry_at
         if backing_off:  # this comes before anything that could fail again
             self.cluster.timers.set(GroupChanged(group), group.retry_at)
@@ -120,7 +120,7 @@ class Commit:
             self.pending.activate(group)
 
     def reason_changed(self, group: PodGroupInfo) -> None:
-        """When the first of several equal groups gains or loses a lasting reason, tell the others."""
+        """When the first of equal groups gains or loses a lasting reason, update the others."""
         self._file(group)
         if self.lines.pending.first(group.kind) is group:
             for follower in islice(self.lines.pending[group.kind], 1, None):
@@ -224,7 +224,7 @@ class Commit:
             self.reason_changed(group)
 
     def _stand_behind_an_equal(self, group: PodGroupInfo, *, at_once: bool = False) -> None:
-        """Of equal groups without pods only the first is tried, so thousands cost as much as one."""
+        """Of equal groups without pods only the first is tried, so thousands cost little."""
         self.pending.forget(group)
         group.failure = _BEHIND_AN_EQUAL
         self.starvation.update(group)
@@ -255,7 +255,7 @@ class Commit:
         self.changed_groups.add(group.key)
 
     def _drop_needless_reservation(self, group: PodGroupInfo) -> None:
-        """A reservation ends with its purpose, as when an admitted group turns out to have no pods."""
+        """A reservation ends with its purpose, as when an admitted group shows no pods."""
         reservation = self.reservations.by_group.get(group)
         if reservation is None or gangs.is_below_minimum(group):
             return

@@ -202,7 +202,7 @@ class Historian(Protocol):
     def recall(self, record: Json) -> None: ...
 
 
-# Hints are optional. They spare the engine attempts that a plugin's filter or arranger would refuse.
+# Hints are optional. They spare the engine attempts that a filter or an arranger would refuse.
 # A hint must never rule out a placement that the plugin would allow.
 
 

@@ -21,11 +21,10 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask, Scores
 from scheduler.config.arguments import Arguments
 from scheduler.engine.protocols import Check, Plugin
-from scheduler.engine.quota.quota import path_of
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, total
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of, total
 
 NODE_GROUP = "volcano.sh/nodegroup-name"
 RESOURCE_LIMITS = "volcano.sh/nodegroup-resource-limits"

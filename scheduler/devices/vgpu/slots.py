@@ -81,5 +81,5 @@ def _on_different_gpus(slices: Scores, number: Scores) -> Scores:
     the_rest = number - np.arange(gpus - 1, -1, -1)
     given = np.sort(slices, axis=2).cumsum(axis=2)
     bounds = np.where(the_rest > 0, given / np.maximum(the_rest, 1), np.inf)
-    pods: Scores = np.floor(bounds.min(axis=2)) * (number.T <= gpus)
+    pods: Scores = np.floor(bounds.min(axis=2)) * (gpus >= number.T)
     return pods

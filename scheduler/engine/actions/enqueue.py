@@ -72,7 +72,7 @@ class Enqueue:
         return Wait(Cause.IN_LINE, summary, first.wait.advice)
 
     def must_yield(self, group: PodGroupInfo, need: Amounts) -> Failure | None:
-        """Whether the free resources belong to more deserving groups whose pods are about to appear."""
+        """Whether what is free belongs to more deserving groups whose pods are on their way."""
         own, expected, shares = group.queue, self._expected, self._quota.shares
         if own is None or not expected.by_queue:
             return None
@@ -99,7 +99,7 @@ class Enqueue:
         return None
 
     def _behind_equals(self, group: PodGroupInfo) -> Failure | None:
-        """Once one of several equal groups has not fitted, or shown no pods, only a few follow it."""
+        """Once a group has not fitted, or shown no pods, only a few of its equals follow it."""
         stuck = self._lines.unplaced[group.kind]
         if not stuck and not self._lines.podless[group.kind]:
             return None

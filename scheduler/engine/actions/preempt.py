@@ -10,11 +10,11 @@ from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.decisions import Decision, Evict
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
-from scheduler.engine.quota.quota import Quota, path_of
+from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Plan, Purpose, Reservation, Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
 
 
 class Preemption(NamedTuple):
@@ -123,7 +123,7 @@ class Preempt:
         return plan if plan and plan.awaited else None
 
     def _borrows_again(self, group: PodGroupInfo, plan: Plan) -> bool:
-        """If it preempted its way back onto borrowed resources, it would only be reclaimed again."""
+        """If it preempted its way back onto borrowed resources, it would be reclaimed again."""
         own = (m for m in plan.awaited.values() if m.group and m.group.queue is group.queue)
         more = excess(plan.growth, total(member.charge for member in own if not member.leaving))
         return self._quota.shares.borrows(path_of(group)[:1], more, expecting=False)

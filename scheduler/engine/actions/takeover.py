@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from pyroclast.api.quantity import Amounts
 from scheduler.engine.profile import Settings
-from scheduler.engine.quota.quota import path_of
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.reservations.reservations import Purpose, Reservation, Reservations
 from scheduler.engine.reservations.yielding import terms_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import PodGroupInfo, PodInfo
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of
 
 
 class Takeover:

@@ -3,30 +3,14 @@
 from collections.abc import Iterator
 from itertools import combinations, islice
 
-import numpy as np
-
 from pyroclast.gpus.annotations import Assignment, Slice
-from scheduler.arrays import EVERY_ROW, Ints, Rows
+from scheduler.arrays import Rows
 from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest
 from scheduler.engine.protocols import CardPolicy, Check
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
 
 _COMBINATIONS_SEEN = 256
-
-
-def copies(cluster: Cluster, shape: Shape, *, empty: bool) -> Ints:
-    """At most how many such pods each node could take, now or with nothing on it."""
-    columns = cluster.nodes.allocatable if empty else cluster.nodes.free
-    most = np.full(cluster.nodes.size, 2**31, np.int64)
-    for resource, value in shape.request.items():
-        most = np.minimum(most, columns[resource] // value if resource in columns else 0)
-    if pod := shape.cards:
-        served = cluster.cards.served(pod, EVERY_ROW)
-        for ask in pod.containers:
-            on_cards = cluster.cards.copies(pod, ask, EVERY_ROW, empty=empty)
-            most = np.where(served, np.minimum(most, on_cards), most * pod.plain)
-    return np.maximum(most, 0)
 
 
 class Fit:

@@ -9,7 +9,6 @@ from pyroclast.api.quantity import Amounts, add_amounts, format_amount
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import EVERY_ROW, Mask
 from scheduler.devices.vgpu.requests import GpuRequest
-from scheduler.engine.placement.fit import copies
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -103,7 +102,7 @@ class FitErrors:
             advice = "loosen its selectors or tolerations, or add nodes that suit it."
             ruled_out = self._ruled_out(member, fixed_only=True)
             return Wait(Cause.NEVER_FITS, summary, advice, nodes=ruled_out)
-        room = int(copies(self._cluster, shape, empty=True)[eligible].sum())
+        room = int(self._cluster.copies(shape, empty=True)[eligible].sum())
         if room >= count:
             return None
         if not room and (wait := self._cards_too_small(shape.cards, eligible)):
@@ -126,7 +125,7 @@ class FitErrors:
         for member, *_ in sizes.values():
             rivals = [size for size, pods in sizes.items() if _covers(pods[0].shape, member.shape)]
             eligible = np.logical_or.reduce([suited[size] for size in rivals])
-            room = int(copies(self._cluster, member.shape, empty=True)[eligible].sum())
+            room = int(self._cluster.copies(member.shape, empty=True)[eligible].sum())
             if room < (count := sum(len(sizes[size]) for size in rivals)):
                 return _outnumbered(count, f"as large as {member.pod.metadata.name}", room)
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyroclast.gpus.annotations import Assignment
 from scheduler.arrays import EVERY_ROW, Mask, Scores
-from scheduler.engine.placement.fit import Fit, copies
+from scheduler.engine.placement.fit import Fit
 from scheduler.engine.placement.rankings import Rankings
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import Arranger, Check, Cost, Settle
@@ -115,7 +115,7 @@ class Placer:
             return sorted(batch, key=_follows)
         room = {
             shape: (
-                int(copies(self._cluster, shape, empty=True)[self.eligible(member)].sum()),
+                int(self._cluster.copies(shape, empty=True)[self.eligible(member)].sum()),
                 position,
             )
             for position, (shape, member) in enumerate(samples.items())
@@ -181,7 +181,7 @@ class Placer:
                 feasible = feasible & within
             if np.count_nonzero(feasible) < count and (
                 not feasible.any()
-                or copies(self._cluster, shape, empty=False)[feasible].sum() < count
+                or self._cluster.copies(shape, empty=False)[feasible].sum() < count
             ):
                 return False
         return True

@@ -52,7 +52,7 @@ class Columns:
     has_victims: Mask
     """Whether its queue runs pods that it might preempt."""
     victim_slots: Scores
-    """At most how many slots it would gain by preempting all of them, or from those it has evicted."""
+    """At most how many slots it would gain by preempting them, or from those it has evicted."""
     has_evicted: Mask
 
 

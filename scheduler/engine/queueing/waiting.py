@@ -21,7 +21,7 @@ class WaitingLines:
         self.admitted = Lines()
         """By queue: those of them that are admitted, and could start if resources were free."""
         self.pending = Lines()
-        """By equivalence key: those that are not admitted and lack pods. Only the first is tried."""
+        """By equivalence key: those without admission or pods. Only the first is tried."""
         self.unplaced = Lines()
         """By equivalence key: those that are admitted, have pods, and did not fit."""
         self.podless = Lines()

@@ -68,7 +68,7 @@ class ExpectedGroups:
             self._count_in_namespace(group, _QUOTA_LAG)
 
     def time_out(self, group: PodGroupInfo) -> None:
-        """Stop counting the group if its time is up: first in the cluster, then in its namespace."""
+        """Stop counting the group when its time is up: in the cluster, then in its namespace."""
         creating = self.creating[group.namespace]
         if creating[group] > self._cluster.now:
             self._cluster.timers.set(PodsOverdue(group), creating[group])

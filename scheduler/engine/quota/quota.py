@@ -12,14 +12,10 @@ from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, QuotaFreed
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
 
 KEPT_FOR = 120.0
 """How long room kept for pods that do not exist may hold another queue below its share."""
-
-
-def path_of(group: PodGroupInfo) -> list[QueueNode]:
-    return group.queue.path if group.queue else []
 
 
 class Quota:
@@ -114,7 +110,7 @@ class Quota:
         self.time_missing_pods(group)
 
     def time_missing_pods(self, group: PodGroupInfo) -> None:
-        """What is kept for a group's pods that do not exist is yielded to other queues in the end."""
+        """What is kept for pods that do not exist is yielded to other queues in the end."""
         cluster = self._cluster
         if not group.ready:
             group.overdue, group.overdue_at = False, None

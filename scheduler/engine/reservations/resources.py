@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.gpus.annotations import Assignment
-from scheduler.engine.quota.quota import path_of
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import QuotaFreed, ResourcesFreed
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.shapes import Shape
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
 
 
 class Placement(NamedTuple):

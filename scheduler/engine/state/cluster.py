@@ -11,7 +11,7 @@ import numpy as np
 from pyroclast.api.meta import Resource, T
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.gpus.annotations import Assignment, DevicePlugin
-from scheduler.arrays import Ints, Mask, enlarged
+from scheduler.arrays import EVERY_ROW, Ints, Mask, enlarged
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.engine.state.events import (
@@ -156,11 +156,12 @@ class Cluster:
         member.leaving = leaving
         self._put(member, row, assignment)
         self.emit(PodsMoved())
+        queue = member.group.queue if member.group else None
+        self.emit(UsageChanged(queue))  # a plan may count on any terminating pod
         if member.group:
             self.emit(GroupChanged(member.group))
-            if queue := member.group.queue:
-                self.emit(QuotaFreed(queue))
-                self.emit(UsageChanged(queue))
+        if queue:
+            self.emit(QuotaFreed(queue))
 
     def recharge(self, group: PodGroupInfo) -> None:
         """Bring the group's charge up to date with its pods and its PodGroup."""
@@ -196,6 +197,19 @@ class Cluster:
         if shape.cards is None:
             return shape.request
         return shape.request | shape.cards.least_charge(self.smallest_card(shape.cards.dialect))
+
+    def copies(self, shape: Shape, *, empty: bool) -> Ints:
+        """At most how many such pods each node could take, now or with nothing on it."""
+        columns = self.nodes.allocatable if empty else self.nodes.free
+        most = np.full(self.nodes.size, 2**31, np.int64)
+        for resource, value in shape.request.items():
+            most = np.minimum(most, columns[resource] // value if resource in columns else 0)
+        if pod := shape.cards:
+            served = self.cards.served(pod, EVERY_ROW)
+            for ask in pod.containers:
+                on_cards = self.cards.copies(pod, ask, EVERY_ROW, empty=empty)
+                most = np.where(served, np.minimum(most, on_cards), most * pod.plain)
+        return np.maximum(most, 0)
 
     def offered(self, rows: Mask, *, free: bool) -> Amounts:
         """All that these nodes offer, or the part of it that is free."""

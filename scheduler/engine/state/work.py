@@ -233,6 +233,11 @@ class PodGroupInfo:
         return self.posted.get("charged", {})
 
 
+def path_of(group: PodGroupInfo) -> list[QueueNode]:
+    """Its queue, and then the ancestors of that up to the root."""
+    return group.queue.path if group.queue else []
+
+
 def excess(after: Amounts, before: Amounts) -> Amounts:
     """By how much `after` is greater, where it is."""
     return {

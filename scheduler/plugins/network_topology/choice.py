@@ -8,7 +8,6 @@ from collections import Counter
 import numpy as np
 
 from scheduler.arrays import Ints, Mask
-from scheduler.engine.placement.fit import copies
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import total
@@ -99,5 +98,5 @@ class Choice:
 
     def _per_node(self, shape: Shape, *, empty: bool) -> Ints:
         if (shape, empty) not in self._copies:
-            self._copies[shape, empty] = copies(self._cluster, shape, empty=empty) * self._usable
+            self._copies[shape, empty] = self._cluster.copies(shape, empty=empty) * self._usable
         return self._copies[shape, empty]

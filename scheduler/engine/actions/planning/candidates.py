@@ -14,13 +14,13 @@ from scheduler.arrays import Ints
 from scheduler.engine.actions.planning.victims import Loss
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota.guarantees import preemptable
-from scheduler.engine.quota.quota import Quota, path_of
+from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservation, Reservations, declared_end
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import UsageChanged
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, total
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, path_of, total
 
 
 class Evictable:

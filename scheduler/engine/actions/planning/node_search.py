@@ -17,7 +17,6 @@ import numpy as np
 
 from scheduler.arrays import Ints, Mask
 from scheduler.engine.actions.planning.victims import Victims
-from scheduler.engine.placement.fit import copies
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.reservations.resources import Placement, placement_of
 from scheduler.engine.state.cluster import Cluster
@@ -61,7 +60,7 @@ class Slice:
             raise UnfinishedError
 
     def rows_to_clear(self, member: PodInfo, within: Mask | None) -> list[int]:
-        worth = self.placer.eligible(member) & (copies(self.cluster, member.shape, empty=True) > 0)
+        worth = self.placer.eligible(member) & (self.cluster.copies(member.shape, empty=True) > 0)
         if within is not None:
             worth &= within
         if not worth.any():

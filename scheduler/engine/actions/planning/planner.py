@@ -19,11 +19,11 @@ from scheduler.engine.actions.planning.node_search import (
 )
 from scheduler.engine.actions.planning.victims import Candidates, Taken, Victims
 from scheduler.engine.placement.placer import Placer
-from scheduler.engine.quota.quota import Quota, path_of
+from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Plan
 from scheduler.engine.reservations.resources import Shortfall, placement_of
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo, excess, total
+from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo, excess, path_of, total
 
 _RECHECKED_EACH_TIME = 16
 """Up to so many pods with rules about other nodes are checked again for each spared victim."""

@@ -33,7 +33,7 @@ class Candidates(Protocol):
     """Whether one pod's going has no bearing on which others may go."""
 
     def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
-        """Every running pod that might do, the least valuable first; or only those under a queue."""
+        """The running pods that might do, the least valuable first. `queue` narrows them."""
 
     def rows_in_order(self) -> Ints:
         """The nodes of those pods, by the least valuable one on each."""

@@ -1,4 +1,4 @@
-"""The distinct shapes of the waiting pods as arrays, so that a node is tested against all at once."""
+"""The distinct shapes of the waiting pods as arrays, to test a node against all at once."""
 
 import numpy as np
 
