@@ -11,7 +11,8 @@ from scheduler.config.parsing import Configuration, Entry
 from scheduler.config.problems import ConfigurationError, Effect
 from scheduler.config.review import review
 from scheduler.config.tuning import tuned
-from scheduler.devices.vgpu.settings import DeviceConfig
+from scheduler.devices.kind import DeviceKind
+from scheduler.devices.vgpu.settings import DeviceConfig, Sharing
 from scheduler.engine import protocols
 from scheduler.engine.faults import Fault, plugin_at_fault
 from scheduler.engine.loop import Engine
@@ -57,6 +58,8 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
 class Assembled:
     engine: Engine
     warnings: list[str]
+    sharing: Sharing
+    """The deviceshare plugin's settings, which say where the device ConfigMaps are."""
 
 
 def assemble(
@@ -89,7 +92,8 @@ def assemble(
     profile = _profile(cluster, reviewed.configuration, plugins)
     trackers += [tracker.track for tracker in profile.trackers]
     engine = Engine(cluster, profile, scheduler_names, node_selector or {})
-    return Assembled(engine, [problem.warning for problem in reviewed.problems])
+    sharing = next(plugin.sharing for _, plugin in plugins if isinstance(plugin, DeviceShare))
+    return Assembled(engine, [problem.warning for problem in reviewed.problems], sharing)
 
 
 def _arguments(entry: Entry) -> Arguments:
@@ -107,12 +111,13 @@ def _entries(configuration: Configuration) -> Iterator[Entry]:
 def _profile(
     cluster: Cluster, configuration: Configuration, plugins: list[tuple[Entry, protocols.Plugin]]
 ) -> Profile:
-    devices = next(plugin for _, plugin in plugins if isinstance(plugin, DeviceShare))
     settings = _settings(configuration, {entry.name: entry for entry, _ in plugins})
-    profile = Profile(settings, devices.sharing, devices.policy)
+    profile = Profile(settings)
     for entry, plugin in plugins:
         for part in plugin.parts():
             _add(profile, part, entry.name, entry.switches)
+            if isinstance(part, DeviceKind):
+                cluster.device_kinds.append(part)
     if "allocate" not in configuration.actions:
         backfill = "backfill" in configuration.actions
         _add(profile, without_allocate(cluster, backfill=backfill), "allocate", {})

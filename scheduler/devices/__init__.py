@@ -1,1 +1,1 @@
-"""GPU cards: what pods ask of them, how device plugins speak of them, and who holds what."""
+"""Devices that the scheduler hands out itself: one Protocol, and a sub-package for each kind."""

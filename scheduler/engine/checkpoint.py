@@ -77,8 +77,8 @@ class Checkpoint:
         nodes: dict[str, list[str]] = {
             self._cluster.nodes.names[row]: [] for row in reservation.reserved.nodes
         }
-        for row, uuid in reservation.reserved.cards:
-            nodes[self._cluster.nodes.names[row]].append(uuid)
+        for _, row, device in reservation.reserved.devices:
+            nodes[self._cluster.nodes.names[row]].append(device)
         return StoredReservation(reservation.purpose.value, nodes)
 
     def restore(self, records: Records) -> None:

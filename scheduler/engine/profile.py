@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from scheduler.devices.vgpu.settings import Sharing
 from scheduler.engine import protocols
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
@@ -33,8 +32,6 @@ class Settings:
 @dataclass
 class Profile:
     settings: Settings
-    sharing: Sharing
-    card_policy: protocols.CardPolicy
     shape_filters: list[protocols.ShapeFilter] = field(default_factory=list)
     shape_scorers: list[protocols.ShapeScorer] = field(default_factory=list)
     pod_filters: list[protocols.PodFilter] = field(default_factory=list)

@@ -149,8 +149,8 @@ def build(
     explainer = Explainer(cluster, reasons, recheck, commit.refusal_changed, commit.reason_changed)
 
     # Objects in, events out.
-    shapes = Shapes(cluster.cards.dialects, profile.sharing)
-    nodes = NodeHandler(cluster, profile, decide, node_selector)
+    shapes = Shapes(cluster.device_kinds)
+    nodes = NodeHandler(cluster, decide, node_selector)
     groups = GroupHandler(cluster, profile, shapes, reservations, repair, decide)
     pods = PodHandler(
         cluster,

@@ -103,7 +103,7 @@ class Sources:
         if refusals := reviewed.having(Effect.REFUSED):
             return [str(problem) for problem in refusals]
         try:
-            sharing = assemble(reviewed.text).engine.profile.sharing
+            sharing = assemble(reviewed.text).sharing
         except Exception as error:  # another package's plugin may raise anything
             return [f"its plugins cannot start: {error!r}"]
         metrics.ERRORS.set(len(reviewed.having(Effect.IGNORED, Effect.UNSUPPORTED)))

@@ -39,7 +39,7 @@ def build_engine(scenario: Scenario) -> Assembled:
     reviewed = review(scenario.configuration)
     if refusals := reviewed.having(Effect.REFUSED):
         raise InputError(f"{scenario.configuration_source}: {refusals[0]}")
-    sharing = assemble(reviewed.text).engine.profile.sharing
+    sharing = assemble(reviewed.text).sharing
     maps = scenario.latest(CONFIG_MAPS)
     keys = (object_key(each, sharing.config_name) for each in sharing.config_namespaces)
     found = next(filter(None, map(maps.get, keys)), None)
@@ -49,7 +49,7 @@ def build_engine(scenario: Scenario) -> Assembled:
     except DeviceConfigError as error:
         raise InputError(f"{found}: {error}") from None
     engine = assemble(reviewed.text, devices, scenario.scheduler_names).engine
-    return Assembled(engine, [problem.warning for problem in reviewed.problems])
+    return Assembled(engine, [problem.warning for problem in reviewed.problems], sharing)
 
 
 def _hami_names(scenario: Scenario, sharing: Sharing) -> ResourceNames | None:

@@ -146,7 +146,7 @@ def _add_configuration(snapshot: Snapshot, text: str, namespace: str) -> Sharing
     # What the scheduler ignores may hold a password, and so may the reasons, which quote the file.
     if text and not (text := review(text).text):
         snapshot.notes.append("The scheduler's ConfigMap holds a configuration that it refuses.")
-    sharing = assemble(text or default_text()).engine.profile.sharing
+    sharing = assemble(text or default_text()).sharing
     if text:
         text, bare = redacted_configuration(text)
         snapshot.notes += [f"The arguments of plugin {name} are left out." for name in bare]

@@ -186,16 +186,22 @@ class GpuLedger:
         return result
 
     def totals(self, open_nodes: Mask, *, free: bool) -> Amounts:
-        """Card memory and cores over these nodes, under each dialect's resource names."""
-        result: Amounts = {}
-        for dialect in self.dialects:
-            rows = np.flatnonzero(open_nodes & (self.speaks == self.number_of(dialect)))
-            if len(rows):
-                healthy = self.memory[rows] > 0
-                memory = self.free_memory[rows].clip(0) if free else self.memory[rows]
-                cores = self.free_cores[rows].clip(0) if free else 100
-                result[dialect.memory] = int((memory * healthy).sum())
-                result[dialect.cores] = int((cores * healthy).sum())
+        """GPU memory and cores over these nodes, under each device plugin's resource names."""
+        by_node = self.totals_by_node(np.flatnonzero(open_nodes), free=free)
+        return {name: int(each.sum()) for name, each in by_node.items()}
+
+    def totals_by_node(self, rows: Ints, *, free: bool) -> dict[str, Ints]:
+        """The same for each node. A device plugin that none of them runs is left out."""
+        result: dict[str, Ints] = {}
+        plugins = self.speaks[rows]
+        for plugin in self.dialects:
+            if np.count_nonzero(served := plugins == self.number_of(plugin)):
+                sizes = self.memory[rows]
+                healthy = (sizes > 0) & served[:, None]
+                memory = np.maximum(self.free_memory[rows], 0) if free else sizes
+                cores = np.maximum(self.free_cores[rows], 0) if free else 100
+                result[plugin.memory] = (memory * healthy).sum(axis=1)
+                result[plugin.cores] = (cores * healthy).sum(axis=1)
         return result
 
     def smallest(self, dialect: DevicePlugin) -> int:

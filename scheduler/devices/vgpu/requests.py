@@ -111,6 +111,18 @@ def gpu_tags(pod: Pod, sharing: Sharing) -> tuple[str, ...]:
     return (f"group {pod.group_key or pod.key}", *rules)
 
 
+def avoided_tags(pod: Pod, sharing: Sharing) -> tuple[str, ...]:
+    """The pod shares no GPU with a pod that has one of these tags."""
+    tags = gpu_tags(pod, sharing)
+    return tags if pod.metadata.annotations.get(GROUP_POLICY) == "spread" else tags[1:]
+
+
+def annotations_read(plugins: tuple[DevicePlugin, ...]) -> tuple[str, ...]:
+    """Every pod annotation that `gpu_request` reads."""
+    selectors = (key for each in plugins for key in (each.use_ids, each.avoid_ids, each.mode))
+    return USE_MODELS, AVOID_MODELS, GROUP_POLICY, *selectors
+
+
 def least_gpu_charge(
     minimum: Amounts, members: int, dialect: DevicePlugin, smallest_card: int
 ) -> Amounts:
@@ -135,7 +147,6 @@ def _ask_in(dialect: DevicePlugin, pod: Pod, request: Amounts, sharing: Sharing)
     containers = [*spec.init_containers, *spec.containers] if dialect.hami else spec.containers
     found = (_container_ask(dialect, at, each) for at, each in enumerate(containers))
     asks = tuple(ask for ask in found if ask)
-    tags = gpu_tags(pod, sharing)
     sized = (dialect.memory, dialect.percentage, dialect.cores)
     return GpuRequest(
         dialect,
@@ -148,7 +159,7 @@ def _ask_in(dialect: DevicePlugin, pod: Pod, request: Amounts, sharing: Sharing)
             _listed(annotations.get(dialect.avoid_ids, "")),
             annotations.get(dialect.mode, ""),
         ),
-        shuns=tags if annotations.get(GROUP_POLICY) == "spread" else tags[1:],
+        shuns=avoided_tags(pod, sharing),
         plain=dialect.hami and not any(request.get(name) for name in sized),
         problem=_problem(dialect, pod, asks, sharing),
     )
@@ -179,7 +190,7 @@ def _problem(
     for ask in asks:
         for name, value in ((dialect.cores, ask.cores), (dialect.percentage, ask.percent)):
             if value > 100:
-                return f"it asks for {value} of {name}, and a card has 100"
+                return f"it asks for {value} of {name}, and a GPU has 100"
     if dialect.hami:
         return ""
     for container in pod.spec.init_containers:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores
+from scheduler.devices.kind import Usage
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.requests import GpuRequest
 
@@ -30,10 +31,10 @@ class GpuSlots:
         state[:, _SLOTS] = ledger.slots[rows] - state[:, _TENANTS]
         return state
 
-    def give_back(self, state: Scores, row: int, uuid: str, part: tuple[int, int, int]) -> None:
+    def give_back(self, state: Scores, row: int, device: str, usage: Usage) -> None:
         """Add some memory, cores and slots of one GPU to one node's state."""
-        if (column := self._ledger.column(row, uuid)) is not None:
-            state[_MEMORY:, column] += (*part, -part[2])
+        if (column := self._ledger.column(row, device)) is not None:
+            state[_MEMORY:, column] += (*usage, -usage[2])
 
     def suitable_nodes(self, request: GpuRequest) -> Mask:
         """The nodes that have a GPU which the pod's selectors allow."""

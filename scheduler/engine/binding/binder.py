@@ -1,20 +1,19 @@
-"""When a placed pod's bind may be sent.
+"""Decides when a placed pod's bind is sent.
 
-Kubelet does not tell a device plugin which pod it is admitting; the plugin guesses from the
-annotations. The guess is right only while one pod on a node is unacknowledged. So each node has a
-gate: pods pass it one at a time, and whatever else the plugin could pick is scrubbed first.
+Kubelet does not tell a device plugin which pod it is admitting, so some plugins guess from pod
+annotations. The guess is right only while at most one pod on the node is unacknowledged. So each
+node has a gate, which such pods pass one at a time. Before one does, the annotations of any other
+pod that the plugin could mistake for it are cleared. All other pods are bound at once.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pyroclast.api.core import NODES, Node
-from pyroclast.api.meta import Object, Resource
-from pyroclast.api.pod import PODS, Pod
-from pyroclast.gpus.annotations import DevicePlugin
+from pyroclast.api.core import Node
+from pyroclast.api.pod import PODS
+from scheduler.devices.kind import Handshake, Write
 from scheduler.engine.decisions import Bind, ClearAnnotations, Decision, Notice, Patch
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -30,26 +29,28 @@ class _Gate:
     queued: dict[str, tuple[PodInfo, Bind]] = field(default_factory=dict)
     unacknowledged: dict[str, tuple[PodInfo, float]] = field(default_factory=dict)
     """Live pods that kubelet has yet to admit, and since when."""
-    on_its_way: str = ""
-    """The pod that was let through, until it is seen bound. Only then does kubelet's time run."""
-    litter: set[str] = field(default_factory=set)
-    """Other pods that the plugin could pick, whose scrubbing has been ordered."""
+    in_flight: str = ""
+    """The pod whose bind was sent, until it is seen bound. Kubelet's deadline starts only then."""
+    clearing: set[str] = field(default_factory=set)
+    """Other pods that the device plugin could pick, whose annotations are being cleared."""
     stuck: set[str] = field(default_factory=set)
-    """Those of them whose scrubbing has failed. They keep the cards out of use."""
+    """Those whose annotations could not be cleared. They keep the node's devices out of use."""
     given_up: set[str] = field(default_factory=set)
-    closed: int | None = None
-    """The row whose cards it keeps out of use."""
+    """Pods that went unacknowledged for so long that they are being replaced."""
+    suspended: int | None = None
+    """The node's row, while this gate keeps its devices out of use."""
 
 
 class Binder:
     def __init__(self, cluster: Cluster, profile: Profile, decide: Callable[[Decision], None]):
         self._cluster = cluster
-        self._profile = profile
+        self._handshakes = {k: k.handshake for k in cluster.device_kinds if k.handshake}
         self._settings = profile.settings
         self._decide = decide
         self._gates: defaultdict[str, _Gate] = defaultdict(_Gate)
         self._gate_of: dict[str, str] = {}
         self._own_locks: dict[str, int] = {}
+        """By node, when this scheduler last locked it."""
 
     def submit(
         self, prepared: Mapping[PodInfo, tuple[Patch, ...]], annotations: dict[str, str]
@@ -62,7 +63,7 @@ class Binder:
         for member, first in prepared.items():
             self._cluster.pacer.spend(0.05)
             bind = Bind(member.pod, self._cluster.nodes.names[member.row], annotations, first)
-            if member.assignment and member.shape.cards and member.shape.cards.allocates:
+            if self._handshakes_of(member, assigned=True):
                 gated.append((member, bind))
             else:
                 at_once.append((member, self._complete(member, bind)))
@@ -77,7 +78,7 @@ class Binder:
         self._cluster.emit(BindCancelled(member))
 
     def unaccepted(self, members: Iterable[PodInfo]) -> list[PodInfo]:
-        """Those that are not bound yet, or about which their node still has a say."""
+        """The pods that are not bound yet, or that their node has not acknowledged yet."""
         gates, gate_of = self._gates, self._gate_of
         return [
             member
@@ -90,25 +91,23 @@ class Binder:
         """Take in a pod's new state, unless its bind is still queued or on its way."""
         if member.row >= 0 and not member.bound:
             return
-        pod = member.pod
-        if self._awaits_kubelet(member) and not self._anothers(member, pod.spec.node_name):
+        pod, since = member.pod, self._awaited_since(member)
+        if since is not None and not self._is_foreign(member, pod.spec.node_name):
             gate = self._enter(member.uid, pod.spec.node_name)
-            if member.uid == gate.on_its_way:
-                gate.on_its_way, gate.unacknowledged[member.uid] = "", (member, self._cluster.now)
-            elif member.uid not in gate.unacknowledged and member.shape.cards:
-                since = member.shape.cards.dialect.bind_time(pod.metadata.annotations)
-                now = self._cluster.now
-                gate.unacknowledged[member.uid] = member, min(since or now, now)
+            if member.uid == gate.in_flight:
+                gate.in_flight, gate.unacknowledged[member.uid] = "", (member, self._cluster.now)
+            elif member.uid not in gate.unacknowledged:
+                gate.unacknowledged[member.uid] = member, since
             return
-        for dialect in self._cluster.cards.dialects:
-            node = dialect.lure(pod.metadata.annotations)
-            if node and not self._anothers(member, node):
-                gate = self._enter(member.uid, node)
-                gate.unacknowledged.pop(member.uid, None)
-                if member.uid not in gate.litter:
-                    gate.litter.add(member.uid)
-                    self._decide(ClearAnnotations(pod, dialect.cleared_annotations()))
-                return
+        for handshake in self._handshakes.values():
+            for node, cleared in handshake.stale(pod):
+                if not self._is_foreign(member, node):
+                    gate = self._enter(member.uid, node)
+                    gate.unacknowledged.pop(member.uid, None)
+                    if member.uid not in gate.clearing:
+                        gate.clearing.add(member.uid)
+                        self._decide(ClearAnnotations(pod, cleared))
+                    return
         self.forget(member)
 
     def forget(self, member: PodInfo) -> None:
@@ -116,20 +115,20 @@ class Binder:
             gate = self._gates[node]
             gate.queued.pop(member.uid, None)
             gate.unacknowledged.pop(member.uid, None)
-            gate.litter.discard(member.uid)
+            gate.clearing.discard(member.uid)
             gate.stuck.discard(member.uid)
             gate.given_up.discard(member.uid)
             self._cluster.emit(BindsDue(node))
 
     def clearing_failed(self, member: PodInfo) -> None:
-        """Order it again, and send the pods that wait for it to other nodes."""
+        """Try again to clear the pod's annotations, and place the pods behind it elsewhere."""
         if (node := self._gate_of.get(member.uid)) is None:
             return
         gate = self._enter(member.uid, node)
         gate.given_up.discard(member.uid)
-        if member.uid in gate.litter:
+        if member.uid in gate.clearing:
             gate.stuck.add(member.uid)
-            gate.litter.remove(member.uid)
+            gate.clearing.remove(member.uid)
             self.observe(member)
 
     def node_changed(self, name: str, node: Node | None) -> None:
@@ -143,17 +142,31 @@ class Binder:
         gate = self._gates.get(node)
         return [member for member, _ in gate.queued.values()] if gate else []
 
-    def _awaits_kubelet(self, member: PodInfo) -> bool:
-        pod, ask = member.pod, member.shape.cards
-        if ask is None or not ask.allocates or member.row < 0 or not member.bound:
-            return False
-        if self._cluster.cards.dialect_of(member.row) != ask.dialect:
-            return False
-        admitted = pod.status.phase != "Pending" or pod.status.start_time is not None
-        return not (admitted or ask.dialect.answered(pod.metadata.annotations))
+    def _handshakes_of(
+        self, member: PodInfo, *, assigned: bool = False
+    ) -> list[tuple[Handshake[Any], Any]]:
+        """The device plugins that must acknowledge the pod, each with the pod's request to it.
 
-    def _anothers(self, member: PodInfo, node: str) -> bool:
-        """Whether both are another scheduler's, which may be about to use those annotations."""
+        With `assigned`, only those from which the pod has been given devices.
+        """
+        found = []
+        for kind, request in member.shape.devices.items():
+            handshake = self._handshakes.get(kind)
+            if handshake and (not assigned or kind.assignment_of(member)):  # noqa: SIM102
+                if handshake.is_needed(request):
+                    found.append((handshake, request))
+        return found
+
+    def _awaited_since(self, member: PodInfo) -> float | None:
+        """Since when a bound pod has waited to be acknowledged; None if it does not wait."""
+        for handshake, request in self._handshakes_of(member) if member.row >= 0 else ():
+            since = handshake.awaited_since(member.pod, request, member.row, self._cluster.now)
+            if since is not None:
+                return since
+        return None
+
+    def _is_foreign(self, member: PodInfo, node: str) -> bool:
+        """Whether the pod and the node are another scheduler's, which may need the annotations."""
         nodes = self._cluster.nodes
         row = None if member.ours else nodes.rows.get(node)
         return row is not None and nodes.objects[row] is not None and not nodes.present[row]
@@ -171,46 +184,52 @@ class Binder:
         row = self._cluster.nodes.rows.get(name)
         node = self._cluster.nodes.objects[row] if row is not None else None
         locked = self._foreign_lock(node) if node else None
-        if node and gate.queued and not (gate.unacknowledged or gate.litter or locked):
+        if node and gate.queued and not (gate.unacknowledged or gate.clearing or locked):
             member, bind = gate.queued.pop(next(iter(gate.queued)))
             gate.unacknowledged[member.uid] = member, self._cluster.now
-            gate.on_its_way = member.uid
+            gate.in_flight = member.uid
             self._send(member, self._complete(member, bind, node))
         if locked:
             self._cluster.timers.set(BindsDue(name), locked)
-        slow = [self._watch_over(name, gate, *each) for each in list(gate.unacknowledged.values())]
-        closed = node is not None and (any(slow) or bool(locked or gate.stuck))
-        self._close(gate, row if closed else None)
-        if closed:
+        slow = [
+            self._check_deadlines(name, gate, *each) for each in list(gate.unacknowledged.values())
+        ]
+        blocked = node is not None and (any(slow) or bool(locked or gate.stuck))
+        self._suspend(gate, row if blocked else None)
+        if blocked:
             for member in self.queued_for(name):
                 self.cancel(member)
-        elif not (gate.queued or gate.unacknowledged or gate.litter):
+        elif not (gate.queued or gate.unacknowledged or gate.clearing):
             del self._gates[name]
 
-    def _close(self, gate: _Gate, row: int | None) -> None:
-        if row == gate.closed:
+    def _suspend(self, gate: _Gate, row: int | None) -> None:
+        """Keep new pods off the devices in this row; with None, let them on again."""
+        if row == gate.suspended:
             return
-        for each, change in ((gate.closed, -1), (row, 1)):
+        for each, change in ((gate.suspended, -1), (row, 1)):
             if each is not None:
-                self._cluster.cards.closed[each] += change
+                for kind in self._handshakes:
+                    kind.suspend(each, change)
                 self._cluster.nodes.touch(each)
                 self._cluster.emit(NodeChanged(each, more_usable=change < 0))
-        gate.closed = row
+        gate.suspended = row
 
-    def _watch_over(self, name: str, gate: _Gate, member: PodInfo, since: float) -> bool:
-        """Returns whether the pod is overdue. Even once scrubbed it keeps the gate shut, or a
-        kubelet that woke up would be given the next pod's cards for it."""
+    def _check_deadlines(self, name: str, gate: _Gate, member: PodInfo, since: float) -> bool:
+        """Returns whether the pod's acknowledgement is overdue.
+
+        The pod blocks the gate even after its annotations are cleared. Otherwise a kubelet that
+        woke up and admitted it would be given the next pod's devices.
+        """
         now, settings = self._cluster.now, self._settings
         slow, lost = since + settings.slow_acknowledgement, since + settings.lost_acknowledgement
         if now < lost:
             self._cluster.timers.set(BindsDue(name), slow if now < slow else lost)
-        elif member.bound and member.shape.cards and member.uid not in gate.given_up:
+        elif member.bound and member.uid not in gate.given_up:
             gate.given_up.add(member.uid)
-            why = f"node {name} did not take up its cards in time"
+            why = f"node {name} did not acknowledge its devices in time"
             self._decide(Notice(PODS, member.pod, "DevicesUnacknowledged", f"Given up: {why}."))
-            self._decide(
-                ClearAnnotations(member.pod, member.shape.cards.dialect.cleared_annotations())
-            )
+            for handshake, request in self._handshakes_of(member):
+                self._decide(ClearAnnotations(member.pod, handshake.cleared_annotations(request)))
             self._cluster.emit(PodStuck(member, why))
         return now >= min(slow, lost)
 
@@ -219,51 +238,35 @@ class Binder:
         self._decide(bind)
 
     def _complete(self, member: PodInfo, bind: Bind, gated_on: Node | None = None) -> Bind:
-        """Add what the device plugin must find on the pod and on the node."""
-        annotations, first, ask = bind.annotations, bind.first, member.shape.cards
-        if ask and member.assignment:
-            to_allocate = ask.to_allocate(member.assignment)
-            annotations = annotations | ask.dialect.bind_annotations(
-                bind.node, member.assignment, to_allocate, self._cluster.now
-            )
-            # Only recent API servers copy a Binding's labels to the pod.
-            for label in ask.dialect.bind_labels(bind.node).items():
-                first += (_metadata_patch(PODS, member.pod, "labels", *label),)
-            if gated_on and self._locks(ask.dialect):
-                first += (self._lock(gated_on, ask.dialect, member.pod),)
-        return Bind(member.pod, bind.node, annotations, first)
-
-    def _locks(self, dialect: DevicePlugin) -> bool:
-        return dialect.hami or self._profile.sharing.node_lock
-
-    def _lock(self, node: Node, dialect: DevicePlugin, pod: Pod) -> Patch:
-        self._own_locks[node.key] = int(self._cluster.now)
-        value = dialect.lock_value(pod, self._cluster.now)
-        return _metadata_patch(NODES, node, "annotations", dialect.lock, value)
+        """Add what device plugins must find on the pod and on the node."""
+        if not (devices := member.devices()):
+            return bind if bind.pod is member.pod else replace(bind, pod=member.pod)
+        pod, now, annotations = member.pod, self._cluster.now, bind.annotations
+        writes: list[Write] = []
+        for kind, assignment in devices:
+            request = member.shape.devices[kind]
+            more, first = kind.before_bind(pod, request, assignment, bind.node, now)
+            annotations = annotations | more
+            writes += first
+        if gated_on:
+            for handshake, request in self._handshakes_of(member, assigned=True):
+                if lock := handshake.lock(gated_on, pod, request, now):
+                    self._own_locks[gated_on.key] = int(now)
+                    writes.append(lock)
+        patches = [Patch(each.resource, each.target, each.body, undo=each.undo) for each in writes]
+        return Bind(pod, bind.node, annotations, (*bind.first, *patches))
 
     def _foreign_lock(self, node: Node) -> float | None:
-        """Until when somebody else's lock is respected."""
-        row = self._cluster.nodes.rows.get(node.key)
-        dialect = self._cluster.cards.dialect_of(row) if row is not None else None
-        value = node.metadata.annotations.get(dialect.lock) if dialect else None
-        if not (dialect and value and self._locks(dialect)):
+        """If another scheduler has locked the node, until when that lock is respected."""
+        cluster, lifetime = self._cluster, self._settings.lost_acknowledgement
+        if (row := cluster.nodes.rows.get(node.key)) is None:
             return None
-        stamp, *owner = value.split(",")
-        try:
-            taken = datetime.fromisoformat(stamp).timestamp()
-        except (ValueError, OverflowError):
-            return None
-        respect = self._settings.lost_acknowledgement
-        if taken <= self._own_locks.get(node.key, 0) or abs(self._cluster.now - taken) >= respect:
-            return None
-        foreign = (m.pod.key for m in self._cluster.members.values() if not m.ours)
-        return taken + respect if not owner or "/".join(owner) in foreign else None
-
-
-def _metadata_patch(
-    resource: Resource[Any], target: Object, section: str, key: str, value: str
-) -> Patch:
-    """Sets a label or an annotation. If the bind fails it is removed, unless it has changed."""
-    path = f"/metadata/{section}/{key.replace('/', '~1')}"
-    undo = [{"op": "test", "path": path, "value": value}, {"op": "remove", "path": path}]
-    return Patch(resource, target, {"metadata": {section: {key: value}}}, undo=undo)
+        for handshake in self._handshakes.values():
+            if (lock := handshake.read_lock(node, row)) is None:
+                continue
+            taken, owner = lock
+            if taken > self._own_locks.get(node.key, 0) and abs(cluster.now - taken) < lifetime:
+                foreign = (m.pod.key for m in cluster.members.values() if not m.ours)
+                if not owner or owner in foreign:
+                    return taken + lifetime
+        return None

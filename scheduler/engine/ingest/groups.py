@@ -11,7 +11,6 @@ from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
-from scheduler.devices.vgpu.requests import gpu_tags, least_gpu_charge
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.profile import Profile
@@ -125,9 +124,8 @@ class GroupHandler:
             group.min_resources, group.problem = {}, f"spec.minResources: {error}"
         written = group.min_resources.items()
         minimum = {n: v for n, v in written if v > 0 and not n.startswith(_QUOTA_SPELLINGS)}
-        for dialect in self._cluster.cards.dialects if self._profile.sharing.enabled else ():
-            smallest = self._cluster.smallest_card(dialect)
-            minimum = least_gpu_charge(minimum, group.min_member, dialect, smallest)
+        for kind in self._cluster.device_kinds:
+            minimum = kind.least_minimum(minimum, group.min_member)
         in_force = self._profile.settings.gangs and self._profile.settings.enqueue
         group.minimum = {name: value for name, value in minimum.items() if value > 0 and in_force}
 
@@ -161,7 +159,8 @@ class GroupHandler:
             pod = Pod(metadata=metadata, spec=stage.template.spec)
             shape = members[0].shape if members else self._shapes.of(pod)
             member = PodInfo(metadata.uid, pod, shape, group, role=stage.task, stand_in=True)
-            member.tags = gpu_tags(pod, self._profile.sharing) if shape.cards else ()
+            for kind in shape.devices:
+                kind.note_pod(member)
             members.append(member)
         return members
 

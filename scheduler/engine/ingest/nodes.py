@@ -1,14 +1,11 @@
-"""Taking in Nodes: their allocatable resources, their cards, and the faults of either."""
+"""Takes in Nodes: their allocatable resources, their devices, and back-off after a refusal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from pyroclast.api.core import NODES, Node, NodeSpec
 from pyroclast.api.quantity import Amounts, QuantityError, amount
-from pyroclast.gpus.annotations import AnnotationError, DevicePlugin, Gpu
-from pyroclast.gpus.node_plugin import plugin_of, renamed_counts
 from scheduler.engine.decisions import Decision, Notice
-from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import NodeBackoffOver, NodeChanged
 from scheduler.engine.state.work import PodInfo
@@ -20,13 +17,11 @@ class NodeHandler:
     def __init__(
         self,
         cluster: Cluster,
-        profile: Profile,
         decide: Callable[[Decision], None],
         selector: dict[str, set[str]],
     ) -> None:
         """`selector` limits the scheduler to nodes that carry one of these labels."""
         self._cluster = cluster
-        self._dialects = cluster.cards.dialects if profile.sharing.enabled else ()
         self._decide = decide
         self._selector = selector
 
@@ -41,7 +36,7 @@ class NodeHandler:
         if old is None or node is None or row is None:
             more_usable = node is not None
             return None if old is node else NodeChanged(self._cluster.row(name), more_usable)
-        if self._essence(old) != self._essence(node):
+        if self._placement_inputs(old) != self._placement_inputs(node):
             return NodeChanged(row, more_usable=True)
         if old.spec != node.spec:
             return NodeChanged(row, more_usable=not _only_restricts(old.spec, node.spec))
@@ -63,26 +58,22 @@ class NodeHandler:
             nodes.touch(row)
 
     def update(self, name: str, node: Node | None) -> list[PodInfo]:
-        """No claim may be on the node. Returns its pods if its cards have changed."""
+        """Returns the node's pods if its devices have changed. Lift its reservations first."""
         cluster = self._cluster
         row = cluster.row(name)
         offered = self._allocatable(node) if node else {}
-        dialect = plugin_of(node, self._dialects) if node else None
-        if node and not dialect:
-            self._withhold_renamed(node, offered)
-        for resource in offered.keys() - cluster.nodes.allocatable.keys():
-            self._add_column(resource)
-        cards = self._cards(node, dialect, offered) if node and dialect else ()
-        recarded = (dialect, cards) != (
-            cluster.cards.dialect_of(row),
-            cluster.cards.listed.get(row, ()),
-        )
+
+        def warn(reason: str, message: str) -> None:
+            if node:
+                self._decide(Notice(NODES, node, reason, message))
+
         with self._vacated(row) as members:
-            if recarded:
-                cluster.cards.register(row, dialect, cards)
+            changed = [kind.update_node(row, node, offered, warn) for kind in cluster.device_kinds]
+            for resource in offered.keys() - cluster.nodes.allocatable.keys():
+                self._add_column(resource)
             cluster.nodes.describe(row, node, offered, usable=self._selected(node))
         self.tidy(row)
-        return members if recarded else []
+        return members if any(changed) else []
 
     def tidy(self, row: int) -> None:
         """Give up the row of a node that is gone, once its last pod is."""
@@ -90,13 +81,12 @@ class NodeHandler:
         if cluster.nodes.objects[row] is None and not cluster.on_node[row]:
             cluster.nodes.forget(row)
 
-    def _essence(self, node: Node) -> object:
-        registers = [node.metadata.annotations.get(each.register) for each in self._dialects]
+    def _placement_inputs(self, node: Node) -> object:
         return (
             node.metadata.labels,
             node.status.allocatable,
             node.status.capacity,
-            registers,
+            [kind.node_key(node) for kind in self._cluster.device_kinds],
         )
 
     def _selected(self, node: Node | None) -> bool:
@@ -123,46 +113,17 @@ class NodeHandler:
 
     @contextmanager
     def _vacated(self, row: int) -> Iterator[list[PodInfo]]:
-        """Lift the node's pods while it changes, so that cards and plugins count them afresh."""
+        """Take the node's pods off while it changes, so that they are counted afresh."""
         cluster = self._cluster
-        placed = [(member, member.assignment) for member in cluster.on_node[row].values()]
+        placed = [(member, member.devices()) for member in cluster.on_node[row].values()]
         for member, _ in placed:
             cluster.remove(member)
-        yield [member for member, _ in placed]
-        for member, assignment in placed:
-            cluster.place(member, row, cluster.cards.as_charged(row, assignment))
-
-    def _cards(self, node: Node, dialect: DevicePlugin, offered: Amounts) -> tuple[Gpu, ...]:
         try:
-            cards = dialect.cards(node.metadata.annotations[dialect.register])
-        except AnnotationError as error:
-            message = f"Its cards are out of use. Annotation {dialect.register}: {error}."
-            self._decide(Notice(NODES, node, "BadDeviceAnnotation", message))
-            return ()
-        if cards and not dialect.hami and not offered.get(dialect.memory):
-            self._decide(Notice(NODES, node, "NoCardMemory", self._no_memory(dialect, cards)))
-        return cards
-
-    def _withhold_renamed(self, node: Node, offered: Amounts) -> None:
-        """A pod bound to such a resource as to a plain count would be refused by the plugin."""
-        for dialect, resource in renamed_counts(node, self._dialects):
-            offered.pop(resource, None)
-            argument = "HAMiNamespace" if dialect.hami else "KnownGeometriesCMNamespace"
-            message = (
-                f"Its cards are out of use: it has {dialect.register}, but offers {resource} in "
-                f"place of {dialect.number}. If the device plugin renames it, set "
-                f"deviceshare.{argument} to the namespace of the plugin's ConfigMap. If the "
-                "plugin is gone, remove the annotation."
-            )
-            self._decide(Notice(NODES, node, "UnknownDeviceResource", message))
-
-    def _no_memory(self, dialect: DevicePlugin, cards: tuple[Gpu, ...]) -> str:
-        factor = self._cluster.cards.config.gpu_memory_factor or 1
-        return (
-            f"Its cards have {sum(card.memory for card in cards)} units of memory at "
-            f"gpuMemoryFactor {factor}, but it offers no {dialect.memory}. Kubelet drops a list of "
-            "more than about 60000 devices: raise gpuMemoryFactor in the device ConfigMap."
-        )
+            yield [member for member, _ in placed]
+        finally:
+            for member, devices in placed:
+                reread = tuple([(kind, kind.reread(row, each)) for kind, each in devices])
+                cluster.place(member, row, reread)
 
 
 def _only_restricts(old: NodeSpec, new: NodeSpec) -> bool:

@@ -38,7 +38,7 @@ class Ingest:
     groups: GroupHandler
     pods: PodHandler
     decide: Callable[[Decision], None]
-    _smallest_gpus: list[int] = field(default_factory=list)
+    _minimum_keys: list[object] = field(default_factory=list)
     _queue_problems: dict[str, str] = field(default_factory=dict)
 
     def observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
@@ -57,9 +57,9 @@ class Ingest:
     def flush(self) -> None:
         """Draw the consequences that are the same for one changed object as for thousands."""
         cluster = self.cluster
-        smallest = [cluster.smallest_card(plugin) for plugin in cluster.cards.dialects]
-        if smallest != self._smallest_gpus:
-            self._smallest_gpus = smallest
+        keys = [kind.minimum_key() for kind in cluster.device_kinds]
+        if keys != self._minimum_keys:
+            self._minimum_keys = keys
             self.groups.outdate_all()
         if cluster.queues.stale:
             self._relink_queues()

@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from pyroclast.api import names
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.gpus.annotations import AnnotationError, Assignment, decode_assignment
-from scheduler.devices.vgpu.requests import gpu_tags
+from scheduler.devices.kind import AnyKind, Assignments, UnreadableAssignmentError
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Bind, Decision, Notice
@@ -56,8 +55,8 @@ class PodHandler:
         self._groups = groups
         self._names = scheduler_names
         self._decide = decide
-        self._garbled: dict[str, int] = {}
-        """The pods whose device annotation cannot be read, and the nodes that this closes."""
+        self._unreadable: dict[str, list[AnyKind]] = {}
+        """By pod UID, the kinds of device that are suspended on its node because of it."""
 
     def changed(self, pod: Pod, *, gone: bool) -> None:
         member = self._cluster.members.get(pod.metadata.uid)
@@ -91,8 +90,8 @@ class PodHandler:
         uid = pod.metadata.uid
         member = self._cluster.members[uid] = PodInfo(uid, pod, self._shapes.of(pod))
         member.ours = pod.spec.scheduler_name in self._names
-        if member.shape.cards:
-            member.tags = gpu_tags(pod, self._profile.sharing)
+        for kind in member.shape.devices:
+            kind.note_pod(member)
         if key := pod.group_key:
             member.group = self._groups.get_or_create(key)
             member.group.members[uid] = member
@@ -165,7 +164,7 @@ class PodHandler:
         member.leaving |= _going(member, pod)
         start = pod.status.start_time
         member.started = start.timestamp() if start else member.started or cluster.now
-        cluster.place(member, row, cluster.cards.as_charged(row, self._assignment(member, row)))
+        cluster.place(member, row, self._read_devices(member, row))
         self._repair.seen_bound(member)
         cluster.emit(PodsMoved())
         if member.group:
@@ -173,22 +172,18 @@ class PodHandler:
         else:
             self._shares.outdate()
 
-    def _assignment(self, member: PodInfo, row: int) -> Assignment:
-        """Only a pod that asks for cards can hold any, whatever its annotations say."""
-        ask = member.shape.cards
-        text = member.pod.metadata.annotations.get(ask.dialect.assigned) if ask else None
-        if ask is None or text is None:
-            return ()
-        try:
-            return decode_assignment(text)
-        except AnnotationError as error:
-            self._garbled[member.uid] = row
-            self._cluster.cards.closed[row] += 1
-            message = (
-                f"Its node's cards are out of use while it runs. {ask.dialect.assigned}: {error}."
-            )
-            self._decide(Notice(PODS, member.pod, "BadDeviceAnnotation", message))
-            return ()
+    def _read_devices(self, member: PodInfo, row: int) -> Assignments:
+        """Only a pod that asks for devices can hold any, whatever its annotations say."""
+        found: Assignments = ()
+        for kind, request in member.shape.devices.items():
+            try:
+                if assignment := kind.read_assignment(member.pod, request, row):
+                    found += ((kind, assignment),)
+            except UnreadableAssignmentError as error:
+                self._unreadable.setdefault(member.uid, []).append(kind)
+                kind.suspend(row, 1)
+                self._decide(Notice(PODS, member.pod, "BadDeviceAnnotation", str(error)))
+        return found
 
     def _end(self, member: PodInfo) -> None:
         ours_to_lose = not member.leaving or self._repair.misses(member)
@@ -200,8 +195,8 @@ class PodHandler:
         row = member.row
         self._reservations.pod_gone(member)
         self._cluster.remove(member)
-        if self._garbled.pop(member.uid, None) is not None:
-            self._cluster.cards.closed[row] -= 1
+        for kind in self._unreadable.pop(member.uid, ()):
+            kind.suspend(row, -1)
             self._cluster.emit(NodeChanged(row, more_usable=True))
         self._nodes.tidy(row)
         self._cluster.emit(ResourcesFreed(row))

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from functools import cache
+from itertools import chain
 
 import numpy as np
 
 from pyroclast.api.quantity import Amounts, add_amounts, format_amount
 from pyroclast.api.waits import Cause, Wait
-from scheduler.arrays import EVERY_ROW, Mask
-from scheduler.devices.vgpu.requests import GpuRequest
+from scheduler.engine.placement.empty_slots import EmptySlots
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -26,6 +27,7 @@ class FitErrors:
         self._blockers = profile.blockers
         self._cluster = cluster
         self._placer = placer
+        self._empty_slots = EmptySlots(cluster, placer)
 
     def impossible(self, batch: Sequence[PodInfo]) -> Wait | None:
         """Why the batch would not fit even if every other pod were gone."""
@@ -65,16 +67,15 @@ class FitErrors:
                 placed += 1
             stuck = batch[placed]
             ruled_out = self._ruled_out(stuck)
-            on_cards = self._card_room(stuck)
-            has_room = self._placer.has_room(stuck.shape) & self._placer.eligible(stuck)
+            fragmented = None if short else self._fragmentation(stuck)
         if len(batch) == 1:
             opening = f"Pod {stuck.pod.metadata.name} fits on no node now"
         else:
             opening = f"Only {placed} of the {len(batch)} pods that must start together fit now"
         if short:
             return _cluster_full(opening, short, needs[short], free[short], ruled_out)
-        if not has_room.any():
-            summary = f"{opening}. Enough is free in total, but not in one place{on_cards}."
+        if fragmented is not None:
+            summary = f"{opening}. Enough is free in total, but not in one place{fragmented}."
             advice = "wait for running work to end, or ask for smaller pods."
             return Wait(Cause.FRAGMENTED, summary, advice, nodes=ruled_out)
         advice = "loosen the pods' constraints, or wait for the pods in their way to end."
@@ -94,6 +95,8 @@ class FitErrors:
 
     def _too_large(self, member: PodInfo, count: int) -> Wait | None:
         nodes, shape = self._cluster.nodes, member.shape
+        if self._empty_slots.surely_enough(member, count):
+            return None
         if not nodes.present.any():
             return _never("The cluster has no nodes.", "", 0, "add nodes.")
         eligible = self._placer.eligible(member)
@@ -102,68 +105,44 @@ class FitErrors:
             advice = "loosen its selectors or tolerations, or add nodes that suit it."
             ruled_out = self._ruled_out(member, fixed_only=True)
             return Wait(Cause.NEVER_FITS, summary, advice, nodes=ruled_out)
-        room = int(self._cluster.copies(shape, empty=True)[eligible].sum())
-        if room >= count:
+        if (slots := self._empty_slots.count(member, eligible, count)) >= count:
             return None
-        if not room and (wait := self._cards_too_small(shape.cards, eligible)):
-            return wait
+        for kind, request in () if slots else shape.devices.items():
+            if why := kind.too_large(request, eligible):
+                return _never(f"{why.summary}, {_NEVER}.", why.resource, why.short_by, why.advice)
         for resource, need in shape.request.items():
             if need > (largest := int(nodes.allocatable[resource][eligible].max())):
                 summary = f"It needs {_some(resource, need)} on one node and the largest has "
                 summary += f"{format_amount(resource, largest)}, {_NEVER}."
                 return _never(summary, resource, need - largest, _SMALLER)
-        return _outnumbered(count, f"like {member.pod.metadata.name}", room)
+        return _outnumbered(count, f"like {member.pod.metadata.name}", slots)
 
-    def _too_many(self, kinds: list[list[PodInfo]]) -> Wait | None:
-        """Unlike pods compete too: each takes the place of any pod that asks for no more."""
-        sizes: defaultdict[Hashable, list[PodInfo]] = defaultdict(list)
-        suited: dict[Hashable, Mask] = {}
-        for pods in kinds:
-            size = (frozenset(pods[0].shape.request.items()), pods[0].shape.cards)
-            sizes[size] += pods
-            suited[size] = self._placer.eligible(pods[0]) | suited.get(size, False)
-        for member, *_ in sizes.values():
-            rivals = [size for size, pods in sizes.items() if _covers(pods[0].shape, member.shape)]
-            eligible = np.logical_or.reduce([suited[size] for size in rivals])
-            room = int(self._cluster.copies(member.shape, empty=True)[eligible].sum())
-            if room < (count := sum(len(sizes[size]) for size in rivals)):
-                return _outnumbered(count, f"as large as {member.pod.metadata.name}", room)
+    def _too_many(self, alike: list[list[PodInfo]]) -> Wait | None:
+        """Pods of different shapes compete: each uses up a slot of any pod that is no larger."""
+        sizes: defaultdict[object, list[list[PodInfo]]] = defaultdict(list)
+        for pods in alike:
+            shape = pods[0].shape
+            sizes[frozenset(shape.request.items()), tuple(shape.devices.items())].append(pods)
+        eligible_for = cache(self._placer.eligible)
+        for (member, *_), *_ in sizes.values():
+            larger = (each for each in sizes.values() if _covers(each[0][0].shape, member.shape))
+            rivals = list(chain(*larger))
+            if self._empty_slots.surely_enough(member, count := sum(map(len, rivals))):
+                continue
+            eligible = np.logical_or.reduce([eligible_for(pods[0]) for pods in rivals])
+            slots = int(self._cluster.copies(member.shape, empty=True)[eligible].sum())
+            if slots < count:
+                return _outnumbered(count, f"as large as {member.pod.metadata.name}", slots)
         return None
 
-    def _cards_too_small(self, pod: GpuRequest | None, nodes: Mask) -> Wait | None:
-        if pod is None or pod.plain:
+    def _fragmentation(self, member: PodInfo) -> str | None:
+        """None if a node that suits the pod has enough free. Otherwise, any details on devices."""
+        eligible, shape = self._placer.eligible(member), member.shape
+        if (self._placer.with_free_resources(shape) & eligible).any():
             return None
-        cards = self._cluster.cards
-        sizes = (cards.memory * cards.eligible(pod, EVERY_ROW))[nodes]
-        if not sizes.any():
-            summary = f"No healthy card has the type, id and mode that it asks for, {_NEVER}."
-            return _never(summary, "", 0, "change its card selectors, or add such cards.")
-        for ask in pod.containers:
-            if ask.memory > (largest := int(sizes.max())):
-                summary = f"It needs {ask.memory} {pod.dialect.memory} on one card and the "
-                summary += f"largest has {largest}, {_NEVER}."
-                advice = f"ask for at most {largest} a card, or add larger cards."
-                return _never(summary, pod.dialect.memory, ask.memory - largest, advice)
-            if ask.number > (most := int((sizes >= max(1, ask.memory)).sum(axis=1).max())):
-                summary = f"It needs {ask.number} such cards on one node and the most is {most}, "
-                return _never(
-                    f"{summary}{_NEVER}.", pod.dialect.number, ask.number - most, _SMALLER
-                )
-        return None
-
-    def _card_room(self, member: PodInfo) -> str:
-        if (pod := member.shape.cards) is None or pod.plain:
-            return ""
-        cards = self._cluster.cards
-        room = np.where(cards.eligible(pod, EVERY_ROW), cards.room, 0)[
-            self._placer.eligible(member)
-        ]
-        ask = pod.containers[0]
-        need = ask.memory or f"{ask.percent}% of the"
-        return (
-            f": it needs {need} {pod.dialect.memory} on each of {ask.number} card(s), "
-            f"and the most free on a card is {int(room.max(initial=0))}"
-        )
+        clauses = (kind.fragmentation(request, eligible) for kind, request in shape.devices.items())
+        details = "; ".join(filter(None, clauses))
+        return f": {details}" if details else ""
 
     def _ruled_out(
         self, member: PodInfo, *, fixed_only: bool = False
@@ -188,14 +167,15 @@ def _cluster_full(
 
 
 def _covers(large: Shape, small: Shape) -> bool:
-    same_cards = small.cards is None or small.cards == large.cards
-    return same_cards and not excess(small.request, large.request)
+    """Whether `large` asks for all that `small` does."""
+    same_devices = small.devices.items() <= large.devices.items()
+    return same_devices and not excess(small.request, large.request)
 
 
-def _outnumbered(count: int, which: str, room: int) -> Wait:
+def _outnumbered(count: int, which: str, slots: int) -> Wait:
     summary = f"It needs {count} pods {which} at once, and the nodes "
-    summary += f"could hold {room} even if empty, {_NEVER}."
-    return _never(summary, "", count - room, "lower minAvailable, ask for less, or add nodes.")
+    summary += f"could hold {slots} even if empty, {_NEVER}."
+    return _never(summary, "", count - slots, "lower minAvailable, ask for less, or add nodes.")
 
 
 def _some(resource: str, value: int) -> str:

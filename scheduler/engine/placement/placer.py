@@ -7,8 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from pyroclast.gpus.annotations import Assignment
-from scheduler.arrays import EVERY_ROW, Mask, Scores
+from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores
+from scheduler.devices.kind import Assignments
 from scheduler.engine.placement.fit import Fit
 from scheduler.engine.placement.rankings import Rankings
 from scheduler.engine.profile import Profile
@@ -19,14 +19,14 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
 _SEARCH_STEPS = 400
 _SEARCH_PODS = 64
-_CARD_CHOICES = 4
+_DEVICE_CHOICES = 4
 
 
 class Placer:
     """Placements go onto the ledger at once; callers wrap them in a trial."""
 
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
-        self._fit = Fit(cluster, profile.card_policy)
+        self._fit = Fit(cluster.nodes)
         self._cluster = cluster
         self._profile = profile
         self._filters = [*profile.shape_filters, self._fit]
@@ -84,7 +84,7 @@ class Placer:
             self._cluster.place(member, row, assignments[0])
         return bool(assignments)
 
-    def fits_on(self, member: PodInfo, row: int) -> list[Assignment]:
+    def fits_on(self, member: PodInfo, row: int) -> list[Assignments]:
         """The best way to put the pod on that node, if there is one."""
         self._cluster.pacer.spend(0.1)
         if not self._rankings.fits(member.shape, row):
@@ -143,7 +143,7 @@ class Placer:
             yield from each.check_shape(member.shape, EVERY_ROW)
         yield from self._pod_checks(member)
 
-    def has_room(self, shape: Shape) -> Mask:
+    def with_free_resources(self, shape: Shape) -> Mask:
         """The nodes with enough free resources for such a pod, whatever else rules them out."""
         mask = self._cluster.nodes.present.copy()
         for check in self._fit.check_shape(shape, EVERY_ROW):
@@ -156,6 +156,14 @@ class Placer:
         for check in self.checks(member):
             if check.fixed:
                 mask &= check.passes
+        return mask
+
+    def allowed_by_queue(self, member: PodInfo, rows: Ints) -> Mask:
+        """Which of these nodes the pod's queue may use. Only for a pod without pod rules."""
+        mask = np.ones(len(rows), np.bool_)
+        for check in self._pod_checks(member):
+            if check.fixed:
+                mask &= check.passes[rows]
         return mask
 
     def _place_in_turn(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
@@ -189,15 +197,15 @@ class Placer:
     def _greedy_is_exact(self, batch: Sequence[PodInfo]) -> bool:
         """Equal pods that take one card each cannot get in each other's way."""
         shape = batch[0].shape
-        one_card = shape.cards is None or sum(ask.number for ask in shape.cards.containers) == 1
-        return one_card and all(self.fit_key(member) is shape for member in batch)
+        one_each = all(kind.takes_one_device(request) for kind, request in shape.devices.items())
+        return one_each and all(self.fit_key(member) is shape for member in batch)
 
     def _try(
         self, pods: Sequence[PodInfo], within: Mask | None, accept: Callable[[], bool]
     ) -> bool:
         if not pods:
             return accept()
-        options = self._options(pods[0], within, _CARD_CHOICES)
+        options = self._options(pods[0], within, _DEVICE_CHOICES)
         for row, assignment in islice(options, _SEARCH_STEPS):
             if self._steps_left <= 0:
                 break
@@ -211,7 +219,7 @@ class Placer:
 
     def _options(
         self, member: PodInfo, within: Mask | None, per_node: int
-    ) -> Iterator[tuple[int, Assignment]]:
+    ) -> Iterator[tuple[int, Assignments]]:
         """Places for the pod, best first. The ledger must be as it was whenever this resumes."""
         scores = self._scores(member, within).copy()
         while len(scores) and scores[row := int(scores.argmax())] > -np.inf:

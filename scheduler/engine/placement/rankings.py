@@ -57,7 +57,7 @@ class Rankings:
         return entry.ranking
 
     def fits(self, shape: Shape, row: int) -> bool:
-        if shape.problem or not (self._nodes.present.item(row) and self._fit.has_room(shape, row)):
+        if shape.problem or not (self._nodes.present.item(row) and self._fit.fits(shape, row)):
             return False
         rows = one_row(row)
         for each in self._profile.shape_filters:

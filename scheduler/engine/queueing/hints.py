@@ -75,7 +75,7 @@ def cures(
     if refusal.cause in (Cause.QUEUE_LIMIT, Cause.OVER_CAPABILITY):
         if profile.settings.strict_shares or any(cluster.queues.root.surplus.values()):
             changes |= Change.SHARES
-        if any(member.shape.cards for member in batch):
+        if any(member.shape.devices for member in batch):
             changes |= _NO_NODES | Change.QUOTA  # the charge depends on which devices it gets
         if not exact and batch:
             changes |= _NO_NODES | _ANYWHERE | Change.USAGE  # other pods may have met other limits

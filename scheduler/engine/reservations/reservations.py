@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
-from itertools import chain
 
 from pyroclast.api.quantity import Amounts
 from scheduler.engine.profile import Settings
-from scheduler.engine.reservations.resources import Placement, Reserved, Shortfall
+from scheduler.engine.reservations.resources import Placement, Reserved, Shortfall, usage_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import (
@@ -179,18 +178,23 @@ class Reservations:
             reservation for reservation in self.every() if row in reservation.reserved.nodes
         ]
         offered = {name: column.item(row) for name, column in cluster.nodes.allocatable.items()}
-        cards = cluster.cards.listed.get(row, ())
+        devices = {kind: kind.devices_on(row) for kind in cluster.device_kinds if reservations}
         for reservation in reservations:
             reservation.reserved.apply(cluster, -1)
         yield
         shrunk = {
             name for name, was in offered.items() if cluster.nodes.allocatable[name][row] < was
         }
-        changed = {card.uuid for card in cards if card not in cluster.cards.listed.get(row, ())}
+        changed = {
+            (kind, row, device)
+            for kind, before in devices.items()
+            for device, description in before.items()
+            if kind.devices_on(row).get(device) != description
+        }
         for reservation in reservations:
             if all(
                 shrunk.isdisjoint(placement.shape.request)
-                and changed.isdisjoint(part.uuid for part in chain(*placement.assignment))
+                and changed.isdisjoint(device for device, _ in usage_of(row, placement.devices))
                 and suits(placement.member, row)
                 for placement in reservation.plan.placements
                 if placement.row == row

@@ -1,22 +1,26 @@
-"""The free room that a claim keeps.
+"""The free resources that a reservation keeps from other pods.
 
-A claim is a placement that will be possible once some pods, the *awaited*, are gone. It keeps
-only what those pods will not hand over, so whatever fits beside both them and the claim still runs.
+A reservation is a placement that will be possible once some pods, the *awaited* ones, are gone.
+It blocks only what the gang needs beyond what those pods will free. So a pod that fits beside
+both them and the gang can still run.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from operator import add
 from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts, add_amounts
-from pyroclast.gpus.annotations import Assignment
+from scheduler.devices.kind import AnyKind, Assignments, Usage
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import QuotaFreed, ResourcesFreed
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
+
+Device = tuple[AnyKind, int, str]
+"""A device's kind, its node's row, and its id."""
 
 
 class Placement(NamedTuple):
@@ -25,41 +29,41 @@ class Placement(NamedTuple):
     uid: str
     shape: Shape
     row: int
-    assignment: Assignment
+    devices: Assignments
     member: PodInfo
 
 
 def placement_of(member: PodInfo) -> Placement:
     """Where a trial has put the pod."""
-    return Placement(member.uid, member.shape, member.row, member.assignment, member)
+    return Placement(member.uid, member.shape, member.row, member.devices(), member)
 
 
 @dataclass
 class Reserved:
     nodes: dict[int, Amounts] = field(default_factory=dict)
-    cards: dict[tuple[int, str], tuple[int, int, int]] = field(default_factory=dict)
+    devices: dict[Device, Usage] = field(default_factory=dict)
     quota: dict[QueueNode, Amounts] = field(default_factory=dict)
     promised: Amounts = field(default_factory=dict)
 
     def apply(self, cluster: Cluster, sign: int) -> None:
         for row, request in self.nodes.items():
             cluster.nodes.take(row, request, sign)
-        for (row, uuid), (memory, cores, slots) in self.cards.items():
-            cluster.cards.hold(row, uuid, memory, cores, slots, sign)
+        for (kind, row, device), usage in self.devices.items():
+            kind.reserve(row, device, usage, sign)
         for queue, values in self.quota.items():
             add_amounts(queue.held, values, sign)
             cluster.queues.touch(queue)
         add_amounts(cluster.promised, self.promised, sign)
 
     def copy(self) -> "Reserved":
-        return Reserved(dict(self.nodes), dict(self.cards), dict(self.quota), self.promised)
+        return Reserved(dict(self.nodes), dict(self.devices), dict(self.quota), self.promised)
 
     def amounts(self, cluster: Cluster) -> Amounts:
         """At most how much more of the cluster would be free without it."""
         amounts = total(self.nodes.values())
-        memory, cores, _ = map(sum, zip((0, 0, 0), *self.cards.values(), strict=True))
-        for plugin in cluster.cards.dialects if self.cards else ():
-            amounts[plugin.memory], amounts[plugin.cores] = memory, cores
+        for kind in cluster.device_kinds if self.devices else ():
+            if usages := [usage for at, usage in self.devices.items() if at[0] is kind]:
+                amounts |= kind.amounts(tuple(map(sum, zip(*usages, strict=True))))
         return amounts
 
     def announce_freed(self, cluster: Cluster) -> None:
@@ -77,11 +81,11 @@ class Reserved:
     def update(self, cluster: Cluster, changes: "Reserved") -> None:
         """Replace the quota that is held, and what is held on the nodes that `changes` names."""
         nodes = {row: self.nodes[row] for row in changes.nodes if row in self.nodes}
-        cards = {at: self.cards[at] for at in changes.cards if at in self.cards}
-        Reserved(nodes, cards, self.quota, self.promised).apply(cluster, -1)
+        devices = {at: self.devices[at] for at in changes.devices if at in self.devices}
+        Reserved(nodes, devices, self.quota, self.promised).apply(cluster, -1)
         changes.apply(cluster, 1)
         self.nodes |= changes.nodes
-        self.cards |= changes.cards
+        self.devices |= changes.devices
         self.quota, self.promised = changes.quota, changes.promised
 
 
@@ -90,14 +94,21 @@ def resources_of(members: Iterable[PodInfo]) -> Reserved:
     taken = Reserved()
     for member in members:
         add_amounts(taken.nodes.setdefault(member.row, {}), member.shape.request)
-        for part in chain(*member.assignment):
-            memory, cores, slots = taken.cards.get((member.row, part.uuid), (0, 0, 0))
-            taken.cards[member.row, part.uuid] = memory + part.memory, cores + part.cores, slots + 1
+        for device, usage in usage_of(member.row, member.devices()):
+            before = taken.devices.get(device)
+            taken.devices[device] = tuple(map(add, before, usage)) if before else usage
     return taken
 
 
+def usage_of(row: int, devices: Assignments) -> Iterator[tuple[Device, Usage]]:
+    """What a pod takes of each device on its node. A device may come more than once."""
+    for kind, assignment in devices:
+        for device, usage in kind.usage(assignment):
+            yield (kind, row, device), usage
+
+
 class Shortfall:
-    """What a group needs beyond what the awaited pods will free, on nodes, cards and queues.
+    """What a group needs beyond what the awaited pods will free, on nodes, devices and queues.
 
     It is brought up to date pod by pod, since a large gang can await thousands.
     """
@@ -112,20 +123,17 @@ class Shortfall:
         self._path = path_of(group)
         self._growth = growth
         self._nodes: dict[int, Amounts] = {placement.row: {} for placement in placements}
-        self._cards: dict[int, dict[str, tuple[int, int, int]]] = {
-            placement.row: {} for placement in placements
-        }
+        self._devices: dict[int, dict[Device, Usage]] = {row: {} for row in self._nodes}
         self._in_placements = total(
-            placement.shape.charge(placement.assignment) for placement in placements
+            placement.shape.total_charge(placement.devices) for placement in placements
         )
         self._awaited: defaultdict[PodGroupInfo | None, dict[str, PodInfo]] = defaultdict(dict)
         self._freed_by: dict[PodGroupInfo | None, tuple[list[QueueNode], Amounts]] = {}
         self._freed_in: defaultdict[QueueNode | None, Amounts] = defaultdict(dict)
         """By how much the charge of each queue will fall; under None, that of the cluster."""
         for placement in placements:
-            self._cards[placement.row] |= {
-                part.uuid: (0, 0, 0) for part in chain(*placement.assignment)
-            }
+            for device, usage in usage_of(placement.row, placement.devices):
+                self._devices[placement.row][device] = (0,) * len(usage)
         for placement in placements:
             self._count(placement, 1)
         for member in awaited:
@@ -150,10 +158,10 @@ class Shortfall:
         spare = excess(self._freed_in[None], self._in_placements)
         return Reserved(
             nodes={row: excess(self._nodes[row], {}) for row in sorted(rows)},
-            cards={
-                (row, uuid): (max(0, memory), max(0, cores), max(0, slots))
+            devices={
+                device: tuple([max(0, value) for value in usage])
                 for row in sorted(rows)
-                for uuid, (memory, cores, slots) in self._cards[row].items()
+                for device, usage in self._devices[row].items()
             },
             quota={queue: excess(self._growth, self._freed_in[queue]) for queue in self._path},
             promised=excess(excess(self._growth, self._in_placements), spare)
@@ -165,15 +173,12 @@ class Shortfall:
         if each.row not in self._nodes:
             return
         add_amounts(self._nodes[each.row], each.shape.request, sign)
-        cards = self._cards[each.row]
-        for part in chain(*each.assignment):
-            if part.uuid in cards:
-                memory, cores, slots = cards[part.uuid]
-                cards[part.uuid] = (
-                    memory + sign * part.memory,
-                    cores + sign * part.cores,
-                    slots + sign,
-                )
+        if needed := self._devices[each.row]:
+            devices = each.devices if isinstance(each, Placement) else each.devices()
+            for device, usage in usage_of(each.row, devices):
+                if device in needed:
+                    pairs = zip(needed[device], usage, strict=True)
+                    needed[device] = tuple([value + sign * more for value, more in pairs])
 
     def _count_charge(self, group: PodGroupInfo | None) -> None:
         members = self._awaited[group].values()

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from pyroclast.api.meta import Resource, T
 from pyroclast.api.quantity import Amounts, add_amounts
-from pyroclast.gpus.annotations import Assignment, DevicePlugin
-from scheduler.arrays import EVERY_ROW, Ints, Mask, enlarged
+from pyroclast.gpus.annotations import DevicePlugin
+from scheduler.arrays import Ints, Mask, enlarged
+from scheduler.devices.kind import AnyKind, Assignments
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.engine.state.events import (
@@ -30,6 +30,7 @@ from scheduler.engine.state.pacer import Pacer
 from scheduler.engine.state.queues import QueueTree
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.timers import Timers
+from scheduler.engine.state.totals import FreeTotals, sum_over
 from scheduler.engine.state.work import NOWHERE, RUNNING_JOBS, PodGroupInfo, PodInfo
 
 Track = Callable[[PodInfo, int], None]
@@ -50,7 +51,10 @@ class Cluster:
         """Errors go to `log`. If that raises them again, they end the step."""
         self.now = 0.0
         self.nodes = Nodes()
+        self.device_kinds: list[AnyKind] = []
+        """The kinds that plugins bring. They are added before any node or pod is."""
         self.cards = GpuLedger(devices)
+        """The shared GPUs of every node."""
         self.queues = QueueTree()
         self.groups: dict[str, PodGroupInfo] = {}
         self.members: dict[str, PodInfo] = {}
@@ -73,7 +77,8 @@ class Cluster:
         self._objects: defaultdict[Resource[Any], dict[str, Any]] = defaultdict(dict)
         self._journal = Journal()
         self._arriving: PodGroupInfo | None = None
-        self._sums: dict[bool, tuple[int, Amounts]] = {}
+        self._capacity: tuple[int, Amounts] = -1, {}
+        self._free = FreeTotals(self.nodes, self.device_kinds)
         self._smallest: dict[DevicePlugin, tuple[int, int]] = {}
 
     def objects(self, resource: Resource[T]) -> dict[str, T]:
@@ -114,9 +119,11 @@ class Cluster:
         return False
 
     def row(self, name: str) -> int:
+        size = self.nodes.size
         row = self.nodes.row(name)
-        if len(self.cards.speaks) < self.nodes.size:
-            self.cards.grow(self.nodes.size)
+        if self.nodes.size != size:
+            for kind in self.device_kinds:
+                kind.grow(self.nodes.size)
         return row
 
     def trial(self) -> Trial:
@@ -126,10 +133,10 @@ class Cluster:
         """Have the open trial, if any, call `undo` when it is rolled back."""
         self._journal.on_undo(undo)
 
-    def place(self, member: PodInfo, row: int, assignment: Assignment = ()) -> None:
+    def place(self, member: PodInfo, row: int, devices: Assignments = ()) -> None:
         """In a trial, a tracker's error is raised once the placement can be undone."""
         errors: list[Exception] = []
-        self._put(member, row, assignment, errors if self._journal.open_trials else None)
+        self._put(member, row, devices, errors if self._journal.open_trials else None)
         self.on_undo(lambda: self._lift(member))
         if errors:
             raise errors[0]
@@ -146,15 +153,15 @@ class Cluster:
                 self.recharge(group)
 
     def remove(self, member: PodInfo) -> None:
-        row, assignment = member.row, member.assignment
+        row, devices = member.row, member.devices()
         self._lift(member)
-        self.on_undo(lambda: self._put(member, row, assignment))
+        self.on_undo(lambda: self._put(member, row, devices))
 
     def mark_leaving(self, member: PodInfo, *, leaving: bool = True) -> None:
-        row, assignment = member.row, member.assignment
+        row, devices = member.row, member.devices()
         self._lift(member)
         member.leaving = leaving
-        self._put(member, row, assignment)
+        self._put(member, row, devices)
         self.emit(PodsMoved())
         queue = member.group.queue if member.group else None
         self.emit(UsageChanged(queue))  # a plan may count on any terminating pod
@@ -179,13 +186,16 @@ class Cluster:
 
     def capacity(self) -> Amounts:
         """All that the schedulable nodes offer."""
-        return self._sum(self.nodes.described, free=False)
+        if self._capacity[0] != self.nodes.described:
+            self._capacity = self.nodes.described, self.offered(self.nodes.schedulable, free=False)
+        return self._capacity[1]
 
     def free(self) -> Amounts:
         """The part of that which no pod uses and no reservation holds."""
-        return self._sum(self.nodes.version, free=True)
+        return self._free.get()
 
     def smallest_card(self, dialect: DevicePlugin) -> int:
+        """The memory of the smallest healthy GPU that this device plugin shares."""
         seen, size = self._smallest.get(dialect, (-1, 0))
         if seen != self.nodes.described:
             size = self.cards.smallest(dialect)
@@ -194,9 +204,10 @@ class Cluster:
 
     def least_charge(self, shape: Shape) -> Amounts:
         """What a pod will be charged at least, wherever it lands."""
-        if shape.cards is None:
-            return shape.request
-        return shape.request | shape.cards.least_charge(self.smallest_card(shape.cards.dialect))
+        charge = shape.request
+        for kind, request in shape.devices.items():
+            charge = charge | kind.least_charge(request)
+        return charge
 
     def copies(self, shape: Shape, *, empty: bool) -> Ints:
         """At most how many such pods each node could take, now or with nothing on it."""
@@ -204,35 +215,25 @@ class Cluster:
         most = np.full(self.nodes.size, 2**31, np.int64)
         for resource, value in shape.request.items():
             most = np.minimum(most, columns[resource] // value if resource in columns else 0)
-        if pod := shape.cards:
-            served = self.cards.served(pod, EVERY_ROW)
-            for ask in pod.containers:
-                on_cards = self.cards.copies(pod, ask, EVERY_ROW, empty=empty)
-                most = np.where(served, np.minimum(most, on_cards), most * pod.plain)
+        for kind, request in shape.devices.items():
+            most = np.minimum(most, kind.copies(request, empty=empty))
         return np.maximum(most, 0)
 
     def offered(self, rows: Mask, *, free: bool) -> Amounts:
         """All that these nodes offer, or the part of it that is free."""
-        columns = self.nodes.free if free else self.nodes.allocatable
-        sums = {name: int(each.sum(where=rows & (each > 0))) for name, each in columns.items()}
-        return sums | self.cards.totals(rows, free=free)
-
-    def _sum(self, version: int, *, free: bool) -> Amounts:
-        seen, sums = self._sums.get(free, (-1, {}))
-        if seen != version:
-            sums = self.offered(self.nodes.schedulable, free=free)
-            self._sums[free] = version, sums
-        return sums
+        return sum_over(self.nodes, self.device_kinds, rows, free=free)
 
     def _put(
         self,
         member: PodInfo,
         row: int,
-        assignment: Assignment,
+        devices: Assignments,
         errors: list[Exception] | None = None,
     ) -> None:
-        member.row, member.assignment = row, assignment
-        member.charge = member.shape.charge(assignment)
+        member.row = row
+        member.charge = member.shape.total_charge(devices)
+        for kind, assignment in devices:
+            kind.take(member, row, assignment)
         self.on_node[row][member.uid] = member
         if member.run_time:
             self.timed.add(member.uid)
@@ -257,6 +258,8 @@ class Cluster:
         self.timed.discard(member.uid)
         if member.group:
             del member.group.placed[member.uid]
+        for kind in member.shape.devices:
+            kind.give_back(member, member.row)
         self._account(member, -1)
         for track in self.trackers:
             if self._untracked and (track, member.uid) in self._untracked:
@@ -271,8 +274,6 @@ class Cluster:
     def _account(self, member: PodInfo, sign: int) -> None:
         self.pacer.spend(0.1)
         self.nodes.take(member.row, member.shape.request, sign)
-        if member.assignment:
-            self.cards.take(member.row, chain(*member.assignment), member.tags, sign)
         if group := member.group:
             add_amounts(group.used, member.charge, sign)
             if member.leaving:

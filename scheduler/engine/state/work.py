@@ -14,6 +14,7 @@ from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.waits import Cause, Wait
 from pyroclast.gpus.annotations import Assignment
+from scheduler.devices.kind import Assignments
 from scheduler.engine.state.shapes import Shape
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ class PodInfo:
     subgroup: SubGroup | None = None
     row: int = NOWHERE
     assignment: Assignment = ()
+    """Its slices of shared GPUs."""
     tags: tuple[str, ...] = ()
+    """It marks its shared GPUs with these, so that pods that must not share with it keep off."""
     charge: Amounts = field(default_factory=dict)
     leaving: bool = False
     """Terminating, or about to be. It keeps its room until it is gone."""
@@ -56,6 +59,14 @@ class PodInfo:
     """Until when it is no victim, because the API server would not let it be deleted."""
     stand_in: bool = False
     """It stands for a pod of a later stage, which does not exist yet."""
+
+    def devices(self) -> Assignments:
+        """What it has been assigned on its node. Each kind of device keeps its own record."""
+        found: Assignments = ()
+        for kind in self.shape.devices:
+            if assignment := kind.assignment_of(self):
+                found += ((kind, assignment),)
+        return found
 
     @property
     def bound(self) -> bool:

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from pyroclast.gpus.annotations import Assignment
 from scheduler.config.arguments import Arguments
 from scheduler.config.problems import Effect
+from scheduler.devices.kind import DeviceKind
+from scheduler.devices.vgpu.kind import SharedGpus
+from scheduler.devices.vgpu.requests import GpuRequest
 from scheduler.devices.vgpu.settings import Sharing
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
@@ -38,9 +42,12 @@ class DeviceShare(Plugin):
         )
         policy = POLICIES[arguments.choice("deviceshare.SchedulePolicy", tuple(POLICIES))]
         self.policy = policy(cluster, arguments.number("deviceshare.ScheduleWeight", 10))
+        self._kind: DeviceKind[GpuRequest, Assignment] = SharedGpus(
+            cluster.cards, self.sharing, self.policy, cluster.smallest_card
+        )
 
     def parts(self) -> Iterable[object]:
-        return (self.policy, *self._pending)
+        return (self._kind, self.policy, *self._pending)
 
 
 def _unbuilt_modes(cluster: Cluster, arguments: Arguments) -> Iterator[KeepPending]:

@@ -16,7 +16,7 @@ from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 from tests.e2e.scheduler.looking import await_cause
 
-TOO_LARGE = "It needs 20000 volcano.sh/vgpu-memory on one card and the largest has 16384"
+TOO_LARGE = "It needs 20000 volcano.sh/vgpu-memory on one GPU and the largest has 16384"
 
 
 @pytest.fixture

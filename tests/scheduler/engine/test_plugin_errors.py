@@ -242,7 +242,7 @@ def test_a_tracker_that_fails_on_a_running_pod_is_told_again(fail):
 def test_a_card_policy_that_fails_between_containers_leaks_no_slice(fail, monkeypatch):
     world = FaultyWorld()
     world.node(cards=2, protocol="hami")
-    policy, calls = world.engine.profile.card_policy, []
+    policy, calls = world.engine.cluster.device_kinds[0].policy, []
     score = policy.score_cards
 
     def fails_second(*arguments):

@@ -24,9 +24,9 @@ def test_a_slice_larger_than_any_card():
     world.nodes(2, cards=1)
     world.job("j", limits=vgpu(20000))
     assert stored(world.run(), "j").message == (
-        "It needs 20000 volcano.sh/vgpu-memory on one card and the largest has 16384, so it "
+        "It needs 20000 volcano.sh/vgpu-memory on one GPU and the largest has 16384, so it "
         f"cannot fit on today's nodes. (As of {rfc3339(START)}.) "
-        "What would help: ask for at most 16384 a card, or add larger cards."
+        "What would help: ask for at most 16384 a GPU, or add larger GPUs."
     )
 
 
@@ -37,7 +37,7 @@ def test_fragments_are_told_from_a_full_cluster():
     world.run().job("fragmented", limits=vgpu(8000))
     world.job("full", 2, limits=vgpu(8000))
     assert world.run().wait("fragmented").cause is Cause.FRAGMENTED
-    assert "the most free on a card is 7384" in world.wait("fragmented").summary
+    assert "the most free on a GPU is 7384" in world.wait("fragmented").summary
     full = world.wait("full")
     assert (full.cause, full.short_by, full.ahead) == (Cause.CLUSTER_FULL, 16000 - 2 * 7384, 1)
 

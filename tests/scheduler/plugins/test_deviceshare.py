@@ -160,7 +160,9 @@ def test_a_cluster_without_gpus_gets_no_scores():
     world.nodes(2)
     start(world, "plain", cpu=1)
     (member,) = world.engine.cluster.members.values()
-    assert world.engine.profile.card_policy.score_shape(member.shape, np.arange(2)) is None
+    assert (
+        world.engine.cluster.device_kinds[0].policy.score_shape(member.shape, np.arange(2)) is None
+    )
 
 
 @pytest.mark.filterwarnings("error")
@@ -174,7 +176,7 @@ def test_scores_are_in_range_and_the_same_one_by_one_as_all_at_once():
     asks += [{}, vgpu(2**40), {GPU: 2**60}]
     for index in range(24):
         world.job(f"job{index}", cpu=index % 5, limits=asks[index % len(asks)])
-    cluster, policy = world.run().engine.cluster, world.engine.profile.card_policy
+    cluster, policy = world.run().engine.cluster, world.engine.cluster.device_kinds[0].policy
     rows = np.arange(48)
     for shape in {member.shape for member in cluster.members.values() if member.bound}:
         together = policy.score_shape(shape, rows)

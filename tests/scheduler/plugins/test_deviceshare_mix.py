@@ -4,12 +4,12 @@ import pytest
 
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import Pod
-from scheduler.devices.vgpu.settings import DeviceConfig, Sharing
 from scheduler.engine.state.shapes import Shapes
 from scheduler.plugins.deviceshare.workload_profile import WorkloadProfile
 from tests.e2e.harness import builders
+from tests.scheduler.world import World
 
-SHAPES = Shapes(DeviceConfig().dialects(), Sharing())
+SHAPES = Shapes(World().engine.cluster.device_kinds)
 
 
 def shape(card_memory=None, **options):

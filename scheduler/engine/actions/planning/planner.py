@@ -92,7 +92,7 @@ class Planner:
         """None if quota might need more victims."""
         notes = [search.notes[member] for member in self._batch]
         placements = [note.placement for note in notes]
-        charge = total(placement.shape.charge(placement.assignment) for placement in placements)
+        charge = total(placement.shape.total_charge(placement.devices) for placement in placements)
         growth: Amounts = excess(
             self._group.charge_with(charge, len(placements), len(placements)), {}
         )
@@ -180,15 +180,15 @@ class Planner:
 
     def _has_room(self, taken: Taken, on_row: dict[int, list[PodInfo]]) -> bool:
         """A quick test of totals, which most victims that are needed fail."""
-        free, cards = self._cluster.nodes.free, self._cluster.cards
-        for victim, (row, assignment) in zip(taken.loss.members, taken.places, strict=True):
+        free = self._cluster.nodes.free
+        for victim, (row, devices) in zip(taken.loss.members, taken.places, strict=True):
             for member in on_row.get(row, ())[:1]:
                 request = victim.shape.request
                 if any(request.get(name, 0) > free[name][row] for name in member.shape.request):
                     return False
-                memory = sum(part.memory for slices in assignment for part in slices)
-                if member.assignment and memory > cards.free_memory[row].clip(0).sum():
-                    return False
+                for kind, assignment in devices:
+                    if kind.assignment_of(member) and not kind.may_restore(row, assignment):
+                        return False
         return True
 
     def _place_again(self, members: list[PodInfo], spared: Taken | None) -> bool:

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pyroclast.api.quantity import Amounts
-from pyroclast.gpus.annotations import Assignment
 from scheduler.arrays import Ints
+from scheduler.devices.kind import Assignments
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.reservations.resources import Reserved
 from scheduler.engine.state.cluster import Cluster
@@ -48,7 +48,7 @@ class Candidates(Protocol):
 class Taken:
     number: int
     loss: Loss
-    places: list[tuple[int, Assignment]]
+    places: list[tuple[int, Assignments]]
 
 
 class Victims:
@@ -87,7 +87,7 @@ class Victims:
         return np.concatenate((first, rows[~np.isin(rows, first)])) if first else rows
 
     def take(self, loss: Loss) -> Taken:
-        places = [(member.row, member.assignment) for member in loss.members]
+        places = [(member.row, member.devices()) for member in loss.members]
         taken = Taken(next(self._numbers), loss, places)
         for member in loss.members:
             self._cluster.remove(member)
@@ -105,8 +105,8 @@ class Victims:
         rest = self._broken.get(taken.loss.members[0].group)
         if rest in self._taken and rest and rest.number > taken.number:
             return False
-        for member, (row, assignment) in zip(taken.loss.members, taken.places, strict=True):
-            self._cluster.place(member, row, assignment)
+        for member, (row, devices) in zip(taken.loss.members, taken.places, strict=True):
+            self._cluster.place(member, row, devices)
         if taken.loss.reserved:
             taken.loss.reserved.apply_in_trial(self._cluster, 1)
         self._taken.remove(taken)

@@ -157,8 +157,7 @@ class FreeSlots:
             self._add(before, -1)
             self._add(now, 1)
             self._take_best_domains()
-        self._counted.resources[now.rows] = now.resources
-        self._counted.devices[now.rows] = now.devices
+        self._counted.update(now)
         self._changed_rows.update(now.rows.tolist())
 
     def _add(self, nodes: NodeState, sign: int) -> None:
@@ -178,7 +177,7 @@ class FreeSlots:
 
     def _count_afresh(self, number: int, request: SlotRequest) -> None:
         self._catch_up()
-        suitable = self._hints.suitable_nodes(request, self.reader.devices)
+        suitable = self._hints.suitable_nodes(request)
         self._shapes.put(number, request.shape, suitable, request.one_per_node)
         nodes = self._counted.only(suitable & self._has_enough(request))
         slots = self._shapes.slots(nodes, slice(number, number + 1))[:, 0]
@@ -205,19 +204,19 @@ class FreeSlots:
         """Follow the resources and devices that no shape has asked for until now."""
         reader, shape = self.reader, request.shape
         new = [name for name in shape.request if name not in reader.resources]
-        if new or (shape.cards and not reader.reads_devices):
+        kinds = [kind for kind in shape.devices if kind not in reader.kinds]
+        if new or kinds:
             self._catch_up()
             reader.resources += new
-            reader.reads_devices |= shape.cards is not None
+            reader.kinds += kinds
             self._shapes.resize(self._nodes.size, len(self.counts))
             self._counted = reader.read(np.arange(self._nodes.size))
 
     def _make_space(self, like: NodeState) -> None:
         """Make room for new nodes, and for nodes with more devices."""
         size, old = self._nodes.size, self._counted
-        if old.devices.shape != (devices := (size, *like.devices.shape[1:])):
-            resources = enlarged(old.resources, (size, old.resources.shape[1]))
-            self._counted = NodeState(np.arange(size), resources, enlarged(old.devices, devices))
+        self._counted = old.grown(size, like)
+        if self._counted is not old:
             self._shapes.resize(size, len(self.counts))
             for domains in self._domains.values():
                 domains.of_node = enlarged(domains.of_node, (size,))

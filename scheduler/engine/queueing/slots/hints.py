@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.arrays import Ints, Mask
-from scheduler.devices.vgpu.slots import GpuSlots
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
@@ -50,7 +49,7 @@ class PlacementHints:
         found = (each.hint_domains(group) for each in self._profile.domain_hints)
         return next((domains for domains in found if domains is not None), None)
 
-    def suitable_nodes(self, request: SlotRequest, devices: GpuSlots) -> Mask:
+    def suitable_nodes(self, request: SlotRequest) -> Mask:
         shape = request.shape
         nodes = self._nodes.present & (not shape.problem)
         for each in self._profile.node_hints:
@@ -58,4 +57,6 @@ class PlacementHints:
         for queue_filter in self._profile.queue_filters:
             for check in queue_filter.check_queue(request.queue) if request.queue else ():
                 nodes &= check.passes
-        return nodes & devices.suitable_nodes(shape.cards) if shape.cards else nodes
+        for kind, wanted in shape.devices.items():
+            nodes &= kind.slots.suitable_nodes(wanted)
+        return nodes

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.arrays import Ints, Mask, Scores
-from scheduler.devices.vgpu.slots import GpuSlots
+from scheduler.arrays import Ints, Mask, Scores, enlarged
+from scheduler.devices.kind import AnyKind
 from scheduler.engine.reservations.resources import Reserved
 from scheduler.engine.state.cluster import Cluster
 
@@ -15,17 +15,33 @@ class NodeState(NamedTuple):
     rows: Ints
     resources: Scores
     """By node and resource."""
-    devices: Scores
-    """By node. The rest of its layout is the device's own business."""
+    devices: tuple[Scores, ...]
+    """For each of the reader's `kinds`, an array by node, in a layout that the kind chooses."""
 
     def only(self, which: Mask | Ints | slice) -> "NodeState":
-        return NodeState(self.rows[which], self.resources[which], self.devices[which])
+        devices = tuple([each[which] for each in self.devices])
+        return NodeState(self.rows[which], self.resources[which], devices)
 
     def differs_from(self, other: "NodeState") -> Mask:
         differs: Mask = (self.resources != other.resources).any(axis=1)
-        if self.devices.size:
-            differs |= (self.devices != other.devices).reshape(len(differs), -1).any(axis=1)
+        for mine, theirs in zip(self.devices, other.devices, strict=True):
+            if mine.size:
+                differs |= (mine != theirs).reshape(len(differs), -1).any(axis=1)
         return differs
+
+    def update(self, some: "NodeState") -> None:
+        """Copy some nodes into this state, which must be that of every node."""
+        self.resources[some.rows] = some.resources
+        for mine, theirs in zip(self.devices, some.devices, strict=True):
+            mine[some.rows] = theirs
+
+    def grown(self, size: int, like: "NodeState") -> "NodeState":
+        """This state with `size` nodes and as many devices as `like`; itself if it has those."""
+        shapes = [(size, *each.shape[1:]) for each in like.devices]
+        if len(self.rows) == size and shapes == [each.shape for each in self.devices]:
+            return self
+        resources = enlarged(self.resources, (size, self.resources.shape[1]))
+        return NodeState(np.arange(size), resources, tuple(map(enlarged, self.devices, shapes)))
 
 
 class NodeReader:
@@ -33,8 +49,7 @@ class NodeReader:
 
     def __init__(self, cluster: Cluster) -> None:
         self.resources: list[str] = []
-        self.reads_devices = False
-        self.devices = GpuSlots(cluster.cards)
+        self.kinds: list[AnyKind] = []
         self._nodes = cluster.nodes
 
     def read(self, rows: Ints, *, empty: bool = False) -> NodeState:
@@ -44,7 +59,7 @@ class NodeReader:
         for at, name in enumerate(self.resources):
             if name in columns:
                 resources[:, at] = columns[name][rows]
-        devices = self.devices.state(rows, empty=empty) if self.reads_devices else resources[:, :0]
+        devices = tuple([kind.slots.state(rows, empty=empty) for kind in self.kinds])
         return NodeState(rows, resources, devices)
 
     def read_without(self, rows: Sequence[int], freed: Iterable[Reserved]) -> NodeState:
@@ -55,7 +70,8 @@ class NodeReader:
             if here := [row for row in each.nodes if row in position]:
                 more = [[each.nodes[row].get(name, 0) for name in self.resources] for row in here]
                 state.resources[[position[row] for row in here]] += more
-            for (row, uuid), part in each.cards.items() if self.reads_devices else ():
-                if row in position:
-                    self.devices.give_back(state.devices[position[row]], row, uuid, part)
+            for (kind, row, device), usage in each.devices.items():
+                if row in position and kind in self.kinds:
+                    of_node = state.devices[self.kinds.index(kind)][position[row]]
+                    kind.slots.give_back(of_node, row, device, usage)
         return state

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scheduler.arrays import Ints, Mask, Scores, enlarged
+from scheduler.devices.kind import AnyKind
 from scheduler.engine.queueing.slots.node_state import NodeReader, NodeState
 from scheduler.engine.state.shapes import Shape
 
@@ -34,6 +35,49 @@ class NodeBits:
         return found
 
 
+class _DeviceNeeds:
+    """What each entry needs of one kind of device.
+
+    Many shapes differ only in CPU or memory, so each distinct need is worked out once.
+    """
+
+    def __init__(self, kind: AnyKind) -> None:
+        self.of_entry: Ints = np.zeros(0, np.int64)
+        """For each entry, the number of its need; 0 if it needs no such device."""
+        self._kind = kind
+        self._numbers: dict[tuple[int, ...], int] = {(): 0}
+        self._needs: Scores = np.zeros((0, 0))
+        """One row for each number from 1 on."""
+
+    def put(self, entry: int, shape: Shape) -> None:
+        kind = self._kind
+        need = kind.slots.need(shape.devices[kind]) if kind in shape.devices else ()
+        if need not in self._numbers:
+            self._add(need)
+        self.of_entry[entry] = self._numbers[need]
+
+    def limit(self, slots: Scores, state: Scores, entries: Entries) -> None:
+        """Lower `slots`, which is by node and entry, to what the nodes' devices allow."""
+        if (numbers := self.of_entry[entries]).any():
+            wanted = np.zeros(len(self._numbers), np.bool_)
+            wanted[numbers] = True
+            wanted[0] = False
+            by_need = np.full((len(slots), len(wanted)), np.inf)
+            by_need[:, wanted] = self._kind.slots.slots(state, self._needs[wanted[1:]])
+            np.minimum(slots, by_need[:, numbers], out=slots)
+
+    def _add(self, need: tuple[int, ...]) -> None:
+        """Number a new need. Those that no entry has any more are dropped from time to time."""
+        if len(self._numbers) > 2 * len(self.of_entry):
+            old = list(self._numbers)
+            kept = np.union1d(self.of_entry, 0)
+            self._numbers = {old[number]: at for at, number in enumerate(kept.tolist())}
+            self.of_entry = np.searchsorted(kept, self.of_entry)
+            self._needs = self._needs[kept[1:] - 1]
+        self._numbers[need] = len(self._numbers)
+        self._needs = np.vstack((self._needs.reshape(-1, len(need)), need))
+
+
 class WaitingShapes:
     """Each shape is an *entry*: an index into every array here."""
 
@@ -46,17 +90,17 @@ class WaitingShapes:
         self._reader = reader
         self._per_unit: Scores = np.zeros((0, 0))
         """By resource and entry, one divided by the request; infinite if there is none."""
-        self._device_need: Ints = np.zeros(0, np.int64)
-        """For each entry, its number in `_needs`; 0 if it needs no device."""
-        self._numbers: dict[tuple[int, ...], int] = {(): 0}
-        self._needs: Scores = np.zeros((0, 0))
+        self._devices: list[_DeviceNeeds] = []
+        """One for each of the reader's `kinds`."""
         self._any_limited = False
 
     def resize(self, nodes: int, entries: int) -> None:
         self.size = entries
         self.suitable.resize(nodes, entries)
         self.one_per_node.resize(nodes, entries)
-        self._device_need = enlarged(self._device_need, (entries,))
+        self._devices += map(_DeviceNeeds, self._reader.kinds[len(self._devices) :])
+        for each in self._devices:
+            each.of_entry = enlarged(each.of_entry, (entries,))
         per_unit = np.full((len(self._reader.resources), entries), np.inf)
         per_unit[: len(self._per_unit), : self._per_unit.shape[1]] = self._per_unit
         self._per_unit = per_unit
@@ -66,10 +110,8 @@ class WaitingShapes:
         self._per_unit[:, entry] = [
             1 / request[name] if name in request else np.inf for name in reader.resources
         ]
-        need = reader.devices.need(shape.cards) if shape.cards else ()
-        if need not in self._numbers:
-            self._number(need)
-        self._device_need[entry] = self._numbers[need]
+        for each in self._devices:
+            each.put(entry, shape)
         self.suitable.put(entry, suitable)
         self.one_per_node.put(entry, one_per_node)
         self._any_limited |= one_per_node is not None
@@ -83,29 +125,9 @@ class WaitingShapes:
         for at, each in enumerate(per_unit):
             np.minimum(slots, free[:, at, None] * each, out=slots)
         np.floor(slots, out=slots)
-        if (needs := self._device_need[entries]).any():
-            np.minimum(slots, self._on_devices(nodes, needs), out=slots)
+        for needs, state in zip(self._devices, nodes.devices, strict=True):
+            needs.limit(slots, state, entries)
         if self._any_limited:
             np.minimum(slots, 1, out=slots, where=self.one_per_node.get(nodes.rows, entries))
         slots *= self.suitable.get(nodes.rows, entries)
         return slots
-
-    def _on_devices(self, nodes: NodeState, needs: Ints) -> Scores:
-        """Many shapes differ only in CPU or memory, so each distinct need is worked out once."""
-        wanted = np.zeros(len(self._numbers), np.bool_)
-        wanted[needs] = True
-        wanted[0] = False
-        slots = np.full((len(nodes.rows), len(wanted)), np.inf)
-        slots[:, wanted] = self._reader.devices.slots(nodes.devices, self._needs[wanted[1:]])
-        return slots[:, needs]
-
-    def _number(self, need: tuple[int, ...]) -> None:
-        """Number a new need. Those that no entry has any more are dropped from time to time."""
-        if len(self._numbers) > 2 * self.size:
-            old = list(self._numbers)
-            kept = np.union1d(self._device_need, 0)
-            self._numbers = {old[number]: at for at, number in enumerate(kept.tolist())}
-            self._device_need = np.searchsorted(kept, self._device_need)
-            self._needs = self._needs[kept[1:] - 1]
-        self._numbers[need] = len(self._numbers)
-        self._needs = np.vstack((self._needs.reshape(-1, len(need)), need))
