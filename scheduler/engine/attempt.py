@@ -110,13 +110,14 @@ class Attempt:
         if isinstance(result, Placed):
             return result
 
+        slices = self.plans.slices
         try:
             if preemption := self._preempt(group, result):
                 return Evicting(preemption, result, not_admitted)
             self.reserve.after_failure(group, result)
         except UnfinishedError:
             return Unfinished(result)
-        return Unschedulable(result, not_admitted)
+        return Unschedulable(result, not_admitted, self.plans.slices > slices)
 
     def _place_further_pods(self, group: PodGroupInfo) -> Result:
         """Place one more of a ready gang's pods, or one more subgroup. Then others have a turn."""
@@ -135,12 +136,12 @@ class Attempt:
                 failures[key] = result
         if not failures:
             return Incomplete(Failure(incomplete.SUBGROUP))
-        first = next(iter(failures.values()))
+        first, slices = next(iter(failures.values())), self.plans.slices
         for failure in islice(failures.values(), _EVICTIONS_TRIED):
             if preemption := self._preempt(group, failure):
                 return Evicting(preemption, first)
             self.reserve.after_failure(group, failure)
-        return Unschedulable(first)
+        return Unschedulable(first, None, self.plans.slices > slices)
 
     def _await_pods(self, group: PodGroupInfo) -> Result:
         """The gang lacks pods. If it has just lost some, reserve places for their replacements."""

@@ -81,8 +81,10 @@ class Commit:
             case Evicting(preemption, failure, not_admitted):
                 self.preempt.evict(group, preemption)
                 self._make_unschedulable(group, failure, not_admitted)
-            case Unschedulable(failure, not_admitted):
+            case Unschedulable(failure, not_admitted, found_no_victims):
                 self._make_unschedulable(group, failure, not_admitted)
+                if found_no_victims:
+                    self.pending.unschedulable.back_off_from_evicting(group)
             case Incomplete(failure, needs_reservation):
                 self._await_pods(group, failure, needs_reservation=needs_reservation)
             case Unfinished(failure):

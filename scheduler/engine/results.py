@@ -40,6 +40,8 @@ class Unschedulable(NamedTuple):
     failure: Failure
     not_admitted: Failure | None = None
     """Why the group is not admitted either, if it is not."""
+    found_no_victims: bool = False
+    """Whether it searched the nodes for pods to evict, which is slow, and found too few."""
 
 
 class Incomplete(NamedTuple):

@@ -86,7 +86,7 @@ def build(
 
     # The actions.
     plans = Plans(cluster, placer, quota, reservations)
-    takeover = Takeover(cluster, settings, shares, reservations)
+    takeover = Takeover(cluster, profile, quota, reservations)
     enqueue = Enqueue(cluster, settings, quota, expected, lines, takeover)
     allocate = Allocate(cluster, profile, quota, placer, reservations, takeover, enqueue)
     preempt = Preempt(cluster, profile, quota, placer, reservations, takeover, plans, decide)

@@ -64,8 +64,7 @@ class Allocate:
         if outranked := self._takeover.outranked(group, growth):
             result = self._place(group, batch, growth, [*own, *outranked])
             if not isinstance(result, Wait):
-                for reservation in outranked:
-                    self._reservations.displace(reservation)
+                self._takeover.displace(group, outranked, {member.row for member in batch})
                 return result
         return failure
 

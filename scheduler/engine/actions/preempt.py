@@ -72,8 +72,8 @@ class Preempt:
         plan, outranked = preemption
         if (own := self._reservations.by_group.get(group)) and own.plan is plan:
             return
-        for reservation in outranked:
-            self._reservations.displace(reservation)
+        rows = {placement.row for placement in plan.placements}
+        self._takeover.displace(group, outranked, rows, plan.awaited.keys())
         for victim in plan.awaited.values():
             if not victim.leaving:
                 self._cluster.mark_leaving(victim)

@@ -1,24 +1,26 @@
 """Which reservations one group may use: its own, those that it outranks, and by backfill."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from pyroclast.api.quantity import Amounts
-from scheduler.engine.profile import Settings
-from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.profile import Profile
+from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Purpose, Reservation, Reservations
 from scheduler.engine.reservations.yielding import terms_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of
+from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo, path_of
 
 
 class Takeover:
     def __init__(
-        self, cluster: Cluster, settings: Settings, shares: QueueShares, reservations: Reservations
+        self, cluster: Cluster, profile: Profile, quota: Quota, reservations: Reservations
     ) -> None:
         self._cluster = cluster
-        self._settings = settings
-        self._shares = shares
+        self._settings = profile.settings
+        self._has_limit_plugins = bool(profile.limits)
+        self._quota = quota
+        self._shares = quota.shares
         self._reservations = reservations
 
     def own(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> list[Reservation]:
@@ -36,6 +38,36 @@ class Takeover:
         reservations = self._reservations
         others = (each for each in reservations.by_group.values() if each.group is not group)
         return [each for each in others if reservations.may_backfill(each, run_time)]
+
+    def displace(
+        self,
+        group: PodGroupInfo,
+        outranked: Sequence[Reservation],
+        rows: Set[int],
+        victims: Set[str] = frozenset(),
+    ) -> None:
+        """Displace those of these reservations that are in the way. Planning anew is slow.
+
+        The group takes nodes in `rows`, and evicts the pods whose UIDs are `victims`.
+        """
+        cluster = self._cluster
+        limited = [queue for queue in path_of(group) if self._quota.limits(queue)]
+        promises = bool(cluster.queues.guaranteed) or any(
+            value
+            for promised in (cluster.promised, cluster.queues.root.surplus)
+            for name, value in promised.items()
+            if name != RUNNING_JOBS
+        )
+        for each in outranked:
+            reserved = each.reserved
+            if (
+                promises
+                or self._has_limit_plugins
+                or not rows.isdisjoint(reserved.nodes)
+                or not victims.isdisjoint(each.plan.awaited)
+                or any(queue in reserved.quota for queue in limited)
+            ):
+                self._reservations.displace(each)
 
     def lift_for_admission(self, group: PodGroupInfo, growth: Amounts) -> None:
         """Free, in the open trial, all that the group might use once it has pods."""

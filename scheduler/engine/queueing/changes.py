@@ -7,10 +7,12 @@ from scheduler.engine.state import events
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import Change
 
+NAMESPACE_NUMBERS = 256
+
 
 def namespace_number(name: str) -> int:
     """Two namespaces may share a number, which costs only some needless attempts."""
-    return crc32(name.encode()) % 256
+    return crc32(name.encode()) % NAMESPACE_NUMBERS
 
 
 @dataclass
@@ -58,6 +60,8 @@ class Changes:
             case events.QueuesChanged():
                 self.everywhere |= Change.QUOTA | Change.SHARES | Change.USAGE
                 self.freed = True
+            case events.EvictionBackoffOver():
+                pass
             case _:
                 return
         self.happened = True

@@ -49,6 +49,8 @@ class Columns:
     """Whether it gives way to more deserving groups whose pods are about to appear."""
     may_preempt: Mask
     may_reclaim: Mask
+    evict_after: Scores
+    """When it may search for victims again, after a search has failed; otherwise zero."""
     has_victims: Mask
     """Whether its queue runs pods that it might preempt."""
     victim_slots: Scores
@@ -69,6 +71,8 @@ class Table:
         self.columns = Columns(*(np.zeros(0, _TYPES[field.type]) for field in fields(Columns)))
         self.need: dict[str, Scores] = {}
         """By resource, the least by which each row's group would add to its queue's charge."""
+        self.greatest_need: Amounts = {}
+        """By resource, no row needs more than this."""
         self.victim_quota: dict[str, Scores] = {}
         """By resource, what is charged for the pods that it might preempt."""
         self.groups: list[PodGroupInfo | None] = []
@@ -86,6 +90,7 @@ class Table:
         self.rows.setdefault(group, []).append(row)
         for resource, value in need.items():
             self.column_of(self.need, resource)[row] = value
+            self.greatest_need[resource] = max(value, self.greatest_need.get(resource, 0))
         self._give_order(row, rank)
         return row
 

@@ -4,14 +4,15 @@ import math
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyroclast.api.quantity import Amounts
-from scheduler.arrays import Ints
+from scheduler.arrays import Ints, Mask
 from scheduler.engine import faults
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.queueing import hints
-from scheduler.engine.queueing.changes import Changes, namespace_number
+from scheduler.engine.queueing.changes import NAMESPACE_NUMBERS, Changes, namespace_number
 from scheduler.engine.queueing.prefilter.prefilter import Prefilter
 from scheduler.engine.queueing.prefilter.selection import Selection
 from scheduler.engine.queueing.slots.free import NO_SHAPE, FreeSlots
@@ -27,6 +28,8 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import NO_ROOM, Change, Failure, PodGroupInfo
+
+_SEARCHES_A_SECOND = 8
 
 
 class Unschedulable:
@@ -48,7 +51,7 @@ class Unschedulable:
         self._lines = lines
         self._hints = PlacementHints(cluster, profile)
         self._table = Table()
-        self._queues = QueueColumns(cluster, quota)
+        self._queues = QueueColumns(cluster, quota, strict_shares=profile.settings.strict_shares)
         self.slots = FreeSlots(cluster, self._hints)
         self._prefilter = Prefilter(
             cluster,
@@ -79,6 +82,16 @@ class Unschedulable:
         if placement:
             self._add_for_placement(group, placement)
 
+    def back_off_from_evicting(self, group: PodGroupInfo) -> None:
+        """Nearly any change may give a group new victims, but searching for them is slow.
+
+        So the more groups there are whose search has failed, the longer each waits for its next.
+        """
+        columns = self._table.columns
+        others = np.count_nonzero(columns.evict_after)
+        delay = others // _SEARCHES_A_SECOND
+        columns.evict_after[self._table.rows.get(group, [])] = self._cluster.now // 1 + delay
+
     def remove(self, group: PodGroupInfo) -> None:
         if rows := self._table.rows.get(group):
             for row in rows:
@@ -92,16 +105,16 @@ class Unschedulable:
         seen = np.full_like(columns.seen, changes.everywhere)
         if changes.freed_nodes:
             suited = self.slots.suited_by(changes.freed_nodes)
-            seen |= (suited * np.uint16(Change.RESOURCES))[columns.entry]
-        for change, column, numbers, size in (
-            (Change.QUOTA, columns.limiting_queue, map(queues.number, changes.freed_quota), None),
-            (Change.LINE, columns.queue, map(queues.number, changes.moved_lines), None),
-            (Change.NAMESPACE_QUOTA, columns.namespace, changes.namespaces, 256),
+            seen |= _flags(Change.RESOURCES, suited, columns.entry)
+        for change, affected, column in (
+            (Change.QUOTA, changes.freed_quota, columns.limiting_queue),
+            (Change.LINE, changes.moved_lines, columns.queue),
         ):
-            if affected := list(numbers):
-                flags = np.zeros(size or len(queues.queues), np.uint16)
-                flags[affected] = change
-                seen |= flags[column]
+            if numbers := [queues.number(queue) for queue in affected]:
+                seen |= _flags(change, _mask(numbers, len(queues.queues)), column)
+        if changes.namespaces:
+            affected_namespaces = _mask(list(changes.namespaces), NAMESPACE_NUMBERS)
+            seen |= _flags(Change.NAMESPACE_QUOTA, affected_namespaces, columns.namespace)
         columns.seen |= seen
         columns.refusal_outdated |= seen & columns.cured_by != 0
         for queue in changes.moved_lines:
@@ -129,10 +142,10 @@ class Unschedulable:
         if len(firsts) > 1:
             within_share = Selection(self._table, self._queues, firsts).within_share
             firsts = firsts[within_share] if within_share.any() else firsts
-            firsts = firsts[np.argsort(columns.order[firsts])]
-            queues = self._queues.queues
-            by_rank = [ranks[queues[number]] for number in columns.queue[firsts].tolist()]
-            firsts = firsts[by_rank.index(min(by_rank)) :]
+            firsts = firsts[columns.order[firsts].argsort()]
+            queues = map(self._queues.queues.__getitem__, columns.queue[firsts].tolist())
+            by_rank = list(map(ranks.__getitem__, queues))
+            firsts = firsts[min(range(len(by_rank)), key=by_rank.__getitem__) :]
         return self._table.groups_at(firsts[:1])
 
     def with_other_domains(self) -> list[PodGroupInfo]:
@@ -248,11 +261,11 @@ class Unschedulable:
     def _update_places(self, queue: QueueNode) -> None:
         """Note which of the queue's groups are near its front, and whose turn it is if `fifo`."""
         table, columns, line = self._table, self._table.columns, self._lines.unstarted[queue]
-        in_queue = columns.queue == self._queues.number(queue)
+        in_queue = (columns.queue == self._queues.number(queue)).nonzero()
         cut_off = self._lines.cut_off(queue)
         columns.near_front[in_queue] = cut_off is None
-        for group in islice(line, 0 if cut_off is None else line.ahead_of(cut_off) + 1):
-            columns.near_front[table.rows.get(group, [])] = True
+        front = islice(line, 0 if cut_off is None else line.ahead_of(cut_off) + 1)
+        columns.near_front[[row for group in front for row in table.rows.get(group, ())]] = True
         if queue.fifo:
             after_admitted = True
             for position, group in enumerate(line):
@@ -260,3 +273,14 @@ class Unschedulable:
                     turn = after_admitted if columns.for_admission[row] else position == 0
                     columns.in_turn[row] |= turn
                 after_admitted = group.admitted
+
+
+def _mask(numbers: list[int], size: int) -> Mask:
+    mask = np.zeros(size, np.bool_)
+    mask[numbers] = True
+    return mask
+
+
+def _flags(change: Change, affected: Mask, column: Ints) -> NDArray[np.uint16]:
+    """For each row, the flag if its value in the column is one of the affected."""
+    return (affected * np.uint16(change)).take(column, mode="clip")

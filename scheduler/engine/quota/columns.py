@@ -20,18 +20,19 @@ class QueueColumns:
     A column is made when it is first asked for, and then brought up to date when it is read.
     """
 
-    def __init__(self, cluster: Cluster, quota: Quota) -> None:
+    def __init__(self, cluster: Cluster, quota: Quota, *, strict_shares: bool) -> None:
         self.queues = [QueueNode("")]
         self.priority: Ints = np.zeros(1, np.int64)
-        self.has_limits = False
-        """Whether any queue has a limit."""
+        self.highest_priority = 0
         self._tree = cluster.queues
         self._quota = quota
+        self._strict_shares = strict_shares
         self._numbers: dict[QueueNode, int] = {}
         self._changed = cluster.queues.follow()
         self._version = -1
-        self._ancestors: Ints = np.zeros((1, 1), np.int64)
-        """For each level up from the queues themselves, the number of the ancestor there."""
+        self._capped: set[str] = set()
+        self._ancestors: list[Ints] = []
+        """For each level above the queues themselves, the number of the ancestor there."""
         self._columns: dict[tuple[_Reader, str], tuple[Scores, set[int]]] = {}
         """With each column, the queues whose entries are outdated."""
 
@@ -53,6 +54,16 @@ class QueueColumns:
                 outdated.update(numbers)
         self._changed.clear()
 
+    @property
+    def shared(self) -> set[str]:
+        """The resources of which some queue has a share."""
+        return self._quota.shares.resources
+
+    @property
+    def limited(self) -> set[str]:
+        """The resources in which some queue has a limit."""
+        return self._capped | self.shared if self._strict_shares else self._capped
+
     def share_left(self, resource: str, *, expecting: bool) -> Scores:
         """How far each queue is below its share; infinite if the resource is not shared out."""
         return self._column(_share_left_expecting if expecting else _share_left, resource)
@@ -71,7 +82,9 @@ class QueueColumns:
 
     def least_on_path(self, column: Scores) -> Scores:
         """For each queue, the least value among itself and its ancestors."""
-        least: Scores = column[self._ancestors].min(axis=0)
+        least = column
+        for ancestors in self._ancestors:
+            least = np.minimum(least, column.take(ancestors))
         return least
 
     def over_share(self) -> Mask:
@@ -93,9 +106,13 @@ class QueueColumns:
             self.number(queue)
         paths = [[self.number(node) for node in queue.path] or [0] for queue in self.queues]
         depth = max(map(len, paths))
-        self._ancestors = np.array([path + path[-1:] * (depth - len(path)) for path in paths]).T
+        self._ancestors = [
+            np.array([path[min(level, len(path) - 1)] for path in paths])
+            for level in range(1, depth)
+        ]
         self.priority = np.array([queue.priority for queue in self.queues], np.int64)
-        self.has_limits = self._quota.has_limits()
+        self.highest_priority = int(self.priority.max())
+        self._capped = {name for queue in self._tree.by_name.values() for name in queue.capability}
         self._columns.clear()
         self._version = self._tree.version
 

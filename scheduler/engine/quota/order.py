@@ -1,5 +1,7 @@
 """The order in which queues are served."""
 
+from itertools import chain
+
 from pyroclast.api.quantity import Amounts
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -21,7 +23,8 @@ class QueueRanks(dict[QueueNode, Rank]):
         self._as_of: tuple[int, Amounts, float] | None = None
 
     def __missing__(self, leaf: QueueNode) -> Rank:
-        rank = self[leaf] = tuple((-node.priority, self._own(node)) for node in leaf.path[-2::-1])
+        levels = ((-node.priority, *self._own(node)) for node in leaf.path[-2::-1])
+        rank = self[leaf] = tuple(chain.from_iterable(levels))
         return rank
 
     def refresh(self) -> None:
@@ -42,4 +45,4 @@ class QueueRanks(dict[QueueNode, Rank]):
             return False, *(order.rank_queue(node) for order in self._orders)
         except Exception as error:
             self._cluster.report(None, error)
-            return (True,)
+            return True, *((),) * len(self._orders)

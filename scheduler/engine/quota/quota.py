@@ -142,11 +142,6 @@ class Quota:
         shares = {r: min(v, node.capability.get(r, v)) for r, v in node.deserved.items()}
         return node.capability | shares
 
-    def has_limits(self) -> bool:
-        """Whether any queue has one."""
-        queues = self._cluster.queues.by_name.values()
-        return self._settings.strict_shares or any(queue.capability for queue in queues)
-
     def left_for_new_work(self) -> Amounts:
         """How much of the cluster more groups may be admitted to. It can be negative."""
         left, root = dict(self._cluster.free()), self._cluster.queues.root

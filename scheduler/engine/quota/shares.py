@@ -18,6 +18,8 @@ class QueueShares:
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
         self.usable = Usable(cluster, profile)
         self.divisions = 0
+        self.resources: set[str] = set()
+        """Those that have ever been shared out."""
         self._cluster = cluster
         self._plugin = next(iter(profile.shares), None)
         self._outdated = True
@@ -48,6 +50,7 @@ class QueueShares:
         if changed := [queue for queue in queues if queue.deserved != known.get(queue)]:
             for queue in changed:
                 known[queue] = dict(queue.deserved)
+                self.resources.update(queue.deserved)
                 cluster.queues.touch(queue)
             cluster.emit(SharesChanged())
         if len(known) > len(queues):
@@ -65,13 +68,13 @@ class QueueShares:
 
         With `expecting`, groups that were just admitted count as if they were running.
         """
-        return any(
-            committed(node, resource) + expecting * node.expected.get(resource, 0) + value
-            > node.deserved[resource]
-            for node in nodes
-            for resource, value in more.items()
-            if resource in node.deserved
-        )
+        for node in nodes:
+            for resource, value in more.items():
+                if (share := node.deserved.get(resource)) is not None:
+                    expected = node.expected.get(resource, 0) if expecting else 0
+                    if committed(node, resource) + expected + value > share:
+                        return True
+        return False
 
     def over_share(self, node: QueueNode, resources: Iterable[str]) -> bool:
         """Whether the queue keeps more than its share of one of these, or has a share of none."""

@@ -140,6 +140,10 @@ class PodStuck(Event, frozen=True):
     why: str
 
 
+class EvictionBackoffOver(Event, frozen=True):
+    """Some group may search for victims again."""
+
+
 class NodeBackoffOver(Event, frozen=True):
     node: str
 

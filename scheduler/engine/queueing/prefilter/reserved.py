@@ -106,25 +106,28 @@ class ContestedReservations:
 def queues_that_may_take(each: Contested, queues: QueueColumns) -> Mask:
     """The queues in which some group might be allowed to take the reservation over."""
     terms = each.terms
+    if terms.below_share or terms.holding_less_than_share:
+        return np.ones(len(queues.queues), np.bool_)
     may = queues.priority > terms.within_share_above
-    may |= terms.below_share or terms.holding_less_than_share
     may[queues.number(each.reservation.group.queue)] = True
     return may
 
 
 def may_take(each: Contested, table: Table, queues: QueueColumns, groups: Selection) -> Mask:
-    """The groups that own the reservation or outrank it. `Allocate` makes the same test for one."""
+    """The groups that own the reservation or outrank it. `Takeover` makes the same test for one."""
     terms, owner = each.terms, each.reservation.group
     may = np.zeros(len(groups.rows), np.bool_)
     if terms.below_share:
         may |= groups.below_share
     if terms.holding_less_than_share:
         may |= groups.holds_less_than_share
-    if (senior := groups.queue_priority > terms.within_share_above).any():
-        may |= senior & groups.within_share
-    same_queue = np.flatnonzero(groups.queue == queues.number(owner.queue))
-    rows = groups.rows[same_queue]
-    may[same_queue] = table.columns.priority[rows] > terms.priority_in_own_queue
-    for row in table.rows.get(owner, ()):
-        may[same_queue[rows == row]] = True
+    if terms.within_share_above < queues.highest_priority:
+        may |= (groups.queue_priority > terms.within_share_above) & groups.within_share
+    (same_queue,) = (groups.queue == queues.number(owner.queue)).nonzero()
+    if len(same_queue):
+        rows = groups.rows[same_queue]
+        outranks = table.columns.priority[rows] > terms.priority_in_own_queue
+        for row in table.rows.get(owner, ()):
+            outranks |= rows == row
+        may[same_queue] = outranks
     return may

@@ -15,28 +15,32 @@ class Selection:
 
     def __init__(self, table: Table, queues: QueueColumns, rows: Ints) -> None:
         self.rows = rows
-        self.queue: Ints = table.columns.queue[rows]
+        self.queue: Ints = table.columns.queue.take(rows)
         self._table = table
         self._queues = queues
+        self._need: dict[str, Scores] = {}
 
-    @cached_property
-    def need(self) -> dict[str, Scores]:
-        return {name: column[self.rows] for name, column in self._table.need.items()}
+    def need(self, resource: str) -> Scores:
+        if resource not in self._need:
+            self._need[resource] = self._table.need[resource].take(self.rows)
+        return self._need[resource]
 
     @cached_property
     def queue_priority(self) -> Ints:
-        return self._queues.priority[self.queue]
+        return self._queues.priority.take(self.queue)
 
     @cached_property
     def within_share(self) -> Mask:
         """Starting it would take neither its queue nor an ancestor past its share."""
         queues = self._queues
-        return self.fits(lambda name: queues.least_on_path(queues.share_left(name, expecting=True)))
+        return self._fits(
+            lambda name: queues.least_on_path(queues.share_left(name, expecting=True))
+        )
 
     @cached_property
     def within_own_share(self) -> Mask:
         """The same for its own queue alone, and not counting expected groups."""
-        return self.fits(lambda name: self._queues.share_left(name, expecting=False))
+        return self._fits(lambda name: self._queues.share_left(name, expecting=False))
 
     @cached_property
     def below_share(self) -> Mask:
@@ -48,16 +52,15 @@ class Selection:
         """The same, not counting expected groups."""
         return self._below_share(expecting=False)
 
-    def fits(self, left_of: Callable[[str], Scores]) -> Mask:
-        """Whether its need is within what is left for its queue, in each resource that it needs."""
+    def _fits(self, left_of: Callable[[str], Scores]) -> Mask:
+        """Whether its need is within what is left for its queue, in each shared resource."""
         fits = np.ones(len(self.rows), np.bool_)
-        for name, need in self.need.items():
-            if (left := left_of(name)).min() < np.inf:
-                fits &= need <= np.maximum(left, 0)[self.queue]
+        for name in self._queues.shared.intersection(self._table.need):
+            fits &= self.need(name) <= np.maximum(left_of(name), 0).take(self.queue)
         return fits
 
     def _below_share(self, *, expecting: bool) -> Mask:
         def all_or_nothing(name: str) -> Scores:
             return np.where(self._queues.share_left(name, expecting=expecting) > 0, np.inf, 0)
 
-        return self.fits(all_or_nothing)
+        return self._fits(all_or_nothing)

@@ -34,6 +34,7 @@ class PreemptionBounds:
         self._table = table
         self._queues = queues
         self._slots = slots
+        self._terminating: tuple[object, Scores | None] = (None, None)
 
     def refresh(self, changed_rows: set[int], reserved: list[Reserved]) -> None:
         """A preemptor might take reservations over as well, so those count as free."""
@@ -61,7 +62,11 @@ class PreemptionBounds:
         }
         if not rows:
             return None
-        return self._slots.gain(self._slots.reader.read(np.array(sorted(rows)), empty=True))
+        as_of = rows, self._slots.version, self._slots.changes
+        if as_of != self._terminating[0]:
+            emptied = self._slots.reader.read(np.array(sorted(rows)), empty=True)
+            self._terminating = as_of, self._slots.gain(emptied)
+        return self._terminating[1]
 
     def _bound(self, rows: Ints, victims: list[PodGroupInfo], reserved: list[Reserved]) -> None:
         table, columns = self._table, self._table.columns

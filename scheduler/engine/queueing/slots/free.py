@@ -49,6 +49,8 @@ class FreeSlots:
         self.stamps: Ints = np.zeros(0, np.int64)
         """For each entry, the `version` at which it was last given a shape or its nodes."""
         self.version = 0
+        self.changes = 0
+        """Goes up whenever the counts change because a node has."""
         self._nodes = cluster.nodes
         self._hints = hints
         self._shapes = WaitingShapes(self.reader)
@@ -161,6 +163,7 @@ class FreeSlots:
         self._changed_rows.update(now.rows.tolist())
 
     def _add(self, nodes: NodeState, sign: int) -> None:
+        self.changes += 1
         for chunk in _chunks(len(nodes.rows), len(self.counts)):
             some = nodes.only(chunk)
             slots = self._shapes.slots(some, EVERY_ROW)
