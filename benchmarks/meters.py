@@ -1,10 +1,10 @@
 """What a run cost, as the kernel and the API server count it."""
 
-import os
 import time
 from collections import Counter
 from pathlib import Path
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.report import BenchmarkError
@@ -23,8 +23,8 @@ def peak_megabytes(process: Process) -> float:
 
 
 def cpu_seconds(process: Process) -> float:
-    fields = Path(f"/proc/{process.record.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    times = psutil.Process(process.record.pid).cpu_times()
+    return times.user + times.system
 
 
 def writes(sandbox: Sandbox) -> Counter[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from benchmarks.report import BenchmarkError
 from pyroclast.gpus.annotations import MOST_GPUS
-from simulator.tables import Row, TableError, read_table
+from simulator.input.tables import Row, TableError, read_table
 
 WHOLE = 1000
 """A card, in the trace's thousandths."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from preflight.findings import Finding, Findings, blocker, change
 from preflight.programs import Program, Role
 from pyroclast.api import limits, names
+from pyroclast.api.booleans import parse_bool
 
 _WITHOUT_EFFECT = """
 add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size
@@ -89,5 +90,5 @@ def _gates(program: Program) -> Findings:
     for setting in ",".join(program.flags.get("feature-gates", ())).split(","):
         name, _, value = (part.strip() for part in setting.partition("="))
         same, outcome = _GATES.get(name, (None, "Pyroclast has no feature gates"))
-        if name and (value.lower() in ("true", "t", "1")) is not same:
+        if name and bool(parse_bool(value)) is not same:
             yield change(program.workload, f"feature gate {name}={value} has no equal: {outcome}")

@@ -20,6 +20,8 @@ _LARGE_GANG_SECONDS = 60
 class BacklogRun(NamedTuple):
     building: Cost
     intake: Cost
+    warm_up: Cost
+    """Of the first finished jobs, in which the cluster loses its perfect packing."""
     finishes: list[Cost]
     aftermath: Cost
     """Of the seconds that follow the last finished job."""
@@ -35,7 +37,9 @@ class BacklogRun(NamedTuple):
     still_waiting: int
 
 
-def backlog(workload: Workload, waiting: int, finishes: int, *, pods_first: bool) -> BacklogRun:
+def backlog(
+    workload: Workload, waiting: int, finishes: int, *, warm_up: int, pods_first: bool
+) -> BacklogRun:
     cluster = Cluster(workload, pods_first=pods_first)
     engine, usage = cluster.engine, cluster.usage
     cluster.fill()
@@ -44,18 +48,20 @@ def backlog(workload: Workload, waiting: int, finishes: int, *, pods_first: bool
     building = engine.lap()
 
     # Drawn first, so that backlogs of every length are followed by the same arrivals.
-    arrivals = [workload.gang() for _ in range(finishes)]
+    arrivals = [workload.gang() for _ in range(warm_up + finishes)]
     for at, gang in enumerate(workload.backlog(waiting)):
         cluster.submit(gang, age=_BACKLOG_AGE * (2 - at / waiting))
     cluster.run(_INTAKE_SECONDS)
     intake = engine.lap()
 
+    for gang in arrivals[:warm_up]:
+        _turn_over(cluster, gang)
+    warm_up_cost = engine.lap()
+
     used, binds, evictions = usage.gpus, cluster.binds, cluster.evictions
     freed, costs, busy = 0.0, [], []
-    for gang in arrivals:
-        freed += cluster.finish_next().total_gpus
-        cluster.submit(gang)
-        cluster.run(FINISH_EVERY)
+    for gang in arrivals[warm_up:]:
+        freed += _turn_over(cluster, gang)
         costs.append(engine.lap())
         busy.append(usage.gpus / usage.capacity)
     binds, evictions = cluster.binds - binds, cluster.evictions - evictions
@@ -77,6 +83,7 @@ def backlog(workload: Workload, waiting: int, finishes: int, *, pods_first: bool
     return BacklogRun(
         building,
         intake,
+        warm_up_cost,
         costs,
         aftermath,
         noise_costs,
@@ -87,6 +94,14 @@ def backlog(workload: Workload, waiting: int, finishes: int, *, pods_first: bool
         evictions,
         cluster.waiting,
     )
+
+
+def _turn_over(cluster: Cluster, arrival: Gang) -> float:
+    """One job finishes and another arrives. Returns how many GPUs that freed."""
+    freed = cluster.finish_next().total_gpus
+    cluster.submit(arrival)
+    cluster.run(FINISH_EVERY)
+    return freed
 
 
 def large_gang(nodes: int, pods: int, seed: int, *, evicting: bool, pods_first: bool) -> Cost:

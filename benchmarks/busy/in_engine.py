@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the backlogs to compare, if not half and five times the number of nodes",
     )
     add("--finishes", type=positive, default=200, help="how many jobs finish")
+    add("--warm-up", type=positive, default=200, help="how many finish before those")
     add("--gang", type=positive, help="the pods of the large gang, if not as many as nodes")
     add("--pods-first", action="store_true", help="pods exist before admission, as with operators")
     add(
@@ -63,13 +64,16 @@ def _backlog(name: str, waiting: int, options: argparse.Namespace, placement: fl
     progress(f"{name}, {waiting} waiting")
     gc.collect()
     workload = Workload(SCENARIOS[name], options.nodes, options.seed)
-    found = cases.backlog(workload, waiting, options.finishes, pods_first=options.pods_first)
+    found = cases.backlog(
+        workload, waiting, options.finishes, warm_up=options.warm_up, pods_first=options.pods_first
+    )
     seconds = [each.seconds for each in found.finishes]
     row = {
         "scenario": name,
         "waiting": waiting,
         "intake_ms": _ms(found.intake.seconds),
         "intake_attempts": found.intake.attempts,
+        "warm_up_ms": _ms(found.warm_up.seconds / options.warm_up),
         "finish_ms": _ms(statistics.mean(seconds)),
         "finish_median_ms": _ms(statistics.median(seconds)),
         "finish_placements": round(statistics.mean(seconds) / placement, 1),
@@ -84,6 +88,7 @@ def _backlog(name: str, waiting: int, options: argparse.Namespace, placement: fl
     stages = {
         "building": [found.building],
         "intake": [found.intake],
+        "warm-up": [found.warm_up],
         "finish": [*found.finishes, found.aftermath],
         "idle": [found.idle],
         **found.noise,

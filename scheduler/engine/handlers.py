@@ -54,9 +54,11 @@ class Handlers:
                 self.commit(group, Error(error))
             case events.ReasonDue():
                 self.reasons.due[group] = None
-            case events.ReservationChanged() if group.failure:
-                self.reasons.schedule(group)
-                self.starvation.update(group)
+            case events.ReservationChanged():
+                self.reasons.cluster_changed(urgent=False)
+                if group.failure:
+                    self.reasons.schedule(group)
+                    self.starvation.update(group)
             case events.ReservationExpiring():
                 self.reservations.expire(group)
             case events.Starving():

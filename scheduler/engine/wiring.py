@@ -21,6 +21,7 @@ from scheduler.engine.commit import Commit
 from scheduler.engine.decisions import Decision
 from scheduler.engine.explain.diagnosis import Diagnosis
 from scheduler.engine.explain.explainer import Explainer
+from scheduler.engine.explain.forecast import Forecasts
 from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.explain.recheck import Recheck
 from scheduler.engine.handlers import Handlers
@@ -121,10 +122,9 @@ def build(
         repair,
         plans,
     )
-    diagnosis = Diagnosis(
-        cluster, profile, placer, fit_errors, reservations, lines, enqueue, reserve
-    )
-    reasons = PendingReasons(cluster, reservations, diagnosis)
+    diagnosis = Diagnosis(cluster, profile, placer, fit_errors, reservations, lines, enqueue)
+    forecasts = Forecasts(cluster, reservations, lines, reserve)
+    reasons = PendingReasons(cluster, reservations, diagnosis, forecasts)
     demand = Demand(cluster, shares)
     commit = Commit(
         cluster,

@@ -45,7 +45,7 @@ class Proportion(Plugin):
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        self._changed = cluster.queues.follow()
+        self._changed = cluster.queues.follow(shares_too=False)
         self._tree_version = -1
         self._divisions: dict[QueueNode, dict[str, _Division]] = {}
 

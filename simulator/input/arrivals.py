@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from simulator.input import cells
-from simulator.tables import Row
+from simulator.input.tables import Row
 
 _DATE = re.compile(r"[0-9]{1,4}[-/. ]([0-9]{1,2}|[A-Za-z]{3})[-/. ][0-9]{1,4}(?![.,0-9])")
 _ORDERS = (("%d/%m/%Y", "%d/%m/%y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%y"), ("%m/%d/%Y", "%m/%d/%y"))

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.quantity import parse_quantity
-from simulator.tables import Row
+from simulator.input.tables import Row
 
 _LONGEST = 100 * 365 * 86_400
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")

@@ -33,8 +33,8 @@ from simulator.input.scenario import (
     known_kinds,
 )
 from simulator.input.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP
+from simulator.input.tables import TableError
 from simulator.merge_patch import merged
-from simulator.tables import TableError
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 _IN_FOLDERS = (".yaml", ".yml", ".json", ".csv", ".tsv")

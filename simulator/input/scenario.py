@@ -14,7 +14,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from scheduler.config.parsing import default_text
 from scheduler.engine.loop import KINDS
 from scheduler.plugins import catalogue
-from simulator.tables import USUAL_ENCODINGS
+from simulator.input.tables import USUAL_ENCODINGS
 
 SUBMIT_AFTER = "pyroclast.io/submit-after"
 """On any object in a file: how long after the start it is applied."""

@@ -19,7 +19,7 @@ from scheduler.devices.vgpu.requests import USE_MODELS
 from simulator.input import cells
 from simulator.input.arrivals import arrivals
 from simulator.input.scenario import Document, Scenario
-from simulator.tables import Row, Table, TableError, read_table
+from simulator.input.tables import Row, Table, TableError, read_table
 
 _OPENB_NODES = ("sn", "cpu_milli", "memory_mib", "gpu")
 _OPENB_PODS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")

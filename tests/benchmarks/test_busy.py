@@ -12,7 +12,7 @@ from benchmarks.busy.workload import GPU_MEMORY, SCENARIOS, SLICES, Gang, Worklo
 from benchmarks.main import main
 from benchmarks.report import BenchmarkError
 
-SMALL = ["busy", "--nodes=20", "--finishes=8", "--placement-us=200"]
+SMALL = ["busy", "--nodes=20", "--warm-up=2", "--finishes=8", "--placement-us=200"]
 
 
 def report(capsys, *arguments):
@@ -87,7 +87,7 @@ def test_an_evicted_job_gets_new_pods_and_runs_again():
 def test_an_engine_that_places_nothing_voids_the_run(monkeypatch):
     monkeypatch.setattr(setup, "default_text", lambda: "actions: enqueue\ntiers: []")
     with pytest.raises(BenchmarkError, match="GPUs were"):
-        cases.backlog(Workload(SCENARIOS["whole"], 20, seed=0), 10, 10, pods_first=False)
+        cases.backlog(Workload(SCENARIOS["whole"], 20, seed=0), 10, 10, warm_up=1, pods_first=False)
 
 
 def test_freed_gpus_must_be_refilled_but_for_what_a_reservation_may_hold():

@@ -5,19 +5,13 @@ from dataclasses import dataclass, replace
 
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.enqueue import Enqueue
-from scheduler.engine.actions.planning.node_search import LARGE_BATCH
-from scheduler.engine.actions.reserve import Reserve
-from scheduler.engine.actions.starvation import CURED_BY_WAITING
 from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.queueing.waiting import WaitingLines
-from scheduler.engine.reservations.reservations import Purpose, Reservations, expected_start
+from scheduler.engine.reservations.reservations import Purpose, Reservations
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import NO_ROOM, Failure, PodGroupInfo, PodInfo
-
-_FORECAST_PLACES = 8
-"""A start time is forecast only for the first so many of each queue."""
 
 
 @dataclass
@@ -29,7 +23,6 @@ class Diagnosis:
     reservations: Reservations
     lines: WaitingLines
     enqueue: Enqueue
-    reserve: Reserve
 
     def reason(self, group: PodGroupInfo, failure: Failure) -> Wait:
         wait = self._cause(group, failure)
@@ -42,11 +35,6 @@ class Diagnosis:
             start=None,
             at=self.cluster.now,
         )
-
-    def with_forecast(self, group: PodGroupInfo, failure: Failure, wait: Wait) -> Wait:
-        """Add when declared run times say that it can start. Raises `UnfinishedError`."""
-        start = self._forecast(group, failure.batch, wait)
-        return wait if start is None else replace(wait, start=start)
 
     def _cause(self, group: PodGroupInfo, failure: Failure) -> Wait:
         refusal, batch = failure.refusal, failure.batch
@@ -83,25 +71,6 @@ class Diagnosis:
             for reservation in reservations:
                 self.reservations.lift(reservation)
             return bool(reservations) and self.placer.place_batch(group, batch)
-
-    def _forecast(self, group: PodGroupInfo, batch: Sequence[PodInfo], wait: Wait) -> float | None:
-        if reservation := self.reservations.by_group.get(group):
-            awaited = list(reservation.plan.awaited.values())
-        elif wait.cause is Cause.IN_LINE:
-            first = self.lines.unstarted.first(group.queue)
-            return first.wait.start if first and first.wait else None
-        elif (
-            wait.cause in CURED_BY_WAITING
-            and (wait.ahead or 0) < _FORECAST_PLACES
-            and self.cluster.timed
-            and len(batch) <= LARGE_BATCH
-        ):
-            plan = self.reserve.plan(group, batch)
-            awaited = list(plan.awaited.values()) if plan else []
-        else:
-            return None
-        running = any(not member.leaving for member in awaited)
-        return expected_start(awaited, self.cluster.now) if running else None
 
 
 def _later_stages(batch: Sequence[PodInfo]) -> str:

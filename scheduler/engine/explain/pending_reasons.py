@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.explain.diagnosis import Diagnosis
+from scheduler.engine.explain.forecast import Forecasts
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
@@ -16,7 +16,6 @@ from scheduler.engine.state.work import NO_ROOM, PodGroupInfo
 _SOON = 1.0
 _STEADY = (5.0, 60.0)
 """A reason of the same sort is worked out again after a tenth of the wait, within these bounds."""
-_NEXT_SLICE = 0.1
 _ROUTINE_A_REVIEW = 4
 """How many reasons are renewed in one review, only because pods have come and gone."""
 _URGENT_A_REVIEW = 64
@@ -30,12 +29,19 @@ class _Told(NamedTuple):
 
 
 class PendingReasons:
-    def __init__(self, cluster: Cluster, reservations: Reservations, diagnosis: Diagnosis) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        reservations: Reservations,
+        diagnosis: Diagnosis,
+        forecasts: Forecasts,
+    ) -> None:
         self.review_due = False
         self.due: OrderedDict[PodGroupInfo, None] = OrderedDict()
         self._cluster = cluster
         self._reservations = reservations
         self._diagnosis = diagnosis
+        self._forecasts = forecasts
         self._told: OrderedDict[PodGroupInfo, _Told] = OrderedDict()
         """Oldest first."""
         self._version = 0
@@ -53,6 +59,7 @@ class PendingReasons:
     def forget(self, group: PodGroupInfo) -> None:
         self._told.pop(group, None)
         self.due.pop(group, None)
+        self._forecasts.postponed.pop(group, None)
         self._cluster.timers.cancel(ReasonDue(group))
 
     def cluster_changed(self, *, urgent: bool) -> None:
@@ -73,6 +80,10 @@ class PendingReasons:
     def review(self) -> None:
         now = self._reviewed = self._cluster.now
         self.review_due, routine = False, _ROUTINE_A_REVIEW
+        if postponed := self._forecasts.postponed:
+            self.review_soon()
+            if self._forecasts.allowed():
+                self.due[postponed.popitem(last=False)[0]] = None
         for group, told in islice(self._told.items(), _URGENT_A_REVIEW):
             if told.version == self._version:
                 break
@@ -93,11 +104,10 @@ class PendingReasons:
         if not gangs.still_waiting(group, failure.batch):
             return False  # its pods have changed, so it has another attempt coming
         old, wait = group.wait, self._diagnosis.reason(group, failure)
-        try:
-            group.wait = self._diagnosis.with_forecast(group, failure, wait)
-        except UnfinishedError:
-            self._cluster.timers.set(ReasonDue(group), now + _NEXT_SLICE)
-            group.wait = replace(wait, start=old.start if old else None)
+        start = self._forecasts.start(group, failure.batch, wait)
+        group.wait = wait if start is None else replace(wait, start=start)
+        if self._forecasts.postponed:
+            self.review_soon()
         return old is None or old.gist != group.wait.gist
 
     def _due_again(self, group: PodGroupInfo, told: _Told) -> float:

@@ -51,7 +51,7 @@ class QueueShares:
             for queue in changed:
                 known[queue] = dict(queue.deserved)
                 self.resources.update(queue.deserved)
-                cluster.queues.touch(queue)
+            cluster.queues.shares_changed(changed)
             cluster.emit(SharesChanged())
         if len(known) > len(queues):
             self._deserved = {queue: known[queue] for queue in queues}

@@ -64,8 +64,13 @@ def declared_end(member: PodInfo, now: float) -> float | None:
 
 
 def expected_start(awaited: Iterable[PodInfo], now: float) -> float | None:
-    ends = [declared_end(member, now) for member in awaited]
-    return None if None in ends else max((end for end in ends if end), default=now)
+    """When the last of the pods will be gone; None if that is not known of one of them."""
+    latest = now
+    for member in awaited:
+        if (end := declared_end(member, now)) is None:
+            return None
+        latest = max(latest, end)
+    return latest
 
 
 class Reservations:
@@ -84,6 +89,8 @@ class Reservations:
         self._cluster = cluster
         self._settings = settings
         self._lapses: dict[PodGroupInfo, int] = {}
+        self._windows: dict[Reservation, float | None] = {}
+        self._windows_as_of = (0.0, 0)
         self._stale: dict[Reservation, None] = {}
 
     def grant(
@@ -229,8 +236,13 @@ class Reservations:
         """For how long other pods may use the reserved resources without delaying their owner."""
         if not reservation.backfills or reservation.purpose is not Purpose.STARVATION:
             return None
-        start = expected_start(reservation.plan.awaited.values(), self._cluster.now)
-        return None if start is None else start - self._cluster.now
+        now = self._cluster.now
+        if self._windows_as_of != (now, self.version):
+            self._windows, self._windows_as_of = {}, (now, self.version)
+        if reservation not in self._windows:
+            start = expected_start(reservation.plan.awaited.values(), now)
+            self._windows[reservation] = None if start is None else start - now
+        return self._windows[reservation]
 
     def may_backfill(self, reservation: Reservation, run_time: float | None) -> bool:
         """Whether pods that run for so long would end before the owner could start anyway."""
@@ -256,6 +268,7 @@ class Reservations:
             reservation.reserved.update(self._cluster, reservation.shortfall.changes())
             self.version += 1
         self._stale.clear()
+        self._windows.clear()
 
     def queues_changed(self) -> None:
         """Reserve quota along each group's new path through the queue tree."""

@@ -115,22 +115,30 @@ class QueueTree:
         """Goes up whenever the tree is linked again."""
         self._edited: dict[QueueNode, None] = {}
         self._followers: list[dict[QueueNode, None]] = []
+        self._share_followers: list[dict[QueueNode, None]] = []
 
     @property
     def stale(self) -> bool:
         """Whether `relink` is due."""
         return bool(self._edited)
 
-    def follow(self) -> dict[QueueNode, None]:
+    def follow(self, *, shares_too: bool = True) -> dict[QueueNode, None]:
         """A set to which each queue is added when its totals change. Its reader empties it."""
-        self._followers.append({})
-        return self._followers[-1]
+        changed: dict[QueueNode, None] = {}
+        self._followers.append(changed)
+        if shares_too:
+            self._share_followers.append(changed)
+        return changed
 
     def touch(self, queue: QueueNode) -> None:
         """Tell the followers that the totals of this queue and its ancestors have changed."""
         for changed in self._followers:
             for node in queue.path:
                 changed[node] = None
+
+    def shares_changed(self, queues: list[QueueNode]) -> None:
+        for changed in self._share_followers:
+            changed.update(dict.fromkeys(queues))
 
     def named(self, name: str) -> QueueNode:
         if name not in self.by_name:

@@ -3,8 +3,8 @@
 import pytest
 
 from pyroclast.api import names
+from simulator.input.tables import TableError
 from simulator.run import simulate
-from simulator.tables import TableError
 from tests.simulator.runs import runs, traced, work
 
 NODES = "node,count,cpu,memory,gpus,gpu_memory,gpu_model\nt4,2,8,32Gi,1,16Gi,T4\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulator.tables import TableError, read_table
+from simulator.input.tables import TableError, read_table
 
 CLEAN = "name,run_time\na,1.5\nb,1200\n"
 
