@@ -72,10 +72,7 @@ class Commit:
             case Admitted():
                 self._admit(group)
             case NotAdmitted(failure):
-                if failure.refusal.cause not in (Cause.QUEUE_LIMIT, Cause.IN_LINE):
-                    self.reservations.drop(group)
-                self._fail(group, failure)
-                self.pending.park(group, failure, None)
+                self._keep_pending(group, failure)
             case Placed():
                 self._bind(group, result)
             case Evicting(preemption, failure, not_admitted):
@@ -144,6 +141,12 @@ class Commit:
         self.cluster.emit(UsageChanged())
         if too_large := self.oversized.refusal(group):
             self._make_unschedulable(group, Failure(too_large), None)
+
+    def _keep_pending(self, group: PodGroupInfo, failure: Failure) -> None:
+        if failure.refusal.cause not in (Cause.QUEUE_LIMIT, Cause.IN_LINE):
+            self.reservations.drop(group)
+        self._fail(group, failure)
+        self.pending.park(group, failure, None)
 
     def _bind(self, group: PodGroupInfo, placed: Placed) -> None:
         pods = placed.pods

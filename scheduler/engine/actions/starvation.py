@@ -117,7 +117,7 @@ class Starvation:
         """Give or keep the queue's one reservation. A better group takes it from the holder."""
         reservations = self._reservations
         batch, own = group.failure.batch if group.failure else (), reservations.by_group.get(group)
-        if own and own.plan.awaited and bool(own.plan.placements) == bool(batch):
+        if own and own.plan.awaited and len(own.plan.placements) == len(batch):
             return True
         other = holder if holder and holder.group is not group else None
         plan = self._reserve.plan(group, batch, [other] if other else [])

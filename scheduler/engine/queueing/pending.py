@@ -10,8 +10,12 @@ from scheduler.engine.queueing.active import ActiveQueue
 from scheduler.engine.queueing.changes import Changes
 from scheduler.engine.queueing.unschedulable import Unschedulable
 from scheduler.engine.quota.order import QueueRanks
-from scheduler.engine.state.events import Event, NodeChanged, PluginChanged
+from scheduler.engine.state.events import Event, NodeChanged, PluginChanged, QueuesChanged
 from scheduler.engine.state.work import Failure, PodGroupInfo
+
+_FEW_SEARCHES = 16
+_ATTEMPTS_A_SEARCH = 4
+"""A search costs about as much as so many failed attempts."""
 
 
 class Pending:
@@ -28,13 +32,15 @@ class Pending:
         self._stable_ranks = profile.has_stable_ranks(profile.group_orders)
         self._changes = Changes()
         self._domains_outdated = False
-        self._had_candidates = False
-        """Whether the last search found a group, so that there may be more."""
+        self._searches = 0
+        """How many searches in a row have found a group. After each there may be more."""
 
     def wake(self, event: Event) -> None:
         """Let the groups that this event can help be tried again."""
         if isinstance(event, NodeChanged):
             self.unschedulable.slots.node_changed(event.row, more_usable=event.more_usable)
+        elif isinstance(event, QueuesChanged):
+            self.unschedulable.slots.queues_changed()
         if self.unschedulable:
             self._changes.add(event)
             self._domains_outdated |= isinstance(event, NodeChanged | PluginChanged)
@@ -48,7 +54,7 @@ class Pending:
 
     def is_idle(self) -> bool:
         """Whether `pop` is sure to return nothing."""
-        return not (self.active or self._had_candidates or self._changes.happened)
+        return not (self.active or self._searches or self._changes.happened)
 
     def activate(self, group: PodGroupInfo) -> None:
         self.unschedulable.remove(group)
@@ -68,28 +74,37 @@ class Pending:
 
     def _is_time_to_look(self) -> bool:
         """Freed resources are offered at once. Other changes wait until no group is active."""
-        if self._changes.freed or self._had_candidates:
+        if self._changes.freed or self._searches:
             return True
         return self._changes.happened and not self.active
 
     def _activate_the_best(self) -> None:
+        """All candidates are made active if a plugin may rank them differently by now.
+
+        So they are, too, once searching for one after another has cost as much as trying them all.
+        """
         unschedulable, changes = self.unschedulable, self._changes
-        self._changes, self._had_candidates = Changes(), False
+        self._changes = Changes()
         if self._domains_outdated:
             self._domains_outdated = False
             for group in unschedulable.with_other_domains():
                 self.activate(group)
         if not unschedulable:
+            self._searches = 0
             return
         if changes.happened:
             unschedulable.apply(changes)
         if not len(candidates := unschedulable.candidates()):
+            self._searches = 0
             return
-        if self._stable_ranks:
+        self._searches += 1
+        if (
+            self._stable_ranks
+            and self._searches < _FEW_SEARCHES + len(candidates) / _ATTEMPTS_A_SEARCH
+        ):
             self._ranks.refresh()
             groups = unschedulable.first_of(candidates, self._ranks)
-        else:  # a plugin may rank them differently by now, so all must be ranked again
+        else:
             groups = unschedulable.all_of(candidates)
         for group in groups:
             self.activate(group)
-        self._had_candidates = True

@@ -47,6 +47,8 @@ class Columns:
     """False while a `fifo` queue holds it back."""
     must_yield: Mask
     """Whether it gives way to more deserving groups whose pods are about to appear."""
+    promised: Ints
+    """If it was refused what is promised to others: 1 + that resource's position in `need`."""
     may_preempt: Mask
     may_reclaim: Mask
     evict_after: Scores

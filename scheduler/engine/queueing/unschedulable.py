@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyroclast.api.quantity import Amounts
+from pyroclast.api.waits import Cause
 from scheduler.arrays import Ints, Mask
 from scheduler.engine import faults
 from scheduler.engine.placement.placer import Placer
@@ -221,6 +222,10 @@ class Unschedulable:
             times = (member.run_time or math.inf for member in group.waiting.values())
             columns.run_time[row] = min(times, default=math.inf)
             columns.must_yield[row] = bool(batch) and not (group.later or evicted)
+            resource = failure.refusal.resource
+            counted = resource in need and all(resource in m.shape.request for m in batch)
+            if failure.refusal.cause is Cause.PROMISED and counted:
+                columns.promised[row] = 1 + list(self._table.need).index(resource)
             if not evicted:
                 self._allow_evictions(row, group, ready=ready)
 

@@ -87,6 +87,17 @@ class QueueColumns:
             least = np.minimum(least, column.take(ancestors))
         return least
 
+    def unused_guarantees(self, resource: str) -> tuple[Scores, Scores]:
+        """For each queue, the unused part of its guarantee, and that of all unrelated queues."""
+        unused = self._column(_unused_guarantee, resource)
+        parents = self._ancestors[0]
+        has_parent = parents != np.arange(len(parents))
+        of_children = np.bincount(parents, unused * has_parent, len(parents))
+        others = of_siblings = (of_children[parents] - unused) * has_parent
+        for ancestors in self._ancestors:
+            others = others + of_siblings[ancestors]
+        return unused, others
+
     def over_share(self) -> Mask:
         """The queues from which another might reclaim."""
         return self._column(self._might_lose, "") > 0
@@ -108,7 +119,7 @@ class QueueColumns:
         depth = max(map(len, paths))
         self._ancestors = [
             np.array([path[min(level, len(path) - 1)] for path in paths])
-            for level in range(1, depth)
+            for level in range(1, max(2, depth))
         ]
         self.priority = np.array([queue.priority for queue in self.queues], np.int64)
         self.highest_priority = int(self.priority.max())
@@ -137,6 +148,10 @@ def _share_left_expecting(queue: QueueNode, resource: str) -> float:
 
 def _expected(queue: QueueNode, resource: str) -> float:
     return queue.expected.get(resource, 0)
+
+
+def _unused_guarantee(queue: QueueNode, resource: str) -> float:
+    return queue.unused_guarantee(resource) if queue.queue else 0
 
 
 def _held(queue: QueueNode, resource: str) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.engine.profile import Settings
+from scheduler.engine.queueing.prefilter.promised import leaves_what_is_promised
 from scheduler.engine.queueing.prefilter.reserved import (
     ContestedReservations,
     may_take,
@@ -170,14 +171,23 @@ class Prefilter:
         else:
             takes_from_others = uses_reserved
 
+        def freed(name: str) -> Scores | float:
+            return sum(uses * float(amounts.get(name, 0)) for uses, amounts in usable)
+
         fits = slots >= columns.pods.take(rows)
         unchecked = near_front | ~columns.needs_free_cluster.take(rows)
         for name, left in room.items():
             if left < self._table.greatest_need[name]:
-                freed = sum(uses * float(amounts.get(name, 0)) for uses, amounts in usable)
-                fits &= unchecked | (groups.need(name) <= np.maximum(left + freed, 0))
+                fits &= unchecked | (groups.need(name) <= np.maximum(left + freed(name), 0))
         for name in self._queues.limited.intersection(self._table.need):
             fits &= unbounded | self._within_limit(groups, name, uses_reserved, preempts)
+        if (promised := columns.promised.take(rows) * ~(preempts | unbounded)).any():
+            for number, name in enumerate(self._table.need, 1):
+                if (refused := promised == number).any():
+                    leaves = leaves_what_is_promised(
+                        self._cluster, self._settings, self._queues, groups, name, freed(name)
+                    )
+                    fits &= ~refused | leaves | columns.has_evicted.take(rows)
 
         seen = columns.seen.take(rows)
         cures = columns.cured_by.take(rows) | takes_from_others * _HELPS_A_TAKER

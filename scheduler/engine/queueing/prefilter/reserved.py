@@ -98,9 +98,17 @@ class ContestedReservations:
             each.slots = enlarged(each.slots, slots.counts.shape)
         if each.slots_version != slots.version:
             entries = np.flatnonzero(slots.stamps > max(each.slots_version, 0))
-            freer = slots.reader.read_without(list(each.reserved.nodes), self.on_nodes())
-            each.slots[entries] = slots.gain(freer, entries)
+            each.slots[entries] = 0
+            if rows := _rows_in_use(each.reserved):
+                freer = slots.reader.read_without(rows, self.on_nodes())
+                each.slots[entries] = slots.gain(freer, entries)
             each.slots_version = slots.version
+
+
+def _rows_in_use(reserved: Reserved) -> list[int]:
+    """Most nodes of a reservation have nothing reserved yet, as their pods are still running."""
+    with_devices = {row for (_, row, _), usage in reserved.devices.items() if any(usage)}
+    return [row for row, amounts in reserved.nodes.items() if amounts or row in with_devices]
 
 
 def queues_that_may_take(each: Contested, queues: QueueColumns) -> Mask:

@@ -18,6 +18,8 @@ from scheduler.engine.state.cluster import Cluster
 
 NO_SHAPE = 0
 """The entry of a group that needs no particular node. It has no slots, and every node suits it."""
+_UNUSED_KEPT = 8
+"""A group gives its entry up for each attempt, and wants it back if that fails."""
 _CELLS_AT_ONCE = 2**16
 """Nodes times entries. Larger arrays would fall out of the processor's cache."""
 
@@ -57,6 +59,7 @@ class FreeSlots:
         self._entries: dict[Hashable, _Entry] = {}
         self._keys: dict[int, Hashable] = {}
         self._spare: list[int] = []
+        self._unused: dict[int, None] = {}
         self._totals: Scores = np.zeros(0)
         self._domains: dict[bytes, _Domains] = {}
         self._counted = self.reader.read(np.zeros(0, np.int64))
@@ -79,6 +82,7 @@ class FreeSlots:
             self._count_afresh(entry.number, request)
             entry.nodes_version = self._nodes_version
         entry.users += 1
+        self._unused.pop(entry.number, None)
         return entry.number
 
     def release(self, number: int) -> None:
@@ -87,12 +91,13 @@ class FreeSlots:
         entry = self._entries[self._keys[number]]
         entry.users -= 1
         if not entry.users:
-            del self._entries[self._keys.pop(number)]
-            self._spare.append(number)
-            for key, domains in list(self._domains.items()):
-                domains.used_by[number] = False
-                if not domains.used_by.any():
-                    del self._domains[key]
+            self._unused[number] = None
+            if len(self._unused) > _UNUSED_KEPT:
+                self._drop(next(iter(self._unused)))
+
+    def queues_changed(self) -> None:
+        """Queues may be kept to other nodes now, so each entry learns its nodes again when used."""
+        self._nodes_version += 1
 
     def refresh(self) -> set[int]:
         """Bring the counts up to date. Returns the rows that have changed since the last call."""
@@ -137,6 +142,14 @@ class FreeSlots:
     def confined(self) -> list[tuple[Ints, Mask]]:
         """Each division into domains that is in use, and the entries that use it."""
         return [(domains.of_node, domains.used_by) for domains in self._domains.values()]
+
+    def _drop(self, number: int) -> None:
+        del self._unused[number], self._entries[self._keys.pop(number)]
+        self._spare.append(number)
+        for key, domains in list(self._domains.items()):
+            domains.used_by[number] = False
+            if not domains.used_by.any():
+                del self._domains[key]
 
     def _update(self) -> None:
         nodes, counted = self._nodes, self._counted
