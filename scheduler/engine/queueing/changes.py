@@ -1,18 +1,10 @@
 """Events, gathered by what they can cure."""
 
 from dataclasses import dataclass, field
-from zlib import crc32
 
 from scheduler.engine.state import events
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import Change
-
-NAMESPACE_NUMBERS = 256
-
-
-def namespace_number(name: str) -> int:
-    """Two namespaces may share a number, which costs only some needless attempts."""
-    return crc32(name.encode()) % NAMESPACE_NUMBERS
 
 
 @dataclass
@@ -24,7 +16,7 @@ class Changes:
     freed_nodes: set[int] = field(default_factory=set)
     freed_quota: dict[QueueNode, None] = field(default_factory=dict)
     moved_lines: dict[QueueNode, None] = field(default_factory=dict)
-    namespaces: set[int] = field(default_factory=set)
+    namespaces: set[str] = field(default_factory=set)
     new_victims: dict[QueueNode, None] = field(default_factory=dict)
     """The queues in which other pods than before might be preempted."""
     happened: bool = False
@@ -52,7 +44,7 @@ class Changes:
                 self.everywhere |= Change.NODES if more_usable else Change.PODS
                 self.freed |= more_usable
             case events.NamespaceQuotaFreed(namespace):
-                self.namespaces.add(namespace_number(namespace))
+                self.namespaces.add(namespace)
                 self.freed = True
             case events.PluginChanged():
                 self.everywhere |= Change.PLUGINS

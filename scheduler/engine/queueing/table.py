@@ -29,7 +29,9 @@ class Columns:
     queue: Ints
     limiting_queue: Ints
     """The queue whose quota refused it; otherwise the root."""
-    namespace: Ints
+    namespace_limit: Ints
+    """If a ResourceQuota refused it, the number of that limit in `NamespaceLimits`."""
+    namespace_need: Scores
     priority: Ints
     run_time: Scores
     """Infinite if it is not declared."""

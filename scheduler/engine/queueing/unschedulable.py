@@ -1,22 +1,18 @@
 """The groups whose last scheduling attempt failed, until a change makes another worth while."""
 
-import math
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyroclast.api.quantity import Amounts
-from pyroclast.api.waits import Cause
 from scheduler.arrays import Ints, Mask
-from scheduler.engine import faults
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
-from scheduler.engine.queueing import hints
-from scheduler.engine.queueing.changes import NAMESPACE_NUMBERS, Changes, namespace_number
+from scheduler.engine.queueing.changes import Changes
 from scheduler.engine.queueing.prefilter.prefilter import Prefilter
 from scheduler.engine.queueing.prefilter.selection import Selection
-from scheduler.engine.queueing.slots.free import NO_SHAPE, FreeSlots
+from scheduler.engine.queueing.rows import RowWriter
+from scheduler.engine.queueing.slots.free import FreeSlots
 from scheduler.engine.queueing.slots.hints import PlacementHints
 from scheduler.engine.queueing.table import Table
 from scheduler.engine.queueing.waiting import WaitingLines
@@ -24,11 +20,10 @@ from scheduler.engine.quota.columns import QueueColumns
 from scheduler.engine.quota.expected import ExpectedGroups
 from scheduler.engine.quota.order import QueueRanks
 from scheduler.engine.quota.quota import Quota
-from scheduler.engine.reservations.reservations import Purpose, Reservations
-from scheduler.engine.state import gangs
+from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import NO_ROOM, Change, Failure, PodGroupInfo
+from scheduler.engine.state.work import Change, Failure, PodGroupInfo
 
 _SEARCHES_A_SECOND = 8
 
@@ -46,9 +41,6 @@ class Unschedulable:
     ) -> None:
         self._cluster = cluster
         self._profile = profile
-        self._placer = placer
-        self._quota = quota
-        self._reservations = reservations
         self._lines = lines
         self._hints = PlacementHints(cluster, profile)
         self._table = Table()
@@ -63,6 +55,19 @@ class Unschedulable:
             self._table,
             self._queues,
             self.slots,
+        )
+        self._rows = RowWriter(
+            cluster,
+            profile,
+            placer,
+            quota,
+            reservations,
+            lines,
+            self._hints,
+            self._table,
+            self._queues,
+            self.slots,
+            self._prefilter,
         )
 
     def __bool__(self) -> bool:
@@ -79,9 +84,9 @@ class Unschedulable:
     ) -> None:
         """A group with pods that is not admitted has been refused twice, and gets two rows."""
         if admission:
-            self._add_for_admission(group, admission)
+            self._rows.add_for_admission(group, admission)
         if placement:
-            self._add_for_placement(group, placement)
+            self._rows.add_for_placement(group, placement)
 
     def back_off_from_evicting(self, group: PodGroupInfo) -> None:
         """Nearly any change may give a group new victims, but searching for them is slow.
@@ -113,9 +118,9 @@ class Unschedulable:
         ):
             if numbers := [queues.number(queue) for queue in affected]:
                 seen |= _flags(change, _mask(numbers, len(queues.queues)), column)
-        if changes.namespaces:
-            affected_namespaces = _mask(list(changes.namespaces), NAMESPACE_NUMBERS)
-            seen |= _flags(Change.NAMESPACE_QUOTA, affected_namespaces, columns.namespace)
+        if limits := self._prefilter.namespaces.freed(changes.namespaces):
+            freed = _mask(limits, len(self._prefilter.namespaces.left))
+            seen |= _flags(Change.NAMESPACE_QUOTA, freed, columns.namespace_limit)
         columns.seen |= seen
         columns.refusal_outdated |= seen & columns.cured_by != 0
         for queue in changes.moved_lines:
@@ -177,91 +182,6 @@ class Unschedulable:
             current = self._hints.domains(group)
             return current is not None and np.array_equal(current, domains)
         return False
-
-    def _add_for_admission(self, group: PodGroupInfo, failure: Failure) -> None:
-        cured_by = hints.cures(self._cluster, self._profile, self._placer, failure, exact=True)
-        if not cured_by:
-            return
-        enqueue = self._profile.settings.enqueue
-        need = self._quota.growth(group, ()) if enqueue else {}
-        row, columns = self._add(group, failure, cured_by, need), self._table.columns
-        columns.for_admission[row] = True
-        columns.needs_free_cluster[row] = enqueue and bool(group.minimum)
-        columns.near_front[row] = self._lines.is_near_front(group)
-        columns.in_turn[row] = not self._lines.fifo_blocker(group, placing=False)
-        columns.run_time[row] = group.run_time or math.inf
-        columns.recheck[row] = cured_by != hints.CLUSTER_FULL
-        self._allow_evictions(row, group, ready=False)
-
-    def _add_for_placement(self, group: PodGroupInfo, failure: Failure) -> None:
-        ready = gangs.is_ready(group)
-        required = hints.requirement(group, failure.batch, ready=ready)
-        cured_by = hints.cures(
-            self._cluster, self._profile, self._placer, failure, exact=required.exact
-        )
-        reservation = self._reservations.by_group.get(group)
-        evicted = reservation is not None and reservation.purpose is Purpose.EVICTION
-        unconditional = self._is_special(group)
-        if unconditional:
-            cured_by |= hints.for_special(exact=required.exact)
-        if not cured_by:
-            return
-        entry = NO_SHAPE
-        if required.shape:
-            entry = self.slots.acquire(self._hints.request(group, required.shape, required.pods))
-        batch = () if unconditional else required.batch
-        need = self._quota.growth(group, batch) if batch else {}
-        row, columns = self._add(group, failure, cured_by, need), self._table.columns
-        columns.entry[row], columns.special[row] = entry, unconditional or evicted
-        columns.in_turn[row] = unconditional or not self._lines.fifo_blocker(group, placing=True)
-        columns.recheck[row] = failure.refusal is not NO_ROOM
-        columns.run_time[row] = math.inf
-        if not unconditional:
-            columns.pods[row] = len(required.pods)
-            # Any of its pods may be the next to be tried, so the shortest run time counts.
-            times = (member.run_time or math.inf for member in group.waiting.values())
-            columns.run_time[row] = min(times, default=math.inf)
-            columns.must_yield[row] = bool(batch) and not (group.later or evicted)
-            resource = failure.refusal.resource
-            counted = resource in need and all(resource in m.shape.request for m in batch)
-            if failure.refusal.cause is Cause.PROMISED and counted:
-                columns.promised[row] = 1 + list(self._table.need).index(resource)
-            if not evicted:
-                self._allow_evictions(row, group, ready=ready)
-
-    def _is_special(self, group: PodGroupInfo) -> bool:
-        """Whether an attempt may do something for it even though its pods do not fit.
-
-        It may get a reservation for a lost pod or a later stage, or a higher pod limit.
-        """
-        reservation = self._reservations.by_group.get(group)
-        if reservation and reservation.purpose is Purpose.REPAIR:
-            return True
-        if reservation and reservation.purpose is Purpose.EVICTION and not reservation.plan.awaited:
-            return True
-        has_stages = group in self._reservations.stages or bool(group.later and group.live)
-        return has_stages or group.pod_limit is not None or gangs.is_below_minimum(group)
-
-    def _add(self, group: PodGroupInfo, failure: Failure, cured_by: Change, need: Amounts) -> int:
-        rank = faults.rank_group(self._cluster, self._profile, group)
-        row = self._table.add(group, rank, need)
-        columns, queues, tree = self._table.columns, self._queues, self._cluster.queues
-        columns.cured_by[row] = cured_by
-        columns.queue[row] = queues.number(group.queue)
-        anywhere = cured_by & Change.PODS
-        limiting = tree.root if anywhere else tree.by_name.get(failure.refusal.queue, tree.root)
-        columns.limiting_queue[row] = queues.number(limiting)
-        columns.namespace[row] = namespace_number(group.namespace)
-        columns.priority[row] = group.priority
-        return row
-
-    def _allow_evictions(self, row: int, group: PodGroupInfo, *, ready: bool) -> None:
-        settings, columns = self._profile.settings, self._table.columns
-        if group.may_evict and group.queue:
-            columns.may_reclaim[row] = settings.reclaim
-            if settings.preempt and settings.priorities and not (ready and settings.gangs):
-                columns.may_preempt[row] = True
-                self._prefilter.victims.outdated[group.queue] = None
 
     def _update_places(self, queue: QueueNode) -> None:
         """Note which of the queue's groups are near its front, and whose turn it is if `fifo`."""

@@ -1,5 +1,6 @@
 """The necessary conditions for being admitted and for being placed."""
 
+from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
@@ -8,6 +9,8 @@ import numpy as np
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.engine.profile import Settings
+from scheduler.engine.queueing.prefilter.expected import must_yield
+from scheduler.engine.queueing.prefilter.namespaces import NamespaceLimits
 from scheduler.engine.queueing.prefilter.promised import leaves_what_is_promised
 from scheduler.engine.queueing.prefilter.reserved import (
     ContestedReservations,
@@ -32,6 +35,26 @@ _HELPS_A_TAKER = np.uint16(
 """What can help a group that may evict or use a reservation, whatever its refusal was."""
 
 
+@dataclass
+class _Means:
+    """At most what each of some groups could get, by every means that it is allowed."""
+
+    slots: Scores
+    uses_reserved: Mask
+    reserved: list[tuple[Mask, Amounts]]
+    """For each reservation, who may use it and how much it holds."""
+    preempts: Mask
+    any_quota: Mask
+    """Whether there is no telling how much quota it could get."""
+
+    def freed(self, resource: str) -> Scores:
+        """How much of the resource it could take from reservations."""
+        freed = np.zeros(len(self.slots))
+        for uses, amounts in self.reserved:
+            freed += uses * float(amounts.get(resource, 0))
+        return freed
+
+
 class Prefilter:
     def __init__(
         self,
@@ -46,6 +69,7 @@ class Prefilter:
     ) -> None:
         self.victims = PreemptionBounds(cluster, reservations, table, queues, slots)
         self._reserved = ContestedReservations(cluster, settings, reservations, quota.shares, slots)
+        self.namespaces = NamespaceLimits()
         self._cluster = cluster
         self._settings = settings
         self._evicts = settings.preempt or settings.reclaim
@@ -70,8 +94,12 @@ class Prefilter:
         if len(rows) and self._expected.by_queue:
             may_yield = self._table.columns.must_yield[rows] & ~self._owns_a_reservation(rows)
             if may_yield.any():
-                may_yield[may_yield] = self._must_yield(
-                    Selection(self._table, self._queues, rows[may_yield])
+                may_yield[may_yield] = must_yield(
+                    self._cluster,
+                    self._expected,
+                    self._quota.shares,
+                    self._queues,
+                    Selection(self._table, self._queues, rows[may_yield]),
                 )
                 rows = rows[~may_yield]
         return rows
@@ -104,6 +132,8 @@ class Prefilter:
                 evicts = evicts | columns.may_reclaim & self._might_stay_within_share()
             evicts = evicts & (columns.near_front | ~columns.for_admission)
             fits |= evicts & self._not_backing_off() | columns.has_evicted
+        if len(left := self.namespaces.left) > 1:
+            fits &= columns.namespace_need <= left.take(columns.namespace_limit)
         return np.flatnonzero(fits & columns.in_turn & (columns.seen != 0))
 
     def _fit(self, slots: Scores, room: Amounts) -> Mask:
@@ -135,12 +165,30 @@ class Prefilter:
 
     def _judge(self, groups: Selection, room: Amounts) -> Ints:
         columns, rows = self._table.columns, groups.rows
-        entry, near_front = columns.entry.take(rows), columns.near_front.take(rows)
-        slots = self._slots.counts.take(entry)
+        means = self._by_reservations(groups)
+        if self._evicts:
+            self._add_evictions(groups, means)
+        fits = means.slots >= columns.pods.take(rows)
+        unchecked = columns.near_front.take(rows) | ~columns.needs_free_cluster.take(rows)
+        for name, left in room.items():
+            if left < self._table.greatest_need[name]:
+                fits &= unchecked | (groups.need(name) <= np.maximum(left + means.freed(name), 0))
+        for name in self._queues.limited.intersection(self._table.need):
+            fits &= means.any_quota | self._within_limit(groups, name, means)
+        if (promised := columns.promised.take(rows)).any():
+            fits &= (
+                means.any_quota | means.preempts | self._leaves_promised(groups, promised, means)
+            )
+        takes_from_others = means.uses_reserved | means.preempts | means.any_quota
+        cures = columns.cured_by.take(rows) | takes_from_others * _HELPS_A_TAKER
+        return rows[np.flatnonzero(fits & (columns.seen.take(rows) & cures != 0))]
 
-        # What it could gain from reservations: all those it outranks, or one that it can backfill.
-        uses_reserved, usable = np.zeros(len(rows), np.bool_), []
-        taken = backfilled = 0 * slots
+    def _by_reservations(self, groups: Selection) -> _Means:
+        """A group may use all the reservations that it outranks, or one that it can backfill."""
+        columns, rows = self._table.columns, groups.rows
+        entry, nobody = columns.entry.take(rows), np.zeros(len(rows), np.bool_)
+        means = _Means(self._slots.counts.take(entry), nobody.copy(), [], nobody, nobody)
+        taken = backfilled = np.zeros(len(rows))
         for each in self._reserved.all:
             uses = takes = may_take(each, self._table, self._queues, groups)
             if each.window is not None:
@@ -149,49 +197,35 @@ class Prefilter:
                 uses = takes | backfills
             if each.amounts:
                 taken = taken + each.slots.take(entry) * takes
-                usable.append((uses, each.amounts))
-            uses_reserved |= uses
+                means.reserved.append((uses, each.amounts))
+            means.uses_reserved |= uses
         owns = self._owns_a_reservation(rows)
-        slots += np.where(owns, taken + backfilled, np.maximum(taken, backfilled))
+        means.slots += np.where(owns, taken + backfilled, np.maximum(taken, backfilled))
+        return means
 
-        # What it could gain by evicting. Only the first few may evict for their admission.
-        preempts = unbounded = np.zeros(len(rows), np.bool_)
-        if self._evicts:
-            evicts = (near_front | ~columns.for_admission[rows]) & self._not_backing_off()[rows]
-            preempts, has_evicted = columns.has_victims[rows] & evicts, columns.has_evicted[rows]
-            slots += np.where(preempts | has_evicted, columns.victim_slots[rows], 0)
-            if self._settings.reclaim and self._queues.over_share().any():
-                unbounded = evicts & columns.may_reclaim[rows] & groups.within_own_share
-                slots[unbounded] = np.inf
-            if preempts.any() and (terminating := self.victims.terminating_slots()) is not None:
-                slots += terminating[entry] * preempts
-                unbounded = unbounded | preempts
-            takes_from_others = uses_reserved | preempts | unbounded
-            uses_reserved = uses_reserved | has_evicted
-        else:
-            takes_from_others = uses_reserved
+    def _add_evictions(self, groups: Selection, means: _Means) -> None:
+        """Only the first few of a queue may evict for their admission."""
+        columns, rows = self._table.columns, groups.rows
+        evicts = (columns.near_front | ~columns.for_admission)[rows] & self._not_backing_off()[rows]
+        means.preempts, has_evicted = columns.has_victims[rows] & evicts, columns.has_evicted[rows]
+        means.slots += np.where(means.preempts | has_evicted, columns.victim_slots[rows], 0)
+        means.any_quota = has_evicted
+        if self._settings.reclaim and self._queues.over_share().any():
+            reclaims = evicts & columns.may_reclaim[rows] & groups.within_own_share
+            means.slots[reclaims] = np.inf
+            means.any_quota |= reclaims
+        if means.preempts.any() and (terminating := self.victims.terminating_slots()) is not None:
+            means.slots += terminating[columns.entry[rows]] * means.preempts
+            means.any_quota |= means.preempts
 
-        def freed(name: str) -> Scores | float:
-            return sum(uses * float(amounts.get(name, 0)) for uses, amounts in usable)
-
-        fits = slots >= columns.pods.take(rows)
-        unchecked = near_front | ~columns.needs_free_cluster.take(rows)
-        for name, left in room.items():
-            if left < self._table.greatest_need[name]:
-                fits &= unchecked | (groups.need(name) <= np.maximum(left + freed(name), 0))
-        for name in self._queues.limited.intersection(self._table.need):
-            fits &= unbounded | self._within_limit(groups, name, uses_reserved, preempts)
-        if (promised := columns.promised.take(rows) * ~(preempts | unbounded)).any():
-            for number, name in enumerate(self._table.need, 1):
-                if (refused := promised == number).any():
-                    leaves = leaves_what_is_promised(
-                        self._cluster, self._settings, self._queues, groups, name, freed(name)
-                    )
-                    fits &= ~refused | leaves | columns.has_evicted.take(rows)
-
-        seen = columns.seen.take(rows)
-        cures = columns.cured_by.take(rows) | takes_from_others * _HELPS_A_TAKER
-        return rows[np.flatnonzero(fits & (seen & cures != 0))]
+    def _leaves_promised(self, groups: Selection, promised: Ints, means: _Means) -> Mask:
+        leaves: Mask = promised == 0
+        for number, name in enumerate(self._table.need, 1):
+            if (refused := promised == number).any():
+                leaves |= refused & leaves_what_is_promised(
+                    self._cluster, self._settings, self._queues, groups, name, means.freed(name)
+                )
+        return leaves
 
     def _owns_a_reservation(self, rows: Ints) -> Mask:
         owns = np.zeros(len(rows), np.bool_)
@@ -200,48 +234,18 @@ class Prefilter:
                 owns |= rows == row
         return owns
 
-    def _within_limit(
-        self, groups: Selection, resource: str, uses_reserved: Mask, preempts: Mask
-    ) -> Mask:
+    def _within_limit(self, groups: Selection, resource: str, means: _Means) -> Mask:
         """Evicting for admission does not count expected groups, and may reach reserved quota."""
-        table, rows = self._table, groups.rows
+        table, rows, preempts = self._table, groups.rows, means.preempts
         variants = [
             self._queues.limit_left(resource, reserved=reserved, expecting=expecting)
             for reserved in (False, True)
             for expecting in (False, True)
         ]
-        variant = 2 * ~(uses_reserved | preempts) + (table.columns.for_admission[rows] & ~preempts)
+        variant = 2 * ~(means.uses_reserved | preempts) + (
+            table.columns.for_admission[rows] & ~preempts
+        )
         left = np.array(variants)[variant, groups.queue]
         if resource in table.victim_quota:
             left += np.where(preempts, table.victim_quota[resource][rows], 0)
         return groups.need(resource) <= np.maximum(left, 0)
-
-    def _must_yield(self, groups: Selection) -> Mask:
-        """The groups that are sure to give way to other queues' expected groups."""
-        queues, free = self._queues, self._cluster.free()
-        names = [name for name in self._table.need if name in free]
-        ahead = np.zeros((len(names), 2, len(queues.queues)))
-        """By resource, whether the group would borrow, and its queue."""
-        shared_by_all = set(names)
-        for queue in self._expected.by_queue:
-            shared = [name for name in names if queue and name in queue.deserved]
-            if queue is None or self._quota.shares.over_share(queue, shared):
-                continue
-            shared_by_all.intersection_update(shared)
-            senior = np.stack([queues.priority < queue.priority] * 2)
-            senior[1] |= self._expected.has_share_left(queue)
-            senior[:, queues.number(queue)] = False
-            for at, name in enumerate(names):
-                ahead[at] += senior * float(queue.expected.get(name, 0))
-        crowded = np.zeros(len(groups.rows), np.bool_)
-        if not ahead.any():
-            return crowded
-        needs_a_shared_resource = crowded.copy()
-        which = ~groups.within_share * len(queues.queues) + groups.queue
-        for at, name in enumerate(names):
-            need = groups.need(name)
-            left = np.where(ahead[at] > 0, np.maximum(free[name] - ahead[at], 0), np.inf)
-            crowded |= need > left.ravel()[which]
-            if name in shared_by_all:
-                needs_a_shared_resource |= need > 0
-        return crowded & needs_a_shared_resource

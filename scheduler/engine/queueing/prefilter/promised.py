@@ -15,7 +15,7 @@ def leaves_what_is_promised(
     queues: QueueColumns,
     groups: Selection,
     resource: str,
-    also_free: Scores | float,
+    also_free: Scores,
 ) -> Mask:
     """`also_free` is what each group could take from reservations. `Quota` tests one in full."""
     nodes, need = cluster.nodes, groups.need(resource)
@@ -27,4 +27,5 @@ def leaves_what_is_promised(
     if resource in cluster.queues.guaranteed and not settings.reclaim:
         own, others = queues.unused_guarantees(resource)
         kept += np.where(need <= own.take(groups.queue), 0, others.take(groups.queue))
-    return (kept == 0) | (need <= np.maximum(free - kept, 0))
+    leaves: Mask = (kept == 0) | (need <= np.maximum(free - kept, 0))
+    return leaves

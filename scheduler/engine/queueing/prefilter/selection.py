@@ -16,6 +16,7 @@ class Selection:
     def __init__(self, table: Table, queues: QueueColumns, rows: Ints) -> None:
         self.rows = rows
         self.queue: Ints = table.columns.queue.take(rows)
+        self.resources = table.need.keys()
         self._table = table
         self._queues = queues
         self._need: dict[str, Scores] = {}
