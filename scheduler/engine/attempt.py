@@ -35,7 +35,7 @@ from scheduler.engine.results import (
 )
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import Change, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import Change, Failure, PodGroupInfo, PodInfo, Rank
 
 _EVICTIONS_TRIED = 8
 """Of a running gang's further pods, an eviction is planned for only so many in one attempt."""
@@ -100,7 +100,7 @@ class Attempt:
         if not_admitted and self._may_evict_for_quota(group, not_admitted):
             not_admitted = None
 
-        gangs.sort_waiting(group, self.profile.rank_pod)
+        gangs.sort_waiting(group, self._rank_pod)
         batch = gangs.minimum_batch(group, group.waiting.values()) or []
         result = self._barred(group, batch) or self._allocate(group, batch)
         if isinstance(result, Failure) and batch and result.cured_by is None:
@@ -125,7 +125,7 @@ class Attempt:
             self.stages.update(group)
         if not group.waiting:
             return Incomplete()
-        gangs.sort_waiting(group, self.profile.rank_pod)
+        gangs.sort_waiting(group, self._rank_pod)
         if failure := self._barred(group, [next(iter(group.waiting.values()))]):
             return Unschedulable(failure)
         failures: dict[object, Failure] = {}
@@ -159,6 +159,10 @@ class Attempt:
         if on_their_way or not wanted:
             return Incomplete()
         return Incomplete(Failure(incomplete.missing_pods(group)))
+
+    def _rank_pod(self, member: PodInfo) -> Rank:
+        self.cluster.pacer.spend(0.03)
+        return self.profile.rank_pod(member)
 
     def _barred(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Failure | None:
         """Why the group may place nothing now, however much is free."""

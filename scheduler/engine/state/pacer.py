@@ -6,9 +6,12 @@ So a step runs in a greenlet, which is a function that can be paused at any dept
 call of `step` resumes it. No thread is involved, and the result is the same as without the pause.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from greenlet import getcurrent, greenlet
+
+_Item = TypeVar("_Item")
 
 _END_AT = 50.0
 _PAUSE_AT = 100.0
@@ -44,6 +47,12 @@ class Pacer:
         self._spent += work
         if self._spent >= self._pause_at and (step := getcurrent()) is self._step and step.parent:
             step.parent.switch()
+
+    def each(self, items: Iterable[_Item], work: float) -> Iterator[_Item]:
+        """The items, with so much work counted for each."""
+        for item in items:
+            self.spend(work)
+            yield item
 
     def end_step(self) -> None:
         """Begin no more work in this step."""

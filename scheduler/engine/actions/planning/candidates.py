@@ -65,6 +65,7 @@ class Evictable:
     def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
         groups = filter(self._eligible, self._running(queue))
         for group in sorted(groups, key=lambda g: (g.ready <= g.min_member, *self._worth(g))):
+            self._cluster.pacer.spend(0.02)
             yield from reversed([m for m in group.placed.values() if not m.leaving])
 
     def loss(self, member: PodInfo) -> Loss | None:
@@ -95,7 +96,7 @@ class Evictable:
     def _running(self, under: QueueNode | None) -> Iterator[PodGroupInfo]:
         for queue in self._queues:
             if under is None or under in queue.path:
-                yield from queue.running
+                yield from self._cluster.pacer.each(queue.running, 0.02)
 
     def _may_take(self, victim: PodGroupInfo, members: list[PodInfo], *, breaks: bool) -> bool:
         """A group of equal priority keeps its `minMember` and its `minResources`."""
