@@ -135,6 +135,7 @@ class Placer:
 
     def has_pod_rules(self, member: PodInfo) -> bool:
         """Whether where the pod fits depends on more than its shape."""
+        self._cluster.pacer.spend(0.015)
         return any(each.concerns(member) for each in self._profile.pod_filters)
 
     def checks(self, member: PodInfo) -> Iterator[Check]:

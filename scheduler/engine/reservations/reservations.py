@@ -302,6 +302,7 @@ class Reservations:
 
     def _reserve_afresh(self, reservation: Reservation) -> None:
         plan = reservation.plan
+        self._cluster.pacer.spend((len(plan.placements) + len(plan.awaited)) / 50)
         reservation.shortfall = Shortfall(
             reservation.group, plan.placements, plan.growth, plan.awaited.values()
         )
