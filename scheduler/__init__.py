@@ -1,1 +1,1 @@
-"""The scheduler: an engine without I/O, its plugins and card ledger, and a shell around them."""
+"""The scheduler: an engine without I/O, its plugins and devices, and a runtime around them."""

@@ -1,6 +1,6 @@
 """What happens when a plugin, or the engine itself, raises an exception.
 
-An error in dealing with one group rolls its trial back. The group then shows the error as its
+An error while handling one group undoes its tentative placements. The group shows the error as its
 reason, and is tried again after a pause that doubles. Other groups go on.
 """
 

@@ -33,7 +33,7 @@ class Capacity(Plugin):
             child.deserved = share or dict.fromkeys(contested, 0)
 
     def rank_queue(self, queue: QueueNode) -> Rank:
-        """A queue without a share counts as having used all of one."""
+        """By how much of its share it uses. A queue without a share counts as fully used."""
         taken = queue.taken()
         share = dominant_share(taken, queue.deserved) if any(queue.deserved.values()) else 1.0
         return share, dominant_share(taken, self.cluster.capacity())

@@ -1,4 +1,4 @@
-"""Cooldown protection: a pod is no victim until it has run for its stated time."""
+"""Cooldown protection: a pod cannot be evicted until it has run for its stated time."""
 
 from collections.abc import Sequence
 

@@ -20,7 +20,7 @@ def dominant_share(used: Mapping[str, float], of: Amounts) -> float:
 
 
 def want_of(queue: QueueNode, resource: str) -> Want:
-    """Its demand, as far as its limits and its descendants' let it be met, and what is assured."""
+    """Its demand, capped by its own and its descendants' limits, with its guarantee as floor."""
     if queue.children:
         _, floor, demand = together(1, [want_of(child, resource) for child in queue.children])
     else:
@@ -45,7 +45,7 @@ def share_at(level: float, want: Want) -> int:
 
 
 def water_level(available: int, wants: Collection[Want]) -> float:
-    """Infinite if there is enough for all."""
+    """The share per unit of weight that uses up `available`; infinite if all wants are met."""
     if sum(want.ceiling for want in wants) <= available:
         return math.inf
     bends = sorted(

@@ -1,4 +1,4 @@
-"""Dominant resource fairness: whoever holds the smallest share of anything goes first."""
+"""Dominant resource fairness: the group with the smallest dominant share goes first."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class DominantResourceFairness(Plugin):
 
 @dataclass(eq=False)
 class _Branch:
-    """A step of the annotated paths. One without forks stands for a single queue."""
+    """A node of the tree that the annotations describe. One without forks is a single queue."""
 
     weight: float
     queues: list[QueueNode] = field(default_factory=list)

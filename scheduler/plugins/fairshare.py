@@ -1,7 +1,7 @@
 """Fair share over time: the queue that has lately used the least for its weight goes first.
 
-A queue's usage is a moving average of what it holds, in which the past fades by half every
-half-life. Between two changes of what it holds the average follows a known curve, so nothing need
+A queue's usage is a moving average of its allocation, in which the past fades by half every
+half-life. Between two changes of allocation the average follows a known curve, so nothing need
 be sampled, or stored, while allocations stand still.
 """
 
@@ -23,7 +23,7 @@ _UNCOUNTED = ("pods", RUNNING_JOBS)
 
 
 class Account(msgspec.Struct, frozen=True):
-    """The average at one moment, and what the queue has held ever since."""
+    """The average at one moment, and the queue's allocation ever since."""
 
     at: float = 0
     average: dict[str, float] = {}
@@ -51,18 +51,18 @@ class FairShare(Plugin):
         self._next_write = 0.0
 
     def rank_queue(self, queue: QueueNode) -> Rank:
-        """Of queues with the same past, the one that holds less now."""
+        """By past usage for each unit of weight; ties go to the queue that uses less now."""
         usage = self._accounts.get(queue.name, _UNUSED).usage(self.cluster.now, self._half_life)
         capacity = self.cluster.capacity()
         return tuple(dominant_share(of, capacity) / queue.weight for of in (usage, queue.taken()))
 
     def record(self) -> Json | None:
-        """Between steps no trial is open, so the queues' totals show only what really happened."""
+        """Called between steps, when the queues' totals include no tentative placements."""
         queues = self.cluster.queues
         for name, queue in queues.by_name.items():
             if queue is not queues.root and queue.charged != self._charges.get(name):
                 self._charges[name] = dict(queue.charged)
-                self._enter(name, queue.charged)
+                self._update_account(name, queue.charged)
         if not self._unwritten:
             return None
         if self.cluster.now < self._next_write:
@@ -85,7 +85,7 @@ class FairShare(Plugin):
             if name in self.cluster.queues.by_name and all(0 <= each < 1e30 for each in numbers):
                 self._accounts[name] = account
 
-    def _enter(self, name: str, charged: Amounts) -> None:
+    def _update_account(self, name: str, charged: Amounts) -> None:
         holding = {r: value for r, value in charged.items() if value > 0 and r not in _UNCOUNTED}
         account, now = self._accounts.get(name, _UNUSED), self.cluster.now
         if holding != account.holding:

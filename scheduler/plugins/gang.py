@@ -1,4 +1,4 @@
-"""All or nothing. The engine does that whenever this plugin is listed; here is only its order."""
+"""Gang scheduling. The engine enforces it when this plugin is listed; this file only orders."""
 
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.work import PodGroupInfo, Rank

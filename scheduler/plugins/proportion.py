@@ -24,7 +24,7 @@ class _Division:
         self._level = math.inf
 
     def update(self, amount: int, changed: Iterable[QueueNode]) -> None:
-        """On a full cluster most queues want more than they get, so the level seldom moves."""
+        """Update the shares. The level (share per weight) is recomputed only if it moves."""
         level, stays = self._level, amount == self._amount
         for child in changed:
             old, new = self._wants.get(child), want_of(child, self._resource)
@@ -68,5 +68,5 @@ class Proportion(Plugin):
             division.update(available[name], changed)
 
     def rank_queue(self, queue: QueueNode) -> Rank:
-        """By what it holds of the cluster for each unit of weight."""
+        """By its dominant share of the cluster for each unit of weight."""
         return (dominant_share(queue.taken(), self.cluster.capacity()) / queue.weight,)

@@ -1,4 +1,4 @@
-"""A longest wait: the earliest deadline goes first, and at its deadline a group gets a claim."""
+"""A longest wait: the earliest deadline goes first, and gets a reservation when it passes."""
 
 import math
 

@@ -73,7 +73,7 @@ class Allocate:
         return None if entitled else self._enqueue.must_yield(group, growth)
 
     def other_minimum(self, group: PodGroupInfo, batch: list[PodInfo]) -> list[PodInfo] | None:
-        """When any few of the pods would do, the few that fit, looking at small ones first."""
+        """Another set of pods that meets the gang's minimum and fits, trying small pods first."""
         placer = self._placer
         if len(batch) == len(group.waiting):
             return None
@@ -86,7 +86,7 @@ class Allocate:
         return other if other and set(other) != set(batch) else None
 
     def equivalence_key(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Hashable:
-        """Equal for those of one group's batches that fit in exactly the same cases."""
+        """A key that is equal for two batches of one group if either fits when the other does."""
         confined, later = gangs.confined_subgroup(batch[0]), batch[0].role in group.later
         return confined, later, *map(self._placer.fit_key, batch)
 

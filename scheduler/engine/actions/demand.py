@@ -1,4 +1,4 @@
-"""What each group asks of its queue. The queues' shares are divided by this."""
+"""What each group requests from its queue. The queues' shares are computed from this."""
 
 from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.engine.actions import stages
@@ -13,7 +13,7 @@ class Demand:
         self._shares = shares
 
     def update(self, group: PodGroupInfo, *, in_line: bool) -> None:
-        """A group that waits in line asks for its `minResources` even before it has pods."""
+        """A group that waits for admission requests its `minResources` before it has pods."""
         least_charge = self._cluster.least_charge
         request: Amounts = {}
         if group.podgroup and not group.hopeless:

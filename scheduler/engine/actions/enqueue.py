@@ -48,7 +48,7 @@ class Enqueue:
                 return Failure(wait)
             if not group.minimum:
                 return None
-            return self._behind_equals(group) or self._cluster_full(group, need)
+            return self._behind_equivalents(group) or self._cluster_full(group, need)
 
     def is_near_front(self, group: PodGroupInfo) -> bool:
         return self._lines.is_near_front(group)
@@ -60,19 +60,20 @@ class Enqueue:
         return _in_line(summary + _reason_of(first, group, "That one"), Change.LINE)
 
     def behind_an_equal(self, group: PodGroupInfo) -> Wait | None:
-        """The reason of a group that is not tried, because one just like it is ahead."""
+        """The pending reason of a group that is not tried because an equivalent one is ahead."""
         first = self._lines.pending.first(group.kind)
         if first is None or first is group or first.wait is None:
             return None
         if first.wait.cause.standing or first.wait.cause is Cause.IN_LINE:
             return first.wait
-        summary = "It stands behind a group of the same size." + _reason_of(
-            first, group, "That one"
-        )
+        summary = "It is behind a group of the same size." + _reason_of(first, group, "That one")
         return Wait(Cause.IN_LINE, summary, first.wait.advice)
 
     def must_yield(self, group: PodGroupInfo, need: Amounts) -> Failure | None:
-        """Whether what is free belongs to more deserving groups whose pods are on their way."""
+        """Refuse the group if free resources should go to admitted groups that rank above it.
+
+        Those groups' pods are still being created, so they could not take the resources yet.
+        """
         own, expected, shares = group.queue, self._expected, self._quota.shares
         if own is None or not expected.by_queue:
             return None
@@ -83,10 +84,10 @@ class Enqueue:
         borrows = shares.borrows(own.path, need)
         for queue in expected.by_queue:
             if queue and queue is not own:
-                senior = queue.priority > own.priority or (
+                goes_first = queue.priority > own.priority or (
                     borrows and expected.has_share_left(queue)
                 )
-                if senior and not shares.over_share(queue, need):
+                if goes_first and not shares.over_share(queue, need):
                     add_amounts(ahead, queue.expected)
         if not any(ahead.values()):
             return None
@@ -94,12 +95,12 @@ class Enqueue:
         free = self._cluster.free()
         crowded = any(ahead.get(r) and v + ahead[r] > free[r] for r, v in need.items() if r in free)
         if crowded or self._quota.over_limit(group, together):
-            summary = "Groups that come before it were just admitted and get the room first."
+            summary = "Groups ahead of it were just admitted, and get the free resources first."
             return _in_line(summary, hints.YIELDING)
         return None
 
-    def _behind_equals(self, group: PodGroupInfo) -> Failure | None:
-        """Once a group has not fitted, or shown no pods, only a few of its equals follow it."""
+    def _behind_equivalents(self, group: PodGroupInfo) -> Failure | None:
+        """Once a group has not fitted, or created no pods, admit only a few equivalent ones."""
         stuck = self._lines.unplaced[group.kind]
         if not stuck and not self._lines.podless[group.kind]:
             return None
@@ -115,12 +116,15 @@ class Enqueue:
         return _in_line(summary, Change.LINE)
 
     def _cluster_full(self, group: PodGroupInfo, need: Amounts) -> Failure | None:
-        """The first few are admitted even into a full cluster, to be ready and to be seen."""
+        """The first few are admitted even if the cluster is full, so that their pods exist.
+
+        They can then start at once, and an autoscaler can see them.
+        """
         if self.is_near_front(group):
             return None
-        room = self._quota.left_for_new_work()
+        available = self._quota.left_for_new_work()
         for resource, value in need.items():
-            if resource != RUNNING_JOBS and value > (left := max(0, room.get(resource, 0))):
+            if resource != RUNNING_JOBS and value > (left := max(0, available.get(resource, 0))):
                 summary = f"The cluster is full: it needs {format_amount(resource, value)} "
                 summary += f"{resource}, and {format_amount(resource, left)} is left for new work."
                 return _in_line(summary, hints.CLUSTER_FULL)
@@ -151,16 +155,16 @@ class Enqueue:
 
 
 def _in_line(summary: str, cured_by: Change) -> Failure:
-    wait = Wait(Cause.IN_LINE, summary, "wait for its turn, or give it a higher priority.")
+    wait = Wait(Cause.IN_LINE, summary, "wait for those ahead of it, or give it a higher priority.")
     return Failure(wait, cured_by=cured_by)
 
 
 def _reason_of(other: PodGroupInfo, group: PodGroupInfo, subject: str) -> str:
-    """Another group's reason. Its name is told only within its namespace."""
+    """Quote another group's pending reason. Its name is shown only within its namespace."""
     name = f" ({other.key.partition('/')[2]})" if other.namespace == group.namespace else ""
     if other.wait is None or other.wait.cause is Cause.IN_LINE:
         return f" {subject}{name} goes first."
-    return f" {subject}{name} waits thus: {other.wait.summary}"
+    return f" {subject}{name} is waiting: {other.wait.summary}"
 
 
 def _over_namespace_quota(name: str, resource: str, need: int, taken: int, limit: int) -> Wait:

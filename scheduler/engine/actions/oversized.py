@@ -23,11 +23,11 @@ class Oversized:
         self._placer = placer
         self._fit_errors = fit_errors
         self._next_check: dict[PodGroupInfo, int] = {}
-        """How many pods each group must have before they are looked at again."""
+        """How many pods each group must have before their fit is checked again."""
         self._next_doubling: dict[PodGroupInfo, float] = {}
 
     def refusal(self, group: PodGroupInfo) -> Wait | None:
-        """Why a gang that still lacks pods will never fit, if that can be told already."""
+        """Why a gang that still lacks pods will never fit, if that is already certain."""
         if group.min_member <= FIRST_PODS or group.live:
             return None
         too_much = self._fit_errors.beyond_capacity(group.min_member, group.min_resources)

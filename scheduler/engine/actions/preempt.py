@@ -108,11 +108,11 @@ class Preempt:
         lifted = [*outranked, *self._takeover.own(group, batch)]
         resumed = bool(cluster.leaving and own and own.purpose is Purpose.EVICTION)
         plan = None
-        for kind in (Evictable, GuaranteeBorrowers):
-            victims = kind(
+        for source in (Evictable, GuaranteeBorrowers):
+            victims = source(
                 cluster, self._profile, self._quota, self._reservations, group, growth, lifted
             )
-            if victims.any() or (resumed and kind is Evictable):
+            if victims.any() or (resumed and source is Evictable):
                 plan = self._plans.make(group, batch, victims, lifted)
             if plan or not self._profile.settings.reclaim or not cluster.queues.guaranteed:
                 break
@@ -123,7 +123,7 @@ class Preempt:
         return plan if plan and plan.awaited else None
 
     def _borrows_again(self, group: PodGroupInfo, plan: Plan) -> bool:
-        """If it preempted its way back onto borrowed resources, it would be reclaimed again."""
+        """Whether the plan exceeds the queue's share, so that it would be reclaimed again."""
         own = (m for m in plan.awaited.values() if m.group and m.group.queue is group.queue)
         more = excess(plan.growth, total(member.charge for member in own if not member.leaving))
         return self._quota.shares.borrows(path_of(group)[:1], more, expecting=False)

@@ -1,4 +1,4 @@
-"""Reserving places for a gang that will fit once running pods have ended by themselves."""
+"""Reserving resources for a gang that will fit once running pods have ended by themselves."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,13 +34,16 @@ class Reserve:
     def plan(
         self, group: PodGroupInfo, batch: Sequence[PodInfo], lifted: Sequence[Reservation] = ()
     ) -> Plan | None:
-        """Where the batch could go, and which pods must end first. It may use `lifted` too."""
+        """Where the batch could go, and which pods must end first.
+
+        The plan may also use the resources of the reservations in `lifted`.
+        """
         lifted = list(dict.fromkeys([*lifted, *self._takeover.own(group, batch)]))
         ending = Ending(self._cluster, self._reservations, self._end_times, group, lifted)
         return self._plans.make(group, batch, ending, lifted)
 
-    def fits_in_the_end(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
-        """Whether the batch could start if nothing new did, and all that can end had ended."""
+    def fits_eventually(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
+        """Whether the batch would fit once all pods that can end have, if nothing new started."""
         return self.plan(group, batch, self._reservations.every()) is not None
 
     def after_failure(self, group: PodGroupInfo, failure: Failure) -> None:
@@ -54,7 +57,7 @@ class Reserve:
             self.cancel(group)
 
     def for_repair(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
-        """Reserve places for the replacements of lost pods. Returns whether it has them."""
+        """Reserve resources for the replacements of lost pods. Returns whether that worked."""
         reservations = self._reservations
         own = reservations.by_group.get(group)
         if own and [each.shape for each in own.plan.placements] == [m.shape for m in batch]:
@@ -76,7 +79,7 @@ class Reserve:
         self._reservations.drop(group)
 
     def replan_displaced(self) -> bool:
-        """Find another place for one starving gang that has lost its own. False if none has."""
+        """Plan again for one starving gang that lost its reservation. False if there is none."""
         if not self._reservations.displaced:
             return False
         old = self._reservations.displaced.pop()

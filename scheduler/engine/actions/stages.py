@@ -1,7 +1,7 @@
-"""Keeping room for a Job's later stages, whose pods `dependsOn` has yet to let it create.
+"""Reserving resources for a Job's later stages: tasks that `dependsOn` has not yet let start.
 
-Stand-ins for those pods are placed together with the Job's first pods, and their places are then
-held. Otherwise two MPI Jobs' workers could fill the cluster, and neither launcher would ever start.
+Stand-ins for their pods are placed together with the Job's first pods, and those placements are
+reserved. Otherwise two MPI Jobs' workers could fill the cluster, and neither launcher would start.
 """
 
 from collections import Counter, defaultdict
@@ -18,12 +18,12 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess
 
-_JUDGED_FOR = 60.0
-"""How long it is believed that a Job's stages can, or cannot, ever run at the same time."""
+_CACHED_FOR = 60.0
+"""How long to cache whether a Job's stages could ever run at the same time."""
 
 
 def stand_ins(group: PodGroupInfo, batch: Iterable[PodInfo] = ()) -> list[PodInfo]:
-    """One for each pod of a later stage that is not placed, has not succeeded and is not here.
+    """A stand-in for each pod of a later stage that is not placed, succeeded or in the batch.
 
     A stage has begun once the PodGroup states a minimum for its task.
     """
@@ -61,20 +61,22 @@ class Stages:
         self._together: dict[PodGroupInfo, tuple[float, bool]] = {}
 
     def lacks_reservation(self, group: PodGroupInfo) -> bool:
-        """Whether the Job has started, and no room is held for a stage that needs it."""
-        return bool(group.later and group.live and self._unheld(group))
+        """Whether the Job has started, and a later stage lacks the reservation that it needs."""
+        return bool(group.later and group.live and self._needs_reservation(group))
 
     def to_place_with(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> list[PodInfo]:
-        """The stand-ins that should fit beside the batch, unless their room is held already."""
+        """The stand-ins that should fit beside the batch, unless they have a reservation."""
         if not group.later:
             return []
-        held = group in self._reservations.stages and not self._reservations.stage_for(group, batch)
-        return [] if held else stand_ins(group, batch)
+        reserved = group in self._reservations.stages and not self._reservations.stage_for(
+            group, batch
+        )
+        return [] if reserved else stand_ins(group, batch)
 
     def required(
         self, group: PodGroupInfo, batch: Sequence[PodInfo], later: list[PodInfo]
     ) -> list[PodInfo]:
-        """Those of `later` without which the batch must wait.
+        """The stand-ins in `later` that must fit too before the batch may start.
 
         Stages that could never run at the same time are taken to run one after the other.
         """
@@ -92,20 +94,22 @@ class Stages:
         return _launchers(group, later)
 
     def reserve(self, group: PodGroupInfo, placed: Sequence[PodInfo]) -> None:
-        """Take stand-ins off the ledger, and hold their places instead."""
+        """Remove placed stand-ins from the cluster state, and reserve their placements instead."""
         self._reservations.reserve_stages(group, self._plan(group, placed))
 
     def update(self, group: PodGroupInfo) -> None:
-        """Bring the held room up to date with the pods that are still to come."""
-        held = self._reservations.stages.get(group)
+        """Bring the reservation up to date with the pods that are still to come."""
+        reserved = self._reservations.stages.get(group)
         starts_anew = gangs.has_enough_pods(group) and not gangs.is_ready(group)
-        between_stages = held and group.succeeded and not starts_anew
+        between_stages = reserved and group.succeeded and not starts_anew
         wanted = self._wanted(group) if group.live or between_stages else []
-        if wanted == ([placement.member for placement in held.plan.placements] if held else []):
+        if wanted == (
+            [placement.member for placement in reserved.plan.placements] if reserved else []
+        ):
             return
         for members in (wanted, _launchers(group, wanted)):
             with self._cluster.trial():
-                self._reservations.lift(held)
+                self._reservations.lift(reserved)
                 before = group.charge
                 fits = bool(members) and self._placer.place_batch(group, members)
                 fits = fits and not self._quota.overdrawn(group, members, before)
@@ -119,25 +123,25 @@ class Stages:
         self._together.pop(group, None)
 
     def is_outdated(self, group: PodGroupInfo) -> bool:
-        """Whether the group needs a turn for the sake of its held room."""
+        """Whether the group needs a scheduling attempt to update its later stages' reservation."""
         return group in self._reservations.stages or self.lacks_reservation(group)
 
     def _can_run_together(self, group: PodGroupInfo, pods: list[PodInfo]) -> bool:
-        """All answers expire at the same moment, so that one wake-up renews them all."""
+        """The answer is cached. All groups' answers expire together, so one step renews them."""
         now = self._cluster.now
         until, together = self._together.get(group, (0.0, False))
         if now >= until:
-            together = self._reserve.fits_in_the_end(group, pods)
-            self._together[group] = (now // _JUDGED_FOR + 1) * _JUDGED_FOR, together
+            together = self._reserve.fits_eventually(group, pods)
+            self._together[group] = (now // _CACHED_FOR + 1) * _CACHED_FOR, together
         elif together:
             self._cluster.timers.set(GroupChanged(group), until)
         return together
 
-    def _unheld(self, group: PodGroupInfo) -> bool:
+    def _needs_reservation(self, group: PodGroupInfo) -> bool:
         return group not in self._reservations.stages and bool(self._wanted(group))
 
     def _wanted(self, group: PodGroupInfo) -> list[PodInfo]:
-        """Pods for which the group has another claim need no second one."""
+        """The stand-ins to reserve for, less the pods in the group's other reservation."""
         reservation = self._reservations.by_group.get(group)
         return stand_ins(
             group,
@@ -152,7 +156,7 @@ class Stages:
 
 
 def _launchers(group: PodGroupInfo, later: list[PodInfo]) -> list[PodInfo]:
-    """The stand-ins of stages that tasks which have begun cannot end without."""
+    """The stand-ins of stages that running tasks need in order to finish, as MPI's launcher."""
     begun = group.podgroup.spec.min_task_member if group.podgroup else {}
     beside = {task: stage.beside for task, stage in group.later.items()}
     return [m for m in later if beside[m.role] and all(name in begun for name in beside[m.role])]

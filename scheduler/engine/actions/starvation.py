@@ -1,4 +1,4 @@
-"""No starvation: in each queue, the first group that has waited too long gets a reservation."""
+"""Prevents starvation: in each queue, the first group to wait too long gets a reservation."""
 
 from pyroclast.api.waits import Cause
 from scheduler.engine import faults
@@ -25,7 +25,7 @@ CURED_BY_WAITING = frozenset(
 )
 _REVIEW_EVERY = 0.5
 _RETRY_AFTER = 15.0
-"""For how long a group for which no plan was found lets those behind it have the reservation."""
+"""After planning fails for a group, how long the groups behind it may have the reservation."""
 
 
 class Starvation:
@@ -48,10 +48,10 @@ class Starvation:
         self._reviewed = -_REVIEW_EVERY
         self._not_before: dict[PodGroupInfo, float] = {}
         self._without_plan: dict[PodGroupInfo, Failure | None] = {}
-        """The groups that would not fit even if all that can end had ended."""
+        """The groups that would not fit even after every pod that can finish has finished."""
 
     def update(self, group: PodGroupInfo) -> None:
-        """Put the group among the starving, take it out, or set a timer for when it will be one."""
+        """Mark the group as starving or not, or set a timer for when it will be."""
         due, cluster = self._starves_at(group), self._cluster
         if due is not None and due <= cluster.now:
             self._starving.set(group, group.queue, self._rank(group))
@@ -114,7 +114,7 @@ class Starvation:
         )
 
     def _reserve_for(self, group: PodGroupInfo, holder: Reservation | None) -> bool:
-        """Give or keep the queue's one reservation. A better group takes it from the holder."""
+        """Give the group its queue's one reservation, taking it from `holder` if need be."""
         reservations = self._reservations
         batch, own = group.failure.batch if group.failure else (), reservations.by_group.get(group)
         if own and own.plan.awaited and len(own.plan.placements) == len(batch):

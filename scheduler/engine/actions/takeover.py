@@ -34,7 +34,7 @@ class Takeover:
         return [each for each in others if self._outranks(group, growth, each)]
 
     def for_backfill(self, group: PodGroupInfo, run_time: float | None) -> list[Reservation]:
-        """The reservations whose owners could not start before such pods have ended."""
+        """The reservations whose owners cannot start before pods of this run time would end."""
         reservations = self._reservations
         others = (each for each in reservations.by_group.values() if each.group is not group)
         return [each for each in others if reservations.may_backfill(each, run_time)]
@@ -46,7 +46,7 @@ class Takeover:
         rows: Set[int],
         victims: Set[str] = frozenset(),
     ) -> None:
-        """Displace those of these reservations that are in the way. Planning anew is slow.
+        """Displace only the reservations that are in the way, since planning them again is slow.
 
         The group takes nodes in `rows`, and evicts the pods whose UIDs are `victims`.
         """
@@ -70,7 +70,7 @@ class Takeover:
                 self._reservations.displace(each)
 
     def lift_for_admission(self, group: PodGroupInfo, growth: Amounts) -> None:
-        """Free, in the open trial, all that the group might use once it has pods."""
+        """In the open trial, free every reservation that the group could use once it has pods."""
         reservations = self._reservations
         own = (reservations.by_group.get(group), reservations.stages.get(group))
         others = (*self.outranked(group, growth), *self.for_backfill(group, group.run_time))

@@ -47,14 +47,18 @@ class Diagnosis:
         reservation = self.reservations.by_group.get(group)
         if reservation and reservation.purpose is Purpose.EVICTION:
             left = len(reservation.plan.awaited)
-            summary = f"Room is being made for it: {left} pods have yet to go."
+            summary = f"Pods are being evicted for it: {left} have yet to terminate."
             return Wait(Cause.EVICTING, summary, "wait for them to terminate.")
         return self._no_nodes(group, batch) if refusal is NO_ROOM else refusal
 
     def _no_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait:
         if self._fits_without_reservations(group, batch):
-            summary = "It would fit, but the free room is held for a gang that has waited longer, "
-            summary += "has evicted for it, is replacing a lost pod, or has a later stage to start."
+            summary = (
+                "It would fit, but the free resources are reserved for a gang that has waited "
+            )
+            summary += (
+                "longer, has evicted pods, is replacing a lost pod, or has a later stage to start."
+            )
             advice = (
                 "wait, or declare a runningEstimate short enough to end before that gang starts."
             )

@@ -1,4 +1,4 @@
-"""The work on pending reasons, which is done only when no group is due a scheduling attempt."""
+"""Updates pending reasons. It runs only when no group is due a scheduling attempt."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from scheduler.engine.explain.recheck import Recheck
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import Failure, PodGroupInfo
 
-_RECHECKS_A_REVIEW = 100
+_RECHECKS_PER_REVIEW = 100
 
 
 class Explainer:
@@ -26,7 +26,7 @@ class Explainer:
         self._on_new_refusal = on_new_refusal
         self._on_new_reason = on_new_reason
         self._outdated: deque[PodGroupInfo] = deque()
-        """The groups whose refusal may have ended."""
+        """The groups whose last refusal may no longer apply."""
         self._rechecks_left = 0
 
     def work(self) -> bool:
@@ -36,7 +36,7 @@ class Explainer:
             reasons.review()
             if not self._outdated:
                 self._outdated.extend(self._recheck.unschedulable.take_outdated_refusals())
-            self._rechecks_left = min(len(self._outdated), _RECHECKS_A_REVIEW)
+            self._rechecks_left = min(len(self._outdated), _RECHECKS_PER_REVIEW)
             if self._outdated:
                 reasons.review_soon()
         elif self._rechecks_left:
@@ -55,7 +55,7 @@ class Explainer:
         self._cluster.pacer.spend(2)
         if not fresh:
             self._update_refusal(group)
-        if self._reasons.tell(group):
+        if self._reasons.update(group):
             self._on_new_reason(group)
 
     def _update_refusal(self, group: PodGroupInfo) -> None:

@@ -14,11 +14,11 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import ReasonDue
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
-_PLACES = 8
-"""A start is forecast only for the first so many of each queue."""
-_AT_ONCE = 64
-_ONE_EVERY = 1.0
-"""A forecast takes a whole plan. So after a first burst of them, one is made every so often."""
+_GROUPS_PER_QUEUE = 8
+"""A start time is forecast only for this many groups at the front of each queue."""
+_BURST = 64
+_INTERVAL = 1.0
+"""A forecast costs a full plan, so after a burst of `_BURST` they are this far apart."""
 _NEXT_SLICE = 0.1
 
 
@@ -27,22 +27,22 @@ class Forecasts:
         self, cluster: Cluster, reservations: Reservations, lines: WaitingLines, reserve: Reserve
     ) -> None:
         self.postponed: OrderedDict[PodGroupInfo, None] = OrderedDict()
-        """The groups that were due a forecast when too many had just been made."""
+        """The groups whose forecast was put off by the rate limit."""
         self._cluster = cluster
         self._reservations = reservations
         self._lines = lines
         self._reserve = reserve
-        self._paid_until = -math.inf
-        """When the forecasts so far would end, had they been made at the steady rate."""
+        self._busy_until = -math.inf
+        """When the forecasts made so far would have ended at the limited rate."""
 
     def start(self, group: PodGroupInfo, batch: Sequence[PodInfo], wait: Wait) -> float | None:
-        """If it cannot be worked out now, the group keeps the forecast that it has."""
+        """The expected start time. If it cannot be computed now, the old forecast is kept."""
         if reservation := self._reservations.by_group.get(group):
             return self._after(reservation.plan.awaited.values())
         if wait.cause is Cause.IN_LINE:
             first = self._lines.unstarted.first(group.queue)
             return first.wait.start if first and first.wait else None
-        near_front = (wait.ahead or 0) < _PLACES and len(batch) <= LARGE_BATCH
+        near_front = (wait.ahead or 0) < _GROUPS_PER_QUEUE and len(batch) <= LARGE_BATCH
         if not (wait.cause in CURED_BY_WAITING and near_front and self._cluster.timed):
             return None
         now, old = self._cluster.now, group.wait.start if group.wait else None
@@ -55,12 +55,12 @@ class Forecasts:
         except UnfinishedError:
             self._cluster.timers.set(ReasonDue(group), now + _NEXT_SLICE)
             return old
-        self._paid_until = max(self._paid_until, now) + _ONE_EVERY
+        self._busy_until = max(self._busy_until, now) + _INTERVAL
         return self._after(plan.awaited.values()) if plan else None
 
     def allowed(self) -> bool:
         """Whether another forecast may be made now."""
-        return self._paid_until < self._cluster.now + _AT_ONCE * _ONE_EVERY
+        return self._busy_until < self._cluster.now + _BURST * _INTERVAL
 
     def _after(self, awaited: Iterable[PodInfo]) -> float | None:
         awaited = list(awaited)

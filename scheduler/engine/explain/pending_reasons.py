@@ -1,4 +1,4 @@
-"""When each waiting group's last failure is put into words. That is slow, so it is done seldom."""
+"""Decides when to turn a group's last failure into a pending reason, which is slow to do."""
 
 from collections import OrderedDict
 from dataclasses import replace
@@ -13,18 +13,18 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import ReasonDue, ReasonReviewDue
 from scheduler.engine.state.work import NO_ROOM, PodGroupInfo
 
-_SOON = 1.0
-_STEADY = (5.0, 60.0)
-"""A reason of the same sort is worked out again after a tenth of the wait, within these bounds."""
-_ROUTINE_A_REVIEW = 4
-"""How many reasons are renewed in one review, only because pods have come and gone."""
-_URGENT_A_REVIEW = 64
+_MIN_INTERVAL = 1.0
+_STEADY_INTERVAL = (5.0, 60.0)
+"""If the failure is unchanged, its reason is renewed after a tenth of the wait, within these."""
+_ROUTINE_PER_REVIEW = 4
+"""How many reasons one review renews when only pods have changed."""
+_URGENT_PER_REVIEW = 64
 """How many are renewed because nodes or plugins' objects have changed."""
 
 
-class _Told(NamedTuple):
+class _Computed(NamedTuple):
     at: float
-    sort: object
+    signature: object
     version: int
 
 
@@ -42,8 +42,8 @@ class PendingReasons:
         self._reservations = reservations
         self._diagnosis = diagnosis
         self._forecasts = forecasts
-        self._told: OrderedDict[PodGroupInfo, _Told] = OrderedDict()
-        """Oldest first."""
+        self._computed: OrderedDict[PodGroupInfo, _Computed] = OrderedDict()
+        """When each group's reason was last computed, oldest first."""
         self._version = 0
         """Counts the changes to the cluster."""
         self._urgent_version = 0
@@ -52,12 +52,16 @@ class PendingReasons:
 
     def schedule(self, group: PodGroupInfo, *, after: float = 0, at_once: bool = False) -> None:
         """The group has a new failure, or its reservation has changed."""
-        told = self._told.get(group)
-        due = self._cluster.now + after if told is None or at_once else self._due_again(group, told)
+        computed = self._computed.get(group)
+        due = (
+            self._cluster.now + after
+            if computed is None or at_once
+            else self._due_again(group, computed)
+        )
         self._cluster.timers.set(ReasonDue(group), due)
 
     def forget(self, group: PodGroupInfo) -> None:
-        self._told.pop(group, None)
+        self._computed.pop(group, None)
         self.due.pop(group, None)
         self._forecasts.postponed.pop(group, None)
         self._cluster.timers.cancel(ReasonDue(group))
@@ -70,37 +74,37 @@ class PendingReasons:
         self.review_soon()
 
     def review_soon(self) -> None:
-        if self._told:
-            self._cluster.timers.set(ReasonReviewDue(), self._reviewed + _SOON)
+        if self._computed:
+            self._cluster.timers.set(ReasonReviewDue(), self._reviewed + _MIN_INTERVAL)
 
     def is_fresh(self, group: PodGroupInfo) -> bool:
-        """Whether the group's failure is recent, because this is the first time that it is told."""
-        return group not in self._told
+        """Whether the group has no reason yet, which means that its failure is recent."""
+        return group not in self._computed
 
     def review(self) -> None:
         now = self._reviewed = self._cluster.now
-        self.review_due, routine = False, _ROUTINE_A_REVIEW
+        self.review_due, routine = False, _ROUTINE_PER_REVIEW
         if postponed := self._forecasts.postponed:
             self.review_soon()
             if self._forecasts.allowed():
                 self.due[postponed.popitem(last=False)[0]] = None
-        for group, told in islice(self._told.items(), _URGENT_A_REVIEW):
-            if told.version == self._version:
+        for group, computed in islice(self._computed.items(), _URGENT_PER_REVIEW):
+            if computed.version == self._version:
                 break
-            urgent = told.version < self._urgent_version
-            due = self._due_again(group, told)
+            urgent = computed.version < self._urgent_version
+            due = self._due_again(group, computed)
             if due <= now and (urgent or routine):
                 self.due[group] = None
                 routine -= not urgent
-            self._cluster.timers.set(ReasonReviewDue(), max(due, now + _SOON))
+            self._cluster.timers.set(ReasonReviewDue(), max(due, now + _MIN_INTERVAL))
 
-    def tell(self, group: PodGroupInfo) -> bool:
-        """Work the group's reason out now. Returns whether its cause has changed."""
+    def update(self, group: PodGroupInfo) -> bool:
+        """Compute the group's pending reason now. Returns whether its cause has changed."""
         failure, now = group.failure, self._cluster.now
         if failure is None:
             return False
         self.forget(group)
-        self._told[group] = _Told(now, self._sort(group), self._version)
+        self._computed[group] = _Computed(now, self._signature(group), self._version)
         if not gangs.still_waiting(group, failure.batch):
             return False  # its pods have changed, so it has another attempt coming
         old, wait = group.wait, self._diagnosis.reason(group, failure)
@@ -110,14 +114,14 @@ class PendingReasons:
             self.review_soon()
         return old is None or old.gist != group.wait.gist
 
-    def _due_again(self, group: PodGroupInfo, told: _Told) -> float:
-        if told.sort != self._sort(group) or told.version < self._urgent_version:
-            return told.at + _SOON
+    def _due_again(self, group: PodGroupInfo, computed: _Computed) -> float:
+        if computed.signature != self._signature(group) or computed.version < self._urgent_version:
+            return computed.at + _MIN_INTERVAL
         waited = self._cluster.now - group.waiting_since
-        return told.at + min(max(waited / 10, _STEADY[0]), _STEADY[1])
+        return computed.at + min(max(waited / 10, _STEADY_INTERVAL[0]), _STEADY_INTERVAL[1])
 
-    def _sort(self, group: PodGroupInfo) -> object:
-        """What must change for the reason to be worked out again soon."""
+    def _signature(self, group: PodGroupInfo) -> object:
+        """The parts of a failure that, if they change, call for a new reason soon."""
         reservation, refusal = (
             self._reservations.by_group.get(group),
             group.failure and group.failure.refusal,

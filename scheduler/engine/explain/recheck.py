@@ -30,7 +30,7 @@ class Recheck:
     allocate: Allocate
 
     def __call__(self, group: PodGroupInfo) -> Failure | None:
-        """The group's failure as it would be now; None if that cannot be told, or is no news."""
+        """The group's failure as it would be now; None if that is unknown or unchanged."""
         old = group.failure
         if old is None or group not in self.unschedulable:
             return None

@@ -75,7 +75,7 @@ class QueueColumns:
         """
         left = self._column(self._limit_left, resource)
         if reserved:
-            left = left - self._column(_held, resource)
+            left = left - self._column(_reserved, resource)
         if expecting:
             left = left - self._column(_expected, resource)
         return self.least_on_path(left)
@@ -128,7 +128,7 @@ class QueueColumns:
         self._version = self._tree.version
 
     def _limit_left(self, queue: QueueNode, resource: str) -> float:
-        """Quota that is kept for pods which do not exist may be yielded, so it is left out."""
+        """Quota charged for pods that do not exist may go to other queues, so it is left out."""
         used = queue.charged.get(resource, 0) - queue.surplus.get(resource, 0)
         return self._quota.limits(queue).get(resource, math.inf) - used
 
@@ -154,5 +154,5 @@ def _unused_guarantee(queue: QueueNode, resource: str) -> float:
     return queue.unused_guarantee(resource) if queue.queue else 0
 
 
-def _held(queue: QueueNode, resource: str) -> float:
+def _reserved(queue: QueueNode, resource: str) -> float:
     return queue.held.get(resource, 0)

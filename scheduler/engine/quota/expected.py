@@ -28,9 +28,9 @@ _QUOTA_LAG = 1.0
 
 
 class _Counted(NamedTuple):
-    """A group as it was when it was admitted. It is taken off again in the same way."""
+    """A group as it was at admission, so that exactly the same amounts are subtracted later."""
 
-    kind: Hashable
+    equivalence_key: Hashable
     queue: QueueNode | None
     priority: int
     need: Amounts
@@ -92,11 +92,11 @@ class ExpectedGroups:
         self._cluster.timers.set(PodsOverdue(group), until)
 
     def _count(self, group: PodGroupInfo, sign: int) -> None:
-        kind, queue, priority, need = self._counted[group]
+        key, queue, priority, need = self._counted[group]
         self._cluster.queues.post(group, "expected", need if sign > 0 else {})
-        self.by_kind[kind] += sign
-        if not self.by_kind[kind]:
-            del self.by_kind[kind]
+        self.by_kind[key] += sign
+        if not self.by_kind[key]:
+            del self.by_kind[key]
         by_priority = self.by_queue[queue]
         add_amounts(by_priority.setdefault(priority, {}), need, sign)
         if not any(by_priority[priority].values()):

@@ -1,6 +1,6 @@
 """How much of other queues' idle guarantees a group must leave free.
 
-An idle guarantee is lent only to work that its owner can evict again.
+Another queue may borrow an idle guarantee only for work that can be evicted again.
 """
 
 from itertools import pairwise
@@ -39,7 +39,7 @@ class Guarantees:
     def kept_from(
         self, group: PodGroupInfo, path: list[QueueNode], resource: str, more: int
     ) -> int:
-        """What must stay free under the last queue of `path`, were the group to take `more`."""
+        """What must stay free under the last queue of `path` if the group takes `more`."""
         if resource not in self._cluster.queues.guaranteed or not path:
             return 0
         if path[0].charged.get(resource, 0) + more <= path[0].guarantee.get(resource, 0):
@@ -68,7 +68,7 @@ class Guarantees:
 
 
 def _reclaimable(queue: QueueNode, resource: str) -> int:
-    """How much of what the queue holds its siblings could take back for their guarantees."""
+    """How much of the queue's allocation its siblings could reclaim for their guarantees."""
     if not queue.reclaimable:
         return 0
     kept = max(queue.guarantee.get(resource, 0), queue.protected.get(resource, 0))

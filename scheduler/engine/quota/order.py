@@ -10,7 +10,7 @@ from scheduler.engine.state.work import Rank
 
 
 class QueueRanks(dict[QueueNode, Rank]):
-    """`ranks[queue]` is its sort key. Two queues compare where their paths from the root part.
+    """`ranks[queue]` is its sort key. Two queues compare where their paths from the root fork.
 
     A rank is worked out when it is first looked up, and kept until `refresh` finds it outdated.
     """

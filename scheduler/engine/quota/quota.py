@@ -15,7 +15,7 @@ from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
 
 KEPT_FOR = 120.0
-"""How long room kept for pods that do not exist may hold another queue below its share."""
+"""How long resources kept for pods that do not exist may keep another queue below its share."""
 
 
 class Quota:
@@ -27,7 +27,7 @@ class Quota:
         self.shares = QueueShares(cluster, profile)
 
     def growth(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Amounts:
-        """The least by which placing the batch, or a gang yet to come, adds to the charge."""
+        """The least that the batch adds to the group's charge. An empty batch means its minimum."""
         if not batch:
             return excess(group.charge_with({}, group.min_member, group.min_member), group.charge)
         more: Amounts = {}
@@ -36,7 +36,7 @@ class Quota:
         return excess(group.charge_with(more, len(batch), len(batch)), group.charge)
 
     def barred(self, group: PodGroupInfo, *, repairing: bool = False) -> Wait | None:
-        """Why the group's queue takes none of it, whatever its size."""
+        """Why the group's queue refuses it, whatever its size."""
         if group.queue is None or group.queue.queue is None:
             name = group.queue.name if group.queue else ""
             return _unusable(name, "it does not exist", "create the queue, or name another.")
@@ -85,7 +85,7 @@ class Quota:
     def overdrawn(
         self, group: PodGroupInfo, batch: Sequence[PodInfo], before: Amounts
     ) -> Wait | None:
-        """Why a batch that a trial has placed may not stay. `before` is the earlier charge."""
+        """Why a batch placed in a trial is over a limit. `before` is the group's earlier charge."""
         grown = excess(group.charge, before)
         refusal = (
             self.over_limit(group, dict.fromkeys(grown, 0), placed=grown)
@@ -96,8 +96,8 @@ class Quota:
             refusal = refusal or limit.refusal(group, batch)
         return refusal
 
-    def allows_held(self, group: PodGroupInfo, growth: Amounts) -> bool:
-        """Whether it is certain that no limit forbids `growth`, for which room is already held."""
+    def allows_reserved(self, group: PodGroupInfo, growth: Amounts) -> bool:
+        """Whether it is certain that no limit forbids `growth`, which is already reserved."""
         return not (
             self._profile.limits
             or self.over_limit(group, dict.fromkeys(growth, 0))
@@ -105,12 +105,12 @@ class Quota:
         )
 
     def review(self, group: PodGroupInfo) -> None:
-        """The group has changed."""
+        """Call this when the group has changed."""
         self.guarantees.review(group)
         self.time_missing_pods(group)
 
     def time_missing_pods(self, group: PodGroupInfo) -> None:
-        """What is kept for pods that do not exist is yielded to other queues in the end."""
+        """After `KEPT_FOR`, let other queues use what is kept for the group's missing pods."""
         cluster = self._cluster
         if not group.ready:
             group.overdue, group.overdue_at = False, None
@@ -125,7 +125,7 @@ class Quota:
                 cluster.emit(QuotaFreed(group.queue))
 
     def note_refusal(self, group: PodGroupInfo, refusal: Wait) -> None:
-        """If only other queues' missing pods make the group wait, limit how long they may."""
+        """If the group waits only for other queues' missing pods, retry it after `KEPT_FOR`."""
         queues, now = self._cluster.queues, self._cluster.now
         if refusal.cause not in (Cause.PROMISED, Cause.QUEUE_LIMIT) or group.queue is None:
             return
@@ -154,7 +154,7 @@ class Quota:
     def _yielded_surplus(
         self, group: PodGroupInfo, node: QueueNode, resource: str, placed: Amounts
     ) -> int:
-        """How much of the room kept under `node` for other queues' missing pods it may use."""
+        """How much the group may use of what `node` keeps for other queues' missing pods."""
         if (own := group.queue) is None or not node.surplus.get(resource):
             return 0
         since = group.held_back_since
@@ -166,7 +166,7 @@ class Quota:
         return yielded if below else 0
 
     def _over_cluster(self, group: PodGroupInfo, grown: Amounts) -> Wait | None:
-        """All charges together must fit, or the room promised to one gang would go to another."""
+        """All charges together must fit, or one gang's `minResources` would go to another."""
         cluster, root = self._cluster, self._cluster.queues.root
         for resource in grown:
             guaranteed = self.guarantees.kept_from(group, path_of(group), resource, 0)
@@ -193,7 +193,7 @@ class Quota:
 
 
 def _pods_over_capability(group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
-    """Room that was kept for the group's pods may since have been yielded to another queue."""
+    """Check actual pods too: quota kept for them may since have gone to another queue."""
     for node in path_of(group):
         for resource, limit in node.capability.items():
             used = node.charged.get(resource, 0) - node.surplus.get(resource, 0)

@@ -19,7 +19,7 @@ class QueueShares:
         self.usable = Usable(cluster, profile)
         self.divisions = 0
         self.resources: set[str] = set()
-        """Those that have ever been shared out."""
+        """The resources of which some queue has ever had a share."""
         self._cluster = cluster
         self._plugin = next(iter(profile.shares), None)
         self._outdated = True
@@ -77,7 +77,7 @@ class QueueShares:
         return False
 
     def over_share(self, node: QueueNode, resources: Iterable[str]) -> bool:
-        """Whether the queue keeps more than its share of one of these, or has a share of none."""
+        """Whether the queue exceeds its share of one of these resources, or has no such share."""
         shared = [resource for resource in resources if resource in node.deserved]
         return not shared or any(node.staying(name) > node.deserved[name] for name in shared)
 
@@ -92,5 +92,5 @@ class QueueShares:
 
 
 def committed(node: QueueNode, resource: str) -> int:
-    """What the queue will hold once its terminating pods, and its groups' victims, are gone."""
+    """The queue's charge once its terminating pods, and its groups' victims, are gone."""
     return node.staying(resource) + node.coming.get(resource, 0)

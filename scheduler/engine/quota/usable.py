@@ -52,7 +52,7 @@ class Usable:
         }
 
     def _rows(self) -> Mask:
-        """A strict share also limits admission, when it is not yet known where pods can go."""
+        """The usable nodes. Strict shares count all: they limit admission, before pods exist."""
         schedulable = self._cluster.nodes.schedulable
         if self._profile.settings.strict_shares:
             return schedulable.copy()

@@ -1,4 +1,4 @@
-"""Claims: room and quota kept for one gang, for a limited time."""
+"""Reservations: node resources and quota kept for one gang, for a limited time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -77,18 +77,18 @@ class Reservations:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self.by_group: dict[PodGroupInfo, Reservation] = {}
         self.stages: dict[PodGroupInfo, Reservation] = {}
-        """Room for Jobs' later stages. It awaits no pod, and is held beside any other claim."""
+        """Reservations for Jobs' later stages. They await no pod, and are not in `by_group`."""
         self.awaiting: dict[str, list[Reservation]] = {}
-        """By pod UID. Only a repair awaits a pod that another claim does, and it comes first."""
+        """By pod UID, the reservations that wait for it. Only a repair shares a pod, and wins."""
         self.displaced: list[Reservation] = []
-        """Claims by seniority that lost their place, to be planned again before any turn."""
+        """Starving gangs' lost reservations, to plan again before any scheduling attempt."""
         self.not_before: dict[PodGroupInfo, float] = {}
         """When a group whose reservation has expired may have another."""
         self.version = 0
         """Goes up whenever a reservation is made, changed or dropped."""
         self._cluster = cluster
         self._settings = settings
-        self._lapses: dict[PodGroupInfo, int] = {}
+        self._expirations: dict[PodGroupInfo, int] = {}
         self._windows: dict[Reservation, float | None] = {}
         self._windows_as_of = (0.0, 0)
         self._stale: dict[Reservation, None] = {}
@@ -132,11 +132,11 @@ class Reservations:
     def close(self, group: PodGroupInfo) -> None:
         """The group has started, or is gone."""
         self.drop(group)
-        self._lapses.pop(group, None)
+        self._expirations.pop(group, None)
         self.not_before.pop(group, None)
 
     def reserve_stages(self, group: PodGroupInfo, plan: Plan | None) -> None:
-        """Hold this room for the group's later stages, in place of any that was held."""
+        """Reserve for the group's later stages, replacing any earlier such reservation."""
         old = self.stages.get(group)
         if plan == (old.plan if old else None):
             return
@@ -149,22 +149,22 @@ class Reservations:
             self._reserve_afresh(self.stages[group])
 
     def stage_for(self, group: PodGroupInfo, batch: Iterable[PodInfo]) -> list[Reservation]:
-        """The room held for the group's later stages, unless the batch is only further pods."""
-        if (held := self.stages.get(group)) is None:
+        """The later stages' reservation, unless the batch is only extra pods of a ready gang."""
+        if (reservation := self.stages.get(group)) is None:
             return []
         of_a_stage = any(member.role in group.later for member in batch)
-        return [held] if of_a_stage or not gangs.is_ready(group) else []
+        return [reservation] if of_a_stage or not gangs.is_ready(group) else []
 
     def every(self) -> list[Reservation]:
         return [*self.by_group.values(), *self.stages.values()]
 
     def contestable(self) -> list[Reservation]:
-        """Those that another group might be allowed to use."""
+        """The reservations that another group might be allowed to use."""
         overdue = (each for group, each in self.stages.items() if group.overdue)
         return [*self.by_group.values(), *overdue]
 
     def displace(self, reservation: Reservation | None) -> None:
-        """Give up a plan that no longer holds. Its group plans again before others' turns."""
+        """Give up a plan that is no longer valid. Its group plans again before others are tried."""
         if reservation is None:
             return
         self._cluster.emit(GroupChanged(reservation.group))
@@ -179,7 +179,7 @@ class Reservations:
 
     @contextmanager
     def node_changing(self, row: int, suits: Callable[[PodInfo, int], bool]) -> Iterator[None]:
-        """Lift the claims on a node while it changes, and keep those that still fit there."""
+        """Release a node's reservations while it changes, and restore those that still fit."""
         cluster = self._cluster
         reservations = [
             reservation for reservation in self.every() if row in reservation.reserved.nodes
@@ -213,11 +213,11 @@ class Reservations:
                 self.displace(reservation)
 
     def is_awaited(self, member: PodInfo, lifted: Sequence[Reservation]) -> bool:
-        """Whether a claim other than these counts on the pod's going."""
+        """Whether a reservation other than those in `lifted` waits for this pod to end."""
         return any(reservation not in lifted for reservation in self.awaiting.get(member.uid, ()))
 
     def lift(self, reservation: Reservation | None) -> None:
-        """Let the open trial use the held room. If the trial is kept, call `restore`."""
+        """Let the open trial use the reserved resources. If the trial is kept, call `restore`."""
         if reservation:
             reservation.reserved.apply_in_trial(self._cluster, -1)
 
@@ -283,7 +283,7 @@ class Reservations:
         if (deadline := self._deadline(reservation)) > cluster.now:
             cluster.timers.set(ReservationExpiring(group), deadline)
             return
-        self._lapses[group] = self._lapses.get(group, 0) + 1
+        self._expirations[group] = self._expirations.get(group, 0) + 1
         self.not_before[group] = cluster.now + self._settings.reserve_after
         cluster.timers.set(GroupChanged(group), self.not_before[group])
         cluster.emit(GroupChanged(group))
@@ -294,7 +294,7 @@ class Reservations:
         reservation.reserved.announce_freed(self._cluster)
 
     def _deadline(self, reservation: Reservation) -> float:
-        doubling: int = 2 ** min(self._lapses.get(reservation.group, 0), 20)
+        doubling: int = 2 ** min(self._expirations.get(reservation.group, 0), 20)
         deadline = reservation.progressed + self._settings.reservation_timeout * doubling
         awaited = reservation.plan.awaited.values()
         start = expected_start(awaited, self._cluster.now) if awaited else None

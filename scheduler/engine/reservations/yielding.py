@@ -1,4 +1,4 @@
-"""To whom a reservation yields."""
+"""Which groups may take over another group's reservation."""
 
 import math
 from typing import NamedTuple
@@ -13,14 +13,14 @@ from scheduler.engine.state.work import RUNNING_JOBS
 
 
 class Terms(NamedTuple):
-    """Which groups may take a reservation's resources away. A gang below `minMember` aside."""
+    """Who may take a reservation's resources. Gangs below `minMember` have their own rules."""
 
     priority_in_own_queue: float = math.inf
     """A group of the same queue whose priority is above this."""
     below_share: bool = False
     """A group of a queue that has less than its share, counting its expected groups."""
     holding_less_than_share: bool = False
-    """The same, but not counting them."""
+    """The same, but not counting expected groups."""
     within_share_above: float = math.inf
     """A group that stays within its queue's share, if that queue's priority is above this."""
 
@@ -33,7 +33,7 @@ def terms_of(
         return Terms(holding_less_than_share=owner.overdue)
     if reservation.purpose is not Purpose.STARVATION or owner.queue is None:
         return Terms()
-    # What it keeps for pods that do not exist holds another queue below its share only for a time.
+    # A reservation for pods that do not exist keeps another queue below its share only for a time.
     for_missing_pods = any(name != RUNNING_JOBS for name in reservation.reserved.promised)
     if for_missing_pods and cluster.now < reservation.granted + KEPT_FOR:
         for_missing_pods = False

@@ -1,4 +1,4 @@
-"""Which pods must be placed together, and which may be taken away without breaking a gang."""
+"""Which pods must be placed together, and which may be removed with the gang still ready."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -23,7 +23,7 @@ def subgroup_of(member: PodInfo, policies: list[SubGroupPolicy]) -> SubGroup | N
 
 
 def confined_subgroup(member: PodInfo) -> SubGroup | None:
-    """The pod's subgroup, if that has a say in where the pod may go."""
+    """The pod's subgroup, if its network topology limits where the pod may go."""
     if member.group is None or member.subgroup is None:
         return None
     policy = subgroup_policies(member.group)[member.subgroup[0]]
@@ -31,10 +31,10 @@ def confined_subgroup(member: PodInfo) -> SubGroup | None:
 
 
 def is_ready(group: PodGroupInfo, without: Collection[PodInfo] = ()) -> bool:
-    """Whether every minimum is met by the placed and succeeded pods, less these."""
+    """Whether the placed and succeeded pods, except those in `without`, meet every minimum."""
     if group.ready - len(without) < group.min_member:
         return False
-    if not _has_parts(group):
+    if not _has_other_minimums(group):
         return True
     gone = set(without)
     if not subgroup_policies(group) and all(
@@ -43,17 +43,17 @@ def is_ready(group: PodGroupInfo, without: Collection[PodInfo] = ()) -> bool:
     ):
         return True
     members = (each for each in group.counted() if each not in gone)
-    tally = _Tally(group, islice(members, group.min_member))  # as a rule, these settle it
+    tally = _Tally(group, islice(members, group.min_member))  # these are usually enough
     if tally.short():
         tally.add(members)
     return not tally.short()
 
 
 def has_enough_pods(group: PodGroupInfo) -> bool:
-    """Whether the pods exist that would make the gang whole."""
+    """Whether enough pods exist to make the gang ready."""
     if group.ready + len(group.waiting) < group.min_member:
         return False
-    return not (_has_parts(group) and shortfall(group))
+    return not (_has_other_minimums(group) and shortfall(group))
 
 
 def is_below_minimum(group: PodGroupInfo) -> bool:
@@ -62,8 +62,8 @@ def is_below_minimum(group: PodGroupInfo) -> bool:
 
 
 def minimum_batch(group: PodGroupInfo, candidates: Iterable[PodInfo]) -> list[PodInfo] | None:
-    """The earliest of the candidates that together make the gang whole; None if they cannot."""
-    if not _has_parts(group):
+    """The earliest of the candidates that together make the gang ready; None if they cannot."""
+    if not _has_other_minimums(group):
         lacking = max(0, group.min_member - group.ready)
         return first if len(first := list(islice(candidates, lacking))) == lacking else None
     tally = _Tally(group, group.counted())
@@ -82,14 +82,14 @@ def minimum_batch(group: PodGroupInfo, candidates: Iterable[PodInfo]) -> list[Po
 
 
 def extra_batches(group: PodGroupInfo) -> Iterator[list[PodInfo]]:
-    """What a whole gang's other pods can start in: singly, or a subgroup at a time."""
+    """The batches in which a ready gang's other pods start: singly, or a subgroup at a time."""
     if all(policy.sub_group_size == 1 for policy in subgroup_policies(group)):
         return ([member] for member in group.waiting.values())
     return _units(group.waiting.values(), _Tally(group, group.counted()))
 
 
 def smallest_loss(member: PodInfo) -> list[PodInfo]:
-    """What goes if this pod goes: itself, else its subgroup, else its whole gang."""
+    """What must be evicted with this pod: only itself, else its subgroup, else its gang."""
     group = member.group
     if group is None:
         return [member]
@@ -120,8 +120,8 @@ def shortfall(group: PodGroupInfo) -> str:
     return _Tally(group, [*group.counted(), *group.waiting.values()]).short()
 
 
-def _has_parts(group: PodGroupInfo) -> bool:
-    """Whether it has any minimum besides that of all its pods."""
+def _has_other_minimums(group: PodGroupInfo) -> bool:
+    """Whether it has a minimum for some task or subgroup, besides `minMember`."""
     return bool(group.role_minimums or subgroup_policies(group))
 
 
@@ -171,7 +171,7 @@ class _Tally:
         for index, policy in enumerate(self._policies):
             if self._complete[index] < policy.min_sub_groups:
                 count = f"{self._complete[index]} of the {policy.min_sub_groups}"
-                return f"{count} whole subgroups that {policy.name} needs"
+                return f"{count} complete subgroups that {policy.name} needs"
         return ""
 
     def _may_join(self, unit: list[PodInfo]) -> bool:

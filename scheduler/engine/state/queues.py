@@ -19,7 +19,7 @@ _DEEPEST = 64
 
 @dataclass(eq=False, slots=True)
 class QueueNode:
-    """A queue, or a name that some group takes for one."""
+    """A queue, or a placeholder for one that a group names but that does not exist."""
 
     name: str
     queue: Queue | None = None
@@ -36,26 +36,26 @@ class QueueNode:
     """Its share now. A resource that is missing is not shared out."""
 
     charged: Amounts = field(default_factory=dict)
-    """What its groups pay for: their pods, and their surplus."""
+    """What counts against its limits: its groups' pods, and their `surplus`."""
     surplus: Amounts = field(default_factory=dict)
-    """The `minResources` of whole gangs above their pods."""
+    """The part of ready gangs' `minResources` that their pods do not use."""
     overdue: Amounts = field(default_factory=dict)
-    """The part of the surplus that no longer holds back other queues below their share."""
+    """The part of the surplus that other queues may now use if they are below their share."""
     protected: Amounts = field(default_factory=dict)
     """The charge of its groups that cannot be evicted."""
     leaving: Amounts = field(default_factory=dict)
     """The part of the charge that terminating pods are about to give back."""
     asking: Amounts = field(default_factory=dict)
-    """What waiting work would add."""
+    """The requests of its waiting groups."""
     expected: Amounts = field(default_factory=dict)
     """What groups that were just admitted will ask for once their pods exist."""
     coming: Amounts = field(default_factory=dict)
-    """What groups that have evicted will be charged once their victims are gone."""
+    """Pipelined: what groups that have evicted will be charged once their victims are gone."""
     held: Amounts = field(default_factory=dict)
     """The quota that reservations keep."""
 
     groups: dict[PodGroupInfo, None] = field(default_factory=dict)
-    """The groups that name this very queue."""
+    """The groups in this queue itself, not in its descendants."""
     running: dict[PodGroupInfo, None] = field(default_factory=dict)
     """Those of them that have pods on nodes."""
 
@@ -76,7 +76,7 @@ class QueueNode:
         return self.queue is not None and self.queue.spec.dequeue_strategy == "fifo"
 
     def allocated(self) -> Amounts:
-        """What its pods hold, less those that are terminating."""
+        """What its pods use, not counting terminating pods."""
         result = dict(self.charged)
         add_amounts(result, self.surplus, -1)
         add_amounts(result, self.leaving, -1)
@@ -150,7 +150,7 @@ class QueueTree:
     def update(self, name: str, queue: Queue | None) -> None:
         """A change of the counts or of `allocated` alone needs no relinking."""
         node = self.named(name)
-        if _essence(node.queue) != _essence(queue):
+        if _settings_of(node.queue) != _settings_of(queue):
             self._edited[node] = None
         node.queue = queue
 
@@ -213,7 +213,7 @@ class QueueTree:
         return [node for node in before if not differs.isdisjoint(node.path)]
 
     def _link(self, node: QueueNode) -> None:
-        """A queue whose ancestry is broken hangs off the root, unusable, and stops nobody else."""
+        """A queue with a missing or circular parent goes under the root, marked as unusable."""
         path = [node]
         while path[-1] is not self.root:
             queue = path[-1].queue
@@ -242,7 +242,7 @@ def _usability(node: QueueNode) -> tuple[str, bool]:
     return node.problem, any(child.queue for child in node.children)
 
 
-def _essence(queue: Queue | None) -> object:
+def _settings_of(queue: Queue | None) -> object:
     return queue and (queue.spec, queue.metadata.annotations, queue.state)
 
 

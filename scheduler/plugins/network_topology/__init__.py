@@ -13,7 +13,7 @@ from scheduler.engine.protocols import Cost, Plugin, Settle
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 from scheduler.plugins.network_topology import obstacles, parts
-from scheduler.plugins.network_topology.network import Survey, TierError
+from scheduler.plugins.network_topology.network import NetworkCache, TierError
 from scheduler.plugins.network_topology.packing import Packing
 from scheduler.plugins.network_topology.search import Search
 
@@ -23,8 +23,8 @@ class NetworkTopologyAware(Plugin):
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        self._survey = Survey(cluster)
-        self._packing = Packing(cluster, self._survey, arguments)
+        self._networks = NetworkCache(cluster)
+        self._packing = Packing(cluster, self._networks, arguments)
         compared = arguments.number("hypernode.gradient.evict.max-hypernodes", 8, least=1)
         self._most_compared = int(compared)
 
@@ -35,7 +35,7 @@ class NetworkTopologyAware(Plugin):
         before, after = (each if isinstance(each, HyperNode) else None for each in (old, new))
         if (subject := after or before) is None or not differ(before, after):
             return False
-        self._survey.changed.add(subject.key)
+        self._networks.changed.add(subject.key)
         return True
 
     def arrange(
@@ -43,7 +43,7 @@ class NetworkTopologyAware(Plugin):
     ) -> bool:
         if (split := _split(group, batch)) is None:
             return settle(batch, None)
-        network = self._survey.network()
+        network = self._networks.network()
         search = Search(self.cluster, network, self._packing, settle, cost, self._most_compared)
         try:
             return search.place(*split, None)
@@ -54,7 +54,7 @@ class NetworkTopologyAware(Plugin):
         topology = group.podgroup.spec.network_topology if group.podgroup else None
         if topology is None:
             return None
-        network = self._survey.network()
+        network = self._networks.network()
         try:
             return network.largest_domains(network.limit(topology))
         except TierError:
@@ -65,20 +65,20 @@ class NetworkTopologyAware(Plugin):
     ) -> Wait | None:
         if (split := _split(group, batch)) is None:
             return None
-        network, every = self._survey.network(), [split[0], *split[1]]
-        if wait := obstacles.lasting(self.cluster, network, every):
+        network, every = self._networks.network(), [split[0], *split[1]]
+        if wait := obstacles.permanent(self.cluster, network, every):
             return wait
         with self.cluster.trial():
             fits_apart = settle(batch, None)
-        return obstacles.passing(self.cluster, network, every) if fits_apart else None
+        return obstacles.temporary(self.cluster, network, every) if fits_apart else None
 
 
 def _split(
     group: PodGroupInfo, batch: Sequence[PodInfo]
 ) -> tuple[parts.Part, list[parts.Part]] | None:
-    """The batch as a whole, and in pieces if subgroups have limits; None if nothing has any."""
+    """The batch as one part, and split by subgroup if those have limits; None without limits."""
     if group.podgroup is None or not group.podgroup.spec.asks_for_closeness or not batch:
         return None
     spec = group.podgroup.spec
     pieces = parts.pieces(group, spec, batch)
-    return parts.whole(group, spec, batch), pieces if any(p.topology for p in pieces) else []
+    return parts.of_group(group, spec, batch), pieces if any(p.topology for p in pieces) else []

@@ -41,9 +41,9 @@ class Choice:
         """At most how many of the batch's commonest pod each domain could take."""
         return self._network.sums(self._per_node(self._main, empty=empty))
 
-    def could_hold(self, *, empty: bool) -> Mask:
+    def could_fit(self, *, empty: bool) -> Mask:
         """An upper bound on the domains that could take the batch, now or with nothing on them."""
-        return self.allowed & self._holds(self._shapes, empty=empty)
+        return self.allowed & self._fits(self._shapes, empty=empty)
 
     def for_placing(self, packing: Packing) -> list[int]:
         """The domains to try without evicting: lowest tier first, and within a tier the fullest.
@@ -52,10 +52,10 @@ class Choice:
         first. The others follow, starting with the one that fits the most.
         """
         network, slots = self._network, self.slots(empty=False)
-        found = np.flatnonzero(self.could_hold(empty=False))
+        found = np.flatnonzero(self.could_fit(empty=False))
         if len(found) < 2 or self._part.anchors:
             return list(found.tolist())
-        too_small = ~self._holds(self._part.waiting | self._shapes, empty=False)
+        too_small = ~self._fits(self._part.waiting | self._shapes, empty=False)
         request = total(member.shape.request for member in self._part.batch)
         fullness = packing.fullness(network, request).round(9)
         keys = (slots, -fullness, network.tiers, np.where(too_small, -slots, 0), too_small)
@@ -63,7 +63,7 @@ class Choice:
 
     def for_evicting(self) -> list[int]:
         """Highest tier first, for the widest choice of victims; then most free slots first."""
-        found = np.flatnonzero(self.could_hold(empty=True))
+        found = np.flatnonzero(self.could_fit(empty=True))
         keys = (-self.slots(empty=False), -self._network.tiers)
         return list(found[np.lexsort([key[found] for key in keys])].tolist())
 
@@ -84,17 +84,17 @@ class Choice:
                 mask = mask & network.mask(*found[: enough + 1].tolist())
         return None if mask is entire else mask
 
-    def _holds(self, shapes: Counter[Shape], *, empty: bool) -> Mask:
+    def _fits(self, shapes: Counter[Shape], *, empty: bool) -> Mask:
         network = self._network
-        holds = np.ones(len(network.domains), np.bool_)
+        fits = np.ones(len(network.domains), np.bool_)
         for shape, count in shapes.items():
-            holds &= network.sums(self._per_node(shape, empty=empty)) >= count
+            fits &= network.sums(self._per_node(shape, empty=empty)) >= count
         if len(shapes) > 1:
             columns = self._nodes.allocatable if empty else self._nodes.free
             for name, need in total(shape.request for shape in shapes.elements()).items():
                 if name in columns:
-                    holds &= network.sums(np.maximum(columns[name], 0) * self._usable) >= need
-        return holds
+                    fits &= network.sums(np.maximum(columns[name], 0) * self._usable) >= need
+        return fits
 
     def _per_node(self, shape: Shape, *, empty: bool) -> Ints:
         if (shape, empty) not in self._copies:

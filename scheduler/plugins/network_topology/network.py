@@ -90,7 +90,7 @@ class Network:
         return mask
 
 
-class Survey:
+class NetworkCache:
     """Keeps the `Network` current. It does no work until somebody asks for it."""
 
     def __init__(self, cluster: Cluster) -> None:

@@ -11,7 +11,7 @@ from scheduler.plugins.network_topology.parts import Part
 _LOOSEN = "allow a higher tier, or use mode soft"
 
 
-def lasting(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
+def permanent(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
     """A reason that would remain even if all other work finished, if there is one."""
     for part in parts:
         try:
@@ -25,18 +25,18 @@ def lasting(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait |
     return None
 
 
-def passing(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
+def temporary(cluster: Cluster, network: Network, parts: Sequence[Part]) -> Wait | None:
     """The temporary reason for pods that would fit now without their topology limit."""
     choices = [(part, Choice(cluster, network, part, None)) for part in parts]
     limited = [(part, choice) for part, choice in choices if choice.limit < network.top_tier]
     advice = f"wait for running work to end, {_LOOSEN}."
     for part, choice in limited:
-        if not choice.could_hold(empty=False).any():
+        if not choice.could_fit(empty=False).any():
             slots = choice.slots(empty=False) * choice.allowed
             name = network.domains[int((slots + choice.allowed).argmax())].name
-            where = "where its other pods are" if part.anchors else "the roomiest"
-            summary = f"{_rule(part, choice)}. It needs room for {len(part.batch)} there, and "
-            summary += f"{name}, {where}, has room for {int(slots.max())} now."
+            where = "where its other pods are" if part.anchors else "which has the most free"
+            summary = f"{_rule(part, choice)}. {len(part.batch)} must fit there, and "
+            summary += f"{name}, {where}, can take {int(slots.max())} now."
             return Wait(Cause.FRAGMENTED, summary, advice)
     if not limited:
         return None
@@ -52,8 +52,8 @@ def _no_domain(part: Part, choice: Choice) -> Wait | None:
     if not choice.allowed.any():
         summary = f"{rule}, and no such HyperNode has any nodes."
         return Wait(Cause.NEVER_FITS, summary, f"define the HyperNodes, {_LOOSEN}.")
-    if not choice.could_hold(empty=True).any():
-        summary = f"{rule}, and none could hold these {len(part.batch)} even if it were empty."
+    if not choice.could_fit(empty=True).any():
+        summary = f"{rule}, and none could fit these {len(part.batch)} even if it were empty."
         return Wait(Cause.NEVER_FITS, summary, f"ask for less, {_LOOSEN}.")
     return None
 

@@ -8,15 +8,15 @@ from scheduler.arrays import Mask, Scores
 from scheduler.config.arguments import Arguments
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodInfo
-from scheduler.plugins.network_topology.network import Network, Survey
+from scheduler.plugins.network_topology.network import Network, NetworkCache
 
 _PREFIX = "hypernode.binpack."
 
 
 class Packing:
-    def __init__(self, cluster: Cluster, survey: Survey, arguments: Arguments) -> None:
+    def __init__(self, cluster: Cluster, networks: NetworkCache, arguments: Arguments) -> None:
         self._cluster = cluster
-        self._survey = survey
+        self._networks = networks
         self._weight = arguments.number("weight", 1)
         self._weights = {name: arguments.number(_PREFIX + name, 1) for name in ("cpu", "memory")}
         for name in filter(None, map(str.strip, arguments.text(f"{_PREFIX}resources").split(","))):
@@ -43,7 +43,7 @@ class Packing:
         """
         if not self._cluster.objects(HYPER_NODES):
             return None
-        network = self._survey.network()
+        network = self._networks.network()
         if len(network.domains) == 1:
             return None
         idleness = 1 - self.fullness(network, member.shape.request)

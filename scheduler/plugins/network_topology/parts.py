@@ -26,7 +26,7 @@ class Part:
         return Counter(member.shape for member in self.batch)
 
 
-def whole(group: PodGroupInfo, spec: PodGroupSpec, batch: Sequence[PodInfo]) -> Part:
+def of_group(group: PodGroupInfo, spec: PodGroupSpec, batch: Sequence[PodInfo]) -> Part:
     anchors = {member.row for member in group.placed.values() if not member.leaving}
     return Part(spec.network_topology, "", list(batch), anchors, group.waiting_shapes)
 

@@ -23,8 +23,8 @@ _VOLCANO_TUNING = (
 )
 _WITHOUT_EFFECT = {
     "predicate.DynamicResourceAllocationEnable": "pods with resourceClaims wait, and say so",
-    "predicate.GPUSharingEnable": "shared cards are set up in deviceshare",
-    "predicate.GPUNumberEnable": "shared cards are set up in deviceshare",
+    "predicate.GPUSharingEnable": "shared GPUs are set up in deviceshare",
+    "predicate.GPUNumberEnable": "shared GPUs are set up in deviceshare",
     "predicate.ProportionalEnable": "use the argument proportional of resource-strategy-fit",
 }
 

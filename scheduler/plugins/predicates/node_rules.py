@@ -42,18 +42,20 @@ class NodeRules:
         self._memo = NodeMemo(cluster.nodes)
         self._affinity, self._taints = affinity, taints
         self._as_of = (0, 0)
-        self._telling: WeakKeyDictionary[Shape, list[tuple[str, Mask]]] = WeakKeyDictionary()
+        self._restrictive: WeakKeyDictionary[Shape, list[tuple[str, Mask]]] = WeakKeyDictionary()
         """For each shape, the rules that rule out some node. Often there are none."""
 
     def check_shape(self, shape: Shape, rows: Rows) -> Iterable[Check]:
         nodes = self._nodes
         if self._as_of != (nodes.described, nodes.size):
-            self._telling.clear()
+            self._restrictive.clear()
             self._as_of = nodes.described, nodes.size
-        if (telling := self._telling.get(shape)) is None:
-            telling = [each for each in self._columns(shape) if not each[1][nodes.present].all()]
-            self._telling[shape] = telling
-        return [Check(why, column[rows], fixed=True) for why, column in telling]
+        if (restrictive := self._restrictive.get(shape)) is None:
+            restrictive = [
+                each for each in self._columns(shape) if not each[1][nodes.present].all()
+            ]
+            self._restrictive[shape] = restrictive
+        return [Check(why, column[rows], fixed=True) for why, column in restrictive]
 
     def hint_nodes(self, shape: Shape) -> Mask:
         nodes = self._nodes.present.copy()
@@ -62,7 +64,7 @@ class NodeRules:
         return nodes
 
     def _columns(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
-        """Each is kept under just what it reads, so that many shapes share it."""
+        """Each mask is cached by only the fields that it reads, so that many shapes share it."""
         spec, column = shape.spec, self._memo.column
         tolerations = msgspec.json.encode(spec.tolerations)
         yield "cordoned", column((passes_cordon, tolerations), partial(passes_cordon, spec))

@@ -1,1 +1,1 @@
-"""Choosing the pods that must go before a gang fits, to evict them or to wait for them."""
+"""Choosing the pods that must end before a gang fits, to evict them or to wait for them."""

@@ -1,6 +1,6 @@
 """The pods that a group may evict, as candidates for a plan.
 
-A cost's last entry only breaks ties.
+Costs are tuples, compared in order. The last entry only breaks ties.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,9 +24,10 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, path_of, to
 
 
 class Evictable:
-    """Borrowers in other queues; in its own, lower priorities and its equals' extra pods.
+    """Pods of queues over their share, and some pods of the group's own queue.
 
-    Within a queue only a gang's minimum evicts, so evictions cannot go back and forth.
+    In its own queue these are lower priorities, and equal priorities' pods above `minMember`.
+    There a group evicts only to reach its own minimum, so evictions cannot go back and forth.
     """
 
     independent = False
@@ -50,8 +51,8 @@ class Evictable:
         self._lifted = lifted
         self._extra = profile.settings.gangs and gangs.is_ready(group)
         self._path = path_of(group)
-        self._reach = self._reclaim_reach() if profile.settings.reclaim else 0
-        others = cluster.queues.by_name.values() if self._reach else self._path[:1]
+        self._levels = self._reclaim_levels() if profile.settings.reclaim else 0
+        others = cluster.queues.by_name.values() if self._levels else self._path[:1]
         queues = (queue for queue in others if queue.running and self._may_lose(queue))
         self._queues = {queue: self._distance(queue) for queue in queues}
 
@@ -64,7 +65,7 @@ class Evictable:
 
     def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
         groups = filter(self._eligible, self._running(queue))
-        for group in sorted(groups, key=lambda g: (g.ready <= g.min_member, *self._worth(g))):
+        for group in sorted(groups, key=lambda g: (g.ready <= g.min_member, *self._value(g))):
             self._cluster.pacer.spend(0.02)
             yield from reversed([m for m in group.placed.values() if not m.leaving])
 
@@ -89,9 +90,9 @@ class Evictable:
 
     def cost(self, losses: Sequence[Loss]) -> Rank:
         running = [member for loss in losses for member in loss.members if not member.leaving]
-        worth = max((self._worth(m.group)[:-1] for m in running if m.group), default=())
+        value = max((self._value(m.group)[:-1] for m in running if m.group), default=())
         youngest = min((-member.started for member in running), default=0)
-        return any(loss.breaks_gang for loss in losses), worth, len(running), youngest
+        return any(loss.breaks_gang for loss in losses), value, len(running), youngest
 
     def _running(self, under: QueueNode | None) -> Iterator[PodGroupInfo]:
         for queue in self._queues:
@@ -109,8 +110,8 @@ class Evictable:
             if name in freed
         )
 
-    def _worth(self, group: PodGroupInfo) -> Rank:
-        """Borrowers go before the queue's own work, and of those the nearest relatives first."""
+    def _value(self, group: PodGroupInfo) -> Rank:
+        """Lowest is evicted first: other queues before its own, then by priority and nearness."""
         queue = group.queue
         own = queue is self._group.queue
         place = (queue.priority, self._queues[queue]) if queue else (0, 0)
@@ -131,7 +132,7 @@ class Evictable:
         if queue is self._group.queue:
             settings = self._profile.settings
             return settings.preempt and settings.priorities and not self._extra
-        if queue.children or not self._reach or self._distance(queue) > self._reach:
+        if queue.children or not self._levels or self._distance(queue) > self._levels:
             return False
         below_fork = (node for node in queue.path if node not in self._path)
         reclaimable = all(node.reclaimable for node in below_fork)
@@ -140,8 +141,8 @@ class Evictable:
     def _borrows(self, queue: QueueNode) -> bool:
         return self._quota.shares.over_share(queue, queue.charged)
 
-    def _reclaim_reach(self) -> int:
-        """Up to which ancestor the group may reclaim: all below it must stay within their share."""
+    def _reclaim_levels(self) -> int:
+        """How many levels up the group may reclaim: its queues below must stay in their share."""
         if not self._path or not any(self._path[0].deserved.get(name) for name in self._growth):
             return 0
         for level, node in enumerate(self._path[:-1]):
@@ -178,7 +179,7 @@ class Evictable:
 
 
 class GuaranteeBorrowers(Evictable):
-    """For a group within its queue's guarantee: whoever holds more than their own guarantee.
+    """For a group within its queue's guarantee: the pods of queues that exceed their own.
 
     A guarantee is taken back even from a queue within its share, and even if a whole gang's
     eviction leaves that queue below its own guarantee.

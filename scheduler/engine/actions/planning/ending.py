@@ -48,6 +48,8 @@ class EndTimes:
 
 
 class Ending:
+    """The pods that a reservation may wait for. It implements `Candidates`."""
+
     independent = True
 
     def __init__(

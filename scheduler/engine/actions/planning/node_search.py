@@ -1,9 +1,10 @@
 """Finding a node for each pod of a batch, by clearing the cheapest nodes, in slices of work.
 
-A trial cannot stay open while other groups are scheduled. So when a slice is used up the search
-raises `UnfinishedError`, the trial is rolled back, and only notes remain. The next slice puts a
-node's notes back on the ledger when it looks at that node again, and so costs no more than the
-first. Notes are checked whenever they are put back, since the cluster may have changed meanwhile.
+A trial (a set of changes to the cluster state that can be undone) cannot stay open while other
+groups are scheduled. So when a slice is used up the search raises `UnfinishedError` and the trial
+is rolled back. Only a `Note` of each pod's node and victims remains. The next slice applies a
+node's notes to the cluster state when it looks at that node again, and so costs no more than the
+first. Notes are checked whenever they are applied, since the cluster may have changed meanwhile.
 """
 
 import heapq
@@ -40,7 +41,7 @@ class Progress:
     has_pod_rules: list[PodInfo] | None = None
     """The pods whose fit depends on more than their shape."""
     rows: Ints | None = None
-    """The nodes that have candidates, by their least valuable one."""
+    """The nodes that have possible victims, ordered by the least valuable victim on each."""
     searches: list["NodeSearch"] = field(default_factory=list)
     """One for each set of pods and nodes that the arrangers have tried, in order."""
 
@@ -54,25 +55,25 @@ class Slice:
     moves_allowed: int = _MOVES_IN_A_SLICE
 
     def count_step(self) -> None:
-        """Call it only after some progress has been noted, so that every slice makes some."""
+        """Count a unit of work. Call it only after saving progress, so that each slice advances."""
         self.victims.moves += 1
         if self.victims.moves > self.moves_allowed:
             raise UnfinishedError
 
     def rows_to_clear(self, member: PodInfo, within: Mask | None) -> list[int]:
-        worth = self.placer.eligible(member) & (self.cluster.copies(member.shape, empty=True) > 0)
+        useful = self.placer.eligible(member) & (self.cluster.copies(member.shape, empty=True) > 0)
         if within is not None:
-            worth &= within
-        if not worth.any():
+            useful &= within
+        if not useful.any():
             return []
         if self.progress.rows is None:
             self.progress.rows = self.victims.rows_in_order()
-        result: list[int] = self.progress.rows[worth[self.progress.rows]].tolist()
+        result: list[int] = self.progress.rows[useful[self.progress.rows]].tolist()
         return result
 
 
 class Note(NamedTuple):
-    """Where a pod will go, and the pods that must go first."""
+    """Where a pod will go, and the pods that must be removed first."""
 
     placement: Placement
     victims: list[PodInfo]
@@ -98,31 +99,31 @@ class NodeSearch:
         self._unplaced = deque(pods)
         self._on_row: dict[int, list[PodInfo]] = {}
         self._seen: dict[int, Hashable] = {}
-        """What each noted node was like, and held, when it was last looked at."""
-        self._off_ledger: set[int] = set()
-        """The noted nodes whose notes this slice has not put back."""
+        """Each noted node's version and pods when it was last looked at."""
+        self._unapplied: set[int] = set()
+        """The noted nodes whose notes this slice has not applied to the cluster state."""
         self._needs_all_notes = False
         self._frees_other_nodes = False
-        """Whether some victim takes more with it, so that notes depend on other nodes' notes."""
+        """Whether a victim takes its gang or a reservation with it, which affects other nodes."""
         self._last_row = NOWHERE
         self._nodes: dict[Hashable, _CheapestNodes] = {}
         self.key = search_key(pods, within)
 
     def run(self, work: Slice, *, by_notes: bool) -> bool:
-        """Go on until each pod has a node. Unless `by_notes`, all are then on the ledger.
+        """Go on until each pod has a node. Unless `by_notes`, all end up in the cluster state.
 
         `by_notes` says that where a pod fits depends on nothing but its own node.
         """
-        self._off_ledger = set(self._on_row)
+        self._unapplied = set(self._on_row)
         if self._needs_all_notes:
             self._restore_all(work)
         self._restore_row(work, self._last_row)
         while not self.failed:
             if self._unplaced:
                 self._place_next(work, by_notes)
-            elif not by_notes and self._off_ledger:
+            elif not by_notes and self._unapplied:
                 self._restore_all(work)
-            elif changed := [row for row in self._off_ledger if self._changed(work, row)]:
+            elif changed := [row for row in self._unapplied if self._changed(work, row)]:
                 for row in changed:
                     self._restore_row(work, row)
             else:
@@ -130,10 +131,10 @@ class NodeSearch:
         return False
 
     def _restore_all(self, work: Slice) -> None:
-        """From now on each slice begins so, and is made longer to be worth that."""
+        """Apply every note. Later slices must do so too, and are lengthened to pay for it."""
         if not self._needs_all_notes:
             self._needs_all_notes, self._nodes = True, {}
-        rows, self._off_ledger = self._off_ledger, set()
+        rows, self._unapplied = self._unapplied, set()
         for row in rows:
             del self._on_row[row]
         for note in [note for note in self.notes.values() if note.placement.row in rows]:
@@ -142,25 +143,25 @@ class NodeSearch:
 
     def _place_next(self, work: Slice, by_notes: bool) -> None:
         member = self._unplaced[0]
-        if self._place_in_free_room(work, member) or self._place_by_clearing(work, member):
+        if self._place_on_free_resources(work, member) or self._place_by_clearing(work, member):
             self._unplaced.remove(member)
             if self._frees_other_nodes and not self._needs_all_notes:
                 self._restore_all(work)
             work.count_step()
-        elif self._off_ledger and not (by_notes and len(self._nodes) == 1):
+        elif self._unapplied and not (by_notes and len(self._nodes) == 1):
             self._restore_all(work)
         else:
             self.failed = True
 
-    def _place_in_free_room(self, work: Slice, member: PodInfo) -> bool:
+    def _place_on_free_resources(self, work: Slice, member: PodInfo) -> bool:
         """A large batch fills one node after another, so that few need to be looked at again."""
         last = self._last_row
         if not (self._large and last != NOWHERE and work.placer.place_on(member, last)):
             within = self._within
-            if self._off_ledger:
+            if self._unapplied:
                 within = np.ones(work.cluster.nodes.size, np.bool_) if within is None else within
                 within = within.copy()
-                within[list(self._off_ledger)] = False
+                within[list(self._unapplied)] = False
             if not work.placer.place(member, within):
                 return False
         self._note(work, member, [])
@@ -168,17 +169,17 @@ class NodeSearch:
 
     def _place_by_clearing(self, work: Slice, member: PodInfo) -> bool:
         """Pods of one shape and task share their candidates, until one of them finds none."""
-        kind = member.shape, member.role
-        nodes = self._nodes.get(kind)
+        key = member.shape, member.role
+        nodes = self._nodes.get(key)
         row = self._cheapest(work, nodes, member) if nodes else None
         if row is None and not (nodes and self._has_seen_all(work, nodes, member)):
             rows = iter(work.rows_to_clear(member, self._within))
-            nodes = self._nodes[kind] = _CheapestNodes(member, rows)
+            nodes = self._nodes[key] = _CheapestNodes(member, rows)
             row = self._cheapest(work, nodes, member)
         return row is not None and self._clear_and_place(work, member, row)
 
     def _has_seen_all(self, work: Slice, nodes: _CheapestNodes, member: PodInfo) -> bool:
-        """Whether the nodes that were of no use to the pods before it are of none to it."""
+        """Whether the nodes already rejected for earlier pods are sure to be useless for this."""
         return nodes.first is member or work.placer.fit_key(member) is nodes.first.shape
 
     def _cheapest(self, work: Slice, nodes: _CheapestNodes, member: PodInfo) -> int | None:
@@ -215,14 +216,14 @@ class NodeSearch:
     def _note(self, work: Slice, member: PodInfo, victims: list[PodInfo]) -> None:
         row = self._last_row = member.row
         if row not in self._on_row:
-            tenants = {*work.cluster.on_node[row].values(), *victims} - {member}
-            self._on_row[row], self._seen[row] = [], _look(work.cluster, row, tenants)
+            pods = {*work.cluster.on_node[row].values(), *victims} - {member}
+            self._on_row[row], self._seen[row] = [], _snapshot(work.cluster, row, pods)
         self._on_row[row].append(member)
         self.notes[member] = Note(placement_of(member), victims)
 
     def _restore_row(self, work: Slice, row: int) -> None:
-        if row in self._off_ledger:
-            self._off_ledger.remove(row)
+        if row in self._unapplied:
+            self._unapplied.remove(row)
             for member in self._on_row.pop(row):
                 self._restore(work, self.notes[member])
 
@@ -246,13 +247,13 @@ class NodeSearch:
 
     def _changed(self, work: Slice, row: int) -> bool:
         victims = (each for member in self._on_row[row] for each in self.notes[member].victims)
-        look = _look(work.cluster, row, set(work.cluster.on_node[row].values()))
-        return look != self._seen[row] or not all(map(work.victims.candidates.loss, victims))
+        snapshot = _snapshot(work.cluster, row, set(work.cluster.on_node[row].values()))
+        return snapshot != self._seen[row] or not all(map(work.victims.candidates.loss, victims))
 
 
 def search_key(pods: Sequence[PodInfo], within: Mask | None) -> Hashable:
     return frozenset(pods), None if within is None else within.tobytes()
 
 
-def _look(cluster: Cluster, row: int, tenants: set[PodInfo]) -> Hashable:
-    return cluster.nodes.described_at.item(row), frozenset(tenants)
+def _snapshot(cluster: Cluster, row: int, pods: set[PodInfo]) -> Hashable:
+    return cluster.nodes.described_at.item(row), frozenset(pods)

@@ -1,4 +1,4 @@
-"""Finding the pods whose going would let a gang start: to evict them, or to wait for them.
+"""Finding the pods whose removal would let a gang start: to evict them, or to wait for them.
 
 For each pod that does not fit, the planner clears the cheapest of some candidate nodes; then it
 clears quota; then it puts back every victim that turned out not to be needed.
@@ -30,7 +30,7 @@ _RECHECKED_EACH_TIME = 16
 
 
 class Planner:
-    """One slice of one plan's work. It leaves the ledger as it found it."""
+    """One slice of one plan's work. It leaves the cluster state as it found it."""
 
     def __init__(
         self,
@@ -54,12 +54,12 @@ class Planner:
         self._searches_made = 0
         if progress.has_pod_rules is None:
             progress.has_pod_rules = [member for member in batch if placer.has_pod_rules(member)]
-        self._particular = progress.has_pod_rules
+        self._with_pod_rules = progress.has_pod_rules
 
     def plan(self) -> Plan | None:
         """Raises `UnfinishedError` when the slice is used up."""
         group, batch = self._group, self._batch
-        if self._each_node_stands_alone():
+        if self._nodes_are_independent():
             with self._cluster.trial():
                 search = self._search(batch, None)
                 if not search.run(self._slice, by_notes=True):
@@ -75,21 +75,23 @@ class Planner:
             self._reprieve()
             awaited = {m.uid: m for taken in self._victims.taken() for m in taken.loss.members}
             own = [member for member in awaited.values() if member.group is group]
-            for member in own:  # its own leaving pods give their charge back when they go
+            for member in own:  # its own terminating pods will give their charge back
                 self._before = excess(self._before, member.charge)
             growth = excess(group.charge, self._before) if batch else self._growth
             return Plan([placement_of(member) for member in batch], growth, awaited)
 
-    def _each_node_stands_alone(self) -> bool:
-        """Whether a large batch can be planned without ever being on the ledger as a whole."""
+    def _nodes_are_independent(self) -> bool:
+        """Whether a large batch can be planned node by node, without placing all of it at once."""
         return (
             len(self._batch) > LARGE_BATCH
             and self._victims.candidates.independent
-            and not (self._particular or self._group.placed or self._placer.arranges(self._group))
+            and not (
+                self._with_pod_rules or self._group.placed or self._placer.arranges(self._group)
+            )
         )
 
     def _plan_from_notes(self, search: NodeSearch) -> Plan | None:
-        """None if quota might need more victims."""
+        """Build the plan without placing the batch. None if quota might need more victims."""
         notes = [search.notes[member] for member in self._batch]
         placements = [note.placement for note in notes]
         charge = total(placement.shape.total_charge(placement.devices) for placement in placements)
@@ -100,7 +102,7 @@ class Planner:
         reserved = Shortfall(self._group, placements, growth, awaited.values()).changes()
         reserved.apply(self._cluster, 1)
         try:
-            allowed = self._quota.allows_held(self._group, growth)
+            allowed = self._quota.allows_reserved(self._group, growth)
         finally:
             reserved.apply(self._cluster, -1)
         return Plan(placements, growth, awaited) if allowed else None
@@ -128,12 +130,12 @@ class Planner:
 
     def _clear_quota(self) -> bool:
         while refusal := self._refusal():
-            if refusal.cause.standing or not self._relieve(refusal):
+            if refusal.cause.standing or not self._free_quota_for(refusal):
                 return False
         return True
 
-    def _relieve(self, refusal: Wait) -> bool:
-        """Take pods that count against this limit, those that break no gang first."""
+    def _free_quota_for(self, refusal: Wait) -> bool:
+        """Remove pods that count against this limit, first those whose gang stays ready."""
         victims, limit = self._victims, (refusal.queue, refusal.resource)
         for breaking in (False, True):
             for member in victims.in_order(self._cluster.queues.by_name.get(refusal.queue)):
@@ -151,11 +153,11 @@ class Planner:
 
     def _reprieve(self) -> None:
         """Put back the victims that the batch can do without."""
-        if len(self._particular) <= _RECHECKED_EACH_TIME:
-            self._spare_victims(self._particular)
+        if len(self._with_pod_rules) <= _RECHECKED_EACH_TIME:
+            self._spare_victims(self._with_pod_rules)
             return
         with self._cluster.trial() as trial:
-            if self._spare_victims([]) and self._place_again(self._particular, None):
+            if self._spare_victims([]) and self._place_again(self._with_pod_rules, None):
                 trial.keep()
 
     def _spare_victims(self, recheck: list[PodInfo]) -> bool:
@@ -165,7 +167,7 @@ class Planner:
         for member in self._batch:
             on_row[member.row].append(member)
         cost, spared = self._victims.candidates.cost, False
-        possible = [taken for taken in self._victims.taken() if self._has_room(taken, on_row)]
+        possible = [taken for taken in self._victims.taken() if self._might_spare(taken, on_row)]
         for taken in sorted(possible, key=lambda taken: cost([taken.loss]))[::-1]:
             rows = {row for row, _ in taken.places}.union(
                 taken.loss.reserved.nodes if taken.loss.reserved else ()
@@ -178,8 +180,8 @@ class Planner:
                     spared = True
         return spared
 
-    def _has_room(self, taken: Taken, on_row: dict[int, list[PodInfo]]) -> bool:
-        """A quick test of totals, which most victims that are needed fail."""
+    def _might_spare(self, taken: Taken, on_row: dict[int, list[PodInfo]]) -> bool:
+        """A quick test of free resources, which rules out most victims that cannot be spared."""
         free = self._cluster.nodes.free
         for victim, (row, devices) in zip(taken.loss.members, taken.places, strict=True):
             for member in on_row.get(row, ())[:1]:

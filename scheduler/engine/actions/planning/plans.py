@@ -12,7 +12,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
 _ABANDONED_AFTER = 10.0
-"""An unfinished plan that nobody has asked for again in this time is forgotten."""
+"""An unfinished plan is dropped if it is not resumed within this time."""
 
 
 class Plans:

@@ -1,4 +1,4 @@
-"""The pods that one plan counts on going, taken off the ledger in an open trial."""
+"""The victims of one plan, removed from the cluster state in a trial that can be undone."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,28 +18,28 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
 
 class Loss(NamedTuple):
-    """Pods that go together."""
+    """Pods that must be removed together."""
 
     members: list[PodInfo]
     breaks_gang: bool = False
     reserved: Reserved | None = None
-    """The room held for their Job's later stages, which is freed with them."""
+    """The resources reserved for their Job's later stages, which are freed with them."""
 
 
 class Candidates(Protocol):
     """The pods whose resources a plan may use: those that will finish, or can be evicted."""
 
     independent: bool
-    """Whether one pod's going has no bearing on which others may go."""
+    """Whether removing one pod has no effect on which others may be removed."""
 
     def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
-        """The running pods that might do, the least valuable first. `queue` narrows them."""
+        """The possible victims, the least valuable first. With `queue`, only those under it."""
 
     def rows_in_order(self) -> Ints:
-        """The nodes of those pods, by the least valuable one on each."""
+        """The nodes of those pods, ordered by the least valuable pod on each."""
 
     def loss(self, member: PodInfo) -> Loss | None:
-        """What would go with this pod, as the ledger stands now; None if it may not go."""
+        """What must be removed with this pod, as things stand; None if it may not be removed."""
 
     def cost(self, losses: Sequence[Loss]) -> Rank: ...
 
@@ -63,12 +63,12 @@ class Victims:
         self.candidates = candidates
         self.batch = set(batch)
         self.moves = 0
-        """How many pods have been taken off the ledger, in trials too: a measure of work done."""
+        """How many pods have been removed, even if later put back: a measure of work done."""
         self._cluster = cluster
         self._placer = placer
         self._growth = growth
         self._taken: set[Taken] = set()
-        self._broken: dict[PodGroupInfo | None, Taken] = {}
+        self._below_minimum: dict[PodGroupInfo | None, Taken] = {}
         self._numbers = count()
 
     def taken(self) -> list[Taken]:
@@ -96,13 +96,13 @@ class Victims:
         self.moves += len(places)
         self._taken.add(taken)
         if loss.breaks_gang:
-            self._broken[loss.members[0].group] = taken
+            self._below_minimum[loss.members[0].group] = taken
         self._cluster.on_undo(lambda: self._taken.remove(taken))
         return taken
 
     def put_back(self, taken: Taken) -> bool:
-        """Unless that would leave part of a gang whose rest is gone."""
-        rest = self._broken.get(taken.loss.members[0].group)
+        """Undo a removal. Refused if that would restore part of a gang whose rest is removed."""
+        rest = self._below_minimum.get(taken.loss.members[0].group)
         if rest in self._taken and rest and rest.number > taken.number:
             return False
         for member, (row, devices) in zip(taken.loss.members, taken.places, strict=True):
@@ -114,7 +114,7 @@ class Victims:
         return True
 
     def clear(self, member: PodInfo, row: int) -> list[Loss] | None:
-        """Take off the node as little as lets the pod fit, and return it; None if nothing does."""
+        """Remove as few pods as let this one fit on the node, and return them; None if none do."""
         taken: list[Taken] = []
         with self._cluster.trial() as trial:
             while not self._placer.fits_on(member, row):
@@ -134,9 +134,9 @@ class Victims:
             return None if losses is None else self.candidates.cost(losses) if losses else ()
 
     def _cheapest_loss(self, row: int) -> Loss | None:
-        """Of equally cheap ones the largest, since fewer of those will do."""
-        tenants = [m for m in self._cluster.on_node[row].values() if m not in self.batch]
-        options = [(loss, m) for m in tenants if (loss := self.candidates.loss(m))]
+        """Of equally cheap victims, take the largest, since fewer of those are needed."""
+        on_node = [m for m in self._cluster.on_node[row].values() if m not in self.batch]
+        options = [(loss, m) for m in on_node if (loss := self.candidates.loss(m))]
         if not options:
             return None
         cost = self.candidates.cost

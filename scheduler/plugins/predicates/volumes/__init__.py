@@ -59,7 +59,7 @@ class VolumeRules:
     def check_pod(self, member: PodInfo) -> Iterator[Check]:
         self._consulted = True
         if self.blocks(member):
-            yield Check("while a claim of its is unusable", self._reach.everywhere(False), True)
+            yield Check("while one of its PVCs is unusable", self._reach.everywhere(False), True)
             return
         yield from self._exclusive.checks(member)
         if self._binds:

@@ -82,7 +82,7 @@ def test_late_pods_wait_for_the_leaf_of_the_first():
     close_job(world, "j", 5, hard(1), minimum=1)
     assert world.run(5).running() == {"j": 3}
     assert leaves_of(world, "j") == {"a1"}
-    assert "a1, where its other pods are, has room for 0" in world.wait("j").summary
+    assert "a1, where its other pods are, can take 0" in world.wait("j").summary
 
 
 @pytest.mark.parametrize("restarted", [False, True])
@@ -114,8 +114,8 @@ def test_a_gang_that_has_lost_every_pod_may_move():
         (2, hard("rack"), Cause.UNSUPPORTED, "names the tier rack"),
         (2, {"mode": "hard"}, Cause.UNSUPPORTED, "neither highestTierAllowed nor"),
         (2, hard(0), Cause.NEVER_FITS, "no such HyperNode has any nodes"),
-        (4, hard(1), Cause.NEVER_FITS, "none could hold these 4 even if it were empty"),
-        (3, hard(1), Cause.FRAGMENTED, "a0, the roomiest, has room for 2 now"),
+        (4, hard(1), Cause.NEVER_FITS, "none could fit these 4 even if it were empty"),
+        (3, hard(1), Cause.FRAGMENTED, "a0, which has the most free, can take 2 now"),
         (9, SOFT, Cause.CLUSTER_FULL, "8 is free"),
     ],
 )
