@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from controllers import metrics
-from controllers.job import supplies
+from controllers.job import owned_objects
 from controllers.job.blueprint import Blueprint
-from controllers.job.census import pod_name
+from controllers.job.job_pods import pod_name
 from controllers.job.plan import Plan
 from controllers.job.problem import JobError, reported
 from controllers.job.record import Slot
@@ -122,7 +122,7 @@ class Applier:
                 pod = await self._client.create(PODS, blueprint.pod(job, slot, group.metadata.name))
             except AlreadyExistsError:
                 found = await self._client.get(PODS, job.metadata.namespace, name)
-                if found and supplies.owns(job, found):
+                if found and owned_objects.owns(job, found):
                     return  # an earlier try's reply was lost; the watch brings the pod
                 message = f"Cannot create pod {name}: a pod of another owner has that name"
                 raise JobError("FailedCreate", message) from None

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from controllers.groups import passed_annotations, passed_labels
-from controllers.job.census import pod_name
 from controllers.job.draft import Draft
+from controllers.job.job_pods import pod_name
 from controllers.job.lifecycle import gang_size
 from controllers.job.plugins import load_plugins
 from controllers.job.policies import eviction_spreads

@@ -4,7 +4,7 @@ import time
 
 from controllers import metrics
 from controllers.commands import Inbox
-from controllers.job import supplies
+from controllers.job import owned_objects
 from controllers.job.applier import Applier
 from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.owners import Owners
@@ -80,7 +80,7 @@ class JobController:
         if job is None or (old and new and _planned_fields(old) == _planned_fields(new)):
             return
         tracker = self._trackers[job.key]
-        if old and supplies.owns(job, old):
+        if old and owned_objects.owns(job, old):
             tracker.pod_changed(old, new)
         elif new is None:
             tracker.retry_now()  # an earlier Job of this name has given up a pod's name
@@ -120,7 +120,9 @@ class JobController:
         return tracker.observe(
             job,
             pods=self._owned[object_key(meta.namespace, meta.uid)],
-            group=next((group for group in groups if group and supplies.owns(job, group)), None),
+            group=next(
+                (group for group in groups if group and owned_objects.owns(job, group)), None
+            ),
             queue=self._queues.get(job.queue),
             commands=self._commands[job],
             priorities=self._priorities,
@@ -153,7 +155,7 @@ class JobController:
         await self._applier.remove(job, observed.group, steps, tracker.deletes_sent)
         if steps.remove_supplies:
             if observed.blueprint:
-                await supplies.remove(self._client, job, observed.blueprint)
+                await owned_objects.remove(self._client, job, observed.blueprint)
             tracker.supplies_removed()
 
     async def _create(
@@ -161,7 +163,7 @@ class JobController:
     ) -> None:
         if steps.ensure_supplies:
             tracker.creating_supplies()
-            await supplies.ensure(self._client, job, blueprint)
+            await owned_objects.ensure(self._client, job, blueprint)
             tracker.supplies_created(blueprint)
         if steps.ensure_supplies or steps.annotate_job:
             job = await self._applier.amend(job, steps)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from controllers.groups import group_patch, new_group
 from controllers.job.blueprint import Blueprint
-from controllers.job.census import FINISHED, Census
+from controllers.job.job_pods import FINISHED, JobPods
 from controllers.job.lifecycle import gang_size
 from controllers.job.record import Mark
 from pyroclast.api import names
@@ -37,17 +37,17 @@ class _Role:
         return min(self.task.minimum, self.available)
 
 
-def blocked_tasks(census: Census) -> set[str]:
+def blocked_tasks(job_pods: JobPods) -> set[str]:
     """The tasks that have no pod yet and still wait for those that they depend on."""
-    tasks = census.job.spec.tasks
+    tasks = job_pods.job.spec.tasks
     waiting = [(t.name, t.depends_on) for t in tasks if t.depends_on and t.depends_on.name]
     if not waiting:
         return set()
-    marks = census.record.marks
+    marks = job_pods.record.marks
     ready = Counter(slot.task for slot, mark in marks.items() if mark is Mark.SUCCEEDED)
     ready.update(
         slot.task
-        for slot, pod in census.live().items()
+        for slot, pod in job_pods.live().items()
         if pod.status.phase == "Running" and all(c.ready for c in pod.status.container_statuses)
     )
     met = {task.name for task in tasks if ready[task.name] >= task.minimum}
@@ -60,22 +60,22 @@ def blocked_tasks(census: Census) -> set[str]:
     }
 
 
-def lacks_members(census: Census) -> bool:
+def lacks_members(job_pods: JobPods) -> bool:
     """Whether a pod that should be running has no node, or does not exist."""
-    blocked = blocked_tasks(census)
-    wanted = sum(task.replicas for task in census.job.spec.tasks if task.name not in blocked)
-    finished = sum(mark in FINISHED for mark in census.record.marks.values())
-    return finished + sum(bool(pod.spec.node_name) for pod in census.live().values()) < wanted
+    blocked = blocked_tasks(job_pods)
+    wanted = sum(task.replicas for task in job_pods.job.spec.tasks if task.name not in blocked)
+    finished = sum(mark in FINISHED for mark in job_pods.record.marks.values())
+    return finished + sum(bool(pod.spec.node_name) for pod in job_pods.live().values()) < wanted
 
 
 def group_spec(
-    census: Census, blueprint: Blueprint, blocked: Set[str], priorities: Mapping[str, int]
+    job_pods: JobPods, blueprint: Blueprint, blocked: Set[str], priorities: Mapping[str, int]
 ) -> PodGroupSpec:
-    job = census.job
+    job = job_pods.job
     lost = Counter(
         slot.task
-        for slot, mark in census.record.marks.items()
-        if mark is Mark.FAILED or (mark is Mark.SUCCEEDED and slot not in census.pods)
+        for slot, mark in job_pods.record.marks.items()
+        if mark is Mark.FAILED or (mark is Mark.SUCCEEDED and slot not in job_pods.pods)
     )
     roles = [
         _Role(task, task.replicas - lost[task.name])
@@ -90,7 +90,7 @@ def group_spec(
         key=lambda role: -priorities.get(blueprint.specs[role.task.name].priority_class_name, 0),
     )
     done = Counter(
-        slot.task for slot in census.pods if census.record.marks.get(slot) is Mark.SUCCEEDED
+        slot.task for slot in job_pods.pods if job_pods.record.marks.get(slot) is Mark.SUCCEEDED
     )
     cost: Amounts = {}
     for name, count in (_first_pods(ranked, min_member) - done).items():

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Set
 
-from controllers.job.census import FINISHED, TERMINATING, Census
+from controllers.job.job_pods import FINISHED, TERMINATING, JobPods
 from controllers.job.record import WHOLE_JOB, Slot
 from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent, JobPhase
 
@@ -37,12 +37,12 @@ def by_phase(tally: Counter[tuple[str, str]]) -> Counter[str]:
 
 
 class Lifecycle:
-    """The working copy of a Job's state during one pass. It changes the census's record too."""
+    """The working copy of a Job's state during one pass. It changes the Job's record too."""
 
-    def __init__(self, census: Census) -> None:
-        self._census = census
-        self._job = job = census.job
-        self._record = census.record
+    def __init__(self, job_pods: JobPods) -> None:
+        self._job_pods = job_pods
+        self._job = job = job_pods.job
+        self._record = job_pods.record
         self._max_retry = job.spec.max_retry or DEFAULT_MAX_RETRY
         self.phase = job.phase if job.phase in tuple(JobPhase) else JobPhase.PENDING
         self.reason = job.status.state.reason
@@ -96,7 +96,7 @@ class Lifecycle:
         `cleared` tells that the PodGroup and plugin objects are gone. `blocked` names the tasks
         that still wait for others.
         """
-        tally = self._census.tally()
+        tally = self._job_pods.tally()
         counts = by_phase(tally)
         if self.exhausted:
             spent = f"No retry is left of {self._max_retry}"
@@ -104,7 +104,7 @@ class Lifecycle:
         elif self.phase == JobPhase.RESTARTING:
             room = self._job.spec.total_replicas - counts[TERMINATING]
             enough = room >= gang_size(self._job) or not counts[TERMINATING]
-            if enough and not self._census.doomed() and (cleared or not self._record.clearing):
+            if enough and not self._job_pods.doomed() and (cleared or not self._record.clearing):
                 self.phase, self._record.clearing = JobPhase.PENDING, False
         elif self.phase in _ONCE_DRAINED:
             if not counts[TERMINATING]:
@@ -115,7 +115,7 @@ class Lifecycle:
     def drop_unfinished(self) -> None:
         for slot, mark in list(self._record.marks.items()):
             if mark not in FINISHED:
-                self._census.drop(slot)
+                self._job_pods.drop(slot)
 
     def _progress(
         self, tally: Counter[tuple[str, str]], counts: Counter[str], blocked: Set[str]
@@ -164,7 +164,7 @@ class Lifecycle:
         self.drop_unfinished()
         self.version += 1
         record.timers.clear()
-        record.setbacks.clear()
+        record.replacing.clear()
         record.clearing = True
         if self._job.spec.plugins:
             record.supplied = STALE
@@ -172,8 +172,8 @@ class Lifecycle:
     def _give_up(self, slots: set[Slot]) -> None:
         self.restarted |= slots
         for slot in slots:
-            self._census.drop(slot)
-            self._record.setbacks.pop(slot, None)
+            self._job_pods.drop(slot)
+            self._record.replacing.pop(slot, None)
         timers = self._record.timers
         self._record.timers = {key: timer for key, timer in timers.items() if key[0] not in slots}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from controllers.job import gang, policies
 from controllers.job.blueprint import FORWARDING, Blueprint
-from controllers.job.census import Cause, Census, by_slot, pod_name
+from controllers.job.job_pods import Cause, JobPods, by_slot, pod_name
 from controllers.job.lifecycle import STALE, Lifecycle
 from controllers.job.problem import Notice
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Mark, Record, Slot, read_record
@@ -82,8 +82,8 @@ class _Pass:
         stored = read_record(job.status)
         self._inherited = stored is None and bool(job.status.state.phase)
         self._record = stored or Record()
-        self._census = Census(job, self._record, by_slot(job, observed.pods), now)
-        self._life = Lifecycle(self._census)
+        self._job_pods = JobPods(job, self._record, by_slot(job, observed.pods), now)
+        self._life = Lifecycle(self._job_pods)
         self._plan = Plan(job.status)
         group = observed.group
         self._group_unknown = group is not None and group.phase == GroupPhase.UNKNOWN
@@ -93,14 +93,14 @@ class _Pass:
         committed, marked = record.commitments(), dict(record.marks)
         if job.status.state.phase:
             self._decide()
-        self._note_supplies()
+        self._plan_owned_objects()
         if life.active:
             self._build_up()
         else:
             self._tear_down()
-        steps.delete_pods = self._census.doomed()[:BATCH]
+        steps.delete_pods = self._job_pods.doomed()[:BATCH]
         if not (self._inherited and job.phase in FINISHED_PHASES and self._cleared()):
-            steps.status = job_status(self._census, life)
+            steps.status = job_status(self._job_pods, life)
         if job.status.state.phase:
             changed = life.phase != job.phase or record.commitments() != committed
             steps.urgent = changed or bool(steps.events) or self._acts_on_marks(marked)
@@ -119,22 +119,22 @@ class _Pass:
 
     def _decide(self) -> None:
         """Commands come first, then policies, then what the counts call for."""
-        census, life = self._census, self._life
+        job_pods, life = self._job_pods, self._life
         if self._inherited:
             self._inherit()
         # What the webhook stored wins: a watch that was cut may have missed the pod's end.
         recorded = outcomes.deleted_pods(self._job.status)
-        causes = census.take(by_slot(self._job, [*self._observed.departed, *recorded]))
+        causes = job_pods.update_record(by_slot(self._job, [*self._observed.departed, *recorded]))
         if not life.active:
             life.drop_unfinished()
         self._obey_command()
         if life.active:
             self._answer(causes)
         if life.phase == self._job.phase and not self._plan.events:
-            life.advance(cleared=self._cleared(), blocked=gang.blocked_tasks(census))
+            life.advance(cleared=self._cleared(), blocked=gang.blocked_tasks(job_pods))
 
     def _inherit(self) -> None:
-        self._census.inherit()
+        self._job_pods.inherit()
         self._record.unknown = self._group_unknown
         if any(key.startswith(PLUGIN_KEY) for key in self._job.status.controlled_resources):
             self._record.supplied = STALE
@@ -161,8 +161,8 @@ class _Pass:
     def _answer(self, causes: list[Cause]) -> None:
         life = self._life
         # A group also turns Unknown for lack of finished pods, until its minimum is lowered.
-        unknown = self._group_unknown and gang.lacks_members(self._census)
-        for firing in policies.firings(self._census, causes, unknown):
+        unknown = self._group_unknown and gang.lacks_members(self._job_pods)
+        for firing in policies.firings(self._job_pods, causes, unknown):
             if firing.at > self._now:
                 self._plan.wake_by(firing.at)
                 break
@@ -179,7 +179,7 @@ class _Pass:
             self._life.act(firing.action, firing.slot, firing.event, message)
             self._plan.events.append(Notice("ExecuteAction", message))
 
-    def _note_supplies(self) -> None:
+    def _plan_owned_objects(self) -> None:
         supplied = self._observed.supplied
         if supplied is not None and bool(supplied) == self._life.active:
             self._record.supplied = supplied
@@ -202,13 +202,13 @@ class _Pass:
         if queue is None and group is None:
             problem = Notice("PodGroupError", f"Queue {job.queue} does not exist")
         elif blueprint:
-            blocked = gang.blocked_tasks(self._census)
-            spec = gang.group_spec(self._census, blueprint, blocked, observed.priorities)
+            blocked = gang.blocked_tasks(self._job_pods)
+            spec = gang.group_spec(self._job_pods, blueprint, blocked, observed.priorities)
             if group is None:
                 steps.create_group = gang.group_body(job, blueprint, spec)
             elif not group.metadata.deletion_timestamp:
                 vacant = list(itertools.islice(self._vacancies(blocked), BATCH))
-                unbound = (not pod.spec.node_name for pod in self._census.live().values())
+                unbound = (not pod.spec.node_name for pod in self._job_pods.live().values())
                 waiting = bool(vacant) or any(unbound)
                 steps.patch_group = gang.group_change(group, blueprint, spec, waiting=waiting)
                 steps.create_pods = vacant[: self._pods_allowed(group)]
@@ -225,10 +225,10 @@ class _Pass:
         if group.phase == GroupPhase.PENDING:
             return 0
         limit = group.pod_limit
-        return None if limit is None else max(0, limit - len(self._census.pods))
+        return None if limit is None else max(0, limit - len(self._job_pods.pods))
 
     def _vacancies(self, blocked: Set[str]) -> Iterator[Slot]:
-        record, filled = self._record, self._census.pods
+        record, filled = self._record, self._job_pods.pods
         for task in self._job.spec.tasks:
             if task.name not in blocked:
                 for slot in (Slot(task.name, ordinal) for ordinal in range(task.replicas)):

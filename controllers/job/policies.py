@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from controllers.job.census import Cause, Census
+from controllers.job.job_pods import Cause, JobPods
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Slot, Timer
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent, Policy
@@ -24,13 +24,13 @@ class _Response(NamedTuple):
     timeout: float
 
 
-def firings(census: Census, causes: list[Cause], group_unknown: bool) -> list[Firing]:
+def firings(job_pods: JobPods, causes: list[Cause], group_unknown: bool) -> list[Firing]:
     """Every action that is or will be due, earliest first. Also sets and clears the record's
     timers."""
-    timers = census.record.timers
+    timers = job_pods.record.timers
     immediate = []
-    for cause in (*causes, *_crashing(census), *_unknown(census, group_unknown)):
-        if response := _respond(census.job, cause):
+    for cause in (*causes, *_crashing(job_pods), *_unknown(job_pods, group_unknown)):
+        if response := _respond(job_pods.job, cause):
             if response.timeout > 0:
                 due = float(math.ceil(cause.at + response.timeout))
                 timers.setdefault((cause.slot, cause.event), Timer(response.action, due))
@@ -41,7 +41,7 @@ def firings(census: Census, causes: list[Cause], group_unknown: bool) -> list[Fi
         for (slot, event), timer in timers.items()
         if event != BACK_OFF
     ]
-    return sorted(immediate + deferred + _overdue_starts(census))
+    return sorted(immediate + deferred + _overdue_starts(job_pods))
 
 
 def _respond(job: Job, cause: Cause) -> _Response | None:
@@ -62,9 +62,9 @@ def _matches(policy: Policy, cause: Cause) -> bool:
     return cause.event in events or JobEvent.ANY in events or policy.exit_code in cause.exit_codes
 
 
-def _overdue_starts(census: Census) -> list[Firing]:
+def _overdue_starts(job_pods: JobPods) -> list[Firing]:
     """PodPending actions. They need no stored timer, as each pod has its creation time."""
-    job = census.job
+    job = job_pods.job
     responses = {
         task.name: response
         for task in job.spec.tasks
@@ -74,48 +74,48 @@ def _overdue_starts(census: Census) -> list[Firing]:
         return []
     return [
         Firing(pod.metadata.created + 1 + each.timeout, slot, JobEvent.POD_PENDING, each.action)
-        for slot, pod in census.live().items()
+        for slot, pod in job_pods.live().items()
         if pod.status.phase == "Pending" and (each := responses.get(slot.task))
     ]
 
 
-def _crashing(census: Census) -> list[Cause]:
+def _crashing(job_pods: JobPods) -> list[Cause]:
     """TaskFailed events, each on the pod that restarted most. A task that recovers loses its
     timer."""
     restarts: dict[str, Counter[Slot]] = {}
-    for slot, pod in census.live().items():
+    for slot, pod in job_pods.live().items():
         status = pod.status
         for container in (*status.init_container_statuses, *status.container_statuses):
             if container.restart_count:
                 restarts.setdefault(slot.task, Counter())[slot] += container.restart_count
     failing = {
         task.name: restarts[task.name]
-        for task in census.job.spec.tasks
+        for task in job_pods.job.spec.tasks
         if task.name in restarts
         and 0 < (task.max_retry or DEFAULT_MAX_RETRY) <= restarts[task.name].total()
     }
-    timers = census.record.timers
+    timers = job_pods.record.timers
     for slot, event in list(timers):
         if event == JobEvent.TASK_FAILED and failing.pop(slot.task, None) is None:
             del timers[slot, event]
     return [
-        Cause(census.now, counts.most_common(1)[0][0], JobEvent.TASK_FAILED)
+        Cause(job_pods.now, counts.most_common(1)[0][0], JobEvent.TASK_FAILED)
         for counts in failing.values()
     ]
 
 
-def _unknown(census: Census, group_unknown: bool) -> list[Cause]:
+def _unknown(job_pods: JobPods, group_unknown: bool) -> list[Cause]:
     """One Unknown event each time the PodGroup enters that phase.
 
     There is none while a pod that the scheduler released or kubelet refused is being replaced.
     """
-    record = census.record
+    record = job_pods.record
     met, record.unknown = record.unknown, group_unknown
     if not group_unknown:
         record.timers.pop((WHOLE_JOB, JobEvent.UNKNOWN), None)
-    if met or not group_unknown or record.setbacks:
+    if met or not group_unknown or record.replacing:
         return []
-    return [Cause(census.now, WHOLE_JOB, JobEvent.UNKNOWN)]
+    return [Cause(job_pods.now, WHOLE_JOB, JobEvent.UNKNOWN)]
 
 
 def eviction_spreads(job: Job) -> bool:

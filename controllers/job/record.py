@@ -55,7 +55,7 @@ class Timer(NamedTuple):
 class Record:
     marks: dict[Slot, Mark] = field(default_factory=dict)
     """A slot without a mark has no pod."""
-    setbacks: dict[Slot, int] = field(default_factory=dict)
+    replacing: dict[Slot, int] = field(default_factory=dict)
     """Slots whose pod the scheduler released or kubelet refused, with the count of refusals. An
     entry lasts until a pod runs in that slot."""
     timers: dict[tuple[Slot, str], Timer] = field(default_factory=dict)
@@ -85,6 +85,7 @@ class _Stored(Model):
     version: int = 0
     pods: dict[str, str] = {}
     setbacks: dict[str, str] = {}
+    """`Record.replacing`, under its stored key."""
     timers: list[_Timers] = []
     command: str = ""
     unknown: bool = False
@@ -119,7 +120,9 @@ def write_record(record: Record, version: int) -> str:
     alike: dict[tuple[str, Timer], dict[Slot, str]] = {}
     for (slot, event), timer in record.timers.items():
         alike.setdefault((event, timer), {})[slot] = "T"
-    tallies = {slot: _TALLY[min(count, len(_TALLY) - 1)] for slot, count in record.setbacks.items()}
+    tallies = {
+        slot: _TALLY[min(count, len(_TALLY) - 1)] for slot, count in record.replacing.items()
+    }
     stored = _Stored(
         version,
         _compress(record.marks),

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from controllers.job.census import TERMINATING, Census
+from controllers.job.job_pods import TERMINATING, JobPods
 from controllers.job.lifecycle import STALE, Lifecycle, by_phase, gang_size
 from controllers.job.record import RECORD_KEY, write_record
 from controllers.job.volumes import claims
@@ -14,9 +14,9 @@ from pyroclast.api.meta import moment
 PLUGIN_KEY = "plugin-"
 
 
-def job_status(census: Census, life: Lifecycle) -> JobStatus:
-    job, before = census.job, census.job.status
-    tally = census.tally()
+def job_status(job_pods: JobPods, life: Lifecycle) -> JobStatus:
+    job, before = job_pods.job, job_pods.job.status
+    tally = job_pods.tally()
     counts = by_phase(tally)
     tasks: dict[str, TaskState] = {}
     for (task, phase), count in tally.items():
@@ -35,10 +35,10 @@ def job_status(census: Census, life: Lifecycle) -> JobStatus:
         version=life.version,
         retry_count=life.retries,
         task_status_count=tasks,
-        controlled_resources=_controlled(census, life),
+        controlled_resources=_controlled(job_pods, life),
     )
     if life.phase != before.state.phase:
-        status.state.last_transition_time = entered = moment(census.now)
+        status.state.last_transition_time = entered = moment(job_pods.now)
         earlier = [each for each in before.conditions if each.status != life.phase]
         status.conditions = [*earlier, JobCondition(life.phase, entered)]
         if not life.active:
@@ -46,8 +46,8 @@ def job_status(census: Census, life: Lifecycle) -> JobStatus:
     return status
 
 
-def _controlled(census: Census, life: Lifecycle) -> dict[str, str]:
-    job, supplied = census.job, census.record.supplied
+def _controlled(job_pods: JobPods, life: Lifecycle) -> dict[str, str]:
+    job, supplied = job_pods.job, job_pods.record.supplied
     stored = job.status.controlled_resources
     held = {key: value for key, value in stored.items() if not key.startswith(outcomes.KEY_PREFIX)}
     if not supplied:
@@ -55,4 +55,4 @@ def _controlled(census: Census, life: Lifecycle) -> dict[str, str]:
     elif supplied != STALE:
         held |= {PLUGIN_KEY + name: name for name in job.spec.plugins if name != "hcclrank"}
         held |= {f"volume-pvc-{claim.name}": claim.name for claim in claims(job)}
-    return held | {RECORD_KEY: write_record(census.record, life.version)}
+    return held | {RECORD_KEY: write_record(job_pods.record, life.version)}

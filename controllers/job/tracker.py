@@ -27,7 +27,7 @@ class JobTracker:
         self.problem: Notice | None = None
         """Why the spec cannot be run, or why the last write failed."""
         self.supplied: str | None = None
-        """The version of the Job's Service, Secret and other supplies that is in place. Empty
+        """The version of the Job's Service, Secret and other objects that is in place. Empty
         once they are removed, and None if unknown."""
         self.retry_at = 0.0
         """Until then, nothing should be created for the Job."""

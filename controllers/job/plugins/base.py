@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from controllers.job.census import pod_name
 from controllers.job.draft import Draft
+from controllers.job.job_pods import pod_name
 from controllers.job.record import Slot
 from pyroclast.api import names
 from pyroclast.api.job import Job, Task

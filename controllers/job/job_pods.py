@@ -47,13 +47,15 @@ def by_slot(job: Job, pods: Iterable[Pod]) -> dict[Slot, Pod]:
 
 
 @dataclass
-class Census:
+class JobPods:
+    """A Job's pods by slot, with the stored record that they are compared with."""
+
     job: Job
     record: Record
     pods: dict[Slot, Pod]
     now: float
 
-    def take(self, departed: dict[Slot, Pod]) -> list[Cause]:
+    def update_record(self, departed: dict[Slot, Pod]) -> list[Cause]:
         """Bring the record up to date. `departed` holds pods as they were before their deletion."""
         replicas = {task.name: task.replicas for task in self.job.spec.tasks}
         marks = self.record.marks
@@ -61,7 +63,7 @@ class Census:
         for slot in marks.keys() | self.pods.keys() | departed.keys():
             pod, mark = self.pods.get(slot), marks.get(slot)
             last = pod or departed.get(slot)
-            if mark is Mark.DROPPED and slot in self.record.setbacks and last and _succeeded(last):
+            if mark is Mark.DROPPED and slot in self.record.replacing and last and _succeeded(last):
                 mark = None  # it was to be replaced, but succeeded before it could be deleted
             if mark is Mark.DROPPED or slot.ordinal >= replicas.get(slot.task, 0):
                 self.drop(slot)
@@ -121,7 +123,7 @@ class Census:
         if before and seen and before.metadata.uid == seen.metadata.uid and before.finished:
             seen = before
         if seen and (seen.refused_by_kubelet or _released(seen)):
-            self._set_back(slot, refused=seen.refused_by_kubelet)
+            self._replace_pod(slot, refused=seen.refused_by_kubelet)
             return None
         if seen and _ended_by_itself(seen):
             return self._finish(slot, seen)
@@ -133,9 +135,9 @@ class Census:
             self._recovered(slot)
         return None
 
-    def _set_back(self, slot: Slot, *, refused: bool) -> None:
-        refusals = self.record.setbacks.get(slot, 0)
-        self.record.setbacks[slot] = refusals + refused
+    def _replace_pod(self, slot: Slot, *, refused: bool) -> None:
+        refusals = self.record.replacing.get(slot, 0)
+        self.record.replacing[slot] = refusals + refused
         if refused:
             due = round(self.now + min(2**refusals, _LONGEST_BACK_OFF), 1)
             self.record.timers[slot, BACK_OFF] = Timer("", due)
@@ -154,15 +156,15 @@ class Census:
         return Cause(at, slot, JobEvent.POD_FAILED, frozenset(end.exit_code for end in ends) - {0})
 
     def _recovered(self, slot: Slot) -> None:
-        self.record.setbacks.pop(slot, None)
+        self.record.replacing.pop(slot, None)
         self.record.timers.pop((slot, JobEvent.POD_EVICTED), None)
 
     def _forget(self, replicas: dict[str, int]) -> None:
         """Drop back-offs that have run out, and all that concerns slots that were scaled away."""
         record = self.record
-        record.setbacks = {
+        record.replacing = {
             slot: count
-            for slot, count in record.setbacks.items()
+            for slot, count in record.replacing.items()
             if slot.ordinal < replicas.get(slot.task, 0)
         }
         record.timers = {
