@@ -25,7 +25,7 @@ def container(name, limits):
     return {"name": name, "image": "busybox", "resources": {"limits": limits}}
 
 
-def test_a_sidecar_before_the_gpu_container_does_not_shift_its_cards(cluster):
+def test_a_sidecar_before_the_gpu_container_does_not_shift_its_gpus(cluster):
     cluster.add_node(cards=2)
     both = [container("sidecar", {}), container("main", vgpu(4000, cards=2, cores=25))]
     cluster.create(pod("p", containers=both))
@@ -34,7 +34,7 @@ def test_a_sidecar_before_the_gpu_container_does_not_shift_its_cards(cluster):
     assert [(card["memory"], card["cores"]) for card in cards] == [(4000, 25)] * 2
 
 
-def test_hamis_plugin_is_served_from_the_same_ledger(cluster):
+def test_hamis_plugin_is_served_from_the_same_gpu_accounting(cluster):
     left_behind = {names.VGPU_REGISTER: "GPU-old,10,16384,NVIDIA-Tesla T4,true,hami-core:"}
     cluster.add_node(cards=2, protocol="hami", annotations=left_behind)
     share = {HAMI.number: 1, HAMI.memory: 6000, HAMI.cores: 30}
@@ -66,7 +66,7 @@ def test_mig_geometries_and_the_memory_factor_come_from_the_device_config_map(cl
     ]
 
 
-def test_a_malformed_annotation_takes_only_that_nodes_cards_out_of_use(cluster):
+def test_a_malformed_annotation_takes_only_that_nodes_gpus_out_of_use(cluster):
     broken = cluster.add_node("broken", cards=4, annotations={names.VGPU_REGISTER: "GPU-a,ten"})
     cluster.add_node("sound", cards=1)
     cluster.create(job("gpu", task(limits=vgpu())))
@@ -79,7 +79,7 @@ def test_a_malformed_annotation_takes_only_that_nodes_cards_out_of_use(cluster):
     assert "'GPU-a,ten' is not" in event.message
 
 
-def test_a_lost_acknowledgement_stops_only_its_node_and_swaps_no_cards(cluster):
+def test_a_lost_acknowledgement_stops_only_its_node_and_swaps_no_gpus(cluster):
     cluster.use_scheduler_conf(conf(slowAcknowledgement="1s", lostAcknowledgement="3s"))
     cluster.add_node("silent", cards=1, annotations={keys.PAUSED: "true"})
     cluster.create(pod("stuck", limits=vgpu(1000)))

@@ -76,7 +76,7 @@ def test_g1_of_two_jobs_that_each_need_every_node_one_gets_all(cluster, fault):
     assert not any(pod.spec.node_name and pod.metadata.name[0] == loser for _, pod in pods.changes)
 
 
-def test_two_vgpu_gangs_that_each_need_most_of_the_cluster_run_in_turn(cluster):
+def test_two_vgpu_gangs_that_each_need_most_of_the_cluster_run_one_after_the_other(cluster):
     pods = cluster.watch(PODS)
     for name in ("node-0", "node-1"):
         cluster.add_node(name, cards=2)
@@ -108,7 +108,7 @@ def test_g2_a_group_whose_only_pod_is_terminating_is_not_unschedulable(cluster):
     assert not any(group.verdict("Unschedulable") for group in slow)
 
 
-def test_g3_a_group_left_with_one_finished_pod_holds_no_quota(cluster):
+def test_g3_a_group_left_with_one_finished_pod_reserves_no_quota(cluster):
     cluster.add_node(cpu=64)
     cluster.add_queue("capped", capability={"cpu": 32})
     cluster.create(pod_group("spent", 31, queue="capped", minResources={"cpu": 31}))

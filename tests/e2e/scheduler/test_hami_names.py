@@ -14,7 +14,7 @@ from tests.scheduler.world import conf
 
 
 @pytest.mark.parametrize("usual_place", [True, False], ids=["kube-system", "elsewhere"])
-def test_pods_wait_until_the_names_are_known_and_then_get_cards(cluster, usual_place):
+def test_pods_wait_until_the_names_are_known_and_then_get_gpus(cluster, usual_place):
     body = renamed(builder.node("gpu", cards=1, protocol="hami", simulated=False))
     node = builder.add_node(cluster.client, body)
     cluster.client.create(CONFIG_MAPS, hami_map(cluster.namespace))  # as any tenant could

@@ -7,7 +7,7 @@ from tests.e2e.harness.versions import require
 from tests.e2e.scheduler.looking import await_cause
 
 
-def test_an_infeasible_resize_takes_no_room(cluster):
+def test_an_infeasible_resize_takes_no_resources(cluster):
     require(cluster.sandbox, "in-place resize")
     cluster.add_node(cpu=4, simulated=False)  # the test plays its kubelet
     made = cluster.create(pod("big", cpu=1, nodeName="node-0", schedulerName="default-scheduler"))

@@ -36,7 +36,7 @@ def count_running(cluster, prefix=""):
     return sum(pods for name, pods in running(cluster).items() if name.startswith(prefix))
 
 
-def test_s1_a_gang_that_cannot_be_placed_keeps_no_cards(cluster):
+def test_s1_a_gang_that_cannot_be_placed_keeps_no_gpus(cluster):
     cluster.add_node(cards=2)
     submit(cluster, "gang", 3)
     await_cause(cluster, "gang", Cause.NEVER_FITS)
@@ -45,7 +45,7 @@ def test_s1_a_gang_that_cannot_be_placed_keeps_no_cards(cluster):
     assert "gang" not in looking.bound(cluster)
 
 
-def test_s2_an_impossible_job_holds_no_quota(cluster):
+def test_s2_an_impossible_job_reserves_no_quota(cluster):
     for name in ("node-0", "node-1"):
         cluster.add_node(name, cards=1)
     submit(cluster, "impossible", memory=20000)
@@ -114,7 +114,7 @@ def test_s5_the_survivors_are_released_at_a_deadline(cluster):
     assert gang.status.retry_count == 0
 
 
-def test_s6_groups_without_pods_hold_no_quota(cluster):
+def test_s6_groups_without_pods_reserve_no_quota(cluster):
     cluster.add_node(cards=2)
     for index in range(3):
         cluster.create(pod_group(f"abandoned{index}", minResources=vgpu(8000)))
@@ -138,7 +138,7 @@ def test_s7_a_gang_larger_than_its_share_borrows_and_then_the_other_does(cluster
     cluster.eventually(lambda: running(cluster), {second: 6})
 
 
-def test_s8_quota_charges_what_cards_really_give(cluster):
+def test_s8_quota_charges_what_gpus_really_give(cluster):
     cluster.add_node(cards=4)
     cluster.add_queue("capped", capability={names.VGPU_MEMORY: 2 * 16384})
     submit_many(cluster, "whole", 20, queue="capped")
@@ -180,7 +180,7 @@ def test_s10_a_dropped_device_list_is_reported_and_nodes_are_never_written(clust
     assert len(nodes.changes) == 4  # each is created, then loses its not-ready taint
 
 
-def test_s11_a_terminating_pod_keeps_its_card_until_it_is_gone(cluster):
+def test_s11_a_terminating_pod_keeps_its_gpu_until_it_is_gone(cluster):
     cluster.add_node(cards=1)
     cluster.create(job("old", task(limits=vgpu(), terminate_for="30m")))
     cluster.await_phase(PODS, "old-main-0", "Running")

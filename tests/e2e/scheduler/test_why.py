@@ -65,7 +65,7 @@ def test_an_owner_is_found_through_its_group(cluster, why):
     cluster.eventually(lambda: pod_reason(cluster, "worker-0"), ("False", "Unschedulable"))
 
 
-def test_a_pod_held_by_quota_says_so_with_its_start_and_calls_no_autoscaler(cluster, why):
+def test_a_pod_blocked_by_quota_says_so_with_its_start_and_calls_no_autoscaler(cluster, why):
     cluster.add_node()
     cluster.add_queue("small", capability={"cpu": 1})
     cluster.create(job("first", task(cpu=1), queue="small", runningEstimate="1h"))

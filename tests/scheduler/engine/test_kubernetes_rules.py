@@ -7,7 +7,7 @@ from pyroclast.api.pod import PODS, PodStatus
 from tests.scheduler.world import World
 
 
-def test_a_pod_gives_back_the_room_of_a_resize_that_is_infeasible():
+def test_a_pod_gives_back_the_resources_of_a_resize_that_is_infeasible():
     world = World()
     world.node(cpu=4)
     pod = world.pod("resized", nodeName="node-0", cpu=100)

@@ -239,7 +239,7 @@ def test_a_tracker_that_fails_on_a_running_pod_is_told_again(fail):
     assert (world.run().running(), world.engine.profile.trackers[-1].tracked) == ({"next": 1}, 1)
 
 
-def test_a_card_policy_that_fails_between_containers_leaks_no_slice(fail, monkeypatch):
+def test_a_gpu_policy_that_fails_between_containers_leaks_no_slice(fail, monkeypatch):
     world = FaultyWorld()
     world.node(cards=2, protocol="hami")
     policy, calls = world.engine.cluster.device_kinds[0].policy, []

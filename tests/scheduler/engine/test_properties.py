@@ -159,7 +159,7 @@ def mishap(world, rng):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_mishaps_leave_no_work_undone_and_nothing_on_the_ledger(seed):
+def test_mishaps_leave_no_work_undone_and_nothing_in_the_cluster_state(seed):
     rng, actions = Random(seed), "preempt, reclaim" if seed % 2 else ""
     world = random_world(Random(seed), actions)
     for index, job in enumerate(feasible_jobs(seed, actions, 10)):

@@ -42,7 +42,7 @@ def occupy(world, node, card, memory, cores=0):
 
 
 @pytest.mark.parametrize(("policy", "cards"), [("", 1), ("binpack", 1), ("spread", 4)])
-def test_small_slices_share_a_card_unless_they_are_to_spread(policy, cards):
+def test_small_slices_share_a_gpu_unless_they_are_to_spread(policy, cards):
     world = with_policy(policy)
     world.nodes(2, cards=2)
     for index in range(4):

@@ -101,7 +101,7 @@ def test_work_spills_into_the_next_group_at_a_limit_and_then_waits(owner):
     assert world.run().bound("a-3") == {"a-3-0": "x"}
 
 
-def test_a_limit_counts_the_card_memory_that_is_really_given():
+def test_a_limit_counts_the_gpu_memory_that_is_really_given():
     world = cluster()
     world.node("large", cards=2, card_memory=32000, labels={NODE_GROUP: "x"})
     world.node("small", cards=1, card_memory=8000)

@@ -71,7 +71,7 @@ def test_weights_hold_while_jobs_come_and_go():
     assert [held(world.run(51)) for _ in range(5)] == [{"a": 6, "b": 2}] * 5
 
 
-def test_weights_divide_slices_of_cards():
+def test_weights_divide_slices_of_gpus():
     world = World()
     world.node(cards=2)
     world.queue("a", weight=3)
@@ -119,7 +119,7 @@ def test_capacity_serves_stated_shares_before_a_queue_without_any(free):
     assert held(free(world)) == {"a": 11, "b": 5}
 
 
-def test_capacity_lends_and_reclaims_down_to_the_stated_share():
+def test_capacity_allows_borrowing_and_reclaims_down_to_the_stated_share():
     world = cluster("capacity", actions="reclaim")
     world.queue("a", deserved=cpu(10))
     world.queue("team")
@@ -175,7 +175,7 @@ def test_hierarchical_drf_reclaims_to_the_same_shares_and_stops():
     assert len(world.evicted()) == 14
 
 
-def test_a_sibling_that_holds_every_card_does_not_starve_one_that_wants_cpu():
+def test_a_sibling_that_holds_every_gpu_does_not_starve_one_that_wants_cpu():
     world = annotated_tree()
     world.node(cpu=16, cards=2)
     backlog(world, {"limits": vgpu()}, prod=2)

@@ -17,7 +17,7 @@ def scraped(world):
     return registry
 
 
-def test_card_memory_is_used_idle_partial_or_stranded():
+def test_gpu_memory_is_used_idle_partial_or_stranded():
     world = World()
     world.node(cards=4, card_memory=1000, unhealthy=[3])
     world.job("no-cores-left", limits=vgpu(600, cores=100))
@@ -29,7 +29,7 @@ def test_card_memory_is_used_idle_partial_or_stranded():
     assert read("pyroclast_card_fragmentation_ratio") == 700 / 1700
 
 
-def test_a_cluster_without_cards_is_not_fragmented():
+def test_a_cluster_without_gpus_is_not_fragmented():
     assert scraped(World().run()).get_sample_value("pyroclast_card_fragmentation_ratio") == 0
 
 
@@ -117,7 +117,7 @@ def test_a_group_reports_its_wait_and_its_share_until_it_is_gone():
     assert by_job() == [{}, {}]
 
 
-def test_each_card_reports_its_slices_and_who_has_them():
+def test_each_gpu_reports_its_slices_and_who_has_them():
     def card(name, *more):
         return series(world, f"volcano_vgpu_device_{name}", "devID", "NodeName", *more)
 
@@ -126,7 +126,7 @@ def test_each_card_reports_its_slices_and_who_has_them():
     world.job("a", limits=vgpu(300, cores=30))
     world.job("b", limits=vgpu(200, cores=10))
     world.run(1).job("waiting", limits=vgpu(900))
-    world.run(60)  # by now the rest of the card is held for it
+    world.run(60)  # by now the rest of the GPU is reserved for it
     key = (card_id("node-0", 0), "node-0")
 
     totals = {"memory_limit": 1000, "shared_number": 2, "allocated_memory": 500}

@@ -59,7 +59,7 @@ def test_the_fullest_leaf_is_used_so_that_the_idle_one_stays_whole():
     assert world.run().running() == {"on-a1-0": 1, "small": 2, "large": 4}
 
 
-def test_slices_of_cards_are_counted():
+def test_slices_of_gpus_are_counted():
     world = fabric({"a0": 1, "a1": 2}, cards=1)
     close_job(world, "j", 4, hard(1), limits=vgpu(8000))
     assert leaves_of(world.run(), "j") == {"a1"}
@@ -197,7 +197,7 @@ def test_nothing_is_evicted_when_no_one_leaf_can_be_cleared():
     assert world.run(60).evicted() == []
 
 
-def test_a_claim_holds_one_leaf_for_a_gang_that_has_waited():
+def test_a_reservation_keeps_one_leaf_for_a_gang_that_has_waited():
     world = fabric({"a0": 2, "a1": 2})
     occupy(world, "a0-0", "a1-0")
     close_job(world, "j", 2, hard(1))

@@ -66,7 +66,7 @@ def terminating(world):
     ],
     ids=["missing", "terminating", "unbound", "unknown class", "lost"],
 )
-def test_a_pod_waits_for_an_unusable_claim_and_starts_once_it_is_bound(world, arrange, fault):
+def test_a_pod_waits_for_an_unusable_pvc_and_starts_once_it_is_bound(world, arrange, fault):
     arrange(world)
     world.job("j", volumes=mounts("data"))
     assert f"needs PersistentVolumeClaim data, which {fault}" in told(world, "j")
@@ -77,7 +77,7 @@ def test_a_pod_waits_for_an_unusable_claim_and_starts_once_it_is_bound(world, ar
     assert written(world) == []
 
 
-def test_a_pod_waits_for_the_claim_of_its_ephemeral_volume(world):
+def test_a_pod_waits_for_the_pvc_of_its_ephemeral_volume(world):
     world.job("j", volumes=[{"name": "scratch", "ephemeral": {}}])
     assert "j-0-scratch, which has not been made" in told(world, "j")
     made = claim(world, "j-0-scratch", "dynamic")
@@ -183,7 +183,7 @@ def test_a_pod_is_replaced_when_its_volume_cannot_be_made_on_its_node(world):
     assert world.running() == {"j": 1}
 
 
-def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time(world):
+def test_a_read_write_once_pod_pvc_serves_one_pod_at_a_time(world):
     claim(world, "data", bound_to=volume(world, "pv").key, mode="ReadWriteOncePod")
     world.job("first", volumes=mounts("data"))
     world.job("second", volumes=mounts("data"))

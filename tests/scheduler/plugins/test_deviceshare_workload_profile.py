@@ -43,7 +43,7 @@ def test_nearly_equal_requests_count_as_one_shape(mix):
     assert [sample.weight for sample in mix.samples] == [1]
 
 
-def test_a_steady_mix_soon_stops_changing(mix):
+def test_a_steady_profile_soon_stops_changing(mix):
     shapes = [shape(1000 * size) for size in range(1, 9)]
     assert feed(mix, shapes * 10) <= 7
     assert feed(mix, shapes * 500) == 0

@@ -1,4 +1,4 @@
-"""Nothing starves: claims, lending, first in first out, and waiting-time agreements."""
+"""Nothing starves: reservations, backfill, first in first out, and waiting-time agreements."""
 
 from itertools import pairwise
 
@@ -47,7 +47,7 @@ def test_a_large_gang_starts_when_its_queues_cap_holds_it_back(runs_for):
     assert large.started - START <= runs_for * 4
 
 
-def test_a_claim_keeps_only_what_the_awaited_pods_will_not_hand_over():
+def test_a_reservation_blocks_only_what_the_awaited_pods_will_not_free():
     world = World()
     world.node(cards=1)
     world.job("running", limits=vgpu(9000))
@@ -66,13 +66,13 @@ def held_for_a_gang(**running):
     return world
 
 
-def test_others_are_told_that_the_room_is_held():
+def test_others_are_told_that_the_resources_are_reserved():
     world = held_for_a_gang()
     world.job("small", cpu=1)
     assert world.run(2).wait("small").cause is Cause.ROOM_HELD
 
 
-def test_a_higher_priority_takes_held_room():
+def test_a_higher_priority_takes_reserved_resources():
     world = held_for_a_gang()
     world.job("urgent", cpu=1, priority=5)
     assert "urgent" in world.run().running()
@@ -87,7 +87,7 @@ def test_a_higher_priority_takes_held_room():
         ({}, False),
     ],
 )
-def test_only_a_job_declared_to_end_in_time_backfills_under_a_claim(declared, runs):
+def test_only_a_job_declared_to_end_in_time_backfills_under_a_reservation(declared, runs):
     world = held_for_a_gang(estimate=600, runs_for=600)
     assert world.wait("large").start == START + 600
     world.job("small", cpu=1, runs_for=100, **declared)
@@ -95,7 +95,7 @@ def test_only_a_job_declared_to_end_in_time_backfills_under_a_claim(declared, ru
     assert world.run(600).jobs["large"].started == START + 600
 
 
-def test_after_one_overrun_a_claim_lends_no_more():
+def test_after_one_overrun_a_reservation_allows_no_more_backfill():
     world = held_for_a_gang(estimate=3000, runs_for=3000)
     world.job("liar", cpu=1, estimate=100, runs_for=400)
     assert world.run(500).jobs["liar"].finished
@@ -103,7 +103,7 @@ def test_after_one_overrun_a_claim_lends_no_more():
     assert "honest" not in world.run(5).running()
 
 
-def test_a_claim_without_progress_lapses_and_the_next_lasts_twice_as_long():
+def test_a_reservation_without_progress_expires_and_the_next_lasts_twice_as_long():
     world = held_for_a_gang()
     stream(world, 5, 5, until=2500, cpu=1)
     world.run(2500)
@@ -112,7 +112,7 @@ def test_a_claim_without_progress_lapses_and_the_next_lasts_twice_as_long():
     assert [round(gap, -2) for gap in gaps if gap > 100] == [600, 1200]
 
 
-def test_a_claim_keeps_its_room_through_a_change_of_node_and_a_neighbours_teardown():
+def test_a_reservation_survives_a_change_of_node_and_a_neighbours_teardown():
     world = held_for_a_gang()
     world.job("small", cpu=1)
     world.node(cpu=4, labels={"new": "label"})
@@ -124,7 +124,7 @@ def test_a_claim_keeps_its_room_through_a_change_of_node_and_a_neighbours_teardo
     assert world.running() == {"large": 4}
 
 
-def test_an_abandoned_group_gives_up_the_quota_that_it_claimed():
+def test_an_abandoned_group_gives_up_the_quota_that_it_reserved():
     world = World()
     world.node()
     world.queue("capped", capability={"cpu": 2})
@@ -135,7 +135,7 @@ def test_an_abandoned_group_gives_up_the_quota_that_it_claimed():
     assert world.run(31).running() == {"real": 1}
 
 
-def test_no_room_is_held_behind_a_service():
+def test_nothing_is_reserved_behind_a_service():
     world = World()
     world.node(cpu=4)
     world.group("service")
@@ -185,7 +185,7 @@ def test_in_a_fifo_queue_nothing_passes_the_first():
     assert world.run().running() == {"large": 3, "small": 1}
 
 
-def test_sla_puts_the_earliest_deadline_first_and_holds_room_at_it():
+def test_sla_puts_the_earliest_deadline_first_and_reserves_at_it():
     world = World(conf("sla", claimAfter="1h"))
     world.node(cpu=4)
     world.job("running", 2, cpu=1)

@@ -1,4 +1,4 @@
-"""Gangs of hundreds or thousands of pods. Work is counted in changes to the ledger, not in time."""
+"""Gangs of hundreds or thousands of pods. Work is counted in state changes, not in time."""
 
 from random import Random
 

@@ -123,7 +123,7 @@ def test_one_large_victim_is_better_than_several_small_ones():
     assert world.evicted() == ["large-0"]
 
 
-def test_freed_room_is_held_for_its_beneficiary_even_across_a_restart():
+def test_freed_resources_are_reserved_for_their_beneficiary_even_across_a_restart():
     world = World(conf(actions="preempt"))
     world.node(cpu=2)
     world.terminate_for = 5
@@ -200,7 +200,7 @@ def test_a_gang_larger_than_its_share_reclaims_nothing():
     assert (settled(world), world.evicted()) == ({"a": 3}, [])
 
 
-def test_q3_preemption_makes_room_under_the_queues_cap():
+def test_q3_preemption_frees_quota_under_the_queues_cap():
     world = preempting(resources={"nvidia.com/gpu": 8})
     world.queue("q", capability={"nvidia.com/gpu": 3})
     peak = []

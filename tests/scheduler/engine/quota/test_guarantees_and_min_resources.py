@@ -1,4 +1,4 @@
-"""Room that stands idle for somebody: guarantees, and `minResources` above a group's pods."""
+"""Resources kept idle for somebody: guarantees, and `minResources` above a group's pods."""
 
 import pytest
 
@@ -28,7 +28,7 @@ def family(cpu, **child):
     ],
     ids=["unreclaimable queue", "marked pods", "marked group", "critical pods"],
 )
-def test_a_guarantee_is_not_lent_to_work_that_cannot_be_evicted(cpu, queue, job):
+def test_a_guarantee_is_not_borrowed_by_work_that_cannot_be_evicted(cpu, queue, job):
     world = family(cpu, **queue)
     for name in "ab":
         world.job(name, 4, minimum=1, cpu=1, queue=name, **job)
@@ -37,7 +37,7 @@ def test_a_guarantee_is_not_lent_to_work_that_cannot_be_evicted(cpu, queue, job)
     assert (world.run(5).running(), world.evicted()) == ({"a": 4, "b": 3, "c": 2}, [])
 
 
-def test_a_guarantee_is_lent_to_evictable_work_and_taken_back():
+def test_a_guarantee_is_borrowed_by_evictable_work_and_taken_back():
     world = family(32)
     world.queue("c", parent="parent", reclaimable=False, **GUARANTEED)
     world.job("a", 9, minimum=1, cpu=1, queue="a")
@@ -46,7 +46,7 @@ def test_a_guarantee_is_lent_to_evictable_work_and_taken_back():
     assert (world.run(5).running(), len(world.evicted())) == ({"a": 7, "c": 2}, 2)
 
 
-def test_protected_work_may_use_idle_room_while_borrowers_can_make_way_for_the_guarantee():
+def test_protected_work_may_use_idle_resources_while_borrowers_can_make_way_for_the_guarantee():
     world = World(conf(actions="reclaim"))
     world.node(cpu=8)
     world.queue("owner", **GUARANTEED)
@@ -97,7 +97,7 @@ def test_a_succession_of_such_groups_holds_it_no_longer():
     assert world.run(121).running()["other"] == 2
 
 
-def test_a_queue_that_has_its_share_leaves_the_room_alone():
+def test_a_queue_that_has_its_share_leaves_those_resources_alone():
     world = two_queues(capped=False)
     driver(world, "greedy", 16, "a")
     world.run().job("other", 15, minimum=1, cpu=1, queue="b")

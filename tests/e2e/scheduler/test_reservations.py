@@ -9,7 +9,7 @@ from tests.e2e.scheduler.looking import await_cause, running, told
 from tests.scheduler.world import conf
 
 
-def test_at_its_sla_a_gang_claims_its_queues_quota_and_only_short_jobs_backfill(cluster):
+def test_at_its_sla_a_gang_reserves_its_queues_quota_and_only_short_jobs_backfill(cluster):
     cluster.use_scheduler_conf(conf("sla", claimAfter="1h"))
     cluster.add_node()
     cluster.add_queue("q", capability={"cpu": 3})
@@ -38,7 +38,7 @@ def test_a_fifo_queue_lets_nothing_pass_its_first(cluster):
     cluster.eventually(lambda: running(cluster), {"small": 1})
 
 
-def test_thirty_spark_drivers_leave_room_for_their_executors(cluster):
+def test_thirty_spark_drivers_leave_resources_for_their_executors(cluster):
     cluster.add_node(cpu=10)
     apps = [f"app{index}" for index in range(30)]
     for app in apps:

@@ -1,4 +1,4 @@
-"""What happens to the room that is kept for a later stage. The simulator's tests run whole Jobs."""
+"""What happens to the reservation for a later stage. The simulator's tests run whole Jobs."""
 
 from itertools import pairwise
 

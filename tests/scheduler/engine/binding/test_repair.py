@@ -1,4 +1,4 @@
-"""Broken gangs come first, and only one that never was whole is given up."""
+"""Gangs below `minMember` come first, and only one that was never ready is released."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import World
 
 
-def test_a_lost_members_room_is_kept_for_its_replacement():
+def test_a_lost_members_resources_are_reserved_for_its_replacement():
     world = World()
     world.node(cards=4)
     world.job("gang", 4, limits=vgpu())
@@ -18,7 +18,7 @@ def test_a_lost_members_room_is_kept_for_its_replacement():
     assert world.run(5).running() == {"gang": 4}
 
 
-def test_room_is_not_kept_for_long_when_no_replacement_comes():
+def test_resources_are_not_reserved_for_long_when_no_replacement_comes():
     world = World()
     world.node(cpu=2)
     world.job("gang", 2, cpu=1)
@@ -29,7 +29,7 @@ def test_room_is_not_kept_for_long_when_no_replacement_comes():
     assert world.wait("gang").cause is Cause.MISSING_PODS
 
 
-def test_a_replacement_outranks_older_work_for_room_that_comes_later():
+def test_a_replacement_outranks_older_work_for_resources_that_come_later():
     world = World()
     world.job("older", cpu=1, nodeSelector={"spare": "yes"})
     world.nodes(2, cpu=1)
@@ -42,7 +42,7 @@ def test_a_replacement_outranks_older_work_for_room_that_comes_later():
 
 
 @pytest.mark.parametrize("oldest_first", ["abxy", "xaby", "xyab"])
-def test_broken_gangs_do_not_wait_for_each_other(oldest_first):
+def test_gangs_below_min_member_do_not_wait_for_each_other(oldest_first):
     world = World()
     world.node(cpu=4)
     for name in oldest_first:
@@ -56,7 +56,7 @@ def test_broken_gangs_do_not_wait_for_each_other(oldest_first):
     assert sorted(world.run(1).running().values()) == [1, 3]
 
 
-def test_a_refused_bind_is_tried_again_and_the_room_is_kept_meanwhile():
+def test_a_refused_bind_is_tried_again_and_the_resources_stay_reserved_meanwhile():
     world = World()
     world.node(cpu=2)
     world.failing_binds["gang-1"] = 3
@@ -66,7 +66,7 @@ def test_a_refused_bind_is_tried_again_and_the_room_is_kept_meanwhile():
     assert world.run(10).running() == {"gang": 2}
 
 
-def test_a_gang_that_never_becomes_whole_is_released_and_others_run():
+def test_a_gang_that_never_becomes_ready_is_released_and_others_run():
     world = World()
     world.node(cards=4)
     world.refusals["gang-3"] = 10_000
@@ -86,7 +86,7 @@ def test_an_unfinished_start_is_remembered_across_a_restart():
     assert [each.pod.metadata.name for each in world.run(125).decided(Release)] == ["gang-0"]
 
 
-def test_a_gang_that_was_once_whole_is_never_released():
+def test_a_gang_that_was_once_ready_is_never_released():
     world = World()
     world.nodes(2, cpu=1)
     world.job("gang", 2, cpu=1)
@@ -141,7 +141,7 @@ def test_a_slow_bind_is_not_held_against_the_node(monkeypatch):
     assert not world.decided(Release)
 
 
-def test_another_schedulers_cards_are_scrubbed_only_on_our_own_nodes():
+def test_another_schedulers_gpu_annotations_are_cleared_only_on_our_own_nodes():
     world = World(node_selector={"pool": {"ours"}})
     for pool in ("ours", "theirs"):
         world.node(pool, cards=1, labels={"pool": pool})

@@ -1,4 +1,4 @@
-"""Gangs start whole or not at all, in order."""
+"""Gangs start all or nothing, in order."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import World, conf
 
 
-def test_two_gangs_that_each_need_most_of_the_cluster_run_in_turn():
+def test_two_gangs_that_each_need_most_of_the_cluster_run_one_after_the_other():
     world = World()
     world.nodes(2, cards=2)
     world.job("a", 3, limits=vgpu())
@@ -51,7 +51,7 @@ def test_a_mixed_gang_is_rearranged_when_its_first_pod_takes_the_only_large_node
     assert world.run().bound() == {"j-head-0": "small", "j-worker-0": "large"}
 
 
-def test_pods_of_several_cards_are_interleaved_when_packing_them_would_not_fit():
+def test_pods_of_several_gpus_are_interleaved_when_packing_them_would_not_fit():
     world = World()
     world.node(cards=3)
     world.job("j", 3, limits=vgpu(8000, cards=2))
@@ -94,7 +94,7 @@ def test_without_the_gang_plugin_pods_start_singly():
     assert world.run().running() == {"j": 2}
 
 
-def test_subgroups_start_whole():
+def test_subgroups_start_complete():
     world = World()
     world.node(cpu=5)
     policy = {"name": "p", "matchLabelKeys": ["part"], "subGroupSize": 2, "minSubGroups": 1}

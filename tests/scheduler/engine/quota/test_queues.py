@@ -106,7 +106,7 @@ def test_guarantees_that_add_up_to_more_than_the_cluster_do_not_jam_it(world):
 
 
 @pytest.mark.parametrize("plugin", ["proportion", "capacity"])
-def test_a_guarantee_is_lent_and_taken_back_when_reclaim_is_on(plugin):
+def test_a_guarantee_is_borrowed_and_taken_back_when_reclaim_is_on(plugin):
     world = World(conf(plugin, actions="reclaim", without=["proportion"]))
     world.node(cpu=12)
     world.queue("heavy", weight=100)

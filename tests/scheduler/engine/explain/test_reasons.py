@@ -19,7 +19,7 @@ def pod_reason(world, group):
     return pod_status(status.waiting[0], status, None, world.now)["conditions"][0]["reason"]
 
 
-def test_a_slice_larger_than_any_card():
+def test_a_slice_larger_than_any_gpu():
     world = World()
     world.nodes(2, cards=1)
     world.job("j", limits=vgpu(20000))
