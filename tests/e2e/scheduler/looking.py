@@ -36,7 +36,7 @@ def await_cause(cluster, name, *causes):
 
 
 def assigned(pod, annotation=names.VGPU_ASSIGNED):
-    """The (card, memory, cores) slices in a pod's annotations."""
+    """The (GPU, memory, cores) slices in a pod's annotations."""
     entries = pod.metadata.annotations.get(annotation, "").replace(";", "").split(":")
     fields = (entry.split(",") for entry in entries if entry)
     return [(card, int(memory), int(cores)) for card, _, memory, cores in fields]
@@ -49,7 +49,7 @@ def given(cluster, pod):
 
 
 def assert_cards_were_safe(history, card_memory=16384):
-    """At no moment was a card overcommitted, or a node's plugin left to guess between two pods."""
+    """At no moment was a GPU overcommitted, or a node's plugin left to guess between two pods."""
     for state in history.states():
         pods = [pod for pod in state.values() if pod.spec.node_name and not pod.finished]
         memory, cores = Counter(), Counter()

@@ -1,4 +1,4 @@
-"""Claims, backfill, strict order and Spark's way of starting, on the real control plane."""
+"""Reservations, backfill, strict order and Spark's way of starting, on the real control plane."""
 
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS

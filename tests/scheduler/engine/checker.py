@@ -28,7 +28,7 @@ def holding(world):
 
 
 def free_room(world):
-    """CPU by node, and (memory, cores, slots) by node and card."""
+    """CPU by node, and (memory, cores, slots) by node and GPU."""
     cpu, cards = {}, {}
     for name, node in world.objects[NODES].items():
         cpu[name] = amounts(node.status.allocatable)["cpu"]

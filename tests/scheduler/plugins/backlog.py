@@ -39,7 +39,7 @@ def free_bit_by_bit(world, pause=1):
 
 
 def free_slowly(world):
-    """Slowly enough for those who wait to get claims."""
+    """Slowly enough for those who wait to get reservations."""
     return free_bit_by_bit(world, pause=40)
 
 

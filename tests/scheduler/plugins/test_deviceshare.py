@@ -1,4 +1,4 @@
-"""The card policies, as seen in where pods land."""
+"""The GPU policies, as seen in where pods land."""
 
 import numpy as np
 import pytest

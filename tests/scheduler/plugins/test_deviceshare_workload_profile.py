@@ -1,4 +1,4 @@
-"""What the default card policy learns from the pods that it sees."""
+"""What the default GPU policy learns from the pods that it sees."""
 
 import pytest
 
