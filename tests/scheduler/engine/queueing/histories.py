@@ -10,15 +10,30 @@ from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import PodTemplate
 from pyroclast.api.podgroup import POD_GROUPS
-from pyroclast.api.queue import MAX_RUNNING_JOBS
+from pyroclast.api.queue import HIERARCHY, HIERARCHY_WEIGHTS, MAX_RUNNING_JOBS
 from pyroclast.api.stages import LATER_STAGES, Stage, encode_stages
+from pyroclast.gpus.annotations import HAMI
+from scheduler.devices.vgpu.settings import read_device_config
+from scheduler.engine.actions.oversized import FIRST_PODS
 from scheduler.plugins.nodegroup import NODE_GROUP
+from scheduler.plugins.pdb import BUDGETS
 from tests.e2e.harness.builders import template, vgpu
+from tests.scheduler.plugins.placement import parts
 from tests.scheduler.world import conf
 
 HOSTNAME = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 QUEUES = ("a", "b", "c", "default")
+ONE_RACK = {"mode": "hard", "highestTierAllowed": 1}
+DRF = {"name": "drf", "enableHierarchy": True}
+MIG = read_device_config("""
+nvidia:
+  knownMigGeometries:
+    - models: [A100]
+      allowedGeometries:
+        - {group: quarters, geometries: [{memory: 2048, count: 4}]}
+        - {group: whole, geometries: [{memory: 8192, count: 1}]}
+""")
 
 
 class History:
@@ -29,12 +44,13 @@ class History:
         self.odds = {}
         actions = rng.choice(["", "", "preempt", "reclaim", "preempt, reclaim"])
         plugins = rng.choice(
-            [[], [], [], ["capacity"], ["overcommit"], ["fairshare"], ["nodegroup"]]
+            [[], [], [], ["capacity"], ["overcommit"], ["fairshare"], ["nodegroup"], ["sla"], [DRF]]
         )
         settings = {"firstInLine": rng.choice([1, 2, 4]), "strictShares": rng.random() < 0.15}
         settings |= {"claimAfter": rng.choice(["5s", "30s"]), "claimPatience": "100s"}
-        without = ["proportion"] if "capacity" in plugins else []
-        self.world = world_class(conf(*plugins, actions=actions, without=without, **settings))
+        without = ["proportion"] if plugins in (["capacity"], [DRF]) else []
+        self.world = world_class(conf(*plugins, actions=actions, without=without, **settings), MIG)
+        parts.storage_class(self.world)
         self.nodes = [f"n{index}" for index in range(rng.randint(2, 6))]
         for name in self.nodes:
             self.put_node(name)
@@ -61,6 +77,10 @@ class History:
             self.other_schedulers_pod: 2,
             self.change_a_podgroup: 1,
             self.refuse_a_write: 0.5,
+            self.change_the_disruption_budget: 1,
+            self.change_a_volume: 1,
+            self.trouble_a_kubelet: 0.5,
+            self.submit_a_large_gang: 0.3,
             self.world.restart: 0.2,
         }
         for _ in range(turns):
@@ -77,6 +97,8 @@ class History:
             cards=rng.randint(0, 3),
             card_memory=rng.choice([8192, 16384]),
             card_type=rng.choice(["T4", "A100"]),
+            card_mode="mig" if self.sometimes("mig") else "hami-core",
+            protocol="hami" if self.sometimes("hami") else "volcano",
             labels={"rack": rack, NODE_GROUP: rack},
             taints=["special=yes:NoSchedule"] if self.sometimes("taints") else [],
         )
@@ -98,6 +120,9 @@ class History:
         if sometimes("node groups"):
             spec["affinity"] = {"nodeGroupAffinity": {REQUIRED: [rng.choice(["r0", "r1"])]}}
         annotations = {MAX_RUNNING_JOBS: "2"} if sometimes("running jobs") else {}
+        branch = "org" if name in "ab" else "rest"
+        annotations[HIERARCHY] = f"root/{branch}/{name}"
+        annotations[HIERARCHY_WEIGHTS] = f"1/1/{spec['weight']}"
         state = "Closed" if sometimes("closed") and rng.random() < 0.3 else "Open"
         self.world.queue(name, state=state, annotations=annotations, **spec)
 
@@ -108,6 +133,10 @@ class History:
         if sometimes("vgpu"):
             memory, cores = rng.choice([None, 2000, 5000, 9000]), rng.choice([None, None, 30, 100])
             pod["limits"] = vgpu(memory, cards=rng.choice([1, 1, 2]), cores=cores)
+            if sometimes("percent"):
+                pod["limits"] = vgpu(percent=rng.choice([25, 60]), cores=cores)
+            if sometimes("hami"):
+                pod["limits"] = {HAMI.number: 1} | ({HAMI.memory: memory} if memory else {})
             pod["annotations"] |= {"nvidia.com/use-gputype": "A100"} if sometimes("model") else {}
         if sometimes("selectors"):
             pod["nodeSelector"] = {"rack": "r0"}
@@ -122,6 +151,11 @@ class History:
         elif sometimes("spread"):
             skew = {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
             pod["topologySpreadConstraints"] = [term | skew]
+        if sometimes("volumes"):
+            pod["volumes"] = parts.mounts(rng.choice(["data-0", "data-1"]))
+        if sometimes("host ports"):
+            (container,) = template(cpu=pod["cpu"], limits=pod.get("limits"))["spec"]["containers"]
+            pod["containers"] = [container | {"ports": [{"containerPort": 80, "hostPort": 80}]}]
         if sometimes("cool-down"):
             pod["annotations"][names.COOLDOWN_TIME] = "20s"
         if sometimes("services"):
@@ -132,14 +166,25 @@ class History:
         rng, sometimes, name = self.rng, self.sometimes, f"j{len(self.world.jobs)}"
         roles = "xy" if sometimes("unlike pods") else "x"
         tasks = {role: (rng.randint(1, 3), self.pod_options(name)) for role in roles}
-        runs_for, group = rng.choice([7, 45, 300, None]), {}
+        runs_for, group = rng.choice([7, 45, 300, None]), {"annotations": {}}
+        if sometimes("subgroups"):
+            # The search for places is bounded, and with rules between pods it succeeds by luck.
+            pod = self.pod_options(name) | {"affinity": None, "topologySpreadConstraints": []}
+            tasks = {
+                role: (2, pod | {"labels": pod["labels"] | {"part": role}}) for role in ("x", "y")
+            }
+            policy = {"name": "parts", "matchLabelKeys": ["part"], "subGroupSize": 2}
+            policy |= {"labelSelector": {"matchLabels": {"job": name}}, "networkTopology": ONE_RACK}
+            group["subGroupPolicy"] = [policy]
+        if sometimes("deadlines"):
+            group["annotations"]["sla-waiting-time"] = rng.choice(["2s", "50s"])
         if sometimes("topology"):
-            group["networkTopology"] = {"mode": "hard", "highestTierAllowed": 1}
+            group["networkTopology"] = ONE_RACK
         if sometimes("surplus"):
             group["minResources"] = {"cpu": rng.choice([0, 5, 8])}
         if sometimes("stages"):
             launcher = Stage("launcher", 1, parse(template(cpu=1), PodTemplate))
-            group["annotations"] = {LATER_STAGES: encode_stages([launcher])}
+            group["annotations"][LATER_STAGES] = encode_stages([launcher])
         job = self.world.job(
             name,
             tasks=tasks,
@@ -155,9 +200,19 @@ class History:
         elif sometimes("no pods"):
             job.templates = {}
 
+    def submit_a_large_gang(self):
+        """So many pods that, while they cannot fit, their Job may create only some of them."""
+        if self.sometimes("large gangs"):
+            name, cpu = f"j{len(self.world.jobs)}", self.rng.choice(["50m", "200m"])
+            self.world.job(
+                name, FIRST_PODS + 2, cpu=cpu, queue=self.rng.choice(QUEUES), runs_for=45
+            )
+
     def finish(self):
         if running := sorted(self.world.running()):
-            self.world.finish(self.rng.choice(running))
+            for pod in self.world.pods(self.rng.choice(running)):
+                if pod.status.phase == "Running":
+                    self.world.end(pod)
 
     def lose_a_pod(self):
         if bound := sorted(self.world.bound()):
@@ -224,3 +279,24 @@ class History:
             name = self.rng.choice(pods).metadata.name
             self.world.failing_binds[name] += 1
             self.world.unwritable = {name}
+
+    def change_the_disruption_budget(self):
+        if self.sometimes("disruption budget") or self.world.objects.get(BUDGETS):
+            spec = {"selector": {"matchLabels": {"team": self.rng.choice("xy")}}}
+            status = {"disruptionsAllowed": self.rng.choice([0, 0, 1, 5])}
+            self.world.put(BUDGETS, {"metadata": {"name": "b"}, "spec": spec, "status": status})
+
+    def change_a_volume(self):
+        index = self.rng.randrange(2)
+        parts.volume(self.world, f"disk-{index}", self.rng.choice([*self.nodes, None]))
+        mode = "ReadWriteOncePod" if index else "ReadWriteOnce"
+        parts.claim(self.world, f"data-{index}", bound_to=f"disk-{index}", mode=mode)
+
+    def trouble_a_kubelet(self):
+        """It stops admitting pods for a while, or turns one away."""
+        world, node = self.world, self.rng.choice(self.nodes)
+        if self.sometimes("silent kubelets"):
+            world.silent_nodes.add(node)
+            world.later(self.rng.choice([20, 90]), lambda: world.silent_nodes.discard(node))
+        elif pods := world.pods():
+            world.refusals[self.rng.choice(pods).metadata.name] += 1

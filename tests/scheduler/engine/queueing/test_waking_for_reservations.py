@@ -1,0 +1,321 @@
+"""Reservations are made, used, lent, taken over and given up at the moment that they can be."""
+
+import pytest
+
+from pyroclast.api import names
+from pyroclast.api.core import NODES
+from pyroclast.api.pod import PODS
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.waits import Cause
+from scheduler.engine.quota.quota import KEPT_FOR
+from tests.scheduler.engine.queueing.scenes import (
+    SETTLED,
+    cordon,
+    happens,
+    is_admitted,
+    on,
+    plain,
+    reserved,
+    running,
+    starts,
+    submit_pods,
+    waits,
+    with_launcher,
+)
+from tests.scheduler.plugins.placement.parts import resident
+from tests.scheduler.world import World, conf
+
+STARVED = 31
+SERVICE = {"cpu": 1, "restartPolicy": "Always"}
+SHORT = {"cpu": 1, "activeDeadlineSeconds": 50}
+
+
+def starving(*plugins, estimate=None, queue="default", **settings):
+    """Of a node's 3 CPUs `old` runs on two, and the third is reserved for `large`."""
+    world = World(conf(*plugins, **settings))
+    world.node(cpu=3)
+    world.queue(queue)
+    world.job("old", 2, cpu=1, estimate=estimate, queue=queue)
+    world.run().job("large", cpu=3, queue=queue)
+    assert reserved(world.run(STARVED)) == {"large"}
+    return world
+
+
+def test_a_group_has_waited_long_enough_for_a_reservation():
+    world = World()
+    world.node(cpu=2)
+    world.job("old", cpu=1)
+    world.run().job("large", cpu=2)
+    assert happens(world, lambda: reserved(world), after=30) == {"large"}
+
+
+def test_a_starving_group_gets_its_reservation_once_there_is_a_plan():
+    world = World()
+    world.node(cpu=3)
+    service = resident(world, "service", "node-0", **SERVICE)
+    world.job("old", cpu=1)
+    world.run().job("large", cpu=3)
+    world.run(STARVED).end(service)
+    assert happens(world, lambda: reserved(world), after=14) == {"large"}
+
+
+def test_the_last_awaited_pod_ends():
+    world = starving()
+    world.finish("old")
+    assert starts(world, "large")
+
+
+def test_a_node_is_added_for_the_part_that_is_not_reserved_yet():
+    world = World()
+    world.node(cpu=2)
+    world.job("old", cpu=1)
+    world.run().job("large", 2, cpu=1)
+    assert reserved(world.run(STARVED)) == {"large"}
+    world.node("new", cpu=1)
+    assert starts(world, "large")
+
+
+def test_the_owner_is_withdrawn():
+    world = starving()
+    submit_pods(world, "j", {"cpu": 1})
+    waits(world, "j", Cause.ROOM_HELD)
+    world.remove(POD_GROUPS, "large")
+    assert starts(world, "j")
+
+
+def test_the_owner_of_reserved_quota_is_withdrawn():
+    world = World()
+    world.node()
+    world.queue("default", capability={"cpu": 2})
+    world.job("old", cpu=1)
+    world.run().job("large", cpu=2)
+    world.run(STARVED).job("j", cpu=1)
+    waits(world, "j", Cause.QUEUE_LIMIT)
+    world.remove(POD_GROUPS, "large")
+    assert starts(world, "j")
+
+
+def test_the_other_node_of_the_reservation_goes():
+    world = World()
+    world.nodes(2, cpu=2)
+    running(world, "old", "node-0", "node-1")
+    world.job("large", 2, cpu=2)
+    submit_pods(world.run(STARVED), "j", {"cpu": 1, **on("node-0")})
+    waits(world, "j", Cause.ROOM_HELD)
+    cordon(world, "node-1")
+    assert starts(world, "j")
+
+
+@pytest.mark.parametrize(("estimate", "expiry"), [(None, 130), (200, 201)])
+def test_the_reservation_expires(estimate, expiry):
+    world = starving(claimPatience="100s", estimate=estimate)
+    submit_pods(world, "j", {"cpu": 1})
+    assert starts(world, "j", after=expiry - STARVED)
+
+
+def test_the_reservation_expires_later_because_it_has_made_progress():
+    world = starving(claimPatience="100s")
+    submit_pods(world, "j", {"cpu": 1})
+    world.run(50).end(world.get("old-0"))
+    assert starts(world, "j", after=100)
+
+
+def test_a_group_whose_reservation_expired_gets_another():
+    world = starving(claimPatience="100s").run(100)
+    assert happens(world, lambda: reserved(world), after=29)
+
+
+def test_the_one_reservation_passes_to_the_next_queue():
+    world = starving(mostClaims=1)
+    world.node("other", cpu=2)
+    running(world, "busy", "other")
+    world.queue("q")
+    world.job("next", cpu=2, queue="q", **on("other"))
+    world.run(STARVED).remove(POD_GROUPS, "large")
+    assert reserved(world.run()) == {"next"}
+
+
+def test_an_awaited_pod_declares_its_end_so_that_backfill_fits():
+    world = starving()
+    submit_pods(world, "j", SHORT)
+    waits(world, "j", Cause.ROOM_HELD)
+    world.group("old", 2, annotations={names.RUNNING_ESTIMATE: "1h"})
+    assert starts(world, "j")
+
+
+def test_the_only_awaited_pod_without_a_run_time_ends():
+    world = World()
+    world.node(cpu=3)
+    world.job("timed", cpu=1, estimate=1000)
+    running(world, "endless", "node-0")
+    world.job("large", cpu=3)
+    submit_pods(world.run(STARVED), "j", SHORT)
+    waits(world, "j", Cause.ROOM_HELD)
+    world.finish("endless")
+    assert starts(world, "j")
+
+
+@pytest.mark.parametrize("limit", ["the cluster", "its queue"])
+def test_backfill_admits_a_group(limit):
+    world = World(conf(firstInLine=1))
+    world.node(cpu=3 if limit == "the cluster" else 32)
+    world.queue("default", capability={"cpu": 3} if limit == "its queue" else {})
+    world.job("timed", cpu=1, estimate=1000)
+    running(world, "endless", "node-0")
+    world.job("large", cpu=3)
+    world.run(STARVED).job("j", cpu=1, estimate=50)
+    waits(world, "j")
+    world.finish("endless")
+    assert is_admitted(world, "j")
+
+
+def test_a_higher_priority_takes_over_what_an_awaited_pod_frees():
+    world = starving()
+    world.job("j", cpu=2, priority=9)
+    waits(world, "j")
+    world.end(world.get("old-0"))
+    assert starts(world, "j")
+
+
+def test_a_queue_below_its_share_takes_over_what_an_awaited_pod_frees():
+    world = starving("capacity", without=["proportion"], queue="a")
+    world.queue("a", deserved={"cpu": 1})
+    world.queue("b", deserved={"cpu": 1})
+    submit_pods(world, "j", {"cpu": 2}, queue="b")
+    waits(world, "j")
+    world.end(world.get("old-0"))
+    assert starts(world, "j")
+
+
+def test_its_queue_comes_to_outrank_the_owners():
+    world = starving("capacity", without=["proportion"], queue="a")
+    world.queue("a", deserved={"cpu": 9})
+    world.queue("parent")
+    world.queue("b", parent="parent", deserved={"cpu": 9}, priority=1)
+    world.queue("a", deserved={"cpu": 9}, priority=1)
+    submit_pods(world, "j", {"cpu": 1}, queue="b")
+    waits(world, "j", Cause.ROOM_HELD)
+    world.queue("a", deserved={"cpu": 9})
+    assert starts(world, "j")
+
+
+def test_a_reservation_for_missing_pods_has_held_another_queue_for_long_enough():
+    world = World(conf("capacity", without=["proportion"]))
+    world.node(cpu=4)
+    for name in "ab":
+        world.queue(name, deserved={"cpu": 4})
+    running(world, "old", "node-0", queue="b")
+    submit_pods(world, "driver", {"cpu": 1}, queue="a", minResources={"cpu": 4})
+    submit_pods(world.run(STARVED), "j", {"cpu": 1}, queue="b")
+    assert starts(world, "j", after=KEPT_FOR - 1)
+
+
+def damaged(**settings):
+    """A gang on two nodes of one CPU, which no Job repairs, and a rival that waits."""
+    world = plain(**settings)
+    world.nodes(2, cpu=1)
+    running(world, "gang", "node-0", "node-1", minimum=2)
+    submit_pods(world, "j", {"cpu": 1})
+    return world.run(SETTLED)
+
+
+def test_a_lost_pods_place_is_kept_until_the_repair_hold_ends():
+    world = damaged()
+    world.remove(PODS, "gang-1")
+    assert starts(world, "j", after=15)
+
+
+def test_a_pod_that_is_released_has_its_place_kept():
+    world = damaged()
+    world.delete("gang-1")
+    assert reserved(world.run()) == {"gang"}
+
+
+@pytest.mark.parametrize("replaced", [False, True], ids=["before its replacement", "after it"])
+@pytest.mark.parametrize("change", ["added", "freed"])
+def test_a_gang_that_lost_a_node_reserves_another_that_will_come_free(change, replaced):
+    world = damaged()
+    world.remove(POD_GROUPS, "j")
+    running(world, "busy", "new")
+    if change == "freed":
+        resident(world, "service", "new", **SERVICE)
+        resident(world, "large", "new", **SERVICE)
+        world.node("new", cpu=2)
+    world.remove(NODES, "node-1")
+    world.remove(PODS, "gang-1")
+    if replaced:
+        world.pod("gang-2", group="gang", cpu=1)
+    assert not reserved(world.run(5))
+    if change == "freed":
+        world.remove(PODS, "large")
+    else:
+        world.node("new", cpu=1)
+    assert reserved(world.run()) == {"gang"}
+
+
+def test_a_gang_whose_repair_reservation_expired_gets_another():
+    world = plain(claimPatience="100s")
+    world.nodes(2, cpu=1)
+    running(world, "busy", "node-1")
+    running(world, "gang", "node-0", minimum=2)
+    world.pod("gang-1", group="gang", cpu=1)
+    assert reserved(world.run()) == {"gang"}
+    assert happens(world.run(101), lambda: reserved(world), after=29)
+
+
+@pytest.mark.parametrize("change", ["added", "freed"])
+def test_a_later_stage_that_lost_its_node_reserves_another(change):
+    world = plain()
+    world.node("workers", cpu=2)
+    world.node("head", cpu=1)
+    world.job("mpi", cpu=2, group=with_launcher(cpu=1))
+    if change == "freed":
+        resident(world, "other", "new", cpu=1)
+        world.node("new", cpu=1)
+    world.run(SETTLED).remove(NODES, "head")
+    assert not reserved(world.run(SETTLED))
+    if change == "freed":
+        world.end(world.get("other"))
+    else:
+        world.node("new", cpu=1)
+    assert reserved(world.run()) == {"mpi"}
+
+
+def test_a_later_stage_moves_when_its_node_goes():
+    world = plain()
+    world.node("workers", cpu=2)
+    world.node("head", cpu=1)
+    world.job("mpi", cpu=2, group=with_launcher(cpu=1))
+    world.run(SETTLED).node("spare", cpu=1)
+    world.run().remove(NODES, "head")
+    assert reserved(world.run()) == {"mpi"}
+
+
+def test_a_node_is_freed_for_the_later_stage_that_must_fit_as_well():
+    world = plain()
+    world.node("workers")
+    world.node("head", cpu=1)
+    running(world, "old", "head")
+    world.job("mpi", cpu=1, group=with_launcher(cpu=1, **on("head")), **on("workers"))
+    waits(world, "mpi")
+    world.finish("old")
+    assert starts(world, "mpi")
+
+
+def test_the_stages_turn_out_never_to_fit_together():
+    world = plain()
+    world.node(cpu=3)
+    running(world, "old", "node-0")
+    world.job("mpi", cpu=1, group=with_launcher(cpu=2))
+    waits(world, "mpi")
+    world.node(cpu=2)
+    assert starts(world, "mpi", after=60 - SETTLED)
+
+
+def test_a_later_stage_has_held_another_queue_for_long_enough():
+    world = plain()
+    world.node(cpu=2)
+    world.queue("b")
+    world.job("mpi", cpu=1, group=with_launcher(cpu=1))
+    submit_pods(world.run(SETTLED), "j", {"cpu": 1}, queue="b")
+    assert starts(world, "j", after=KEPT_FOR - SETTLED)
