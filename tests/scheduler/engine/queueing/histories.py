@@ -138,6 +138,14 @@ class History:
             if sometimes("hami"):
                 pod["limits"] = {HAMI.number: 1} | ({HAMI.memory: memory} if memory else {})
             pod["annotations"] |= {"nvidia.com/use-gputype": "A100"} if sometimes("model") else {}
+        if sometimes("cool-down"):
+            pod["annotations"][names.COOLDOWN_TIME] = "20s"
+        if sometimes("services"):
+            pod["annotations"][names.PREEMPTABLE] = "false"
+        return pod | self.placement_rules(job, pod)
+
+    def placement_rules(self, job, requests):
+        rng, sometimes, pod = self.rng, self.sometimes, {}
         if sometimes("selectors"):
             pod["nodeSelector"] = {"rack": "r0"}
         if sometimes("tolerations"):
@@ -154,12 +162,8 @@ class History:
         if sometimes("volumes"):
             pod["volumes"] = parts.mounts(rng.choice(["data-0", "data-1"]))
         if sometimes("host ports"):
-            (container,) = template(cpu=pod["cpu"], limits=pod.get("limits"))["spec"]["containers"]
+            (container,) = template(**requests)["spec"]["containers"]
             pod["containers"] = [container | {"ports": [{"containerPort": 80, "hostPort": 80}]}]
-        if sometimes("cool-down"):
-            pod["annotations"][names.COOLDOWN_TIME] = "20s"
-        if sometimes("services"):
-            pod["annotations"][names.PREEMPTABLE] = "false"
         return pod
 
     def submit(self):

@@ -14,6 +14,7 @@ from tests.scheduler.engine.queueing.scenes import (
     SETTLED,
     happens,
     plain,
+    running,
     starts,
     submit_pods,
     waits,
@@ -155,3 +156,14 @@ def test_shares_that_could_not_be_divided_are_divided_again(world):
     waits(world, "j", seconds=1)
     Faulty.failing.clear()
     assert starts(world, "j", after=4)
+
+
+def test_a_back_off_ends_after_another_of_the_groups_deadlines(world):
+    """The tries are at 0, 1, 3 ... 63 and 123 s. At 120 s its missing pods become overdue."""
+    world.node(cpu=3)
+    running(world, "j", "node-0", minResources={"cpu": 3})
+    Faulty.failing.add("prepare")
+    world.pod("j-1", group="j", cpu=1)
+    world.run(100)
+    Faulty.failing.clear()
+    assert happens(world, lambda: "j-1" in world.bound(), after=23)

@@ -69,6 +69,15 @@ def test_a_node_is_freed_for_the_smaller_part_of_a_gang():
     assert starts(world, "j")
 
 
+def test_a_node_is_added_for_the_smaller_part_of_a_gang():
+    world = plain()
+    world.node("workers", cpu=2)
+    world.job("j", tasks={"worker": (2, {"cpu": 1}), "head": (1, on("head"))})
+    waits(world, "j")
+    world.node("head")
+    assert starts(world, "j")
+
+
 def test_a_running_gangs_further_pods_follow_one_by_one():
     world = plain()
     world.node(cpu=3)

@@ -3,6 +3,7 @@
 import pytest
 
 from pyroclast.api import names
+from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import MAX_RUNNING_JOBS
 from pyroclast.api.waits import Cause
@@ -19,7 +20,7 @@ from tests.scheduler.engine.queueing.scenes import (
     submit_pods,
     waits,
 )
-from tests.scheduler.plugins.placement.parts import REQUIRED, resident
+from tests.scheduler.plugins.placement.parts import REQUIRED, near, resident
 
 
 @pytest.fixture(params=["before admission", "with pods"])
@@ -65,7 +66,7 @@ def family(*plugins, cpu=8, capability=None, **settings):
     ],
 )
 def test_quota_comes_free_under_its_parent(submit, change):
-    world = family(capability=2)
+    world = family("capacity", capability=2, without=["proportion"])
     running(world, "old", "other", queue="b", minResources={"cpu": 2})
     submit(world)
     waits(world, "j", Cause.QUEUE_LIMIT)
@@ -134,11 +135,11 @@ def test_a_borrower_of_a_guarantee_becomes_evictable():
     world = family(cpu=2, actions="reclaim")
     world.queue("b", parent="parent", guarantee={"resource": {"cpu": 2}})
     protected = {"annotations": {names.PREEMPTABLE: "false"}}
-    running(world, "old", "other", "other", pod=protected)
-    submit_pods(world, "j", {"cpu": 1, **on("own")}, queue="a", **protected)
+    world.pod("gated", group="old", schedulingGates=[{"name": "later"}], **protected)
+    running(world, "old", "other", "other")
+    submit_pods(world, "j", {"cpu": 1, **on("own")}, **protected)
     waits(world, "j", Cause.PROMISED)
-    for name in ("old-0", "old-1"):
-        world.pod(name, group="old", nodeName="other", cpu=1)
+    world.remove(PODS, "gated")
     assert starts(world, "j")
 
 
@@ -171,7 +172,7 @@ def test_its_strict_share_grows(submit, change):
     ids=["a pod ends elsewhere", "a node is added", "the promise is withdrawn"],
 )
 def test_what_is_promised_to_a_running_group_leaves_enough(change):
-    world = family()
+    world = family("capacity", without=["proportion"])
     resident(world, "small", "other", cpu=1)
     running(world, "driver", "other", queue="a", minResources={"cpu": 15})
     submit_pods(world, "j", {"cpu": 1, **on("own")}, queue="a")
@@ -261,3 +262,35 @@ def test_a_node_comes_free_for_a_further_pod_behind_one_that_exceeds_its_quota(c
     else:
         world.node("own", cpu=1)
     assert world.run().running() == {"j": 2}
+
+
+def test_the_pod_comes_that_a_further_pod_needs_behind_one_that_exceeds_its_quota():
+    world = plain("capacity", without=["proportion"])
+    world.node()
+    world.queue("default", capability={"cpu": 4})
+    running(world, "j", "node-0")
+    world.pod("j-1", group="j", cpu=4)
+    world.pod("j-2", group="j", cpu=1, affinity=near("web"))
+    assert world.run(SETTLED).running() == {"j": 1}
+    resident(world, "web", "node-0", labels={"app": "web"})
+    assert world.run().running() == {"j": 2}
+
+
+def test_a_smaller_gpu_brings_its_min_resources_within_its_quota():
+    world = plain()
+    world.node("large", cards=1, card_memory=16000)
+    world.queue("default", capability={names.VGPU_MEMORY: 10000})
+    world.job("j", limits=vgpu())
+    waits(world, "j", Cause.OVER_CAPABILITY)
+    world.node("small", cards=1, card_memory=8000)
+    assert starts(world, "j")
+
+
+def test_its_strict_share_grows_because_another_schedulers_pod_ends():
+    world = family(cpu=2, strictShares=True)
+    other = resident(world, "other", "other", cpu=2)
+    submit_pods(world, "rival", {"cpu": 2, **on("other")}, queue="b")
+    submit_pods(world.run(), "j", {"cpu": 2, **on("own")}, queue="a")
+    waits(world, "j", Cause.QUEUE_LIMIT)
+    world.end(other)
+    assert starts(world, "j")

@@ -59,19 +59,43 @@ def test_a_starving_group_gets_its_reservation_once_there_is_a_plan():
     assert happens(world, lambda: reserved(world), after=14) == {"large"}
 
 
+def test_the_starving_group_ahead_has_no_plan():
+    world = World()
+    world.node(cpu=3)
+    resident(world, "service", "node-0", **SERVICE)
+    running(world, "old", "node-0")
+    world.job("largest", cpu=3)
+    world.job("large", cpu=2)
+    assert happens(world, lambda: reserved(world), after=30.5) == {"large"}
+
+
+def test_its_reason_says_whether_it_has_a_reservation():
+    world = World()
+    world.node(cpu=3)
+    running(world, "old", "node-0")
+    world.job("large", cpu=3)
+    assert world.run(STARVED).wait("large").held
+    world.job("urgent", cpu=3, priority=9)
+    assert not world.run(STARVED + 1).wait("large").held
+
+
 def test_the_last_awaited_pod_ends():
     world = starving()
     world.finish("old")
     assert starts(world, "large")
 
 
-def test_a_node_is_added_for_the_part_that_is_not_reserved_yet():
+@pytest.mark.parametrize("rival", [False, True], ids=["alone", "before a rival's pods come"])
+def test_a_node_is_added_for_the_part_that_is_not_reserved_yet(rival):
     world = World()
     world.node(cpu=2)
+    world.queue("senior", priority=1)
     world.job("old", cpu=1)
     world.run().job("large", 2, cpu=1)
     assert reserved(world.run(STARVED)) == {"large"}
-    world.node("new", cpu=1)
+    if rival:
+        world.group("rival", queue="senior", minResources={"cpu": 1})
+    world.run().node("new", cpu=1)
     assert starts(world, "large")
 
 
@@ -143,14 +167,19 @@ def test_an_awaited_pod_declares_its_end_so_that_backfill_fits():
     assert starts(world, "j")
 
 
-def test_the_only_awaited_pod_without_a_run_time_ends():
-    world = World()
+@pytest.mark.parametrize("pods", [1, 2], ids=["backfill", "backfill beside its own reservation"])
+def test_the_only_awaited_pod_without_a_run_time_ends(pods):
+    world = World(conf("capacity", without=["proportion"]))
     world.node(cpu=3)
-    world.job("timed", cpu=1, estimate=1000)
-    running(world, "endless", "node-0")
-    world.job("large", cpu=3)
-    submit_pods(world.run(STARVED), "j", SHORT)
-    waits(world, "j", Cause.ROOM_HELD)
+    for name in "ab":
+        world.queue(name, deserved={"cpu": 9})
+    world.job("timed", cpu=1, estimate=1000, queue="a")
+    running(world, "endless", "node-0", queue="a")
+    world.job("large", cpu=3, queue="a")
+    world.run(STARVED).node("small", cpu=2 * pods - 2)
+    running(world, "busy", *["small"] * (pods - 1))
+    submit_pods(world, "j", *[SHORT] * pods, queue="b")
+    waits(world, "j", Cause.ROOM_HELD, seconds=STARVED)
     world.finish("endless")
     assert starts(world, "j")
 
@@ -196,6 +225,21 @@ def test_its_queue_comes_to_outrank_the_owners():
     submit_pods(world, "j", {"cpu": 1}, queue="b")
     waits(world, "j", Cause.ROOM_HELD)
     world.queue("a", deserved={"cpu": 9})
+    assert starts(world, "j")
+
+
+@pytest.mark.parametrize("placed", [False, True], ids=["is admitted", "starts elsewhere"])
+def test_the_owners_queue_reaches_its_share_because_another_of_its_groups(placed):
+    world = starving("capacity", without=["proportion"], queue="a")
+    world.node("other", cpu=1)
+    world.queue("a", deserved={"cpu": 3})
+    world.queue("b", deserved={"cpu": 3})
+    submit_pods(world, "j", {"cpu": 1, **on("node-0")}, queue="b")
+    waits(world, "j", Cause.ROOM_HELD)
+    if placed:
+        submit_pods(world, "more", {"cpu": 1}, queue="a")
+    else:
+        world.group("more", queue="a", minResources={"cpu": 1})
     assert starts(world, "j")
 
 
@@ -250,6 +294,18 @@ def test_a_gang_that_lost_a_node_reserves_another_that_will_come_free(change, re
         world.remove(PODS, "large")
     else:
         world.node("new", cpu=1)
+    assert reserved(world.run()) == {"gang"}
+
+
+def test_a_node_is_added_for_a_replacement_that_waits_for_quota():
+    world = plain("capacity", without=["proportion"])
+    world.node()
+    world.queue("default", capability={"cpu": 2})
+    running(world, "busy", "node-0")
+    running(world, "gang", "node-0", minimum=2)
+    world.pod("gang-1", group="gang", cpu=1, **on("new"))
+    assert not reserved(world.run(SETTLED))
+    world.node("new")
     assert reserved(world.run()) == {"gang"}
 
 

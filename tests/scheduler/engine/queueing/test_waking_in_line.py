@@ -102,6 +102,14 @@ def test_the_cluster_is_no_longer_too_full_for_it(change):
     assert is_admitted(world, "j")
 
 
+def test_it_comes_near_the_front_ahead_of_a_group_that_is_admitted_already():
+    world = behind_a_stuck_group()
+    submit_pods(world, "later", {"cpu": 2})
+    assert world.run(SETTLED).admitted("later")
+    world.remove(POD_GROUPS, "stuck")
+    assert is_admitted(world, "j")
+
+
 def test_the_group_ahead_turns_out_never_to_fit():
     world = behind_a_stuck_group()
     world.node(cpu=3)
@@ -153,6 +161,18 @@ def test_the_equal_group_that_did_not_fit_is_withdrawn(selector):
     waits(world, "j")
     world.remove(POD_GROUPS, "first")
     assert is_admitted(world, "j")
+
+
+def test_it_shares_the_fate_of_the_equal_group_that_did_not_fit():
+    world = plain(firstInLine=1)
+    world.node(cpu=2)
+    running(world, "old", "node-0")
+    world.job("first", cpu=2)
+    world.run(SETTLED).job("j", cpu=2)
+    waits(world, "j", Cause.IN_LINE)
+    for cpu, cause in ((1, Cause.NEVER_FITS), (2, Cause.IN_LINE)):
+        world.node(cpu=cpu)
+        waits(world, "j", cause, seconds=3)
 
 
 def test_an_equal_group_gives_up_waiting_for_its_pods():
@@ -217,6 +237,21 @@ def test_the_pods_to_which_it_gave_way_do_not_come():
 def test_it_need_no_longer_give_way(change):
     world = yielding()
     change(world)
+    assert starts(world, "j")
+
+
+def test_it_need_no_longer_give_way_once_it_is_within_its_share():
+    world = plain()
+    world.node("own", cpu=2)
+    world.node("other", cpu=2)
+    for name, weight in {"default": 100, "expected": 300, "rival": 100, "holder": 1}.items():
+        world.queue(name, weight=weight)
+    running(world, "holder", "other", "other", queue="holder")
+    submit_pods(world, "rival", {"cpu": 2}, {"cpu": 2}, queue="rival")
+    podless(world.run(SETTLED), "expected", cpu=2, queue="expected")
+    submit_pods(world.run(), "j", {"cpu": 1})
+    waits(world, "j", Cause.IN_LINE, seconds=2)
+    world.remove(POD_GROUPS, "rival")
     assert starts(world, "j")
 
 

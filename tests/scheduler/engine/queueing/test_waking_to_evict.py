@@ -22,9 +22,11 @@ from tests.scheduler.engine.queueing.scenes import (
     starts,
     submit_pods,
     waits,
+    with_launcher,
 )
 from tests.scheduler.plugins.placement.parts import resident
 
+SERVICE = {"restartPolicy": "Always"}
 PROTECTED = {"annotations": {names.PREEMPTABLE: "false"}}
 
 
@@ -82,6 +84,25 @@ def test_an_equal_group_grows_beyond_its_minimum(ours):
     high(world, **on("node-0"))
     world.put(PODS, builders.pod("old-1", group="old", cpu=1, nodeName="" if ours else "other"))
     assert evicts(world) == ["old-0"]
+
+
+def test_a_gang_of_hundreds_becomes_a_victim():
+    world = preempting()
+    world.node(cpu=300, pods=400)
+    running(world, "old", *["node-0"] * 300, **PROTECTED)
+    high(world)
+    world.group("old")
+    assert len(evicts(world)) == 1
+
+
+def test_a_job_becomes_a_victim_whose_later_stage_holds_the_rest_of_the_quota():
+    world = preempting(cpu=8)
+    world.queue("default", capability={"cpu": 2})
+    stages = with_launcher(cpu=1)["annotations"]
+    running(world, "old", "node-0", annotations=stages | PROTECTED["annotations"])
+    high(world, cpu=2)
+    world.group("old", annotations=stages)
+    assert evicts(world)
 
 
 def test_a_cool_down_ends():
@@ -217,6 +238,37 @@ def test_it_needs_only_the_first_of_its_victims_once_another_node_is_free():
     assert starts(world, "j")
 
 
+def test_its_victims_node_was_taken_in_the_meantime():
+    world = preempting()
+    world.node("second", cpu=1)
+    world.terminate_for = 30
+    running(world, "cheaper", "node-0")
+    running(world, "dearer", "second", priorityClassName="low")
+    high(world)
+    resident(world, "other", "node-0", cpu=1)
+    assert happens(world, lambda: "dearer-0" in world.evicted(), after=30 - SETTLED)
+
+
+def test_its_victim_outstays_its_grace_period():
+    world = plain(actions="preempt", claimPatience="100s")
+    world.nodes(2, cpu=1)
+    running(world, "old", "node-0", "node-1")
+    world._gone = lambda pod: None
+    world.job("j", cpu=1, priority=9)
+    assert len(world.run().evicted()) == 1
+    assert happens(world, lambda: len(world.evicted()) == 2, after=100)
+
+
+def test_a_victim_appears_for_the_replacement_of_a_lost_pod():
+    world = preempting()
+    world.node("own", cpu=1)
+    running(world, "old", "node-0", pod=SERVICE, **PROTECTED)
+    running(world, "j", "own", minimum=2, priorityClassName="high")
+    world.pod("j-1", group="j", cpu=1)
+    world.run(SETTLED).group("old")
+    assert evicts(world)
+
+
 def test_an_eviction_goes_on_after_a_restart():
     world = preempting()
     world.terminate_for = 30
@@ -254,6 +306,27 @@ def test_its_share_grows_because_a_rival_withdraws():
     waits(world, "j")
     world.remove(POD_GROUPS, "rival")
     assert len(evicts(world)) == 2
+
+
+def test_its_share_grows_enough_for_the_replacement_of_a_lost_pod():
+    world = reclaiming()
+    world.queue("c", weight=2)
+    running(world, "old", *["node-0"] * 3, queue="b", pod=SERVICE)
+    submit_pods(world, "rival", {"cpu": 4}, queue="c")
+    running(world, "j", "node-0", minimum=2, queue="a")
+    world.pod("j-1", group="j", cpu=1)
+    world.run(SETTLED).remove(POD_GROUPS, "rival")
+    assert evicts(world)
+
+
+def test_another_schedulers_pod_pushes_the_holder_over_its_share():
+    world = reclaiming()
+    world.node("other", cpu=1)
+    running(world, "old", *["node-0"] * 4, queue="b")
+    submit_pods(world, "j", {"cpu": 1, **on("node-0")}, queue="a")
+    waits(world, "j")
+    resident(world, "other", "other", cpu=1)
+    assert evicts(world)
 
 
 def test_its_queue_falls_far_enough_below_its_share():
