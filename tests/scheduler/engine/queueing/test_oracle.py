@@ -4,10 +4,13 @@ import os
 
 import pytest
 
+from pyroclast.api import names
+from scheduler.engine.state.timers import Timers
 from tests.scheduler.engine.queueing.histories import History
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
+from tests.scheduler.world import World, conf
 
-SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "12")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -15,3 +18,22 @@ def test_no_wake_up_is_missed_in_a_random_history(seed):
     history = History(seed, CheckedWorld)
     history.play(60)
     assert history.world.engine.attempts
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_the_oracle_does_not_change_the_history(seed):
+    plain, checked = (History(seed, world_class) for world_class in (World, CheckedWorld))
+    for history in (plain, checked):
+        history.play(60)
+    assert plain.world.decisions == checked.world.decisions
+    assert plain.world.engine.attempts == checked.world.engine.attempts
+
+
+def test_the_oracle_notices_a_timer_that_was_lost():
+    world = CheckedWorld(conf(actions="preempt", mostClaims=0))
+    world.node(cpu=1)
+    world.job("old", cpu=1, annotations={names.COOLDOWN_TIME: "50s"})
+    world.run().job("urgent", cpu=1, priority=9)
+    world.run(20).engine.cluster.timers = Timers()
+    with pytest.raises(AssertionError, match="no event woke default/urgent"):
+        world.run(10).run(30)

@@ -11,6 +11,7 @@ from scheduler.engine.quota.quota import KEPT_FOR
 from tests.scheduler.engine.queueing.scenes import (
     SETTLED,
     cordon,
+    edit_group,
     happens,
     is_admitted,
     on,
@@ -116,6 +117,17 @@ def test_the_owner_of_reserved_quota_is_withdrawn():
     world.run(STARVED).job("j", cpu=1)
     waits(world, "j", Cause.QUEUE_LIMIT)
     world.remove(POD_GROUPS, "large")
+    assert starts(world, "j")
+
+
+def test_the_owner_shrinks_and_gives_up_part_of_its_reservation():
+    world = World()
+    world.nodes(2, cpu=2)
+    running(world, "old", "node-0", "node-1")
+    world.job("large", 2, cpu=2)
+    submit_pods(world.run(STARVED), "j", {"cpu": 1})
+    waits(world, "j", Cause.ROOM_HELD)
+    edit_group(world, "large", min_member=1, min_resources={})
     assert starts(world, "j")
 
 
