@@ -30,7 +30,7 @@ class Checkpoint:
         decide: Callable[[Decision], None],
     ) -> None:
         self._cluster = cluster
-        self._historians = profile.historians
+        self._checkpointers = profile.historians
         self._reservations = reservations
         self._decide = decide
         self._version = -1
@@ -38,7 +38,7 @@ class Checkpoint:
         self._shown: dict[str, StoredReservation] | None = None
 
     def records(self) -> Records:
-        """Those that have changed since the last call."""
+        """The records to store: those that have changed since the last call."""
         records, reservations = self._plugins_records(), self._reservations
         if self._version == reservations.version:
             return records
@@ -63,9 +63,9 @@ class Checkpoint:
 
     def _plugins_records(self) -> Records:
         records = {}
-        for name, historian in self._historians.items():
+        for name, plugin in self._checkpointers.items():
             try:
-                if (record := historian.record()) is not None:
+                if (record := plugin.record()) is not None:
                     json.dumps(record)  # what cannot be stored is the plugin's error
                     records[name] = record
             except Exception as error:
@@ -83,9 +83,9 @@ class Checkpoint:
 
     def restore(self, records: Records) -> None:
         """Finish the evictions that were begun."""
-        for name, historian in self._historians.items():
+        for name, plugin in self._checkpointers.items():
             if name in records:
-                self._cluster.tell(historian.recall, records[name])
+                self._cluster.tell(plugin.recall, records[name])
         self._evictions = EVICTIONS.read(records)
         for key, stored in self._evictions.items():
             group = self._cluster.groups.get(key)

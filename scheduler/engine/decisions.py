@@ -46,7 +46,7 @@ class Evict:
     pod: Pod
     action: str
     beneficiary: str
-    """The key of the PodGroup that gets the room."""
+    """The key of the PodGroup that gets its resources."""
     queue: str
 
 
@@ -78,7 +78,7 @@ class GroupStatus:
     scheduled: bool
     """Its minimum is bound and accepted."""
     whole_attempt: str
-    """Names the start that once got the whole gang bound and accepted."""
+    """Identifies the latest start in which its minimum was bound and accepted."""
     wait: Wait | None
     undecided: bool
     """It may be waiting for a reason that has yet to be worked out."""
@@ -99,6 +99,6 @@ class Outcome:
     changed_groups: set[str] = field(default_factory=set)
     """The keys whose `Engine.status` may differ from before."""
     records: dict[str, Json] = field(default_factory=dict)
-    """What to keep for the next engine's `recall`, by name."""
+    """What to keep for the next engine's `restore`, by name."""
     due: float | None = None
     """When to step again even if nothing changes."""

@@ -34,7 +34,10 @@ class Plugin:
         self.cluster = cluster
 
     def parts(self) -> Iterable[object]:
-        """The objects that meet the Protocols, for a plugin that is made of several."""
+        """The objects that meet the Protocols, for a plugin that is made of several.
+
+        A part may also be a `scheduler.devices.kind.DeviceKind`.
+        """
         return (self,)
 
 
@@ -92,7 +95,7 @@ class PodScorer(Protocol):
 @runtime_checkable
 class CardPolicy(Protocol):
     def score_cards(self, shape: Shape, ask: ContainerRequest, row: int) -> Sequence[float]:
-        """A score for each card of a node. A container takes the best that fit."""
+        """A score for each GPU of a node. A container takes the best that fit."""
 
 
 @runtime_checkable
@@ -122,7 +125,7 @@ class Preparer(Protocol):
 Settle = Callable[[Sequence[PodInfo], Mask | None], bool]
 """Places all these pods within the mask, or none of them, and says which."""
 Cost = Callable[[], Rank]
-"""What the pods that `settle` has had to take off the ledger so far are worth."""
+"""The cost of evicting, or waiting for, the pods that `settle` has removed so far."""
 
 
 @runtime_checkable
@@ -134,7 +137,7 @@ class Arranger(Protocol):
     ) -> bool:
         """Place the whole batch through `settle`, or leave no trace.
 
-        `cost` is given when `settle` may clear room.
+        `cost` is given when `settle` may remove other pods to free resources.
         """
 
     def obstacle(
@@ -177,7 +180,7 @@ class Limit(Protocol):
 @runtime_checkable
 class Patience(Protocol):
     def patience(self, group: PodGroupInfo) -> float | None:
-        """How long the group may wait before room is held for it."""
+        """How long the group may wait before resources are reserved for it."""
 
 
 @runtime_checkable
@@ -189,7 +192,7 @@ class Headroom(Protocol):
 @runtime_checkable
 class VictimGuard(Protocol):
     def spares(self, victims: Sequence[PodInfo]) -> bool:
-        """Whether these pods may not be evicted, on top of those already off the ledger."""
+        """Whether these pods may not be evicted, on top of those that the trial has removed."""
 
 
 @runtime_checkable

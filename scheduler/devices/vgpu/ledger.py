@@ -1,4 +1,4 @@
-"""The per-card ledger: arrays with a row for each node and a column for each of its cards."""
+"""What is used and free on every GPU, as arrays with a row for each node and a column a GPU."""
 
 from collections.abc import Iterable
 
@@ -12,31 +12,34 @@ from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest, GpuSel
 from scheduler.devices.vgpu.settings import DeviceConfig
 
 _SELECTORS_KEPT = 256
-_ANY_CARD = GpuSelector()
+_ANY_GPU = GpuSelector()
 
 
 class GpuLedger:
-    """Every change is its own inverse with the opposite `sign`, which is what makes undo exact."""
+    """Repeating a change with the opposite `sign` undoes it exactly."""
 
     def __init__(self, config: DeviceConfig) -> None:
         self.config = config
         self.dialects = config.dialects()
+        """The protocols of Volcano's device plugin and of HAMi's."""
         self.listed: dict[int, tuple[Gpu, ...]] = {}
-        """Each node's cards as its plugin registered them, in column order."""
+        """Each node's GPUs as its plugin registered them, in column order."""
         self.speaks: Ints = np.zeros(0, np.int64)
-        """For each node, one more than the index of its dialect; 0 without cards."""
+        """For each node, its device plugin's `number_of`; 0 if it shares no GPUs."""
         self.closed: Ints = np.zeros(0, np.int64)
-        """For each node, how many faults keep new pods off its cards."""
+        """For each node, how many faults keep new pods off its GPUs."""
         self.memory: Ints = np.zeros((0, 1), np.int64)
-        """Zero where there is no healthy card."""
+        """Zero where there is no healthy GPU."""
         self.slots = self.memory.copy()
+        """How many slices the GPU can be split into."""
         self.free_memory = self.memory.copy()
         self.free_cores = self.memory.copy()
         self.tenants = self.memory.copy()
+        """How many slices are taken or reserved."""
         self.room = self.memory.copy()
-        """The most memory that one more slice could have; -1 if the card takes no more."""
+        """The most memory that one more slice could have; -1 if the GPU takes no more."""
         self.version = 0
-        """Goes up whenever a card changes."""
+        """Goes up whenever a GPU changes."""
         self._columns: dict[tuple[int, str], int] = {}
         self._mig: dict[tuple[int, int], MigGpu] = {}
         self._tagged: dict[str, dict[tuple[int, int], int]] = {}
@@ -56,11 +59,11 @@ class GpuLedger:
         self._selected.clear()
 
     def register(self, row: int, dialect: DevicePlugin | None, cards: tuple[Gpu, ...]) -> None:
-        """Replace a node's cards. Nothing may be charged to them meanwhile."""
+        """Replace a node's GPUs. Nothing may be charged to them meanwhile."""
         if len(cards) > self.memory.shape[1]:
             self.grow(len(self.speaks), len(cards))
-        for column, card in enumerate(self.listed.pop(row, ())):
-            del self._columns[row, card.uuid]
+        for column, gpu in enumerate(self.listed.pop(row, ())):
+            del self._columns[row, gpu.uuid]
             self._mig.pop((row, column), None)
         self.speaks[row] = self.number_of(dialect) if dialect else 0
         self.memory[row] = self.slots[row] = self.free_memory[row] = self.free_cores[row] = 0
@@ -69,8 +72,8 @@ class GpuLedger:
         self._selected.clear()
         if cards:
             self.listed[row] = cards
-        for column, card in enumerate(cards):
-            self._add_card(row, column, card)
+        for column, gpu in enumerate(cards):
+            self._add_gpu(row, column, gpu)
 
     def number_of(self, dialect: DevicePlugin) -> int:
         return 1 + dialect.hami
@@ -88,7 +91,7 @@ class GpuLedger:
         return self.dialects[self.speaks[row] - 1] if self.speaks[row] else None
 
     def take(self, row: int, slices: Iterable[Slice], tags: Iterable[str], sign: int) -> None:
-        """Charge slices to their cards. A slice of a card that has vanished costs nothing."""
+        """Charge slices to their GPUs. A slice of a GPU that has vanished costs nothing."""
         for part in slices:
             column = self._columns.get((row, part.uuid))
             if column is None:
@@ -100,14 +103,14 @@ class GpuLedger:
                 self._tag(tag, (row, column), sign)
 
     def hold(self, row: int, uuid: str, memory: int, cores: int, slots: int, sign: int) -> None:
-        """Keep part of a card for a claim."""
+        """Reserve part of a GPU (+1), or stop reserving it (-1)."""
         column = self._columns[row, uuid]
         if mig := self._mig.get((row, column)):
             mig.held += sign
         self._charge(row, column, memory * sign, cores * sign, slots * sign)
 
     def as_charged(self, row: int, assignment: Assignment) -> Assignment:
-        """An assignment as the cards give it: under MIG, whole instances."""
+        """The assignment with each MIG slice's memory set to the size of its instance."""
 
         def charged(part: Slice) -> Slice:
             mig = self._mig.get((row, self._columns.get((row, part.uuid), -1)))
@@ -116,7 +119,7 @@ class GpuLedger:
         return tuple(tuple(map(charged, slices)) for slices in assignment)
 
     def slice_of(self, row: int, column: int, ask: ContainerRequest) -> Slice:
-        """The slice that a fitting card would give."""
+        """The slice that a fitting GPU would give."""
         uuid = self.listed[row][column].uuid
         memory = max(1, ask.memory_on(self.memory.item(row, column)))
         if mig := self._mig.get((row, column)):
@@ -125,17 +128,17 @@ class GpuLedger:
         return Slice(uuid, memory, ask.cores)
 
     def need(self, ask: ContainerRequest, rows: Rows) -> Ints | int:
-        """The memory that the container would take of each card."""
+        """The memory that the container would take of each GPU."""
         return ask.memory or np.maximum(self.memory[rows] * ask.percent // 100, 1)
 
     def fitting(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows) -> Mask:
-        """The cards that could each give the container a slice now."""
+        """The GPUs that could each give the container a slice now."""
         fits = self.room[rows] >= self.need(ask, rows)
         if ask.cores == 100:
             fits &= self.tenants[rows] == 0
         if ask.cores:
             fits &= self.free_cores[rows] >= ask.cores
-        if pod.selector != _ANY_CARD:
+        if pod.selector != _ANY_GPU:
             fits &= self._selection(pod.selector)[rows]
         for tag in pod.shuns:
             if tag in self._tagged:
@@ -146,29 +149,29 @@ class GpuLedger:
 
     def fitting_on(self, pod: GpuRequest, ask: ContainerRequest, row: int) -> list[int]:
         """The columns that `fitting` gives for one node."""
-        if pod.shuns or pod.selector != _ANY_CARD or ask.cores == 100:
+        if pod.shuns or pod.selector != _ANY_GPU or ask.cores == 100:
             fits = self.fitting(pod, ask, one_row(row))[0].tolist()
             return [column for column, fit in enumerate(fits) if fit]
-        rooms = enumerate(self.room[row].tolist())
+        largest = enumerate(self.room[row].tolist())
         if memory := ask.memory:
-            found = [column for column, room in rooms if room >= memory]
+            found = [column for column, room in largest if room >= memory]
         else:
             sizes = self.memory[row].tolist()
-            found = [at for at, room in rooms if room >= (ask.memory_on(sizes[at]) or 1)]
+            found = [at for at, room in largest if room >= (ask.memory_on(sizes[at]) or 1)]
         if ask.cores:
             cores = self.free_cores[row].tolist()
             return [column for column in found if cores[column] >= ask.cores]
         return found
 
     def eligible(self, pod: GpuRequest, rows: Rows) -> Mask:
-        """The healthy cards that the pod's selectors allow."""
+        """The healthy GPUs that the pod's selectors allow."""
         healthy = self.memory[rows] > 0
-        if pod.selector == _ANY_CARD:
+        if pod.selector == _ANY_GPU:
             return healthy
         return healthy & self._selection(pod.selector)[rows]
 
     def copies(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows, *, empty: bool) -> Ints:
-        """At most how many such containers each node's cards could take."""
+        """At most how many such containers each node's GPUs could take."""
         need = self.need(ask, rows)
         if empty:
             each = np.minimum(self.memory[rows] // need, self.slots[rows]) * self.eligible(
@@ -205,19 +208,19 @@ class GpuLedger:
         return result
 
     def smallest(self, dialect: DevicePlugin) -> int:
-        """The memory of the smallest healthy card."""
+        """The memory of the smallest healthy GPU."""
         sizes = self.memory[self.speaks == self.number_of(dialect)]
         return int(sizes[sizes > 0].min()) if sizes.any() else 0
 
-    def _add_card(self, row: int, column: int, card: Gpu) -> None:
-        self._columns[row, card.uuid] = column
-        memory = card.memory
-        if card.mode == "mig" and (geometries := self.config.geometries(card.model)):
+    def _add_gpu(self, row: int, column: int, gpu: Gpu) -> None:
+        self._columns[row, gpu.uuid] = column
+        memory = gpu.memory
+        if gpu.mode == "mig" and (geometries := self.config.geometries(gpu.model)):
             self._mig[row, column] = MigGpu(geometries)
             memory = max(sum(sizes) for sizes in geometries.values())
-        if card.healthy:
+        if gpu.healthy:
             self.memory[row, column] = self.free_memory[row, column] = memory
-            self.slots[row, column] = card.slots
+            self.slots[row, column] = gpu.slots
             self.free_cores[row, column] = 100
         self._charge(row, column, 0, 0, 0)
 
@@ -232,11 +235,11 @@ class GpuLedger:
         self.room[at] = room if free_cores > 0 and tenants < self.slots.item(at) else -1
 
     def _tag(self, tag: str, at: tuple[int, int], sign: int) -> None:
-        cards = self._tagged.setdefault(tag, {})
-        cards[at] = cards.get(at, 0) + sign
-        if not cards[at]:
-            del cards[at]
-            if not cards:
+        slices = self._tagged.setdefault(tag, {})
+        slices[at] = slices.get(at, 0) + sign
+        if not slices[at]:
+            del slices[at]
+            if not slices:
                 del self._tagged[tag]
 
     def _selection(self, selector: GpuSelector) -> Mask:
@@ -244,6 +247,6 @@ class GpuLedger:
             if len(self._selected) >= _SELECTORS_KEPT:
                 self._selected.clear()
             mask = self._selected[selector] = np.zeros(self.memory.shape, np.bool_)
-            for row, cards in self.listed.items():
-                mask[row, : len(cards)] = [selector.allows(card) for card in cards]
+            for row, gpus in self.listed.items():
+                mask[row, : len(gpus)] = [selector.allows(gpu) for gpu in gpus]
         return self._selected[selector]

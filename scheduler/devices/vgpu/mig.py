@@ -1,4 +1,4 @@
-"""A card under MIG: while anything is on it, it follows one geometry group."""
+"""A GPU that MIG divides into instances. While any is in use, all are of one geometry group."""
 
 from collections import Counter
 
@@ -11,7 +11,7 @@ class MigGpu:
         }
         self._taken: Counter[str] = Counter()
         self.held = 0
-        """How many claims keep the card. A claim keeps all of it, as its geometry may change."""
+        """How many reservations are on it. One blocks the whole GPU, as its geometry may change."""
 
     def take(self, instance: str, sign: int) -> None:
         self._taken[instance] += sign

@@ -1,4 +1,4 @@
-"""What a pod asks of cards, read from its containers' limits and its annotations."""
+"""What a pod asks of GPUs, read from its containers' limits and its annotations."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,14 +18,14 @@ _LARGEST = 2**31
 
 class ContainerRequest(NamedTuple):
     position: int
-    """The container's segment in the assignment."""
+    """The container's index in the pod's assignment."""
     number: int
     memory: int
-    """On each card. Zero when `percent` stands in for it."""
+    """Of each GPU. Zero if the container asks for a `percent` of it instead."""
     percent: int
     cores: int
     allocates: bool
-    """Whether kubelet will ask the plugin for cards: only a number of cards makes it."""
+    """Whether kubelet will call the device plugin. It does only if a number of GPUs is given."""
 
     def memory_on(self, card_memory: int) -> int:
         return self.memory or card_memory * self.percent // 100
@@ -51,18 +51,21 @@ class GpuSelector(NamedTuple):
 @dataclass(frozen=True)
 class GpuRequest:
     dialect: DevicePlugin
+    """The device plugin whose resource names the pod uses."""
     containers: tuple[ContainerRequest, ...]
+    """Only those that ask for GPUs."""
     segments: int
+    """How many containers its assignment lists, with or without GPUs."""
     selector: GpuSelector
     shuns: tuple[str, ...]
-    """It shares no card with a pod that carries one of these tags."""
+    """It shares no GPU with a pod that carries one of these tags."""
     plain: bool
     """It asks only for whole `nvidia.com/gpu`, which a node without HAMi gives as a count."""
     problem: str
     """Why the plugin could not serve it, if so."""
 
     def charge(self, assignment: Assignment) -> Amounts:
-        """What the cards really give."""
+        """What its queue pays: the slices that it really got."""
         number = memory = cores = 0
         for container in assignment:
             for part in container:
@@ -70,7 +73,7 @@ class GpuRequest:
         return {self.dialect.number: number, self.dialect.memory: memory, self.dialect.cores: cores}
 
     def least_charge(self, smallest_card: int) -> Amounts:
-        """What they will give at least, wherever the pod lands."""
+        """What its queue will pay at least, given the memory of the cluster's smallest GPU."""
         if self.plain:
             return {}
         asks = self.containers
@@ -93,17 +96,17 @@ class GpuRequest:
 
 
 def gpu_request(
-    pod: Pod, request: Amounts, dialects: tuple[DevicePlugin, ...], sharing: Sharing
+    pod: Pod, request: Amounts, plugins: tuple[DevicePlugin, ...], sharing: Sharing
 ) -> GpuRequest | None:
-    """None for a pod that wants no card."""
-    for dialect in dialects:
-        if any(request.get(name) for name in (dialect.number, dialect.memory, dialect.percentage)):
-            return _ask_in(dialect, pod, request, sharing)
+    """None for a pod that wants no GPU."""
+    for plugin in plugins:
+        if any(request.get(name) for name in (plugin.number, plugin.memory, plugin.percentage)):
+            return _parse_pod(plugin, pod, request, sharing)
     return None
 
 
 def gpu_tags(pod: Pod, sharing: Sharing) -> tuple[str, ...]:
-    """The tags that the pod puts on its cards: its group's first, then its exclusive rules'."""
+    """The tags that the pod puts on its GPUs: its group's first, then its exclusive rules'."""
     labels = pod.metadata.labels.items()
     rules = [
         f"rule {n}" for n, rule in enumerate(sharing.exclusive_rules) if rule.items() <= labels
@@ -124,58 +127,59 @@ def annotations_read(plugins: tuple[DevicePlugin, ...]) -> tuple[str, ...]:
 
 
 def least_gpu_charge(
-    minimum: Amounts, members: int, dialect: DevicePlugin, smallest_card: int
+    minimum: Amounts, members: int, plugin: DevicePlugin, smallest_gpu: int
 ) -> Amounts:
-    """A group's `minResources`, with a lower bound on what its cards will give.
+    """A group's `minResources`, with a lower bound on the GPU memory that it will be charged.
 
-    The list sums per-card values as written, and no longer says which container wrote which.
+    `minResources` adds up values that are meant for each GPU, and does not say which container
+    asked for which, so the true charge is unknown.
     Too low a figure only admits the group early; too high a one could hold it back for good.
     """
     result = dict(minimum)
-    number, percent = minimum.get(dialect.number, 0), result.pop(dialect.percentage, 0)
-    if dialect.hami and minimum.get(dialect.memory):
+    number, percent = minimum.get(plugin.number, 0), result.pop(plugin.percentage, 0)
+    if plugin.hami and minimum.get(plugin.memory):
         return result
     if percent:
-        result[dialect.memory] = smallest_card * percent // 100 - (members - 1)
-    elif number and not minimum.get(dialect.memory) and not dialect.hami:
-        result[dialect.memory] = smallest_card * number
+        result[plugin.memory] = smallest_gpu * percent // 100 - (members - 1)
+    elif number and not minimum.get(plugin.memory) and not plugin.hami:
+        result[plugin.memory] = smallest_gpu * number
     return result
 
 
-def _ask_in(dialect: DevicePlugin, pod: Pod, request: Amounts, sharing: Sharing) -> GpuRequest:
+def _parse_pod(plugin: DevicePlugin, pod: Pod, request: Amounts, sharing: Sharing) -> GpuRequest:
     spec, annotations = pod.spec, pod.metadata.annotations
-    containers = [*spec.init_containers, *spec.containers] if dialect.hami else spec.containers
-    found = (_container_ask(dialect, at, each) for at, each in enumerate(containers))
+    containers = [*spec.init_containers, *spec.containers] if plugin.hami else spec.containers
+    found = (_parse_container(plugin, at, each) for at, each in enumerate(containers))
     asks = tuple(ask for ask in found if ask)
-    sized = (dialect.memory, dialect.percentage, dialect.cores)
+    sized = (plugin.memory, plugin.percentage, plugin.cores)
     return GpuRequest(
-        dialect,
+        plugin,
         asks,
         len(containers),
         GpuSelector(
             _listed(annotations.get(USE_MODELS, "").upper()),
             _listed(annotations.get(AVOID_MODELS, "").upper()),
-            _listed(annotations.get(dialect.use_ids, "")),
-            _listed(annotations.get(dialect.avoid_ids, "")),
-            annotations.get(dialect.mode, ""),
+            _listed(annotations.get(plugin.use_ids, "")),
+            _listed(annotations.get(plugin.avoid_ids, "")),
+            annotations.get(plugin.mode, ""),
         ),
         shuns=avoided_tags(pod, sharing),
-        plain=dialect.hami and not any(request.get(name) for name in sized),
-        problem=_problem(dialect, pod, asks, sharing),
+        plain=plugin.hami and not any(request.get(name) for name in sized),
+        problem=_problem(plugin, pod, asks, sharing),
     )
 
 
-def _container_ask(
-    dialect: DevicePlugin, position: int, container: Container
+def _parse_container(
+    plugin: DevicePlugin, position: int, container: Container
 ) -> ContainerRequest | None:
     asked = container_request(container.resources)
     number, memory, percent, cores = (
         max(0, min(asked.get(name, 0), _LARGEST))
-        for name in (dialect.number, dialect.memory, dialect.percentage, dialect.cores)
+        for name in (plugin.number, plugin.memory, plugin.percentage, plugin.cores)
     )
     if not (number or memory or percent):
         return None
-    if memory and dialect.hami:  # given both, HAMi takes the memory and Volcano the percentage
+    if memory and plugin.hami:  # given both, HAMi takes the memory and Volcano the percentage
         percent = 0
     elif percent or not memory:
         memory, percent = 0, percent or 100
@@ -185,16 +189,16 @@ def _container_ask(
 
 
 def _problem(
-    dialect: DevicePlugin, pod: Pod, asks: tuple[ContainerRequest, ...], sharing: Sharing
+    plugin: DevicePlugin, pod: Pod, asks: tuple[ContainerRequest, ...], sharing: Sharing
 ) -> str:
     for ask in asks:
-        for name, value in ((dialect.cores, ask.cores), (dialect.percentage, ask.percent)):
+        for name, value in ((plugin.cores, ask.cores), (plugin.percentage, ask.percent)):
             if value > 100:
                 return f"it asks for {value} of {name}, and a GPU has 100"
-    if dialect.hami:
+    if plugin.hami:
         return ""
     for container in pod.spec.init_containers:
-        if _container_ask(dialect, 0, container):
+        if _parse_container(plugin, 0, container):
             return (
                 f"its init container {container.name} asks for a vGPU, and "
                 "volcano-vgpu-device-plugin serves only regular containers"

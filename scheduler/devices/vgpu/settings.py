@@ -1,4 +1,4 @@
-"""How cards are shared: the device plugins' ConfigMaps, and the deviceshare plugin's arguments."""
+"""How GPUs are shared: the device plugins' ConfigMaps, and the deviceshare plugin's arguments."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -46,13 +46,13 @@ class ResourceNames(Model):
     resource_memory_percentage_name: str = ""
     resource_core_name: str = ""
 
-    def applied_to(self, dialect: DevicePlugin) -> DevicePlugin:
+    def applied_to(self, plugin: DevicePlugin) -> DevicePlugin:
         return replace(
-            dialect,
-            number=self.resource_count_name or dialect.number,
-            memory=self.resource_memory_name or dialect.memory,
-            percentage=self.resource_memory_percentage_name or dialect.percentage,
-            cores=self.resource_core_name or dialect.cores,
+            plugin,
+            number=self.resource_count_name or plugin.number,
+            memory=self.resource_memory_name or plugin.memory,
+            percentage=self.resource_memory_percentage_name or plugin.percentage,
+            cores=self.resource_core_name or plugin.cores,
         )
 
 
@@ -68,7 +68,7 @@ class DeviceConfig(ResourceNames):
         return self.applied_to(VOLCANO), self.hami.applied_to(HAMI) if self.hami else HAMI
 
     def geometries(self, model: str) -> dict[str, list[int]]:
-        """For a type of card, each geometry group's instance sizes in memory units."""
+        """For a type of GPU, each geometry group's instance sizes in memory units."""
         factor = self.gpu_memory_factor or 1
         for known in self.known_mig_geometries:
             if any(name in model for name in known.models):
@@ -118,7 +118,7 @@ def _read(text: str, layout: type[_File]) -> _File:
 
 @dataclass(frozen=True)
 class Sharing:
-    """What the scheduler's own configuration says of cards."""
+    """The deviceshare plugin's arguments."""
 
     enabled: bool = True
     node_lock: bool = False

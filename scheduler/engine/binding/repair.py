@@ -1,4 +1,8 @@
-"""The life of a gang after its placement: becoming whole, losing members, being given up."""
+"""Follows a gang after its placement: until it is ready, when it loses pods, or if it stalls.
+
+A pod is *accepted* once it is bound and its node has acknowledged its devices. A gang that does
+not get its minimum accepted in time is *released*: its pods are replaced, and it starts again.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -29,14 +33,14 @@ class GangState:
     """How many pods that start placed, or 0 if another scheduler process made it."""
     accepted: int = 0
     progressed: float = 0.0
-    """When `accepted` last reached a new height."""
+    """When `accepted`, the most pods that have been accepted in this start, last rose."""
     lost: dict[str, PodInfo] = field(default_factory=dict)
-    """Stand-ins for pods that it lost, until their replacements exist."""
+    """Copies of the pods that it lost, to reserve for until their replacements exist."""
     lost_until: float = 0.0
     not_before: float = 0.0
     failures: int = 0
     trouble: str = ""
-    """What the pause until `not_before` is for."""
+    """Why it is backing off until `not_before`."""
 
 
 class Repair:
@@ -86,7 +90,7 @@ class Repair:
             state.first_batch = 0
 
     def lose(self, member: PodInfo) -> None:
-        """A placed pod is going, or has gone, without succeeding and not by our doing."""
+        """A placed pod is ending without success, and was not evicted by this scheduler."""
         if member.group is None or not member.ours:
             return
         state = self.state(member.group)
@@ -100,6 +104,7 @@ class Repair:
             state.whole_attempt = ""
 
     def misses(self, member: PodInfo) -> bool:
+        """Whether the pod is already noted as lost."""
         return member.group is not None and member.uid in self.state(member.group).lost
 
     def stand_ins(self, group: PodGroupInfo) -> list[PodInfo]:
@@ -119,7 +124,7 @@ class Repair:
         return Wait(Cause.BIND_FAILED, state.trouble, "see the pods' events; it is tried again.")
 
     def review(self, group: PodGroupInfo) -> None:
-        """Note progress, and release a gang that has had its time."""
+        """Note how many pods are accepted, and release a gang that has stalled for too long."""
         state, now = self.state(group), self._cluster.now
         if not gangs.is_below_minimum(group) or (
             now >= state.lost_until and not any(group.leaving.values())
@@ -137,7 +142,7 @@ class Repair:
             self._cluster.timers.set(GroupChanged(group), min(later))
 
     def replace(self, member: PodInfo, why: str) -> None:
-        """Nothing would replace a bare pod, so it is never given up."""
+        """Have the pod's controller replace it. A pod without a controller is left alone."""
         placed = member.row != NOWHERE and not member.leaving
         if placed and member.ours and member.pod.metadata.controller:
             self.lose(member)

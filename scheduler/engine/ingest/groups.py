@@ -137,7 +137,7 @@ class GroupHandler:
         try:
             stages = decode_stages(text)
         except ValueError as error:
-            message = f"No room is kept for later stages. Annotation {LATER_STAGES}: {error}."
+            message = f"Nothing is reserved for later stages. Annotation {LATER_STAGES}: {error}."
             self._decide(Notice(POD_GROUPS, group.podgroup, "Unreadable", message))
             return
         for stage in stages:

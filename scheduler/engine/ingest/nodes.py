@@ -72,10 +72,10 @@ class NodeHandler:
             for resource in offered.keys() - cluster.nodes.allocatable.keys():
                 self._add_column(resource)
             cluster.nodes.describe(row, node, offered, usable=self._selected(node))
-        self.tidy(row)
+        self.forget_if_gone(row)
         return members if any(changed) else []
 
-    def tidy(self, row: int) -> None:
+    def forget_if_gone(self, row: int) -> None:
         """Give up the row of a node that is gone, once its last pod is."""
         cluster = self._cluster
         if cluster.nodes.objects[row] is None and not cluster.on_node[row]:

@@ -55,7 +55,7 @@ class Ingest:
                 self._other_changed(resource, subject, old, new)
 
     def flush(self) -> None:
-        """Draw the consequences that are the same for one changed object as for thousands."""
+        """Do the work that is needed only once, however many objects have changed."""
         cluster = self.cluster
         keys = [kind.minimum_key() for kind in cluster.device_kinds]
         if keys != self._minimum_keys:

@@ -1,4 +1,4 @@
-"""Takes in pods, and keeps what is counted on each node true to them."""
+"""Takes in pods, and keeps each node's used resources in step with them."""
 
 from collections.abc import Callable
 
@@ -113,14 +113,14 @@ class PodHandler:
         if member.row == NOWHERE and member.bound and not pod.finished:
             self._occupy(member)
         if group:
-            self._file(member, group)
+            self._note_in_group(member, group)
         self._binder.observe(member)
 
     def _update_placed(self, member: PodInfo, pod: Pod) -> None:
-        """Leaves the pod on the ledger only if nothing that is counted there has changed."""
+        """Take the pod off its node if it has ended, or if it must be counted afresh."""
         was, node = member.pod, pod.spec.node_name
-        going = _going(member, pod)
-        if pod.finished or (going and not node and not member.sent):
+        terminating = _is_terminating(member, pod)
+        if pod.finished or (terminating and not node and not member.sent):
             member.pod = pod
             self._end(member)
             if pod.refused_by_kubelet:
@@ -136,7 +136,7 @@ class PodHandler:
                 self._cluster.emit(UsageChanged(member.group.queue))
             if pod.status.start_time:
                 member.started = pod.status.start_time.timestamp()
-            if going and not member.leaving:
+            if terminating and not member.leaving:
                 self._repair.lose(member)
                 self._cluster.mark_leaving(member)
 
@@ -145,7 +145,7 @@ class PodHandler:
         settings = self._profile.settings
         return settings.preempt or settings.reclaim or member.uid in self._reservations.awaiting
 
-    def _file(self, member: PodInfo, group: PodGroupInfo) -> None:
+    def _note_in_group(self, member: PodInfo, group: PodGroupInfo) -> None:
         pod = member.pod
         member.subgroup = gangs.subgroup_of(member, gangs.subgroup_policies(group))
         if pod.status.phase == "Succeeded":
@@ -161,7 +161,7 @@ class PodHandler:
     def _occupy(self, member: PodInfo) -> None:
         pod, cluster = member.pod, self._cluster
         row = cluster.row(pod.spec.node_name)
-        member.leaving |= _going(member, pod)
+        member.leaving |= _is_terminating(member, pod)
         start = pod.status.start_time
         member.started = start.timestamp() if start else member.started or cluster.now
         cluster.place(member, row, self._read_devices(member, row))
@@ -186,8 +186,8 @@ class PodHandler:
         return found
 
     def _end(self, member: PodInfo) -> None:
-        ours_to_lose = not member.leaving or self._repair.misses(member)
-        if member.pod.status.phase != "Succeeded" and ours_to_lose:
+        not_evicted = not member.leaving or self._repair.misses(member)
+        if member.pod.status.phase != "Succeeded" and not_evicted:
             self._repair.lose(member)
         self._vacate(member)
 
@@ -198,7 +198,7 @@ class PodHandler:
         for kind in self._unreadable.pop(member.uid, ()):
             kind.suspend(row, -1)
             self._cluster.emit(NodeChanged(row, more_usable=True))
-        self._nodes.tidy(row)
+        self._nodes.forget_if_gone(row)
         self._cluster.emit(ResourcesFreed(row))
         self._cluster.emit(PodsMoved())
         if member.group and member.group.queue:
@@ -219,5 +219,5 @@ class PodHandler:
             self._cluster.emit(GroupChanged(group))
 
 
-def _going(member: PodInfo, pod: Pod) -> bool:
+def _is_terminating(member: PodInfo, pod: Pod) -> bool:
     return pod.terminating or (names.RELEASED in pod.metadata.annotations and member.of_job)

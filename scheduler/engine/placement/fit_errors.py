@@ -1,4 +1,4 @@
-"""Why a batch of pods finds no nodes, worked out only when somebody is to be told."""
+"""Explains why a batch of pods does not fit: now, or even on an empty cluster."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -147,7 +147,7 @@ class FitErrors:
     def _ruled_out(
         self, member: PodInfo, *, fixed_only: bool = False
     ) -> tuple[tuple[str, int], ...]:
-        """Each node counts under the first condition that it fails, lasting ones first."""
+        """How many nodes fail each check. A node counts once, under a permanent check if any."""
         left = self._cluster.nodes.present.copy()
         counts: Counter[str] = Counter()
         for check in sorted(self._placer.checks(member), key=lambda check: not check.fixed):

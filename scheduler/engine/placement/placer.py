@@ -1,4 +1,4 @@
-"""Choosing nodes and cards for pods."""
+"""Chooses nodes and devices for pods."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -23,7 +23,7 @@ _DEVICE_CHOICES = 4
 
 
 class Placer:
-    """Placements go onto the ledger at once; callers wrap them in a trial."""
+    """A placement changes the cluster's state at once. To be able to undo it, open a trial."""
 
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
         self._fit = Fit(cluster.nodes)
@@ -70,11 +70,12 @@ class Placer:
         scores = self._scores(member, within)
         if not len(scores) or scores.item(best := int(scores.argmax())) == -np.inf:
             return False
-        for assignment in self._fit.assignments(member.shape, best):
-            self._cluster.place(member, best, assignment)
+        for devices in self._fit.assignments(member.shape, best):
+            self._cluster.place(member, best, devices)
             return True
-        for row, assignment in self._options(member, within, 1):  # its containers were in the way
-            self._cluster.place(member, row, assignment)
+        # On the best node, each container fits but not all of them together.
+        for row, devices in self._options(member, within, 1):
+            self._cluster.place(member, row, devices)
             return True
         return False
 
@@ -109,18 +110,18 @@ class Placer:
         return False
 
     def hardest_first(self, batch: Sequence[PodInfo]) -> list[PodInfo]:
-        """Those first of which the cluster could take the fewest."""
+        """The pods with the fewest slots first. Those with required pod affinity go last."""
         samples = {member.shape: member for member in batch}
         if len(samples) == 1:
-            return sorted(batch, key=_follows)
-        room = {
+            return sorted(batch, key=_needs_other_pods)
+        slots = {
             shape: (
                 int(self._cluster.copies(shape, empty=True)[self.eligible(member)].sum()),
                 position,
             )
             for position, (shape, member) in enumerate(samples.items())
         }
-        return sorted(batch, key=lambda member: (_follows(member), room[member.shape]))
+        return sorted(batch, key=lambda member: (_needs_other_pods(member), slots[member.shape]))
 
     def fit_key(self, member: PodInfo) -> Hashable:
         """Equal for pods that fit on exactly the same nodes."""
@@ -152,7 +153,7 @@ class Placer:
         return mask
 
     def eligible(self, member: PodInfo) -> Mask:
-        """The nodes that only other pods could be keeping it off."""
+        """The nodes that pass every check which no eviction could change."""
         mask = self._cluster.nodes.present.copy()
         for check in self.checks(member):
             if check.fixed:
@@ -168,12 +169,12 @@ class Placer:
         return mask
 
     def _place_in_turn(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
-        """A pod that follows others is tried again after them, since it may be following one."""
+        """A pod with required affinity is tried again last, as it may need one of the others."""
         while batch:
             left = []
             for member in batch:
                 if not self.place(member, within):
-                    if not _follows(member):
+                    if not _needs_other_pods(member):
                         return False
                     left.append(member)
             if len(left) == len(batch):
@@ -196,7 +197,7 @@ class Placer:
         return True
 
     def _greedy_is_exact(self, batch: Sequence[PodInfo]) -> bool:
-        """Equal pods that take one card each cannot get in each other's way."""
+        """Whether a search is pointless: equal pods of one device each fit in any order."""
         shape = batch[0].shape
         one_each = all(kind.takes_one_device(request) for kind, request in shape.devices.items())
         return one_each and all(self.fit_key(member) is shape for member in batch)
@@ -207,12 +208,12 @@ class Placer:
         if not pods:
             return accept()
         options = self._options(pods[0], within, _DEVICE_CHOICES)
-        for row, assignment in islice(options, _SEARCH_STEPS):
+        for row, devices in islice(options, _SEARCH_STEPS):
             if self._steps_left <= 0:
                 break
             self._steps_left -= 1
             with self._cluster.trial() as trial:
-                self._cluster.place(pods[0], row, assignment)
+                self._cluster.place(pods[0], row, devices)
                 if self.could_fit(pods[1:], within) and self._try(pods[1:], within, accept):
                     trial.keep()
                     return True
@@ -221,15 +222,15 @@ class Placer:
     def _options(
         self, member: PodInfo, within: Mask | None, per_node: int
     ) -> Iterator[tuple[int, Assignments]]:
-        """Places for the pod, best first. The ledger must be as it was whenever this resumes."""
+        """Places for the pod, best first. Undo any placement before asking for the next."""
         scores = self._scores(member, within).copy()
         while len(scores) and scores[row := int(scores.argmax())] > -np.inf:
             scores[row] = -np.inf
-            for assignment in self._fit.assignments(member.shape, row, per_node):
-                yield row, assignment
+            for devices in self._fit.assignments(member.shape, row, per_node):
+                yield row, devices
 
     def _scores(self, member: PodInfo, within: Mask | None) -> Scores:
-        """Not to be changed: with nothing to add, it is the shape's own array."""
+        """The pod's score on each node. Do not change it: it may be the shape's cached array."""
         self._cluster.pacer.spend(0.6)
         scores, feasible = ranking = self._rankings.of(member.shape)
         if within is not None:
@@ -244,9 +245,9 @@ class Placer:
         return scores
 
     def _pod_checks(self, member: PodInfo) -> Iterator[Check]:
-        for fence in self._profile.queue_filters:
+        for queue_filter in self._profile.queue_filters:
             if member.group and member.group.queue:
-                yield from fence.check_queue(member.group.queue)
+                yield from queue_filter.check_queue(member.group.queue)
         for each in self._profile.pod_filters:
             if each.concerns(member):
                 self._cluster.pacer.spend(0.5)
@@ -270,6 +271,6 @@ def _arranged(
     return arranger.arrange(group, batch, settle, cost)
 
 
-def _follows(member: PodInfo) -> bool:
+def _needs_other_pods(member: PodInfo) -> bool:
     affinity = member.pod.spec.affinity
     return bool(affinity and affinity.pod_affinity and affinity.pod_affinity.required)

@@ -16,7 +16,8 @@ from scheduler.engine.state.nodes import Nodes
 from scheduler.engine.state.shapes import Shape
 
 _KEPT = 1024
-_SHUNNED = 1e9
+_BACKED_OFF = 1e9
+"""Taken off the score of a node in back-off, so that it is used last."""
 
 
 class Ranking(NamedTuple):
@@ -70,7 +71,7 @@ class Rankings:
         ranking.feasible[row] = fits = self.fits(shape, row)
         score = -np.inf
         if fits:
-            score, rows = -_SHUNNED * self._nodes.shunned.item(row), one_row(row)
+            score, rows = -_BACKED_OFF * self._nodes.shunned.item(row), one_row(row)
             for scorer in self._profile.shape_scorers:
                 if (more := scorer.score_shape(shape, rows)) is not None:
                     score += more.item() if isinstance(more, np.ndarray) else more
@@ -85,7 +86,7 @@ class Rankings:
         if len(fitting := rows[mask]) == 1:
             self._redo_row(shape, ranking, fitting.item())
         elif len(fitting):
-            scores: Scores = np.where(self._nodes.shunned[fitting], -_SHUNNED, 0.0)
+            scores: Scores = np.where(self._nodes.shunned[fitting], -_BACKED_OFF, 0.0)
             for scorer in self._profile.shape_scorers:
                 if (more := scorer.score_shape(shape, fitting)) is not None:
                     scores += more

@@ -79,7 +79,7 @@ class Reserved:
         cluster.on_undo(lambda: self.apply(cluster, -sign))
 
     def update(self, cluster: Cluster, changes: "Reserved") -> None:
-        """Replace the quota that is held, and what is held on the nodes that `changes` names."""
+        """Replace the reserved quota, and what is reserved on the nodes that `changes` names."""
         nodes = {row: self.nodes[row] for row in changes.nodes if row in self.nodes}
         devices = {at: self.devices[at] for at in changes.devices if at in self.devices}
         Reserved(nodes, devices, self.quota, self.promised).apply(cluster, -1)
@@ -143,7 +143,7 @@ class Shortfall:
         self._changed_groups = set(self._awaited)
 
     def pod_going(self, member: PodInfo) -> None:
-        """An awaited pod is about to be taken off the ledger for good."""
+        """An awaited pod has ended, and is about to be taken off its node."""
         self._count(member, 1)
         del self._awaited[member.group][member.uid]
         self._changed_groups.add(member.group)
@@ -151,7 +151,7 @@ class Shortfall:
             self._changed_rows.add(member.row)
 
     def changes(self) -> Reserved:
-        """All the quota that must be held, and the nodes that have changed since the last call."""
+        """What to reserve: all the quota, but only the nodes changed since the last call."""
         for group in self._changed_groups:
             self._count_charge(group)
         rows, self._changed_rows, self._changed_groups = self._changed_rows, set(), set()

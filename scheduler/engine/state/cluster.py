@@ -63,6 +63,7 @@ class Cluster:
         self.ungrouped: dict[str, Ints] = {}
         """By resource, what the pods that no queue pays for take of each row."""
         self.leaving: dict[str, PodInfo] = {}
+        """The placed pods that are terminating, or about to be."""
         self.timed: set[str] = set()
         """The placed pods that had a declared run time when they were placed."""
         self.promised: Amounts = {}
@@ -108,7 +109,7 @@ class Cluster:
             self.report(group, error)
 
     def tell(self, plugin_method: Callable[..., object], *arguments: object) -> bool:
-        """Give a plugin news that it cannot do without, twice if need be. False if it failed."""
+        """Call a plugin about a change that it must not miss. False if it fails twice."""
         for _ in range(2):
             try:
                 plugin_method(*arguments)
@@ -134,10 +135,10 @@ class Cluster:
         self._journal.on_undo(undo)
 
     def place(self, member: PodInfo, row: int, devices: Assignments = ()) -> None:
-        """In a trial, a tracker's error is raised once the placement can be undone."""
+        """Count the pod on a node. In a trial, a tracker's error is raised after that is done."""
         errors: list[Exception] = []
         self._put(member, row, devices, errors if self._journal.open_trials else None)
-        self.on_undo(lambda: self._lift(member))
+        self.on_undo(lambda: self._take_off(member))
         if errors:
             raise errors[0]
 
@@ -154,12 +155,12 @@ class Cluster:
 
     def remove(self, member: PodInfo) -> None:
         row, devices = member.row, member.devices()
-        self._lift(member)
+        self._take_off(member)
         self.on_undo(lambda: self._put(member, row, devices))
 
     def mark_leaving(self, member: PodInfo, *, leaving: bool = True) -> None:
         row, devices = member.row, member.devices()
-        self._lift(member)
+        self._take_off(member)
         member.leaving = leaving
         self._put(member, row, devices)
         self.emit(PodsMoved())
@@ -252,7 +253,7 @@ class Cluster:
                     continue
                 self._untracked.add((track, member.uid))
 
-    def _lift(self, member: PodInfo) -> None:
+    def _take_off(self, member: PodInfo) -> None:
         del self.on_node[member.row][member.uid]
         self.leaving.pop(member.uid, None)
         self.timed.discard(member.uid)
@@ -295,6 +296,6 @@ class Cluster:
             column[member.row] += value * sign
 
     def _track_again(self, track: Track, member: PodInfo, sign: int, error: Exception) -> bool:
-        """What has really happened cannot be rolled back, so the tracker gets another chance."""
+        """Outside a trial the change cannot be undone, so a tracker that failed is told again."""
         self.report(None, error)
         return self.tell(track, member, sign)

@@ -33,7 +33,7 @@ class Nodes:
         self.schedulable = self.present.copy()
         """Those of them that are not cordoned."""
         self.shunned = self.present.copy()
-        """Rows whose kubelet has just refused a pod. They are used last."""
+        """The nodes in back-off: their kubelet has just refused a pod, so they are used last."""
         self.allocatable: dict[str, Ints] = {}
         self.free: dict[str, Ints] = {}
         self.version = 0
@@ -42,8 +42,9 @@ class Nodes:
         self.latest: int | slice = 0
         """The row stamped last."""
         self.described = 0
+        """The `version` at which any Node object last changed."""
         self.described_at = self.changed_at.copy()
-        """When its Node object last changed."""
+        """The same for each row."""
         self._spare: list[int] = []
 
     def row(self, name: str) -> int:

@@ -34,7 +34,7 @@ SubGroup = tuple[int, tuple[str, ...]]
 
 @dataclass(eq=False, slots=True)
 class PodInfo:
-    """A pod. It is on the ledger from its placement until it finishes or is gone."""
+    """A pod. It counts against its node from its placement until it finishes or is gone."""
 
     uid: str
     pod: Pod
@@ -51,12 +51,12 @@ class PodInfo:
     """It marks its shared GPUs with these, so that pods that must not share with it keep off."""
     charge: Amounts = field(default_factory=dict)
     leaving: bool = False
-    """Terminating, or about to be. It keeps its room until it is gone."""
+    """Terminating, or about to be. It keeps its resources until it is gone."""
     sent: bool = False
     """Its bind has been ordered."""
     started: float = 0.0
     spared_until: float = 0.0
-    """Until when it is no victim, because the API server would not let it be deleted."""
+    """It is not evicted until then, because the API server refused to delete it."""
     stand_in: bool = False
     """It stands for a pod of a later stage, which does not exist yet."""
 
@@ -146,9 +146,9 @@ class PodGroupInfo:
     min_member: int = 1
     role_minimums: dict[str, int] = field(default_factory=dict)
     min_resources: Amounts = field(default_factory=dict)
-    """As written, under every name."""
+    """`spec.minResources` as written, including names such as `requests.cpu`."""
     minimum: Amounts = field(default_factory=dict)
-    """The same as a queue is charged it."""
+    """`min_resources` as its queue is charged for it."""
     run_time: float | None = None
     later: dict[str, LaterStage] = field(default_factory=dict)
     problem: str = ""
@@ -161,14 +161,15 @@ class PodGroupInfo:
     succeeded: dict[str, PodInfo] = field(default_factory=dict)
     placed: dict[str, PodInfo] = field(default_factory=dict)
     live: int = 0
-    """How many of the placed pods are not leaving."""
+    """How many of the placed pods are not terminating."""
     live_roles: Counter[str] = field(default_factory=Counter)
     used: Amounts = field(default_factory=dict)
     leaving: Amounts = field(default_factory=dict)
+    """The part of `used` that its terminating pods are releasing."""
     posted: dict[str, Amounts] = field(default_factory=dict)
     """What it adds to each of its queue's totals."""
     demand: Amounts = field(default_factory=dict)
-    """What it holds and asks for, as of when its queue's share was last made to count it."""
+    """Its allocated and requested resources, as last counted for its queue's share."""
 
     admitted: bool = False
     kind: Hashable = None
@@ -183,10 +184,10 @@ class PodGroupInfo:
     reclaimed: bool = False
     """Whether another queue has evicted some of it since it last placed a pod."""
     overdue: bool = False
-    """Whether room has been kept for its missing pods for so long that other queues may use it."""
+    """Whether its missing pods are so late that other queues may use what is kept for them."""
     overdue_at: float | None = None
     held_back_since: float | None = None
-    """When room kept for another queue's missing pods first made it wait."""
+    """When it first had to wait for resources that are kept for another queue's missing pods."""
     failures: int = 0
     """How many errors the scheduler has met with it since it last placed a pod."""
     retry_at: float = 0.0
@@ -226,11 +227,11 @@ class PodGroupInfo:
                 del self.waiting_shapes[member.shape]
 
     def surplus(self, used: Amounts, live: int) -> Amounts:
-        """The part of `minResources` above the pods, which a whole gang is charged as well."""
+        """What `minResources` has beyond the pods. A gang that is ready is charged that too."""
         return excess(self.minimum, used) if live >= self.min_member else {}
 
     def charge_with(self, change: Amounts, pods: int, live: int) -> Amounts:
-        """The group's whole charge, were its use and its numbers of pods changed by so much."""
+        """Its charge after adding this much to its usage, its placed pods and its live pods."""
         if len(self.placed) + pods <= 0:
             return {}
         charge = dict(self.used)

@@ -1,4 +1,4 @@
-"""Shared GPUs: the settings of the card ledger, and the policy that chooses among cards."""
+"""Shared GPUs: brings their `DeviceKind`, and the policy that chooses among GPUs."""
 
 from collections.abc import Iterable, Iterator
 

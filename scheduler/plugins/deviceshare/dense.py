@@ -1,4 +1,7 @@
-"""The default policy: a pod goes where it leaves the most GPU usable by the pods to come."""
+"""The default policy: a pod goes where it leaves the most GPU usable by future pods.
+
+Future pods are taken to be like recent ones. *Waste* is free GPU that they could not use.
+"""
 
 from operator import attrgetter
 from typing import TypeVar
@@ -13,48 +16,48 @@ from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodInfo
 from scheduler.plugins.deviceshare.fragmentation import (
     HOST_RESOURCES,
-    CardStates,
     Floats,
     Fragmentation,
+    GpuStates,
     fingerprints,
 )
 from scheduler.plugins.deviceshare.node_fragmentation import NodeFragmentation
-from scheduler.plugins.deviceshare.workload_profile import WorkloadProfile, main_ask
+from scheduler.plugins.deviceshare.workload_profile import WorkloadProfile, largest_container
 
 _RANGE = 15
-"""Times the default weight of 10, it stays under the 200 of a preference that a pod states."""
+"""The highest score. At the default weight of 10, a pod's own preference, worth 200, still wins."""
 
-_FREE_CARD = 0.015
-"""A small cost, in cards, that keeps nodes whole for shapes that have not been seen yet."""
+_FREE_GPU = 0.015
+"""A small cost for each free GPU on the node, so that empty nodes stay empty for large pods."""
 _GRAIN = 1024
-"""Scores are rounded down to one part in so many, so that equal nodes tie however scored."""
+"""Scores are rounded to multiples of one over this, so `_score` and `_scores` agree on ties."""
 
 _FEW_ROWS = 4
-"""Up to here it pays to score nodes one by one."""
+"""Up to this many nodes, it is quicker to score them one by one."""
 _MANY_ROWS = 32
-"""From here on it pays to score only one of each set of equal nodes."""
+"""From this many on, it is quicker to score only one of each set of equal nodes."""
 _Waste = TypeVar("_Waste", float, Scores)
-_COST, _UNTIDINESS, _LEFT = map(attrgetter, ("cost", "untidiness", "left"))
+_COST, _PENALTY, _LEFT = map(attrgetter, ("cost", "penalty", "left"))
 
 
 class Dense:
     def __init__(self, cluster: Cluster, weight: float) -> None:
         self._cluster = cluster
-        self._nodes, self._cards = cluster.nodes, cluster.cards
+        self._nodes, self._ledger = cluster.nodes, cluster.cards
         self._weight = weight
         self._hami = cluster.cards.dialects[-1]
-        self._counts = [dialect.number for dialect in cluster.cards.dialects]
-        self._mix = WorkloadProfile(self._hami.number)
+        self._counts = [plugin.number for plugin in cluster.cards.dialects]
+        self._workload = WorkloadProfile(self._hami.number)
         self._selections = NodeMemo(cluster.nodes)
-        self._views: tuple[Fragmentation, NodeFragmentation] | None = None
+        self._scorers: tuple[Fragmentation, NodeFragmentation] | None = None
 
     def learn(self, member: PodInfo) -> None:
-        if self._mix.add(member.shape):
-            self._views = None
+        if self._workload.add(member.shape):
+            self._scorers = None
             self._nodes.touch(EVERY_ROW)
 
     def score_cards(self, shape: Shape, ask: ContainerRequest, row: int) -> list[float]:
-        return [-card.cost for card in self._current()[1].cards(ask, row)]
+        return [-gpu.cost for gpu in self._current()[1].gpus(ask, row)]
 
     def score_shape(self, shape: Shape, rows: Rows) -> Scores | float | None:
         """From 0 to 15 times the weight."""
@@ -72,25 +75,25 @@ class Dense:
         return self._scores(shape, rows[firsts], fragmentation)[sets]
 
     def _current(self) -> tuple[Fragmentation, NodeFragmentation]:
-        if self._views is None:
-            fragmentation = Fragmentation(self._cluster, self._mix.samples, self._selections)
-            self._views = fragmentation, NodeFragmentation(self._cluster, fragmentation)
-        self._views[0].catch_up()
-        return self._views
+        if self._scorers is None:
+            fragmentation = Fragmentation(self._cluster, self._workload.samples, self._selections)
+            self._scorers = fragmentation, NodeFragmentation(self._cluster, fragmentation)
+        self._scorers[0].catch_up()
+        return self._scorers
 
     def _score(self, shape: Shape, row: int, node_fragmentation: NodeFragmentation) -> float:
         """What `_scores` gives for one node."""
-        ledger, pod, ask = self._cards, shape.cards, main_ask(shape.cards)
-        speaks, cards, taken = ledger.speaks.item(row), node_fragmentation.cards(ask, row), []
-        if pod and ask and speaks == ledger.number_of(pod.dialect):
-            fitting = [cards[column] for column in ledger.fitting_on(pod, ask, row)]
+        ledger, pod, ask = self._ledger, shape.cards, largest_container(shape.cards)
+        plugin, gpus, taken = ledger.speaks.item(row), node_fragmentation.gpus(ask, row), []
+        if pod and ask and plugin == ledger.number_of(pod.dialect):
+            fitting = [gpus[column] for column in ledger.fitting_on(pod, ask, row)]
             taken = sorted(fitting, key=_COST)[: ask.number]
         whole, counted = self._nodes.free.get(self._hami.number), (0, 0)
-        if whole is not None and speaks != ledger.number_of(self._hami):
+        if whole is not None and plugin != ledger.number_of(self._hami):
             free = whole.item(row)
             counted = max(free, 0), max(free - shape.request.get(self._hami.number, 0), 0)
-        waste = node_fragmentation.waste(shape, row, cards, taken, counted)
-        waste += sum(map(_UNTIDINESS, taken)) + _FREE_CARD * (sum(map(_LEFT, cards)) + counted[0])
+        waste = node_fragmentation.waste(shape, row, gpus, taken, counted)
+        waste += sum(map(_PENALTY, taken)) + _FREE_GPU * (sum(map(_LEFT, gpus)) + counted[0])
         return self._from_waste(waste)
 
     def _from_waste(self, waste: _Waste) -> _Waste:
@@ -98,51 +101,53 @@ class Dense:
 
     def _scores(self, shape: Shape, rows: Rows, fragmentation: Fragmentation) -> Scores:
         counted = self._counted(shape, rows)
-        if counted is None or self._cards.listed:
-            states, untidiness = self._on_cards(shape, rows, fragmentation)
+        if counted is None or self._ledger.listed:
+            states, penalty = self._on_gpus(shape, rows, fragmentation)
             free = states.left.sum(axis=2) + (0 if counted is None else counted)
         else:
-            states, untidiness, free = None, 0.0, counted
-        # What the pod itself takes is put to use: only the growth of the rest is waste.
+            states, penalty, free = None, 0.0, counted
+        # What the pod itself takes is not wasted. Its cost is how much more it leaves unusable.
         before, after = free - fragmentation.usable(shape, rows, states, counted)
-        waste = after - before + (untidiness + _FREE_CARD * free[0])
+        waste = after - before + (penalty + _FREE_GPU * free[0])
         scores: Scores = self._from_waste(waste.astype(np.float64))
         return scores
 
-    def _on_cards(
+    def _on_gpus(
         self, shape: Shape, rows: Rows, fragmentation: Fragmentation
-    ) -> tuple[CardStates, Scores | float]:
-        """The cards before and after the pod has taken its pick, and the small costs of that."""
-        ask = main_ask(shape.cards)
-        states = fragmentation.card_states(ask, rows)
+    ) -> tuple[GpuStates, Scores | float]:
+        """The GPUs before and after the pod takes the cheapest ones, and their penalties."""
+        ask = largest_container(shape.cards)
+        states = fragmentation.gpu_states(ask, rows)
         if not (ask and shape.cards):
             return states, 0.0
         fitting = self._fitting(shape.cards, ask, rows)
-        costs, untidiness = fragmentation.card_costs(states, rows)
+        costs, penalty = fragmentation.gpu_costs(states, rows)
         costs = np.where(fitting, costs, np.inf)
         taken = fitting & (costs.argsort(kind="stable").argsort() < ask.number)
         spared = ~taken
         for each in states:
             each[1][spared] = each[0][spared]
-        return states, np.vecdot(untidiness, taken)
+        return states, np.vecdot(penalty, taken)
 
     def _fitting(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows) -> Mask:
-        return self._cards.fitting(pod, ask, rows) & self._cards.served(pod, rows)[:, None]
+        return self._ledger.fitting(pod, ask, rows) & self._ledger.served(pod, rows)[:, None]
 
     def _counted(self, shape: Shape, rows: Rows) -> Floats | None:
-        """The free whole GPUs that have no ledger, before and after."""
+        """The free GPUs that nodes offer as a plain count, before and after the pod is placed."""
         if (free := self._nodes.free.get(self._hami.number)) is None:
             return None
-        unlisted = self._cards.speaks[rows] != self._cards.number_of(self._hami)
+        unlisted = self._ledger.speaks[rows] != self._ledger.number_of(self._hami)
         taken = np.array(((0,), (shape.request.get(self._hami.number, 0),)))
         result: Floats = np.maximum(free[rows] - taken, 0, dtype=np.float32) * unlisted
         return result
 
     def _fingerprints(self, shape: Shape, rows: Rows, fragmentation: Fragmentation) -> Ints:
-        cards, free = self._cards, self._nodes.free
-        ledger = (cards.room, cards.free_memory, cards.free_cores, cards.slots, cards.tenants)
+        ledger, free = self._ledger, self._nodes.free
+        arrays = (ledger.room, ledger.free_memory, ledger.free_cores, ledger.slots, ledger.tenants)
         host = [free[name] for name in (*HOST_RESOURCES, self._hami.number) if name in free]
-        columns = [each[rows] for each in (fragmentation.kinds, cards.speaks, *ledger, *host)]
-        if shape.cards and (ask := main_ask(shape.cards)):
+        columns = [
+            each[rows] for each in (fragmentation.node_classes, ledger.speaks, *arrays, *host)
+        ]
+        if shape.cards and (ask := largest_container(shape.cards)):
             return fingerprints(*columns, self._fitting(shape.cards, ask, rows))
         return fingerprints(*columns)

@@ -1,11 +1,12 @@
-"""How much of a node's free GPU the pods to come could use, if they are like the mix.
+"""How much of a node's free GPU future pods could use, if they are like the workload profile.
 
 This follows Weng et al., "Beware of Fragmentation" (USENIX ATC 2023): for one shape, GPU is of no
-use on a card or node where that shape does not fit. Their measure asks only whether one more pod
+use on a GPU or node where that shape does not fit. Their measure asks only whether one more pod
 fits. Here most of the GPU counts only as far as the node has CPU and memory to go with it, so
 stranding shows while it can still be avoided.
 
-Array axes are, in order and where present: before and after a placement, node, card, sample.
+A *sample* is one of the profile's shapes. Array axes are, in order and where present: before and
+after a placement, node, GPU, sample.
 """
 
 from collections.abc import Iterable
@@ -20,7 +21,7 @@ from scheduler.devices.vgpu.requests import ContainerRequest
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
 from scheduler.engine.state.shapes import Shape
-from scheduler.plugins.deviceshare.workload_profile import Sample, gpu_count, main_ask
+from scheduler.plugins.deviceshare.workload_profile import Sample, gpu_count, largest_container
 from scheduler.plugins.predicates.node_rules import selects
 
 HOST_RESOURCES = ("cpu", "memory")
@@ -28,76 +29,76 @@ BACKED = 2 / 3
 """The part of the measure that needs CPU and memory for all of the GPU, not just for one pod."""
 _NONE = np.zeros(1, np.float32)
 UNLIMITED = 2.0**40
-CRUMB = 1e-6
+ALMOST_NONE = 1e-6
 """Stands for none of a resource, so that a sample that asks for none still fits."""
 
-# Small costs, in cards, that keep cards whole for shapes that have not been seen yet.
-_OPENING_A_CARD = 0.1
+# Small penalties, measured in GPUs, that keep GPUs empty for shapes that have not been seen yet.
+_FIRST_SLICE = 0.1
 _LOOSE_FIT = 0.01
 
 Floats = NDArray[np.float32]
 """Close enough for scores, and quicker. What fits is decided elsewhere, in integers."""
 
 
-class CardStates(NamedTuple):
-    """Some nodes' cards, as they are and as each would be with one more slice on it."""
+class GpuStates(NamedTuple):
+    """Some nodes' GPUs, as they are and as each would be with one more slice on it."""
 
     left: Floats
-    """The free part of the card: of its memory or its cores, whichever is less."""
+    """The free part of the GPU: of its memory or its cores, whichever is less."""
     fits: Floats
     """One where the sample could have a slice, else zero."""
 
 
 class Fragmentation:
-    """For one mix. It keeps what each sample would take of each node."""
+    """For one workload profile. It keeps what each sample would take of each node."""
 
     def __init__(self, cluster: Cluster, samples: list[Sample], selections: NodeMemo) -> None:
-        self._nodes, self._cards = cluster.nodes, cluster.cards
+        self._nodes, self._ledger = cluster.nodes, cluster.cards
         self._selections = selections
-        self._hami = hami = self._cards.dialects[-1]
+        self._hami = hami = self._ledger.dialects[-1]
         self._shapes = shapes = [sample.shape for sample in samples]
-        self._asks = [main_ask(shape.cards) for shape in shapes]
+        self._asks = [largest_container(shape.cards) for shape in shapes]
         self.weights = _floats(sample.weight for sample in samples)
         self.number = _floats(gpu_count(shape, hami.number) for shape in shapes)
         cores = _floats(ask.cores if ask else 0 for ask in self._asks)
         self._cores = cores if cores.any() else None
         self.host = {
-            name: _floats(shape.request.get(name, CRUMB**2) for shape in shapes)
+            name: _floats(shape.request.get(name, ALMOST_NONE**2) for shape in shapes)
             for name in HOST_RESOURCES
         }
         self._allocate()
 
     def _allocate(self) -> None:
-        (nodes, width), samples = self._cards.memory.shape, len(self._shapes)
+        (nodes, width), samples = self._ledger.memory.shape, len(self._shapes)
         self._described: int = 0
-        self._card_memory: Floats = np.ones((nodes, width), np.float32)
+        self._gpu_memory: Floats = np.ones((nodes, width), np.float32)
         self._need = np.zeros((nodes, width, samples), np.float32)
-        """The memory that the sample would take of the card; unlimited where it may not go."""
+        """The memory that the sample would take of the GPU; unlimited where it may not go."""
         self.counted = np.zeros((nodes, samples), np.float32)
         """One where the sample takes whole GPUs that the node gives as a count."""
         self.size = np.zeros((nodes, samples), np.float32)
-        """How much GPU the sample would take on the node, in cards."""
-        self.card_kinds: Ints = np.zeros((nodes, width), np.int64)
-        """Equal for cards that every sample takes in the same way."""
-        self.kinds: Ints = np.zeros(nodes, np.int64)
+        """How much GPU the sample would take on the node, in GPUs."""
+        self.gpu_classes: Ints = np.zeros((nodes, width), np.int64)
+        """Equal for GPUs that every sample takes in the same way."""
+        self.node_classes: Ints = np.zeros(nodes, np.int64)
         """The same for nodes."""
 
     def catch_up(self) -> None:
         """Take in the nodes that have been added or changed."""
-        if self._card_memory.shape != self._cards.memory.shape:
+        if self._gpu_memory.shape != self._ledger.memory.shape:
             self._allocate()
         if self._described != self._nodes.described:
             self._describe(np.flatnonzero(self._nodes.described_at > self._described))
             self._described = self._nodes.described
 
-    def card_states(self, ask: ContainerRequest | None, rows: Rows) -> CardStates:
-        cards = self._cards
-        size, room = self._card_memory[rows], cards.room[rows]
+    def gpu_states(self, ask: ContainerRequest | None, rows: Rows) -> GpuStates:
+        ledger = self._ledger
+        size, room = self._gpu_memory[rows], ledger.room[rows]
         memory, rooms, cores = np.empty((3, 2, *size.shape), np.float32)
-        memory[:], rooms[:], cores[:] = cards.free_memory[rows], room, cards.free_cores[rows]
+        memory[:], rooms[:], cores[:] = ledger.free_memory[rows], room, ledger.free_cores[rows]
         if ask:
-            memory[1] -= cards.need(ask, rows)
-            spare_slots = cards.slots[rows] - cards.tenants[rows] > 1
+            memory[1] -= ledger.need(ask, rows)
+            spare_slots = ledger.slots[rows] - ledger.tenants[rows] > 1
             rooms[1] = np.minimum(room, memory[1]) * spare_slots
             if ask.cores:
                 cores[1] -= ask.cores
@@ -106,20 +107,20 @@ class Fragmentation:
         if self._cores is not None:
             fits &= cores[..., None] >= self._cores
         left = np.maximum(np.minimum(memory / size, cores / 100), 0)
-        return CardStates(left, fits.astype(np.float32))
+        return GpuStates(left, fits.astype(np.float32))
 
-    def card_costs(self, cards: CardStates, rows: Rows) -> tuple[Scores, Scores]:
-        """A slice's cost on each card, leaving the rest of the node aside; and its untidiness."""
-        before, after = cards.left * (cards.fits @ self.weights)
-        opened = self._cards.tenants[rows] == 0
-        untidiness = _OPENING_A_CARD * opened + _LOOSE_FIT * cards.left[1]
-        return before - after + untidiness, untidiness
+    def gpu_costs(self, gpus: GpuStates, rows: Rows) -> tuple[Scores, Scores]:
+        """A slice's cost on each GPU, ignoring the rest of the node; and the penalty in that."""
+        before, after = gpus.left * (gpus.fits @ self.weights)
+        opened = self._ledger.tenants[rows] == 0
+        penalty = _FIRST_SLICE * opened + _LOOSE_FIT * gpus.left[1]
+        return before - after + penalty, penalty
 
     def usable(
-        self, shape: Shape, rows: Rows, cards: CardStates | None, counted: Floats | None
+        self, shape: Shape, rows: Rows, gpus: GpuStates | None, counted: Floats | None
     ) -> Floats:
-        """In cards, before and after the shape is placed. `counted` is GPUs without a ledger."""
-        gpu, places = _sums(cards) if cards else (_NONE, _NONE)
+        """Usable GPUs before and after the shape is placed. `counted` is those not shared."""
+        gpu, places = _sums(gpus) if gpus else (_NONE, _NONE)
         if counted is not None:
             whole = counted[..., None] * self.counted[rows]
             gpu, places = gpu + whole, places + whole
@@ -134,30 +135,35 @@ class Fragmentation:
         if (free := self._nodes.free.get(resource)) is None:
             return np.full(1, UNLIMITED, np.float32)
         left = free[rows] - np.array(((0,), (shape.request.get(resource, 0),)))
-        pods: Floats = np.maximum(left, CRUMB, dtype=np.float32)[..., None] / self.host[resource]
+        pods: Floats = (
+            np.maximum(left, ALMOST_NONE, dtype=np.float32)[..., None] / self.host[resource]
+        )
         return pods
 
     def _describe(self, rows: NDArray[np.intp]) -> None:
-        cards = self._cards
-        self._card_memory[rows] = size = np.maximum(cards.memory[rows], 1)
-        unlisted = cards.speaks[rows] != cards.number_of(self._hami)
+        ledger = self._ledger
+        self._gpu_memory[rows] = size = np.maximum(ledger.memory[rows], 1)
+        unlisted = ledger.speaks[rows] != ledger.number_of(self._hami)
         for at, (shape, ask) in enumerate(zip(self._shapes, self._asks, strict=True)):
             selected, pod = self._selected(shape)[rows], shape.cards
             self.counted[rows, at] = selected & unlisted & (pod is None or pod.plain)
             self._need[rows, :, at], self.size[rows, at] = UNLIMITED, self.number[at]
             if pod and ask:
-                selected &= cards.speaks[rows] == cards.number_of(pod.dialect)
-                allowed = cards.eligible(pod, rows) & selected[:, None]
-                need = np.maximum(cards.need(ask, rows), size * (ask.cores == 100))
+                selected &= ledger.speaks[rows] == ledger.number_of(pod.dialect)
+                allowed = ledger.eligible(pod, rows) & selected[:, None]
+                need = np.maximum(ledger.need(ask, rows), size * (ask.cores == 100))
                 self._need[rows, :, at] = np.where(allowed, need, UNLIMITED)
                 part = np.maximum(need / size, ask.cores / 100)
                 self.size[rows, at] *= part.min(axis=1, where=allowed, initial=1)
         needs = self._need[rows].reshape(size.size, len(self._shapes))
-        kinds = fingerprints(needs, cards.memory[rows].ravel()).reshape(size.shape)
-        self.card_kinds[rows], self.kinds[rows] = kinds, fingerprints(kinds, self.counted[rows])
+        classes = fingerprints(needs, ledger.memory[rows].ravel()).reshape(size.shape)
+        self.gpu_classes[rows], self.node_classes[rows] = (
+            classes,
+            fingerprints(classes, self.counted[rows]),
+        )
 
     def _selected(self, shape: Shape) -> Mask:
-        """Card models are often chosen by a node label."""
+        """GPU models are often chosen by a node label."""
         return self._selections.column(shape.constraints, partial(selects, shape.spec))
 
 
@@ -165,12 +171,12 @@ def _floats(values: Iterable[float]) -> Floats:
     return np.fromiter(values, np.float32)
 
 
-def _sums(cards: CardStates) -> tuple[Floats, Floats]:
-    """For each sample, the free GPU on the cards that it fits, and how many those are."""
-    *leading, width = cards.left.shape
+def _sums(gpus: GpuStates) -> tuple[Floats, Floats]:
+    """For each sample, the free GPU on the GPUs that it fits, and how many those are."""
+    *leading, width = gpus.left.shape
     factors = np.ones((*leading, 2, width), np.float32)
-    factors[:, :, 0] = cards.left
-    sums = factors @ cards.fits
+    factors[:, :, 0] = gpus.left
+    sums = factors @ gpus.fits
     return sums[:, :, 0], sums[:, :, 1]
 
 

@@ -1,4 +1,4 @@
-"""Which card a slice goes on. A node scores as well as the cards that it would give."""
+"""Which GPU a slice goes on. A node scores as well as the GPUs that it would give."""
 
 import numpy as np
 
@@ -17,27 +17,27 @@ class Policy:
         self.weight = weight
 
     def score_cards(self, shape: Shape, ask: ContainerRequest, row: int) -> list[float]:
-        scores: list[float] = self.card_scores(ask, one_row(row))[0].tolist()
+        scores: list[float] = self.gpu_scores(ask, one_row(row))[0].tolist()
         return scores
 
-    def card_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
-        """From 0 to 100: how full the card's memory would be."""
-        cards = self.cluster.cards
-        left = cards.free_memory[rows] - cards.need(ask, rows)
-        return 100 - 100 * left / np.maximum(cards.memory[rows], 1)
+    def gpu_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
+        """From 0 to 100: how full the GPU's memory would be."""
+        ledger = self.cluster.cards
+        left = ledger.free_memory[rows] - ledger.need(ask, rows)
+        return 100 - 100 * left / np.maximum(ledger.memory[rows], 1)
 
     def score_shape(self, shape: Shape, rows: Rows) -> Scores | None:
         pod = shape.cards
         if pod is None or not pod.containers:
             return None
         ask = pod.containers[0]
-        scores = self.card_scores(ask, rows) * self.cluster.cards.fitting(pod, ask, rows)
+        scores = self.gpu_scores(ask, rows) * self.cluster.cards.fitting(pod, ask, rows)
         best: Scores = np.sort(scores, axis=1)[:, -ask.number :].mean(axis=1)
         return best * self.weight
 
 
 class Spread(Policy):
-    def card_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
+    def gpu_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
         return 100 / (1 + self.cluster.cards.tenants[rows])
 
 

@@ -1,4 +1,4 @@
-"""The mix of GPU pods that the cluster has lately been sent."""
+"""The workload profile: which sizes of GPU pod have lately been submitted, and how often."""
 
 import math
 from collections.abc import Hashable
@@ -10,11 +10,11 @@ from scheduler.engine.state.shapes import Shape
 _SHAPES_USED = 32
 _SHAPES_KEPT = 256
 _HALF_LIFE = 2000
-"""In GPU pods."""
+"""After this many more GPU pods, a pod counts half as much."""
 _LONGEST_PAUSE = 500
 """The most pods between two reviews."""
 _DRIFT = 0.15
-"""The share of the mix that must have moved before it is worth scoring every node again."""
+"""The part of the profile that must have changed before it is worth scoring every node again."""
 _STEPS_PER_DOUBLING = 3
 _MOST_GPUS = 4096
 
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 class WorkloadProfile:
-    """`samples` changes seldom: it is reviewed after 1, 2, 4, ... pods, and only if it is off."""
+    """`samples` is reviewed after 1, 2, 4, ... pods, and replaced only if it has drifted."""
 
     def __init__(self, whole_gpu: str) -> None:
         self.samples: list[Sample] = []
@@ -43,7 +43,7 @@ class WorkloadProfile:
         number = gpu_count(shape, self._whole_gpu)
         if not number or shape.problem:
             return False
-        key = _likeness(shape, number)
+        key = _size_class(shape, number)
         before = self._tally[key].weight if key in self._tally else 0.0
         self._tally[key] = Sample(shape, before + 1)
         self._seen += 1
@@ -67,7 +67,7 @@ class WorkloadProfile:
         return True
 
 
-def main_ask(pod: GpuRequest | None) -> ContainerRequest | None:
+def largest_container(pod: GpuRequest | None) -> ContainerRequest | None:
     """The container that is hardest to fit stands for its pod."""
     if pod is None or not pod.containers:
         return None
@@ -77,17 +77,17 @@ def main_ask(pod: GpuRequest | None) -> ContainerRequest | None:
 
 
 def gpu_count(shape: Shape, whole_gpu: str) -> int:
-    """How many cards it takes, in whole or in part."""
-    ask = main_ask(shape.cards)
+    """How many GPUs it takes, in whole or in part."""
+    ask = largest_container(shape.cards)
     return ask.number if ask else min(shape.request.get(whole_gpu, 0), _MOST_GPUS)
 
 
-def _likeness(shape: Shape, number: int) -> Hashable:
+def _size_class(shape: Shape, number: int) -> Hashable:
     """CPU and memory are rounded, so that small differences do not split a common shape."""
     host = [
         round(math.log2(shape.request.get(name, 1)) * _STEPS_PER_DOUBLING)
         for name in ("cpu", "memory")
     ]
-    pod, ask = shape.cards, main_ask(shape.cards)
-    cards = pod and ask and (pod.dialect.hami, pod.selector, ask.memory, ask.percent, ask.cores)
-    return number, cards, shape.constraints, *host
+    pod, ask = shape.cards, largest_container(shape.cards)
+    gpus = pod and ask and (pod.dialect.hami, pod.selector, ask.memory, ask.percent, ask.cores)
+    return number, gpus, shape.constraints, *host
