@@ -50,7 +50,7 @@ class GpuHandshake:
                 yield node, plugin.cleared_annotations()
 
     def lock(self, node: Node, pod: Pod, request: GpuRequest, now: float) -> Write | None:
-        if not self._uses_lock(plugin := request.dialect):
+        if not (self._uses_lock(plugin := request.dialect) and request.allocates):
             return None
         return _set_metadata(NODES, node, "annotations", plugin.lock, plugin.lock_value(pod, now))
 

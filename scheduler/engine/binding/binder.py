@@ -7,13 +7,13 @@ pod that the plugin could mistake for it are cleared. All other pods are bound a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pyroclast.api.core import Node
 from pyroclast.api.pod import PODS
-from scheduler.devices.kind import Handshake, Write
+from scheduler.devices.kind import Handshake
 from scheduler.engine.decisions import Bind, ClearAnnotations, Decision, Notice, Patch
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -63,7 +63,7 @@ class Binder:
         for member, first in prepared.items():
             self._cluster.pacer.spend(0.05)
             bind = Bind(member.pod, self._cluster.nodes.names[member.row], annotations, first)
-            if self._handshakes_of(member, assigned=True):
+            if self._needs_gate(member):
                 gated.append((member, bind))
             else:
                 at_once.append((member, self._complete(member, bind)))
@@ -142,20 +142,19 @@ class Binder:
         gate = self._gates.get(node)
         return [member for member, _ in gate.queued.values()] if gate else []
 
-    def _handshakes_of(
-        self, member: PodInfo, *, assigned: bool = False
-    ) -> list[tuple[Handshake[Any], Any]]:
-        """The device plugins that must acknowledge the pod, each with the pod's request to it.
-
-        With `assigned`, only those from which the pod has been given devices.
-        """
-        found = []
+    def _needs_gate(self, member: PodInfo) -> bool:
+        """Whether a placed pod has been given devices whose plugin must acknowledge it."""
         for kind, request in member.shape.devices.items():
             handshake = self._handshakes.get(kind)
-            if handshake and (not assigned or kind.assignment_of(member)):  # noqa: SIM102
-                if handshake.is_needed(request):
-                    found.append((handshake, request))
-        return found
+            if handshake and handshake.is_needed(request) and kind.assignment_of(member):
+                return True
+        return False
+
+    def _handshakes_of(self, member: PodInfo) -> Iterator[tuple[Handshake[Any], Any]]:
+        """The device plugins that acknowledge such a pod, each with the pod's request to it."""
+        for kind, request in member.shape.devices.items():
+            if (handshake := self._handshakes.get(kind)) and handshake.is_needed(request):
+                yield handshake, request
 
     def _awaited_since(self, member: PodInfo) -> float | None:
         """Since when a bound pod has waited to be acknowledged; None if it does not wait."""
@@ -239,22 +238,20 @@ class Binder:
 
     def _complete(self, member: PodInfo, bind: Bind, gated_on: Node | None = None) -> Bind:
         """Add what device plugins must find on the pod and on the node."""
-        if not (devices := member.devices()):
-            return bind if bind.pod is member.pod else replace(bind, pod=member.pod)
-        pod, now, annotations = member.pod, self._cluster.now, bind.annotations
-        writes: list[Write] = []
-        for kind, assignment in devices:
-            request = member.shape.devices[kind]
-            more, first = kind.before_bind(pod, request, assignment, bind.node, now)
+        pod, now = member.pod, self._cluster.now
+        annotations, first = bind.annotations, bind.first
+        for kind, request in member.shape.devices.items():
+            if not (assignment := kind.assignment_of(member)):
+                continue
+            more, writes = kind.before_bind(pod, request, assignment, bind.node, now)
             annotations = annotations | more
-            writes += first
-        if gated_on:
-            for handshake, request in self._handshakes_of(member, assigned=True):
-                if lock := handshake.lock(gated_on, pod, request, now):
-                    self._own_locks[gated_on.key] = int(now)
-                    writes.append(lock)
-        patches = [Patch(each.resource, each.target, each.body, undo=each.undo) for each in writes]
-        return Bind(pod, bind.node, annotations, (*bind.first, *patches))
+            handshake = self._handshakes.get(kind)
+            if gated_on and handshake and (lock := handshake.lock(gated_on, pod, request, now)):
+                self._own_locks[gated_on.key] = int(now)
+                writes = [*writes, lock]
+            for each in writes:
+                first += (Patch(each.resource, each.target, each.body, undo=each.undo),)
+        return Bind(pod, bind.node, annotations, first)
 
     def _foreign_lock(self, node: Node) -> float | None:
         """If another scheduler has locked the node, until when that lock is respected."""
