@@ -55,6 +55,10 @@ class GpuSlots:
     def slots(self, state: Scores, needs: Sequence[Sequence[int]] | Scores) -> Scores:
         """An upper bound for each node and need."""
         plugin, plain, number, memory, percent, cores, most = np.asarray(needs).T[:, :, None]
+        served = state[:, _PLUGIN, :1] == plugin.T
+        elsewhere = np.where(plain.T, np.inf, 0)
+        if not served.any():
+            return elsewhere.repeat(len(state), axis=0)
         size, free_memory, free_cores, free_slots, tenants = (
             state[:, None, field] for field in range(_SIZE, 6)
         )
@@ -66,8 +70,7 @@ class GpuSlots:
             each = np.minimum(each, np.where(cores > 0, free_cores / np.maximum(cores, 1), np.inf))
             each = np.where((cores == 100) & (tenants > 0), 0, each)
         pods = _on_different_gpus(np.floor(np.maximum(each, 0)), number)
-        served = state[:, _PLUGIN, :1] == plugin.T
-        return np.where(served, pods, np.where(plain.T, np.inf, 0))
+        return np.where(served, pods, elsewhere)
 
 
 def _on_different_gpus(slices: Scores, number: Scores) -> Scores:

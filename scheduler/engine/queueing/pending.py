@@ -13,7 +13,7 @@ from scheduler.engine.quota.order import QueueRanks
 from scheduler.engine.state.events import Event, NodeChanged, PluginChanged, QueuesChanged
 from scheduler.engine.state.work import Failure, PodGroupInfo
 
-_FEW_SEARCHES = 16
+_FEW_FAILURES = 16
 _ATTEMPTS_A_SEARCH = 4
 """A search costs about as much as so many failed attempts."""
 
@@ -32,8 +32,10 @@ class Pending:
         self._stable_ranks = profile.has_stable_ranks(profile.group_orders)
         self._changes = Changes()
         self._domains_outdated = False
-        self._searches = 0
-        """How many searches in a row have found a group. After each there may be more."""
+        self._found: set[PodGroupInfo] = set()
+        """The groups that were found since a search last found none. There may be more."""
+        self._failures = 0
+        """How many of them have failed all the same."""
 
     def wake(self, event: Event) -> None:
         """Let the groups that this event can help be tried again."""
@@ -54,7 +56,7 @@ class Pending:
 
     def is_idle(self) -> bool:
         """Whether `pop` is sure to return nothing."""
-        return not (self.active or self._searches or self._changes.happened)
+        return not (self.active or self._found or self._changes.happened)
 
     def activate(self, group: PodGroupInfo) -> None:
         self.unschedulable.remove(group)
@@ -65,6 +67,7 @@ class Pending:
     ) -> None:
         """The group is unschedulable, for one or both of these reasons."""
         self.unschedulable.remove(group)
+        self._failures += group in self._found
         if group not in self.active:
             self.unschedulable.add(group, admission, placement)
 
@@ -74,14 +77,14 @@ class Pending:
 
     def _is_time_to_look(self) -> bool:
         """Freed resources are offered at once. Other changes wait until no group is active."""
-        if self._changes.freed or self._searches:
+        if self._changes.freed or self._found:
             return True
         return self._changes.happened and not self.active
 
     def _activate_the_best(self) -> None:
         """All candidates are made active if a plugin may rank them differently by now.
 
-        So they are, too, once searching for one after another has cost as much as trying them all.
+        So they are, too, once the searches for groups that failed have cost as much as trying all.
         """
         unschedulable, changes = self.unschedulable, self._changes
         self._changes = Changes()
@@ -89,22 +92,17 @@ class Pending:
             self._domains_outdated = False
             for group in unschedulable.with_other_domains():
                 self.activate(group)
-        if not unschedulable:
-            self._searches = 0
-            return
-        if changes.happened:
+        if unschedulable and changes.happened:
             unschedulable.apply(changes)
-        if not len(candidates := unschedulable.candidates()):
-            self._searches = 0
+        if not (unschedulable and len(candidates := unschedulable.candidates())):
+            self._found, self._failures = set(), 0
             return
-        self._searches += 1
-        if (
-            self._stable_ranks
-            and self._searches < _FEW_SEARCHES + len(candidates) / _ATTEMPTS_A_SEARCH
-        ):
+        few_failed = self._failures < _FEW_FAILURES + len(candidates) / _ATTEMPTS_A_SEARCH
+        if self._stable_ranks and few_failed:
             self._ranks.refresh()
             groups = unschedulable.first_of(candidates, self._ranks)
         else:
             groups = unschedulable.all_of(candidates)
+        self._found.update(groups)
         for group in groups:
             self.activate(group)

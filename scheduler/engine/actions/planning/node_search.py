@@ -24,7 +24,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import NOWHERE, PodInfo, Rank
 
 LARGE_BATCH = 64
-_MOVES_IN_A_SLICE = 250
+_MOVES_IN_A_SLICE = 750
 _NODES_COMPARED = 24
 
 

@@ -27,6 +27,7 @@ class Plans:
         self._quota = quota
         self._reservations = reservations
         self._attempting: PodGroupInfo | None = None
+        self._tidied = 0.0
         self._failed: set[Hashable] = set()
         self._paused: dict[PodGroupInfo, set[Hashable]] = {}
 
@@ -38,7 +39,8 @@ class Plans:
         if unfinished and self._attempting:
             self._paused[self._attempting] = self._failed
         self._attempting = None
-        if self.unfinished or self._paused:
+        if self._cluster.now >= self._tidied + _ABANDONED_AFTER:
+            self._tidied = self._cluster.now
             self._forget_abandoned()
 
     def make(

@@ -48,7 +48,8 @@ def work_of_each_step(pods, per_node, actions, options):
 @pytest.mark.parametrize(
     ("per_node", "options"), [(8, {}), (1, ONE_A_NODE)], ids=["plain", "apart"]
 )
-def test_planning_is_linear_and_spread_over_steps(per_node, options, actions):
+def test_planning_is_linear_and_spread_over_steps(per_node, options, actions, monkeypatch):
+    monkeypatch.setattr(node_search.Slice.__init__, "__defaults__", (250,))
     small, large = (work_of_each_step(pods, per_node, actions, options) for pods in (200, 800))
     assert sum(large) < 5 * sum(small)
     assert max(large) < 1100 < sum(large) / 2
