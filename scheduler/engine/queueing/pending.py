@@ -32,10 +32,12 @@ class Pending:
         self._stable_ranks = profile.has_stable_ranks(profile.group_orders)
         self._changes = Changes()
         self._domains_outdated = False
-        self._found: set[PodGroupInfo] = set()
-        """The groups that were found since a search last found none. There may be more."""
+        self._searching = False
+        """Whether the last search found a group, so that there may be more."""
+        self._found: PodGroupInfo | None = None
+        """The group that was returned last, if a search found it."""
         self._failures = 0
-        """How many of them have failed all the same."""
+        """How many groups have failed although a search found them, since one last found none."""
 
     def wake(self, event: Event) -> None:
         """Let the groups that this event can help be tried again."""
@@ -49,14 +51,21 @@ class Pending:
 
     def pop(self) -> PodGroupInfo | None:
         """The best group that is worth an attempt."""
-        if self._is_time_to_look():
-            self._activate_the_best()
+        offered = self._search() if self._is_time_to_search() else []
+        for each in offered:
+            self.active.add(each)
         group = self.active.pop()
+        self._found = group if group in offered else None
+        for each in offered:  # the others stay unschedulable, and are judged again next time
+            if each is group:
+                self.unschedulable.remove(each)
+            else:
+                self.active.forget(each)
         return None if group and group.error else group  # it backs off at the next event
 
     def is_idle(self) -> bool:
         """Whether `pop` is sure to return nothing."""
-        return not (self.active or self._found or self._changes.happened)
+        return not (self.active or self._searching or self._changes.happened)
 
     def activate(self, group: PodGroupInfo) -> None:
         self.unschedulable.remove(group)
@@ -67,7 +76,7 @@ class Pending:
     ) -> None:
         """The group is unschedulable, for one or both of these reasons."""
         self.unschedulable.remove(group)
-        self._failures += group in self._found
+        self._failures += group is self._found
         if group not in self.active:
             self.unschedulable.add(group, admission, placement)
 
@@ -75,17 +84,14 @@ class Pending:
         self.unschedulable.remove(group)
         self.active.forget(group)
 
-    def _is_time_to_look(self) -> bool:
+    def _is_time_to_search(self) -> bool:
         """Freed resources are offered at once. Other changes wait until no group is active."""
-        if self._changes.freed or self._found:
+        if self._searching or self._changes.freed:
             return True
         return self._changes.happened and not self.active
 
-    def _activate_the_best(self) -> None:
-        """All candidates are made active if a plugin may rank them differently by now.
-
-        So they are, too, once the searches for groups that failed have cost as much as trying all.
-        """
+    def _search(self) -> list[PodGroupInfo]:
+        """The unschedulable groups of which one may be better than every active group."""
         unschedulable, changes = self.unschedulable, self._changes
         self._changes = Changes()
         if self._domains_outdated:
@@ -95,14 +101,14 @@ class Pending:
         if unschedulable and changes.happened:
             unschedulable.apply(changes)
         if not (unschedulable and len(candidates := unschedulable.candidates())):
-            self._found, self._failures = set(), 0
-            return
+            self._searching, self._failures = False, 0
+            return []
+        self._searching = True
         few_failed = self._failures < _FEW_FAILURES + len(candidates) / _ATTEMPTS_A_SEARCH
         if self._stable_ranks and few_failed:
             self._ranks.refresh()
-            groups = unschedulable.first_of(candidates, self._ranks)
-        else:
-            groups = unschedulable.all_of(candidates)
-        self._found.update(groups)
-        for group in groups:
+            return unschedulable.first_of(candidates, self._ranks)
+        # A plugin may rank them differently by now, or searching has cost as much as trying all.
+        for group in unschedulable.all_of(candidates):
             self.activate(group)
+        return []
