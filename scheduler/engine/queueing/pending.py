@@ -13,7 +13,7 @@ from scheduler.engine.quota.order import QueueRanks
 from scheduler.engine.state.events import Event, NodeChanged, PluginChanged, QueuesChanged
 from scheduler.engine.state.work import Failure, PodGroupInfo
 
-_FEW_FAILURES = 16
+_FEW_WASTED = 16
 _ATTEMPTS_A_SEARCH = 4
 """A search costs about as much as so many failed attempts."""
 
@@ -36,8 +36,8 @@ class Pending:
         """Whether the last search found a group, so that there may be more."""
         self._found: PodGroupInfo | None = None
         """The group that was returned last, if a search found it."""
-        self._failures = 0
-        """How many groups have failed although a search found them, since one last found none."""
+        self._wasted = 0
+        """How many searches since the last empty one found a group that failed, or had to wait."""
 
     def wake(self, event: Event) -> None:
         """Let the groups that this event can help be tried again."""
@@ -56,6 +56,7 @@ class Pending:
             self.active.add(each)
         group = self.active.pop()
         self._found = group if group in offered else None
+        self._wasted += bool(offered) and self._found is None
         for each in offered:  # the others stay unschedulable, and are judged again next time
             if each is group:
                 self.unschedulable.remove(each)
@@ -76,7 +77,7 @@ class Pending:
     ) -> None:
         """The group is unschedulable, for one or both of these reasons."""
         self.unschedulable.remove(group)
-        self._failures += group is self._found
+        self._wasted += group is self._found
         if group not in self.active:
             self.unschedulable.add(group, admission, placement)
 
@@ -101,11 +102,11 @@ class Pending:
         if unschedulable and changes.happened:
             unschedulable.apply(changes)
         if not (unschedulable and len(candidates := unschedulable.candidates())):
-            self._searching, self._failures = False, 0
+            self._searching, self._wasted = False, 0
             return []
         self._searching = True
-        few_failed = self._failures < _FEW_FAILURES + len(candidates) / _ATTEMPTS_A_SEARCH
-        if self._stable_ranks and few_failed:
+        few_wasted = self._wasted < _FEW_WASTED + len(candidates) / _ATTEMPTS_A_SEARCH
+        if self._stable_ranks and few_wasted:
             self._ranks.refresh()
             return unschedulable.first_of(candidates, self._ranks)
         # A plugin may rank them differently by now, or searching has cost as much as trying all.
