@@ -88,9 +88,7 @@ class Attempt:
         failure = self.enqueue.refusal(group)
         if failure is None or self._may_evict_for_quota(group, failure):
             return Admitted()
-        if failure.refusal.cause is Cause.IN_LINE and (too_large := self.oversized.refusal(group)):
-            return NotAdmitted(Failure(too_large, cured_by=failure.cured_by))
-        return NotAdmitted(failure)
+        return NotAdmitted(self.oversized.instead_of(group, failure))
 
     def _place_minimum(self, group: PodGroupInfo) -> Result:
         """Place the pods that make the gang ready: its first ones, or replacements."""

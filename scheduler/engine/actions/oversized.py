@@ -11,7 +11,7 @@ from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged
-from scheduler.engine.state.work import PodGroupInfo
+from scheduler.engine.state.work import Failure, PodGroupInfo
 
 FIRST_PODS = 128
 _DOUBLE_AFTER = 30.0
@@ -32,6 +32,11 @@ class Oversized:
             return None
         too_much = self._fit_errors.beyond_capacity(group.min_member, group.min_resources)
         return too_much or self._refusal_of_its_pods(group)
+
+    def instead_of(self, group: PodGroupInfo, failure: Failure) -> Failure:
+        """A group that only waits in line for its admission is told if it will never fit."""
+        too_large = failure.refusal.cause is Cause.IN_LINE and self.refusal(group)
+        return failure._replace(refusal=too_large) if too_large else failure
 
     def limit_pods(self, group: PodGroupInfo) -> None:
         now, pods = self._cluster.now, list(group.waiting.values())

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pyroclast.api.waits import Cause
 from scheduler.engine.actions.allocate import Allocate
 from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.queueing.unschedulable import Unschedulable
 from scheduler.engine.queueing.waiting import WaitingLines
@@ -28,6 +29,7 @@ class Recheck:
     takeover: Takeover
     enqueue: Enqueue
     allocate: Allocate
+    oversized: Oversized
 
     def __call__(self, group: PodGroupInfo) -> Failure | None:
         """The group's failure as it would be now; None if that is unknown or unchanged."""
@@ -35,9 +37,8 @@ class Recheck:
         if old is None or group not in self.unschedulable:
             return None
         if group in self.lines.pending:
-            oversized = old.refusal.cause is Cause.NEVER_FITS
             new = self.enqueue.refusal(group)
-            new = None if oversized and new and new.refusal.cause is Cause.IN_LINE else new
+            new = new and self.oversized.instead_of(group, new)
         elif old.batch and (old.lacks_resources or old.refusal.cause is Cause.IN_LINE):
             new = self._placement_refusal(group, old)
         else:

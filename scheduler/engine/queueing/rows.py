@@ -52,7 +52,10 @@ class RowWriter:
         if (refusal := failure.refusal).cause is Cause.NAMESPACE_QUOTA:
             columns.namespace_need[row] = wanted = group.min_resources[refusal.resource]
             columns.namespace_limit[row] = self.prefilter.namespaces.refused(
-                group.namespace, refusal.resource, wanted - refusal.short_by
+                group.namespace,
+                refusal.resource,
+                wanted - refusal.short_by,
+                columns.namespace_limit,
             )
         self._allow_evictions(row, group, ready=False)
 

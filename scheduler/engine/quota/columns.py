@@ -28,6 +28,7 @@ class QueueColumns:
         self._quota = quota
         self._strict_shares = strict_shares
         self._numbers: dict[QueueNode, int] = {}
+        self._spare: list[int] = []
         self._changed = cluster.queues.follow()
         self._version = -1
         self._capped: set[str] = set()
@@ -40,8 +41,8 @@ class QueueColumns:
         if queue is None:
             return 0
         if queue not in self._numbers:
-            self._numbers[queue] = len(self.queues)
-            self.queues.append(queue)
+            number = self._numbers[queue] = self._spare.pop() if self._spare else len(self.queues)
+            self.queues[number : number + 1] = [queue]
             self._version = -1
         return self._numbers[queue]
 
@@ -113,9 +114,13 @@ class QueueColumns:
         return column
 
     def _rebuild(self) -> None:
+        for gone in self._numbers.keys() - self._tree.by_name.values():
+            self._spare.append(number := self._numbers.pop(gone))
+            self.queues[number] = self.queues[0]
+        self._spare.sort()
         for queue in self._tree.by_name.values():
             self.number(queue)
-        paths = [[self.number(node) for node in queue.path] or [0] for queue in self.queues]
+        paths = [[self._numbers[node] for node in queue.path] or [0] for queue in self.queues]
         depth = max(map(len, paths))
         self._ancestors = [
             np.array([path[min(level, len(path) - 1)] for path in paths])

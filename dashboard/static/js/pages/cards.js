@@ -7,10 +7,10 @@ import { badge, choice, empty, heading, legend, pager, panel, searchField, share
 import { link } from "../route.js";
 import { groupLabel } from "./work.js";
 
-const ONLY = [["", "All nodes"], ["free", "With free room"], ["stranded", "With stranded memory"], ["claimed", "With claims"], ["faulty", "Closed or faulty"]];
+const ONLY = [["", "All nodes"], ["free", "With free memory"], ["stranded", "With stranded memory"], ["claimed", "With reservations"], ["faulty", "Closed or faulty"]];
 const PURPOSES = new Map([
   ["repair", "To replace a lost pod"],
-  ["eviction", "It evicts for this room"],
+  ["eviction", "It has evicted for these"],
   ["seniority", "It has waited longest"],
   ["stage", "For a later stage of its Job"],
 ]);
@@ -22,7 +22,7 @@ export const load = ({ query }) => get(["cards"], query);
 export function draw(data) {
   const { totals, claims, complete } = data;
   return [
-    heading("Cards", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Claimed"]])),
+    heading("Cards", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Reserved"]])),
     !complete && h("p.notice", {}, "You may not list every pod. Only the chosen namespace's slices are shown, and what is free is unknown."),
     h("div.tiles", { key: "totals" }, tiles(totals, claims, complete)),
     h("div.pair", { key: "held" }, complete && strandedPanel(totals.stranded), claims && claimsPanel(claims)),
@@ -42,7 +42,7 @@ function tiles(totals, claims, complete) {
       tile("Memory in use", percent(memory - totals.free, memory), `${cardMemory(memory - totals.free)} of ${cardMemory(memory)}`),
       tile("Stranded", cardMemory(stranded), `${percent(stranded, totals.free)} of what is free`),
     ],
-    tile("Claims", claims ? number(claims.total) : "–", claims ? "hold room for waiting work" : "You may not read the scheduler's state"),
+    tile("Reservations", claims ? number(claims.total) : "–", claims ? "for waiting work" : "You may not read the scheduler's state"),
   ];
 }
 
@@ -60,7 +60,7 @@ function claimsPanel(claims) {
     ["Cards", (claim) => number(claim.cards), "figure"],
   ];
   const more = claims.pages > 1 && h("span.muted", {}, `The first ${claims.items.length}`);
-  return panel("Claims", table(columns, claims.items, (claim) => `${claim.namespace}/${claim.name}`, "No room is being held."), more);
+  return panel("Reservations", table(columns, claims.items, (claim) => `${claim.namespace}/${claim.name}`, "Nothing is reserved."), more);
 }
 
 function node({ name, closed, problem, cards }, complete) {
@@ -76,7 +76,7 @@ function node({ name, closed, problem, cards }, complete) {
 
 function card({ id, memory, healthy, tenants, claims, free, stranded }, index, complete) {
   const claimants = claims.map((key) => groupLabel(key.split("/").at(-1))).join(", ");
-  const rest = !healthy ? "unhealthy" : claimants ? `held for ${claimants}` : stranded;
+  const rest = !healthy ? "unhealthy" : claimants ? `reserved for ${claimants}` : stranded;
   const room = id ? (free ? `${cardMemory(free)} free` : "full") : tenants.length ? "in use" : "idle";
   return h(
     "div.card",

@@ -1,11 +1,10 @@
 """How much of each ResourceQuota is left, as far as the latest refusals have shown."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler.arrays import Scores
+from scheduler.arrays import Ints, Scores, enlarged
 
 
 class NamespaceLimits:
@@ -14,19 +13,33 @@ class NamespaceLimits:
     def __init__(self) -> None:
         self.left: Scores = np.full(1, np.inf)
         """By number, at most how much is left."""
-        self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self._numbers: dict[str, dict[str, int]] = {}
+        self._spare: list[int] = []
 
-    def refused(self, namespace: str, resource: str, left: int) -> int:
-        """Note how much a refusal found to be left. Returns the limit's number."""
-        numbers = self._numbers[namespace]
-        if resource not in numbers:
-            numbers[resource] = len(self.left)
-            self.left = np.append(self.left, 0)
-        self.left[numbers[resource]] = left
-        return numbers[resource]
+    def refused(self, namespace: str, resource: str, left: int, in_use: Ints) -> int:
+        """Note how much a refusal found to be left. Returns the limit's number.
+
+        Numbers that are not `in_use` may be given to other limits.
+        """
+        if resource not in self._numbers.get(namespace, ()):
+            if not self._spare:
+                self._make_spare(set(in_use.tolist()))
+            self._numbers.setdefault(namespace, {})[resource] = self._spare.pop()
+        number = self._numbers[namespace][resource]
+        self.left[number] = left
+        return number
 
     def freed(self, namespaces: Iterable[str]) -> list[int]:
         """More may be left in these namespaces now. Returns the numbers of their limits."""
         numbers = [each for name in namespaces for each in self._numbers.get(name, {}).values()]
         self.left[numbers] = np.inf
         return numbers
+
+    def _make_spare(self, in_use: set[int]) -> None:
+        self._numbers = {
+            namespace: kept
+            for namespace, numbers in self._numbers.items()
+            if (kept := {name: each for name, each in numbers.items() if each in in_use})
+        }
+        self.left = enlarged(self.left, (max(len(self.left), 2 * len(in_use) + 8),))
+        self._spare = [number for number in range(1, len(self.left)) if number not in in_use]
