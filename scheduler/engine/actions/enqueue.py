@@ -81,7 +81,9 @@ class Enqueue:
         for priority, theirs in expected.by_queue.get(own, {}).items():
             add_amounts(in_queue, theirs, priority > group.priority)
         ahead = dict(in_queue)
-        borrows = shares.borrows(own.path, need)
+        # Expected groups of its own queue that rank behind it must not make it a borrower.
+        together = {name: value + in_queue.get(name, 0) for name, value in need.items()}
+        borrows = shares.borrows(own.path, together, expecting=False)
         for queue in expected.by_queue:
             if queue and queue is not own:
                 goes_first = queue.priority > own.priority or (
@@ -91,7 +93,6 @@ class Enqueue:
                     add_amounts(ahead, queue.expected)
         if not any(ahead.values()):
             return None
-        together = {name: value + in_queue.get(name, 0) for name, value in need.items()}
         free = self._cluster.free()
         crowded = any(ahead.get(r) and v + ahead[r] > free[r] for r, v in need.items() if r in free)
         if crowded or self._quota.over_limit(group, together):

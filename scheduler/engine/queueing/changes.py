@@ -31,6 +31,7 @@ class Changes:
             case events.QuotaFreed(queue):
                 self.freed_quota.update(dict.fromkeys(queue.path))
                 self.everywhere |= Change.USAGE
+                self.freed = True
             case events.PodsMoved():
                 self.everywhere |= Change.PODS
             case events.UsageChanged(queue):

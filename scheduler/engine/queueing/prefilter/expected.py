@@ -37,7 +37,7 @@ def must_yield(
     if not ahead.any():
         return crowded
     needs_a_shared_resource = crowded.copy()
-    which = ~groups.within_share * len(queues.queues) + groups.queue
+    which = ~groups.within_own_share * len(queues.queues) + groups.queue
     for at, name in enumerate(names):
         need = groups.need(name)
         left = np.where(ahead[at] > 0, np.maximum(free[name] - ahead[at], 0), np.inf)

@@ -87,10 +87,10 @@ class Prefilter:
             self._reserved.count_evictors_slots(self._table, changed_rows)
         if self._settings.preempt:
             self.victims.refresh(changed_rows, self._reserved.on_nodes())
-        room = self._room()
-        rows = self._shortlist(room)
+        admittable = self._left_for_admission()
+        rows = self._shortlist(admittable)
         if len(rows):
-            rows = self._judge(Selection(self._table, self._queues, rows), room)
+            rows = self._judge(Selection(self._table, self._queues, rows), admittable)
         if len(rows) and self._expected.by_queue:
             may_yield = self._table.columns.must_yield[rows] & ~self._owns_a_reservation(rows)
             if may_yield.any():
@@ -104,20 +104,22 @@ class Prefilter:
                 rows = rows[~may_yield]
         return rows
 
-    def _room(self) -> Amounts:
+    def _left_for_admission(self) -> Amounts:
         """What is left of the cluster for admitting new work, in the resources that groups need."""
         if self._table.columns.needs_free_cluster.any():
             with self._cluster.guarded(None):
-                room = self._quota.left_for_new_work()
+                admittable = self._quota.left_for_new_work()
                 return {
-                    name: room.get(name, 0) for name in self._table.need if name != RUNNING_JOBS
+                    name: admittable.get(name, 0)
+                    for name in self._table.need
+                    if name != RUNNING_JOBS
                 }
         return {}
 
-    def _shortlist(self, room: Amounts) -> Ints:
+    def _shortlist(self, admittable: Amounts) -> Ints:
         """A first pass over all rows: it fits what is free, or might be allowed to take more."""
         columns = self._table.columns
-        fits = self._fit(self._slots.counts, room)
+        fits = self._fit(self._slots.counts, admittable)
         if reserved := [each for each in self._reserved.all if each.amounts]:
             takers = reduce(or_, (queues_that_may_take(each, self._queues) for each in reserved))
             allowed = takers.take(columns.queue, mode="clip")
@@ -125,7 +127,9 @@ class Prefilter:
                 allowed |= columns.run_time <= max(windows)
             slots = sum((each.slots for each in reserved), self._slots.counts)
             more = total(each.amounts for each in reserved)
-            fits |= allowed & self._fit(slots, {r: v + more.get(r, 0) for r, v in room.items()})
+            fits |= allowed & self._fit(
+                slots, {r: v + more.get(r, 0) for r, v in admittable.items()}
+            )
         if self._evicts:
             evicts = columns.has_victims
             if self._settings.reclaim and self._queues.over_share().any():
@@ -136,12 +140,12 @@ class Prefilter:
             fits &= columns.namespace_need <= left.take(columns.namespace_limit)
         return np.flatnonzero(fits & columns.in_turn & (columns.seen != 0))
 
-    def _fit(self, slots: Scores, room: Amounts) -> Mask:
-        """The rows for whose pods there are slots, and for whose admission there is room."""
+    def _fit(self, slots: Scores, admittable: Amounts) -> Mask:
+        """The rows for whose pods there are slots, and that are small enough to be admitted."""
         table, columns = self._table, self._table.columns
         fits = slots.take(columns.entry, mode="clip") >= columns.pods
         too_large = np.zeros_like(fits)
-        for name, left in room.items():
+        for name, left in admittable.items():
             if left < table.greatest_need[name]:
                 too_large |= table.need[name] > max(0, left)
         return fits & ~(too_large & columns.needs_free_cluster & ~columns.near_front)
@@ -163,14 +167,14 @@ class Prefilter:
                 within &= need <= left.take(table.columns.queue, mode="clip")
         return within
 
-    def _judge(self, groups: Selection, room: Amounts) -> Ints:
+    def _judge(self, groups: Selection, admittable: Amounts) -> Ints:
         columns, rows = self._table.columns, groups.rows
         means = self._by_reservations(groups)
         if self._evicts:
             self._add_evictions(groups, means)
         fits = means.slots >= columns.pods.take(rows)
         unchecked = columns.near_front.take(rows) | ~columns.needs_free_cluster.take(rows)
-        for name, left in room.items():
+        for name, left in admittable.items():
             if left < self._table.greatest_need[name]:
                 fits &= unchecked | (groups.need(name) <= np.maximum(left + means.freed(name), 0))
         for name in self._queues.limited.intersection(self._table.need):
