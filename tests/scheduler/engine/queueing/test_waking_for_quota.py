@@ -12,6 +12,7 @@ from scheduler.plugins.nodegroup import NODE_GROUP
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine.queueing.scenes import (
     SETTLED,
+    cordon,
     edit_group,
     on,
     plain,
@@ -178,6 +179,25 @@ def test_what_is_promised_to_a_running_group_leaves_enough(change):
     submit_pods(world, "j", {"cpu": 1, **on("own")}, queue="a")
     waits(world, "j", Cause.PROMISED)
     change(world)
+    assert starts(world, "j")
+
+
+def test_its_own_guarantee_is_raised_to_cover_it():
+    world = family(cpu=2)
+    world.queue("b", parent="parent", guarantee={"resource": {"cpu": 4}})
+    submit_pods(world, "j", {"cpu": 1}, queue="a")
+    waits(world, "j", Cause.PROMISED)
+    world.queue("a", parent="parent", guarantee={"resource": {"cpu": 1}})
+    assert starts(world, "j")
+
+
+def test_a_guarantee_leaves_it_the_cordoned_node_that_it_tolerates():
+    world = family(cpu=2)
+    cordon(world, "own")
+    world.queue("b", parent="parent", guarantee={"resource": {"cpu": 3}})
+    submit_pods(world, "j", {"cpu": 1, "tolerations": [{"operator": "Exists"}], **on("own")})
+    waits(world, "j", Cause.PROMISED)
+    world.queue("b", parent="parent", guarantee={"resource": {"cpu": 2}})
     assert starts(world, "j")
 
 

@@ -105,6 +105,14 @@ def test_a_job_becomes_a_victim_whose_later_stage_holds_the_rest_of_the_quota():
     assert evicts(world)
 
 
+def test_the_group_to_which_the_free_cpus_are_promised_becomes_a_victim():
+    world = preempting(cpu=4)
+    running(world, "old", "node-0", minResources={"cpu": 4}, **PROTECTED)
+    high(world)
+    world.group("old", minResources={"cpu": 4})
+    assert evicts(world)
+
+
 def test_a_cool_down_ends():
     world = preempting()
     running(world, "old", "node-0", pod={"annotations": {names.COOLDOWN_TIME: "50s"}})
