@@ -137,8 +137,9 @@ def test_an_arranger_is_asked_again_when_anything_changes(using):
 
 def test_more_headroom_admits_more(using):
     world = occupied(using("Forecast"))
-    for index in range(5):
+    for index in range(4):
         world.job(f"j{index}", cpu=f"{900 + index}m")
+    world.run(20).job("j4", cpu=1)
     assert not world.run(20).admitted("j4")
     world.put(CONFIG_MAPS, {"metadata": {"name": "order"}, "data": {"cpu": "1"}})
     assert world.run().admitted("j4")

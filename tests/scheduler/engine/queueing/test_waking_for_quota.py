@@ -182,12 +182,14 @@ def test_what_is_promised_to_a_running_group_leaves_enough(change):
     assert starts(world, "j")
 
 
-def test_its_own_guarantee_is_raised_to_cover_it():
+def test_its_own_guarantee_comes_free():
     world = family(cpu=2)
+    world.queue("a", parent="parent", guarantee={"resource": {"cpu": 1}})
+    running(world, "old", "other", queue="a")
     world.queue("b", parent="parent", guarantee={"resource": {"cpu": 4}})
     submit_pods(world, "j", {"cpu": 1}, queue="a")
     waits(world, "j", Cause.PROMISED)
-    world.queue("a", parent="parent", guarantee={"resource": {"cpu": 1}})
+    world.finish("old")
     assert starts(world, "j")
 
 
@@ -242,8 +244,8 @@ class TestAnotherQueuesMissingPods:
         running(world, "old", *["other"] * 4, queue="a")
         running(world, "driver", "other", queue="b", minResources={"cpu": 12})
         submit_pods(world, "rival", {"cpu": 7, **on("other")}, {"cpu": 5}, queue="c")
-        submit_pods(world, "j", {"cpu": 1, **on("own")}, queue="a")
-        waits(world, "j", seconds=3 * KEPT_FOR)
+        submit_pods(world.run(2 * KEPT_FOR), "j", {"cpu": 1, **on("own")}, queue="a")
+        waits(world, "j")
         world.remove(POD_GROUPS, "rival")
         assert starts(world, "j")
 

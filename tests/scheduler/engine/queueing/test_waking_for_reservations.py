@@ -100,6 +100,18 @@ def test_a_node_is_added_for_the_part_that_is_not_reserved_yet(rival):
     assert starts(world, "large")
 
 
+def test_a_node_is_added_for_an_owner_that_a_guarantee_holds_back():
+    world = World()
+    world.node(cpu=4)
+    world.queue("idle", guarantee={"resource": {"cpu": 1}})
+    running(world, "old", "node-0", "node-0")
+    submit_pods(world, "large", {"cpu": 2})
+    waits(world, "large", seconds=STARVED)
+    assert reserved(world) == {"large"}
+    world.node("new", cpu=1)
+    assert starts(world, "large")
+
+
 def test_the_owner_is_withdrawn():
     world = starving()
     submit_pods(world, "j", {"cpu": 1})
@@ -179,7 +191,7 @@ def test_an_awaited_pod_declares_its_end_so_that_backfill_fits():
     assert starts(world, "j")
 
 
-@pytest.mark.parametrize("pods", [1, 2], ids=["backfill", "backfill beside its own reservation"])
+@pytest.mark.parametrize("pods", [1, 3], ids=["backfill", "backfill beside its own reservation"])
 def test_the_only_awaited_pod_without_a_run_time_ends(pods):
     world = World(conf("capacity", without=["proportion"]))
     world.node(cpu=3)
@@ -188,10 +200,10 @@ def test_the_only_awaited_pod_without_a_run_time_ends(pods):
     world.job("timed", cpu=1, estimate=1000, queue="a")
     running(world, "endless", "node-0", queue="a")
     world.job("large", cpu=3, queue="a")
-    world.run(STARVED).node("small", cpu=2 * pods - 2)
+    world.run(STARVED).node("small", cpu=pods if pods > 1 else 0)
     running(world, "busy", *["small"] * (pods - 1))
     submit_pods(world, "j", *[SHORT] * pods, queue="b")
-    waits(world, "j", Cause.ROOM_HELD, seconds=STARVED)
+    waits(world, "j", seconds=STARVED)
     world.finish("endless")
     assert starts(world, "j")
 

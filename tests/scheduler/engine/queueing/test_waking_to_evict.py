@@ -179,6 +179,29 @@ def test_a_pod_begins_to_terminate_beside_the_victim():
     assert evicts(world)
 
 
+def test_a_pod_begins_to_terminate_that_holds_the_rest_of_its_quota():
+    world = preempting(cpu=8)
+    world.queue("default", capability={"cpu": 2})
+    running(world, "protected", "node-0", **PROTECTED)
+    running(world, "old", "node-0")
+    high(world, cpu=2)
+    world.delete("protected-0")
+    assert evicts(world) == ["old-0"]
+
+
+def test_it_needs_only_the_first_of_its_victims_once_other_quota_is_free():
+    world = preempting(cpu=8)
+    world.queue("default", capability={"cpu": 3})
+    world.terminate_for = 100
+    running(world, "protected", "node-0", **PROTECTED)
+    running(world, "old", "node-0", "node-0", minimum=2)
+    high(world, cpu=2)
+    world.remove(PODS, "old-0")
+    waits(world, "j", Cause.EVICTING)
+    world.finish("protected")
+    assert starts(world, "j")
+
+
 def test_the_victims_node_is_uncordoned():
     world = preempting()
     running(world, "old", "node-0")
