@@ -38,7 +38,7 @@ from scheduler.engine.results import (
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, PodsMoved, UsageChanged
-from scheduler.engine.state.work import NO_ROOM, STARTED, Failure, PodGroupInfo
+from scheduler.engine.state.work import NO_NODES, STARTED, Failure, PodGroupInfo
 
 _GRACE = 3.0
 """How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
@@ -192,13 +192,13 @@ class Commit:
         elif not group.waiting or (group.failure and group.failure.refusal.cause.standing):
             self._clear_failure(group)
         if needs_reservation:
-            self.pending.park(group, None, Failure(NO_ROOM))
+            self.pending.park(group, None, Failure(NO_NODES))
 
     def _update_stages(self, group: PodGroupInfo) -> None:
         if group.later or group in self.reservations.stages:
             self.stages.update(group)
             if self.stages.lacks_reservation(group):
-                self.pending.park(group, None, Failure(NO_ROOM))
+                self.pending.park(group, None, Failure(NO_NODES))
 
     def _back_off(self, group: PodGroupInfo, error: Exception) -> None:
         """The group shows the error as its reason, and is tried again after a pause."""

@@ -73,11 +73,11 @@ class GroupStatus:
     """A group's verdicts, which belong in its conditions and its waiting pods'."""
 
     admitted: bool
-    whole: bool
+    ready: bool
     """Its minimum is placed."""
     scheduled: bool
     """Its minimum is bound and accepted."""
-    whole_attempt: str
+    ready_attempt: str
     """Identifies the latest start in which its minimum was bound and accepted."""
     wait: Wait | None
     undecided: bool

@@ -137,9 +137,9 @@ class Engine:
         untried = group in self.parts.pending.active or GroupChanged(group) in self.cluster.inbox
         return GroupStatus(
             admitted=group.admitted,
-            whole=gangs.is_ready(group),
+            ready=gangs.is_ready(group),
             scheduled=state.scheduled,
-            whole_attempt=state.whole_attempt,
+            ready_attempt=state.ready_attempt,
             wait=group.wait,
             undecided=untried or group.failure is not None,
             waiting=[member.pod for member in group.waiting.values()],

@@ -95,7 +95,10 @@ class PodScorer(Protocol):
 @runtime_checkable
 class CardPolicy(Protocol):
     def score_cards(self, shape: Shape, ask: ContainerRequest, row: int) -> Sequence[float]:
-        """A score for each GPU of a node. A container takes the best that fit."""
+        """A score for each GPU of a node. A container takes the best that fit.
+
+        Only the policy that `deviceshare.SchedulePolicy` names is asked.
+        """
 
 
 @runtime_checkable

@@ -144,7 +144,16 @@ def build(
         reasons,
     )
     recheck = Recheck(
-        cluster, quota, reservations, lines, unschedulable, takeover, enqueue, allocate, oversized
+        cluster,
+        placer,
+        quota,
+        reservations,
+        lines,
+        unschedulable,
+        takeover,
+        enqueue,
+        allocate,
+        oversized,
     )
     explainer = Explainer(cluster, reasons, recheck, commit.refusal_changed, commit.reason_changed)
 

@@ -31,12 +31,12 @@ def group_conditions(
         message = f"Until it can fit, a Job creates only {limit} pods, for an autoscaler to see."
         set_condition(Verdict.PODS_LIMITED, True, Cause.NEVER_FITS, message, str(limit))
     reason = "tasks in gang are ready to be scheduled" if status.scheduled else "NotWhole"
-    set_condition(Verdict.SCHEDULED, status.scheduled, reason, transition_id=status.whole_attempt)
-    if status.wait and not status.whole:
+    set_condition(Verdict.SCHEDULED, status.scheduled, reason, transition_id=status.ready_attempt)
+    if status.wait and not status.ready:
         old = by_type.get(Verdict.UNSCHEDULABLE)
         if old is None or old.status != "True" or stored_gist(old) != status.wait.gist:
             by_type[Verdict.UNSCHEDULABLE] = to_condition(status.wait, now)
-    elif status.whole or not status.undecided:
+    elif status.ready or not status.undecided:
         set_condition(Verdict.UNSCHEDULABLE, False)
     return list(by_type.values())
 

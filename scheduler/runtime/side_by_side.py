@@ -31,7 +31,7 @@ class SideBySide:
         members = group.members.values()
         if group.podgroup is None or not all(member.ours for member in members):
             return False
-        return (status.scheduled and status.whole) or not any(each.bound for each in members)
+        return (status.scheduled and status.ready) or not any(each.bound for each in members)
 
     def status_for_pods(self, status: GroupStatus, podgroup: PodGroup | None) -> GroupStatus:
         """The engine cannot see a group in another queue and calls it missing. Correct that."""

@@ -14,7 +14,7 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservation, Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_ROOM, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import NO_NODES, Failure, PodGroupInfo, PodInfo
 
 Prepared = dict[PodInfo, tuple[Patch, ...]]
 """The placed pods, each with what plugins need written before its bind."""
@@ -105,9 +105,9 @@ class Allocate:
             if refusal := self._quota.over_limit(group, growth):
                 return refusal
             if key in self._found_no_nodes:
-                return NO_ROOM
+                return NO_NODES
             if refusal := self._place_within_quota(group, batch):
-                if key and refusal is NO_ROOM:
+                if key and refusal is NO_NODES:
                     self._found_no_nodes.add(key)
                 return refusal
             # This is within the trial, so that a plugin's error takes the whole batch back.
@@ -124,7 +124,7 @@ class Allocate:
         before = group.charge
         with self._cluster.trial() as trial:
             if not self._placer.place_batch(group, batch):
-                return NO_ROOM
+                return NO_NODES
             refusal = self._quota.overdrawn(group, batch, before)
             if refusal is None:
                 trial.keep()

@@ -26,7 +26,7 @@ _LONGEST_BIND_PAUSE = 30.0
 class GangState:
     attempt: str = ""
     """Names this scheduler's latest start of the gang. Empty for a gang that it inherited."""
-    whole_attempt: str = ""
+    ready_attempt: str = ""
     """The latest start that got every needed pod bound and accepted."""
     scheduled: bool = False
     first_batch: int = 0
@@ -70,7 +70,7 @@ class Repair:
         conditions = group.podgroup.status.conditions if group.podgroup else []
         stored = (each.transition_id for each in conditions if each.type == Verdict.SCHEDULED)
         state = self.state(group)
-        state.scheduled, state.whole_attempt = False, next(stored, state.whole_attempt)
+        state.scheduled, state.ready_attempt = False, next(stored, state.ready_attempt)
 
     def begin(self, group: PodGroupInfo, pods: int) -> dict[str, str]:
         """A batch is being bound. Returns the annotations for its pods."""
@@ -79,7 +79,7 @@ class Repair:
         if group.live == pods:
             state.attempt, state.first_batch = f"{self._cluster.now:.3f}", pods
             state.accepted, state.progressed = 0, self._cluster.now
-        return {ATTEMPT: state.attempt} if state.attempt != state.whole_attempt else {}
+        return {ATTEMPT: state.attempt} if state.attempt != state.ready_attempt else {}
 
     def seen_bound(self, member: PodInfo) -> None:
         """Learn, after a restart, of an attempt that was under way."""
@@ -101,7 +101,7 @@ class Repair:
         state.lost_until = self._cluster.now + self._settings.repair_hold
         marked = member.pod.metadata.annotations.get(ATTEMPT) == state.attempt
         if member.pod.refused_by_kubelet and marked:
-            state.whole_attempt = ""
+            state.ready_attempt = ""
 
     def misses(self, member: PodInfo) -> bool:
         """Whether the pod is already noted as lost."""
@@ -130,10 +130,10 @@ class Repair:
             now >= state.lost_until and not any(group.leaving.values())
         ):
             state.lost.clear()
-        if not (state.scheduled and state.attempt == state.whole_attempt and gangs.is_ready(group)):
+        if not (state.scheduled and state.attempt == state.ready_attempt and gangs.is_ready(group)):
             self._note_progress(group, state)
         due = [state.not_before, state.lost_until if state.lost else 0]
-        if group.live and state.attempt and state.attempt != state.whole_attempt:
+        if group.live and state.attempt and state.attempt != state.ready_attempt:
             deadline = state.progressed + self._settings.release_after
             if now >= deadline:
                 self._release(group, state)
@@ -158,9 +158,9 @@ class Repair:
             0 < state.first_batch <= len(staying) - len(unaccepted)
             and state.first_batch < group.min_member
         ):
-            state.whole_attempt = state.attempt  # its minimum has risen since, as for a new stage
+            state.ready_attempt = state.attempt  # its minimum has risen since, as for a new stage
         if gangs.is_ready(group, without=unaccepted):
-            state.scheduled, state.whole_attempt, state.failures = True, state.attempt, 0
+            state.scheduled, state.ready_attempt, state.failures = True, state.attempt, 0
         elif not any(group.leaving.values()) and (group.waiting or group.live):
             state.scheduled = False
 

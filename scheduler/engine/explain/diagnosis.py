@@ -11,7 +11,7 @@ from scheduler.engine.profile import Profile
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.reservations.reservations import Purpose, Reservations
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_ROOM, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import NO_NODES, Failure, PodGroupInfo, PodInfo
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Diagnosis:
             left = len(reservation.plan.awaited)
             summary = f"Pods are being evicted for it: {left} have yet to terminate."
             return Wait(Cause.EVICTING, summary, "wait for them to terminate.")
-        return self._no_nodes(group, batch) if refusal is NO_ROOM else refusal
+        return self._no_nodes(group, batch) if refusal is NO_NODES else refusal
 
     def _no_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait:
         if self._fits_without_reservations(group, batch):

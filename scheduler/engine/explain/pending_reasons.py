@@ -11,7 +11,7 @@ from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import ReasonDue, ReasonReviewDue
-from scheduler.engine.state.work import NO_ROOM, PodGroupInfo
+from scheduler.engine.state.work import NO_NODES, PodGroupInfo
 
 _MIN_INTERVAL = 1.0
 _STEADY_INTERVAL = (5.0, 60.0)
@@ -126,4 +126,4 @@ class PendingReasons:
             self._reservations.by_group.get(group),
             group.failure and group.failure.refusal,
         )
-        return refusal and refusal.gist, refusal is NO_ROOM, reservation and reservation.purpose
+        return refusal and refusal.gist, refusal is NO_NODES, reservation and reservation.purpose

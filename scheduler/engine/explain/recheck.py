@@ -11,17 +11,19 @@ from scheduler.engine.actions.allocate import Allocate
 from scheduler.engine.actions.enqueue import Enqueue
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.takeover import Takeover
+from scheduler.engine.placement.placer import Placer
 from scheduler.engine.queueing.unschedulable import Unschedulable
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_ROOM, Failure, PodGroupInfo
+from scheduler.engine.state.work import NO_NODES, Failure, PodGroupInfo
 
 
 @dataclass
 class Recheck:
     cluster: Cluster
+    placer: Placer
     quota: Quota
     reservations: Reservations
     lines: WaitingLines
@@ -50,9 +52,14 @@ class Recheck:
         in_line = self.enqueue.behind_in_fifo(group, placing=True)
         if failure := in_line or self.allocate.must_yield(group, growth):
             return failure._replace(batch=batch)
+        own = self.takeover.own(group, batch)
         with self.cluster.trial():
-            for reservation in self.takeover.own(group, batch):
+            for reservation in own:
                 self.reservations.lift(reservation)
             if refusal := self.quota.over_limit(group, growth):
                 return Failure(refusal, batch)
-        return Failure(NO_ROOM, batch) if self.unschedulable.lacks_slots(group) else None
+            # The count of free slots leaves out what is reserved for the group itself.
+            lacks_nodes = self.unschedulable.lacks_slots(group) and not (
+                own and self.placer.could_fit(batch, None)
+            )
+        return Failure(NO_NODES, batch) if lacks_nodes else None

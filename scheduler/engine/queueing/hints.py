@@ -9,7 +9,7 @@ from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
-from scheduler.engine.state.work import NO_ROOM, Change, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import NO_NODES, Change, Failure, PodGroupInfo, PodInfo
 
 ANY_CHANGE = ~Change.NONE
 _NO_NODES = Change.RESOURCES | Change.NODES | Change.PLUGINS
@@ -64,7 +64,7 @@ def cures(
     refusal, batch, stated = failure
     if stated is not None:
         return stated
-    if refusal is NO_ROOM:
+    if refusal is NO_NODES:
         changes = _NO_NODES if exact else _NO_NODES | _ANYWHERE
         if len(profile.arrangers) > 1:
             return ANY_CHANGE  # there is no telling what another package's arranger depends on

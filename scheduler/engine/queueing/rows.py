@@ -19,7 +19,7 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Purpose, Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_ROOM, Change, Failure, PodGroupInfo
+from scheduler.engine.state.work import NO_NODES, Change, Failure, PodGroupInfo
 
 
 @dataclass
@@ -82,7 +82,7 @@ class RowWriter:
         row, columns = self._add(group, failure, cured_by, need), self.table.columns
         columns.entry[row], columns.special[row] = entry, unconditional or evicted
         columns.in_turn[row] = unconditional or not self.lines.fifo_blocker(group, placing=True)
-        columns.recheck[row] = failure.refusal is not NO_ROOM
+        columns.recheck[row] = failure.refusal is not NO_NODES
         columns.run_time[row] = math.inf
         if not unconditional:
             columns.pods[row] = len(required.pods)

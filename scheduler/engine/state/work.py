@@ -105,7 +105,7 @@ class Change(IntFlag):
     PLUGINS = auto()
 
 
-NO_ROOM = Wait(Cause.CLUSTER_FULL, "")
+NO_NODES = Wait(Cause.CLUSTER_FULL, "")
 """The pods found no nodes. The details are worked out later, when somebody is to be told."""
 
 
@@ -120,7 +120,7 @@ class Failure(NamedTuple):
     @property
     def lacks_resources(self) -> bool:
         """Whether it would succeed if other pods gave up their nodes or their quota."""
-        return self.refusal is NO_ROOM or self.refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED)
+        return self.refusal is NO_NODES or self.refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED)
 
 
 class LaterStage(NamedTuple):
