@@ -141,14 +141,16 @@ def _lags(engine, group, failure):
     """What the engine may put right at leisure, and has not yet."""
     cause = engine.parts.commit.reasons._diagnosis.reason(group, failure).cause
     told = group.wait and group.wait.cause
-    if not (told is cause or {told, cause} <= _NO_NODE_NOW or _still_exceeds(engine, group)):
+    if not (told is cause or {told, cause} <= _NO_NODE_NOW or _is_still_true(engine, group)):
         yield f"says {told} in place of {cause}"
     if not cause.standing and _deserves_a_reservation(engine, group, failure):
         yield "starves, and its queue has no reservation"
 
 
-def _still_exceeds(engine, group):
+def _is_still_true(engine, group):
     """A permanent reason is true even if an attempt would now meet another one first."""
+    if group.wait and group.wait.cause is Cause.QUEUE_CLOSED:
+        return engine.cluster.queues.by_name[group.wait.queue].queue.state != "Open"
     if not (group.wait and group.wait.cause is Cause.OVER_CAPABILITY):
         return False
     resource, queue = group.wait.resource, engine.cluster.queues.by_name[group.wait.queue]

@@ -182,6 +182,18 @@ def test_what_is_promised_to_a_running_group_leaves_enough(change):
     assert starts(world, "j")
 
 
+def test_it_may_borrow_an_idle_guarantee_once_a_promise_leaves_enough():
+    world = family("capacity", without=["proportion"], actions="reclaim")
+    world.queue("a", parent="parent", deserved={"cpu": 1})
+    world.queue("b", parent="parent", deserved={"cpu": 1}, guarantee={"resource": {"cpu": 1}})
+    small = resident(world, "small", "other", cpu=1)
+    running(world, "driver", "other", queue="a", minResources={"cpu": 15})
+    submit_pods(world, "j", {"cpu": 1, **on("own")}, queue="a")
+    waits(world, "j", Cause.PROMISED)
+    world.end(small)
+    assert starts(world, "j")
+
+
 def test_its_own_guarantee_comes_free():
     world = family(cpu=2)
     world.queue("a", parent="parent", guarantee={"resource": {"cpu": 1}})

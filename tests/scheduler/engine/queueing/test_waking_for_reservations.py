@@ -106,7 +106,7 @@ def test_a_node_is_added_for_an_owner_that_a_guarantee_holds_back():
     world.queue("idle", guarantee={"resource": {"cpu": 1}})
     running(world, "old", "node-0", "node-0")
     submit_pods(world, "large", {"cpu": 2})
-    waits(world, "large", seconds=STARVED)
+    waits(world, "large", Cause.PROMISED, seconds=STARVED)
     assert reserved(world) == {"large"}
     world.node("new", cpu=1)
     assert starts(world, "large")
