@@ -29,6 +29,8 @@ _SMALL_JOBS_AT_ONCE = 5
 _QUIET = 3
 _FULL = 0.8
 """The cluster counts as full with this share of its GPUs in use, and no bind for `_QUIET` s."""
+_STALLED = 15
+"""A rival that has bound nothing for so many seconds is measured with what it has started."""
 _PATIENCE = 180
 
 
@@ -167,7 +169,8 @@ async def _fill(
     await asyncio.sleep(old_enough - time.monotonic())
     for _ in range(_PATIENCE):
         busy = jobs.gpus_in_use() / (workload.nodes * GPUS_PER_NODE)
-        if busy >= _FULL and time.monotonic() > pods.times(live.is_bound)[-1] + _QUIET:
+        quiet = time.monotonic() - pods.times(live.is_bound)[-1]
+        if (busy >= _FULL and quiet > _QUIET) or (not ours and quiet > _STALLED):
             return
         await asyncio.sleep(1)
     raise BenchmarkError(f"the cluster did not fill: {busy:.0%} of its GPUs are in use")
