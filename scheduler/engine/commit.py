@@ -37,7 +37,7 @@ from scheduler.engine.results import (
 )
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import GroupChanged, PodsMoved, UsageChanged
+from scheduler.engine.state.events import GroupChanged, PodsMoved, ResourcesFreed, UsageChanged
 from scheduler.engine.state.work import NO_NODES, STARTED, Failure, PodGroupInfo
 
 _GRACE = 3.0
@@ -150,13 +150,22 @@ class Commit:
 
     def _bind(self, group: PodGroupInfo, placed: Placed) -> None:
         pods = placed.pods
+        try:
+            running = group.live - len(placed.later_stages)
+            self.binder.submit(
+                pods, self.repair.begin(group, len(pods), first=running == len(pods))
+            )
+        except Exception:  # no bind has been sent, so none of the gang may stay on its node
+            for member in (*pods, *placed.later_stages):
+                self.cluster.emit(ResourcesFreed(member.row))
+                self.cluster.remove(member)
+            raise
         if placed.later_stages:
             self.stages.reserve(group, placed.later_stages)
         elif group.later and (
             not placed.beyond_minimum or self.reservations.stage_for(group, pods)
         ):
             self.stages.reserve(group, [])  # these pods may have taken the reserved places
-        self.binder.submit(pods, self.repair.begin(group, len(pods)))
         self.reservations.close(group)
         for member in pods:
             group.remove_waiting(member)
@@ -243,7 +252,15 @@ class Commit:
     def _file(self, group: PodGroupInfo) -> None:
         """Bring the lines, and its queue's demand, up to date with the group."""
         if group.live:
-            group.admitted, group.waiting_since = group.podgroup is not None, STARTED
+            group.admitted = group.podgroup is not None
+        if not (group.live and group.waiting_since == STARTED):  # a running group is in no line
+            self._update_lines(group)
+        self.demand.update(group, in_line=group in self.lines.unstarted)
+        self.changed_groups.add(group.key)
+
+    def _update_lines(self, group: PodGroupInfo) -> None:
+        if group.live:
+            group.waiting_since = STARTED
         elif group.waiting_since == STARTED:
             group.waiting_since = self.cluster.now
         pending = self.lines.pending
@@ -255,9 +272,7 @@ class Commit:
             self._activate_first(group.kind)
         if old_first and old_first is not group and pending.first(group.kind) is group:
             self._stand_behind_an_equal(old_first)
-        self.demand.update(group, in_line=group in self.lines.unstarted)
         self.starvation.update(group)
-        self.changed_groups.add(group.key)
 
     def _drop_needless_reservation(self, group: PodGroupInfo) -> None:
         """A reservation ends with its purpose, as when an admitted group shows no pods."""

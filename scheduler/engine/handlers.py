@@ -35,8 +35,10 @@ class Handlers:
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.GroupEvent):
-            with self.cluster.guarded(event.group):
+            try:
                 self._group_event(event)
+            except Exception as error:
+                self.cluster.report(event.group, error)
         elif isinstance(event, events.ClusterEvent):
             self._cluster_event(event)
         else:

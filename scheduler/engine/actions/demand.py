@@ -16,7 +16,7 @@ class Demand:
         """A group that waits for admission requests its `minResources` before it has pods."""
         least_charge = self._cluster.least_charge
         request: Amounts = {}
-        if group.podgroup and not group.hopeless:
+        if (in_line or group.waiting or group.later) and group.podgroup and not group.hopeless:
             for shape, count in group.waiting_shapes.items():
                 add_amounts(request, least_charge(shape), count)
             if in_line:
@@ -25,9 +25,8 @@ class Demand:
                 add_amounts(request, least_charge(member.shape))
         self._cluster.queues.post(group, "asking", request)
         # Placing pods only turns a request into a charge, which leaves the shares as they are.
-        demand = excess(total((request, group.charge)), group.leaving) if group.placed else request
-        if RUNNING_JOBS in demand:
-            del demand[RUNNING_JOBS]
+        demand = excess(total((group.charge, request)) if request else group.charge, group.leaving)
+        demand.pop(RUNNING_JOBS, None)
         if demand != group.demand:
             group.demand = demand
             self._shares.outdate()

@@ -185,9 +185,14 @@ class Binder:
         locked = self._foreign_lock(node) if node else None
         if node and gate.queued and not (gate.unacknowledged or gate.clearing or locked):
             member, bind = gate.queued.pop(next(iter(gate.queued)))
-            gate.unacknowledged[member.uid] = member, self._cluster.now
-            gate.in_flight = member.uid
-            self._send(member, self._complete(member, bind, node))
+            try:
+                self._send(member, self._complete(member, bind, node))
+            except Exception as error:
+                self.cancel(member)
+                self._cluster.report(member.group, error)
+            else:
+                gate.unacknowledged[member.uid] = member, self._cluster.now
+                gate.in_flight = member.uid
         if locked:
             self._cluster.timers.set(BindsDue(name), locked)
         slow = [

@@ -72,11 +72,11 @@ class Repair:
         state = self.state(group)
         state.scheduled, state.ready_attempt = False, next(stored, state.ready_attempt)
 
-    def begin(self, group: PodGroupInfo, pods: int) -> dict[str, str]:
+    def begin(self, group: PodGroupInfo, pods: int, *, first: bool) -> dict[str, str]:
         """A batch is being bound. Returns the annotations for its pods."""
         state = self.state(group)
         state.lost.clear()
-        if group.live == pods:
+        if first:
             state.attempt, state.first_batch = f"{self._cluster.now:.3f}", pods
             state.accepted, state.progressed = 0, self._cluster.now
         return {ATTEMPT: state.attempt} if state.attempt != state.ready_attempt else {}

@@ -158,3 +158,20 @@ def test_a_kind_that_no_pod_asks_for_takes_no_part_in_scheduling(monkeypatch):
     world.job("low", limits=vgpu())
     world.run().job("high", limits=vgpu(), priority=9)
     assert world.run(60).running() == {"high": 1}
+
+
+def test_an_error_in_building_one_bind_takes_the_whole_gang_back(monkeypatch):
+    errors, before_bind = [], Dongles.before_bind
+
+    def fail_once_on_the_last_pod(self, pod, *arguments):
+        if pod.metadata.name == "gang-1" and not errors:
+            raise RuntimeError("out of order")
+        return before_bind(self, pod, *arguments)
+
+    monkeypatch.setattr(Dongles, "before_bind", fail_once_on_the_last_pod)
+    monkeypatch.setattr(World, "on_fault", staticmethod(errors.append))
+    world = world_with("a b")
+    world.job("gang", 2, limits=ONE)
+    assert not world.run().bound()
+    assert world.wait("gang").cause is Cause.SCHEDULER_ERROR
+    assert given(world.run(2)) == ["a", "b"]
