@@ -109,7 +109,7 @@ def collect_seldom() -> None:
 
     They are moved to the oldest generation in small lots, so that no one collection takes long.
     """
-    gc.set_threshold(25_000, 0, 400)
+    gc.set_threshold(15_000, 0, 700)
 
 
 def first_cause(failure: BaseException) -> BaseException:

@@ -52,7 +52,7 @@ class Explainer:
 
     def explain(self, group: PodGroupInfo, *, fresh: bool = False) -> None:
         """`fresh` says that nothing has changed since the group's last attempt."""
-        self._cluster.pacer.spend(2)
+        self._cluster.pacer.spend(4)
         if not fresh:
             self._update_refusal(group)
         if self._reasons.update(group):

@@ -30,7 +30,7 @@ class Placer:
         self._cluster = cluster
         self._profile = profile
         self._filters = [*profile.shape_filters, self._fit]
-        self._rankings = Rankings(cluster.nodes, profile, self._fit)
+        self._rankings = Rankings(cluster.nodes, profile, self._fit, cluster.pacer)
         self._steps_left = 0
 
     def place_batch(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
@@ -250,7 +250,7 @@ class Placer:
                 yield from queue_filter.check_queue(member.group.queue)
         for each in self._profile.pod_filters:
             if each.concerns(member):
-                self._cluster.pacer.spend(0.5)
+                self._cluster.pacer.spend(1)
                 yield from each.check_pod(member)
 
 

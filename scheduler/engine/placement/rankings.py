@@ -13,6 +13,7 @@ from scheduler.arrays import Ints, Mask, Scores, one_row
 from scheduler.engine.placement.fit import Fit
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.nodes import Nodes
+from scheduler.engine.state.pacer import Pacer
 from scheduler.engine.state.shapes import Shape
 
 _KEPT = 1024
@@ -34,7 +35,8 @@ class _Entry:
 
 
 class Rankings:
-    def __init__(self, nodes: Nodes, profile: Profile, fit: Fit) -> None:
+    def __init__(self, nodes: Nodes, profile: Profile, fit: Fit, pacer: Pacer) -> None:
+        self._pacer = pacer
         self._nodes = nodes
         self._profile = profile
         self._fit = fit
@@ -83,7 +85,9 @@ class Rankings:
             for check in each.check_shape(shape, rows):
                 mask &= check.passes
         ranking.scores[rows], ranking.feasible[rows] = -np.inf, mask
-        if len(fitting := rows[mask]) == 1:
+        fitting = rows[mask]
+        self._pacer.spend(len(rows) / 1000 + len(fitting) / 50)
+        if len(fitting) == 1:
             self._redo_row(shape, ranking, fitting.item())
         elif len(fitting):
             scores: Scores = np.where(self._nodes.shunned[fitting], -_BACKED_OFF, 0.0)

@@ -86,6 +86,7 @@ class Unschedulable:
         if admission:
             self._rows.add_for_admission(group, admission)
         if placement:
+            self._cluster.pacer.spend(4)
             self._rows.add_for_placement(group, placement)
 
     def back_off_from_evicting(self, group: PodGroupInfo) -> None:

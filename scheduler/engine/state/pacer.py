@@ -14,7 +14,7 @@ from greenlet import getcurrent, greenlet
 _Item = TypeVar("_Item")
 
 _END_AT = 50.0
-_PAUSE_AT = 100.0
+_PAUSE_AT = 70.0
 """Work is counted in units of about one pod's placement."""
 
 

@@ -43,7 +43,7 @@ class PreemptionBounds:
                 if member.group and member.group.queue:
                     self.outdated[member.group.queue] = None
         columns = self._table.columns
-        for queue in self.outdated:
+        for queue in self._cluster.pacer.each(self.outdated, 2):
             rows = np.flatnonzero(columns.queue == self._queues.number(queue))
             rows = rows[columns.may_preempt[rows]]
             priorities = columns.priority[rows]
