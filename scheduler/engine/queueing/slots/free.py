@@ -54,6 +54,7 @@ class FreeSlots:
         self.changes = 0
         """Goes up whenever the counts change because a node has."""
         self._nodes = cluster.nodes
+        self._pacer = cluster.pacer
         self._hints = hints
         self._shapes = WaitingShapes(self.reader)
         self._entries: dict[Hashable, _Entry] = {}
@@ -134,6 +135,7 @@ class FreeSlots:
         """How many more slots the entries would have, if these nodes were in this state."""
         gain = np.zeros_like(self.counts[entries])
         for chunk in _chunks(len(freer.rows), len(gain)) if self._entries else ():
+            self._pacer.spend(1)
             after = freer.only(chunk)
             before = self._shapes.slots(self._counted.only(after.rows), entries)
             gain += (self._shapes.slots(after, entries) - before).sum(axis=0)
@@ -178,6 +180,7 @@ class FreeSlots:
     def _add(self, nodes: NodeState, sign: int) -> None:
         self.changes += 1
         for chunk in _chunks(len(nodes.rows), len(self.counts)):
+            self._pacer.spend(2)
             some = nodes.only(chunk)
             slots = self._shapes.slots(some, EVERY_ROW)
             self._totals += sign * slots.sum(axis=0)
