@@ -12,7 +12,6 @@ from pyroclast.api.queue import QUEUES
 from scheduler.engine import wiring
 from scheduler.engine.decisions import Bind, Decision, GroupStatus, Outcome
 from scheduler.engine.profile import Profile
-from scheduler.engine.reservations.reservations import Purpose
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged
@@ -131,9 +130,8 @@ class Engine:
     def status(self, key: str) -> GroupStatus | None:
         if (group := self.cluster.groups.get(key)) is None:
             return None
-        state, reservation = self.parts.repair.state(group), self.reservations.by_group.get(group)
-        evicting = reservation and reservation.purpose is Purpose.EVICTION
-        placements = reservation.plan.placements if reservation and evicting else []
+        state, eviction = self.parts.repair.state(group), self.reservations.eviction_of(group)
+        placements = eviction.plan.placements if eviction else []
         untried = group in self.parts.pending.active or GroupChanged(group) in self.cluster.inbox
         return GroupStatus(
             admitted=group.admitted,

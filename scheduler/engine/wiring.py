@@ -40,7 +40,7 @@ from scheduler.engine.quota.expected import ExpectedGroups
 from scheduler.engine.quota.order import QueueRanks
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.quota.shares import QueueShares
-from scheduler.engine.reservations.reservations import Purpose, Reservations
+from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shapes
@@ -99,8 +99,7 @@ def build(
     # Queueing.
     def is_urgent(group: PodGroupInfo) -> bool:
         """Whether the group goes before every queue: it has evicted, or part of it runs."""
-        reservation = reservations.by_group.get(group)
-        evicted = reservation is not None and reservation.purpose is Purpose.EVICTION
+        evicted = reservations.eviction_of(group) is not None
         return evicted or gangs.is_below_minimum(group) or stages.lacks_reservation(group)
 
     active = ActiveQueue(cluster, profile, quota, ranks, is_urgent)

@@ -51,8 +51,7 @@ class Preempt:
 
     def plan(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Preemption | None:
         """A group whose victims are still terminating keeps the plan that it has."""
-        own = self._reservations.by_group.get(group)
-        if own and own.purpose is Purpose.EVICTION and own.plan.awaited:
+        if (own := self._reservations.eviction_of(group)) and own.plan.awaited:
             return Preemption(own.plan)
         if not self._may_evict(group, batch):
             return None
@@ -106,7 +105,7 @@ class Preempt:
         if key in self._found_no_victims and own is None:
             return None
         lifted = [*outranked, *self._takeover.own(group, batch)]
-        resumed = bool(cluster.leaving and own and own.purpose is Purpose.EVICTION)
+        resumed = bool(cluster.leaving and self._reservations.eviction_of(group))
         plan = None
         for source in (Evictable, GuaranteeBorrowers):
             victims = source(

@@ -9,7 +9,7 @@ from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.queueing.waiting import WaitingLines
-from scheduler.engine.reservations.reservations import Purpose, Reservations
+from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import NO_NODES, Failure, PodGroupInfo, PodInfo
 
@@ -44,8 +44,7 @@ class Diagnosis:
             return refusal
         if wait := self.fit_errors.impossible(batch):
             return wait
-        reservation = self.reservations.by_group.get(group)
-        if reservation and reservation.purpose is Purpose.EVICTION:
+        if reservation := self.reservations.eviction_of(group):
             left = len(reservation.plan.awaited)
             summary = f"Pods are being evicted for it: {left} have yet to terminate."
             return Wait(Cause.EVICTING, summary, "wait for them to terminate.")

@@ -19,6 +19,8 @@ CLUSTER_FULL = _ANYWHERE | Change.NODES | Change.LINE | Change.PLUGINS
 """What can help a group that is not admitted because too little of the cluster is free."""
 YIELDING = _ANYWHERE | Change.NODES | Change.SHARES | Change.USAGE
 """What can help a group that gives way to others whose pods are about to appear."""
+TAKING = _NO_NODES | Change.USAGE | Change.SHARES
+"""What can help a group that may evict or use a reservation, whatever its refusal was."""
 _CURED_BY = {
     Cause.QUEUE_LIMIT: Change.QUOTA,
     Cause.NAMESPACE_QUOTA: Change.NAMESPACE_QUOTA,
@@ -86,5 +88,4 @@ def cures(
 
 def for_special(*, exact: bool) -> Change:
     """What can help a group that may get a reservation, and so is tried even if it cannot fit."""
-    changes = _NO_NODES | Change.USAGE | Change.SHARES
-    return changes if exact else changes | _ANYWHERE
+    return TAKING if exact else TAKING | _ANYWHERE

@@ -65,8 +65,7 @@ class RowWriter:
         cured_by = hints.cures(
             self.cluster, self.profile, self.placer, failure, exact=required.exact
         )
-        reservation = self.reservations.by_group.get(group)
-        evicted = reservation is not None and reservation.purpose is Purpose.EVICTION
+        evicted = self.reservations.eviction_of(group) is not None
         unconditional = self._is_special(group)
         if unconditional:
             cured_by |= hints.for_special(exact=required.exact)
@@ -105,7 +104,7 @@ class RowWriter:
         reservation = self.reservations.by_group.get(group)
         if reservation and reservation.purpose is Purpose.REPAIR:
             return True
-        if reservation and reservation.purpose is Purpose.EVICTION and not reservation.plan.awaited:
+        if (eviction := self.reservations.eviction_of(group)) and not eviction.plan.awaited:
             return True
         has_stages = group in self.reservations.stages or bool(group.later and group.live)
         return has_stages or group.pod_limit is not None or gangs.is_below_minimum(group)

@@ -76,9 +76,6 @@ class Unschedulable:
     def __contains__(self, group: PodGroupInfo) -> bool:
         return group in self._table.rows
 
-    def groups(self) -> list[PodGroupInfo]:
-        return list(self._table.rows)
-
     def add(
         self, group: PodGroupInfo, admission: Failure | None, placement: Failure | None
     ) -> None:

@@ -158,6 +158,11 @@ class Reservations:
     def every(self) -> list[Reservation]:
         return [*self.by_group.values(), *self.stages.values()]
 
+    def eviction_of(self, group: PodGroupInfo) -> Reservation | None:
+        """The group's reservation, if it has one because it has evicted."""
+        own = self.by_group.get(group)
+        return own if own and own.purpose is Purpose.EVICTION else None
+
     def contestable(self) -> list[Reservation]:
         """The reservations that another group might be allowed to use."""
         overdue = (each for group, each in self.stages.items() if group.overdue)

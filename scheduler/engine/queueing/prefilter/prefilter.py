@@ -9,6 +9,7 @@ import numpy as np
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.engine.profile import Settings
+from scheduler.engine.queueing import hints
 from scheduler.engine.queueing.prefilter.expected import must_yield
 from scheduler.engine.queueing.prefilter.namespaces import NamespaceLimits
 from scheduler.engine.queueing.prefilter.promised import leaves_what_is_promised
@@ -27,12 +28,7 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import EvictionBackoffOver
-from scheduler.engine.state.work import RUNNING_JOBS, Change, total
-
-_HELPS_A_TAKER = np.uint16(
-    Change.USAGE | Change.SHARES | Change.RESOURCES | Change.NODES | Change.PLUGINS
-)
-"""What can help a group that may evict or use a reservation, whatever its refusal was."""
+from scheduler.engine.state.work import RUNNING_JOBS, total
 
 
 @dataclass
@@ -184,7 +180,7 @@ class Prefilter:
                 means.any_quota | means.preempts | self._leaves_promised(groups, promised, means)
             )
         takes_from_others = means.uses_reserved | means.preempts | means.any_quota
-        cures = columns.cured_by.take(rows) | takes_from_others * _HELPS_A_TAKER
+        cures = columns.cured_by.take(rows) | takes_from_others * np.uint16(hints.TAKING)
         return rows[np.flatnonzero(fits & (columns.seen.take(rows) & cures != 0))]
 
     def _by_reservations(self, groups: Selection) -> _Means:
