@@ -17,6 +17,8 @@ from tests.scheduler.world import World, conf
 SETTLED = 20
 """Seconds after which a submission has no timer left that could wake a group by chance."""
 
+SERVICE = {"cpu": 1, "restartPolicy": "Always"}
+
 
 def plain(*plugins, **settings):
     """A world without reservations for starving groups, which wake their owners by themselves."""
