@@ -8,6 +8,8 @@ from typing import Protocol
 from benchmarks import admission, backlog, binds, drain, engine, jobs, latency, packing
 from benchmarks.busy import in_engine, on_sandbox
 from benchmarks.report import BenchmarkError, Report
+from benchmarks.sharing import on_sandbox as sharing_on_sandbox
+from benchmarks.sharing import simulated
 from pyroclast.kube.errors import KubeError
 from sandbox.errors import SandboxError
 
@@ -28,6 +30,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "backlog": backlog,
     "busy": in_engine,
     "busy-live": on_sandbox,
+    "sharing": simulated,
+    "sharing-live": sharing_on_sandbox,
     "admission": admission,
     "drain": drain,
     "packing": packing,

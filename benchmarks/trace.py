@@ -35,20 +35,20 @@ class TracePod(NamedTuple):
 
 
 def read_nodes(path: Path) -> list[TraceNode]:
-    nodes = _read(path, ("cpu_milli", "memory_mib", "gpu"), _node)
+    nodes = read_rows(path, ("cpu_milli", "memory_mib", "gpu"), _node)
     if not any(node.cards for node in nodes):
         raise BenchmarkError(f"{path}: no node has a GPU")
     return nodes
 
 
 def read_pods(path: Path) -> list[TracePod]:
-    pods = _read(path, ("cpu_milli", "memory_mib", "num_gpu", "gpu_milli"), _pod)
+    pods = read_rows(path, ("cpu_milli", "memory_mib", "num_gpu", "gpu_milli"), _pod)
     if not any(pod.demand for pod in pods):
         raise BenchmarkError(f"{path}: no pod asks for a GPU")
     return pods
 
 
-def _read(path: Path, columns: tuple[str, ...], item: Callable[[Row], _Item]) -> list[_Item]:
+def read_rows(path: Path, columns: tuple[str, ...], item: Callable[[Row], _Item]) -> list[_Item]:
     try:
         return [item(row) for row in read_table(path.read_bytes(), columns).rows]
     except OSError as error:

@@ -75,7 +75,7 @@ async def _measure(
     after = options.seconds / 3
     async with live.connect(sandbox) as client, live.recording(client, PODS) as pods:
         jobs = Turnover(client, pods, workload.scenario)
-        await _open_queues(client, workload.queues)
+        await open_queues(client, workload.queues)
         small = await _small_job(jobs, pods, scheduler, workload, after) if ours else None
         await _fill(client, jobs, pods, workload, options, ours=ours)
 
@@ -108,7 +108,7 @@ async def _measure(
     return figures
 
 
-async def _open_queues(client: Client, queues: list[str]) -> None:
+async def open_queues(client: Client, queues: list[str]) -> None:
     await asyncio.gather(
         *(client.create(QUEUES, {"metadata": {"name": q}, "spec": {"weight": 1}}) for q in queues)
     )
