@@ -25,6 +25,10 @@ PARTITION_ID = "volcano.sh/partition-id"
 PREEMPTABLE = "volcano.sh/preemptable"
 COOLDOWN_TIME = "volcano.sh/cooldown-time"
 
+# Users to scheduler, on a pod, a PodGroup or a Job.
+MOVABLE = "pyroclast.io/movable"
+"""`true` lets the scheduler move batch work, which starts again. `false` keeps any pod in place."""
+
 # Controllers to scheduler, on a PodGroup.
 RUNNING_ESTIMATE = "pyroclast.io/running-estimate"
 """How long the group runs once started, as a duration."""

@@ -14,6 +14,8 @@ _DURATIONS = {
     "releaseAfter": "release_after",
     "slowAcknowledgement": "slow_acknowledgement",
     "lostAcknowledgement": "lost_acknowledgement",
+    "consolidateAfter": "consolidate_after",
+    "moveCooldown": "move_cooldown",
 }
 _VOLCANO_TUNING = """predicateErrorCacheEnable enableTopologyAwarePreemption maxDomains
 minCandidateNodesPercentage minCandidateNodesAbsolute maxCandidateNodesAbsolute
@@ -30,6 +32,7 @@ def tuned(settings: Settings, arguments: Arguments) -> Settings:
         settings,
         first_in_line=int(arguments.number("firstInLine", settings.first_in_line, least=1)),
         most_reservations=int(arguments.number("mostClaims", settings.most_reservations)),
+        moves_per_hour=int(arguments.number("movesPerHour", settings.moves_per_hour)),
         strict_shares=arguments.flag("strictShares", settings.strict_shares),
         evict_whole_gangs=arguments.flag("allowWholeBundle", settings.evict_whole_gangs),
         **durations,

@@ -25,6 +25,10 @@ class Settings:
     preempt: bool = False
     reclaim: bool = False
     evict_whole_gangs: bool = True
+    consolidate: bool = False
+    consolidate_after: float = 30
+    moves_per_hour: int = 30
+    move_cooldown: float = 1800
     gangs: bool = True
     priorities: bool = True
 

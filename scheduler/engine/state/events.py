@@ -121,6 +121,14 @@ class ReasonReviewDue(Event, frozen=True):
     pass
 
 
+class MovesDue(Event, frozen=True):
+    """A place that is reserved for a moved pod may have been kept for long enough."""
+
+
+class ConsolidationDue(Event, frozen=True):
+    """It is time to look for waiting gangs that would fit if pods were moved."""
+
+
 class BindsDue(Event, frozen=True):
     """The next bind to this node may be ready to be sent."""
 
