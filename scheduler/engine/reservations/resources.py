@@ -55,6 +55,10 @@ class Reserved:
             cluster.queues.touch(queue)
         add_amounts(cluster.promised, self.promised, sign)
 
+    def add_device(self, device: Device, usage: Usage) -> None:
+        before = self.devices.get(device)
+        self.devices[device] = tuple(map(add, before, usage)) if before else usage
+
     def copy(self) -> "Reserved":
         return Reserved(dict(self.nodes), dict(self.devices), dict(self.quota), self.promised)
 
@@ -95,8 +99,7 @@ def resources_of(members: Iterable[PodInfo]) -> Reserved:
     for member in members:
         add_amounts(taken.nodes.setdefault(member.row, {}), member.shape.request)
         for device, usage in usage_of(member.row, member.devices()):
-            before = taken.devices.get(device)
-            taken.devices[device] = tuple(map(add, before, usage)) if before else usage
+            taken.add_device(device, usage)
     return taken
 
 
