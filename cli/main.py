@@ -12,6 +12,7 @@ from cli import (
     certs,
     config,
     dashboard,
+    defrag,
     demo,
     flows,
     job,
@@ -44,7 +45,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
-for module in (why, preflight, simulate, dashboard, demo, admission, processes):
+for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")

@@ -18,12 +18,14 @@ from pyroclast.kube.errors import ApiError, NotFoundError
 from pyroclast.terminal import printable_json
 
 if TYPE_CHECKING:
+    from simulator.input.snapshot import Snapshot
     from simulator.report.results import Result
 
 app = typer.Typer()
 
 _TRY = "A second set-up, shown beside the first"
 _STANDARD_OUTPUT = Path("-")
+SystemNamespace = Annotated[str, typer.Option(help="Where the scheduler is installed.")]
 SchedulerNames = Annotated[
     list[str] | None,
     typer.Option(
@@ -32,19 +34,9 @@ SchedulerNames = Annotated[
 ]
 
 
-@app.command()
-@with_cluster
-def snapshot(
-    cluster: Cluster,
-    file: Annotated[Path, typer.Argument(help="Where to save it; - for standard output.")] = Path(
-        "snapshot.json"
-    ),
-    system_namespace: Annotated[
-        str, typer.Option(help="Where the scheduler is installed.")
-    ] = names.SYSTEM_NAMESPACE,
-    scheduler_name: SchedulerNames = None,
-) -> None:
-    """Save the cluster's scheduling state, without secrets, variables or commands."""
+def take_snapshot(
+    cluster: Cluster, system_namespace: str, scheduler_names: list[str]
+) -> "Snapshot":
     from scheduler.devices.vgpu.settings import HAMI_SELECTOR
     from simulator.input.snapshot import take
 
@@ -61,15 +53,29 @@ def snapshot(
             warn(f"cannot look for HAMi's resource names in {namespace}: {error}")
             return []
 
-    _check_destination(file)
-    taken = take(
+    return take(
         items,
         lambda namespace, name: cluster.client.get(CONFIG_MAPS, namespace, name),
         hami_maps,
         time.time(),
         system_namespace,
-        scheduler_name or [names.SCHEDULER_NAME],
+        scheduler_names,
     )
+
+
+@app.command()
+@with_cluster
+def snapshot(
+    cluster: Cluster,
+    file: Annotated[Path, typer.Argument(help="Where to save it; - for standard output.")] = Path(
+        "snapshot.json"
+    ),
+    system_namespace: SystemNamespace = names.SYSTEM_NAMESPACE,
+    scheduler_name: SchedulerNames = None,
+) -> None:
+    """Save the cluster's scheduling state, without secrets, variables or commands."""
+    _check_destination(file)
+    taken = take_snapshot(cluster, system_namespace, scheduler_name or [names.SCHEDULER_NAME])
     for note in taken.notes:
         warn(note, "Note")
     _write(file, printable_json(msgspec.json.format(msgspec.json.encode(taken), indent=1)) + b"\n")

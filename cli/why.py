@@ -87,7 +87,7 @@ def about_job(job: Job, group: PodGroup | None, pods: list[Pod]) -> Answer:
     return Answer(subject, f"is {job.phase}", state.reason, state.message)
 
 
-class _Finder:
+class Finder:
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._client = cluster.client
         self._namespace = namespace
@@ -95,16 +95,34 @@ class _Finder:
 
     def answers(self, kind: str, name: str) -> list[Answer]:
         if _is(kind, JOBS) and (job := self._get(JOBS, name)):
-            group = self._get(POD_GROUPS, job.group_name) or self._get(POD_GROUPS, name)
-            return [about_job(job, group, self._list(PODS))]
+            return [about_job(job, self._group_of_job(job), self._list(PODS))]
         if _is(kind, POD_GROUPS) and (group := self._get(POD_GROUPS, name)):
             return [about_group(f"PodGroup {group.key}", group, self._list(PODS))]
         if _is(kind, PODS) and (pod := self._get(PODS, name)):
-            group_name = (pod.group_key or "").partition("/")[2]
-            return [about_pod(pod, self._get(POD_GROUPS, group_name) if group_name else None)]
-        owned = [(g, o) for g in self._list(POD_GROUPS) if (o := _owner_named(g, kind, name))]
+            return [about_pod(pod, self._group_of_pod(pod))]
+        owned = self._owned(kind, name)
         pods = self._list(PODS) if owned else []
         return [about_group(f"{o.kind} {self._namespace}/{o.name}", g, pods) for g, o in owned]
+
+    def groups(self, kind: str, name: str) -> list[PodGroup]:
+        """The PodGroups of whatever has that name."""
+        if _is(kind, JOBS) and (job := self._get(JOBS, name)):
+            return list(filter(None, [self._group_of_job(job)]))
+        if _is(kind, POD_GROUPS) and (group := self._get(POD_GROUPS, name)):
+            return [group]
+        if _is(kind, PODS) and (pod := self._get(PODS, name)):
+            return list(filter(None, [self._group_of_pod(pod)]))
+        return [group for group, _ in self._owned(kind, name)]
+
+    def _group_of_job(self, job: Job) -> PodGroup | None:
+        return self._get(POD_GROUPS, job.group_name) or self._get(POD_GROUPS, job.metadata.name)
+
+    def _group_of_pod(self, pod: Pod) -> PodGroup | None:
+        name = (pod.group_key or "").partition("/")[2]
+        return self._get(POD_GROUPS, name) if name else None
+
+    def _owned(self, kind: str, name: str) -> list[tuple[PodGroup, OwnerReference]]:
+        return [(g, o) for g in self._list(POD_GROUPS) if (o := _owner_named(g, kind, name))]
 
     def _get(self, resource: Resource[T], name: str) -> T | None:
         try:
@@ -119,6 +137,12 @@ class _Finder:
         except ApiError as error:
             self.refusal = error
             return []
+
+
+def kind_and_name(text: str) -> tuple[str, str]:
+    """From `NAME` or `KIND/NAME`. A name that no object could have is given as empty."""
+    kind, _, name = text.rpartition("/")
+    return kind.lower().partition(".")[0], name if name.strip(".") else ""
 
 
 def _is(kind: str, resource: Resource[T]) -> bool:
@@ -153,10 +177,10 @@ def why(
     ] = None,
 ) -> None:
     """Say why something waits, and what would help."""
-    kind, _, name = name.rpartition("/")
-    namespace = cluster.namespace(namespace)
-    finder = _Finder(cluster, namespace)
-    answers = finder.answers(kind.lower().partition(".")[0], name) if name.strip(".") else []
+    kind, usable = kind_and_name(name)
+    name, namespace = name.rpartition("/")[2], cluster.namespace(namespace)
+    finder = Finder(cluster, namespace)
+    answers = finder.answers(kind, usable) if usable else []
     if not answers:
         missing = f"no Job, PodGroup, pod or owner of a PodGroup is named {name!r} in {namespace}"
         raise finder.refusal or CliError(missing)

@@ -143,6 +143,7 @@ def _settings(configuration: Configuration, plugins: dict[str, Entry]) -> Settin
         enqueue="enqueue" in actions,
         preempt=bool(actions & {"preempt", "gangpreempt"}) and on("priority", "Preemptable"),
         reclaim=bool(actions & {"reclaim", "gangreclaim"}) and reclaims,
+        consolidate="consolidate" in actions,
         gangs=on("gang", "JobReady"),
         priorities=on("priority"),
     )

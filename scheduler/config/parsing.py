@@ -16,7 +16,16 @@ from scheduler.config.loading import Lined, dump, load
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 
 CONFIG_KEY = "volcano-scheduler.conf"
-ACTIONS = ("enqueue", "allocate", "backfill", "preempt", "reclaim", "gangpreempt", "gangreclaim")
+ACTIONS = (
+    "enqueue",
+    "allocate",
+    "backfill",
+    "preempt",
+    "reclaim",
+    "gangpreempt",
+    "gangreclaim",
+    "consolidate",
+)
 UNBUILT_ACTIONS = ("shuffle",)
 _VOLCANO_SWITCHES = """enableJobOrder enableJobReady enableJobPipelined enableJobEnqueued
 enableJobStarving enableTaskOrder enableQueueOrder enablePreemptable enableReclaimable

@@ -11,6 +11,7 @@ from itertools import islice
 from pyroclast.api.waits import Cause
 from scheduler.engine.actions.allocate import Allocate
 from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.moving.replacements import Replacements
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.actions.planning.plans import Plans
@@ -55,6 +56,7 @@ class Attempt:
     oversized: Oversized
     repair: Repair
     plans: Plans
+    replacements: Replacements
 
     def __call__(self, group: PodGroupInfo) -> Result:
         self.plans.begin_attempt(group)
@@ -75,6 +77,8 @@ class Attempt:
             return NotAdmitted(Failure(incomplete.unreadable(group)))
         if group.protected:  # a cool-down may have ended
             self.quota.guarantees.review(group)
+        if self.replacements.moves.under_way and (result := self._place_replacements(group)):
+            return result
         if gangs.is_ready(group):
             return self._place_further_pods(group)
         if gangs.has_enough_pods(group):
@@ -89,6 +93,15 @@ class Attempt:
         if failure is None or self._may_evict_for_quota(group, failure):
             return Admitted()
         return NotAdmitted(self.oversized.instead_of(group, failure))
+
+    def _place_replacements(self, group: PodGroupInfo) -> Result | None:
+        """Put the replacements of moved pods, if it has any, in their reserved places."""
+        ready = gangs.is_ready(group)
+        result = None if self.repair.back_off_reason(group) else self.replacements.place(group)
+        if result is None:
+            return None
+        self.expected.remove(group)
+        return Unschedulable(result) if isinstance(result, Failure) else Placed(result, (), ready)
 
     def _place_minimum(self, group: PodGroupInfo) -> Result:
         """Place the pods that make the gang ready: its first ones, or replacements."""

@@ -1,4 +1,4 @@
-"""What must outlast the process: evictions under way, and what plugins have learned."""
+"""What must outlast the process: evictions and moves under way, and what plugins have learned."""
 
 import json
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from pyroclast.api.scheduler_state import (
     StoredEviction,
     StoredReservation,
 )
+from scheduler.engine.actions.consolidate.action import Consolidate
 from scheduler.engine.actions.preempt import eviction
 from scheduler.engine.decisions import Decision
 from scheduler.engine.profile import Profile
@@ -27,11 +28,13 @@ class Checkpoint:
         cluster: Cluster,
         profile: Profile,
         reservations: Reservations,
+        consolidate: Consolidate,
         decide: Callable[[Decision], None],
     ) -> None:
         self._cluster = cluster
         self._checkpointers = profile.historians
         self._reservations = reservations
+        self._consolidate = consolidate
         self._decide = decide
         self._version = -1
         self._evictions: dict[str, StoredEviction] = {}
@@ -39,14 +42,17 @@ class Checkpoint:
 
     def records(self) -> Records:
         """The records to store: those that have changed since the last call."""
-        records, reservations = self._plugins_records(), self._reservations
+        records = self._plugins_records() | self._consolidate.records()
+        reservations = self._reservations
         if self._version == reservations.version:
             return records
         self._version = reservations.version
         evictions = {
             group.key: StoredEviction(group.podgroup.metadata.uid, list(reservation.plan.awaited))
             for group, reservation in reservations.by_group.items()
-            if reservation.purpose is Purpose.EVICTION and group.podgroup
+            if reservation.purpose is Purpose.EVICTION
+            and group.podgroup
+            and not self._consolidate.consolidations.made(group)
         }
         if evictions.keys() != self._evictions.keys() or any(
             not set(each.victims) <= set(self._evictions[key].victims)
@@ -82,10 +88,11 @@ class Checkpoint:
         return StoredReservation(reservation.purpose.value, nodes)
 
     def restore(self, records: Records) -> None:
-        """Finish the evictions that were begun."""
+        """Finish the evictions and moves that were begun."""
         for name, plugin in self._checkpointers.items():
             if name in records:
                 self._cluster.tell(plugin.recall, records[name])
+        self._consolidate.restore(records)
         self._evictions = EVICTIONS.read(records)
         for key, stored in self._evictions.items():
             group = self._cluster.groups.get(key)

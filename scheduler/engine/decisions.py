@@ -51,6 +51,14 @@ class Evict:
 
 
 @dataclass(frozen=True)
+class Move(Evict):
+    """An eviction for which the pod's replacement has a place. It is no failure of a Job's pod."""
+
+    node: str
+    """Where the replacement will go."""
+
+
+@dataclass(frozen=True)
 class Release:
     """Have the pod's controller replace it, without counting that as the pod's failure."""
 

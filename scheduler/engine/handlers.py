@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.actions.consolidate.action import Consolidate
 from scheduler.engine.actions.preempt import Preempt
 from scheduler.engine.actions.starvation import Starvation
 from scheduler.engine.binding.binder import Binder
@@ -32,8 +33,10 @@ class Handlers:
     repair: Repair
     reasons: PendingReasons
     commit: Commit
+    consolidate: Consolidate
 
     def __call__(self, event: events.Event) -> None:
+        self.consolidate.note(event)
         if isinstance(event, events.GroupEvent):
             try:
                 self._group_event(event)

@@ -9,6 +9,7 @@ from pyroclast.api.meta import Json, Object, Resource
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
+from pyroclast.api.scheduler_state import DefragRequest
 from scheduler.engine import wiring
 from scheduler.engine.decisions import Bind, Decision, GroupStatus, Outcome
 from scheduler.engine.profile import Profile
@@ -73,7 +74,11 @@ class Engine:
                 parts.handle(event)
                 parts.pending.wake(event)
             # 2. Settle what all groups depend on: the queues' shares, and the reservations.
-            elif parts.shares.divide() or parts.reserve.replan_displaced():
+            elif (
+                parts.consolidate.settle()
+                or parts.shares.divide()
+                or parts.reserve.replan_displaced()
+            ):
                 cluster.pacer.spend(1)
             # 3. Give the best group that could succeed its scheduling attempt.
             elif group := parts.pending.pop():
@@ -93,7 +98,7 @@ class Engine:
             return True
         if reviewed := parts.starvation.review_due:
             parts.starvation.review()
-        return parts.pending.active.resume() or reviewed
+        return parts.pending.active.resume() or reviewed or parts.consolidate.work()
 
     @property
     def paused(self) -> bool:
@@ -122,6 +127,10 @@ class Engine:
     def assume(self, bind: Bind, now: float) -> None:
         """Count a bind that an earlier engine ordered, and that may yet land or fail."""
         self._take_in(now, self.parts.ingest.pods.assume, bind)
+
+    def defragment(self, key: str, request: DefragRequest, now: float) -> None:
+        """Move pods so that a group fits. A later step's record of that key has the answer."""
+        self._take_in(now, self.parts.consolidate.request, key, request)
 
     def restore(self, records: dict[str, Json]) -> None:
         """Take up what an earlier engine left, once all objects have been observed."""

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from scheduler.engine.actions.allocate import Allocate
+from scheduler.engine.actions.consolidate.action import Consolidate
+from scheduler.engine.actions.consolidate.wiring import build_consolidate
 from scheduler.engine.actions.demand import Demand
 from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.moving.replacements import Replacements
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.preempt import Preempt
@@ -63,6 +66,7 @@ class Parts(NamedTuple):
     explainer: Explainer
     repair: Repair
     checkpoint: Checkpoint
+    consolidate: Consolidate
 
 
 def build(
@@ -95,6 +99,11 @@ def build(
     starvation = Starvation(cluster, profile, ranks, reservations, reserve)
     stages = Stages(cluster, quota, placer, reservations, reserve, fit_errors)
     oversized = Oversized(cluster, placer, fit_errors)
+    consolidate = build_consolidate(
+        cluster, profile, placer, quota, ranks, reservations, takeover, decide
+    )
+    moves = consolidate.moves
+    replacements = Replacements(cluster, profile, placer, quota, moves)
 
     # Queueing.
     def is_urgent(group: PodGroupInfo) -> bool:
@@ -120,6 +129,7 @@ def build(
         oversized,
         repair,
         plans,
+        replacements,
     )
     diagnosis = Diagnosis(cluster, profile, placer, fit_errors, reservations, lines, enqueue)
     forecasts = Forecasts(cluster, reservations, lines, reserve)
@@ -174,7 +184,7 @@ def build(
         decide,
     )
     ingest = Ingest(
-        cluster, profile, placer, reservations, binder, repair, nodes, groups, pods, decide
+        cluster, profile, placer, reservations, moves, binder, repair, nodes, groups, pods, decide
     )
     handle = Handlers(
         cluster,
@@ -189,8 +199,9 @@ def build(
         repair,
         reasons,
         commit,
+        consolidate,
     )
-    checkpoint = Checkpoint(cluster, profile, reservations, decide)
+    checkpoint = Checkpoint(cluster, profile, reservations, consolidate, decide)
     return Parts(
         ingest,
         handle,
@@ -205,4 +216,5 @@ def build(
         explainer,
         repair,
         checkpoint,
+        consolidate,
     )

@@ -18,7 +18,7 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube import calls
 from pyroclast.kube.errors import KubeError
 from pyroclast.process.runtime import Runtime
-from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Patch, PodWrite, Release
+from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Move, Patch, PodWrite, Release
 from scheduler.runtime import metrics
 from scheduler.runtime.fence import fence
 from scheduler.runtime.writes import retry_write, write_at_latest_version
@@ -86,15 +86,29 @@ class Executor:
         await asyncio.gather(*map(self._release, releases))
 
     async def _release(self, release: Release) -> None:
-        """Our Job controller deletes its own pods, so that no PodEvicted policy fires."""
         pod = release.pod
         self._events.warning(PODS, pod, "Released", f"To be replaced: {release.reason}.")
-        owner = pod.metadata.controller
         with self._reporting_failure(release, "It could not be released"):
-            if owner and JOBS.is_target_of(owner) and self._our_controllers:
-                await self._annotate(pod, {names.RELEASED: release.reason})
-            else:
-                await self._mark_and_delete(pod, release.reason)
+            await self._have_replaced(pod, release.reason)
+
+    async def _have_replaced(self, pod: Pod, reason: str) -> None:
+        """Our Job controller deletes its own pods, so that no PodEvicted policy fires."""
+        owner = pod.metadata.controller
+        if owner and JOBS.is_target_of(owner) and self._our_controllers:
+            await self._annotate(pod, {names.RELEASED: reason})
+        else:
+            await self._mark_and_delete(pod, reason)
+
+    async def move(self, move: Move, after: Callable[[], Awaitable[None]]) -> None:
+        message = (
+            f"Moved ({move.action}) so that PodGroup {move.beneficiary} fits."
+            f" A place on node {move.node} is reserved for its replacement."
+        )
+        with self._reporting_failure(move, "It could not be moved"):
+            await after()
+            await self._have_replaced(move.pod, message)
+            self._events.warning(PODS, move.pod, "Moved", message)
+            metrics.MOVES.labels(move.action).inc()
 
     async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
         message = (

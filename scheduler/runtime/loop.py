@@ -19,6 +19,7 @@ from scheduler.engine.decisions import (
     Bind,
     ClearAnnotations,
     Evict,
+    Move,
     Notice,
     Outcome,
     PodWrite,
@@ -28,6 +29,7 @@ from scheduler.engine.faults import Fault
 from scheduler.engine.loop import KINDS, Engine
 from scheduler.plugins import catalogue
 from scheduler.runtime import metrics
+from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
 from scheduler.runtime.fence import bindable, fence
 from scheduler.runtime.reports import Reports
@@ -62,6 +64,7 @@ class Loop:
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
         self._store = Store(runtime)
         self._sources = Sources(runtime, self._store, conf, self._request_rebuild)
+        self._defrag_requests = DefragRequests(runtime, self._store, self._wakeup.set)
         self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
         self._reports = Reports(runtime, self._store, self.engine, side_by_side)
         for informer in dict.fromkeys(self._informers):
@@ -94,6 +97,7 @@ class Loop:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sources.follow())
             tasks.create_task(self._reports.run())
+            tasks.create_task(self._defrag_requests.follow())
             while True:
                 self._wakeup.clear()
                 due = await self._step_or_rebuild(tasks)
@@ -171,6 +175,8 @@ class Loop:
         self._sources.in_force()
 
     async def _step(self, tasks: asyncio.TaskGroup) -> float | None:
+        for key, request in self._defrag_requests.unanswered().items():
+            self._built_engine().defragment(key, request, time.time())
         outcome = await self._run_step(self._built_engine())
         metrics.decided(self._built_engine().cluster, outcome.decisions, time.time())
         self._store.put(outcome.records)
@@ -205,6 +211,8 @@ class Loop:
                         tasks.create_task(self._executor.bind(decision))
                 case ClearAnnotations():
                     tasks.create_task(self._executor.clear_annotations(decision))
+                case Move():
+                    tasks.create_task(self._executor.move(decision, after=self._store.flush))
                 case Evict():
                     tasks.create_task(self._executor.evict(decision, after=self._store.flush))
                 case Notice(resource, about, reason, message):

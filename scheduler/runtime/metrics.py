@@ -23,6 +23,10 @@ ERRORS = Gauge("pyroclast_scheduler_config_errors", "Those of them that fail `co
 EVICTIONS = Counter("pyroclast_evictions", "Pods evicted.", ["action"])
 for _action in ("preempt", "reclaim"):
     EVICTIONS.labels(_action)  # a series that starts at 1 would hide its first rise
+MOVES = Counter(
+    "pyroclast_moves", "Pods deleted so as to start again in another place.", ["action"]
+)
+MOVES.labels("consolidate")
 STEP = Histogram(
     "volcano_e2e_scheduling_latency_milliseconds",
     "Time that one step of the engine takes.",

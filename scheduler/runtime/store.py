@@ -29,6 +29,11 @@ class Store:
         self._unwritten |= {name for name, new in records.items() if self.records.get(name) != new}
         self.records |= records
 
+    def forget(self, name: str) -> None:
+        """Somebody else has removed this record, which is theirs."""
+        if name not in self._unwritten:
+            self.records.pop(name, None)
+
     def unflushed(self) -> bool:
         """Whether there are unwritten records and no flush is running to write them."""
         return bool(self._unwritten) and not self._writing.locked()
@@ -66,5 +71,5 @@ class Store:
             self._stored, self._unwritten = None, set(self.records)
             raise KubeError(f"ConfigMap {self._name} was removed or replaced: {error}") from error
         self._unwritten -= {
-            name for name, record in written.items() if self.records[name] is record
+            name for name, record in written.items() if self.records.get(name) is record
         }

@@ -25,7 +25,15 @@ from scheduler.devices.vgpu.settings import (
     read_device_config,
     read_hami_names,
 )
-from scheduler.engine.decisions import Bind, ClearAnnotations, Decision, Evict, Notice, Release
+from scheduler.engine.decisions import (
+    Bind,
+    ClearAnnotations,
+    Decision,
+    Evict,
+    Move,
+    Notice,
+    Release,
+)
 from scheduler.engine.loop import Engine
 from scheduler.runtime.conditions import group_conditions
 from simulator.cluster.jobs import owning_job
@@ -121,6 +129,9 @@ class Scheduler:
                     world.annotate(PODS, pod, {names.RELEASED: decision.reason})
                 case Release():
                     self._delete(pod)
+                case Move() if owning_job(pod):
+                    self._observer.evicted(pod)
+                    world.annotate(PODS, pod, {names.RELEASED: decision.action})
                 case Evict():
                     self._observer.evicted(pod)
                     self._delete(pod)

@@ -9,6 +9,7 @@ from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.queue import QUEUES, Queue
+from scheduler.engine.actions.moving.moves import Moves
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
@@ -32,6 +33,7 @@ class Ingest:
     profile: Profile
     placer: Placer
     reservations: Reservations
+    moves: Moves
     binder: Binder
     repair: Repair
     nodes: NodeHandler
@@ -86,7 +88,8 @@ class Ingest:
         if event := self.nodes.compare(name, node):
             for member in self.binder.queued_for(name):
                 self.pods.unplace(member)
-            with self.reservations.node_changing(self.cluster.row(name), self._suits):
+            row = self.cluster.row(name)
+            with self.moves.changing(name), self.reservations.node_changing(row, self._suits):
                 on_changed_devices = self.nodes.update(name, node)
             for member in on_changed_devices:
                 self.binder.observe(member)
@@ -101,7 +104,8 @@ class Ingest:
     def _relink_queues(self) -> None:
         cluster, tree = self.cluster, self.cluster.queues
         guaranteed = tree.guaranteed
-        changed = tree.relink()
+        with self.moves.changing(None):
+            changed = tree.relink()
         self.reservations.queues_changed()
         cluster.emit(events.QueuesChanged())
         # Which nodes a queue may use can depend on other queues, and so can who is protected.

@@ -10,6 +10,7 @@ import numpy as np
 from pyroclast.api.quantity import Amounts, add_amounts, format_amount
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.placement.empty_slots import EmptySlots
+from scheduler.engine.placement.in_the_way import InTheWay
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -28,6 +29,7 @@ class FitErrors:
         self._cluster = cluster
         self._placer = placer
         self._empty_slots = EmptySlots(cluster, placer)
+        self._in_the_way = InTheWay(cluster, placer)
 
     def impossible(self, batch: Sequence[PodInfo]) -> Wait | None:
         """Why the batch would not fit even if every other pod were gone."""
@@ -68,6 +70,7 @@ class FitErrors:
             stuck = batch[placed]
             ruled_out = self._ruled_out(stuck)
             fragmented = None if short else self._fragmentation(stuck)
+            in_the_way = "" if fragmented is None else self._in_the_way.describe(stuck)
         if len(batch) == 1:
             opening = f"Pod {stuck.pod.metadata.name} fits on no node now"
         else:
@@ -77,6 +80,8 @@ class FitErrors:
         if fragmented is not None:
             summary = f"{opening}. Enough is free in total, but not in one place{fragmented}."
             advice = "wait for running work to end, or ask for smaller pods."
+            if in_the_way:  # not in the summary, which other namespaces' reasons may quote
+                advice += f" In its way: {in_the_way}. `pyroclast defrag` plans what to move."
             return Wait(Cause.FRAGMENTED, summary, advice, nodes=ruled_out)
         advice = "loosen the pods' constraints, or wait for the pods in their way to end."
         return Wait(Cause.CONSTRAINTS, f"{opening}.", advice, nodes=ruled_out)

@@ -1,0 +1,1 @@
+"""The action `consolidate`: moving a few pods so that a waiting gang fits."""

@@ -1,0 +1,1 @@
+"""Moving running pods: which may move, how many an hour, and the moves that are under way."""
