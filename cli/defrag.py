@@ -96,14 +96,14 @@ class _Scheduler:
     @contextmanager
     def _requested(self, key: str, request: DefragRequest) -> Iterator[None]:
         """Requests that other runs have left behind are removed with this one."""
-        state = self._state()
-        others = defrag_requests(decode_records(state))
-        expired = [name for name, each in others.items() if each.until < time.time()]
         try:
+            state = self._state()
             self._write(state, {key: msgspec.json.encode(request).decode()})
         except ApiError as error:
-            where = f"ConfigMap {state.key}"
-            raise CliError(f"nothing was moved; --apply must patch {where}: {error}") from None
+            needs = f"--apply must get and patch ConfigMap {self._namespace}/{self._name}"
+            raise CliError(f"nothing was moved; {needs}: {error}") from None
+        others = defrag_requests(decode_records(state))
+        expired = [name for name, each in others.items() if each.until < time.time()]
         try:
             yield
         finally:

@@ -29,7 +29,7 @@ def nodes_to_clear(cluster: Cluster, placer: Placer, member: PodInfo) -> Ints:
         if need and name in free:
             lacking = np.maximum(lacking, 1 - free[name] / need)
     pods = nodes.allocatable["pods"][rows] - nodes.free["pods"][rows]
-    return rows[np.lexsort((pods, lacking))]
+    return rows[np.lexsort((np.array(nodes.names)[rows], pods, lacking))]
 
 
 def ways_to_clear(
@@ -94,6 +94,7 @@ def _orders(
         share = sum(each.get(name, 0) / (need[name] or 1) for each in charges for name in need)
         return unit[0].leaving, share / len(unit)
 
-    costliest = sorted(units, key=cost, reverse=True)
+    # Names break ties, so that `pyroclast defrag` and the scheduler choose the same pods.
+    costliest = sorted(units, key=lambda unit: (cost(unit), unit[0].pod.key), reverse=True)
     orders = (sorted(costliest, key=crowding), sorted(costliest, key=size), costliest)
     return list(dict.fromkeys(map(tuple, orders)))

@@ -76,8 +76,9 @@ class Consolidate:
         """Bring the moves up to date with the events so far. Returns whether there were any."""
         if (records := self._to_restore) is not None:
             self._to_restore, self._outdated = None, True
-            self.moves.restore(records)
-            self.consolidations.restore(records)
+            with self.cluster.guarded(None):
+                self.moves.restore(records)
+                self.consolidations.restore(records)
         if not (self._outdated and (self.moves.under_way or self.consolidations.stored)):
             return False
         self._outdated = False

@@ -37,6 +37,9 @@ _NODES_COMPARED = 24
 _ROUNDS = 8
 _NO_OTHER_PLACE = "fits nowhere else"
 
+_Heap = list[tuple[Rank, str, int]]
+"""Nodes by what it costs to clear them: the cost, the name and the row."""
+
 
 class Consolidation(NamedTuple):
     plan: Plan
@@ -131,7 +134,7 @@ class Planner:
     def _settle(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
         if self.placer.settle(batch, within):
             return True
-        candidates: dict[Hashable, tuple[list[tuple[Rank, int]], Iterator[int]]] = {}
+        candidates: dict[Hashable, tuple[_Heap, Iterator[int]]] = {}
         with self.cluster.trial() as trial:
             for member in self.placer.hardest_first(batch):
                 if self.placer.place(member, within):
@@ -149,20 +152,19 @@ class Planner:
         rows = self._rows[key]
         return map(int, rows if within is None else rows[within[rows]])
 
-    def _clear_cheapest_node(
-        self, member: PodInfo, heap: list[tuple[Rank, int]], unseen: Iterator[int]
-    ) -> bool:
+    def _clear_cheapest_node(self, member: PodInfo, heap: _Heap, unseen: Iterator[int]) -> bool:
         """A cost is worked out again on use, since each move changes what the next one costs."""
+        names = self.cluster.nodes.names
         while True:
             while len(heap) < _NODES_COMPARED and (row := next(unseen, None)) is not None:
                 if (cost := self._first_cost(member, row)) is not None:
-                    heapq.heappush(heap, (cost, row))
+                    heapq.heappush(heap, (cost, names[row], row))
             if not heap:
                 return False
-            noted, row = heapq.heappop(heap)
+            noted, name, row = heapq.heappop(heap)
             if (pods := self._in_the_way(member, row)) is None:
                 continue
-            heapq.heappush(heap, (cost := self._cost(pods), row))
+            heapq.heappush(heap, (cost := self._cost(pods), name, row))
             if cost <= noted:
                 self._remove(pods)
                 return self.placer.place_on(member, row)

@@ -16,7 +16,12 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
-_SERVICES = {("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet"), ("v1", "ReplicationController")}
+_SERVICES = {
+    ("apps/v1", "Deployment"),  # only in a simulation does one own its pods itself
+    ("apps/v1", "ReplicaSet"),
+    ("apps/v1", "StatefulSet"),
+    ("v1", "ReplicationController"),
+}
 _TIED_TO_THEIR_NODE = ("DaemonSet", "Node")
 _OPT_IN = f'{names.MOVABLE}: "true"'
 

@@ -13,6 +13,7 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.scheduler_state import MOVES, Records, StoredMove
 from scheduler.engine.actions.moving.budget import MoveBudget, owner_of
 from scheduler.engine.decisions import Decision, Move
+from scheduler.engine.reservations.reservations import declared_end
 from scheduler.engine.reservations.resources import Placement, Reserved, usage_of
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, MovesDue
@@ -140,11 +141,10 @@ class Moves:
             self._wake_held_up()
         self._terminating = terminating
 
-    def awaits_termination(self, moves: Sequence[MoveUnderWay]) -> bool:
-        """Whether any pod that was moved together with these still holds its resources."""
-        past = self._budget.past
-        times = {past[move.uid].at for move in moves if move.uid in past}
-        return any(past[uid].at in times for uid in self._terminating if uid in past)
+    def awaits_termination(self) -> bool:
+        """Whether any moved pod still holds resources, and can be expected to free them."""
+        pods = filter(None, map(self._cluster.leaving.get, self._terminating))
+        return any(declared_end(member, self._cluster.now) for member in pods)
 
     @contextmanager
     def changing(self, node: str | None) -> Iterator[None]:

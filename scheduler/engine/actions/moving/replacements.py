@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.engine.actions.allocate import Prepared
@@ -16,7 +17,15 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.resources import usage_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import Change, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import (
+    Change,
+    Failure,
+    PodGroupInfo,
+    PodInfo,
+    excess,
+    path_of,
+    total,
+)
 
 _DEVICE_CHOICES = 32
 _OLD_POD_REMAINS = Wait(
@@ -51,7 +60,7 @@ class Replacements:
             for member, move in matches.items():
                 self.moves.hand_over(move, member)
             return prepared
-        if self.moves.awaits_termination(list(matches.values())):
+        if self.moves.awaits_termination():
             self.moves.held_up[group] = None
             return Failure(_OLD_POD_REMAINS, batch, Change.NONE)
         return self._place_elsewhere(group, batch, matches)
@@ -77,7 +86,7 @@ class Replacements:
             for each in reserved:
                 each.apply_in_trial(cluster, -1)
             placed = self.placer.arrange(group, batch, partial(self._settle, matches))
-            if not placed or self.quota.overdrawn(group, batch, before):
+            if not placed or self._lacks_quota(group, batch, before, matches):
                 return None
             preparers = self.profile.preparers
             prepared = {m: tuple(p for each in preparers for p in each.prepare(m)) for m in batch}
@@ -86,10 +95,25 @@ class Replacements:
             each.apply(cluster, 1)
         return prepared
 
+    def _lacks_quota(
+        self, group: PodGroupInfo, batch: list[PodInfo], before: Amounts, matches: _Matches
+    ) -> bool:
+        """Quota that was reserved is the pods', whatever has been promised to others since."""
+        path, grown = path_of(group), excess(group.charge, before)
+        moves = [move.stored for move in matches.values() if move.stored.queue == path[0].name]
+        if self.profile.limits or excess(grown, total(move.quota for move in moves)):
+            return self.quota.overdrawn(group, batch, before) is not None
+        return any(
+            queue.charged.get(name, 0) > limit
+            for queue in path
+            for name, limit in queue.capability.items()
+            if name in grown
+        )
+
     def _place_elsewhere(
         self, group: PodGroupInfo, batch: list[PodInfo], matches: _Matches
     ) -> Prepared | None:
-        """The places do not suit the new pods. They still go first, with their quota."""
+        """The places do not suit the new pods. They still go first, wherever they fit."""
         for move in matches.values():
             self.moves.end(move, "has a replacement that could not use the reserved place")
         return self._place(group, batch, {})

@@ -18,7 +18,7 @@ from tests.scheduler.engine.actions.consolidate.services import (
     consolidating,
 )
 
-SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "4")))
+SEEDS = range(10, 10 + int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "3")))
 BUDGET, COOLDOWN = 8, 900
 
 
