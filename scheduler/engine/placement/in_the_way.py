@@ -7,10 +7,10 @@ from scheduler.engine.placement.placer import Placer
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import NOWHERE, PodInfo, Rank
 
-_NODES_COMPARED = 3
+_NODES_COMPARED = 2
 _NODES_TRIED = 8
 _NAMED = 5
-_KEPT_FOR = 10.0
+_KEPT_FOR = 60.0
 """How long one answer serves all pods of its shape, provided that its pods are still there."""
 
 

@@ -32,7 +32,7 @@ from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, excess
 
 WORK_LIMIT = 1500
-"""Once a search has tried removing so many pods, it looks at no further node."""
+"""After so much work a search looks at no further node. Trying a pod's removal counts as 1."""
 _NODES_COMPARED = 24
 _ROUNDS = 8
 _NO_OTHER_PLACE = "fits nowhere else"
@@ -149,6 +149,7 @@ class Planner:
     def _nodes_for(self, member: PodInfo, within: Mask | None) -> Iterator[int]:
         if (key := _kind_of(member)) not in self._rows:
             self._rows[key] = nodes_to_clear(self.cluster, self.placer, member)
+            self.findings.work += self.cluster.nodes.size / 100
         rows = self._rows[key]
         return map(int, rows if within is None else rows[within[rows]])
 
@@ -184,7 +185,7 @@ class Planner:
     def _in_the_way(self, member: PodInfo, row: int) -> list[PodInfo] | None:
         """The cheapest pods that may go and would let this one fit on the node."""
         units = self._units(row)
-        self.findings.work += sum(map(len, units)) + (1 + len(self.cluster.on_node[row])) / 20
+        self.findings.work += sum(map(len, units)) + 0.05
         if not units:
             return None
         moves_left = self.most_moves - sum(not each.leaving for each in self._removed)
@@ -201,7 +202,8 @@ class Planner:
     def _units(self, row: int) -> list[Unit]:
         units: list[Unit] = []
         seen: set[PodInfo] = set()
-        for member in self.cluster.pacer.each(self.cluster.on_node[row].values(), 0.02):
+        for member in self.cluster.on_node[row].values():
+            self._spend(0.05)
             if member in seen or member.group is self.group:
                 continue
             if member.leaving:
@@ -217,12 +219,14 @@ class Planner:
         return units
 
     def _may_go_together(self, unit: list[PodInfo]) -> bool:
+        self._spend(0.2)
         if refusal := self.movable.refusal_together(unit):
             self.findings.refusals[unit[0].pod.key] = refusal
         return not refusal
 
     def _refusal(self, member: PodInfo) -> str:
         if member not in self._refusals:
+            self._spend(0.1)
             refusal = self.movable.refusal(member, self.group.priority)
             if not refusal and self.reservations.is_awaited(member, self.lifted):
                 refusal = "holds resources that another gang waits for"
@@ -236,11 +240,14 @@ class Planner:
     def _might_fit_elsewhere(self, member: PodInfo) -> bool:
         """A quick test. A pod with devices may also move within its node."""
         if (slots := self._free_slots.get(member.shape)) is None:
-            self.findings.work += self.cluster.nodes.size / 500
-            self.cluster.pacer.spend(self.cluster.nodes.size / 500)
+            self._spend(self.cluster.nodes.size / 500)
             slots = self.cluster.copies(member.shape, empty=False) > 0
             slots = self._free_slots[member.shape] = slots & self.cluster.nodes.schedulable
         return bool(slots.sum() > (slots[member.row] and not member.shape.devices))
+
+    def _spend(self, work: float) -> None:
+        self.findings.work += work
+        self.cluster.pacer.spend(work)
 
     def _remove(self, pods: list[PodInfo]) -> None:
         for member in pods:

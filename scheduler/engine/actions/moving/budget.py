@@ -20,6 +20,8 @@ class MoveBudget:
         """By the UID of the pod that was moved."""
         self._cluster = cluster
         self._settings = settings
+        self._by_owner: dict[str, list[PastMove]] = {}
+        self._by_beneficiary: dict[str, list[PastMove]] = {}
         self._unstored = False
 
     def left(self) -> int:
@@ -35,6 +37,7 @@ class MoveBudget:
         self.past = {uid: each for uid, each in self.past.items() if each.at > since}
         newest = max(each.pod.metadata.created for each in group.members.values())
         self.past[member.uid] = PastMove(now, member.pod.key, owner_of(member), newest, beneficiary)
+        self._index()
         self._unstored = True
 
     def note_outcome(self, uid: str, outcome: str, replacement: str = "") -> None:
@@ -43,14 +46,14 @@ class MoveBudget:
 
     def is_cooling_down(self, member: PodInfo) -> bool:
         """Whether a recent move was this pod's, made it, or was made for its group."""
-        since, owner = self._cluster.now - self._settings.move_cooldown, owner_of(member)
-        return any(
-            member.uid in (uid, each.replacement)
-            or each.beneficiary == member.pod.group_key
-            or (each.owner == owner and member.pod.metadata.created > each.newest)
-            for uid, each in self.past.items()
-            if each.at > since
-        )
+        since = self._cluster.now - self._settings.move_cooldown
+        own = self.past.get(member.uid)
+        moves = [own] if own else []
+        moves += self._by_beneficiary.get(member.pod.group_key or "", ())
+        for each in self._by_owner.get(owner_of(member), ()):
+            if member.uid == each.replacement or member.pod.metadata.created > each.newest:
+                moves.append(each)
+        return any(each.at > since for each in moves)
 
     def records(self) -> Records:
         """The record to store, if it has changed since the last call."""
@@ -59,3 +62,10 @@ class MoveBudget:
 
     def restore(self, records: Records) -> None:
         self.past = PAST_MOVES.read(records)
+        self._index()
+
+    def _index(self) -> None:
+        self._by_owner, self._by_beneficiary = {}, {}
+        for each in self.past.values():
+            self._by_owner.setdefault(each.owner, []).append(each)
+            self._by_beneficiary.setdefault(each.beneficiary, []).append(each)
