@@ -50,3 +50,18 @@ def test_the_fields_of_a_nested_argument_match_in_any_case():
     world.pod("there", cpu=1, nodeName="node-1")
     world.job("new", cpu=1)
     assert world.run().bound("new") == {"new-0": "node-1"}
+
+
+def test_consolidate_is_an_action_and_a_bad_argument_of_it_costs_only_itself():
+    arguments = "{movesPerHour: -1, moveCooldown: 5m}"
+    reviewed = review(
+        "actions: allocate, consolidate\n"
+        f"configurations:\n- {{name: consolidate, arguments: {arguments}}}"
+    )
+    assert [each.name for each in reviewed.problems] == ["consolidate/movesPerHour"]
+    settings = World(reviewed.text).engine.profile.settings
+    assert (settings.consolidate, settings.moves_per_hour, settings.move_cooldown) == (
+        True,
+        30,
+        300,
+    )
