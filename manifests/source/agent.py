@@ -75,7 +75,7 @@ def _same(path: str) -> str:
 
 
 def daemon_set() -> Json:
-    """Its name and selector are Volcano's, so that Volcano's can be updated in place."""
+    """Its name is Volcano's, so that a node never runs both agents."""
     labels = {"name": agent.NAME}
     scraped = {"prometheus.io/scrape": "true", "prometheus.io/port": str(agent.PORT)}
     cgroups = {"path": "/sys/fs/cgroup", "type": "Directory"}
