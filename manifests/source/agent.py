@@ -24,7 +24,11 @@ _NAMESPACE_RULES = [
 
 
 def objects() -> list[Json]:
-    return [*rbac.account(agent.NAME, _CLUSTER_RULES, _NAMESPACE_RULES), daemon_set()]
+    return [*rights(), daemon_set()]
+
+
+def rights() -> list[Json]:
+    return rbac.account(agent.NAME, _CLUSTER_RULES, _NAMESPACE_RULES)
 
 
 def policy() -> list[Json]:

@@ -191,7 +191,7 @@ def test_real_cpu_use_is_pressure_and_the_taint_goes_with_the_last_offline_pod(c
 def test_offline_pods_share_a_rate_that_falls_while_online_pods_send(colocated):
     colocated.change_node(annotations={"volcano.sh/network-bandwidth-rate": "10"})
     colocated.configure(networkQosConfig=ON)
-    listen = "nc -l -p 9000 > /dev/null & nc -l -p 9001 > /dev/null &"
+    listen = "for port in 9000 9001; do sleep inf | nc -l -p $port > /dev/null & done;"
     flood = f"while [ ! -e /tmp/go ]; do sleep 0.1; done; ping -q -s 60000 -i 0.02 {NODE_ADDRESS}"
     colocated.create("service", "LS", shell(f"{listen} {GREET_NODE}; {flood}"))
     address = colocated.running("service").pod.status.pod_ip
@@ -214,7 +214,7 @@ def test_offline_pods_share_a_rate_that_falls_while_online_pods_send(colocated):
 
     colocated.eventually(shaping, ([4_000_000], 2))
     began, first = time.monotonic(), received()
-    colocated.eventually(lambda: received() - first > 10**6)
+    colocated.eventually(lambda: received() - first > 2 * 10**6)
     assert received() - first < (time.monotonic() - began) * 4_000_000 / 8 + 2**18
     colocated.eventually(lambda: "NetworkQoSSkipped" in colocated.reasons("limited"))
 
