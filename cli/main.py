@@ -9,7 +9,6 @@ import typer
 from cli import (
     about,
     admission,
-    agent,
     certs,
     config,
     dashboard,
@@ -46,7 +45,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
-for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes, agent):
+for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")

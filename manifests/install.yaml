@@ -467,14 +467,6 @@ rules:
   - hypernodes/status
   verbs:
   - patch
-- apiGroups:
-  - config.volcano.sh
-  resources:
-  - colocationconfigurations
-  verbs:
-  - get
-  - list
-  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -784,14 +776,6 @@ rules:
   - get
   - list
   - watch
-- apiGroups:
-  - config.volcano.sh
-  resources:
-  - colocationconfigurations
-  verbs:
-  - get
-  - list
-  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -870,19 +854,6 @@ rules:
   - flow.volcano.sh
   resources:
   - jobflows
-  verbs:
-  - get
-  - list
-  - watch
-  - create
-  - update
-  - patch
-  - delete
-  - deletecollection
-- apiGroups:
-  - config.volcano.sh
-  resources:
-  - colocationconfigurations
   verbs:
   - get
   - list

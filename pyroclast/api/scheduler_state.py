@@ -9,7 +9,7 @@ import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 import msgspec
 
@@ -28,6 +28,13 @@ class StoredEviction(msgspec.Struct):
     """The PodGroup's UID."""
     victims: list[str]
     """The UIDs of the pods to evict."""
+
+
+class StoredVictim(msgspec.Struct):
+    """A PodGroup that has been evicted whole."""
+
+    uid: str
+    times: Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
 
 
 class StoredReservation(msgspec.Struct):
@@ -137,6 +144,8 @@ class Table(Generic[Entry]):
 
 
 EVICTIONS = Table("evictions", StoredEviction)
+"""By PodGroup, as `namespace/name`."""
+VICTIMS = Table("victims", StoredVictim)
 """By PodGroup, as `namespace/name`."""
 RESERVATIONS = Table("claims", StoredReservation)
 """By PodGroup, as `namespace/name`."""

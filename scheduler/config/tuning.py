@@ -12,6 +12,7 @@ _DURATIONS = {
     "claimPatience": "reservation_timeout",
     "repairHold": "repair_hold",
     "releaseAfter": "release_after",
+    "evictionDelay": "eviction_delay",
     "slowAcknowledgement": "slow_acknowledgement",
     "lostAcknowledgement": "lost_acknowledgement",
     "consolidateAfter": "consolidate_after",

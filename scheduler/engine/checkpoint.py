@@ -6,9 +6,11 @@ from collections.abc import Callable
 from pyroclast.api.scheduler_state import (
     EVICTIONS,
     RESERVATIONS,
+    VICTIMS,
     Records,
     StoredEviction,
     StoredReservation,
+    StoredVictim,
 )
 from scheduler.engine.actions.consolidate.action import Consolidate
 from scheduler.engine.actions.preempt import eviction
@@ -20,6 +22,8 @@ from scheduler.engine.state.events import CheckpointDue, GroupChanged
 from scheduler.engine.state.work import NOWHERE, PodGroupInfo
 
 _RECORD_AGAIN_AFTER = 10.0
+_MOST_VICTIMS = 1000
+"""Only so many groups' counts of evictions are stored, the latest, since a ConfigMap is small."""
 
 
 class Checkpoint:
@@ -38,6 +42,7 @@ class Checkpoint:
         self._decide = decide
         self._version = -1
         self._evictions: dict[str, StoredEviction] = {}
+        self._victims: dict[PodGroupInfo, StoredVictim] = {}
         self._shown: dict[str, StoredReservation] | None = None
 
     def records(self) -> Records:
@@ -59,13 +64,25 @@ class Checkpoint:
             for key, each in evictions.items()
         ):
             self._evictions = evictions
-            records |= EVICTIONS.record(evictions)
+            records |= EVICTIONS.record(evictions) | self._victims_record()
         by_group = reservations.stages | reservations.by_group
         shown = {group.key: self._describe(each) for group, each in by_group.items()}
         if shown != self._shown:
             self._shown = shown
             records |= RESERVATIONS.record(shown)
         return records
+
+    def _victims_record(self) -> Records:
+        """It is written along with the evictions under way, so it costs no write of its own."""
+        victims, groups = self._victims, self._cluster.groups
+        for key in self._evictions:
+            for member in self._reservations.by_group[groups[key]].plan.awaited.values():
+                if (group := member.group) and group.podgroup and group.times_evicted:
+                    victims.pop(group, None)
+                    victims[group] = StoredVictim(group.podgroup.metadata.uid, group.times_evicted)
+        latest = [group for group in victims if group.podgroup][-_MOST_VICTIMS:]
+        self._victims = {group: victims[group] for group in latest}
+        return VICTIMS.record({group.key: victims[group] for group in latest}) if victims else {}
 
     def _plugins_records(self) -> Records:
         records = {}
@@ -93,11 +110,17 @@ class Checkpoint:
             if name in records:
                 self._cluster.tell(plugin.recall, records[name])
         self._consolidate.restore(records)
+        for key, victim in VICTIMS.read(records).items():
+            if group := self._group(key, victim.uid):
+                group.times_evicted, self._victims[group] = victim.times, victim
         self._evictions = EVICTIONS.read(records)
         for key, stored in self._evictions.items():
-            group = self._cluster.groups.get(key)
-            if group and group.podgroup and group.podgroup.metadata.uid == stored.uid:
+            if group := self._group(key, stored.uid):
                 self._resume(group, stored.victims)
+
+    def _group(self, key: str, uid: str) -> PodGroupInfo | None:
+        group = self._cluster.groups.get(key)
+        return group if group and group.podgroup and group.podgroup.metadata.uid == uid else None
 
     def _resume(self, group: PodGroupInfo, victims: list[str]) -> None:
         """An empty reservation makes the group go first, and plan afresh over its victims."""

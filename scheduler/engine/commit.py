@@ -288,6 +288,7 @@ class Commit:
         self.expected.remove(group)
         self.reservations.close(group)
         self.oversized.forget(group)
+        self.preempt.forget(group)
         if group.podgroup is None:
             self.stages.forget(group)
         self.pending.forget(group)

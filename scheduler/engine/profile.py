@@ -25,6 +25,7 @@ class Settings:
     preempt: bool = False
     reclaim: bool = False
     evict_whole_gangs: bool = True
+    eviction_delay: float = 4 * 3600
     consolidate: bool = False
     consolidate_after: float = 30
     moves_per_hour: int = 30

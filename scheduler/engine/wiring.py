@@ -8,6 +8,8 @@ from scheduler.engine.actions.consolidate.action import Consolidate
 from scheduler.engine.actions.consolidate.wiring import build_consolidate
 from scheduler.engine.actions.demand import Demand
 from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.eviction_delay import EvictionDelay
+from scheduler.engine.actions.evictors import WaitingEvictors
 from scheduler.engine.actions.moving.replacements import Replacements
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.planning.plans import Plans
@@ -93,8 +95,12 @@ def build(
     plans = Plans(cluster, placer, quota, reservations)
     takeover = Takeover(cluster, profile, quota, reservations)
     enqueue = Enqueue(cluster, settings, quota, expected, lines, takeover)
-    allocate = Allocate(cluster, profile, quota, placer, reservations, takeover, enqueue)
-    preempt = Preempt(cluster, profile, quota, placer, reservations, takeover, plans, decide)
+    delay = EvictionDelay(cluster, settings, quota)
+    evictors = WaitingEvictors(cluster, settings, quota, placer, reservations, delay)
+    if settings.preempt or settings.reclaim:
+        profile.pod_scorers.append(evictors)
+    allocate = Allocate(cluster, profile, quota, placer, reservations, takeover, enqueue, evictors)
+    preempt = Preempt(cluster, profile, quota, placer, reservations, takeover, plans, delay, decide)
     reserve = Reserve(cluster, reservations, takeover, plans, repair)
     starvation = Starvation(cluster, profile, ranks, reservations, reserve)
     stages = Stages(cluster, quota, placer, reservations, reserve, fit_errors)

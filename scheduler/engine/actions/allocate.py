@@ -6,6 +6,7 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Wait
 from scheduler.arrays import Mask
 from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.actions.evictors import WaitingEvictors
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.decisions import Patch
 from scheduler.engine.placement.placer import Placer
@@ -30,6 +31,7 @@ class Allocate:
         reservations: Reservations,
         takeover: Takeover,
         enqueue: Enqueue,
+        evictors: WaitingEvictors,
     ) -> None:
         self._cluster = cluster
         self._profile = profile
@@ -38,6 +40,7 @@ class Allocate:
         self._reservations = reservations
         self._takeover = takeover
         self._enqueue = enqueue
+        self._evictors = evictors
         self._found_no_nodes: set[Hashable] = set()
 
     def forget_failures(self) -> None:
@@ -69,8 +72,9 @@ class Allocate:
         return failure
 
     def must_yield(self, group: PodGroupInfo, growth: Amounts) -> Failure | None:
-        entitled = group in self._reservations.by_group or gangs.is_below_minimum(group)
-        return None if entitled else self._enqueue.must_yield(group, growth)
+        if group in self._reservations.by_group or gangs.is_below_minimum(group):
+            return None
+        return self._enqueue.must_yield(group, growth) or self._evictors.refusal(group, growth)
 
     def other_minimum(self, group: PodGroupInfo, batch: list[PodInfo]) -> list[PodInfo] | None:
         """Another set of pods that meets the gang's minimum and fits, trying small pods first."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts
+from scheduler.engine.actions.eviction_delay import EvictionDelay
 from scheduler.engine.actions.planning.candidates import Evictable, GuaranteeBorrowers
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.takeover import Takeover
@@ -33,6 +34,7 @@ class Preempt:
         reservations: Reservations,
         takeover: Takeover,
         plans: Plans,
+        delay: EvictionDelay,
         decide: Callable[[Decision], None],
     ) -> None:
         self._cluster = cluster
@@ -42,12 +44,17 @@ class Preempt:
         self._reservations = reservations
         self._takeover = takeover
         self._plans = plans
+        self._delay = delay
         self._decide = decide
         self._found_no_victims: set[Hashable] = set()
 
     def forget_failures(self) -> None:
         """Something has happened that could give a batch new victims."""
         self._found_no_victims.clear()
+
+    def forget(self, group: PodGroupInfo) -> None:
+        """The group no longer waits to start."""
+        self._delay.forget(group)
 
     def plan(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Preemption | None:
         """A group whose victims are still terminating keeps the plan that it has."""
@@ -58,6 +65,8 @@ class Preempt:
         growth = self._quota.growth(group, batch)
         outranked = self._takeover.outranked(group, growth)
         plan = self._plan(group, batch, growth, outranked)
+        if self._delay.applies(group, None if own else plan):
+            return None
         return Preemption(plan, outranked) if plan else None
 
     def could_free_quota(self, group: PodGroupInfo) -> bool:
@@ -73,6 +82,7 @@ class Preempt:
             return
         rows = {placement.row for placement in plan.placements}
         self._takeover.displace(group, outranked, rows, plan.awaited.keys())
+        running = {victim.group for victim in plan.awaited.values() if not victim.leaving}
         for victim in plan.awaited.values():
             if not victim.leaving:
                 self._cluster.mark_leaving(victim)
@@ -82,6 +92,7 @@ class Preempt:
         for victim_group in dict.fromkeys(victim.group for victim in plan.awaited.values()):
             if victim_group and not victim_group.live:
                 self._reservations.reserve_stages(victim_group, None)
+                victim_group.times_evicted += victim_group in running
         self._reservations.grant(group, Purpose.EVICTION, plan)
 
     def _may_evict(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:

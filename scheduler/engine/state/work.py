@@ -79,6 +79,12 @@ class PodInfo:
         return owner is not None and JOBS.is_target_of(owner)
 
     @property
+    def is_service(self) -> bool:
+        """Whether Kubernetes restarts it for ever, so that it is taken never to end."""
+        restarts = self.pod.spec.restart_policy == "Always"
+        return restarts and self.run_time is None and not self.of_job
+
+    @property
     def run_time(self) -> float | None:
         """How long it is declared to run."""
         declared = (self.group and self.group.run_time, self.pod.spec.active_deadline_seconds)
@@ -183,6 +189,8 @@ class PodGroupInfo:
     """Whether it cannot be evicted. This is worked out only where a guarantee depends on it."""
     reclaimed: bool = False
     """Whether another queue has evicted some of it since it last placed a pod."""
+    times_evicted: int = 0
+    """How often the whole gang has been evicted."""
     overdue: bool = False
     """Whether its missing pods are so late that other queues may use what is kept for them."""
     overdue_at: float | None = None

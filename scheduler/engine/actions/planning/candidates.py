@@ -11,6 +11,7 @@ import numpy as np
 from pyroclast.api import names
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints
+from scheduler.engine.actions.planning.lost_work import LostWork
 from scheduler.engine.actions.planning.victims import Loss
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota.guarantees import preemptable
@@ -49,6 +50,7 @@ class Evictable:
         self._group = group
         self._growth = growth
         self._lifted = lifted
+        self._lost_work = LostWork(cluster)
         self._extra = profile.settings.gangs and gangs.is_ready(group)
         self._path = path_of(group)
         self._levels = self._reclaim_levels() if profile.settings.reclaim else 0
@@ -65,7 +67,7 @@ class Evictable:
 
     def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
         groups = filter(self._eligible, self._running(queue))
-        for group in sorted(groups, key=lambda g: (g.ready <= g.min_member, *self._value(g))):
+        for group in sorted(groups, key=self._rank):
             self._cluster.pacer.spend(0.02)
             yield from reversed([m for m in group.placed.values() if not m.leaving])
 
@@ -90,9 +92,14 @@ class Evictable:
 
     def cost(self, losses: Sequence[Loss]) -> Rank:
         running = [member for loss in losses for member in loss.members if not member.leaving]
-        value = max((self._value(m.group)[:-1] for m in running if m.group), default=())
+        value = max((self._value(m.group) for m in running if m.group), default=())
         youngest = min((-member.started for member in running), default=0)
-        return any(loss.breaks_gang for loss in losses), value, len(running), youngest
+        breaks = any(loss.breaks_gang for loss in losses)
+        return breaks, value, self._lost_work.of(running), len(running), youngest
+
+    def _rank(self, group: PodGroupInfo) -> Rank:
+        lost = self._lost_work.of(group.placed.values())
+        return group.ready <= group.min_member, self._value(group), lost, -group.arrival
 
     def _running(self, under: QueueNode | None) -> Iterator[PodGroupInfo]:
         for queue in self._queues:
@@ -115,7 +122,7 @@ class Evictable:
         queue = group.queue
         own = queue is self._group.queue
         place = (queue.priority, self._queues[queue]) if queue else (0, 0)
-        return own, *place, group.priority, -group.arrival
+        return own, *place, group.priority
 
     def _eligible(self, group: PodGroupInfo) -> bool:
         if not group.live or group.queue not in self._queues or group is self._group:

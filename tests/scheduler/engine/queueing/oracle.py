@@ -107,6 +107,7 @@ def _leaving_no_trace(engine):
         (cluster, "inbox", Inbox()),
         (attempt.allocate, "_found_no_nodes", set()),
         (attempt.preempt, "_found_no_victims", set()),
+        (attempt.preempt._delay, "delayed", dict(attempt.preempt._delay.delayed)),
         (attempt.stages, "_together", dict(attempt.stages._together)),
         (attempt.oversized, "_next_check", dict(attempt.oversized._next_check)),
     ]

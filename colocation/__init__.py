@@ -1,1 +1,0 @@
-"""The node agent that runs offline work on what online services leave idle."""

@@ -1,1 +1,0 @@
-"""The node itself: the control groups and interfaces of its pods."""

@@ -1,1 +1,0 @@
-"""What the agent should do, worked out with no I/O."""

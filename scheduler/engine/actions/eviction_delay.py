@@ -1,0 +1,99 @@
+"""Before a gang evicts work that has run for hours, it waits a while for other work to end."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from pyroclast.api.quantity import Amounts
+from scheduler.engine.actions.planning.lost_work import time_at_stake
+from scheduler.engine.profile import Settings
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.reservations.reservations import Plan
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import GroupChanged, UsageChanged
+from scheduler.engine.state.work import STARTED, PodGroupInfo, PodInfo, path_of, total
+
+_EVICTED_AT_ONCE = 3600.0
+"""So much of a victim's time at stake causes no delay."""
+_SHARE_OF_THE_REST = 0.25
+
+
+class Delayed(NamedTuple):
+    until: float
+    growth: Amounts
+    rows: list[int]
+    """The nodes that the gang will take then."""
+
+
+class EvictionDelay:
+    def __init__(self, cluster: Cluster, settings: Settings, quota: Quota) -> None:
+        self.delayed: dict[PodGroupInfo, Delayed] = {}
+        """The gangs that have found their victims, and may not evict them yet."""
+        self._cluster = cluster
+        self._longest = settings.eviction_delay
+        self._quota = quota
+
+    def applies(self, group: PodGroupInfo, plan: Plan | None) -> bool:
+        """Whether the gang must wait before it carries out this plan. If so, it is woken then."""
+        until = self._until(group, plan) if plan else 0
+        if plan is None or until <= self._cluster.now:
+            self.forget(group)
+            return False
+        delayed = Delayed(until, plan.growth, sorted({each.row for each in plan.placements}))
+        if self.delayed.get(group) != delayed:
+            self.forget(group)
+            self.delayed[group] = delayed
+        self._cluster.timers.set(GroupChanged(group), until)
+        return True
+
+    def forget(self, group: PodGroupInfo) -> None:
+        """Groups that were kept off its nodes may now start."""
+        if self.delayed.pop(group, None):
+            self._cluster.emit(UsageChanged())
+
+    def _until(self, group: PodGroupInfo, plan: Plan) -> float:
+        """Run times count up to when the gang began to wait, so the answer does not recede."""
+        since = group.waiting_since
+        if since == STARTED or any(each.member.is_service for each in plan.placements):
+            return 0
+        victims: defaultdict[PodGroupInfo, list[PodInfo]] = defaultdict(list)
+        for member in plan.awaited.values():
+            if member.group and not member.leaving:
+                victims[member.group].append(member)
+        delay = max((_earned(each, pods, since) for each, pods in victims.items()), default=0)
+        if delay <= 0 or _is_guaranteed(group, plan) or not self._could_fit_beside(group, plan):
+            return 0
+        return since + min(delay, self._longest)
+
+    def _could_fit_beside(self, group: PodGroupInfo, plan: Plan) -> bool:
+        """Whether the cluster and its queues are large enough for both it and its victims."""
+        victims = [member for member in plan.awaited.values() if not member.leaving]
+        limits = [(self._cluster.capacity(), victims)]
+        for queue in path_of(group):
+            under = [each for each in victims if each.group and queue in path_of(each.group)]
+            limits.append((self._quota.limits(queue), under))
+        return all(
+            need <= limit.get(name, need)
+            for limit, pods in limits
+            for name, need in total((plan.growth, *(each.charge for each in pods))).items()
+        )
+
+
+def _earned(victim: PodGroupInfo, pods: list[PodInfo], since: float) -> float:
+    """Services lose no work, and neither does a gang that keeps its minimum."""
+    batch = [member for member in pods if not member.is_service]
+    if not batch or gangs.is_ready(victim, without=pods):
+        return 0
+    at_stake = max(time_at_stake(member, since) for member in batch)
+    return _SHARE_OF_THE_REST * (at_stake - _EVICTED_AT_ONCE)
+
+
+def _is_guaranteed(group: PodGroupInfo, plan: Plan) -> bool:
+    """Whether the gang is within its queue's guarantee."""
+    within = [
+        queue.staying(name) + plan.growth[name] <= floor
+        for queue in path_of(group)[:1]
+        for name, floor in queue.guarantee.items()
+        if floor and name in plan.growth
+    ]
+    return bool(within) and all(within)
