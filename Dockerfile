@@ -3,6 +3,12 @@ ARG BASE=python:3.11-slim
 FROM ${BASE}
 LABEL org.opencontainers.image.title="Pyroclast" org.opencontainers.image.licenses="Apache-2.0"
 
+# The colocation agent shapes traffic with iproute2. A base without apt-get must bring its own.
+RUN if command -v apt-get; then \
+      apt-get update && apt-get install -y --no-install-recommends iproute2 \
+      && rm -rf /var/lib/apt/lists/*; \
+    fi
+
 # The modules are compiled now, as nothing can be written at run time. This uses every core, unlike
 # pip, and like pip passes over a file that does not compile.
 RUN --mount=type=bind,target=/source \

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from benchmarks import admission, backlog, binds, drain, engine, jobs, latency, packing
 from benchmarks.busy import in_engine, on_sandbox
+from benchmarks.colocation import cost, service
 from benchmarks.report import BenchmarkError, Report
 from benchmarks.sharing import on_sandbox as sharing_on_sandbox
 from benchmarks.sharing import simulated
@@ -35,6 +36,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "admission": admission,
     "drain": drain,
     "packing": packing,
+    "colocation": service,
+    "colocation-cost": cost,
 }
 
 

@@ -9,6 +9,7 @@ import typer
 from cli import (
     about,
     admission,
+    agent,
     certs,
     config,
     dashboard,
@@ -45,7 +46,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
-for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes):
+for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes, agent):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from controllers import commands, cronjob, hypernode, jobflow
+from controllers import colocation, commands, cronjob, hypernode, jobflow
 from controllers.job import controller as jobs
 from controllers.podgroup import controller as podgroups
 from controllers.queue import controller as queues
@@ -28,3 +28,4 @@ def _set_up(runtime: Runtime, *, inherit_owner_annotations: bool) -> None:
     cronjob.register(runtime)
     jobflow.register(runtime)
     hypernode.register(runtime)
+    colocation.register(runtime)

@@ -6,4 +6,5 @@ FOLDER = Path(__file__).parent
 BASE_FILE = FOLDER / "base.yaml"
 INSTALL_FILE = FOLDER / "install.yaml"
 MONITORING_FILE = FOLDER / "monitoring.yaml"
+AGENT_FILE = FOLDER / "agent.yaml"
 CHART = FOLDER / "chart"

@@ -2024,3 +2024,137 @@ spec:
             description: Where it stands.
         required:
         - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: colocationconfigurations.config.volcano.sh
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: config.volcano.sh
+  names:
+    kind: ColocationConfiguration
+    listKind: ColocationConfigurationList
+    plural: colocationconfigurations
+    singular: colocationconfiguration
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: Memory settings for the pods that it selects. If several select a pod, the newest
+          applies.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+            description: Always config.volcano.sh/v1alpha1.
+          kind:
+            type: string
+            description: Always ColocationConfiguration.
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              memoryQos:
+                type: object
+                properties:
+                  highRatio:
+                    type: integer
+                    format: int32
+                    description: The percentage of its limit at which a container is throttled.
+                    default: 100
+                    minimum: 0
+                    maximum: 100
+                  lowRatio:
+                    type: integer
+                    format: int32
+                    description: The percentage of its request that is reclaimed last.
+                    default: 0
+                    minimum: 0
+                    maximum: 100
+                  minRatio:
+                    type: integer
+                    format: int32
+                    description: The percentage of its request that is never reclaimed.
+                    default: 0
+                    minimum: 0
+                    maximum: 100
+                description: Each container's memory, on cgroup v2.
+              selector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be present.
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          type: string
+                          description: The label to test.
+                        operator:
+                          type: string
+                          description: In, NotIn, Exists or DoesNotExist.
+                        values:
+                          type: array
+                          items:
+                            type: string
+                          description: The values for In and NotIn.
+                      required:
+                      - key
+                      - operator
+                    description: Tests that must all pass.
+                description: The pods, in its own namespace.
+            description: The pods and their settings.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: What the condition is about.
+                    status:
+                      type: string
+                      description: True, False or Unknown.
+                    observedGeneration:
+                      type: integer
+                      format: int32
+                      description: The generation that it describes.
+                      minimum: 0
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When it last changed.
+                    reason:
+                      type: string
+                      description: The cause, as one word.
+                    message:
+                      type: string
+                      description: The cause, in plain words.
+                  required:
+                  - type
+                  - status
+                description: Pyroclast writes none.
+            description: Where it stands.
+        required:
+        - spec

@@ -467,6 +467,14 @@ rules:
   - hypernodes/status
   verbs:
   - patch
+- apiGroups:
+  - config.volcano.sh
+  resources:
+  - colocationconfigurations
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -776,6 +784,14 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - config.volcano.sh
+  resources:
+  - colocationconfigurations
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -854,6 +870,19 @@ rules:
   - flow.volcano.sh
   resources:
   - jobflows
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+- apiGroups:
+  - config.volcano.sh
+  resources:
+  - colocationconfigurations
   verbs:
   - get
   - list

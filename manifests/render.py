@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from manifests import BASE_FILE, CHART, FOLDER, INSTALL_FILE, MONITORING_FILE
-from manifests.source import chart, crds, install, policies, trial
+from manifests import AGENT_FILE, BASE_FILE, CHART, FOLDER, INSTALL_FILE, MONITORING_FILE
+from manifests.source import agent, chart, crds, install, policies, trial
 from manifests.source.monitoring import stack
 from pyroclast.api.meta import Json
 
@@ -39,6 +39,7 @@ def generated_files() -> dict[Path, str]:
         INSTALL_FILE: _document(install.objects()),
         FOLDER / "policies.yaml": _document(policies.objects()),
         FOLDER / "trial.yaml": _document(trial.objects()),
+        AGENT_FILE: _document([*agent.policy(), *agent.objects()]),
         MONITORING_FILE: _document(stack.objects()),
         FOLDER / "kustomization.yaml": _document([kustomization]),
         CHART / "Chart.yaml": _document([chart.description()]),

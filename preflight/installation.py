@@ -7,7 +7,7 @@ import yaml
 from certs.secret import SERVICE
 from controllers.hypernode import settings as discovery
 from manifests.source import webhooks
-from preflight import flags
+from preflight import colocation, flags
 from preflight.findings import Finding, Findings, Severity, blocker, change, note
 from preflight.programs import DEPLOYMENTS, Program, Role
 from preflight.survey import Survey
@@ -15,8 +15,6 @@ from pyroclast.api import names
 from pyroclast.api.meta import Json
 
 _ABSENT = {
-    Role.AGENT: "Pyroclast has no colocation agent, and its scheduler does not place pods on the "
-    "resources that this one oversubscribes",
     Role.AGENT_SCHEDULER: "Pyroclast has no agent scheduler, and does not keep up this one's "
     "NodeShards",
 }
@@ -39,6 +37,8 @@ def check(survey: Survey) -> Findings:
     for program in survey.programs:
         if program.role in _ABSENT:
             yield blocker(program.workload, _ABSENT[program.role])
+        elif program.role is Role.AGENT:
+            yield from colocation.check(survey, program)
         else:
             yield from _placement(program)
             yield from flags.check(program)

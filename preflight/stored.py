@@ -14,6 +14,7 @@ from manifests.source import crds
 from preflight.findings import Findings, blocker, change
 from preflight.survey import Survey
 from pyroclast.api import limits
+from pyroclast.api.colocation import COLOCATION_CONFIGURATIONS
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.custom import CUSTOM_RESOURCES
@@ -104,7 +105,7 @@ def _admission(resource: Resource[Any], body: Json, context: Context) -> Finding
     except msgspec.ValidationError as error:
         yield blocker(body, f"Pyroclast could not read it: {misfit(error)}")
         return
-    if resource is COMMANDS:
+    if resource in (COMMANDS, COLOCATION_CONFIGURATIONS):  # the webhook does not check these
         return
     meta = body["metadata"]
     submitted = _as_submitted(body) if resource is JOBS else body

@@ -11,7 +11,7 @@ from certs.secret import WEBHOOK_KINDS
 from controllers.hypernode import settings as discovery
 from manifests.init import gpu_names
 from preflight.programs import Program, Role, programs_in
-from pyroclast.api import names
+from pyroclast.api import agent, names
 from pyroclast.api.core import CONFIG_MAPS, NAMESPACES, NODES, RESOURCE_QUOTAS
 from pyroclast.api.meta import Json, Object, Resource, T, object_key, parse
 from pyroclast.api.pod import PODS
@@ -79,6 +79,8 @@ def source_of(program: Program) -> tuple[str, str] | None:
     if program.role is Role.CONTROLLERS:
         release = program.variable("HELM_RELEASE_NAME") or "volcano"
         return f"{release}-controller-configmap", discovery.CONFIG_KEY
+    if program.role is Role.AGENT:
+        return agent.CONFIG_MAP, agent.CONFIG_KEY
     return program.mounted(program.flag(_FILE_FLAGS.get(program.role, "")))
 
 

@@ -18,7 +18,7 @@ def test_the_wheel_has_every_file_of_every_package_and_no_test(tmp_path):
 
     wanted = {
         path.relative_to(ROOT).as_posix()
-        for package in (*PACKAGES, "scheduler")
+        for package in (*PACKAGES, "colocation", "scheduler")
         for path in (ROOT / package).rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
     }

@@ -41,6 +41,14 @@ custom:
   # Installs Prometheus and Grafana in volcano-monitoring.
   metrics_enable: false
 
+  # Installs the colocation agent on every node. It takes the prefix agent_ for the default_ values.
+  colocation_enable: false
+  agent_supported_features: ~  # OverSubscription,Eviction,Resources; "*" is all
+  agent_kube_cgroup_root: ~
+  agent_extend_resource_cpu_name: ~
+  agent_extend_resource_memory_name: ~
+  agent_resources: ~
+
 # Has cert-manager issue the webhook's certificate, in place of volcano-admission-init.
 certManager:
   enabled: false

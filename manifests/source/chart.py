@@ -1,6 +1,6 @@
 """The generated part of the Helm chart. Its templates read these files and apply the values."""
 
-from manifests.source import cert_manager, install, policies, webhooks, workloads
+from manifests.source import agent, cert_manager, install, policies, webhooks, workloads
 from manifests.source.common import kept, system_object
 from manifests.source.monitoring import stack
 from pyroclast import __version__
@@ -30,6 +30,8 @@ def files() -> dict[str, list[Json]]:
         "base": [*install.base(), kept(workloads.configuration())],
         "install": install.objects(),
         "policies": policies.objects(),
+        "agent": agent.objects(),
+        "agent-policy": agent.policy(),
         "cert-manager": cert_manager.objects(),
         "monitoring": stack.objects(),
         "prometheus-rule": [stack.prometheus_rule()],

@@ -18,17 +18,17 @@ NAMES = ASSIGNMENTS, PLACEMENT, RENAMED = (
 
 def objects(namespace: str = names.SYSTEM_NAMESPACE) -> list[Json]:
     return [
-        *_bound(ASSIGNMENTS, _assignments(namespace)),
-        *_bound(PLACEMENT, _placement(gpu_rules.COUNT_RESOURCES, namespace)),
+        *bound(ASSIGNMENTS, _assignments(namespace)),
+        *bound(PLACEMENT, _placement(gpu_rules.COUNT_RESOURCES, namespace)),
     ]
 
 
 def for_renamed(resources: Sequence[str], namespace: str) -> list[Json]:
     """A policy apart, so that the others are the same in every cluster and Helm can own them."""
-    return _bound(RENAMED, _placement(resources, namespace))
+    return bound(RENAMED, _placement(resources, namespace))
 
 
-def _bound(name: str, policy: Json) -> list[Json]:
+def bound(name: str, policy: Json) -> list[Json]:
     binding = {"policyName": name, "validationActions": ["Deny"]}
     policy = {"failurePolicy": "Fail", **policy}
     return [
@@ -38,7 +38,7 @@ def _bound(name: str, policy: Json) -> list[Json]:
 
 
 def _assignments(namespace: str) -> Json:
-    rule = _rule(["CREATE", "UPDATE"], ["pods", "pods/status", "pods/binding", "bindings"])
+    rule = resource_rule(["CREATE", "UPDATE"], ["pods", "pods/status", "pods/binding", "bindings"])
     variables: dict[str, str] = {}
     validations = []
     for field, keys in gpu_rules.ASSIGNMENTS.items():
@@ -86,7 +86,7 @@ def _placement(resources: Sequence[str], namespace: str) -> Json:
     others = {"key": gpu_rules.EXEMPT, "operator": "NotIn", "values": ["allow"]}
     validations = [_refusal(when, message, exempt) for when, message in refusals.items()]
     namespaces = [outside_system_namespaces(namespace), others]
-    return _policy(_rule(["CREATE"], ["pods"]), namespaces, variables, validations)
+    return _policy(resource_rule(["CREATE"], ["pods"]), namespaces, variables, validations)
 
 
 def _policy(
@@ -102,7 +102,7 @@ def _policy(
     }
 
 
-def _rule(operations: list[str], resources: list[str]) -> Json:
+def resource_rule(operations: list[str], resources: list[str]) -> Json:
     return {
         "apiGroups": [""],
         "apiVersions": ["v1"],

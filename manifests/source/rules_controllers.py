@@ -27,6 +27,7 @@ CLUSTER_RULES = [
     rule("scheduling.volcano.sh", "queues/status", "patch"),
     rule("topology.volcano.sh", "hypernodes", f"{READ} create patch delete"),
     rule("topology.volcano.sh", "hypernodes/status", "patch"),
+    rule("config.volcano.sh", "colocationconfigurations", READ),
 ]
 
 NAMESPACE_RULES = [

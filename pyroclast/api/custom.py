@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pyroclast.api.colocation import COLOCATION_CONFIGURATIONS
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.hypernode import HYPER_NODES
@@ -20,4 +21,5 @@ CUSTOM_RESOURCES: tuple[Resource[Any], ...] = (
     JOB_TEMPLATES,
     JOB_FLOWS,
     HYPER_NODES,
+    COLOCATION_CONFIGURATIONS,
 )

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from sandbox.real import cgroups
 from sandbox.real.network import BRIDGE, NODE_ADDRESS, POD_RANGE
 
 COVERED = ("/run", "/var/lib", "/var/log")
@@ -36,6 +37,12 @@ def _cover_the_machine(node: Path) -> None:
         stand_in = Path("/run", tunable.name)
         stand_in.write_text(tunable.read_text())
         _run("mount", "--bind", stand_in, tunable)
+    for root in cgroups.roots(node):
+        aside = Path("/run/cgroup")
+        aside.mkdir(exist_ok=True)
+        _run("mount", "--bind", root, aside)
+        _run("umount", root.parent)
+        _run("mount", "--move", aside, root.parent)
     _run("mount", "--make-rshared", "/")
 
 

@@ -15,7 +15,7 @@ from pyroclast.api.core import NODES
 from sandbox import programs
 from sandbox.errors import SandboxError
 from sandbox.folder import Sandbox
-from sandbox.real import images, settings
+from sandbox.real import cgroups, images, settings
 from sandbox.real.init import COVERED
 from sandbox.real.network import NODE_ADDRESS
 
@@ -44,6 +44,7 @@ def check(folder: Path, kubernetes: Path) -> None:
 def make_namespaces(sandbox: Sandbox, relayed: Sequence[int]) -> None:
     """Create the node's namespaces, and relay these ports from them to the host's loopback."""
     settings.write(sandbox.node, sandbox.kubeconfig, _cni_plugins()[0])
+    cgroups.make(sandbox.node)
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     _run(sandbox, "namespaces", [*unshare, sys.executable, "-P", "-m", "sandbox.real.init"])
     sandbox.await_condition("namespaces", "get ready", (sandbox.node / "ready").exists)

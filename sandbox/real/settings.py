@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from sandbox.real import cgroups
 from sandbox.real.images import BUSYBOX
 from sandbox.real.network import BRIDGE, NODE_ADDRESS, POD_RANGE
 
@@ -14,7 +15,7 @@ def write(folder: Path, kubeconfig: Path, cni_plugins: Path) -> None:
     files = {
         "containerd.toml": _containerd(folder, cni_plugins),
         "cni/pods.conflist": json.dumps(_pod_network()),
-        "kubelet.json": json.dumps(_kubelet()),
+        "kubelet.json": json.dumps(_kubelet(folder)),
         "kube-proxy.json": json.dumps(_kube_proxy(kubeconfig)),
         "Corefile": _coredns(kubeconfig),
     }
@@ -43,7 +44,7 @@ def _pod_network() -> dict[str, object]:
     return {"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge | {"ipam": addresses}]}
 
 
-def _kubelet() -> dict[str, object]:
+def _kubelet(folder: Path) -> dict[str, object]:
     """It asks for no credentials: only the sandbox's own pods and processes can reach it."""
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -51,7 +52,7 @@ def _kubelet() -> dict[str, object]:
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},
         "cgroupDriver": "cgroupfs",
-        "cgroupsPerQOS": False,
+        "cgroupsPerQOS": bool(cgroups.roots(folder)),
         "enforceNodeAllocatable": [],
         "clusterDNS": [NODE_ADDRESS],
         "clusterDomain": "cluster.local",

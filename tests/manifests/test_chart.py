@@ -3,7 +3,7 @@
 import json
 
 from certs.secret import POD_HOOKS
-from manifests import BASE_FILE, FOLDER, INSTALL_FILE
+from manifests import AGENT_FILE, BASE_FILE, FOLDER, INSTALL_FILE
 from manifests.source import workloads
 from manifests.source.monitoring import alerts
 from tests.manifests.tools import by_name, images, pod_of, rendered, run
@@ -185,3 +185,36 @@ def test_the_service_monitor_finds_a_port_of_each_process():
     assert jobs == {"volcano-admission", "volcano-controller", "volcano-scheduler"}
     assert rule["spec"]["groups"] == alerts.groups()
     assert [each["metadata"]["labels"]["release"] for each in (monitor, rule)] == ["stack"] * 2
+
+
+def test_the_agent_is_its_manifest_and_its_policy_needs_kubernetes_1_30():
+    new, old = (
+        rendered(f"--kube-version={version}", custom={"colocation_enable": True})
+        for version in ("1.30.0-eks", "1.29.9")
+    )
+
+    assert {k: v for k, v in new.items() if "agent" in k} == by_name(AGENT_FILE.read_text())
+    assert {name.partition("/")[2] for name in new.keys() - old.keys()} == {
+        "volcano-agent-own-node"
+    }
+
+
+def test_volcanos_values_for_the_agent_take_nothing_away_that_it_needs():
+    custom = {
+        "colocation_enable": True,
+        "agent_supported_features": "*",
+        "agent_extend_resource_cpu_name": "example.com/cpu",
+        "agent_tolerations": [{"key": "gpu", "operator": "Exists"}],
+        "agent_main_csc": {"runAsNonRoot": True, "runAsUser": 1000, "capabilities": {"add": []}},
+    }
+    pod = pod_of(rendered(custom=custom)["DaemonSet/volcano-agent"])
+    (container,) = pod["containers"]
+
+    flags = ["--supported-features=*", "--extend-resource-cpu-name=example.com/cpu"]
+    assert container["args"][-2:] == flags
+    assert [each["key"] for each in pod["tolerations"]] == [
+        "volcano.sh/offline-job-evicting",
+        "gpu",
+    ]
+    usual = pod_of(by_name(AGENT_FILE.read_text())["DaemonSet/volcano-agent"])["containers"][0]
+    assert container["securityContext"] == usual["securityContext"]

@@ -6,12 +6,12 @@ import typer
 from cli.main import app
 from manifests import FOLDER
 from manifests.render import generated_files
-from manifests.source import crds, install
+from manifests.source import agent, crds, install
 from pyroclast.api.custom import CUSTOM_RESOURCES
 
 
 def of_kind(*kinds):
-    return [each for each in install.objects() if each["kind"] in kinds]
+    return [each for each in (*install.objects(), *agent.objects()) if each["kind"] in kinds]
 
 
 def undescribed(schema, path):
@@ -56,7 +56,7 @@ def test_no_role_has_a_wildcard_or_can_list_secrets():
 
 
 @pytest.mark.parametrize(
-    "workload", of_kind("Deployment", "Job"), ids=lambda w: w["metadata"]["name"]
+    "workload", of_kind("Deployment", "DaemonSet"), ids=lambda w: w["metadata"]["name"]
 )
 def test_each_container_passes_only_flags_that_its_command_has(workload):
     (container,) = workload["spec"]["template"]["spec"]["containers"]

@@ -27,6 +27,7 @@ def build(folder):
     """Return the archive of the image that the installer names."""
     root, base, built = folder / "root", folder / "base.tar", folder / "pyroclast.tar"
     _add_python(root)
+    _add_iproute2(root)
     _add_wheels(root / "wheels")
     offline = ["PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"]
     images.write_archive(base, _BASE, root, command=["python3"], env=offline)
@@ -69,6 +70,17 @@ def _add_python(root):
         _under(root, file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, _under(root, file))
     (root / "bin/python3").symlink_to(python)
+
+
+def _add_iproute2(root):
+    """The Dockerfile would take it from Debian."""
+    tools = [shutil.which(name) for name in ("ip", "tc", "bridge")]
+    for file in map(Path, re.findall(r"(/\S+) \(0x", _run("ldd", *tools))):
+        _under(root, file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, _under(root, file))
+    (root / "usr/sbin").mkdir(parents=True, exist_ok=True)
+    for tool in tools:
+        shutil.copy(tool, root / "usr/sbin")
 
 
 def _add_wheels(folder):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pyroclast.api.names import SYSTEM_NAMESPACE
 from sandbox import launch
+from sandbox.real import cgroups
 from tests.e2e.harness.waiting import eventually
 
 DEPLOYMENTS = [f"volcano-{n}" for n in ("admission-init", "admission", "controllers", "scheduler")]
@@ -41,7 +42,8 @@ def _control_groups(sandbox):
     """Those of the containers that this node's log names. Other nodes have theirs alongside."""
     log, root = sandbox.process("containerd").log.read_text(), Path("/sys/fs/cgroup")
     groups = [*root.glob("k8s.io/*/"), *root.glob("*/k8s.io/*/")]
-    return [group for group in groups if group.name in log]
+    own = [each for each in cgroups.roots(sandbox.node) if each.exists()]
+    return own + [group for group in groups if group.name in log]
 
 
 class Installation:

@@ -106,13 +106,27 @@ def test_what_the_installer_would_not_replace_or_carry_over():
         found(
             placed,
             volcano.workload("second", "vc-controller-manager"),
-            volcano.workload("agent", "vc-agent", kind="DaemonSet"),
+            volcano.workload("fast", "vc-agent-scheduler"),
             volcano.workload("unrelated", "nginx"),
         ),
         "blocker: Deployment volcano-system/second...delete it too",
-        "blocker: DaemonSet volcano-system/agent...no colocation agent",
+        "blocker: Deployment volcano-system/fast...no agent scheduler",
         "change...does not carry over its tolerations",
         "note...Never uninstall or roll back the release batch",
+    )
+
+
+def test_the_colocation_agent_blocks_nothing_and_its_settings_are_checked():
+    settings = volcano.config_map("agent", "") | {"data": {"colocation-config": '{"global": {}}'}}
+    settings["metadata"]["name"] = "volcano-agent-configuration"
+    says(
+        found(
+            volcano.workload("agent", "vc-agent", "--supported-features=*", kind="DaemonSet"),
+            settings,
+            stored("ColocationConfiguration", "web", memoryQos={"highRatio": 80}),
+        ),
+        "change: ConfigMap volcano-system/volcano-agent-configuration...did you mean globalConfig",
+        "note: DaemonSet volcano-system/agent...agent.yaml, with --supported-features=* added",
     )
 
 

@@ -13,6 +13,8 @@
 
   {{- if and (eq .file "install") (eq $object.kind "Deployment") }}
     {{- include "pyroclast.workload" $context }}
+  {{- else if eq $object.kind "DaemonSet" }}
+    {{- include "pyroclast.agent" $context }}
   {{- else if $object.webhooks }}
     {{- include "pyroclast.webhook" $context }}
   {{- else if and (eq $object.kind "Service") (eq $prefix "admission") }}

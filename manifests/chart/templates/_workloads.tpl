@@ -18,6 +18,30 @@
   {{- end }}
 {{- end }}
 
+{{/* The agent's DaemonSet. Whatever the values say, it runs as root and tolerates its own taint. */}}
+{{- define "pyroclast.agent" -}}
+  {{- $custom := .root.Values.custom }}
+  {{- $template := .object.spec.template }}
+  {{- $pod := $template.spec }}
+  {{- $container := first $pod.containers }}
+  {{- $tolerations := $pod.tolerations }}
+  {{- include "pyroclast.pod" (dict "pod" $pod "root" .root "prefix" "agent") }}
+  {{- $_ := merge $template.metadata.labels (default dict $custom.common_labels) }}
+  {{- $_ := set $pod "tolerations" (concat $tolerations $pod.tolerations | uniq) }}
+  {{- $_ := set $container.securityContext "runAsUser" 0 }}
+  {{- $_ := set $container.securityContext "runAsNonRoot" false }}
+  {{- $added := append (dig "capabilities" "add" list $container.securityContext) "NET_ADMIN" }}
+  {{- $_ := set $container.securityContext.capabilities "add" (uniq $added) }}
+  {{- with $custom.agent_resources }}{{ $_ := set $container "resources" . }}{{ end }}
+  {{- range $key := list "supported_features" "kube_cgroup_root" "extend_resource_cpu_name" "extend_resource_memory_name" }}
+    {{- with get $custom (printf "agent_%s" $key) }}
+      {{- $value := ternary (join "," .) (toString .) (kindIs "slice" .) }}
+      {{- $flag := printf "--%s=%s" (replace "_" "-" $key) $value }}
+      {{- $_ := set $container "args" (append $container.args $flag) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{/* What every pod takes: its image, its place and its security contexts. */}}
 {{- define "pyroclast.pod" -}}
   {{- $basic := .root.Values.basic }}

@@ -12,6 +12,8 @@ helpers change each as the values ask. A helper drops an object by emptying its 
   {{- end }}
 {{- end }}
 {{- range $file, $wanted := dict
+  "agent" $values.custom.colocation_enable
+  "agent-policy" (and $values.custom.colocation_enable (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version))
   "cert-manager" (and $values.certManager.enabled $values.custom.admission_enable)
   "monitoring" $values.custom.metrics_enable
   "prometheus-rule" $values.prometheusRule.enabled

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from pyroclast.api.core import NODES, Node, NodeSpec
-from pyroclast.api.quantity import Amounts, QuantityError, amount
+from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amount
 from scheduler.engine.decisions import Decision, Notice
+from scheduler.engine.ingest.oversubscription import oversubscribed
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import NodeBackoffOver, NodeChanged
 from scheduler.engine.state.work import PodInfo
@@ -86,6 +87,7 @@ class NodeHandler:
             node.metadata.labels,
             node.status.allocatable,
             node.status.capacity,
+            oversubscribed(node),
             [kind.node_key(node) for kind in self._cluster.device_kinds],
         )
 
@@ -99,6 +101,7 @@ class NodeHandler:
         for resource, quantity in node.status.allocatable.items():
             with suppress(QuantityError):
                 offered[resource] = amount(resource, quantity)
+        add_amounts(offered, oversubscribed(node))
         return offered
 
     def _add_column(self, resource: str) -> None:

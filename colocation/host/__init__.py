@@ -1,0 +1,1 @@
+"""The node itself: the control groups and interfaces of its pods."""

@@ -1,0 +1,1 @@
+"""What the agent should do, worked out with no I/O."""
