@@ -42,6 +42,7 @@ class _Data(_Key):
     ahead: _Count | None = None
     held: bool = False
     start: _Time | None = None
+    holders: _Span = (0, 0)
 
 
 def to_condition(wait: Wait, now: float) -> GroupCondition:
@@ -65,6 +66,7 @@ def to_condition(wait: Wait, now: float) -> GroupCondition:
         ahead=None if wait.ahead is None else int(wait.ahead),
         held=bool(wait.held),
         start=int(wait.start) if wait.start else None,
+        holders=span(wait.holders if wait.holders in message else ""),
     )
     data.checksum = _checksum(data, wait.cause, message)
     encoded = msgspec.json.encode(data).decode()
@@ -98,6 +100,7 @@ def from_condition(condition: GroupCondition) -> Wait | None:
         held=data.held,
         start=data.start,
         at=data.at,
+        holders=message[slice(*data.holders)],
     )
 
 

@@ -1,5 +1,6 @@
 """Pending reasons: why a PodGroup waits, as data, and how that is put into words."""
 
+import zlib
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -87,11 +88,14 @@ class Wait:
     """When enough resources will be free, going by declared run times."""
     at: float = 0.0
     """When the numbers were true."""
+    holders: str = ""
+    """The part of the summary that says for whom the resources that it lacks are reserved."""
 
     @property
     def gist(self) -> str:
         """A key that leaves out the numbers. The reason is stored again only when this changes."""
-        marks = ("held" if self.held else "", "timed" if self.start else "")
+        holders = f"{zlib.crc32(self.holders.encode()):08x}" if self.holders else ""
+        marks = ("held" if self.held else "", "timed" if self.start else "", holders)
         return "/".join(part for part in (self.cause, self.queue, self.resource, *marks) if part)
 
     def details(self) -> str:

@@ -27,8 +27,11 @@ from scheduler.engine.decisions import Decision
 from scheduler.engine.explain.diagnosis import Diagnosis
 from scheduler.engine.explain.explainer import Explainer
 from scheduler.engine.explain.forecast import Forecasts
+from scheduler.engine.explain.holders import Holders
+from scheduler.engine.explain.in_line import InLine
 from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.explain.recheck import Recheck
+from scheduler.engine.explain.reserved import HeldBack
 from scheduler.engine.handlers import Handlers
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler
@@ -137,7 +140,11 @@ def build(
         plans,
         replacements,
     )
-    diagnosis = Diagnosis(cluster, profile, placer, fit_errors, reservations, lines, enqueue)
+    holders = Holders(cluster, reservations, consolidate.consolidations)
+    held_back = HeldBack(cluster, placer, quota, takeover, enqueue, holders)
+    diagnosis = Diagnosis(
+        cluster, profile, placer, fit_errors, reservations, lines, InLine(lines), held_back
+    )
     forecasts = Forecasts(cluster, reservations, lines, reserve)
     reasons = PendingReasons(cluster, reservations, diagnosis, forecasts)
     demand = Demand(cluster, shares)
@@ -170,7 +177,14 @@ def build(
         allocate,
         oversized,
     )
-    explainer = Explainer(cluster, reasons, recheck, commit.refusal_changed, commit.reason_changed)
+    explainer = Explainer(
+        cluster,
+        reasons,
+        recheck,
+        commit.refusal_changed,
+        commit.reason_changed,
+        commit.changed_groups.add,
+    )
 
     # Objects in, events out.
     shapes = Shapes(cluster.device_kinds)

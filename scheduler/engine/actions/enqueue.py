@@ -54,20 +54,10 @@ class Enqueue:
         return self._lines.is_near_front(group)
 
     def behind_in_fifo(self, group: PodGroupInfo, *, placing: bool) -> Failure | None:
-        if not (group.queue and (first := self._lines.fifo_blocker(group, placing=placing))):
+        if not (group.queue and self._lines.fifo_blocker(group, placing=placing)):
             return None
         summary = f"Queue {group.queue.name} is first in, first out, and the first has not started."
-        return _in_line(summary + _reason_of(first, group, "That one"), Change.LINE)
-
-    def behind_an_equal(self, group: PodGroupInfo) -> Wait | None:
-        """The pending reason of a group that is not tried because an equivalent one is ahead."""
-        first = self._lines.pending.first(group.kind)
-        if first is None or first is group or first.wait is None:
-            return None
-        if first.wait.cause.standing or first.wait.cause is Cause.IN_LINE:
-            return first.wait
-        summary = "It is behind a group of the same size." + _reason_of(first, group, "That one")
-        return Wait(Cause.IN_LINE, summary, first.wait.advice)
+        return _in_line(summary, Change.LINE)
 
     def must_yield(self, group: PodGroupInfo, need: Amounts) -> Failure | None:
         """Refuse the group if free resources should go to admitted groups that rank above it.
@@ -113,7 +103,6 @@ class Enqueue:
         if stuck and stuck[0].wait and stuck[0].hopeless and alike:
             return Failure(stuck[0].wait, cured_by=Change.LINE)
         summary = f"{waiting} groups of the same size are admitted and have yet to start."
-        summary += _reason_of(stuck[0], group, "The first") if stuck else ""
         return _in_line(summary, Change.LINE)
 
     def _cluster_full(self, group: PodGroupInfo, need: Amounts) -> Failure | None:
@@ -121,8 +110,10 @@ class Enqueue:
 
         They can then start at once, and an autoscaler can see them.
         """
-        if self.is_near_front(group):
-            return None
+        return None if self.is_near_front(group) else self.shortage(need)
+
+    def shortage(self, need: Amounts) -> Failure | None:
+        """What there is too little of for new work, if anything."""
         available = self._quota.left_for_new_work()
         for resource, value in need.items():
             if resource != RUNNING_JOBS and value > (left := max(0, available.get(resource, 0))):
@@ -158,14 +149,6 @@ class Enqueue:
 def _in_line(summary: str, cured_by: Change) -> Failure:
     wait = Wait(Cause.IN_LINE, summary, "wait for those ahead of it, or give it a higher priority.")
     return Failure(wait, cured_by=cured_by)
-
-
-def _reason_of(other: PodGroupInfo, group: PodGroupInfo, subject: str) -> str:
-    """Quote another group's pending reason. Its name is shown only within its namespace."""
-    name = f" ({other.key.partition('/')[2]})" if other.namespace == group.namespace else ""
-    if other.wait is None or other.wait.cause is Cause.IN_LINE:
-        return f" {subject}{name} goes first."
-    return f" {subject}{name} is waiting: {other.wait.summary}"
 
 
 def _over_namespace_quota(name: str, resource: str, need: int, taken: int, limit: int) -> Wait:

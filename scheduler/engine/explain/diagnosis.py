@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyroclast.api.waits import Cause, Wait
-from scheduler.engine.actions.enqueue import Enqueue
+from scheduler.engine.explain.in_line import InLine
+from scheduler.engine.explain.reserved import HeldBack
 from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
+from scheduler.engine.queueing import hints
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_NODES, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import NO_NODES, Change, Failure, PodGroupInfo, PodInfo
 
 
 @dataclass
@@ -22,7 +24,8 @@ class Diagnosis:
     fit_errors: FitErrors
     reservations: Reservations
     lines: WaitingLines
-    enqueue: Enqueue
+    in_line: InLine
+    held_back: HeldBack
 
     def reason(self, group: PodGroupInfo, failure: Failure) -> Wait:
         wait = self._cause(group, failure)
@@ -39,41 +42,39 @@ class Diagnosis:
     def _cause(self, group: PodGroupInfo, failure: Failure) -> Wait:
         refusal, batch = failure.refusal, failure.batch
         if group in self.lines.pending:
-            return self.enqueue.behind_an_equal(group) or refusal
+            return self.in_line.behind_an_equal(group) or self._refusal(group, failure)
         if refusal.cause.standing or not batch:
-            return refusal
+            return self._refusal(group, failure)
         if wait := self.fit_errors.impossible(batch):
             return wait
         if reservation := self.reservations.eviction_of(group):
             left = len(reservation.plan.awaited)
-            summary = f"Pods are being evicted for it: {left} have yet to terminate."
+            how = "moved" if self.held_back.holders.consolidations.made(group) else "evicted"
+            summary = f"Pods are being {how} for it: {left} have yet to terminate."
             return Wait(Cause.EVICTING, summary, "wait for them to terminate.")
-        return self._no_nodes(group, batch) if refusal is NO_NODES else refusal
+        return (
+            self._no_nodes(group, batch) if refusal is NO_NODES else self._refusal(group, failure)
+        )
+
+    def _refusal(self, group: PodGroupInfo, failure: Failure) -> Wait:
+        """The attempt's refusal, with any reservation or other group that is behind it."""
+        refusal = failure.refusal
+        if refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED):
+            return self.held_back.by_limit(group, failure.batch, refusal) or refusal
+        if refusal.cause is Cause.IN_LINE and failure.cured_by == hints.CLUSTER_FULL:
+            return self.held_back.from_admission(group) or refusal
+        if refusal.cause is Cause.IN_LINE and failure.cured_by == Change.LINE:
+            return self.in_line.behind_another(group, refusal)
+        return refusal
 
     def _no_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait:
-        if self._fits_without_reservations(group, batch):
-            summary = (
-                "It would fit, but the free resources are reserved for a gang that has waited "
-            )
-            summary += (
-                "longer, has evicted pods, is replacing a lost pod, or has a later stage to start."
-            )
-            advice = (
-                "wait, or declare a runningEstimate short enough to end before that gang starts."
-            )
-            return Wait(Cause.ROOM_HELD, summary, advice)
+        if wait := self.held_back.from_nodes(group, batch):
+            return wait
         with self.cluster.trial():
             self.reservations.lift(self.reservations.by_group.get(group))
             settle = self.placer.settle
             obstacles = (each.obstacle(group, batch, settle) for each in self.profile.arrangers)
             return next(filter(None, obstacles), None) or self.fit_errors.crowded_out(batch)
-
-    def _fits_without_reservations(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
-        reservations = self.reservations.every()
-        with self.cluster.trial():
-            for reservation in reservations:
-                self.reservations.lift(reservation)
-            return bool(reservations) and self.placer.place_batch(group, batch)
 
 
 def _later_stages(batch: Sequence[PodInfo]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.explain.recheck import Recheck
@@ -19,12 +20,15 @@ class Explainer:
         recheck: Recheck,
         on_new_refusal: Callable[[PodGroupInfo, Failure], None],
         on_new_reason: Callable[[PodGroupInfo], None],
+        on_new_holders: Callable[[str], None],
     ) -> None:
+        """`on_new_holders` gets the key of a group whose reason now only names other holders."""
         self._cluster = cluster
         self._reasons = reasons
         self._recheck = recheck
         self._on_new_refusal = on_new_refusal
         self._on_new_reason = on_new_reason
+        self._on_new_holders = on_new_holders
         self._outdated: deque[PodGroupInfo] = deque()
         """The groups whose last refusal may no longer apply."""
         self._rechecks_left = 0
@@ -55,7 +59,12 @@ class Explainer:
         self._cluster.pacer.spend(4)
         if not fresh:
             self._update_refusal(group)
-        if self._reasons.update(group):
+        old = group.wait
+        if not self._reasons.update(group):
+            return
+        if old and group.wait and replace(old, holders=group.wait.holders).gist == group.wait.gist:
+            self._on_new_holders(group.key)
+        else:
             self._on_new_reason(group)
 
     def _update_refusal(self, group: PodGroupInfo) -> None:

@@ -39,7 +39,7 @@ class Forecasts:
         """The expected start time. If it cannot be computed now, the old forecast is kept."""
         if reservation := self._reservations.by_group.get(group):
             return self._after(reservation.plan.awaited.values())
-        if wait.cause is Cause.IN_LINE:
+        if wait.cause is Cause.IN_LINE or (wait.cause is Cause.ROOM_HELD and not batch):
             first = self._lines.unstarted.first(group.queue)
             return first.wait.start if first and first.wait else None
         near_front = (wait.ahead or 0) < _GROUPS_PER_QUEUE and len(batch) <= LARGE_BATCH

@@ -99,7 +99,7 @@ class PendingReasons:
             self._cluster.timers.set(ReasonReviewDue(), max(due, now + _MIN_INTERVAL))
 
     def update(self, group: PodGroupInfo) -> bool:
-        """Compute the group's pending reason now. Returns whether its cause has changed."""
+        """Compute the group's pending reason now. Returns whether it must be stored again."""
         failure, now = group.failure, self._cluster.now
         if failure is None:
             return False
@@ -112,6 +112,10 @@ class PendingReasons:
         group.wait = wait if start is None else replace(wait, start=start)
         if self._forecasts.postponed:
             self.review_soon()
+        if (old.holders if old else "") != wait.holders and self._diagnosis.in_line.is_quoted(
+            group
+        ):
+            self.cluster_changed(urgent=False)
         return old is None or old.gist != group.wait.gist
 
     def _due_again(self, group: PodGroupInfo, computed: _Computed) -> float:

@@ -14,7 +14,8 @@ from pyroclast.api.waits import Cause
 from tests.cli.invoke import invoke
 from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
-from tests.e2e.scheduler.looking import await_cause
+from tests.e2e.scheduler.looking import await_cause, told
+from tests.scheduler.world import conf
 
 TOO_LARGE = "It needs 20000 volcano.sh/vgpu-memory on one GPU and the largest has 16384"
 
@@ -88,3 +89,19 @@ def test_j7_a_plain_pod_naming_a_closed_queue_is_not_bound_and_says_why(cluster,
     cluster.eventually(lambda: pod_reason(cluster, "plain"), ("False", "QueueClosed"))
     assert "Queue shut is closed" in why("plain").out
     assert not cluster.get(PODS, "plain").spec.node_name
+
+
+def test_a_job_behind_a_reservation_is_told_its_holder_until_that_starts(cluster, why):
+    cluster.use_scheduler_conf(conf(claimAfter="1s"))
+    cluster.add_node(cpu=2)
+    cluster.create(job("first", task(cpu=1)))
+    cluster.await_phase(JOBS, "first", "Running")
+    cluster.create(job("gang", task("main", 2, cpu=1)))
+    cluster.eventually(lambda: (wait := told(cluster, "gang")) and "reserved" in wait.message)
+    cluster.create(job("small", task(cpu=1)))
+    held = "RoomHeld: It would fit, but the free resources are reserved for Job "
+    cluster.eventually(lambda: f"{held}gang, which has waited" in why("small").out)
+
+    cluster.kubectl("delete", "vcjob", "first")
+    cluster.await_phase(JOBS, "gang", "Running")
+    await_cause(cluster, "small", Cause.CLUSTER_FULL)

@@ -22,6 +22,7 @@ WAIT = Wait(
     held=True,
     start=7200,
     at=60,
+    holders="“équipe”",
 )
 STORED = to_condition(WAIT, 61)
 
