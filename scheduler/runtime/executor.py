@@ -13,7 +13,7 @@ from functools import partial
 
 from pyroclast.api import names
 from pyroclast.api.job import JOBS
-from pyroclast.api.meta import Json, Object, rfc3339
+from pyroclast.api.meta import Json, Object, rfc3339, split_key
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube import calls
 from pyroclast.kube.errors import KubeError
@@ -101,7 +101,7 @@ class Executor:
 
     async def move(self, move: Move, after: Callable[[], Awaitable[None]]) -> None:
         message = (
-            f"Moved ({move.action}) so that PodGroup {move.beneficiary} fits."
+            f"Moved ({move.action}) so that {beneficiary_of(move)} fits."
             f" A place on node {move.node} is reserved for its replacement."
         )
         with self._reporting_failure(move, "It could not be moved"):
@@ -111,9 +111,7 @@ class Executor:
             metrics.MOVES.labels(move.action).inc()
 
     async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
-        message = (
-            f"Evicted ({evict.action}) for PodGroup {evict.beneficiary} of queue {evict.queue}"
-        )
+        message = f"Evicted ({evict.action}) for {beneficiary_of(evict)}"
         with self._reporting_failure(evict, "It could not be evicted"):
             await after()
             await self._mark_and_delete(evict.pod, message)
@@ -203,3 +201,10 @@ class Executor:
 
 def _progress(pod: Pod) -> object:
     return pod.spec.node_name, pod.status.phase, pod.status.start_time
+
+
+def beneficiary_of(evict: Evict) -> str:
+    """The pod's owner reads this, and may not see names in other namespaces."""
+    if split_key(evict.beneficiary)[0] != evict.pod.metadata.namespace:
+        return f"a job in queue {evict.queue}"
+    return f"PodGroup {evict.beneficiary} of queue {evict.queue}"
