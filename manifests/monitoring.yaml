@@ -686,13 +686,42 @@ data:
       {
        "id": 13,
        "type": "timeseries",
-       "title": "Scheduler step",
+       "title": "GPUs idle and reserved",
        "datasource": {
         "type": "prometheus",
         "uid": "prometheus"
        },
        "gridPos": {
         "x": 0,
+        "y": 48,
+        "w": 12,
+        "h": 8
+       },
+       "fieldConfig": {
+        "defaults": {
+         "unit": "short",
+         "min": 0
+        },
+        "overrides": []
+       },
+       "targets": [
+        {
+         "refId": "A",
+         "expr": "sum by (purpose) (pyroclast_reserved_idle_gpus)",
+         "legendFormat": "{{purpose}}"
+        }
+       ]
+      },
+      {
+       "id": 14,
+       "type": "timeseries",
+       "title": "Scheduler step",
+       "datasource": {
+        "type": "prometheus",
+        "uid": "prometheus"
+       },
+       "gridPos": {
+        "x": 12,
         "y": 48,
         "w": 12,
         "h": 8
@@ -718,7 +747,7 @@ data:
        ]
       },
       {
-       "id": 14,
+       "id": 15,
        "type": "timeseries",
        "title": "Admission review",
        "datasource": {
@@ -726,8 +755,8 @@ data:
         "uid": "prometheus"
        },
        "gridPos": {
-        "x": 12,
-        "y": 48,
+        "x": 0,
+        "y": 56,
         "w": 12,
         "h": 8
        },
@@ -752,7 +781,7 @@ data:
        ]
       },
       {
-       "id": 15,
+       "id": 16,
        "type": "timeseries",
        "title": "API requests",
        "datasource": {
@@ -760,7 +789,7 @@ data:
         "uid": "prometheus"
        },
        "gridPos": {
-        "x": 0,
+        "x": 12,
         "y": 56,
         "w": 12,
         "h": 8
@@ -781,7 +810,7 @@ data:
        ]
       },
       {
-       "id": 16,
+       "id": 17,
        "type": "timeseries",
        "title": "Controllers' backlog",
        "datasource": {
@@ -789,8 +818,8 @@ data:
         "uid": "prometheus"
        },
        "gridPos": {
-        "x": 12,
-        "y": 56,
+        "x": 0,
+        "y": 64,
         "w": 12,
         "h": 8
        },
@@ -848,7 +877,7 @@ spec:
       labels:
         app: grafana
       annotations:
-        pyroclast.io/files-sha256: 92d87ed261c3e4387f8f0c2fb527ffebb17c9efbb5fd9f4ce437c673a32d41ab
+        pyroclast.io/files-sha256: f287c69f60315182f84bfb6087b24ac2e3e6dcbebe3e72ca69db79230e708887
     spec:
       serviceAccountName: grafana
       automountServiceAccountToken: false

@@ -12,7 +12,7 @@ from dashboard.pages.paging import matches, page_of
 from dashboard.rows import CARD_MEMORY, WHOLE_CARDS, NodeRow, PodRow
 from dashboard.sight import Sight
 from pyroclast.api.meta import Json, split_key
-from pyroclast.api.scheduler_state import RESERVATIONS, StoredReservation
+from pyroclast.api.scheduler_state import RESERVATIONS, RESERVED_IDLE_GPUS, StoredReservation
 from pyroclast.gpus.annotations import MOST_GPUS, Gpu, Slice
 
 _NODES_A_PAGE = 24
@@ -83,6 +83,7 @@ def cards(sight: Sight, search: Search) -> Json:
         "complete": complete,
         "totals": totals(views),
         "claims": None if reservations is None else first_page,
+        "reservedIdle": sight.scheduler_state(RESERVED_IDLE_GPUS) or None,
     }
 
 

@@ -149,6 +149,8 @@ VICTIMS = Table("victims", StoredVictim)
 """By PodGroup, as `namespace/name`."""
 RESERVATIONS = Table("claims", StoredReservation)
 """By PodGroup, as `namespace/name`."""
+RESERVED_IDLE_GPUS = Table("reserved-idle-gpus", float)
+"""By the reservations' purpose, how many GPUs are free but reserved. For display only."""
 MOVES = Table("moves", StoredMove)
 """By the UID of the pod."""
 PAST_MOVES = Table("past-moves", PastMove)

@@ -13,7 +13,7 @@ from scheduler.engine.decisions import Bind, Decision, Evict
 from scheduler.engine.loop import Engine
 from scheduler.engine.reservations.reservations import Purpose
 from scheduler.engine.state.cluster import Cluster
-from scheduler.runtime.gauges import gpus, groups, queues
+from scheduler.runtime.gauges import gpus, groups, queues, reserved_gpus
 from scheduler.runtime.gauges.families import gauge
 
 CONFIGURATION = Gauge("pyroclast_scheduler_config_info", "The configuration in force.", ["sha256"])
@@ -93,3 +93,5 @@ class EngineCollector(Collector):
         purposes = Tally(reservation.purpose for reservation in engine.reservations.every())
         reservations = {purpose.value: float(purposes[purpose]) for purpose in Purpose}
         yield gauge("pyroclast_claims", "Claims that hold room.", "purpose", reservations)
+        text, idle = "GPUs that are free but reserved.", reserved_gpus.idle_by_purpose(engine)
+        yield gauge("pyroclast_reserved_idle_gpus", text, "purpose", idle)

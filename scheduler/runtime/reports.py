@@ -11,20 +11,21 @@ from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts, resource_list
 from pyroclast.api.queue import QUEUES
-from pyroclast.api.scheduler_state import SHARES
+from pyroclast.api.scheduler_state import RESERVED_IDLE_GPUS, SHARES
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.errors import ConflictError, NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 from scheduler.engine.loop import Engine
 from scheduler.runtime import conditions
+from scheduler.runtime.gauges.reserved_gpus import idle_by_purpose
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.store import Store
 
 _REASON_DELAY = 0.3
 """Seconds to wait before writing a pending reason, in case the group starts first."""
 _QUEUE_PERIOD = 0.5
-_SHARE_PERIOD = 5.0
+_FIGURES_PERIOD = 5.0
 _ALL_QUEUES = "all"
 _CLEAR_MANAGED_FIELDS: Json = {"managedFields": [{}]}
 """Ends field tracking, which is nearly half of what each write to a PodGroup costs the API server.
@@ -50,12 +51,14 @@ class Reports:
         self._reason_work = WorkQueue("waits")
         self._pod_work = WorkQueue("pod-conditions")
         self._queue_work = WorkQueue("queue-use")
-        self._share_work = WorkQueue("shares")
+        self._figure_work = WorkQueue("shares")
         self._written_gists: dict[str, str] = {}
         self._deferred_groups = Deferral(runtime.client.rushed, self._group_work.add)
         self._deferred_queues = Deferral(runtime.client.rushed, self._queue_work.add)
 
     def changed(self, keys: set[str]) -> None:
+        """Call this after every step, with the groups whose status may have changed."""
+        self._figure_work.add_after(_ALL_QUEUES, _FIGURES_PERIOD)
         for key in keys:
             self._group_work.add(key)
         if keys:
@@ -68,7 +71,7 @@ class Reports:
             group.create_task(self._group_work.run(self._write_group, workers=8))
             group.create_task(self._reason_work.run(self._write_reason))
             group.create_task(self._pod_work.run(self._write_pods, workers=2))
-            group.create_task(self._share_work.run(self._write_shares))
+            group.create_task(self._figure_work.run(self._write_figures))
             group.create_task(self._queue_work.run(self._write_queues))
 
     def _on_group_change(self, old: PodGroup | None, new: PodGroup | None) -> None:
@@ -166,20 +169,20 @@ class Reports:
         if status.wait and status.waiting:
             self._written_gists[key] = status.wait.gist
 
-    async def _write_shares(self, _: str) -> None:
+    async def _write_figures(self, _: str) -> None:
+        """Store what the dashboard shows, if it has changed."""
         engine = await self._engine()
         queues = engine.cluster.queues.by_name.values()
         shares = {
             queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
         }
-        self._store.put(SHARES.record(shares))
+        self._store.put(SHARES.record(shares) | RESERVED_IDLE_GPUS.record(idle_by_purpose(engine)))
         await self._store.flush()
 
     async def _write_queues(self, _: str) -> None:
         if self._deferred_queues.wait(_ALL_QUEUES):
             return
         self._deferred_queues.settle(_ALL_QUEUES)
-        self._share_work.add_after(_ALL_QUEUES, _SHARE_PERIOD)
         for name in () if self._side_by_side else list(self._queues.objects):
             engine = await self._engine()
             queue, node = self._queues.get(name), engine.cluster.queues.by_name.get(name)

@@ -43,6 +43,7 @@ PANELS = (
     Panel("Card fragmentation", "percentunit", {"all": "max(pyroclast_card_fragmentation_ratio)"}),
     Panel("Evictions", "ops", _by("action", "rate(pyroclast_evictions_total[5m])")),
     Panel("Claims that hold room", "short", _by("purpose", "pyroclast_claims")),
+    Panel("GPUs idle and reserved", "short", _by("purpose", "pyroclast_reserved_idle_gpus")),
     Panel("Scheduler step", "ms", _quantiles("volcano_e2e_scheduling_latency_milliseconds")),
     Panel("Admission review", "s", _quantiles("pyroclast_admission_review_seconds")),
     Panel("API requests", "ops", _by("code", "rate(pyroclast_api_requests_total[5m])")),

@@ -13,6 +13,7 @@ from tests.e2e.cli import kubelet_logs
 from tests.e2e.dashboard import chromium, served
 from tests.e2e.harness import builders
 from tests.e2e.harness.waiting import PATIENCE
+from tests.scheduler.world import conf
 
 pytestmark = pytest.mark.browser
 
@@ -70,6 +71,28 @@ def test_from_the_overview_to_why_a_job_waits_and_whose_the_cards_are(cluster, l
     expect(node).to_contain_text("4 GiB free")
     cluster.finish("first-main-0")
     expect(node.get_by_role("link")).to_have_text("second")
+
+
+def test_gpus_that_are_idle_and_reserved_are_counted_and_their_holder_is_named(
+    cluster, local, page
+):
+    cluster.use_scheduler_conf(conf(claimAfter="1s"))
+    cluster.add_node("gpu", cards=2)
+    cluster.create(builders.job("first", builders.task(limits=builders.vgpu(8192))))
+    cluster.await_phase(JOBS, "first", "Running")
+    cluster.create(builders.job("gang", builders.task("main", 2, limits=builders.vgpu())))
+
+    page.goto(local.link_to("cards"))
+    figure = page.get_by_role("group", name="Idle and reserved")
+    expect(figure.locator("strong")).to_have_text("1.5 GPUs")
+    expect(figure).to_contain_text("1.5 for long waits")
+    cluster.create(builders.job("small", builders.task(limits=builders.vgpu(4096))))
+    page.goto(local.link_to(f"jobs/{cluster.namespace}/small"))
+    expect(page.get_by_role("region", name="Why it waits")).to_contain_text("for Job gang, which")
+
+    cluster.client.delete(JOBS, cluster.get(JOBS, "gang"))
+    follow(page, "Cards")
+    expect(figure.locator("strong")).to_have_text("0 GPUs")
 
 
 def test_submit_suspend_resume_and_delete(cluster, local, page):

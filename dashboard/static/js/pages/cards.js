@@ -14,17 +14,24 @@ const PURPOSES = new Map([
   ["seniority", "It has waited longest"],
   ["stage", "For a later stage of its Job"],
 ]);
+const IDLE_FOR = new Map([
+  ["repair", "lost pods"],
+  ["eviction", "jobs that have evicted"],
+  ["seniority", "long waits"],
+  ["stage", "later stages"],
+  ["move", "moved pods"],
+]);
 const LOOKS = ["blue", "violet", "green", "teal", "pink"];
 
 export const title = () => "Cards";
 export const load = ({ query }) => get(["cards"], query);
 
 export function draw(data) {
-  const { totals, claims, complete } = data;
+  const { totals, claims, reservedIdle, complete } = data;
   return [
     heading("Cards", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Reserved"]])),
     !complete && h("p.notice", {}, "You may not list every pod. Only the chosen namespace's slices are shown, and what is free is unknown."),
-    h("div.tiles", { key: "totals" }, tiles(totals, claims, complete)),
+    h("div.tiles", { key: "totals" }, tiles(totals, claims, complete), reservedIdle && reservedIdleTile(reservedIdle)),
     h("div.pair", { key: "held" }, complete && strandedPanel(totals.stranded), claims && claimsPanel(claims)),
     h("div.filters", { key: "filters" }, searchField("Search nodes, models, cards and pods"), choice("Show", "only", ONLY)),
     data.total ? h("div.nodes", { key: "nodes" }, data.items.map((each) => node(each, complete))) : empty(totals.nodes ? "No node matches." : "No node has cards."),
@@ -44,6 +51,13 @@ function tiles(totals, claims, complete) {
     ],
     tile("Reservations", claims ? number(claims.total) : "–", claims ? "for waiting work" : "You may not read the scheduler's state"),
   ];
+}
+
+function reservedIdleTile(byPurpose) {
+  const held = Object.entries(byPurpose).filter(([, gpus]) => gpus > 0);
+  const total = held.reduce((sum, [, gpus]) => sum + gpus, 0);
+  const parts = held.map(([purpose, gpus]) => `${number(gpus)} for ${IDLE_FOR.get(purpose) ?? purpose}`);
+  return tile("Idle and reserved", count(total, "GPU"), parts.join(", ") || "No free GPU is held back");
 }
 
 function strandedPanel(causes) {
