@@ -73,7 +73,7 @@ class CgroupApplier:
         return Settings(pods, view.kernel, on, stopping, batch, view.usage, self._throttle)
 
     def _carry_out(self, settings: Settings) -> bool:
-        """Returns whether a group was missing."""
+        """Returns whether a group of a pod that is starting was missing."""
         if settings.manages(Feature.CPU_QOS):
             settings.idle = self._tree.idle(pod.group for pod in settings.pods)
         values = cgroups.plan(settings).values
@@ -88,7 +88,8 @@ class CgroupApplier:
                 settings.notices.append(Notice(pods[group.pod], "CgroupWriteFailed", message))
             else:
                 log.warning("write failed", extra={"class": group.qos_class, "error": message})
-        return any(error.errno in GONE for error in failed.values())
+        missing = (pods.get(key[0].pod) for key, error in failed.items() if error.errno in GONE)
+        return any(pod and pod.pod.status.phase == "Pending" for pod in missing)
 
     def _warn(self, notices: list[Notice]) -> None:
         """Of each, once for as long as it lasts."""

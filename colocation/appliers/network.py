@@ -12,6 +12,7 @@ from colocation.view import View
 
 _FASTEST_CHECK = 1.0
 _RETRY = 60.0
+"""A fault is tried again this often, and all else is checked: an interface may be made anew."""
 
 
 class NetworkApplier:
@@ -52,6 +53,9 @@ class NetworkApplier:
         view = self._view
         config, pods = view.config.network_qos_config, list(view.pods.values())
         offline = [pod for pod in pods if pod.offline]
+        if time.monotonic() >= self._retry_at:
+            self._rate = self._shaped = None
+            self._retry_at = time.monotonic() + _RETRY
         interval = max(_FASTEST_CHECK, config.qos_check_interval / 1e9)
         if offline:
             await self._find_interfaces(pods)

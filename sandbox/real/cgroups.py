@@ -20,7 +20,7 @@ _PATIENCE = 60
 def roots(node: Path) -> list[Path]:
     """The groups that the node in this folder takes for its roots. There are none with v2."""
     name = f"pyroclast-{hashlib.sha256(bytes(node.resolve())).hexdigest()[:12]}"
-    return [each / name for each in ROOT.glob("*") if each.is_mount()]
+    return [each / name for each in ROOT.glob("*") if each.is_mount() and not each.is_symlink()]
 
 
 def make(node: Path) -> None:

@@ -9,14 +9,18 @@ from colocation.pods import ALL_PODS, BEST_EFFORT
 from pyroclast.api.agent import BATCH_CPU, BATCH_MEMORY, CONFIG_KEY, CONFIG_MAP, EVICTING, FEATURES
 from pyroclast.api.colocation import COLOCATION_CONFIGURATIONS, CONFIG_NAME
 from pyroclast.api.core import CONFIG_MAPS, EVENTS, NODES
+from pyroclast.api.job import JOBS
 from pyroclast.api.names import SYSTEM_NAMESPACE
 from pyroclast.api.pod import PODS
 from pyroclast.api.quantity import amounts
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import ApiError
-from tests.colocation.making import GI, MI
+from tests.colocation.making import GI, MI, V2
 from tests.e2e.harness import builders, versions
+from tests.e2e.harness.proxy import proxied_client
+from tests.e2e.harness.waiting import soon
+from tests.e2e.sharing.manual import examples
 
 ON = {"enable": True}
 
@@ -135,6 +139,43 @@ def test_a_colocation_configuration_reaches_the_containers_until_it_is_deleted(a
     body = {"metadata": {"name": "c"}, "spec": {"memoryQos": {"lowRatio": 101}}}
     with pytest.raises(ApiError, match=r"spec\.memoryQos\.lowRatio"):
         cluster.create(body, COLOCATION_CONFIGURATIONS)
+
+
+async def test_an_agent_that_is_cut_off_goes_on_and_leaves_an_online_pod_as_it_was(agent, cluster):
+    def high():
+        return int(agent.folders.get(offline.group, "memory.high")[0].replace("max", "0")) / GI
+
+    def online_files():
+        return agent.folders.get(service.group, *V2)
+
+    agent.configure(memoryQosConfig=ON, cpuQosConfig=ON)
+    service, offline = agent.run_pod("service", "LS", memory="1Gi"), agent.run_pod("offline", "BE")
+    async with proxied_client(cluster.sandbox) as (client, proxy):
+        direct = cluster.client.connection.server
+        text = agent.kubeconfig.read_text().replace(direct, client.connection.server)
+        agent.kubeconfig.write_text(text)
+        agent.start()
+        await soon(lambda: (high(), agent.folders.get(ALL_PODS, "memory.low")), (9, [str(GI)]))
+        before = online_files()
+
+        proxy.silence()
+        for used in (7, 4):
+            agent.folders.set(ALL_PODS, "memory.current", used * GI)
+            await soon(high, 9 - used)
+        agent.stop(kill=True)
+
+    assert (online_files(), sorted(cluster.phases())) == (before, ["offline", "service"])
+
+
+def test_the_manuals_job_waits_for_batch_resources_and_then_runs(agent, cluster):
+    for text in examples("docs/colocation.md").values():
+        cluster.kubectl("apply", "-f", "-", stdin=text)
+    why = ("why", "on-idle-cores", "-n", cluster.namespace)
+    agent.eventually(lambda: "kubernetes.io/batch-" in cluster.pyroclast(*why).stdout)
+
+    agent.start()
+
+    cluster.await_phase(JOBS, "on-idle-cores", "Running")
 
 
 def test_the_agents_account_may_change_only_its_own_part_of_its_own_node(agent, cluster):
