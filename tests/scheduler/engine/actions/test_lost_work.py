@@ -104,6 +104,7 @@ def test_an_evictor_waits_a_quarter_of_the_run_time_beyond_an_hour(hours, settin
     world = old_job_beside_a_peer(hours, **settings)
     world.job("high", cpu=1, priority=HIGH)
     assert world.run(delay / 2).evicted() == []
+    assert f"after waiting {delay // MINUTE} min" in world.wait("high").summary
     world.restart()
     assert world.run(delay / 2 - 5).evicted() == []
     assert world.run(10).running() == {"peer": 1, "high": 1}
