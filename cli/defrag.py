@@ -75,7 +75,8 @@ class _Scheduler:
             found = self._poll(lambda: answered(self._state()))
         if found is None:
             late = "the scheduler did not answer in time, so the request is withdrawn"
-            raise CliError(f"{late}; check that it is running")
+            begun = "moves that it had just begun go on, and show as the event Moved"
+            raise CliError(f"{late}; {begun}; check that it is running, or raise --timeout")
         return found
 
     def follow(self, group: PodGroup, answer: DefragRequest, report: _Report) -> None:

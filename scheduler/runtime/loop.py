@@ -175,7 +175,9 @@ class Loop:
         self._sources.in_force()
 
     async def _step(self, tasks: asyncio.TaskGroup) -> float | None:
-        for key, request in self._defrag_requests.unanswered().items():
+        requests = self._defrag_requests.unanswered()
+        self._built_engine().parts.consolidate.keep_requests(requests)
+        for key, request in requests.items():
             self._built_engine().defragment(key, request, time.time())
         outcome = await self._run_step(self._built_engine())
         metrics.decided(self._built_engine().cluster, outcome.decisions, time.time())

@@ -109,7 +109,7 @@ def test_defrag_plans_and_only_an_administrator_can_apply(cluster, tmp_path):
     cluster.eventually(lambda: len(web(cluster)), 16)
     assert len(before.keys() - web(cluster).keys()) == 1
     assert not defrag_requests(state(cluster))
-    assert "It fits without moving anything." in defrag(cluster, "--for", "train").out
+    assert "None of its pods is waiting." in defrag(cluster, "--for", "train").out
 
 
 def test_a_jobs_pod_that_opts_in_moves_without_setting_off_its_policies(cluster):

@@ -1,7 +1,7 @@
 """Decides for which waiting groups pods are moved, and when: by itself, and on request."""
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -61,6 +61,10 @@ class Consolidate:
         """The answer comes as the record of that key."""
         if key not in self._answers:
             self._requests.setdefault(key, (request, Findings()))
+
+    def keep_requests(self, keys: Container[str]) -> None:
+        """Forget the others: they were withdrawn, or expired, before they were answered."""
+        self._requests = {key: each for key, each in self._requests.items() if key in keys}
 
     def note(self, event: Event) -> None:
         self._outdated = True

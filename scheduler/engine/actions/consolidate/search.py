@@ -50,7 +50,9 @@ class Search:
         if self.reservations.eviction_of(group):
             return Verdict("Pods are making way for it already.", needless=True)
         if gangs.is_ready(group) and not group.waiting:
-            return Verdict("It fits without moving anything.", needless=True)
+            started = all(member.bound for member in group.placed.values())
+            text = "None of its pods is waiting." if started else "It fits without moving anything."
+            return Verdict(text, needless=True)
         if failure is None or not failure.batch or not gangs.still_waiting(group, failure.batch):
             why = f" {group.wait.summary}" if group.wait else ""
             return Verdict(f"It has too few pods to plan for.{why}")

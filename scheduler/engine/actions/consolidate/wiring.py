@@ -8,6 +8,7 @@ from scheduler.engine.actions.consolidate.search import Search
 from scheduler.engine.actions.moving.budget import MoveBudget
 from scheduler.engine.actions.moving.movable import Movable
 from scheduler.engine.actions.moving.moves import Moves
+from scheduler.engine.actions.moving.stand_ins import StandIns
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.decisions import Decision
 from scheduler.engine.placement.placer import Placer
@@ -29,8 +30,8 @@ def build_consolidate(
     decide: Callable[[Decision], None],
 ) -> Consolidate:
     budget = MoveBudget(cluster, profile.settings)
-    movable = Movable(cluster, profile, quota, budget)
-    moves = Moves(cluster, budget, decide)
+    moves = Moves(cluster, budget, StandIns(cluster, profile), decide)
+    movable = Movable(cluster, profile, quota, budget, moves)
     consolidations = Consolidations(cluster, placer, reservations, movable, moves)
     search = Search(cluster, placer, quota, reservations, takeover, movable, budget, consolidations)
     return Consolidate(cluster, profile, ranks, budget, moves, consolidations, search)

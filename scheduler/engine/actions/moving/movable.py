@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from pyroclast.api import names
 from pyroclast.api.booleans import parse_bool
-from scheduler.engine.actions.moving.budget import MoveBudget
+from scheduler.engine.actions.moving.budget import MoveBudget, owner_of
+from scheduler.engine.actions.moving.moves import Moves
+from scheduler.engine.actions.moving.stateful_sets import waits_for_an_earlier_pod
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota.guarantees import preemptable
 from scheduler.engine.quota.quota import Quota
@@ -48,6 +50,7 @@ class Movable:
     profile: Profile
     quota: Quota
     budget: MoveBudget
+    moves: Moves
 
     def refusal(self, member: PodInfo, priority: int) -> str:
         """Why the pod may not be moved for work of this priority; empty if it may."""
@@ -89,4 +92,8 @@ class Movable:
             return "is in a queue that would not start it again"
         if self.cluster.now < member.spared_until or self.budget.is_cooling_down(member):
             return "took part in a move a short while ago"
+        if self.moves.involve(owner_of(member)):
+            return "has a controller that is still replacing another moved pod"
+        if waits_for_an_earlier_pod(member.pod.key, owner_of(member), group):
+            return "would not be replaced until the earlier pods of its StatefulSet are ready"
         return ""

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.scheduler_state import MOVES, Records, StoredMove
 from scheduler.engine.actions.moving.budget import MoveBudget, owner_of
+from scheduler.engine.actions.moving.stand_ins import StandIns
+from scheduler.engine.actions.moving.stateful_sets import waits_for_an_earlier_pod
 from scheduler.engine.decisions import Decision, Move
 from scheduler.engine.reservations.reservations import declared_end
 from scheduler.engine.reservations.resources import Placement, Reserved, usage_of
@@ -23,6 +25,8 @@ _KEPT_FOR = 300.0
 """How long a place is kept after the old pod should be gone."""
 _KEPT_IN_DOUBT = 30.0
 """The same when a replacement is unlikely, as after a failed deletion. It may still come."""
+_KEPT_FOR_A_STATEFUL_SET = 3600.0
+"""How long after a move its place is kept at most, while the set waits for an earlier pod."""
 
 
 class Relocation(NamedTuple):
@@ -40,6 +44,9 @@ class MoveUnderWay:
     """None while the replacement has the place."""
     replacement: PodInfo | None = None
     """The pod that has the place, and whose bind has not been seen yet."""
+    pod: PodInfo | None = None
+    """The pod that is moved; None if it was gone before this engine started."""
+    stand_in: PodInfo | None = None
 
     def could_be_replaced_by(self, member: PodInfo) -> bool:
         stored = self.stored
@@ -50,12 +57,17 @@ class MoveUnderWay:
 
 class Moves:
     def __init__(
-        self, cluster: Cluster, budget: MoveBudget, decide: Callable[[Decision], None]
+        self,
+        cluster: Cluster,
+        budget: MoveBudget,
+        stand_ins: StandIns,
+        decide: Callable[[Decision], None],
     ) -> None:
         self.under_way: dict[str, MoveUnderWay] = {}
         """By the UID of the pod that is moved."""
         self.held_up: dict[PodGroupInfo, None] = {}
         """The groups whose replacement pods wait for moved pods to terminate."""
+        self.stand_ins = stand_ins
         self._cluster = cluster
         self._budget = budget
         self._decide = decide
@@ -86,7 +98,7 @@ class Moves:
             neighbours=[each.uid for each in on_node if owner_of(each) == owner_of(member)],
             until=cluster.now + _KEPT_FOR,
         )
-        move = self.under_way[member.uid] = MoveUnderWay(member.uid, stored)
+        move = self.under_way[member.uid] = MoveUnderWay(member.uid, stored, pod=member)
         self._reserve(move)
         self._budget.spend(member, group, beneficiary.key)
         self.evict(member, action, beneficiary)
@@ -102,6 +114,10 @@ class Moves:
         """The pod, if it is on its node and not terminating."""
         member = self._cluster.members.get(uid)
         return member if member and member.row != NOWHERE and not member.leaving else None
+
+    def involve(self, owner: str) -> bool:
+        """Whether a pod of this controller is being moved."""
+        return any(move.stored.owner == owner for move in self.under_way.values())
 
     def have_their_places(self, pods: Sequence[PodInfo]) -> bool:
         """Whether each pod's new place is reserved, and no other pod has been put on it."""
@@ -174,7 +190,7 @@ class Moves:
         taken = {each.replacement for each in self._budget.past.values()}
         for uid, stored in MOVES.read(records).items():
             stored.until = max(stored.until, cluster.now + _KEPT_IN_DOUBT)
-            move = self.under_way[uid] = MoveUnderWay(uid, stored)
+            move = self.under_way[uid] = MoveUnderWay(uid, stored, pod=cluster.members.get(uid))
             if replacement := self._placed_replacement(move, taken):
                 move.replacement = replacement
                 taken.add(replacement.uid)
@@ -206,6 +222,8 @@ class Moves:
             until = max(until, deleted.timestamp() + _KEPT_FOR)
         elif (old and not old.leaving) or self._has_lost_its_group(stored):
             until = min(until, cluster.now + _KEPT_IN_DOUBT)
+        elif cluster.now >= until and self._controller_waits(move):
+            until = cluster.now + _KEPT_FOR
         if until != stored.until:
             stored.until, self._unstored = until, True
         if cluster.now < until:
@@ -214,6 +232,13 @@ class Moves:
             self.end(move, "was not deleted, and stays where it is")
         else:
             self.end(move, "got no replacement in time, so its new place was given up")
+
+    def _controller_waits(self, move: MoveUnderWay) -> bool:
+        stored, past = move.stored, self._budget.past.get(move.uid)
+        if past is None or self._cluster.now >= past.at + _KEPT_FOR_A_STATEFUL_SET:
+            return False
+        group = self._cluster.groups.get(stored.group)
+        return waits_for_an_earlier_pod(stored.pod, stored.owner, group)
 
     def _has_lost_its_group(self, stored: StoredMove) -> bool:
         group = self._cluster.groups.get(stored.group)
@@ -239,6 +264,7 @@ class Moves:
         for kind, device, usage in stored.devices:
             move.reserved.add_device((kinds[kind], row, device), tuple(usage))
         move.reserved.apply(cluster, 1)
+        move.stand_in = move.pod and self.stand_ins.add(move.pod, row)
         return True
 
     def _unreserve(self, move: MoveUnderWay) -> None:
@@ -246,6 +272,9 @@ class Moves:
             move.reserved.apply(self._cluster, -1)
             move.reserved.announce_freed(self._cluster)
             move.reserved = None
+        if move.stand_in:
+            self.stand_ins.remove(move.stand_in)
+            move.stand_in = None
 
     def _wake_held_up(self) -> None:
         for group in self.held_up:

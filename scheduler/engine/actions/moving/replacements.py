@@ -82,9 +82,12 @@ class Replacements:
     ) -> Prepared | None:
         cluster, before = self.cluster, group.charge
         reserved = [move.reserved for move in matches.values() if move.reserved]
+        stand_ins = [move.stand_in for move in matches.values() if move.stand_in]
         with cluster.trial() as trial:
             for each in reserved:
                 each.apply_in_trial(cluster, -1)
+            for stand_in in stand_ins:
+                self.moves.stand_ins.lift(stand_in)
             placed = self.placer.arrange(group, batch, partial(self._settle, matches))
             if not placed or self._lacks_quota(group, batch, before, matches):
                 return None
@@ -93,6 +96,8 @@ class Replacements:
             trial.keep()
         for each in reserved:
             each.apply(cluster, 1)
+        for stand_in in stand_ins:
+            self.moves.stand_ins.restore(stand_in)
         return prepared
 
     def _lacks_quota(
