@@ -143,7 +143,7 @@ def build(
     holders = Holders(cluster, reservations, consolidate.consolidations)
     held_back = HeldBack(cluster, placer, quota, takeover, enqueue, holders)
     diagnosis = Diagnosis(
-        cluster, profile, placer, fit_errors, reservations, lines, InLine(lines), held_back
+        cluster, profile, placer, fit_errors, reservations, lines, InLine(lines), held_back, delay
     )
     forecasts = Forecasts(cluster, reservations, lines, reserve)
     reasons = PendingReasons(cluster, reservations, diagnosis, forecasts)

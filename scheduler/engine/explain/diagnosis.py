@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyroclast.api.waits import Cause, Wait
+from scheduler.engine.actions.eviction_delay import EvictionDelay
 from scheduler.engine.explain.in_line import InLine
 from scheduler.engine.explain.reserved import HeldBack
 from scheduler.engine.placement.fit_errors import FitErrors
@@ -26,6 +27,7 @@ class Diagnosis:
     lines: WaitingLines
     in_line: InLine
     held_back: HeldBack
+    delay: EvictionDelay
 
     def reason(self, group: PodGroupInfo, failure: Failure) -> Wait:
         wait = self._cause(group, failure)
@@ -52,6 +54,13 @@ class Diagnosis:
             how = "moved" if self.held_back.holders.consolidations.made(group) else "evicted"
             summary = f"Pods are being {how} for it: {left} have yet to terminate."
             return Wait(Cause.EVICTING, summary, "wait for them to terminate.")
+        if failure.lacks_resources and (delayed := self.delay.delayed.get(group)):
+            minutes = round((delayed.until - group.waiting_since) / 60)
+            summary = (
+                "It could evict others, but they would lose much work. It evicts them after "
+                f"waiting {minutes} min in all, unless other work ends first."
+            )
+            return Wait(Cause.EVICTING, summary, "wait, or lower the scheduler's evictionDelay.")
         return (
             self._no_nodes(group, batch) if refusal is NO_NODES else self._refusal(group, failure)
         )
