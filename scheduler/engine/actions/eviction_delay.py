@@ -16,6 +16,7 @@ from scheduler.engine.state.work import STARTED, PodGroupInfo, PodInfo, path_of,
 _EVICTED_AT_ONCE = 3600.0
 """So much of a victim's time at stake causes no delay."""
 _SHARE_OF_THE_REST = 0.25
+_PLAN_AGAIN_AFTER = 10.0
 
 
 class Delayed(NamedTuple):
@@ -23,6 +24,7 @@ class Delayed(NamedTuple):
     growth: Amounts
     rows: list[int]
     """The nodes that the gang will take then."""
+    planned: float
 
 
 class EvictionDelay:
@@ -39,12 +41,21 @@ class EvictionDelay:
         if plan is None or until <= self._cluster.now:
             self.forget(group)
             return False
-        delayed = Delayed(until, plan.growth, sorted({each.row for each in plan.placements}))
-        if self.delayed.get(group) != delayed:
+        rows = sorted({each.row for each in plan.placements})
+        if (old := self.delayed.get(group)) and (until < old.until or rows != old.rows):
             self.forget(group)
-            self.delayed[group] = delayed
+        self.delayed[group] = Delayed(until, plan.growth, rows, self._cluster.now)
         self._cluster.timers.set(GroupChanged(group), until)
         return True
+
+    def keeps_its_plan(self, group: PodGroupInfo) -> bool:
+        """Planning is slow, so a gang that waits looks for cheaper victims only now and then."""
+        if (delayed := self.delayed.get(group)) is None:
+            return False
+        again = min(delayed.until, delayed.planned + _PLAN_AGAIN_AFTER)
+        if self._cluster.now < again:
+            self._cluster.timers.set(GroupChanged(group), again)
+        return self._cluster.now < again
 
     def forget(self, group: PodGroupInfo) -> None:
         """Groups that were kept off its nodes may now start."""

@@ -76,7 +76,7 @@ class WaitingEvictors:
     def _nodes_to_be_cleared(self, group: PodGroupInfo, growth: Amounts) -> Mask:
         """The nodes from which delayed evictions would remove the group before it could end."""
         now, nodes = self._cluster.now, np.zeros(self._cluster.nodes.size, np.bool_)
-        for evictor, (until, needs, rows) in self._delay.delayed.items():
+        for evictor, (until, needs, rows, _) in self._delay.delayed.items():
             in_time = group.run_time is not None and now + group.run_time <= until
             if now < until and not in_time and self._may_evict(evictor, needs, group, growth):
                 nodes[rows] = True

@@ -60,7 +60,7 @@ class Preempt:
         """A group whose victims are still terminating keeps the plan that it has."""
         if (own := self._reservations.eviction_of(group)) and own.plan.awaited:
             return Preemption(own.plan)
-        if not self._may_evict(group, batch):
+        if not self._may_evict(group, batch) or self._delay.keeps_its_plan(group):
             return None
         growth = self._quota.growth(group, batch)
         outranked = self._takeover.outranked(group, growth)

@@ -1,7 +1,10 @@
 """Preemption and reclaim on the real control plane."""
 
+from pyroclast.api import names
+from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
+from pyroclast.api.scheduler_state import VICTIMS, config_map_name, decode_records
 from pyroclast.api.waits import Cause
 from scheduler.plugins.pdb import BUDGETS
 from tests.e2e.harness.builders import job, task, vgpu
@@ -33,6 +36,13 @@ def test_q3_q6_preemption_under_a_cap_tells_the_victim_and_its_job_stops_running
     await_cause(cluster, "low", Cause.QUEUE_LIMIT)
     told = f"Evicted (preempt) for PodGroup {cluster.namespace}/{high.group_name} of queue q"
     assert list(evictions(pods).values()) == [told]
+    name = config_map_name(names.SCHEDULER_NAME)
+    stored = VICTIMS.read(
+        decode_records(cluster.client.get(CONFIG_MAPS, names.SYSTEM_NAMESPACE, name))
+    )
+    assert [
+        each.times for key, each in stored.items() if key.startswith(f"{cluster.namespace}/")
+    ] == [1]
     assert "volcano_pod_preemption_victims 1.0" in cluster.metrics("scheduler")
     cluster.eventually(lambda: told in [event.message for event in cluster.events("low-main-0")])
     for state in pods.states():

@@ -118,6 +118,16 @@ def test_nothing_is_evicted_if_other_work_ends_during_the_delay():
     assert world.run(HOUR).evicted() == []
 
 
+def test_a_waiting_evictor_plans_seldom_and_still_finds_a_cheaper_victim():
+    world = old_job_beside_a_peer()
+    world.job("high", cpu=1, priority=HIGH)
+    world.run(1).node("node-2", cpu=1)
+    world.group("young")
+    world.pod("young", cpu=1, nodeName="node-2", annotations={names.GROUP_NAME: "young"})
+    assert world.run(5).evicted() == []
+    assert world.run(5).evicted() == ["young"]
+
+
 def test_the_delay_grows_with_each_eviction_however_young_the_victim():
     world = old_job_beside_a_peer(0)
     evict_once(evict_once(world))
