@@ -33,6 +33,9 @@ def tuned(settings: Settings, arguments: Arguments) -> Settings:
         settings,
         first_in_line=int(arguments.number("firstInLine", settings.first_in_line, least=1)),
         most_reservations=int(arguments.number("mostClaims", settings.most_reservations)),
+        reserved_idle_percent=arguments.number(
+            "reservedIdlePercent", settings.reserved_idle_percent, least=0.1
+        ),
         moves_per_hour=int(arguments.number("movesPerHour", settings.moves_per_hour)),
         strict_shares=arguments.flag("strictShares", settings.strict_shares),
         evict_whole_gangs=arguments.flag("allowWholeBundle", settings.evict_whole_gangs),

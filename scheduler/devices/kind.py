@@ -208,6 +208,9 @@ class DeviceKind(Protocol[R_contra, A]):
     def least_minimum(self, minimum: Amounts, pods: int) -> Amounts:
         """A PodGroup's whole `minResources`, as its queue will be charged at least."""
 
+    def count(self, minimum: Amounts) -> int:
+        """How many devices, whole or shared, a PodGroup's `minResources` ask for."""
+
     def minimum_key(self) -> object:
         """All that `least_minimum` reads of the cluster."""
 

@@ -14,7 +14,7 @@ from scheduler.engine.actions.demand import Demand
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.preempt import Preempt
 from scheduler.engine.actions.stages import Stages
-from scheduler.engine.actions.starvation import Starvation
+from scheduler.engine.actions.starvation.starving import StarvingGroups
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.explain.pending_reasons import PendingReasons
@@ -57,7 +57,7 @@ class Commit:
     lines: WaitingLines
     pending: Pending
     reservations: Reservations
-    starvation: Starvation
+    starving: StarvingGroups
     preempt: Preempt
     stages: Stages
     oversized: Oversized
@@ -132,7 +132,7 @@ class Commit:
     def refusal_changed(self, group: PodGroupInfo, failure: Failure) -> None:
         """The group still cannot start, but no longer for the reason that its attempt found."""
         self._fail(group, failure)
-        self.starvation.update(group)
+        self.starving.update(group)
 
     def _admit(self, group: PodGroupInfo) -> None:
         group.admitted = True
@@ -170,6 +170,8 @@ class Commit:
         for member in pods:
             group.remove_waiting(member)
             member.started = self.cluster.now
+        if group.queue and len(pods) > 1 and self.cluster.sizes.in_nodes(group.used) > 1:
+            group.queue.multi_node_start = self.cluster.now
         group.admitted = group.has_run = True
         group.failures, group.reclaimed = 0, False
         self._clear_failure(group)
@@ -241,7 +243,7 @@ class Commit:
         """Of equal groups without pods only the first is tried, so thousands cost little."""
         self.pending.forget(group)
         group.failure = _BEHIND_AN_EQUAL
-        self.starvation.update(group)
+        self.starving.update(group)
         self.reasons.schedule(group, at_once=at_once)
 
     def _activate_first(self, kind: Hashable) -> None:
@@ -272,7 +274,7 @@ class Commit:
             self._activate_first(group.kind)
         if old_first and old_first is not group and pending.first(group.kind) is group:
             self._stand_behind_an_equal(old_first)
-        self.starvation.update(group)
+        self.starving.update(group)
 
     def _drop_needless_reservation(self, group: PodGroupInfo) -> None:
         """A reservation ends with its purpose, as when an admitted group shows no pods."""
@@ -298,7 +300,7 @@ class Commit:
     def _forget(self, group: PodGroupInfo) -> None:
         self.cluster.queues.move(group, None)
         self.repair.forget(group)
-        self.starvation.forget(group)
+        self.starving.forget(group)
         self.cluster.timers.cancel(GroupChanged(group))
         if self.cluster.groups.get(group.key) is group:
             del self.cluster.groups[group.key]

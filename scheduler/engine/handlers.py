@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from scheduler.engine.actions.allocate import Allocate
 from scheduler.engine.actions.consolidate.action import Consolidate
 from scheduler.engine.actions.preempt import Preempt
-from scheduler.engine.actions.starvation import Starvation
+from scheduler.engine.actions.starvation.wiring import Starvation
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.commit import Commit
@@ -63,11 +63,11 @@ class Handlers:
                 self.reasons.cluster_changed(urgent=False)
                 if group.failure:
                     self.reasons.schedule(group)
-                    self.starvation.update(group)
+                    self.starvation.groups.update(group)
             case events.ReservationExpiring():
                 self.reservations.expire(group)
             case events.Starving():
-                self.starvation.update(group)
+                self.starvation.groups.update(group)
             case events.PodsOverdue():
                 self.expected.time_out(group)
 
@@ -79,12 +79,16 @@ class Handlers:
         self.reasons.cluster_changed(urgent=isinstance(event, _CHANGES_REASONS))
         if not isinstance(event, events.PodsMoved | events.LineMoved):
             self.allocate.forget_failures()
-            self.starvation.cluster_changed()
+            self.starvation.groups.cluster_changed()
         if isinstance(event, events.NodeChanged | events.QueuesChanged | events.PluginChanged):
             self.shares.outdate()
+        if isinstance(event, events.NodeChanged) and event.more_usable:
+            self.starvation.freed.node_freed(event.row)
 
     def _follow_up(self, event: events.Event) -> None:
         match event:
+            case events.PodEnded():
+                self.starvation.freed.pod_ended(event)
             case events.BindsDue(node):
                 self.binder.advance(node)
             case events.BindCancelled(member):
@@ -94,7 +98,7 @@ class Handlers:
             case events.NodeBackoffOver(node):
                 self.ingest.nodes.end_back_off(node)
             case events.StarvationReviewDue():
-                self.starvation.review_due = True
+                self.starvation.review.due = True
             case events.ReasonReviewDue():
                 self.reasons.review_due = True
             case events.SharesDue():

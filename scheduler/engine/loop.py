@@ -78,6 +78,7 @@ class Engine:
                 parts.consolidate.settle()
                 or parts.shares.divide()
                 or parts.reserve.replan_displaced()
+                or parts.starvation.freed.offer()
             ):
                 cluster.pacer.spend(1)
             # 3. Give the best group that could succeed its scheduling attempt.
@@ -89,6 +90,7 @@ class Engine:
             # 4. When nothing can start, explain why, and reserve for those who have waited long.
             else:
                 self._idle = not self._background_work()
+        parts.starvation.budget.count()
         self._take_in_deferred()
 
     def _background_work(self) -> bool:
@@ -96,7 +98,7 @@ class Engine:
         parts = self.parts
         if self.cluster.inbox or not parts.pending.is_idle() or parts.explainer.work():
             return True
-        if reviewed := parts.starvation.review_due:
+        if reviewed := parts.starvation.review.due:
             parts.starvation.review()
         return parts.pending.active.resume() or reviewed or parts.consolidate.work()
 

@@ -17,6 +17,7 @@ class Settings:
     reserve_after: float = 30
     reservation_timeout: float = 600
     most_reservations: int = 4
+    reserved_idle_percent: float = 3
     repair_hold: float = 15
     release_after: float = 120
     slow_acknowledgement: float = 10

@@ -16,7 +16,7 @@ from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.preempt import Preempt
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.actions.stages import Stages
-from scheduler.engine.actions.starvation import Starvation
+from scheduler.engine.actions.starvation.wiring import Starvation, build_starvation
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.attempt import Attempt
 from scheduler.engine.binding.binder import Binder
@@ -105,7 +105,6 @@ def build(
     allocate = Allocate(cluster, profile, quota, placer, reservations, takeover, enqueue, evictors)
     preempt = Preempt(cluster, profile, quota, placer, reservations, takeover, plans, delay, decide)
     reserve = Reserve(cluster, reservations, takeover, plans, repair)
-    starvation = Starvation(cluster, profile, ranks, reservations, reserve)
     stages = Stages(cluster, quota, placer, reservations, reserve, fit_errors)
     oversized = Oversized(cluster, placer, fit_errors)
     consolidate = build_consolidate(
@@ -123,6 +122,19 @@ def build(
     active = ActiveQueue(cluster, profile, quota, ranks, is_urgent)
     unschedulable = Unschedulable(cluster, profile, placer, quota, expected, reservations, lines)
     pending = Pending(profile, ranks, active, unschedulable)
+    starvation = build_starvation(
+        cluster,
+        profile,
+        placer,
+        quota,
+        ranks,
+        reservations,
+        takeover,
+        reserve,
+        stages,
+        lines,
+        unschedulable,
+    )
 
     # An attempt, its commit, and its explanation.
     attempt = Attempt(
@@ -157,7 +169,7 @@ def build(
         lines,
         pending,
         reservations,
-        starvation,
+        starvation.groups,
         preempt,
         stages,
         oversized,

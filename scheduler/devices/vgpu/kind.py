@@ -194,6 +194,9 @@ class SharedGpus(GpuChoice):
             minimum = requests.least_gpu_charge(minimum, pods, plugin, self._smallest_gpu(plugin))
         return minimum
 
+    def count(self, minimum: Amounts) -> int:
+        return sum(minimum.get(plugin.number, 0) for plugin in self._plugins)
+
     def minimum_key(self) -> object:
         return [self._smallest_gpu(plugin) for plugin in self._plugins]
 

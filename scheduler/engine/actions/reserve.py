@@ -1,10 +1,10 @@
 """Reserving resources for a gang that will fit once running pods have ended by themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 
 from pyroclast.api.waits import Cause
-from scheduler.engine.actions.planning.ending import Ending, EndTimes
+from scheduler.engine.actions.planning.ending import Ending, EndTimes, Finishing
 from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.takeover import Takeover
@@ -32,15 +32,21 @@ class Reserve:
         self._end_times = EndTimes(cluster)
 
     def plan(
-        self, group: PodGroupInfo, batch: Sequence[PodInfo], lifted: Sequence[Reservation] = ()
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        lifted: Sequence[Reservation] = (),
+        only: Set[PodGroupInfo] | None = None,
     ) -> Plan | None:
         """Where the batch could go, and which pods must end first.
 
-        The plan may also use the resources of the reservations in `lifted`.
+        The plan may also use the resources of the reservations in `lifted`. With `only`, it may
+        wait for no pods but those groups'.
         """
         lifted = list(dict.fromkeys([*lifted, *self._takeover.own(group, batch)]))
         ending = Ending(self._cluster, self._reservations, self._end_times, group, lifted)
-        return self._plans.make(group, batch, ending, lifted)
+        candidates = ending if only is None else Finishing(ending, only)
+        return self._plans.make(group, batch, candidates, lifted)
 
     def fits_eventually(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
         """Whether the batch would fit once all pods that can end have, if nothing new started."""
@@ -53,8 +59,10 @@ class Reserve:
             failure.lacks_resources or cause is Cause.BIND_FAILED
         ):
             self.for_repair(group, failure.batch)
-        elif reservation and (cause.standing or reservation.purpose is not Purpose.STARVATION):
-            self.cancel(group)
+        elif reservation:
+            went_unused = reservation.brief and not reservation.plan.awaited
+            if cause.standing or went_unused or reservation.purpose is not Purpose.STARVATION:
+                self.cancel(group)
 
     def for_repair(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
         """Reserve resources for the replacements of lost pods. Returns whether that worked."""

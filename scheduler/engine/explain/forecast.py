@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.planning.node_search import LARGE_BATCH, UnfinishedError
 from scheduler.engine.actions.reserve import Reserve
-from scheduler.engine.actions.starvation import CURED_BY_WAITING
+from scheduler.engine.actions.starvation.starving import CURED_BY_WAITING
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.reservations.reservations import Reservations, expected_start
 from scheduler.engine.state.cluster import Cluster

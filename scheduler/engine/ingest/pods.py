@@ -20,6 +20,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import (
     GroupChanged,
     NodeChanged,
+    PodEnded,
     PodsMoved,
     QuotaFreed,
     ResourcesFreed,
@@ -189,6 +190,7 @@ class PodHandler:
         not_evicted = not member.leaving or self._repair.misses(member)
         if member.pod.status.phase != "Succeeded" and not_evicted:
             self._repair.lose(member)
+        self._cluster.emit(PodEnded(member, member.row))
         self._vacate(member)
 
     def _vacate(self, member: PodInfo) -> None:

@@ -44,6 +44,11 @@ class Lines:
     def __bool__(self) -> bool:
         return bool(self._where)
 
+    @property
+    def groups(self) -> int:
+        """How many stand in all the lines together."""
+        return len(self._where)
+
     def __contains__(self, group: PodGroupInfo) -> bool:
         return group in self._where
 

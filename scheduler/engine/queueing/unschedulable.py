@@ -1,6 +1,7 @@
 """The groups whose last scheduling attempt failed, until a change makes another worth while."""
 
-from itertools import islice
+from collections.abc import Iterable
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -175,6 +176,16 @@ class Unschedulable:
         rows = self._table.rows.get(group, ())
         return any(counts[columns.entry[row]] < columns.pods[row] for row in rows)
 
+    def special(self) -> list[PodGroupInfo]:
+        """The groups for which an attempt may reserve, even if their pods do not fit."""
+        return self._table.groups_at(np.flatnonzero(self._table.columns.special))
+
+    def part_that_fits(self, group: PodGroupInfo) -> float:
+        """At most what part of the group's pods fits on free resources. It may be above 1."""
+        columns, counts = self._table.columns, self.slots.current_counts()
+        rows = (row for row in self._table.rows.get(group, ()) if columns.pods[row])
+        return min((counts[columns.entry[row]] / columns.pods[row] for row in rows), default=1)
+
     def _has_domains(self, group: PodGroupInfo, domains: Ints) -> bool:
         with self._cluster.guarded(None):
             current = self._hints.domains(group)
@@ -187,7 +198,10 @@ class Unschedulable:
         in_queue = (columns.queue == self._queues.number(queue)).nonzero()
         cut_off = self._lines.cut_off(queue)
         columns.near_front[in_queue] = cut_off is None
-        front = islice(line, 0 if cut_off is None else line.ahead_of(cut_off) + 1)
+        front: Iterable[PodGroupInfo] = islice(
+            line, 0 if cut_off is None else line.ahead_of(cut_off) + 1
+        )
+        front = chain(front, self._lines.first_of_each_size(queue))
         columns.near_front[[row for group in front for row in table.rows.get(group, ())]] = True
         if queue.fifo:
             after_admitted = True

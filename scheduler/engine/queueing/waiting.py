@@ -20,12 +20,15 @@ class WaitingLines:
         """By queue: every group that wants to start."""
         self.admitted = Lines()
         """By queue: those of them that are admitted, and could start if resources were free."""
+        self.by_size = Lines()
+        """By queue and size class: those of them that could ever start."""
         self.pending = Lines()
         """By equivalence key: those without admission or pods. Only the first is tried."""
         self.unplaced = Lines()
         """By equivalence key: those that are admitted, have pods, and did not fit."""
         self.podless = Lines()
         """By equivalence key: those that were admitted, but whose pods did not come."""
+        self._size_classes: set[tuple[int, int]] = set()
         self._cluster = cluster
         self._profile = profile
         self._expected = expected
@@ -45,6 +48,7 @@ class WaitingLines:
         moved = self.unstarted.set(group, queue if wants else None, rank)
         moved &= old_queue is not None or bool(queue and queue.fifo)
         moved |= self.admitted.set(group, queue if admitted and not group.hopeless else None, rank)
+        moved |= self._file_by_size(group, rank, wants=wants and not (group.hopeless or failing))
         moved |= self.unplaced.set(
             group, kind if admitted and has_pods and not expected else None, rank
         )
@@ -58,7 +62,12 @@ class WaitingLines:
         return group in self.pending and self.pending.first(group.kind) is not group
 
     def is_near_front(self, group: PodGroupInfo) -> bool:
-        """Whether only a few admitted groups that could start are ahead of it in its queue."""
+        """Whether only a few admitted groups that could start are ahead of it in its queue.
+
+        The first of each size is near the front too, as it may fit where those ahead do not.
+        """
+        if self.by_size.first(self.by_size.name_of(group)) is group:
+            return True
         if (cut_off := self.cut_off(group.queue)) is None:
             return True
         rank = self.unstarted[group.queue].ranks.get(group)
@@ -75,3 +84,17 @@ class WaitingLines:
             return None
         line, ahead = self.unstarted[group.queue], self.unstarted.ahead_of(group, group.queue)
         return line[0] if ahead and (placing or not line[ahead - 1].admitted) else None
+
+    def first_of_each_size(self, queue: QueueNode) -> list[PodGroupInfo]:
+        firsts = (self.by_size.first((queue, size)) for size in self._size_classes)
+        return [group for group in firsts if group]
+
+    def _file_by_size(self, group: PodGroupInfo, rank: Rank, *, wants: bool) -> bool:
+        """Returns whether another group may have become the first of its size."""
+        old, name = self.by_size.name_of(group), None
+        was_first = old is not None and self.by_size.first(old) is group
+        if wants:
+            self._size_classes.add(size := self._cluster.sizes.class_of_minimum(group.minimum))
+            name = group.queue, size
+        moved = self.by_size.set(group, name, rank)
+        return moved and (was_first or (old is not None and self.by_size.first(name) is group))

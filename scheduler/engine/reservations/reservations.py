@@ -1,8 +1,9 @@
 """Reservations: node resources and quota kept for one gang, for a limited time."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from pyroclast.api.quantity import Amounts
@@ -46,6 +47,14 @@ class Reservation:
     progressed: float
     """When it was granted, or when an awaited pod last ended."""
     granted: float
+    patience: float
+    """For how long it may go without progress. Each earlier expiry doubles that."""
+    movable: bool = False
+    """Whether it is for a starving gang of several nodes, and moves to others as they come free."""
+    gave_way: bool = False
+    """Whether a small job has taken one of its nodes, which may happen once."""
+    brief: bool = False
+    """Whether it only carries a starving group over to a start that is about to happen."""
     reserved: Reserved = field(default_factory=Reserved)
     backfills: bool = True
     shortfall: Shortfall = field(init=False)
@@ -94,19 +103,27 @@ class Reservations:
         self._stale: dict[Reservation, None] = {}
 
     def grant(
-        self, group: PodGroupInfo, purpose: Purpose, plan: Plan, old: Reservation | None = None
+        self,
+        group: PodGroupInfo,
+        purpose: Purpose,
+        plan: Plan,
+        old: Reservation | None = None,
+        *,
+        patience: float | None = None,
+        movable: bool = False,
+        brief: bool = False,
     ) -> None:
         """A new plan for the same purpose is no progress, so it keeps the old deadline."""
         old = old or self.by_group.get(group)
         now = self._cluster.now
         self.drop(group)
-        reservation = self.by_group[group] = Reservation(group, purpose, plan, now, now)
         if old and old.purpose is purpose:
-            reservation.progressed, reservation.granted, reservation.backfills = (
-                old.progressed,
-                old.granted,
-                old.backfills,
-            )
+            reservation = replace(old, plan=plan, reserved=Reserved())
+        else:
+            patience = patience or self._settings.reservation_timeout
+            reservation = Reservation(group, purpose, plan, now, now, patience, movable)
+            reservation.brief, reservation.backfills = brief, not brief
+        self.by_group[group] = reservation
         for uid in plan.awaited:
             self.awaiting.setdefault(uid, []).append(reservation)
         if purpose is Purpose.EVICTION:
@@ -145,7 +162,7 @@ class Reservations:
             self._dropped(old)
         if plan:
             now = self._cluster.now
-            self.stages[group] = Reservation(group, Purpose.LATER_STAGE, plan, now, now)
+            self.stages[group] = Reservation(group, Purpose.LATER_STAGE, plan, now, now, math.inf)
             self._reserve_afresh(self.stages[group])
 
     def stage_for(self, group: PodGroupInfo, batch: Iterable[PodInfo]) -> list[Reservation]:
@@ -157,6 +174,15 @@ class Reservations:
 
     def every(self) -> list[Reservation]:
         return [*self.by_group.values(), *self.stages.values()]
+
+    def lasting(self) -> list[Reservation]:
+        """The reservations that starving groups keep until they start."""
+        every = self.by_group.values()
+        return [each for each in every if each.purpose is Purpose.STARVATION and not each.brief]
+
+    def has_expired(self, group: PodGroupInfo) -> bool:
+        """Whether a reservation of the group has expired since it began to wait."""
+        return group in self._expirations
 
     def eviction_of(self, group: PodGroupInfo) -> Reservation | None:
         """The group's reservation, if it has one because it has evicted."""
@@ -179,7 +205,7 @@ class Reservations:
             self.grant(reservation.group, Purpose.EVICTION, Plan([], {}, {}))
         else:
             self.drop(reservation.group)
-            if reservation.purpose is Purpose.STARVATION:
+            if reservation.purpose is Purpose.STARVATION and not reservation.brief:
                 self.displaced.append(reservation)
 
     @contextmanager
@@ -288,7 +314,8 @@ class Reservations:
         if (deadline := self._deadline(reservation)) > cluster.now:
             cluster.timers.set(ReservationExpiring(group), deadline)
             return
-        self._expirations[group] = self._expirations.get(group, 0) + 1
+        if not reservation.brief:
+            self._expirations[group] = self._expirations.get(group, 0) + 1
         self.not_before[group] = cluster.now + self._settings.reserve_after
         cluster.timers.set(GroupChanged(group), self.not_before[group])
         cluster.emit(GroupChanged(group))
@@ -299,8 +326,10 @@ class Reservations:
         reservation.reserved.announce_freed(self._cluster)
 
     def _deadline(self, reservation: Reservation) -> float:
+        if reservation.brief:
+            return reservation.progressed + reservation.patience
         doubling: int = 2 ** min(self._expirations.get(reservation.group, 0), 20)
-        deadline = reservation.progressed + self._settings.reservation_timeout * doubling
+        deadline = reservation.progressed + reservation.patience * doubling
         awaited = reservation.plan.awaited.values()
         start = expected_start(awaited, self._cluster.now) if awaited else None
         return max(deadline, start + 1) if start and start > self._cluster.now else deadline

@@ -29,6 +29,7 @@ from scheduler.engine.state.nodes import Nodes
 from scheduler.engine.state.pacer import Pacer
 from scheduler.engine.state.queues import QueueTree
 from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.sizes import Sizes
 from scheduler.engine.state.timers import Timers
 from scheduler.engine.state.totals import FreeTotals, sum_over
 from scheduler.engine.state.work import NOWHERE, RUNNING_JOBS, PodGroupInfo, PodInfo
@@ -68,6 +69,7 @@ class Cluster:
         """The placed pods that had a declared run time when they were placed."""
         self.promised: Amounts = {}
         """What reservations keep of the cluster beyond the resources that they hold on nodes."""
+        self.sizes = Sizes(self.nodes, self.device_kinds)
         self.inbox = Inbox()
         self.timers = Timers()
         self.pacer = Pacer()

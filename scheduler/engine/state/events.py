@@ -113,6 +113,13 @@ class PluginChanged(ClusterEvent, frozen=True):
 # Deadlines and follow-up work.
 
 
+class PodEnded(Event, frozen=True):
+    """A pod has left the node in this row. `ResourcesFreed` is emitted as well."""
+
+    member: PodInfo
+    row: int
+
+
 class StarvationReviewDue(Event, frozen=True):
     pass
 

@@ -54,6 +54,9 @@ class QueueNode:
     held: Amounts = field(default_factory=dict)
     """The quota that reservations keep."""
 
+    multi_node_start: float = 0.0
+    """When a gang of several nodes last started in it."""
+
     groups: dict[PodGroupInfo, None] = field(default_factory=dict)
     """The groups in this queue itself, not in its descendants."""
     running: dict[PodGroupInfo, None] = field(default_factory=dict)

@@ -11,7 +11,9 @@ from scheduler.devices.vgpu.requests import GpuRequest
 from scheduler.devices.vgpu.settings import Sharing
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
+from scheduler.plugins.deviceshare.dense import Dense
 from scheduler.plugins.deviceshare.policies import POLICIES
+from scheduler.plugins.deviceshare.run_times import RunTimeScores
 from scheduler.plugins.unbuilt import HOW_TO_WAIVE, WAIVER, KeepPending, asks_for
 
 _UNBUILT_MODES = {
@@ -41,13 +43,15 @@ class DeviceShare(Plugin):
             hami_namespaces=(hami_namespace,) if hami_namespace else defaults.hami_namespaces,
         )
         policy = POLICIES[arguments.choice("deviceshare.SchedulePolicy", tuple(POLICIES))]
-        self.policy = policy(cluster, arguments.number("deviceshare.ScheduleWeight", 10))
+        weight = arguments.number("deviceshare.ScheduleWeight", 10)
+        self.policy = policy(cluster, weight)
+        self._run_times = [RunTimeScores(cluster, weight)] if policy is Dense else []
         self._kind: DeviceKind[GpuRequest, Assignment] = SharedGpus(
             cluster.cards, self.sharing, self.policy, cluster.smallest_card
         )
 
     def parts(self) -> Iterable[object]:
-        return (self._kind, self.policy, *self._pending)
+        return (self._kind, self.policy, *self._run_times, *self._pending)
 
 
 def _unbuilt_modes(cluster: Cluster, arguments: Arguments) -> Iterator[KeepPending]:

@@ -149,6 +149,9 @@ class Dongles:
     def least_minimum(self, minimum, pods):
         return minimum
 
+    def count(self, minimum):
+        return 0
+
     def minimum_key(self):
         return None
 

@@ -151,7 +151,7 @@ def test_a_pod_with_unknown_devices_suspends_only_that_kind_until_it_ends():
 
 def test_a_kind_that_no_pod_asks_for_takes_no_part_in_scheduling(monkeypatch):
     world = world_with("", cards=1, actions="preempt").run()
-    reading = {"pod_key", "parse", "minimum_key", "least_minimum", "offered", "counts"}
+    reading = {"pod_key", "parse", "minimum_key", "least_minimum", "offered", "count", "counts"}
     for name, method in vars(Dongles).items():
         if callable(method) and not name.startswith("_") and name not in reading:
             monkeypatch.setattr(Dongles, name, None)

@@ -1,7 +1,7 @@
 """The pods that will end by themselves, as candidates for a plan that waits for them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from scheduler.engine.reservations.reservations import (
 )
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, path_of
 
 _NO_POD = (math.inf, math.inf)
 
 
 class EndTimes:
-    """For each node, the end and the start of the pod that should end first.
+    """For each node, the `_order` of the pod that should end first.
 
     Only the nodes that have changed are looked at again, so a plan need not sort every pod.
     """
@@ -65,6 +65,7 @@ class Ending:
         self._end_times = end_times
         self._lifted = lifted
         self._group = group
+        self._multi_node = cluster.sizes.in_nodes(group.demand) > 1
 
     def rows_in_order(self) -> Ints:
         times = self._end_times.of_every_node()
@@ -94,17 +95,42 @@ class Ending:
         running = [member for member in members if not member.leaving]
         stuck = any(member.leaving and self._end(member) == math.inf for member in members)
         latest = math.inf if stuck else max(map(self._end, running), default=0)
-        return stuck, latest, len(running), max(member.started for member in members)
+        # The more that the last pods free, the less is idle while they are awaited.
+        freed = sum(self._cluster.sizes.in_nodes(member.charge) for member in running)
+        if self._multi_node and running and (len(running) > 1 or freed < 1):
+            latest += latest - self._cluster.now  # a node that drains slowly is part idle meanwhile
+        return stuck, latest, len(running), -freed, -min(member.started for member in members)
 
     def _end(self, member: PodInfo) -> float:
         return declared_end(member, self._cluster.now) or math.inf
 
 
+class Finishing:
+    """Of those pods, only the ones of some gangs that have begun to end."""
+
+    independent = True
+
+    def __init__(self, ending: Ending, groups: Set[PodGroupInfo]) -> None:
+        self.cost = ending.cost
+        self._ending = ending
+        self._groups = groups
+
+    def rows_in_order(self) -> Ints:
+        return np.array(sorted({member.row for member in self.in_order(None)}), np.int64)
+
+    def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
+        for group in sorted(self._groups, key=lambda each: each.arrival):
+            if queue is None or queue in path_of(group):
+                yield from list(group.placed.values())
+
+    def loss(self, member: PodInfo) -> Loss | None:
+        return self._ending.loss(member) if member.group in self._groups else None
+
+
 def _will_end(member: PodInfo) -> bool:
-    """Pods of services, which Kubernetes restarts for ever, are taken never to end."""
-    restarts = member.pod.spec.restart_policy == "Always"
-    return member.leaving or not restarts or member.run_time is not None or member.of_job
+    return member.leaving or not member.is_service
 
 
 def _order(member: PodInfo, now: float) -> tuple[float, float]:
-    return declared_end(member, now) or math.inf, member.started
+    """Most jobs are short and a few are very long, so a young pod is the likelier to end soon."""
+    return declared_end(member, now) or math.inf, -member.started

@@ -106,6 +106,10 @@ class FreeSlots:
         changed, self._changed_rows = self._changed_rows, set()
         return changed
 
+    def current_counts(self) -> Scores:
+        self._update()
+        return self.counts
+
     def node_changed(self, row: int, *, more_usable: bool) -> None:
         """Asking again which shapes the node suits would be slow, so it may now suit them all.
 

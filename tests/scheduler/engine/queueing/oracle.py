@@ -5,7 +5,7 @@ from math import inf
 
 from pyroclast.api.waits import Cause
 from scheduler.engine.actions.planning.node_search import UnfinishedError
-from scheduler.engine.actions.starvation import CURED_BY_WAITING
+from scheduler.engine.actions.starvation.starving import CURED_BY_WAITING
 from scheduler.engine.reservations.reservations import Purpose
 from scheduler.engine.results import Admitted, Evicting, Placed, Unfinished, Unschedulable
 from scheduler.engine.state.events import Inbox
@@ -161,17 +161,16 @@ def _is_still_true(engine, group):
 
 def _deserves_a_reservation(engine, group, failure):
     reservations, now = engine.reservations, engine.cluster.now
-    holders = {
-        each.group.queue
-        for each in reservations.by_group.values()
-        if each.purpose is Purpose.STARVATION
-    }
+    starving = [r for r in reservations.by_group.values() if r.purpose is Purpose.STARVATION]
+    holders = {each.group.queue for each in starving}
     settings = engine.profile.settings
     if (
         failure.refusal.cause not in CURED_BY_WAITING
         or group.live
         or group in reservations.by_group
         or group.queue in holders
+        or any(each.movable for each in starving)
+        or engine.parts.starvation.budget.paused_until(group)
         or len(holders) >= settings.most_reservations
         or now < max(group.waiting_since + 60, reservations.not_before.get(group, 0))
     ):

@@ -1,0 +1,152 @@
+"""The groups that have waited long enough for a reservation."""
+
+from collections import Counter, defaultdict
+
+from pyroclast.api.waits import Cause
+from scheduler.engine import faults
+from scheduler.engine.profile import Profile
+from scheduler.engine.queueing.lines import Lines
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.reservations.reservations import Purpose, Reservations
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import StarvationReviewDue, Starving
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.sizes import size_class
+from scheduler.engine.state.work import Failure, PodGroupInfo, Rank
+
+CURED_BY_WAITING = frozenset(
+    {
+        Cause.CLUSTER_FULL,
+        Cause.FRAGMENTED,
+        Cause.CONSTRAINTS,
+        Cause.ROOM_HELD,
+        Cause.PROMISED,
+        Cause.QUEUE_LIMIT,
+    }
+)
+_LONG_RUN = 8 * 3600.0
+_REVIEW_EVERY = 0.5
+_RETRY_AFTER = 15.0
+"""After planning fails for a group, how long the groups behind it may have the reservation."""
+
+
+class StarvingGroups:
+    def __init__(
+        self,
+        cluster: Cluster,
+        profile: Profile,
+        quota: Quota,
+        reservations: Reservations,
+    ) -> None:
+        self.reviewed = -_REVIEW_EVERY
+        self.times_passed: Counter[PodGroupInfo] = Counter()
+        """How often a younger gang went first, while the group was the oldest."""
+        self._cluster = cluster
+        self._profile = profile
+        self._quota = quota
+        self._reservations = reservations
+        self._lines = Lines()
+        """By queue, size class and, for gangs of several nodes, declared run time."""
+        self._not_before: dict[PodGroupInfo, float] = {}
+        self._without_plan: dict[PodGroupInfo, Failure | None] = {}
+        """The groups that would not fit even after every pod that can finish has finished."""
+
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
+    def update(self, group: PodGroupInfo) -> None:
+        """Mark the group as starving or not, or set a timer for when it will be."""
+        due, cluster = self._starves_at(group), self._cluster
+        if due is not None and due <= cluster.now:
+            rank = faults.rank_group(cluster, self._profile, group)
+            nodes = self.nodes(group)
+            length = int(shortness(group)).bit_length() if nodes > 1 else 0
+            self._lines.set(group, (group.queue, size_class(nodes), length), rank)
+            self.review_soon()
+            return
+        if self._lines.set(group, None, ()):
+            self.review_soon()
+        if group.live:
+            self.times_passed.pop(group, None)
+        if due is None:
+            cluster.timers.cancel(Starving(group))
+        else:
+            cluster.timers.set(Starving(group), due)
+
+    def forget(self, group: PodGroupInfo) -> None:
+        self.times_passed.pop(group, None)
+        self._not_before.pop(group, None)
+        self._without_plan.pop(group, None)
+
+    def found_no_plan(self, group: PodGroupInfo) -> None:
+        """Pass the group over until some time has gone by and the cluster has changed."""
+        self._not_before[group] = self._cluster.now + _RETRY_AFTER
+        self._without_plan[group] = group.failure
+        self.update(group)
+
+    def cluster_changed(self) -> None:
+        """A reservation may have come free, and a plan may now be found where there was none."""
+        for group in self._without_plan:
+            self._cluster.timers.set(Starving(group), self._not_before[group])
+        self._without_plan.clear()
+        self.review_soon()
+
+    def review_soon(self) -> None:
+        if self._lines:
+            self._cluster.timers.set(StarvationReviewDue(), self.reviewed + _REVIEW_EVERY)
+
+    def firsts(self) -> list[PodGroupInfo]:
+        """Each queue's first of each size, unless the plugins put another of that queue first."""
+        by_queue: defaultdict[QueueNode | None, list[tuple[Rank, PodGroupInfo]]] = defaultdict(list)
+        for group in self._cluster.pacer.each(self._lines.firsts(), 0.02):
+            by_queue[group.queue].append((self.plugins_rank(group), group))
+        found = []
+        for ranked in by_queue.values():
+            best = min(rank for rank, _ in ranked)
+            found += [group for rank, group in ranked if rank == best]
+        return found
+
+    def is_first(self, group: PodGroupInfo) -> bool:
+        return self._lines.first(self._lines.name_of(group)) is group
+
+    def plugins_rank(self, group: PodGroupInfo) -> Rank:
+        """Its rank in its queue, leaving out its age."""
+        known = self._lines[self._lines.name_of(group)].ranks.get(group)
+        failed, rank = known or faults.rank_group(self._cluster, self._profile, group)
+        return failed, rank[:-2]
+
+    def agreed_wait(self, group: PodGroupInfo) -> float | None:
+        """How long a plugin, such as `sla`, says that the group may wait."""
+        for each in self._profile.patiences:
+            with self._cluster.guarded(group):
+                if (seconds := each.patience(group)) is not None:
+                    return seconds
+        return None
+
+    def nodes(self, group: PodGroupInfo) -> float:
+        """Its size. A group that waits for quota counts as one node, whatever it needs."""
+        failure = group.failure
+        if failure is None or failure.refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED):
+            return 1
+        return self._cluster.sizes.in_nodes(self._quota.growth(group, failure.batch))
+
+    def _starves_at(self, group: PodGroupInfo) -> float | None:
+        failure = group.failure
+        if failure is None or group.live or group.hopeless or not group.queue:
+            return None
+        if (
+            failure.refusal.cause not in CURED_BY_WAITING
+            or self._without_plan.get(group) is failure
+        ):
+            return None
+        if reservation := self._reservations.by_group.get(group):
+            return 0 if reservation.purpose is Purpose.STARVATION else None
+        not_before = (self._not_before.get(group, 0), self._reservations.not_before.get(group, 0))
+        agreed = self.agreed_wait(group)
+        longest = self._profile.settings.reserve_after if agreed is None else agreed
+        return max(group.waiting_since + longest, *not_before)
+
+
+def shortness(group: PodGroupInfo) -> float:
+    """From 1 for a gang that is long, or declares no run time, to 8 for one of an hour or less."""
+    return min(max(1, _LONG_RUN / group.run_time), 8) if group.run_time else 1
