@@ -72,7 +72,7 @@ class _Scheduler:
             return found if found and found.answer else None
 
         with self._requested(key, request):
-            found = self._poll(lambda: answered(self._state()))
+            found = self._poll(lambda: answered(self.state()))
         if found is None:
             late = "the scheduler did not answer in time, so the request is withdrawn"
             begun = "moves that it had just begun go on, and show as the event Moved"
@@ -83,7 +83,7 @@ class _Scheduler:
         """Fill the report in, until every move has ended and the group has started."""
 
         def done() -> bool:
-            past = PAST_MOVES.read(decode_records(self._state()))
+            past = PAST_MOVES.read(decode_records(self.state()))
             for planned, move in zip(answer.moves, report.moves, strict=True):
                 move.outcome = past[planned.uid].outcome if planned.uid in past else ""
             if not all(move.outcome for move in report.moves):
@@ -98,7 +98,7 @@ class _Scheduler:
     def _requested(self, key: str, request: DefragRequest) -> Iterator[None]:
         """Requests that other runs have left behind are removed with this one."""
         try:
-            state = self._state()
+            state = self.state()
             self._write(state, {key: msgspec.json.encode(request).decode()})
         except ApiError as error:
             needs = f"--apply must get and patch ConfigMap {self._namespace}/{self._name}"
@@ -113,11 +113,12 @@ class _Scheduler:
     def _write(self, state: Data, data: dict[str, str | None]) -> None:
         self._client.patch(CONFIG_MAPS, state, {"data": data})
 
-    def _state(self) -> Data:
+    def state(self) -> Data:
         if state := self._client.get(CONFIG_MAPS, self._namespace, self._name):
             return state
         missing = f"there is no ConfigMap {self._name} in {self._namespace}"
-        raise CliError(f"{missing}; check --system-namespace, and that the scheduler is running")
+        advice = "check --system-namespace and --scheduler-name, and that the scheduler is running"
+        raise CliError(f"{missing}; {advice}")
 
     def _poll(self, read: Callable[[], _Found]) -> _Found:
         deadline = time.monotonic() + self._timeout
@@ -147,7 +148,11 @@ def defrag(
     group = _find(cluster, cluster.namespace(namespace), name)
     request = DefragRequest(group.key, group.metadata.uid)
     scheduler = _Scheduler(cluster, system_namespace, served[0], seconds)
-    answer = scheduler.ask(request) if apply else _plan(cluster, system_namespace, served, request)
+    if apply:
+        answer = scheduler.ask(request)
+    else:
+        scheduler.state()  # without it, a plan would ignore the configuration and the budget
+        answer = _plan(cluster, system_namespace, served, request)
     moves = [_Move(each.pod, each.source, each.target) for each in answer.moves]
     report = _Report(group.key, answer.answer, moves, applied=apply and bool(moves))
     if not form:

@@ -125,3 +125,27 @@ def test_a_jobs_pod_that_opts_in_moves_without_setting_off_its_policies(cluster)
     done = defrag(cluster, "--for", "train", "--apply")
     assert "was replaced by pod small-main-0 on node spare." in done.out
     cluster.eventually(lambda: cluster.phases(JOBS), {"small": "Running", "train": "Running"})
+
+
+def test_defrag_refuses_bad_input_and_leaves_no_request_behind(cluster):
+    cluster.add_node(cpu=2)
+    cluster.create(job("train", task(cpu=4)))
+    await_cause(cluster, "train", Cause.NEVER_FITS)
+    for arguments, words in (
+        (("--for", "absent"), "nothing named 'absent'"),
+        (("--for", ""), "nothing named ''"),
+        (("--for", "job/.."), "nothing named 'job/..'"),
+        (("--for", "a b?c"), "nothing named 'a b?c'"),
+        (("--for", "deployment/train"), "nothing named 'deployment/train'"),
+        (("--for", "train", "--timeout", "5"), "--timeout: '5' is not a duration"),
+        (("--for", "train", "--apply", "--timeout", "0s"), "--timeout: must be longer"),
+        (("--for", "train", "--system-namespace", "absent"), "check --system-namespace"),
+        (("--for", "train", "--scheduler-name", "absent"), "check --system-namespace"),
+        (("--for", "train", "--apply", "--system-namespace", "absent"), "check --system-namespace"),
+        (("--for", "train"), "Moving pods would not help. It needs 4 cpu"),
+        (("--for", "train", "--apply"), "Moving pods would not help. It needs 4 cpu"),
+    ):
+        result = defrag(cluster, *arguments)
+        assert result.code == 255, arguments
+        assert words in result.out + result.err, arguments
+    assert not defrag_requests(state(cluster))
