@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pyroclast.api.quantity import format_amount
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.enqueue import Enqueue
 from scheduler.engine.actions.takeover import Takeover
@@ -69,8 +68,7 @@ class HeldBack:
         if not blame.named:
             return None
         holders = self.holders.describe(blame, group)
-        lacking = f"The {format_amount(refusal.resource, refusal.short_by)} that it lacks"
-        summary = f"{refusal.summary} {lacking} is not in use, but reserved for {holders}."
+        summary = f"{refusal.summary} What it lacks is not in use, but reserved for {holders}."
         return replace(refusal, summary=summary, holders=holders)
 
     def _held_quota(self, refusal: Wait) -> int:
