@@ -38,7 +38,8 @@ class Review:
         self._starving = starving
         self._order = order
         self._budget = budget
-        self._overlaps: dict[tuple[PodGroupInfo, Reservation], bool] = {}
+        self._overlaps: dict[tuple[PodGroupInfo, PodGroupInfo], bool] = {}
+        """Whether the first group could use the nodes that the second collects."""
 
     def __call__(self) -> None:
         """Planning is slow, so stop after one failure in each review."""
@@ -62,7 +63,7 @@ class Review:
             self._order.went_first(candidate, candidates)
 
     def _to_replace(
-        self, candidate: Candidate, known: dict[tuple[PodGroupInfo, Reservation], bool]
+        self, candidate: Candidate, known: dict[tuple[PodGroupInfo, PodGroupInfo], bool]
     ) -> list[Reservation] | None:
         """The reservations that a new one for this group would replace; None if it gets none."""
         group, starving = candidate.group, self._starving
@@ -79,7 +80,7 @@ class Review:
         for each in lasting if group.failure.refusal is NO_NODES else ():
             if each in replaced or not each.movable:
                 continue
-            key = group, each
+            key = group, each.group
             self._overlaps[key] = known[key] if key in known else self._may_use_nodes(group, each)
             if self._overlaps[key]:
                 if not self._goes_before(candidate, each):

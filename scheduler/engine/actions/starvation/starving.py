@@ -47,6 +47,7 @@ class StarvingGroups:
         self._reservations = reservations
         self._lines = Lines()
         """By queue, size class and, for gangs of several nodes, declared run time."""
+        self._sizes: dict[PodGroupInfo, tuple[Failure, float]] = {}
         self._not_before: dict[PodGroupInfo, float] = {}
         self._without_plan: dict[PodGroupInfo, Failure | None] = {}
         """The groups that would not fit even after every pod that can finish has finished."""
@@ -66,6 +67,7 @@ class StarvingGroups:
             return
         if self._lines.set(group, None, ()):
             self.review_soon()
+        self._sizes.pop(group, None)
         if group.live:
             self.times_passed.pop(group, None)
         if due is None:
@@ -75,6 +77,7 @@ class StarvingGroups:
 
     def forget(self, group: PodGroupInfo) -> None:
         self.times_passed.pop(group, None)
+        self._sizes.pop(group, None)
         self._not_before.pop(group, None)
         self._without_plan.pop(group, None)
 
@@ -128,7 +131,10 @@ class StarvingGroups:
         failure = group.failure
         if failure is None or failure.refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED):
             return 1
-        return self._cluster.sizes.in_nodes(self._quota.growth(group, failure.batch))
+        if (known := self._sizes.get(group)) is None or known[0] is not failure:
+            nodes = self._cluster.sizes.in_nodes(self._quota.growth(group, failure.batch))
+            known = self._sizes[group] = failure, nodes
+        return known[1]
 
     def _starves_at(self, group: PodGroupInfo) -> float | None:
         failure = group.failure
