@@ -55,6 +55,8 @@ class Reservation:
     """Whether a small job has taken one of its nodes, which may happen once."""
     brief: bool = False
     """Whether it only carries a starving group over to a start that is about to happen."""
+    instead_of: "Reservation | None" = None
+    """The lasting one that a brief one replaced. It comes back if that start does not happen."""
     reserved: Reserved = field(default_factory=Reserved)
     backfills: bool = True
     shortfall: Shortfall = field(init=False)
@@ -98,6 +100,8 @@ class Reservations:
         self._cluster = cluster
         self._settings = settings
         self._expirations: dict[PodGroupInfo, int] = {}
+        self._interrupted: set[PodGroupInfo] = set()
+        """The gangs that were displaced while they collected nodes, and have no new plan yet."""
         self._windows: dict[Reservation, float | None] = {}
         self._windows_as_of = (0.0, 0)
         self._stale: dict[Reservation, None] = {}
@@ -117,6 +121,7 @@ class Reservations:
         old = old or self.by_group.get(group)
         now = self._cluster.now
         self.drop(group)
+        self._interrupted.discard(group)
         if old and old.purpose is purpose:
             reservation = replace(old, plan=plan, reserved=Reserved())
         else:
@@ -150,6 +155,7 @@ class Reservations:
         """The group has started, or is gone."""
         self.drop(group)
         self._expirations.pop(group, None)
+        self._interrupted.discard(group)
         self.not_before.pop(group, None)
 
     def reserve_stages(self, group: PodGroupInfo, plan: Plan | None) -> None:
@@ -180,9 +186,9 @@ class Reservations:
         every = self.by_group.values()
         return [each for each in every if each.purpose is Purpose.STARVATION and not each.brief]
 
-    def has_expired(self, group: PodGroupInfo) -> bool:
-        """Whether a reservation of the group has expired since it began to wait."""
-        return group in self._expirations
+    def was_cut_short(self, group: PodGroupInfo) -> bool:
+        """Whether a reservation of the waiting group has expired, or has yet to be made again."""
+        return group in self._expirations or group in self._interrupted
 
     def eviction_of(self, group: PodGroupInfo) -> Reservation | None:
         """The group's reservation, if it has one because it has evicted."""
@@ -207,6 +213,8 @@ class Reservations:
             self.drop(reservation.group)
             if reservation.purpose is Purpose.STARVATION and not reservation.brief:
                 self.displaced.append(reservation)
+                if reservation.movable:
+                    self._interrupted.add(reservation.group)
 
     @contextmanager
     def node_changing(self, row: int, suits: Callable[[PodInfo, int], bool]) -> Iterator[None]:
@@ -314,12 +322,23 @@ class Reservations:
         if (deadline := self._deadline(reservation)) > cluster.now:
             cluster.timers.set(ReservationExpiring(group), deadline)
             return
+        if reservation.instead_of:
+            self._bring_back(reservation.instead_of, since=reservation.granted)
+            return
         if not reservation.brief:
             self._expirations[group] = self._expirations.get(group, 0) + 1
         self.not_before[group] = cluster.now + self._settings.reserve_after
         cluster.timers.set(GroupChanged(group), self.not_before[group])
         cluster.emit(GroupChanged(group))
         self.drop(group)
+
+    def _bring_back(self, lasting: Reservation, since: float) -> None:
+        """Those that were made in its place meanwhile are dropped."""
+        for each in self.lasting():
+            if each.granted >= since and (each.movable or each.group.queue is lasting.group.queue):
+                self.drop(each.group)
+        lasting.progressed = self._cluster.now
+        self.displace(lasting)
 
     def _dropped(self, reservation: Reservation) -> None:
         self.version += 1

@@ -43,9 +43,9 @@ class IdleBudget:
         return self._cluster.now + 1 - left / self._rate if left < 0 else None
 
     def count(self) -> None:
-        """Note what is idle now. It costs nothing while no other group is waiting."""
+        """Note what is idle now. It costs nothing while no other group that could start waits."""
         reservations = self._reservations
-        others_wait = self._lines.unstarted.groups > len(reservations.by_group)
+        others_wait = self._lines.by_size.groups > len(reservations.by_group)
         if self._as_of == (as_of := (reservations.version, others_wait)):
             return
         self._settle()

@@ -3,6 +3,7 @@
 None of this keeps anything idle for long, so it goes on while the idle budget is used up.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from scheduler.engine.actions.planning.node_search import UnfinishedError
@@ -21,17 +22,21 @@ from scheduler.engine.reservations.reservations import (
     Reservations,
     expected_start,
 )
+from scheduler.engine.reservations.resources import Shortfall
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, PodEnded
 from scheduler.engine.state.sizes import SMALL
-from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo
+from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo
 
 _FINISHING_FOR = 60.0
-"""How long the rest of a gang's pods may take to end after the first has."""
+"""A gang counts as ending until none of its pods has ended for so long."""
 _HEAD_START = 4
 """A gang gets a finished gang's nodes unless a job of one node has waited so many times as much."""
 _FAILED_PLANS = 2
+_MOST_SLICES = 32
+_SLICES_A_SECOND = 2
+"""No other group is tried while a large gang's plan is finished, so such work is rationed."""
 
 
 class FreedResources:
@@ -65,6 +70,8 @@ class FreedResources:
         """Whether small pods have ended, and whether larger ones have."""
         self._small_job_due = {False: 0.0, True: 0.0}
         """When a small job may next go first, after each of these."""
+        self._sliced_until = 0.0
+        """Up to when the ration of slices has been used."""
 
     def node_freed(self, row: int) -> None:
         if self._starving and self._settings.most_reservations:
@@ -78,9 +85,10 @@ class FreedResources:
         self._ended.add(sizes.in_nodes(member.charge) > SMALL)
         if group and group not in self._finishing:
             first_to_succeed = len(group.succeeded) == 1 and member.uid in group.succeeded
-            if (first_to_succeed or not group.live) and (
-                sizes.in_nodes(member.charge) * group.min_member > 1
-            ):
+            nodes = max(
+                sizes.in_nodes(member.charge) * group.min_member, sizes.in_nodes(group.used)
+            )
+            if (first_to_succeed or not group.live) and nodes > 1:
                 self._finishing.add(group)
 
     def offer(self) -> bool:
@@ -94,7 +102,7 @@ class FreedResources:
         collecting = [each for each in collecting if self._could_use(each, rows)]
         if not (for_small or finishing or collecting):
             return True
-        if any(map(self._stages.lacks_reservation, self._unschedulable.special())):
+        if any(self._stage_could_use(group, rows) for group in self._unschedulable.special()):
             return True  # a running Job's later stage goes first
         candidates = self._order.candidates()
         if for_small:
@@ -105,9 +113,17 @@ class FreedResources:
         if (finishing or collecting) and not goes_next:
             self._start_gangs(candidates, finishing)
         for each in collecting:
-            with self._cluster.guarded(each.group), suppress(UnfinishedError):
+            with self._cluster.guarded(each.group):
                 self._move(each, rows)
         return True
+
+    def _stage_could_use(self, group: PodGroupInfo, rows: set[int]) -> bool:
+        with self._cluster.guarded(group):
+            pods = (pod for stage in group.later.values() for pod in stage.stand_ins[:1])
+            return self._stages.lacks_reservation(group) and any(
+                self._placer.eligible(pod)[list(rows)].any() for pod in pods
+            )
+        return False
 
     def _start_a_small_job(self, candidates: list[Candidate], *, takes_a_node: bool) -> None:
         """Small jobs would otherwise wait behind every older job that needs a whole node."""
@@ -117,7 +133,8 @@ class FreedResources:
             if each.fairness != first.fairness and not self._has_few_jobs(each, first):
                 continue
             if self._unschedulable.part_that_fits(each.group) >= 1:
-                self._reserve_briefly(each.group, [], set())
+                if plan := self._plan_a_start(each.group, [], set()):
+                    self._reserve_briefly(each.group, plan, [])
                 return
             if takes_a_node and self._take_from_a_gang(each):
                 return
@@ -128,8 +145,25 @@ class FreedResources:
             owner = each.group
             may = each.movable and not each.gave_way and self._starving.agreed_wait(owner) is None
             if may and owner.priority <= small.group.priority and self._idle_nodes(each):
-                each.gave_way = self._reserve_briefly(small.group, [each], set())
+                plan = self._plan_a_start(small.group, [each], set())
+                if plan and self._can_spare(each, small.group, plan):
+                    each.gave_way = True
+                    self._reserve_briefly(small.group, plan, [each])
                 return True
+        return False
+
+    def _can_spare(self, reservation: Reservation, small: PodGroupInfo, plan: Plan) -> bool:
+        """Whether the plan takes only one of its nodes, and it could at once find another.
+
+        Otherwise the gang would lose all the nodes that it has collected.
+        """
+        if len(reservation.reserved.nodes.keys() & {each.row for each in plan.placements}) > 1:
+            return False
+        cluster, batch = self._cluster, [each.member for each in reservation.plan.placements]
+        with cluster.guarded(reservation.group), suppress(UnfinishedError), cluster.trial():
+            Shortfall(small, plan.placements, plan.growth, ()).changes().apply_in_trial(cluster, 1)
+            own = self._takeover.own(small, ())
+            return self._reserve.plan(reservation.group, batch, own) is not None
         return False
 
     def _has_few_jobs(self, small: Candidate, first: Candidate) -> bool:
@@ -144,7 +178,7 @@ class FreedResources:
         """Smaller jobs would split up the nodes of a gang that has ended."""
         single = next((each for each in candidates if not each.multi_node), None)
         owners = {each: self._order.describe(each.group) for each in self._reservations.lasting()}
-        coming = sum(self._cluster.sizes.in_nodes(group.used) for group in finishing)
+        coming = len({member.row for group in finishing for member in group.placed.values()})
         failed = 0
         for candidate in (each for each in candidates if each.multi_node):
             if failed == _FAILED_PLANS or (single and not _passes(candidate, single, _HEAD_START)):
@@ -156,7 +190,8 @@ class FreedResources:
             ]
             more = coming + sum(map(self._idle_nodes, lifted))
             if self._unschedulable.part_that_fits(candidate.group) + more / candidate.nodes >= 1:
-                if self._reserve_briefly(candidate.group, lifted, finishing):
+                if plan := self._plan_a_start(candidate.group, lifted, finishing):
+                    self._reserve_briefly(candidate.group, plan, lifted)
                     self._order.went_first(candidate, candidates)
                 else:
                     failed += 1
@@ -172,37 +207,57 @@ class FreedResources:
         lacking = owner.nodes - self._idle_nodes(reservation)
         return _passes(gang, owner, lacking)
 
-    def _reserve_briefly(
+    def _plan_a_start(
         self, group: PodGroupInfo, lifted: list[Reservation], finishing: set[PodGroupInfo]
-    ) -> bool:
-        """Reserve for a group that fits now, or will once these gangs have finished ending."""
+    ) -> Plan | None:
+        """A plan if the group fits now, or will once these gangs have finished ending."""
         own = self._reservations.by_group.get(group)
         if not _still_waits(group) or (own and (own.brief or not own.plan.awaited)):
-            return False
-        with self._cluster.guarded(group), suppress(UnfinishedError):
-            batch = group.failure.batch if group.failure else ()
-            if plan := self._reserve.plan(group, batch, lifted, only=finishing):
-                rows = {placement.row for placement in plan.placements}
-                for each in lifted if len(rows) > 1 else ():
-                    # It would begin again from almost nothing, so it needs the idle budget again.
-                    if each.movable and not rows.isdisjoint(each.reserved.nodes):
-                        self._reservations.drop(each.group)
-                others = [each for each in lifted if each is not own and self._is_current(each)]
-                self._takeover.displace(group, others, rows, plan.awaited.keys())
-                self._reservations.drop(group)
-                self._reservations.grant(
-                    group, Purpose.STARVATION, plan, patience=_FINISHING_FOR, brief=True
-                )
-                self._cluster.emit(GroupChanged(group))
-                return True
-        return False
+            return None
+        with self._cluster.guarded(group):
+            return self._plan(
+                group, group.failure.batch if group.failure else (), lifted, finishing
+            )
+        return None
+
+    def _plan(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        lifted: Sequence[Reservation] = (),
+        only: set[PodGroupInfo] | None = None,
+    ) -> Plan | None:
+        """A plan in several slices is finished now, before others can take the freed nodes."""
+        now = self._cluster.now
+        self._sliced_until = max(self._sliced_until, now - _MOST_SLICES / _SLICES_A_SECOND)
+        while True:
+            with suppress(UnfinishedError):
+                return self._reserve.plan(group, batch, lifted, only)
+            if self._sliced_until >= now:
+                return None
+            self._sliced_until += 1 / _SLICES_A_SECOND
+
+    def _reserve_briefly(self, group: PodGroupInfo, plan: Plan, lifted: list[Reservation]) -> None:
+        reservations, rows = self._reservations, {each.row for each in plan.placements}
+        own = reservations.by_group.get(group)
+        for each in lifted if len(rows) > 1 and self._starving.nodes(group) > 1 else ():
+            # It would begin again from almost nothing, so it needs the idle budget again.
+            if each.movable and not rows.isdisjoint(each.reserved.nodes):
+                reservations.drop(each.group)
+        others = [each for each in lifted if each is not own and self._is_current(each)]
+        with self._cluster.guarded(group):
+            self._takeover.displace(group, others, rows, plan.awaited.keys())
+            reservations.drop(group)
+            reservations.grant(group, Purpose.STARVATION, plan, patience=_FINISHING_FOR, brief=True)
+            reservations.by_group[group].instead_of = own
+            self._cluster.emit(GroupChanged(group))
 
     def _move(self, reservation: Reservation, rows: set[int]) -> None:
         """Plan again, so that the gang takes free nodes in place of some that it waits for."""
         group, old = reservation.group, reservation.plan
         if not (self._is_current(reservation) and self._could_use(reservation, rows)):
             return
-        plan = self._reserve.plan(group, [placement.member for placement in old.placements])
+        plan = self._plan(group, [placement.member for placement in old.placements])
         if plan and _awaits(plan) < _awaits(old) and self._start(plan) <= self._start(old):
             reservation.progressed = self._cluster.now
             self._reservations.grant(group, Purpose.STARVATION, plan)

@@ -16,6 +16,8 @@ _MULTI_NODE_WEIGHT = 4
 """The wait of a gang of several nodes counts so many times, as it has fewer chances to start."""
 _MOST_PASSES = 8
 """Younger gangs may go before the oldest group only so often, so that no weight can starve it."""
+_LEVELS = 8
+"""Queues' priorities are compared level by level, and missing levels count as 0."""
 _SHORTLIST = 48
 _KEPT_FOR_EACH = 0.005
 """Ranking thousands is slow, so a shortlist of them is kept for so many seconds for each."""
@@ -101,8 +103,8 @@ class Order:
             return False, self._ranks[queue]
         has_its_share = self._shares.borrows([queue], dict.fromkeys(group.demand, 1))
         has_its_share = has_its_share and not is_due_a_turn(group, self._cluster, self._settings)
-        priorities = (-node.priority for node in queue.path[-2::-1] if node.priority)
-        return has_its_share, (*priorities, 0)
+        priorities = [-node.priority for node in queue.path[-2::-1]]
+        return has_its_share, (*priorities, *[0] * (_LEVELS - len(priorities)))
 
 
 def _oldest(candidates: list[Candidate]) -> Candidate:

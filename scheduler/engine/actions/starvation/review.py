@@ -1,12 +1,11 @@
 """Gives reservations to starving groups: at most one to a queue, and within the idle budget."""
 
-import numpy as np
-
 from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.actions.starvation.budget import IdleBudget
 from scheduler.engine.actions.starvation.order import Candidate, Order
 from scheduler.engine.actions.starvation.starving import StarvingGroups
+from scheduler.engine.actions.starvation.suitable import SuitableNodes
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Settings
 from scheduler.engine.reservations.reservations import Plan, Purpose, Reservation, Reservations
@@ -15,6 +14,8 @@ from scheduler.engine.state.events import StarvationReviewDue
 from scheduler.engine.state.work import NO_NODES, PodGroupInfo
 
 _MOST_PATIENCE = 24
+_LONGEST_HELD_BACK = 24 * 3600.0
+"""Reservations on other nodes may keep the budget empty, but hold a group back only so long."""
 
 
 class Review:
@@ -32,7 +33,7 @@ class Review:
         self.due = False
         self._cluster = cluster
         self._settings = settings
-        self._placer = placer
+        self._suitable = SuitableNodes(cluster, placer)
         self._reservations = reservations
         self._reserve = reserve
         self._starving = starving
@@ -40,11 +41,14 @@ class Review:
         self._budget = budget
         self._overlaps: dict[tuple[PodGroupInfo, PodGroupInfo], bool] = {}
         """Whether the first group could use the nodes that the second collects."""
+        self._overlaps_as_of = 0
 
     def __call__(self) -> None:
         """Planning is slow, so stop after one failure in each review."""
         self.due, self._starving.reviewed = False, self._cluster.now
-        known, self._overlaps = self._overlaps, {}
+        described = self._cluster.nodes.described
+        known = self._overlaps if described == self._overlaps_as_of else {}
+        self._overlaps, self._overlaps_as_of = {}, described
         candidates = self._order.candidates()
         owners = (self._order.describe(each.group) for each in self._reservations.lasting())
         for candidate in (*owners, *candidates):
@@ -67,6 +71,7 @@ class Review:
     ) -> list[Reservation] | None:
         """The reservations that a new one for this group would replace; None if it gets none."""
         group, starving = candidate.group, self._starving
+        held_since = starving.held_by_budget.pop(group, self._cluster.now)
         if group.failure is None:
             return None
         if own := self._reservations.by_group.get(group):
@@ -74,21 +79,29 @@ class Review:
             return None if in_use or own.brief else []
         lasting = self._reservations.lasting()
         replaced = [each for each in lasting if each.group.queue is group.queue]
-        if replaced and starving.plugins_rank(replaced[0].group) <= starving.plugins_rank(group):
+        if replaced and self._keeps_its_place(replaced[0].group, group):
             return None
         # Two gangs that collect the same nodes would keep twice as many idle, and start no sooner.
         for each in lasting if group.failure.refusal is NO_NODES else ():
             if each in replaced or not each.movable:
                 continue
             key = group, each.group
-            self._overlaps[key] = known[key] if key in known else self._may_use_nodes(group, each)
-            if self._overlaps[key]:
+            if key not in known:
+                known[key] = self._suitable.competes(group.failure.batch, each)
+            self._overlaps[key] = known[key]
+            if known[key]:
                 if not self._goes_before(candidate, each):
                     return None
                 replaced += [each] if candidate.multi_node else []
         if len(lasting) - len(replaced) >= self._settings.most_reservations:
             return None
-        return replaced if replaced or self._is_within_budget(group) else None
+        return replaced if replaced or self._is_within_budget(group, held_since) else None
+
+    def _keeps_its_place(self, owner: PodGroupInfo, group: PodGroupInfo) -> bool:
+        """Whether the owner of a queue's reservation keeps it from another group of that queue."""
+        if owner.queue and owner.queue.fifo and not self._starving.has(owner):
+            return False  # it is no longer the first in line
+        return self._starving.plugins_rank(owner) <= self._starving.plugins_rank(group)
 
     def _goes_before(self, candidate: Candidate, other: Reservation) -> bool:
         starving = self._starving
@@ -98,18 +111,16 @@ class Review:
             not agreed[1],
         )
 
-    def _may_use_nodes(self, group: PodGroupInfo, other: Reservation) -> bool:
-        batch = group.failure.batch if group.failure else ()
-        rows = list(other.reserved.nodes)
-        return bool(batch) and bool(self._placer.eligible(batch[0])[rows].any())
-
-    def _is_within_budget(self, group: PodGroupInfo) -> bool:
-        """An agreed waiting time is kept, and a reservation that has expired is made again."""
-        if self._reservations.has_expired(group) or self._starving.agreed_wait(group) is not None:
+    def _is_within_budget(self, group: PodGroupInfo, held_since: float) -> bool:
+        """An agreed waiting time is kept, and a reservation that was cut short is made again."""
+        if self._reservations.was_cut_short(group) or self._starving.agreed_wait(group) is not None:
             return True
-        if (until := self._budget.paused_until(group)) is not None:
-            self._cluster.timers.set(StarvationReviewDue(), until)
-        return until is None
+        until, latest = self._budget.paused_until(group), held_since + _LONGEST_HELD_BACK
+        if until is None or latest <= self._cluster.now:
+            return True
+        self._starving.held_by_budget[group] = held_since
+        self._cluster.timers.set(StarvationReviewDue(), min(until, latest))
+        return False
 
     def _reserve_for(self, candidate: Candidate, replaced: list[Reservation]) -> bool:
         group, reservations = candidate.group, self._reservations
@@ -129,6 +140,4 @@ class Review:
 
         A pod that never ends blocks only a gang that needs nearly all the nodes that suit it.
         """
-        suitable = int(np.count_nonzero(self._placer.eligible(plan.placements[0].member)))
-        needed = len({placement.row for placement in plan.placements})
-        return min(max(1, suitable / needed) ** 2, _MOST_PATIENCE)
+        return min(max(1, self._suitable.for_each_needed(plan)) ** 2, _MOST_PATIENCE)

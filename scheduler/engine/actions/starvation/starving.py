@@ -41,6 +41,8 @@ class StarvingGroups:
         self.reviewed = -_REVIEW_EVERY
         self.times_passed: Counter[PodGroupInfo] = Counter()
         """How often a younger gang went first, while the group was the oldest."""
+        self.held_by_budget: dict[PodGroupInfo, float] = {}
+        """Since when nothing but the idle budget has kept the group from a reservation."""
         self._cluster = cluster
         self._profile = profile
         self._quota = quota
@@ -54,6 +56,9 @@ class StarvingGroups:
 
     def __bool__(self) -> bool:
         return bool(self._lines)
+
+    def has(self, group: PodGroupInfo) -> bool:
+        return group in self._lines
 
     def update(self, group: PodGroupInfo) -> None:
         """Mark the group as starving or not, or set a timer for when it will be."""
@@ -70,6 +75,7 @@ class StarvingGroups:
         self._sizes.pop(group, None)
         if group.live:
             self.times_passed.pop(group, None)
+            self.held_by_budget.pop(group, None)
         if due is None:
             cluster.timers.cancel(Starving(group))
         else:
@@ -77,6 +83,7 @@ class StarvingGroups:
 
     def forget(self, group: PodGroupInfo) -> None:
         self.times_passed.pop(group, None)
+        self.held_by_budget.pop(group, None)
         self._sizes.pop(group, None)
         self._not_before.pop(group, None)
         self._without_plan.pop(group, None)

@@ -304,3 +304,65 @@ class History:
             world.later(self.rng.choice([20, 90]), lambda: world.silent_nodes.discard(node))
         elif pods := world.pods():
             world.refusals[self.rng.choice(pods).metadata.name] += 1
+
+
+class Backlog(History):
+    """Equal nodes that are always full, and gangs of several nodes that wait for hours."""
+
+    def __init__(self, seed, world_class):
+        super().__init__(seed, world_class)
+        self.nodes = [f"n{index}" for index in range(self.rng.randint(6, 9))]
+        for name in self.nodes:
+            self.put_node(name)
+
+    def sometimes(self, feature):
+        """Most rules stay off, or no gang would fit."""
+        self.odds.setdefault(feature, self.rng.choice([0, 0, 0, 0, 0.15]))
+        return super().sometimes(feature)
+
+    def put_node(self, name):
+        rack = self.rng.choice(["r0", "r1"])
+        cpu = 8 if self.sometimes("larger nodes") else 4
+        self.world.node(name, cpu=cpu, labels={"rack": rack, NODE_GROUP: rack})
+
+    def play(self, turns):
+        happenings = {
+            self.submit_by_size: 14,
+            self.submit: 1,
+            self.finish: 4,
+            self.finish_pod_by_pod: 4,
+            self.lose_a_pod: 0.5,
+            self.withdraw: 1,
+            self.change_a_node: 1,
+            self.change_a_queue: 0.5,
+            self.change_a_podgroup: 0.5,
+            self.world.restart: 0.1,
+        }
+        for _ in range(12):
+            self.submit_by_size()
+        for _ in range(turns):
+            self.rng.choices(list(happenings), list(happenings.values()))[0]()
+            self.world.run(self.rng.choice([0, 3, 12, 40, 40, 40, 400, 400, 4000]))
+        self.world.run(300)
+
+    def submit_by_size(self):
+        rng, name = self.rng, f"j{len(self.world.jobs)}"
+        pods, cpu = rng.choice([(1, 1), (1, 1), (2, "500m"), (1, 4), (2, 4), (3, 4), (5, 4)])
+        runs_for = rng.choice([300, 2000, 20_000, None])
+        pod = {"cpu": cpu, "labels": {"job": name, "team": rng.choice("xy")}}
+        self.world.job(
+            name,
+            pods,
+            queue=rng.choice(QUEUES),
+            priority=rng.choice([0, 0, 0, 1]),
+            runs_for=runs_for,
+            estimate=runs_for if self.sometimes("run times") else None,
+            group={"networkTopology": ONE_RACK} if self.sometimes("topology") else None,
+            **pod | self.placement_rules(name, pod),
+        )
+
+    def finish_pod_by_pod(self):
+        world, apart = self.world, self.rng.choice([2, 20, 100])
+        if gangs := sorted(name for name, pods in world.running().items() if pods > 1):
+            for index, pod in enumerate(world.pods(self.rng.choice(gangs))):
+                world.later(index * apart, lambda pod=pod: world.end(pod))

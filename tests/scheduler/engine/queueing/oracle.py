@@ -2,8 +2,10 @@
 
 from contextlib import contextmanager
 from math import inf
+from unittest.mock import patch
 
 from pyroclast.api.waits import Cause
+from scheduler.engine.actions.planning import lost_work
 from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.actions.starvation.starving import CURED_BY_WAITING
 from scheduler.engine.reservations.reservations import Purpose
@@ -27,6 +29,7 @@ class CheckedWorld(World):
         self._has_news = True
         self._next_thorough_check = 0
         self._lagging_since = {}
+        self._failed_at = {}
 
     def run(self, seconds=0.0):
         super().run(seconds)
@@ -39,6 +42,9 @@ class CheckedWorld(World):
     def _step(self):
         self._end_rest(longer_than=3)
         due = super()._step()
+        for group in () if self.engine.paused else self.engine.cluster.groups.values():
+            if self._failed_at.get(group, (None,))[0] is not group.failure:
+                self._failed_at[group] = group.failure, self.now
         more_now = self._events and self._events[0][0] <= self.now
         if not more_now and (due is None or due > self.now):
             if self._has_news or self.now >= self._next_thorough_check:
@@ -87,6 +93,8 @@ class CheckedWorld(World):
         gain = type(result).__name__ if _is_progress(group, result, own) else None
         if isinstance(result, Evicting) and _backs_off_from_evicting(engine, group):
             gain = None
+        if gain == "Evicting" and self._owes_its_victims_to_their_order(group):
+            gain = None
         if own is None and group in reservations.by_group:
             gain = "a reservation for its lost pods"
         if stages is None and group in reservations.stages:
@@ -96,6 +104,15 @@ class CheckedWorld(World):
             f"with {group.failure and group.failure.refusal}; a retry gives {gain}"
         )
         return getattr(result, "failure", None)
+
+    def _owes_its_victims_to_their_order(self, group):
+        """The search for victims is greedy, and no event marks a change in who has run longer."""
+        _, then = self._failed_at.get(group, (None, self.now))
+        at_stake = lost_work.time_at_stake
+        with patch.object(lost_work, "time_at_stake", lambda member, _: at_stake(member, then)):
+            while isinstance(result := self.engine.parts.attempt(group), Unfinished):
+                pass
+        return not isinstance(result, Evicting)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import pytest
 
 from pyroclast.api import names
 from scheduler.engine.state.timers import Timers
-from tests.scheduler.engine.queueing.histories import History
+from tests.scheduler.engine.queueing.histories import Backlog, History
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
 from tests.scheduler.world import World, conf
 
@@ -17,6 +17,13 @@ SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "12")))
 def test_no_wake_up_is_missed_in_a_random_history(seed):
     history = History(seed, CheckedWorld)
     history.play(60)
+    assert history.world.engine.attempts
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_no_wake_up_is_missed_in_a_full_cluster_with_a_backlog_of_gangs(seed):
+    history = Backlog(seed, CheckedWorld)
+    history.play(50)
     assert history.world.engine.attempts
 
 
