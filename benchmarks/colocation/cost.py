@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> Report:
     pods = [_pod(number) for number in range(options.pods - 1)]
-    with real_node({f"{b}Config": {"enable": True} for b in _BLOCKS}) as node, node.agent() as own:
+    blocks = {f"{name}Config": {"enable": True} for name in _BLOCKS}
+    with real_node() as node, node.agent(blocks) as own:
         node.kubectl("annotate", "node", NODE_NAME, "volcano.sh/network-bandwidth-rate=1000")
         (group,) = node.groups("cpuacct", f"pod{own.metadata.uid}")
         for start in range(0, len(pods), _AT_ONCE):

@@ -31,16 +31,15 @@ _VOLCANO_RULES = [
 
 
 @contextlib.contextmanager
-def real_node(blocks: Json) -> Iterator["RealNode"]:
-    """It is labelled for the agent, and `blocks` are the agent's configuration."""
+def real_node() -> Iterator["RealNode"]:
+    """It is labelled for the agent."""
     with tempfile.TemporaryDirectory(prefix="pyroclast-") as folder, launch.exit_on_termination():
         if not cgroups.roots(Path(folder)):
             raise BenchmarkError("the real node gives pods control groups only under cgroup v1")
         sandbox = launch.up(Path(folder), launch.Options(nodes=0, real_node=True))
         try:
-            made, data = RealNode(sandbox), {agent.CONFIG_KEY: json.dumps({"globalConfig": blocks})}
+            made = RealNode(sandbox)
             made.kubectl("label", "node", NODE_NAME, f"{agent.OVERSUBSCRIPTION}=true")
-            made.apply(system_object("v1", "ConfigMap", agent.CONFIG_MAP, data=data))
             yield made
         finally:
             sandbox.down()
@@ -105,8 +104,13 @@ class RealNode:
         return list(root.glob(f"kubepods/**/{pattern}"))
 
     @contextlib.contextmanager
-    def agent(self, volcano: Path | None = None) -> Iterator[Pod]:
-        """Ours, or else that program. Either sees only the node's control groups and network."""
+    def agent(self, blocks: Json, volcano: Path | None = None) -> Iterator[Pod]:
+        """Ours, or else that program, with `blocks` for its configuration.
+
+        Either sees only the node's control groups and network.
+        """
+        data = {agent.CONFIG_KEY: json.dumps({"globalConfig": blocks})}
+        self.apply(system_object("v1", "ConfigMap", agent.CONFIG_MAP, data=data))
         daemon_set = manifest.daemon_set()
         spec = daemon_set["spec"]["template"]["spec"]
         container = spec["containers"][0]

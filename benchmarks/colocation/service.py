@@ -20,12 +20,12 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json
 
 _PROGRAM = [sys.executable, "-m", traffic.__name__]
-_CONFIG = {
-    "cpuQosConfig": {"enable": True},
-    # The node is meant to be full, and at the default watermark the Job would be evicted.
-    "evictingConfig": {"evictingCPUHighWatermark": 101},
-}
-_ALONE, _NO_AGENT, _OURS, _VOLCANO = "alone", "no-agent", "pyroclast", "volcano"
+_NO_EVICTION: Json = {"evictingConfig": {"evictingCPUHighWatermark": 101}}
+"""The node is meant to be full, and at the default watermark the Job would be evicted."""
+_CPU_QOS = _NO_EVICTION | {"cpuQosConfig": {"enable": True}}
+_ALONE, _NO_AGENT, _VOLCANO = "alone", "no-agent", "volcano"
+_OURS, _OURS_WITH_QOS = "pyroclast", "pyroclast-cpuqos"
+_AGENTS = {_OURS: _NO_EVICTION, _OURS_WITH_QOS: _CPU_QOS, _VOLCANO: _CPU_QOS}
 
 
 class _Case(Contender):
@@ -35,7 +35,7 @@ class _Case(Contender):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--runs", type=positive, default=3, help="report the median of so many")
-    parser.add_argument("--seconds", type=positive, default=12, help="the length of a run")
+    parser.add_argument("--seconds", type=positive, default=10, help="the length of a run")
     parser.add_argument("--rate", type=positive, default=200, help="requests a second")
     parser.add_argument(
         "--request", type=positive, metavar="MILLICORES", help="of ordinary CPU, for each batch pod"
@@ -44,12 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Report:
-    names = [_ALONE, _NO_AGENT, _OURS]
+    names = [_ALONE, _NO_AGENT, _OURS, _OURS_WITH_QOS]
     if options.volcano:
         if not (options.volcano / "vc-agent").is_file():
             raise BenchmarkError(f"{options.volcano} has no vc-agent")
         names.append(_VOLCANO)
-    with real_node(_CONFIG) as node:
+    with real_node() as node:
         online = [pod("service", "LS", _PROGRAM, requests={"cpu": "500m"})]
         online.append(pod("client", "LS", ["sleep", "inf"], requests={"cpu": "250m"}))
         for each in online:
@@ -58,8 +58,10 @@ def run(options: argparse.Namespace) -> Report:
         node.await_ready(len(online))
         cases = [_Case(name) for name in names]
         results = contenders.compare(cases, options.runs, lambda c: _one_run(node, c.name, options))
+    over_alone = {name: row["p99_ms"] / results[_ALONE]["p99_ms"] for name, row in results.items()}
     figures = {
-        "p99_over_alone": round(results[_OURS]["p99_ms"] / results[_ALONE]["p99_ms"], 3),
+        "p99_over_alone": round(over_alone[_OURS], 3),
+        "p99_over_alone_with_cpuqos": round(over_alone[_OURS_WITH_QOS], 3),
         "cpu_percent": results[_OURS]["cpu_percent"],
         **{name: getattr(options, name) for name in ("request", "rate", "seconds", "runs")},
     }
@@ -68,9 +70,9 @@ def run(options: argparse.Namespace) -> Report:
 
 def _one_run(node: RealNode, name: str, options: argparse.Namespace) -> Figures:
     with contextlib.ExitStack() as running:
-        if name in (_OURS, _VOLCANO):
+        if name in _AGENTS:
             program = options.volcano.resolve() / "vc-agent" if name == _VOLCANO else None
-            running.enter_context(node.agent(program))
+            running.enter_context(node.agent(_AGENTS[name], program))
         if name != _ALONE:
             running.enter_context(_batch_job(node, options.request))
         address = next(p.status.pod_ip for p in node.ready() if p.metadata.name == "service")
