@@ -132,6 +132,7 @@ def build(
         takeover,
         reserve,
         stages,
+        delay,
         lines,
         unschedulable,
     )

@@ -31,6 +31,7 @@ class EvictionDelay:
     def __init__(self, cluster: Cluster, settings: Settings, quota: Quota) -> None:
         self.delayed: dict[PodGroupInfo, Delayed] = {}
         """The gangs that have found their victims, and may not evict them yet."""
+        self._may_reclaim_since: dict[PodGroupInfo, float] = {}
         self._cluster = cluster
         self._longest = settings.eviction_delay
         self._quota = quota
@@ -39,11 +40,11 @@ class EvictionDelay:
         """Whether the gang must wait before it carries out this plan. If so, it is woken then."""
         until = self._until(group, plan) if plan else 0
         if plan is None or until <= self._cluster.now:
-            self.forget(group)
+            self._end(group)
             return False
         rows = sorted({each.row for each in plan.placements})
         if (old := self.delayed.get(group)) and (until < old.until or rows != old.rows):
-            self.forget(group)
+            self._end(group)
         self.delayed[group] = Delayed(until, plan.growth, rows, self._cluster.now)
         self._cluster.timers.set(GroupChanged(group), until)
         return True
@@ -58,6 +59,11 @@ class EvictionDelay:
         return self._cluster.now < again
 
     def forget(self, group: PodGroupInfo) -> None:
+        """The group no longer waits to start."""
+        self._may_reclaim_since.pop(group, None)
+        self._end(group)
+
+    def _end(self, group: PodGroupInfo) -> None:
         """Groups that were kept off its nodes may now start."""
         if self.delayed.pop(group, None):
             self._cluster.emit(UsageChanged())
@@ -71,10 +77,21 @@ class EvictionDelay:
         for member in plan.awaited.values():
             if member.group and not member.leaving:
                 victims[member.group].append(member)
-        delay = max((_earned(each, pods, since) for each, pods in victims.items()), default=0)
+        delays = (
+            _earned(g, pods, since) * self._times_as_large(g, plan) for g, pods in victims.items()
+        )
+        delay = max(delays, default=0)
         if delay <= 0 or _is_guaranteed(group, plan) or not self._could_fit_beside(group, plan):
             return 0
+        if any(each.queue is not group.queue for each in victims):
+            # Shares change, so a gang may wait long before it can reclaim. It goes first only then.
+            since = self._may_reclaim_since.setdefault(group, self._cluster.now)
         return since + min(delay, self._longest)
+
+    def _times_as_large(self, victim: PodGroupInfo, plan: Plan) -> float:
+        """A small evictor soon finds other resources, and a large victim loses much."""
+        theirs, own = map(self._cluster.sizes.in_nodes, (victim.used, plan.growth))
+        return max(1, theirs / own) if own else 1
 
     def _could_fit_beside(self, group: PodGroupInfo, plan: Plan) -> bool:
         """Whether the cluster and its queues are large enough for both it and its victims."""

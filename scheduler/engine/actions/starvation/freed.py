@@ -100,10 +100,12 @@ class FreedResources:
         self._rows, self._finishing, self._ended = set(), set(), set()
         collecting = [each for each in self._reservations.lasting() if each.movable]
         collecting = [each for each in collecting if self._could_use(each, rows)]
-        if not (for_small or finishing or collecting):
+        evictors = self._order.evictors()
+        if not (for_small or finishing or collecting or evictors):
             return True
         if any(self._stage_could_use(group, rows) for group in self._unschedulable.special()):
             return True  # a running Job's later stage goes first
+        self._start_evictors(evictors, finishing)
         candidates = self._order.candidates()
         if for_small:
             due = self._cluster.now + self._settings.reserve_after
@@ -124,6 +126,31 @@ class FreedResources:
                 self._placer.eligible(pod)[list(rows)].any() for pod in pods
             )
         return False
+
+    def _start_evictors(self, evictors: list[Candidate], finishing: set[PodGroupInfo]) -> None:
+        """They may have what is reserved for starving groups, whose owners lose only time."""
+        for candidate in evictors:
+            group = candidate.group
+            lifted = [each for each in self._reservations.lasting() if self._may_wait(each, group)]
+            fits = self._might_fit(candidate, lifted, finishing)
+            if fits and (plan := self._plan_a_start(group, lifted, finishing)):
+                self._reserve_briefly(group, plan, lifted)
+
+    def _may_wait(self, reservation: Reservation, evictor: PodGroupInfo) -> bool:
+        owner = reservation.group
+        return owner is evictor or not (
+            not reservation.plan.awaited
+            or (owner.queue is evictor.queue and owner.priority > evictor.priority)
+            or self._order.describe(owner).goes_next
+            or self._starving.agreed_wait(owner) is not None
+        )
+
+    def _might_fit(
+        self, candidate: Candidate, lifted: list[Reservation], finishing: set[PodGroupInfo]
+    ) -> bool:
+        coming = len({member.row for group in finishing for member in group.placed.values()})
+        lacking = (1 - self._unschedulable.part_that_fits(candidate.group)) * candidate.nodes
+        return coming + sum(map(self._idle_nodes, lifted)) >= lacking
 
     def _start_a_small_job(self, candidates: list[Candidate], *, takes_a_node: bool) -> None:
         """Small jobs would otherwise wait behind every older job that needs a whole node."""
@@ -178,7 +205,6 @@ class FreedResources:
         """Smaller jobs would split up the nodes of a gang that has ended."""
         single = next((each for each in candidates if not each.multi_node), None)
         owners = {each: self._order.describe(each.group) for each in self._reservations.lasting()}
-        coming = len({member.row for group in finishing for member in group.placed.values()})
         failed = 0
         for candidate in (each for each in candidates if each.multi_node):
             if failed == _FAILED_PLANS or (single and not _passes(candidate, single, _HEAD_START)):
@@ -188,8 +214,7 @@ class FreedResources:
                 for each, owner in owners.items()
                 if self._is_current(each) and self._yields(each, owner, candidate)
             ]
-            more = coming + sum(map(self._idle_nodes, lifted))
-            if self._unschedulable.part_that_fits(candidate.group) + more / candidate.nodes >= 1:
+            if self._might_fit(candidate, lifted, finishing):
                 if plan := self._plan_a_start(candidate.group, lifted, finishing):
                     self._reserve_briefly(candidate.group, plan, lifted)
                     self._order.went_first(candidate, candidates)

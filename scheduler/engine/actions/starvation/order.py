@@ -1,7 +1,9 @@
 """The order in which starving groups deserve resources."""
 
+import heapq
 from typing import NamedTuple
 
+from scheduler.engine.actions.eviction_delay import EvictionDelay
 from scheduler.engine.actions.starvation.starving import StarvingGroups, shortness
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota.order import QueueRanks
@@ -18,6 +20,7 @@ _MOST_PASSES = 8
 """Younger gangs may go before the oldest group only so often, so that no weight can starve it."""
 _LEVELS = 8
 """Queues' priorities are compared level by level, and missing levels count as 0."""
+_EVICTORS = 8
 _SHORTLIST = 48
 _KEPT_FOR_EACH = 0.005
 """Ranking thousands is slow, so a shortlist of them is kept for so many seconds for each."""
@@ -30,7 +33,7 @@ class Candidate(NamedTuple):
     fairness: Rank
     """Less if its queue has a better right to more resources."""
     goes_next: bool
-    """Whether it has been passed too often."""
+    """Whether it has been passed too often, or will evict if it has to wait."""
 
     @property
     def multi_node(self) -> bool:
@@ -50,12 +53,14 @@ class Order:
         shares: QueueShares,
         ranks: QueueRanks,
         starving: StarvingGroups,
+        delay: EvictionDelay,
     ) -> None:
         self._cluster = cluster
         self._settings = profile.settings
         self._shares = shares
         self._ranks = ranks
         self._starving = starving
+        self._delay = delay
         self._by_shares = bool(profile.shares) and profile.has_stable_ranks(profile.queue_orders)
         self._shortlist: list[PodGroupInfo] = []
         self._kept_until = 0.0
@@ -83,8 +88,17 @@ class Order:
 
     def describe(self, group: PodGroupInfo) -> Candidate:
         starving, waited = self._starving, self._cluster.now - group.waiting_since
-        goes_next = starving.times_passed[group] >= _MOST_PASSES
+        goes_next = starving.times_passed[group] >= _MOST_PASSES or self.will_evict(group)
         return Candidate(group, starving.nodes(group), waited, self._fairness(group), goes_next)
+
+    def will_evict(self, group: PodGroupInfo) -> bool:
+        return group in self._delay.delayed
+
+    def evictors(self) -> list[Candidate]:
+        """The few groups whose eviction delays end soonest. Starting one saves its victims."""
+        delayed = self._delay.delayed
+        soonest = heapq.nsmallest(_EVICTORS, delayed, key=lambda group: delayed[group].until)
+        return [self.describe(group) for group in soonest]
 
     def went_first(self, chosen: Candidate, candidates: list[Candidate]) -> None:
         """Call this when a group has been given a reservation."""
@@ -101,7 +115,9 @@ class Order:
             return ()
         if not self._by_shares:
             return False, self._ranks[queue]
-        has_its_share = self._shares.borrows([queue], dict.fromkeys(group.demand, 1))
+        # With reclaim on, a gang that started on borrowed resources would only be evicted again.
+        more = group.demand if self._settings.reclaim else dict.fromkeys(group.demand, 1)
+        has_its_share = self._shares.borrows([queue], more)
         has_its_share = has_its_share and not is_due_a_turn(group, self._cluster, self._settings)
         priorities = [-node.priority for node in queue.path[-2::-1]]
         return has_its_share, (*priorities, *[0] * (_LEVELS - len(priorities)))

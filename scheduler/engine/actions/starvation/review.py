@@ -115,6 +115,8 @@ class Review:
         """An agreed waiting time is kept, and a reservation that was cut short is made again."""
         if self._reservations.was_cut_short(group) or self._starving.agreed_wait(group) is not None:
             return True
+        if self._order.will_evict(group):  # idle time costs less than lost work
+            return True
         until, latest = self._budget.paused_until(group), held_since + _LONGEST_HELD_BACK
         if until is None or latest <= self._cluster.now:
             return True

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from scheduler.engine.actions.eviction_delay import EvictionDelay
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.actions.stages import Stages
 from scheduler.engine.actions.starvation.budget import IdleBudget
@@ -37,12 +38,13 @@ def build_starvation(
     takeover: Takeover,
     reserve: Reserve,
     stages: Stages,
+    delay: EvictionDelay,
     lines: WaitingLines,
     unschedulable: Unschedulable,
 ) -> Starvation:
     settings = profile.settings
     groups = StarvingGroups(cluster, profile, quota, reservations)
-    order = Order(cluster, profile, quota.shares, ranks, groups)
+    order = Order(cluster, profile, quota.shares, ranks, groups, delay)
     budget = IdleBudget(cluster, settings, reservations, lines)
     review = Review(cluster, settings, placer, reservations, reserve, groups, order, budget)
     freed = FreedResources(
