@@ -14,6 +14,7 @@ from scheduler.engine.queueing import hints
 from scheduler.engine.quota.guarantees import preemptable
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Purpose, Reservations
+from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import UsageChanged
 from scheduler.engine.state.work import Failure, PodGroupInfo, PodInfo, path_of
@@ -108,6 +109,8 @@ class WaitingEvictors:
     ) -> bool:
         """Whether the evictor could take the group's resources, once the group had started."""
         if evictor.live or not evictor.may_evict or not _is_preemptable(group):
+            return False
+        if evictor.hopeless or not gangs.has_enough_pods(evictor):
             return False
         if evictor.queue is group.queue:
             return self._settings.preempt and evictor.priority > group.priority

@@ -7,7 +7,7 @@ from scheduler.engine.queueing.lines import Lines
 from scheduler.engine.quota.expected import ExpectedGroups
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import LineMoved
+from scheduler.engine.state.events import LineMoved, UsageChanged
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import PodGroupInfo, Rank
 
@@ -44,6 +44,9 @@ class WaitingLines:
         failing = group.wait is not None and group.wait.cause is Cause.SCHEDULER_ERROR
         admitted = wants and group.admitted and not failing
         queue, kind, old_queue = group.queue, group.kind, self.unstarted.name_of(group)
+        could_evict = group in self.unplaced and group in self.by_size
+        if could_evict and unstarted and (group.hopeless or not has_pods):
+            self._cluster.emit(UsageChanged())  # those that were kept off its nodes may start
         self.pending.set(group, kind if wants and not (group.admitted or has_pods) else None, rank)
         moved = self.unstarted.set(group, queue if wants else None, rank)
         moved &= old_queue is not None or bool(queue and queue.fifo)

@@ -27,6 +27,30 @@ def test_at_its_sla_a_gang_reserves_its_queues_quota_and_only_short_jobs_backfil
     cluster.eventually(lambda: running(cluster), {"gang": 3})
 
 
+def test_a_gang_collects_a_node_that_comes_free_and_then_those_of_a_gang_that_ends(cluster):
+    cluster.use_scheduler_conf(conf(claimAfter="1s"))
+    for index in range(6):
+        cluster.add_node(f"node-{index}", cpu=1)
+    expected = {}
+    for name, pods in (("oldest", 1), ("ending", 2), ("youngest", 3)):
+        # The youngest gang is declared to end first, so the reservation waits for its nodes.
+        declared = {"runningEstimate": "1h"} if name == "youngest" else {}
+        cluster.create(job(name, task("main", pods, cpu=1), **declared))
+        expected[name] = pods
+        cluster.eventually(lambda: running(cluster), expected)
+    cluster.create(job("gang", task("main", 3, cpu=1)))
+    cluster.eventually(lambda: (wait := told(cluster, "gang")) and "reserved" in wait.message)
+    cluster.create(job("single", task(cpu=1)))
+    await_cause(cluster, "single", Cause.CLUSTER_FULL)
+
+    cluster.finish("oldest-main-0")
+    assert "gang" in await_cause(cluster, "single", Cause.ROOM_HELD)
+    for index in range(2):
+        cluster.finish(f"ending-main-{index}")
+        cluster.await_phase(PODS, f"ending-main-{index}", "Succeeded")
+    cluster.eventually(lambda: running(cluster), {"youngest": 3, "gang": 3})
+
+
 def test_a_fifo_queue_lets_nothing_pass_its_first(cluster):
     cluster.add_node(cpu=2)
     cluster.add_queue("strict", dequeueStrategy="fifo")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pyroclast.api.core import NODES, NodeSpec
 from pyroclast.api.hypernode import HYPER_NODES
+from pyroclast.api.pod import PODS
 from pyroclast.api.waits import Cause
 from scheduler.engine.placement.placer import Placer
 from tests.e2e.harness.builders import vgpu
@@ -131,6 +132,38 @@ def test_any_finite_workload_runs_safely_to_its_end(seed, actions):
 
 def test_preemption_and_reclaim_of_different_resources_do_not_feed_each_other():
     test_any_finite_workload_runs_safely_to_its_end(196, "preempt, reclaim")
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_a_backlog_of_gangs_and_small_jobs_runs_safely_to_its_end(seed):
+    """Jobs last minutes or a day, and the pods of a gang end one after another."""
+    rng, unit = Random(seed), (60, 3600, 20_000)[seed % 3]
+    world = World(conf(actions="preempt, reclaim" if seed % 2 else ""))
+    for index in range(6):
+        world.node(f"n{index}", cpu=8 if index == seed % 12 else 4)
+    for name in "ab":
+        world.queue(name, weight=rng.randint(1, 3))
+    world.after_step = lambda: checker.check_nothing_overcommitted(world)
+    for index in range(24):
+        pods, cpu = rng.choice([(1, 1), (1, 1), (2, "500m"), (1, 4), (2, 4), (3, 4), (6, 4)])
+        runs_for = unit * rng.choice([0.5, 1, 4])
+        options = {"queue": rng.choice(["a", "b", "default"]), "priority": rng.choice([0, 0, 0, 1])}
+        options |= {"runs_for": runs_for, "estimate": rng.choice([None, None, runs_for])}
+        world.job(f"j{index}", pods, cpu=cpu, **options)
+        world.run(unit * rng.random() / 4)
+        if gangs := sorted(name for name, pods in world.running().items() if pods > 1):
+            for place, pod in enumerate(world.pods(rng.choice(gangs)) if index % 3 == 0 else ()):
+                world.later(place * rng.choice([5, 50]), lambda pod=pod: world.end(pod))
+    world.run(24 * 3 * 4 * unit)
+    assert not {name: world.wait(name) for name, job in world.jobs.items() if not job.finished}
+    for pod in world.pods():
+        world.remove(PODS, pod.key)
+    parts = world.run(86_400).engine.parts
+    kept = (parts.reservations, parts.starvation.groups, parts.attempt.preempt._delay)
+    tables = (each for part in kept for each in vars(part).items() if each[0] != "_windows")
+    assert not [name for name, table in tables if isinstance(table, dict | set | list) and table]
+    assert world.engine.cluster.timers.next() is None
+    assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
 
 
 def mishap(world, rng):

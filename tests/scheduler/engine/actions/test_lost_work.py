@@ -253,3 +253,20 @@ def test_an_evicted_job_stays_out_while_a_gang_that_outranks_it_waits_but_not_fo
 )
 def test_an_evicted_job_does_not_wait_for_a_gang_that(gang):
     assert "low" in evicted_before(**gang).run(MINUTE).running()
+
+
+@pytest.mark.parametrize("actions", ["preempt", "reclaim"])
+def test_an_evictor_that_has_lost_its_pods_keeps_nobody_off_its_nodes(actions):
+    world = cluster(3, actions=actions, mostClaims=0)
+    world.node("node-1", cpu=3, taints=["special=yes:NoSchedule"])
+    world.queue("other", weight=9)
+    world.job("old", cpu=2, **on(0))
+    anywhere = [{"operator": "Exists"}]
+    world.job("peer", cpu=3, priority=HIGH, tolerations=anywhere, **on(1))
+    queue = "default" if actions == "preempt" else "other"
+    high = world.run().run(5 * HOUR).job("high", cpu=3, priority=HIGH, queue=queue, **on(0))
+    world.run(5).job("low", cpu=1)
+    assert world.run(30).wait("low").cause is Cause.IN_LINE
+    high.templates = {}
+    world.delete("high-0")
+    assert "low" in world.run(1).running()
