@@ -10,13 +10,15 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Plan
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import GroupChanged, UsageChanged
+from scheduler.engine.state.events import GroupChanged, ReasonDue, UsageChanged
 from scheduler.engine.state.work import STARTED, PodGroupInfo, PodInfo, path_of, total
 
 _EVICTED_AT_ONCE = 3600.0
 """So much of a victim's time at stake causes no delay."""
 _SHARE_OF_THE_REST = 0.25
 _PLAN_AGAIN_AFTER = 10.0
+_PLAN_AGAIN_WITHIN = 60.0
+"""No event wakes a gang that can no longer evict, and its old plan would keep others waiting."""
 
 
 class Delayed(NamedTuple):
@@ -40,13 +42,16 @@ class EvictionDelay:
         """Whether the gang must wait before it carries out this plan. If so, it is woken then."""
         until = self._until(group, plan) if plan else 0
         if plan is None or until <= self._cluster.now:
+            if plan is None and group in self.delayed:
+                self._cluster.emit(ReasonDue(group))
             self._end(group)
             return False
         rows = sorted({each.row for each in plan.placements})
         if (old := self.delayed.get(group)) and (until < old.until or rows != old.rows):
             self._end(group)
         self.delayed[group] = Delayed(until, plan.growth, rows, self._cluster.now)
-        self._cluster.timers.set(GroupChanged(group), until)
+        again = min(until, self._cluster.now + _PLAN_AGAIN_WITHIN)
+        self._cluster.timers.set(GroupChanged(group), again)
         return True
 
     def keeps_its_plan(self, group: PodGroupInfo) -> bool:

@@ -270,3 +270,13 @@ def test_an_evictor_that_has_lost_its_pods_keeps_nobody_off_its_nodes(actions):
     high.templates = {}
     world.delete("high-0")
     assert "low" in world.run(1).running()
+
+
+def test_a_gang_that_can_no_longer_evict_stops_saying_that_it_will():
+    world = cluster(1, 1, actions="reclaim")
+    world.queue("other")
+    world.job("old", cpu=1, **on(0))
+    world.job("peer", cpu=1, runs_for=5 * HOUR + 100, **on(1))
+    world.run().run(5 * HOUR).job("late", cpu=1, queue="other", **on(0))
+    assert world.run(30).wait("late").cause is Cause.EVICTING
+    assert world.run(140).wait("late").cause is not Cause.EVICTING

@@ -180,7 +180,7 @@ def _deserves_a_reservation(engine, group, failure):
     reservations, now = engine.reservations, engine.cluster.now
     starving = [r for r in reservations.by_group.values() if r.purpose is Purpose.STARVATION]
     holders = {each.group.queue for each in starving}
-    settings = engine.profile.settings
+    settings, held = engine.profile.settings, engine.parts.starvation.groups.held_by_budget
     if (
         failure.refusal.cause not in CURED_BY_WAITING
         or group.live
@@ -188,6 +188,7 @@ def _deserves_a_reservation(engine, group, failure):
         or group.queue in holders
         or any(each.movable for each in starving)
         or engine.parts.starvation.budget.paused_until(group)
+        or any(each.queue is group.queue and each.priority > group.priority for each in held)
         or len(holders) >= settings.most_reservations
         or now < max(group.waiting_since + 60, reservations.not_before.get(group, 0))
     ):
