@@ -15,7 +15,7 @@ from scheduler.engine.state.work import STARTED, PodGroupInfo, PodInfo, path_of,
 
 _EVICTED_AT_ONCE = 3600.0
 """So much of a victim's time at stake causes no delay."""
-_SHARE_OF_THE_REST = 0.25
+_SHARE_OF_THE_REST = 0.5
 _PLAN_AGAIN_AFTER = 10.0
 _PLAN_AGAIN_WITHIN = 60.0
 """No event wakes a gang that can no longer evict, and its old plan would keep others waiting."""

@@ -14,6 +14,7 @@ from scheduler.engine.state.events import StarvationReviewDue
 from scheduler.engine.state.work import NO_NODES, PodGroupInfo
 
 _MOST_PATIENCE = 24
+_NEXT_TO_NOTHING = 1 / 32
 _LONGEST_HELD_BACK = 24 * 3600.0
 """Reservations on other nodes may keep the budget empty, but hold a group back only so long."""
 
@@ -117,12 +118,21 @@ class Review:
             return True
         if self._order.will_evict(group):  # idle time costs less than lost work
             return True
+        if self._is_shut_out(group):
+            return True
         until, latest = self._budget.paused_until(group), held_since + _LONGEST_HELD_BACK
         if until is None or latest <= self._cluster.now:
             return True
         self._starving.held_by_budget[group] = held_since
         self._cluster.timers.set(StarvationReviewDue(), min(until, latest))
         return False
+
+    def _is_shut_out(self, group: PodGroupInfo) -> bool:
+        """Whether its queue runs next to nothing. A queue's share comes before the idle budget."""
+        queue, in_nodes = group.queue, self._cluster.sizes.in_nodes
+        if queue is None or not any(queue.deserved.get(name) for name in group.demand):
+            return False
+        return in_nodes(queue.charged) < _NEXT_TO_NOTHING * in_nodes(group.demand)
 
     def _reserve_for(self, candidate: Candidate, replaced: list[Reservation]) -> bool:
         group, reservations = candidate.group, self._reservations

@@ -31,7 +31,7 @@ def evict_once(world, **where):
     return world.run(10)
 
 
-def old_job_beside_a_peer(hours=5, cpu=1, old=None, **settings):
+def old_job_beside_a_peer(hours=3, cpu=1, old=None, **settings):
     """`old` has run for so long on node 0. Node 1 has a job that cannot be evicted."""
     world = cluster(cpu, cpu, **settings)
     world.job("old", cpu=1, **on(0), **(old or {}))
@@ -98,9 +98,9 @@ def test_a_new_group_of_the_same_name_does_not_inherit_the_count():
 
 @pytest.mark.parametrize(
     ("hours", "settings", "delay"),
-    [(5, {}, HOUR), (9, {"evictionDelay": "10m"}, 10 * MINUTE), (20, {}, 4 * HOUR)],
+    [(3, {}, HOUR), (9, {"evictionDelay": "10m"}, 10 * MINUTE), (20, {}, 4 * HOUR)],
 )
-def test_an_evictor_waits_a_quarter_of_the_run_time_beyond_an_hour(hours, settings, delay):
+def test_an_evictor_waits_half_of_the_run_time_beyond_an_hour(hours, settings, delay):
     world = old_job_beside_a_peer(hours, **settings)
     world.job("high", cpu=1, priority=HIGH)
     assert world.run(delay / 2).evicted() == []
@@ -132,7 +132,7 @@ def test_the_delay_grows_with_each_eviction_however_young_the_victim():
     world = old_job_beside_a_peer(0)
     evict_once(evict_once(world))
     world.job("high", cpu=1, priority=HIGH)
-    assert len(world.run(7 * MINUTE).evicted()) == 2
+    assert len(world.run(14.5 * MINUTE).evicted()) == 2
     assert len(world.run(MINUTE).evicted()) == 3
 
 
@@ -180,7 +180,7 @@ def test_a_share_is_reclaimed_after_the_delay_and_a_guarantee_at_once(guarantee,
         world.job(name, cpu=1)
     world.run().run(2 * HOUR).job("owed", cpu=1, queue="owner")
     assert len(world.run(5).evicted()) == evicted
-    assert "owed" in world.run(15 * MINUTE).running()
+    assert "owed" in world.run(30 * MINUTE).running()
 
 
 def delayed_evictor(actions="preempt"):
@@ -280,3 +280,40 @@ def test_a_gang_that_can_no_longer_evict_stops_saying_that_it_will():
     world.run().run(5 * HOUR).job("late", cpu=1, queue="other", **on(0))
     assert world.run(30).wait("late").cause is Cause.EVICTING
     assert world.run(140).wait("late").cause is not Cause.EVICTING
+
+
+def test_a_small_evictor_waits_longer_for_a_large_victim():
+    world = cluster(4, 4)
+    world.job("large", cpu=4, **on(0))
+    world.job("peer", cpu=4, priority=HIGH, **on(1))
+    world.run().run(1.5 * HOUR).job("high", cpu=1, priority=HIGH)
+    assert world.run(HOUR - 5).evicted() == []
+    assert world.run(10).evicted() == ["large-0"]
+
+
+def lender_and_borrower():
+    """Queue `a` borrows one node with a job of three hours, and `b` and `c` have their shares."""
+    world = cluster(1, 1, 1, 1, 1, 1, actions="reclaim")
+    for name in "abc":
+        world.queue(name)
+    for name in ("a-0", "a-1", "a-2", "b-0", "c-0", "c-1"):
+        world.job(name, cpu=1, queue=name[0])
+    return world.run().run(3 * HOUR)
+
+
+def test_a_waiting_evictor_takes_a_freed_node_before_a_gang_that_collects_nodes():
+    world = lender_and_borrower()
+    world.job("gang", 3, cpu=1, queue="c")
+    world.run(MINUTE).job("evictor", cpu=1, queue="b")
+    world.run(5).finish("c-0")
+    assert "evictor" in world.run().running()
+    assert world.run(2 * HOUR).evicted() == []
+
+
+def test_the_delay_of_a_reclaim_counts_from_when_it_becomes_possible():
+    world = lender_and_borrower()
+    world.queue("a", reclaimable=False)
+    world.job("evictor", cpu=1, queue="b")
+    world.run(2 * HOUR).queue("a")
+    assert world.run(HOUR - 5).evicted() == []
+    assert len(world.run(10).evicted()) == 1

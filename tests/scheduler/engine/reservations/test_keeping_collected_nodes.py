@@ -131,6 +131,8 @@ def test_nodes_that_are_too_small_for_a_gang_do_not_lengthen_its_reservation():
 
 def test_a_gang_that_uses_up_the_budget_for_ever_does_not_end_all_other_reservations():
     world = two_pools(World(conf("sla")))
+    world.node("elsewhere", cpu=1)
+    world.job("of-b", queue="b", cpu=1)
     world.job("stuck", 2, group={"annotations": {"sla-waiting-time": "1s"}}, **in_pool("a"))
     world.job("waiting", nodeSelector={HOST: "a-1"}, **NODE)
     world.run(5).finish("old-a-0")

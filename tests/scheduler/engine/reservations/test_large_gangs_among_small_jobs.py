@@ -284,3 +284,17 @@ def test_with_many_queues_every_starving_gang_gets_its_turn():
         world.job(f"single-{index}", queue=f"q{index}", runs_for=40 + index % 7, **NODE)
     world.run(60 * 50 + 600)
     assert all(job.finished for job in world.jobs.values())
+
+
+def test_the_idle_budget_does_not_keep_a_queue_of_gangs_from_its_share():
+    world = World()
+    world.nodes(8, **NODE)
+    world.queue("small", weight=3)
+    world.queue("gangs")
+    for index in range(320):
+        world.job(f"small-{index}", queue="small", cpu=1, runs_for=HOUR + 197 * (index % 9))
+    gangs = [
+        world.run().job(f"gang-{n}", 4, queue="gangs", runs_for=HOUR, **NODE) for n in range(9)
+    ]
+    world.run(12 * HOUR)
+    assert sum(4 for gang in gangs if gang.finished) / (8 * 12) >= 0.2
