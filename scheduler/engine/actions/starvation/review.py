@@ -113,12 +113,12 @@ class Review:
         )
 
     def _is_within_budget(self, group: PodGroupInfo, held_since: float) -> bool:
-        """An agreed waiting time is kept, and a reservation that was cut short is made again."""
-        if self._reservations.was_cut_short(group) or self._starving.agreed_wait(group) is not None:
-            return True
-        if self._order.will_evict(group):  # idle time costs less than lost work
-            return True
-        if self._is_shut_out(group):
+        if (
+            self._reservations.was_cut_short(group)
+            or self._starving.agreed_wait(group) is not None
+            or self._order.will_evict(group)  # idle time costs less than lost work
+            or self._is_shut_out(group)
+        ):
             return True
         until, latest = self._budget.paused_until(group), held_since + _LONGEST_HELD_BACK
         if until is None or latest <= self._cluster.now:

@@ -5,10 +5,14 @@ from typing import NamedTuple
 from scheduler.engine.actions.eviction_delay import EvictionDelay
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.actions.stages import Stages
+from scheduler.engine.actions.starvation.brief import BriefReservations
 from scheduler.engine.actions.starvation.budget import IdleBudget
+from scheduler.engine.actions.starvation.evictors import Evictors
 from scheduler.engine.actions.starvation.freed import FreedResources
+from scheduler.engine.actions.starvation.large_gangs import LargeGangs
 from scheduler.engine.actions.starvation.order import Order
 from scheduler.engine.actions.starvation.review import Review
+from scheduler.engine.actions.starvation.small_jobs import SmallJobs
 from scheduler.engine.actions.starvation.starving import StarvingGroups
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.placement.placer import Placer
@@ -47,16 +51,18 @@ def build_starvation(
     order = Order(cluster, profile, quota.shares, ranks, groups, delay)
     budget = IdleBudget(cluster, settings, reservations, lines)
     review = Review(cluster, settings, placer, reservations, reserve, groups, order, budget)
+    brief = BriefReservations(cluster, reservations, takeover, reserve, groups, unschedulable)
     freed = FreedResources(
         cluster,
         settings,
         placer,
         reservations,
-        takeover,
-        reserve,
         stages,
         groups,
         order,
         unschedulable,
+        Evictors(reservations, groups, order, brief),
+        SmallJobs(cluster, reservations, takeover, reserve, groups, unschedulable, brief),
+        LargeGangs(cluster, placer, reservations, groups, order, brief),
     )
     return Starvation(groups, budget, review, freed)
