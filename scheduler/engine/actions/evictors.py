@@ -102,7 +102,7 @@ class WaitingEvictors:
         return nodes
 
     def _usable(self, member: PodInfo) -> Mask:
-        return self._placer.eligible(member) & (self._cluster.copies(member.shape, empty=True) > 0)
+        return self._placer.slots_if_empty(member) > 0
 
     def _may_evict(
         self, evictor: PodGroupInfo, needs: Amounts, group: PodGroupInfo, growth: Amounts

@@ -160,6 +160,10 @@ class Placer:
                 mask &= check.passes
         return mask
 
+    def slots_if_empty(self, member: PodInfo) -> Ints:
+        """At most how many such pods each node could take with nothing on it."""
+        return self._cluster.copies(member.shape, empty=True) * self.eligible(member)
+
     def allowed_by_queue(self, member: PodInfo, rows: Ints) -> Mask:
         """Which of these nodes the pod's queue may use. Only for a pod without pod rules."""
         mask = np.ones(len(rows), np.bool_)

@@ -62,7 +62,7 @@ class Slice:
 
     def rows_to_clear(self, member: PodInfo, within: Mask | None) -> list[int]:
         self.cluster.pacer.spend(self.cluster.nodes.size / 500)
-        useful = self.placer.eligible(member) & (self.cluster.copies(member.shape, empty=True) > 0)
+        useful = self.placer.slots_if_empty(member) > 0
         if within is not None:
             useful &= within
         if not useful.any():

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scheduler.arrays import Ints
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.reservations.reservations import Plan, Reservation
 from scheduler.engine.state.cluster import Cluster
@@ -21,22 +20,19 @@ class SuitableNodes:
         if not (batch and other.plan.placements):
             return False
         pods = self._largest(batch)
-        slots = self._slots(pods[0])
+        slots = self._placer.slots_if_empty(pods[0])
         if not slots[list(other.reserved.nodes)].any():
             return False
         theirs = self._largest([each.member for each in other.plan.placements])
-        return bool(slots[self._slots(theirs[0]) == 0].sum() < len(pods))
+        return bool(slots[self._placer.slots_if_empty(theirs[0]) == 0].sum() < len(pods))
 
     def for_each_needed(self, plan: Plan) -> float:
         """How many nodes suit the gang, for each one that it needs."""
         pod = self._largest([each.member for each in plan.placements])[0]
         needed = len({each.row for each in plan.placements if each.shape is pod.shape})
-        return int(np.count_nonzero(self._slots(pod))) / max(1, needed)
+        return int(np.count_nonzero(self._placer.slots_if_empty(pod))) / max(1, needed)
 
     def _largest(self, batch: Sequence[PodInfo]) -> list[PodInfo]:
         cluster, shapes = self._cluster, dict.fromkeys(member.shape for member in batch)
         shape = max(shapes, key=lambda each: cluster.sizes.in_nodes(cluster.least_charge(each)))
         return [member for member in batch if member.shape is shape]
-
-    def _slots(self, member: PodInfo) -> Ints:
-        return self._cluster.copies(member.shape, empty=True) * self._placer.eligible(member)
