@@ -7,15 +7,19 @@ does, removes all of its text.
 """
 
 import zlib
+from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
 
 from pyroclast.api.meta import Model, moment
 from pyroclast.api.podgroup import GroupCondition, Verdict
+from pyroclast.api.references import Holder, Ref
+from pyroclast.api.remedies import Remedy
 from pyroclast.api.waits import Cause, Wait
 
 _YEAR_9999 = 253_370_764_800
+_LONGEST_NAME = 400
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Time = Annotated[int, msgspec.Meta(ge=0, le=_YEAR_9999)]
@@ -27,6 +31,15 @@ class _Key(Model):
     """Read apart from the rest, so that data out of range is not rewritten again and again."""
 
     gist: str
+
+
+class _Facts(Model):
+    """The fields of a `Wait` that name objects. Here a name is a span, written as `12:18`."""
+
+    remedies: tuple[Remedy, ...] = ()
+    behind: Ref | None = None
+    reserved_for: tuple[Holder, ...] = ()
+    victims: tuple[Ref, ...] = ()
 
 
 class _Data(_Key):
@@ -43,6 +56,10 @@ class _Data(_Key):
     held: bool = False
     start: _Time | None = None
     holders: _Span = (0, 0)
+    """Only earlier versions wrote this. It is part of their checksums."""
+    evicts_at: _Time | None = None
+    underlying: Cause | None = None
+    facts: _Facts | None = None
 
 
 def to_condition(wait: Wait, now: float) -> GroupCondition:
@@ -52,6 +69,10 @@ def to_condition(wait: Wait, now: float) -> GroupCondition:
         start = message.index(text)
         return start, start + len(text)
 
+    def name_span(name: str) -> str:
+        return "{}:{}".format(*span(name)) if name in message else ""
+
+    facts = _renamed(wait, name_span)
     # A plugin's numbers may be NumPy's, which cannot be encoded.
     data = _Data(
         gist=wait.gist,
@@ -66,7 +87,9 @@ def to_condition(wait: Wait, now: float) -> GroupCondition:
         ahead=None if wait.ahead is None else int(wait.ahead),
         held=bool(wait.held),
         start=int(wait.start) if wait.start else None,
-        holders=span(wait.holders if wait.holders in message else ""),
+        evicts_at=int(wait.evicts_at) if wait.evicts_at else None,
+        underlying=wait.underlying,
+        facts=None if facts == _Facts() else facts,
     )
     data.checksum = _checksum(data, wait.cause, message)
     encoded = msgspec.json.encode(data).decode()
@@ -88,10 +111,20 @@ def from_condition(condition: GroupCondition) -> Wait | None:
         return None
     if sum(max(0, end - start) for (start, end), _ in data.nodes) > len(message):
         return None
+
+    def name_at(span: str) -> str:
+        start, end = map(int, span.split(":"))
+        return message[start : min(end, start + _LONGEST_NAME)]
+
+    try:
+        facts = _renamed(data.facts or _Facts(), name_at)
+    except ValueError:
+        return None
+    advice = message[slice(*data.advice)]
     return Wait(
         cause,
         summary=message[slice(*data.summary)],
-        advice=message[slice(*data.advice)],
+        advice=advice,
         queue=data.queue,
         resource=data.resource,
         short_by=data.short_by,
@@ -100,7 +133,12 @@ def from_condition(condition: GroupCondition) -> Wait | None:
         held=data.held,
         start=data.start,
         at=data.at,
-        holders=message[slice(*data.holders)],
+        remedies=facts.remedies if advice else (),
+        behind=facts.behind,
+        reserved_for=facts.reserved_for,
+        victims=facts.victims,
+        evicts_at=data.evicts_at,
+        underlying=data.underlying,
     )
 
 
@@ -110,6 +148,21 @@ def stored_gist(condition: GroupCondition) -> str:
         return msgspec.json.decode(condition.transition_id, type=_Key).gist
     except (ValueError, RecursionError, msgspec.DecodeError):
         return condition.transition_id
+
+
+def _renamed(facts: Wait | _Facts, rename: Callable[[str], str]) -> _Facts:
+    replace = msgspec.structs.replace
+
+    def ref(old: Ref) -> Ref:
+        name, node = (text and rename(text) for text in (old.name, old.node))
+        return replace(old, name=name, node=node)
+
+    return _Facts(
+        tuple(replace(each, objects=tuple(map(ref, each.objects))) for each in facts.remedies),
+        ref(facts.behind) if facts.behind else None,
+        tuple(replace(each, work=ref(each.work)) for each in facts.reserved_for),
+        tuple(map(ref, facts.victims)),
+    )
 
 
 def _checksum(data: _Data, cause: Cause, message: str) -> int:

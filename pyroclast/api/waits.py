@@ -1,10 +1,13 @@
 """Pending reasons: why a PodGroup waits, as data, and how that is put into words."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from pyroclast.api import wording
 from pyroclast.api.meta import rfc3339
+from pyroclast.api.references import Holder, Ref, held_for, named
+from pyroclast.api.remedies import Action, Remedy, advice_for
 
 
 class Cause(StrEnum):
@@ -40,6 +43,11 @@ class Cause(StrEnum):
         """Whether the cause is permanent: it stays even if all running work finishes."""
         return self in _PERMANENT
 
+    @property
+    def clause(self) -> str:
+        """The cause in a few words that name nothing, to follow `because`."""
+        return _CLAUSES[self]
+
 
 _NEEDS_NODES = frozenset(
     {
@@ -62,17 +70,42 @@ _PERMANENT = frozenset(
         Cause.VOLUME,
     }
 )
+_CLAUSES = {
+    Cause.NEVER_FITS: "it cannot fit on today's nodes",
+    Cause.CONSTRAINTS: "its constraints rule out the free nodes",
+    Cause.CLUSTER_FULL: "too little is free",
+    Cause.FRAGMENTED: "too little is free in one place",
+    Cause.ROOM_HELD: "the free resources are reserved",
+    Cause.EVICTING: "other pods have yet to make way for it",
+    Cause.PROMISED: "the free resources are promised to other work",
+    Cause.QUEUE_LIMIT: "a limit of its queue is reached",
+    Cause.OVER_CAPABILITY: "it needs more than its queue may have",
+    Cause.NAMESPACE_QUOTA: "a ResourceQuota leaves too little",
+    Cause.QUEUE_CLOSED: "its queue is closed",
+    Cause.QUEUE_UNUSABLE: "its queue cannot be used",
+    Cause.IN_LINE: "others come first",
+    Cause.MISSING_PODS: "some of its pods do not exist",
+    Cause.MISSING_GROUP: "its PodGroup does not exist",
+    Cause.UNSUPPORTED: "it asks for something that cannot be served",
+    Cause.VOLUME: "one of its volumes cannot be used",
+    Cause.BIND_FAILED: "its pods could not be bound",
+    Cause.SCHEDULER_ERROR: "the scheduler failed on it",
+}
+_WORTH_STORING = frozenset(
+    {Action.UNCORDON, Action.REPAIR_NODES, Action.TOLERATE, Action.REMOVE_SERVICES}
+)
+"""When such a remedy comes or goes, the reason is another one although its cause is the same."""
 
 
 @dataclass(frozen=True)
 class Wait:
-    """A pending reason."""
+    """A pending reason. It names nothing of another namespace."""
 
     cause: Cause
     summary: str
     """The cause in whole sentences, with its numbers."""
     advice: str = ""
-    """What the user or an administrator could do about it."""
+    """The remedies in words. A plugin may give its own words, and no remedies."""
     queue: str = ""
     """The queue whose limit or state blocks the group."""
     resource: str = ""
@@ -88,19 +121,68 @@ class Wait:
     """When enough resources will be free, going by declared run times."""
     at: float = 0.0
     """When the numbers were true."""
-    holders: str = ""
-    """The part of the summary that says for whom the resources that it lacks are reserved."""
+    remedies: tuple[Remedy, ...] = ()
+    """Alternatives, the likeliest first."""
+    behind: Ref | None = None
+    """The work that must start before it is tried."""
+    reserved_for: tuple[Holder, ...] = ()
+    """For whom the resources that it lacks are reserved."""
+    victims: tuple[Ref, ...] = ()
+    """The first few of those that it has evicted, or will evict at `evicts_at`."""
+    evicts_at: float | None = None
+    underlying: Cause | None = None
+    """What it lacks besides, while it says that a bind failed or that it will evict."""
+
+    def __post_init__(self) -> None:
+        if self.remedies and not self.advice:
+            object.__setattr__(self, "advice", advice_for(self.remedies))
+
+    def advising(self, *remedies: Remedy) -> "Wait":
+        """The same reason with other remedies."""
+        return replace(self, advice="", remedies=remedies)
+
+    @property
+    def needs_nodes(self) -> bool:
+        """Whether an autoscaler should react."""
+        return (self.underlying or self.cause).needs_nodes
+
+    @property
+    def ends_by_itself(self) -> bool:
+        """Whether waiting is enough."""
+        if self.remedies:
+            return any(each.action.is_waiting for each in self.remedies)
+        return not self.cause.standing
+
+    @property
+    def holders(self) -> str:
+        """`reserved_for` in words."""
+        return held_for(self.reserved_for)
 
     @property
     def gist(self) -> str:
         """A key that leaves out the numbers. The reason is stored again only when this changes."""
-        holders = f"{zlib.crc32(self.holders.encode()):08x}" if self.holders else ""
-        marks = ("held" if self.held else "", "timed" if self.start else "", holders)
-        return "/".join(part for part in (self.cause, self.queue, self.resource, *marks) if part)
+        parts: list[str] = [self.cause, self.queue, self.resource]
+        parts += "held" if self.held else "", "timed" if self.start else ""
+        if self.reserved_for:
+            parts.append(f"{zlib.crc32(self.holders.encode()):08x}")
+        if self.evicts_at:
+            parts.append("later")
+        if self.underlying and self.underlying.needs_nodes:
+            parts.append("nodes")
+        parts += (each.action for each in self.remedies if each.action in _WORTH_STORING)
+        return "/".join(filter(None, parts))
+
+    def place(self) -> str:
+        """As `It is 7th in line, behind Job a.`; empty if it stands in no line."""
+        position = "" if self.ahead is None else f"{wording.ordinal(self.ahead + 1)} in line"
+        behind = f"behind {named([self.behind])}" if self.behind else ""
+        return f"It is {', '.join(filter(None, (position, behind)))}." if position or behind else ""
 
     def details(self) -> str:
         """The summary, the nodes ruled out, any reservation, and the expected start."""
         parts = [self.summary]
+        if self.underlying:
+            parts.append(f"For now, {self.underlying.clause}.")
         if self.nodes:
             counted = "; ".join(f"{count} {why}" for why, count in self.nodes)
             parts.append(f"Nodes ruled out: {counted}.")
@@ -112,9 +194,11 @@ class Wait:
         return " ".join(parts)
 
     def explanation(self) -> str:
-        """The details, the group's position in its queue, and the date."""
-        place = "" if self.ahead is None else f" It is number {self.ahead + 1} in its queue's line."
-        return f"{self.details()}{place} (As of {rfc3339(self.at)}.)"
+        """The details, the group's place in line, and the date."""
+        parts = [self.details(), self.place()]
+        if self.cause is Cause.IN_LINE:
+            parts.reverse()
+        return " ".join(filter(None, (*parts, f"(As of {rfc3339(self.at)}.)")))
 
     def message(self) -> str:
         """The explanation and the advice, as conditions and events give them."""

@@ -53,7 +53,7 @@ def pod_status(pod: Pod, status: GroupStatus, written_gist: str | None, now: flo
         patch["nominatedNodeName"] = nominated or None
     if wait is None:
         return patch or None
-    reason = "Unschedulable" if wait.cause.needs_nodes else wait.cause.value
+    reason = "Unschedulable" if wait.needs_nodes else wait.cause.value
     old = pod.condition("PodScheduled")
     if old is None or old.reason != reason or written_gist not in (None, wait.gist):
         condition = {"type": "PodScheduled", "status": "False", "reason": reason}

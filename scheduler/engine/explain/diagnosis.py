@@ -43,8 +43,12 @@ class Diagnosis:
 
     def _cause(self, group: PodGroupInfo, failure: Failure) -> Wait:
         refusal, batch = failure.refusal, failure.batch
+        if wait := (not batch or self.lines.is_behind_an_equal(group)) and self.in_line.reason(
+            group
+        ):
+            return wait
         if group in self.lines.pending:
-            return self.in_line.behind_an_equal(group) or self._refusal(group, failure)
+            return self._refusal(group, failure)
         if refusal.cause.standing or not batch:
             return self._refusal(group, failure)
         if wait := self.fit_errors.impossible(batch):
@@ -73,7 +77,7 @@ class Diagnosis:
         if refusal.cause is Cause.IN_LINE and failure.cured_by == hints.CLUSTER_FULL:
             return self.held_back.from_admission(group) or refusal
         if refusal.cause is Cause.IN_LINE and failure.cured_by == Change.LINE:
-            return self.in_line.behind_another(group, refusal)
+            return self.in_line.reason(group) or refusal
         return refusal
 
     def _no_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait:

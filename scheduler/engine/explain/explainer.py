@@ -62,7 +62,8 @@ class Explainer:
         old = group.wait
         if not self._reasons.update(group):
             return
-        if old and group.wait and replace(old, holders=group.wait.holders).gist == group.wait.gist:
+        new = group.wait
+        if old and new and replace(old, reserved_for=new.reserved_for).gist == new.gist:
             self._on_new_holders(group.key)
         else:
             self._on_new_reason(group)

@@ -5,27 +5,28 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyroclast.api.job import JOBS
+from pyroclast.api import references
 from pyroclast.api.meta import split_key
+from pyroclast.api.references import Ref
+from pyroclast.api.remedies import Action, Remedy
 from scheduler.engine.actions.consolidate.consolidations import Consolidations
 from scheduler.engine.actions.moving.moves import MoveUnderWay
 from scheduler.engine.reservations.reservations import Purpose, Reservation, Reservations
 from scheduler.engine.reservations.resources import Reserved
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.naming import group_ref
 from scheduler.engine.state.work import PodGroupInfo
 
 Holder = Reservation | MoveUnderWay
 
 _NAMED = 3
 _PURPOSES = {
-    Purpose.STARVATION: "which has waited a long time",
-    Purpose.EVICTION: "which has evicted pods so that it can start",
-    Purpose.REPAIR: "which is replacing a lost pod",
-    Purpose.LATER_STAGE: "which has a later stage to start",
+    Purpose.STARVATION: references.Purpose.STARVATION,
+    Purpose.EVICTION: references.Purpose.EVICTION,
+    Purpose.REPAIR: references.Purpose.REPAIR,
+    Purpose.LATER_STAGE: references.Purpose.LATER_STAGE,
 }
-_AFTER_MOVES = "which will start once pods have been moved"
-_WAIT = "wait for that work to start"
-_BACKFILL = ", or declare a runningEstimate short enough to end before it does"
+_OTHERS = references.Holder(Ref("Job"), references.Purpose.OTHER)
 
 
 class Blame(NamedTuple):
@@ -83,26 +84,26 @@ class Holders:
             return Blame()
         return _narrow_down(suspects, lambda lifted: might_do(lifted) and does(lifted))
 
-    def describe(self, blame: Blame, reader: PodGroupInfo) -> str:
-        """As `Job a, which has waited a long time; and for a job in queue b, which ...`."""
+    def describe(self, blame: Blame, reader: PodGroupInfo) -> tuple[references.Holder, ...]:
         parts = dict.fromkeys(self._describe(each, reader.namespace) for each in blame.named)
         others = blame.more or len(parts) < len(blame.named)
-        return "; and for ".join([*parts, *(["other work"] if others else [])])
+        return (*parts, _OTHERS) if others else tuple(parts)
 
-    def advice(self, blame: Blame) -> str:
+    def remedies(self, blame: Blame) -> tuple[Remedy, ...]:
         """A job can backfill only under one reservation, and only if its start is known."""
         first, *others = blame.named
         timed = isinstance(first, Reservation) and self.reservations.backfill_window(first)
-        return f"{_WAIT}{_BACKFILL if timed and not others else ''}."
+        backfill = [Remedy(Action.DECLARE_RUN_TIME)] if timed and not others else []
+        return Remedy(Action.WAIT_TURN), *backfill
 
-    def _describe(self, holder: Holder, namespace: str) -> str:
+    def _describe(self, holder: Holder, namespace: str) -> references.Holder:
         if isinstance(holder, MoveUnderWay):
             theirs, name = split_key(holder.stored.pod)
-            pod = f"pod {name}" if theirs == namespace else f"a pod in queue {holder.stored.queue}"
-            return f"the replacement of {pod}, which is being moved"
+            pod = Ref("Pod", name) if theirs == namespace else Ref("Pod", queue=holder.stored.queue)
+            return references.Holder(pod, references.Purpose.MOVED_POD)
         moved = holder.purpose is Purpose.EVICTION and self.consolidations.made(holder.group)
-        purpose = _AFTER_MOVES if moved else _PURPOSES[holder.purpose]
-        return f"{name_of(holder.group, namespace)}, {purpose}"
+        purpose = references.Purpose.MOVES if moved else _PURPOSES[holder.purpose]
+        return references.Holder(group_ref(holder.group, namespace), purpose)
 
 
 def _narrow_down(suspects: list[Holder], enough: Callable[[list[Holder]], bool]) -> Blame:
@@ -115,16 +116,6 @@ def _narrow_down(suspects: list[Holder], enough: Callable[[list[Holder]], bool])
         left = bisect_left(range(left), True, 1, key=lambda n: enough([*named, *suspects[:n]])) - 1
         named.insert(0, suspects[left])
     return Blame(named)
-
-
-def name_of(group: PodGroupInfo, namespace: str) -> str:
-    """The group as a user of that namespace may know it."""
-    if group.namespace != namespace:
-        return f"a job in queue {group.queue.name}" if group.queue else "a job of another namespace"
-    owner = group.podgroup.metadata.controller if group.podgroup else None
-    if owner and JOBS.is_target_of(owner):
-        return f"Job {owner.name}"
-    return f"PodGroup {split_key(group.key)[1]}"
 
 
 def _order(holder: Holder, namespace: str) -> tuple[bool, float, str]:

@@ -1,37 +1,46 @@
-"""The reasons of groups that wait for another group to start, and so quote its reason."""
+"""The reasons of groups that wait for another group to start."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from pyroclast.api.references import held_for, named
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
-from scheduler.engine.explain.holders import name_of
 from scheduler.engine.queueing.waiting import WaitingLines
-from scheduler.engine.state.work import PodGroupInfo
+from scheduler.engine.state.naming import group_ref
+from scheduler.engine.state.work import Change, PodGroupInfo
+
+_WAIT, _PASS = Remedy(Action.WAIT_TURN), Remedy(Action.RAISE_PRIORITY)
 
 
 @dataclass
 class InLine:
     lines: WaitingLines
 
-    def behind_an_equal(self, group: PodGroupInfo) -> Wait | None:
-        """For a group that is not tried because an equivalent one is ahead."""
-        first = self.lines.pending.first(group.kind)
-        if first is None or first is group or first.wait is None:
+    def leader(self, group: PodGroupInfo) -> PodGroupInfo | None:
+        """The group whose reason this one's is made from, if there is one."""
+        lines = self.lines
+        if lines.is_behind_an_equal(group):
+            return lines.pending.first(group.kind)
+        if group.failure is None or group.failure.cured_by != Change.LINE:
             return None
-        if first.wait.cause.standing or first.wait.cause in (Cause.IN_LINE, Cause.ROOM_HELD):
-            return first.wait
-        wait = Wait(Cause.IN_LINE, "It is behind a group of the same size.", first.wait.advice)
-        return _quoting(wait, first, group, "That one")
+        pending = group in lines.pending
+        first = lines.fifo_blocker(group, placing=not pending)
+        return first or (lines.unplaced.first(group.kind) if pending else None)
 
-    def behind_another(self, group: PodGroupInfo, refusal: Wait) -> Wait:
-        """For a group that is behind the first of a `fifo` queue, or behind admitted equals."""
-        if first := self.lines.fifo_blocker(group, placing=group not in self.lines.pending):
-            return _quoting(refusal, first, group, "That one")
-        if group not in self.lines.pending or not (first := self.lines.unplaced.first(group.kind)):
-            return refusal
-        wait = _quoting(refusal, first, group, "The first")
-        if first.wait and first.wait.cause is Cause.ROOM_HELD:
-            return replace(wait, cause=Cause.ROOM_HELD, advice=first.wait.advice)
-        return wait
+    def reason(self, group: PodGroupInfo) -> Wait | None:
+        """None if it has no leader."""
+        if (first := self.leader(group)) is None:
+            return None
+        behind_an_equal = self.lines.is_behind_an_equal(group)
+        shares_its_fate = behind_an_equal or (
+            group.failure and group.failure.refusal.cause.standing
+        )
+        if first.hopeless and shares_its_fate:
+            return first.wait
+        placing = group not in self.lines.pending
+        if behind_an_equal or not self.lines.fifo_blocker(group, placing=placing):
+            return _behind_an_equal(group, first)
+        return _behind_the_first(group, first)
 
     def is_quoted(self, group: PodGroupInfo) -> bool:
         """Whether other groups' reasons may repeat this one's."""
@@ -42,14 +51,53 @@ class InLine:
         return group in firsts and len(lines.pending[group.kind]) > (group in lines.pending)
 
 
-def _quoting(wait: Wait, other: PodGroupInfo, reader: PodGroupInfo, subject: str) -> Wait:
-    """A reason's text can name pods, volumes and Jobs, so another namespace gets only its code."""
-    theirs, holders = other.wait, ""
-    if theirs is None or theirs.cause is Cause.IN_LINE:
-        state = "goes first."
-    elif other.namespace != reader.namespace:
-        state = f"is waiting, with the reason {theirs.cause}."
-    else:
-        state, holders = f"is waiting: {theirs.summary}", theirs.holders
-    summary = f"{wait.summary} {subject} ({name_of(other, reader.namespace)}) {state}"
-    return replace(wait, summary=summary, holders=holders)
+def _behind_an_equal(group: PodGroupInfo, first: PodGroupInfo) -> Wait:
+    """The two are of one namespace, and what helps the first helps the other."""
+    ref, theirs = group_ref(first, group.namespace), first.wait
+    if theirs and (theirs.cause is Cause.ROOM_HELD or theirs.behind):
+        return theirs
+    summary = f"{_capital(named([ref]))} asks for the same, and {_state(theirs, named=True)}."
+    if theirs is None or theirs.cause in (Cause.EVICTING, Cause.BIND_FAILED, Cause.SCHEDULER_ERROR):
+        return Wait(Cause.IN_LINE, summary, remedies=_get_past(group, first), behind=ref)
+    return Wait(
+        Cause.IN_LINE,
+        summary,
+        theirs.advice,
+        remedies=theirs.remedies,
+        behind=ref,
+        reserved_for=theirs.reserved_for,
+    )
+
+
+def _behind_the_first(group: PodGroupInfo, first: PodGroupInfo) -> Wait:
+    """In a `fifo` queue. The first may be of another namespace, and so may those that it names."""
+    ref, theirs = group_ref(first, group.namespace), first.wait
+    same = first.namespace == group.namespace
+    queue = group.queue.name if group.queue else ""
+    summary = f"Queue {queue} is first in, first out, and {named([ref])} "
+    return Wait(
+        Cause.IN_LINE,
+        f"{summary}{_state(theirs, named=same)}.",
+        remedies=_get_past(group, first),
+        behind=ref,
+        reserved_for=theirs.reserved_for if theirs and same else (),
+    )
+
+
+def _get_past(group: PodGroupInfo, first: PodGroupInfo) -> tuple[Remedy, ...]:
+    if first.wait is None or first.wait.ends_by_itself:
+        return _WAIT, _PASS
+    return Remedy(Action.REMOVE_AHEAD, (group_ref(first, group.namespace),)), _PASS
+
+
+def _state(theirs: Wait | None, *, named: bool) -> str:
+    """`named` is whether the reader may be told for whom resources are reserved."""
+    if theirs is None:
+        return "goes first"
+    if named and theirs.reserved_for:
+        return f"waits because what it needs is reserved for {held_for(theirs.reserved_for)}"
+    return f"waits because {theirs.cause.clause}"
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

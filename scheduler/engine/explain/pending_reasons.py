@@ -112,9 +112,8 @@ class PendingReasons:
         group.wait = wait if start is None else replace(wait, start=start)
         if self._forecasts.postponed:
             self.review_soon()
-        if (old.holders if old else "") != wait.holders and self._diagnosis.in_line.is_quoted(
-            group
-        ):
+        other_holders = (old.reserved_for if old else ()) != wait.reserved_for
+        if other_holders and self._diagnosis.in_line.is_quoted(group):
             self.cluster_changed(urgent=False)
         return old is None or old.gist != group.wait.gist
 

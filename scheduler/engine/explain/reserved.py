@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from pyroclast.api.references import held_for
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.enqueue import Enqueue
 from scheduler.engine.actions.takeover import Takeover
@@ -68,8 +69,8 @@ class HeldBack:
         if not blame.named:
             return None
         holders = self.holders.describe(blame, group)
-        summary = f"{refusal.summary} What it lacks is not in use, but reserved for {holders}."
-        return replace(refusal, summary=summary, holders=holders)
+        reserved = f"What it lacks is not in use, but reserved for {held_for(holders)}."
+        return replace(refusal, summary=f"{refusal.summary} {reserved}", reserved_for=holders)
 
     def _held_quota(self, refusal: Wait) -> int:
         queue = self.cluster.queues.by_name.get(refusal.queue)
@@ -78,9 +79,9 @@ class HeldBack:
     def _room_held(self, group: PodGroupInfo, blame: Blame, opening: str) -> Wait | None:
         if not blame.named:
             return None
-        holders, advice = self.holders.describe(blame, group), self.holders.advice(blame)
-        summary = f"{opening}, but the free resources are reserved for {holders}."
-        return Wait(Cause.ROOM_HELD, summary, advice, holders=holders)
+        holders, remedies = self.holders.describe(blame, group), self.holders.remedies(blame)
+        summary = f"{opening}, but the free resources are reserved for {held_for(holders)}."
+        return Wait(Cause.ROOM_HELD, summary, remedies=remedies, reserved_for=holders)
 
     def _blame(self, group: PodGroupInfo, batch: Sequence[PodInfo], test: Test) -> Blame:
         """The reservations that the group may take are not in its way."""

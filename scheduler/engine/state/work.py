@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntFlag, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pyroclast.api import wording
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 NOWHERE = -1
 STARTED = float("inf")
 """The `waiting_since` of a group that has pods on nodes."""
-RUNNING_JOBS = "running jobs"
-"""Counted like a resource, one for each group with a pod on a node, so that a queue can cap it."""
+RUNNING_JOBS = wording.RUNNING_JOBS
 
 Rank = tuple[Any, ...]
 """A sort key: less goes first."""

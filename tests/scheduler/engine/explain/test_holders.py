@@ -196,7 +196,7 @@ def test_a_holder_of_another_namespace_is_known_only_by_its_queue():
 
 @pytest.mark.parametrize(
     ("template", "cause"),
-    [({"cpu": 3}, "NotEnoughResources"), ({"nodeSelector": {"no": "such"}}, "NeverFits")],
+    [({"cpu": 3}, Cause.CLUSTER_FULL), ({"nodeSelector": {"no": "such"}}, Cause.NEVER_FITS)],
 )
 def test_a_fifo_queue_quotes_only_the_code_of_another_namespaces_reason(template, cause):
     world = half_busy()
@@ -204,5 +204,5 @@ def test_a_fifo_queue_quotes_only_the_code_of_another_namespaces_reason(template
     elsewhere(world, "secret", 1, queue="strict", **template)
     world.run(2).job("small", cpu=1, queue="strict")
     message = stored(world.run(10), "small").message
-    assert f"That one (a job in queue strict) is waiting, with the reason {cause}." in message
+    assert f"and a job in queue strict waits because {cause.clause}." in message
     assert "secret" not in message
