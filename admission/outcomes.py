@@ -64,7 +64,7 @@ class Recorder:
             return
         current = self._client.get(PODS, meta.namespace, meta.name)
         if current and current.metadata.uid == meta.uid:
-            body = {"status": {"controlledResources": outcomes.entry(pod)}}
+            body = {"status": {"controlledResources": outcomes.entry(pod, job.status)}}
             with contextlib.suppress(NotFoundError):
                 self._client.patch(JOBS, job, body, sub="status", unchanged=True)
 

@@ -1,4 +1,4 @@
-"""`job view`: every field of a Job as indented text, then its events."""
+"""`job view`: every field of a Job as indented text, then its attempts and events."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from cli import objects
+from cli.attempts import attempt_lines
 from cli.common import Cluster, warn
 from cli.output import NONE, age, print_table, readable
+from pyroclast.api.attempts import HISTORY_KEY
 from pyroclast.api.core import EVENTS, Event
+from pyroclast.api.job import Job
 from pyroclast.api.meta import Json
 from pyroclast.kube.errors import ApiError
 from pyroclast.terminal import printable
@@ -31,6 +34,10 @@ class _TimedEvent(Event):
 
 def describe(cluster: Cluster, job: Json) -> None:
     print("\n".join(job_lines(job)))
+    if cluster.home is None:  # Volcano's commands print only what scripts for them expect.
+        for readable_job in readable([job], Job):
+            if lines := attempt_lines(readable_job):
+                print("\n  ".join(["Attempts:", *lines]))
     metadata = job["metadata"]
     selector = f"involvedObject.uid={metadata['uid']}"
     try:
@@ -49,6 +56,8 @@ def job_lines(job: Json) -> Iterator[str]:
     metadata = {key: value for key, value in job["metadata"].items() if key != "managedFields"}
     annotations = {k: v for k, v in metadata.pop("annotations", {}).items() if k != _LAST_APPLIED}
     status = dict(job.get("status", {}))
+    if held := status.get("controlledResources"):
+        status["controlledResources"] = {k: v for k, v in held.items() if k != HISTORY_KEY}
     # On one line a task, so that `Phase:` appears once and a script can grep for it.
     by_task = {
         task: ", ".join(f"{count} {phase}" for phase, count in counts.get("phase", {}).items())

@@ -11,6 +11,9 @@ STALE = "stale"
 """A version of the Job's PVCs and plugin objects that matches none, so they are checked or
 removed."""
 
+PODS_FAILED = "PodsFailed"
+RETRIES_EXHAUSTED = "RetriesExhausted"
+
 _ACTIVE = (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
 _STOPS: dict[str, JobPhase] = {
     JobAction.ABORT_JOB: JobPhase.ABORTING,
@@ -51,6 +54,8 @@ class Lifecycle:
         self.retries = job.status.retry_count
         self.restarted: set[Slot] = set()
         """Slots whose pod was restarted in this pass. Their other events are ignored."""
+        self.trigger: Slot | None = None
+        """The slot whose event led to the latest action of this pass; `WHOLE_JOB` for a Command."""
 
     @property
     def active(self) -> bool:
@@ -76,6 +81,7 @@ class Lifecycle:
     def act(self, action: str, slot: Slot, reason: str, message: str) -> None:
         """Carry out an action that `can` allows."""
         self.reason, self.message = reason, message
+        self.trigger = slot
         if action in _STOPS or action == JobAction.RESUME_JOB:
             self.phase = _STOPS.get(action, JobPhase.RESTARTING)
             self._kill()
@@ -100,7 +106,7 @@ class Lifecycle:
         counts = by_phase(tally)
         if self.exhausted:
             spent = f"No retry is left of {self._max_retry}"
-            self._end(JobPhase.FAILED, "RetriesExhausted", f"{spent}. {self.message}".strip())
+            self._end(JobPhase.FAILED, RETRIES_EXHAUSTED, f"{spent}. {self.message}".strip())
         elif self.phase == JobPhase.RESTARTING:
             room = self._job.spec.total_replicas - counts[TERMINATING]
             enough = room >= gang_size(self._job) or not counts[TERMINATING]
@@ -111,6 +117,10 @@ class Lifecycle:
                 self.phase = _ONCE_DRAINED[self.phase]
         elif self.active:
             self._progress(tally, counts, blocked)
+        if self.phase == JobPhase.COMPLETED != self._job.phase and counts["Failed"]:
+            failed = f"{counts['Failed']} of its {self._job.spec.total_replicas} pods failed"
+            self.reason = self.reason or "SomePodsFailed"
+            self.message = f"{self.message}. {failed}" if self.message else failed
 
     def drop_unfinished(self) -> None:
         for slot, mark in list(self._record.marks.items()):
@@ -136,7 +146,7 @@ class Lifecycle:
             self._end(JobPhase.FAILED, "DependencyFailed", message)
         elif over:
             lack = self._shortfall(tally, counts["Succeeded"])
-            self._end(JobPhase.FAILED if lack else JobPhase.COMPLETED, lack and "PodsFailed", lack)
+            self._end(JobPhase.FAILED if lack else JobPhase.COMPLETED, lack and PODS_FAILED, lack)
         elif spec.total_replicas and started < needed:
             # While other pods run, a terminating pod does not make the Job Pending. The PodEvicted
             # policies deal with it.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from controllers.job import gang, policies
 from controllers.job.blueprint import FORWARDING, Blueprint
+from controllers.job.history import Historian
 from controllers.job.job_pods import Cause, JobPods, by_slot, pod_name
 from controllers.job.lifecycle import STALE, Lifecycle
 from controllers.job.problem import Notice
@@ -42,6 +43,8 @@ class Observed:
     problem: Notice | None = None
     may_expire: bool = True
     """Whether its TTL may delete it."""
+    keeps_history: bool = True
+    """Whether its attempts are recorded in its status."""
 
 
 @dataclass
@@ -85,12 +88,16 @@ class _Pass:
         self._job_pods = JobPods(job, self._record, by_slot(job, observed.pods), now)
         self._life = Lifecycle(self._job_pods)
         self._plan = Plan(job.status)
+        self._departed: dict[Slot, Pod] = {}
         group = observed.group
         self._group_unknown = group is not None and group.phase == GroupPhase.UNKNOWN
 
     def run(self) -> Plan:
         job, record, life, steps = self._job, self._record, self._life, self._plan
         committed, marked = record.commitments(), dict(record.marks)
+        if self._inherited:
+            self._inherit()
+        known = dict(record.marks) if self._inherited else marked
         if job.status.state.phase:
             self._decide()
         self._plan_owned_objects()
@@ -99,16 +106,25 @@ class _Pass:
         else:
             self._tear_down()
         steps.delete_pods = self._job_pods.doomed()[:BATCH]
-        if not (self._inherited and job.phase in FINISHED_PHASES and self._cleared()):
+        left_alone = self._inherited and job.phase in FINISHED_PHASES and self._cleared()
+        if not left_alone:
             steps.status = job_status(self._job_pods, life)
         if job.status.state.phase:
             changed = life.phase != job.phase or record.commitments() != committed
             steps.urgent = changed or bool(steps.events) or self._acts_on_marks(marked)
+            if self._observed.keeps_history and not left_alone:
+                self._add_history(known)
         else:
             steps.urgent = steps.create_group is None  # let the scheduler start meanwhile
         for timer in record.timers.values():
             steps.wake_by(timer.due)
         return steps
+
+    def _add_history(self, marked: Mapping[Slot, Mark]) -> None:
+        group, steps = self._observed.group, self._plan
+        historian = Historian(self._job_pods, self._life, marked, self._departed, group)
+        steps.status = historian.with_history(steps.status)
+        steps.urgent |= historian.urgent
 
     def _acts_on_marks(self, stored: Mapping[Slot, Mark]) -> bool:
         """Whether this pass deletes or replaces a pod because of a mark that is not stored yet."""
@@ -120,11 +136,10 @@ class _Pass:
     def _decide(self) -> None:
         """Commands come first, then policies, then what the counts call for."""
         job_pods, life = self._job_pods, self._life
-        if self._inherited:
-            self._inherit()
         # What the webhook stored wins: a watch that was cut may have missed the pod's end.
         recorded = outcomes.deleted_pods(self._job.status)
-        causes = job_pods.update_record(by_slot(self._job, [*self._observed.departed, *recorded]))
+        self._departed = by_slot(self._job, [*self._observed.departed, *recorded])
+        causes = job_pods.update_record(self._departed)
         if not life.active:
             life.drop_unfinished()
         self._obey_command()

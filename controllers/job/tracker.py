@@ -6,10 +6,13 @@ calls `observe`, gives the result to `plan`, carries the plan out, and reports w
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from controllers.job.blueprint import Blueprint
 from controllers.job.plan import Observed
 from controllers.job.problem import JobError, Notice
 from controllers.job.record import RECORD_KEY
+from pyroclast.api.attempts import HISTORY_KEY
 from pyroclast.api.command import Command
 from pyroclast.api.job import Job, JobStatus
 from pyroclast.api.pod import Pod
@@ -23,7 +26,7 @@ _LONGEST_BACK_OFF = 15.0
 class JobTracker:
     """None of this is stored in the API. Losing it costs only repeated work."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_history: bool = True) -> None:
         self.problem: Notice | None = None
         """Why the spec cannot be run, or why the last write failed."""
         self.supplied: str | None = None
@@ -33,6 +36,7 @@ class JobTracker:
         """Until then, nothing should be created for the Job."""
         self.deletes_sent: set[str] = set()
         """The UIDs of objects that were deleted, though the cache may still show them."""
+        self._keeps_history = keeps_history
         self._back_off = _FIRST_BACK_OFF
         self._generation: int | None = None
         self._blueprint: Blueprint | None = None
@@ -44,6 +48,9 @@ class JobTracker:
     def pod_changed(self, old: Pod, new: Pod | None) -> None:
         """Keep a pod as it was just before its deletion, which may overwrite how it ended."""
         if new is None or (new.terminating and not old.terminating):
+            if new and not old.finished and new.status.conditions != old.status.conditions:
+                # A watch that was cut shows the reason for an eviction only with the deletion.
+                old = replace(old, status=replace(old.status, conditions=new.status.conditions))
             self._departed.setdefault(old.metadata.uid, old)
 
     def observe(
@@ -74,17 +81,18 @@ class JobTracker:
             supplied=self.supplied,
             problem=self.problem,
             may_expire=may_expire,
+            keeps_history=self._keeps_history,
         )
 
     def sending_status(self, observed: Observed, status: JobStatus) -> None:
         """Call before writing the status that was planned from `observed`."""
         if observed.departed:
-            self._unconfirmed[_fingerprint(status)] = observed.departed
+            self._unconfirmed[_fingerprint(status)] = _gone(observed)
 
     def status_stored(self, observed: Observed) -> None:
         """The status that was planned from `observed` is stored, or needed no write."""
         self._unconfirmed.clear()
-        self._forget(observed.departed)
+        self._forget(_gone(observed))
 
     def creating_supplies(self) -> None:
         """If this fails halfway some will exist, so they no longer count as removed."""
@@ -122,7 +130,13 @@ class JobTracker:
             self._departed.pop(pod.metadata.uid, None)
 
 
+def _gone(observed: Observed) -> list[Pod]:
+    """A pod that is still terminating is counted only once it has gone, so it is kept till then."""
+    present = {pod.metadata.uid for pod in observed.pods} if observed.departed else ()
+    return [pod for pod in observed.departed if pod.metadata.uid not in present]
+
+
 def _fingerprint(status: JobStatus) -> object:
     """The parts of a status that a pod's deletion can change permanently."""
-    record = status.controlled_resources.get(RECORD_KEY)
-    return status.state.phase, status.retry_count, status.version, record
+    record, history = map(status.controlled_resources.get, (RECORD_KEY, HISTORY_KEY))
+    return status.state.phase, status.retry_count, status.version, record, history

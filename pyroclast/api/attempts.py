@@ -172,3 +172,10 @@ def encode_history(history: History) -> bytes:
         for each in history.attempts
     ]
     return msgspec.json.encode(History(attempts, history.left_out))
+
+
+def message_end(text: str, limit: int) -> tuple[str, int]:
+    """The last `limit` bytes of a message, where the error usually is, and how many came before."""
+    whole = text.encode(errors="replace")
+    end = whole[-limit:].decode(errors="ignore")
+    return end, len(whole) - len(end.encode())

@@ -2,14 +2,21 @@
 
 import re
 
-from pyroclast.api.meta import Model
+import msgspec
 
-_WHO = r"(?:a job in|(\w{1,63}) (\S{1,320}) of) queue (\S{0,253})"
-_EVICTED = re.compile(rf"Evicted \(\w+\) for {_WHO}")
-_MOVED = re.compile(rf"Moved \(\w+\) so that {_WHO} fits\.")
+from pyroclast.api.meta import Model, Object
+
+NOTES = "pyroclast.io/evictions"
+"""On the PodGroup of a Job: the latest evictions of its pods."""
+_MOST_NOTES = 4
+_MOST_PODS = 32
+
+_WHO = r"(?:a job in|(\w{1,63}) ([\w.:/-]{1,320}) of) queue ([\w.-]{0,253})"
+_EVICTED = re.compile(rf"Evicted \(\w+\) for {_WHO}", re.ASCII)
+_MOVED = re.compile(rf"Moved \(\w+\) so that {_WHO} fits\.", re.ASCII)
 
 
-class Evictor(Model):
+class Evictor(msgspec.Struct, frozen=True, omit_defaults=True):
     """The work that a pod made room for. Work in another namespace shows only its queue."""
 
     queue: str = ""
@@ -20,6 +27,40 @@ class Evictor(Model):
         if self.name:
             return f"{self.kind} {self.name} of queue {self.queue}"
         return f"a job in queue {self.queue}"
+
+
+class Note(Model):
+    at: int = 0
+    by: Evictor | None = None
+    pods: list[str] = []
+    """Empty if they are too many to name."""
+
+    @classmethod
+    def of(cls, at: int, by: Evictor, pods: list[str]) -> "Note":
+        return cls(at, by, pods if len(pods) <= _MOST_PODS else [])
+
+
+def with_notes(group: Object, notes: list[Note]) -> dict[str, str]:
+    """The annotation that adds `notes` to those of the PodGroup."""
+    return {NOTES: msgspec.json.encode([*_notes(group), *notes][-_MOST_NOTES:]).decode()}
+
+
+def note_about(group: Object, pod: str) -> Note | None:
+    notes = reversed(_notes(group))
+    return next((each for each in notes if pod in each.pods or not each.pods), None)
+
+
+def _notes(group: Object) -> list[Note]:
+    """Whoever may edit the PodGroup can damage them."""
+    try:
+        notes = msgspec.json.decode(group.metadata.annotations.get(NOTES, "[]"), type=list[Note])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return []
+    return [
+        each
+        for each in notes[-_MOST_NOTES:]
+        if 0 < each.at < 2**32 and each.by and evicted_for(evicted_message("preempt", each.by))
+    ]
 
 
 def evicted_message(action: str, evictor: Evictor) -> str:

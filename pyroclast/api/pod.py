@@ -215,6 +215,7 @@ class StateDetail(Model):
     exit_code: int = 0
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    message: str = ""
 
 
 class ContainerState(Model):
@@ -230,6 +231,7 @@ class ContainerStatus(Model):
     state: ContainerState = msgspec.field(default_factory=ContainerState)
     resources: Resources | None = None
     allocated_resources: ResourceList = {}
+    last_state: ContainerState | None = None
 
 
 class PodStatus(Model):

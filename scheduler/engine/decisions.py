@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.api.meta import Json, Object, OwnerReference, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.waits import Wait
 
@@ -48,6 +48,8 @@ class Evict:
     beneficiary: str
     """The key of the PodGroup that gets its resources."""
     queue: str
+    owner: OwnerReference | None = field(default=None, kw_only=True)
+    """What that PodGroup belongs to, such as a Job."""
 
 
 @dataclass(frozen=True)

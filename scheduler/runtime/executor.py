@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
 from pyroclast.api import names
+from pyroclast.api.evictions import Evictor, evicted_message, moved_message
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json, Object, rfc3339, split_key
 from pyroclast.api.pod import PODS, Pod
@@ -20,6 +21,7 @@ from pyroclast.kube.errors import KubeError
 from pyroclast.process.runtime import Runtime
 from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Move, Patch, PodWrite, Release
 from scheduler.runtime import metrics
+from scheduler.runtime.eviction_notes import EvictionNotes
 from scheduler.runtime.fence import fence
 from scheduler.runtime.writes import retry_write, write_at_latest_version
 
@@ -36,6 +38,7 @@ class Executor:
         self._pods = runtime.informer(PODS)
         self._failed = failed
         self._our_controllers = our_controllers
+        self._notes = EvictionNotes(runtime)
 
     async def bind(self, bind: Bind) -> None:
         """Make the preparing writes, then bind.
@@ -100,10 +103,7 @@ class Executor:
             await self._mark_and_delete(pod, reason)
 
     async def move(self, move: Move, after: Callable[[], Awaitable[None]]) -> None:
-        message = (
-            f"Moved ({move.action}) so that {beneficiary_of(move)} fits."
-            f" A place on node {move.node} is reserved for its replacement."
-        )
+        message = moved_message(move.action, beneficiary_of(move), move.node)
         with self._reporting_failure(move, "It could not be moved"):
             await after()
             await self._have_replaced(move.pod, message)
@@ -111,9 +111,13 @@ class Executor:
             metrics.MOVES.labels(move.action).inc()
 
     async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
-        message = f"Evicted ({evict.action}) for {beneficiary_of(evict)}"
+        evictor = beneficiary_of(evict)
+        message = evicted_message(evict.action, evictor)
+        noted = self._notes.add(evict.pod, evictor) if self._our_controllers else None
         with self._reporting_failure(evict, "It could not be evicted"):
             await after()
+            if noted:
+                await noted
             await self._mark_and_delete(evict.pod, message)
             self._events.warning(PODS, evict.pod, "Evict", message)
             metrics.EVICTIONS.labels(evict.action).inc()
@@ -203,8 +207,11 @@ def _progress(pod: Pod) -> object:
     return pod.spec.node_name, pod.status.phase, pod.status.start_time
 
 
-def beneficiary_of(evict: Evict) -> str:
+def beneficiary_of(evict: Evict) -> Evictor:
     """The pod's owner reads this, and may not see names in other namespaces."""
-    if split_key(evict.beneficiary)[0] != evict.pod.metadata.namespace:
-        return f"a job in queue {evict.queue}"
-    return f"PodGroup {evict.beneficiary} of queue {evict.queue}"
+    namespace, group = split_key(evict.beneficiary)
+    if namespace != evict.pod.metadata.namespace:
+        return Evictor(evict.queue)
+    if owner := evict.owner:
+        return Evictor(evict.queue, owner.kind, owner.name)
+    return Evictor(evict.queue, "PodGroup", group)

@@ -32,7 +32,7 @@ def owning_job(each: Object) -> str | None:
 class _Entry:
     """One Job's tracker, with what the live controller gets from its caches and work queue."""
 
-    tracker: JobTracker = field(default_factory=JobTracker)
+    tracker: JobTracker = field(default_factory=lambda: JobTracker(keeps_history=False))
     pods: dict[str, Pod] = field(default_factory=dict)
     group: PodGroup | None = None
     wake_at: float | None = None

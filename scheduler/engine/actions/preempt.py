@@ -142,4 +142,5 @@ class Preempt:
 def eviction(victim: PodInfo, beneficiary: PodGroupInfo) -> Evict:
     queue = beneficiary.queue
     action = "preempt" if victim.group and victim.group.queue is queue else "reclaim"
-    return Evict(victim.pod, action, beneficiary.key, queue.name if queue else "")
+    owner = beneficiary.podgroup.metadata.controller if beneficiary.podgroup else None
+    return Evict(victim.pod, action, beneficiary.key, queue.name if queue else "", owner=owner)

@@ -64,7 +64,7 @@ class Scene:
         """Take plans until one changes nothing."""
         for _ in range(30):
             before = repr((self.status, self.pods, self.group, self.commands, self.supplied))
-            self._carry_out(self.store())
+            self.carry_out(self.store())
             if before == repr((self.status, self.pods, self.group, self.commands, self.supplied)):
                 return self
         raise AssertionError("the Job never comes to rest")
@@ -117,7 +117,7 @@ class Scene:
         self.group.status.phase, self.group.status.conditions = phase, [verdict] if reason else []
         return self.settle()
 
-    def _carry_out(self, steps):
+    def carry_out(self, steps):
         blueprint = Blueprint(self.job)
         self.commands = [each for each in self.commands if each is not steps.spent_command]
         for pod in steps.delete_pods:

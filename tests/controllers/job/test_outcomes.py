@@ -6,7 +6,7 @@ from tests.controllers.objects import task
 
 
 def delete(scene, name):
-    scene.status.controlled_resources |= outcomes.entry(scene.pods.pop(name))
+    scene.status.controlled_resources |= outcomes.entry(scene.pods.pop(name), scene.status)
     return scene
 
 
@@ -51,7 +51,7 @@ def test_an_unreadable_entry_is_dropped():
     scene = Scene.running(task("a", 2))
     scene.status.controlled_resources[f"{outcomes.KEY_PREFIX}train-a-0"] = "{"
 
-    assert list(scene.settle().status.controlled_resources) == ["pyroclast.io/record"]
+    assert not any(outcomes.KEY_PREFIX in key for key in scene.settle().status.controlled_resources)
     assert scene.status.running == 2
 
 

@@ -24,7 +24,11 @@ def test_pods_wait_for_the_group_to_be_admitted():
 
 def test_a_job_runs_completes_and_keeps_its_pods():
     scene = Scene(plugins={"svc": [], "hcclrank": []}).settle().run()
-    assert scene.status.controlled_resources.keys() == {"plugin-svc", "pyroclast.io/record"}
+    assert scene.status.controlled_resources.keys() == {
+        "plugin-svc",
+        "pyroclast.io/record",
+        "pyroclast.io/attempts",
+    }
     scene.now += 65
     status = scene.succeed(*BOTH).status
     assert scene.phases == [c.status for c in status.conditions]
@@ -52,7 +56,7 @@ def test_the_verdict_once_all_have_finished(tasks, spec, failing, ending):
     assert scene.job.phase == "Running"
     scene.succeed(*(scene.pods.keys() - failing))
     assert scene.job.phase == ending
-    assert bool(scene.status.state.message) == (ending == "Failed")
+    assert bool(scene.status.state.message) == bool(scene.status.failed)
 
 
 def test_min_success_ends_the_job_early():

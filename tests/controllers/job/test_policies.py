@@ -25,7 +25,8 @@ def test_stopping_spares_finished_pods_and_waits_for_the_rest(action, phases):
     status = scene.remove("worker-1").status
     assert scene.phases == phases
     assert (status.failed, status.terminating, status.version) == (1, 0, 1)
-    assert status.state.message == f"{action} after PodFailed of pod train-worker-0"
+    said = f"{action} after PodFailed of pod train-worker-0, which exited with code 1"
+    assert status.state.message.removesuffix(". 1 of its 2 pods failed") == said
 
 
 def test_max_retry_counts_attempts_and_the_last_failure_stays():

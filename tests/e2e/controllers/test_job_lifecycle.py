@@ -149,7 +149,9 @@ def test_what_happens_while_the_controllers_are_down_is_answered_once(cluster):
 
     all_running(cluster, "failed", retry_count=1, version=1)
     all_running(cluster, "evicted", retry_count=1, version=1)
-    cluster.eventually(lambda: len(cluster.get(JOBS, "inherited").status.controlled_resources), 2)
+    cluster.eventually(
+        lambda: "pyroclast.io/record" in cluster.get(JOBS, "inherited").status.controlled_resources
+    )
     all_running(cluster, "inherited", retry_count=0)
     assert (uids(cluster, "inherited"), cluster.get(SECRETS, "inherited-ssh")) == before
     cluster.eventually(lambda: cluster.group_of("done").spec.min_member, 1)

@@ -48,7 +48,10 @@ def test_every_plugin_at_once_through_scaling_to_the_end(cluster):
     cluster.eventually(lambda: cluster.get(CONFIG_MAPS, "a-svc").data["VC_WORKER_NUM"], "1")
 
     order(cluster, JOBS, made, "TerminateJob")
-    cluster.eventually(lambda: len(cluster.get(JOBS, "a").status.controlled_resources), 1)
+    cluster.eventually(
+        lambda: sorted(cluster.get(JOBS, "a").status.controlled_resources),
+        ["pyroclast.io/attempts", "pyroclast.io/record"],
+    )
     assert [cluster.list(kind) for kind in (SERVICES, SECRETS, NETWORK_POLICIES)] == [[], [], []]
     assert cluster.get(CONFIG_MAPS, "a-svc") is None
 

@@ -31,10 +31,10 @@ def test_q3_q6_preemption_under_a_cap_tells_the_victim_and_its_job_stops_running
     pods = cluster.watch(PODS)
     cluster.create(job("low", task(limits={GPU: 2}), queue="q"))
     cluster.await_phase(JOBS, "low", "Running")
-    high = cluster.create(job("high", task(limits={GPU: 2}), queue="q", priorityClassName="high"))
+    cluster.create(job("high", task(limits={GPU: 2}), queue="q", priorityClassName="high"))
     cluster.eventually(lambda: cluster.phases(JOBS), {"low": "Pending", "high": "Running"})
     await_cause(cluster, "low", Cause.QUEUE_LIMIT)
-    told = f"Evicted (preempt) for PodGroup {cluster.namespace}/{high.group_name} of queue q"
+    told = "Evicted (preempt) for Job high of queue q"
     assert list(evictions(pods).values()) == [told]
     name = config_map_name(names.SCHEDULER_NAME)
     stored = VICTIMS.read(

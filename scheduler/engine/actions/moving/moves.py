@@ -108,7 +108,8 @@ class Moves:
         stored.until, self._unstored = self._cluster.now + _KEPT_FOR, True
         self._cluster.mark_leaving(member)
         name = queue.name if queue else ""
-        self._decide(Move(member.pod, action, beneficiary.key, name, stored.node))
+        owner = beneficiary.podgroup.metadata.controller if beneficiary.podgroup else None
+        self._decide(Move(member.pod, action, beneficiary.key, name, stored.node, owner=owner))
 
     def staying(self, uid: str) -> PodInfo | None:
         """The pod, if it is on its node and not terminating."""
