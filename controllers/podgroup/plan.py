@@ -16,12 +16,15 @@ _LADDER: list[str] = [
 ]
 
 
-def plan(group: PodGroup, pods: Sequence[Pod]) -> Json:
-    """The status fields to change next."""
+def plan(group: PodGroup, pods: Sequence[Pod], more_pods: bool | None = None) -> Json:
+    """The status fields to change next.
+
+    `more_pods` tells whether the pods' owners will make more. It is None if that is not known.
+    """
     phases = Counter(pod.status.phase for pod in pods)
     status = group.status
     fields = {
-        "phase": (status.phase, _step(group.phase, true_phase(group, pods))),
+        "phase": (status.phase, _step(group.phase, true_phase(group, pods, more_pods))),
         "running": (status.running, phases["Running"]),
         "succeeded": (status.succeeded, phases["Succeeded"]),
         "failed": (status.failed, phases["Failed"]),
@@ -29,11 +32,13 @@ def plan(group: PodGroup, pods: Sequence[Pod]) -> Json:
     return {name: wanted for name, (stored, wanted) in fields.items() if stored != wanted}
 
 
-def true_phase(group: PodGroup, pods: Sequence[Pod]) -> GroupPhase:
+def true_phase(group: PodGroup, pods: Sequence[Pod], more_pods: bool | None = None) -> GroupPhase:
     minimum = max(group.spec.min_member, 1)
     # Finished pods get deleted, so a Completed group stays so until it has an unfinished pod.
     had_enough = len(pods) >= minimum or group.phase == GroupPhase.COMPLETED
-    if had_enough and all(_done(pod) for pod in pods):
+    if more_pods is None and had_enough and all(_done(pod) for pod in pods):
+        return GroupPhase.COMPLETED
+    if more_pods is False and all(pod.finished for pod in pods):
         return GroupPhase.COMPLETED
     bound = [pod for pod in pods if pod.spec.node_name and pod.status.phase != "Failed"]
     if len(bound) >= minimum:

@@ -46,3 +46,17 @@ def test_a_quick_group_still_shows_each_phase():
             setattr(subject.status, name, value)
     first = {"phase": "Inqueue", "succeeded": 1, "failed": 1}
     assert seen == [first, {"phase": "Running"}, {"phase": "Completed"}]
+
+
+@pytest.mark.parametrize(
+    ("subject", "pods", "more_pods", "phase"),
+    [
+        pytest.param(group("Running"), [SUCCEEDED] * 2, True, "Running", id="between-waves"),
+        pytest.param(group(Admitted=True), [FAILED] * 2, True, "Inqueue", id="before-a-retry"),
+        pytest.param(group("Completed"), [SUCCEEDED] * 2, True, "Running", id="too-soon"),
+        pytest.param(group("Running"), [], False, "Completed", id="its-pods-went-first"),
+        pytest.param(group("Running"), [RUNNING] * 2, False, "Running", id="its-pods-go-last"),
+    ],
+)
+def test_the_pods_owner_decides_when_the_group_is_completed(subject, pods, more_pods, phase):
+    assert true_phase(subject, pods, more_pods) == phase
