@@ -1,11 +1,13 @@
 """The hook that enforces `gpu_rules` where Kubernetes has no admission policies."""
 
+import itertools
 import re
 from collections.abc import Collection
 
 import msgspec
 
-from admission.problems import Problem, Problems
+from admission import gpu_slips
+from admission.problems import MOST_SHOWN, Problem, Problems
 from admission.review import Context, Request, Verdict
 from pyroclast.api import gpu_rules, names
 from pyroclast.api.meta import Model, Object, ObjectMeta
@@ -55,7 +57,8 @@ def validate(request: Request, context: Context) -> Verdict:
     ):
         placed = []
     if not (forged or placed) or cluster.has_right(user, gpu_rules.PATCH_NODES):
-        return Verdict()
+        slips = gpu_slips.warnings(request.object or {}, cluster) if created else ()
+        return Verdict(warnings=list(itertools.islice(slips, MOST_SHOWN)))
     return Verdict([Problem("", str(each)) for each in forged + placed])
 
 

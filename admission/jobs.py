@@ -1,6 +1,6 @@
 """The hooks for Jobs, and the whole check of a Job's spec, which other kinds embed."""
 
-from admission import job_rules
+from admission import gpu_slips, job_rules
 from admission.cron_runs import late_run_problems
 from admission.job_defaults import defaulted, keep_claim_names, with_defaults
 from admission.job_updates import frozen_problems
@@ -65,6 +65,7 @@ def check_spec(
         report = context.lookups.check_template(with_plugin_volumes(task.template, spec, job_name))
         verdict.problems += under(here, report.problems)
         verdict.warnings += under(here, report.warnings)
+        verdict.warnings += under(here, gpu_slips.warnings(task.template, context.gpus))
         if field_validation == "Strict":
             verdict.problems += under(here, report.unknown_fields)
         elif field_validation != "Ignore":

@@ -1,11 +1,13 @@
 """Volcano's optional hooks for pods. No configuration sends pods here by default, so the webhook
 being down never stops the pods of other schedulers."""
 
+import itertools
 import re
 
 import msgspec
 
-from admission.problems import Problem, Problems, quoted
+from admission import gpu_slips
+from admission.problems import MOST_SHOWN, Problem, Problems, quoted
 from admission.resource_groups import ResourceGroup
 from admission.review import Context, Request, Verdict
 from pyroclast.api.meta import Json
@@ -45,7 +47,8 @@ def validate(request: Request, context: Context) -> Verdict:
         or pod.spec.scheduler_name not in context.settings.scheduler_names
     ):
         return Verdict()
-    return Verdict(list(_budget_problems(pod.metadata.annotations)))
+    slips = itertools.islice(gpu_slips.warnings(request.object or {}, None), MOST_SHOWN)
+    return Verdict(list(_budget_problems(pod.metadata.annotations)), list(slips))
 
 
 def _budget_problems(annotations: dict[str, str]) -> Problems:

@@ -36,6 +36,8 @@ def test_a_job_from_flags_through_its_life(cluster, call):
     assert call("pyroclast job wait one --timeout 1m", check=False).code == 3
     cluster.eventually(lambda: "CommandIssued" in call(f"vcctl job view -N one {here}").out)
     assert "\n    Phase:\tAborted\n" in call("pyroclast job view one").out
+    assert "\n  Attempt 1: it was suspended.\n" in call("pyroclast job view one").out
+    assert "ttempt" not in call(f"vcctl job view -N one {here}").out
     call(f"vcctl job resume -N one {here}")
     call("pyroclast job wait one --for Running --timeout 1m")
 
@@ -162,3 +164,24 @@ def test_a_request_or_a_limit_alone_is_accepted(cluster, call):
     for flags in ("-R cpu=4", "-R memory=8Gi,nvidia.com/gpu=1", "-L cpu=100m,memory=50Mi"):
         done = call(f"pyroclast job run -N alone -n {cluster.namespace} --dry-run {flags}")
         assert done.out == "job alone is valid (dry run)\n", done.err
+
+
+def test_every_way_to_submit_passes_on_a_warning_of_a_gpu_slip(cluster, call, tmp_path):
+    limits = "volcano.sh/vgpu-mem=1,volcano.sh/vgpu-memory=4Gi"
+    slips = builders.task(limits=dict(each.split("=") for each in limits.split(",")))
+    body = builders.job("filed", slips)
+    kind = {"apiVersion": "flow.volcano.sh/v1alpha1", "kind": "JobTemplate"}
+    (tmp_path / "job").write_text(json.dumps(body))
+    (tmp_path / "template").write_text(json.dumps(body | kind))
+
+    for line in (
+        f"pyroclast job run -N flags -L {limits}",
+        f"pyroclast job run -f {tmp_path}/job --dry-run",
+        f"vcctl job run -f {tmp_path}/job -n {cluster.namespace}",
+        f"vsub -n short -N {cluster.namespace} -L {limits}",
+        f"pyroclast jobtemplate create -f {tmp_path}/template",
+    ):
+        name, unit = call(line).err.splitlines()
+        assert name.endswith("did you mean 'volcano.sh/vgpu-memory'?")
+        assert unit.startswith("Warning: spec.tasks[0].template.spec.containers[0].resources.")
+        assert unit.endswith("did you mean 4096?")

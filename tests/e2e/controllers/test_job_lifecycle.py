@@ -1,4 +1,5 @@
 from pyroclast.api import names
+from pyroclast.api.attempts import read_history
 from pyroclast.api.core import NODES, SECRETS, SERVICES
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
@@ -125,6 +126,8 @@ def test_released_and_refused_pods_are_replaced_for_free(cluster):
     cluster.await_phase(PODS, "a-main-0", "Running")
     all_running(cluster, "a", retry_count=0, version=0)
     assert uids(cluster, "a")["a-main-1"] == before["a-main-1"]
+    (attempt,) = read_history(cluster.get(JOBS, "a").status).attempts
+    assert [(run.index, run.reason) for run in attempt.pods] == [(0, "Released"), (0, "Refused")]
 
 
 def test_what_happens_while_the_controllers_are_down_is_answered_once(cluster):
