@@ -1,5 +1,6 @@
 """Results as formatted table rows, for both the terminal and the HTML report."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ from simulator.report.results import Fate, Result, Summary, Work
 
 _RESOURCES = {
     "cpu": "CPU",
-    names.VGPU_MEMORY: "card memory",
-    names.VGPU_CORES: "card cores",
-    HAMI.memory: "card memory (HAMi)",
-    HAMI.cores: "card cores (HAMi)",
+    "card memory": "GPU memory",  # as `Result.fragmented` calls it
+    names.VGPU_MEMORY: "GPU memory",
+    names.VGPU_CORES: "GPU cores",
+    HAMI.memory: "GPU memory (HAMi)",
+    HAMI.cores: "GPU cores (HAMi)",
 }
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 NOTHING = "-"
@@ -24,7 +26,14 @@ class Figure(NamedTuple):
     """One for each set-up."""
     change: str = ""
     trend: str = ""
-    """`better` or `worse` for a figure where lower is always better; otherwise empty."""
+    """`better` or `worse` for a figure where lower is better, if the change means that."""
+
+
+class Starts(NamedTuple):
+    """How many jobs start only in the first set-up, and how many only in the last."""
+
+    lost: int
+    gained: int
 
 
 class Move(NamedTuple):
@@ -81,8 +90,8 @@ def overview(results: Sequence[Result]) -> list[Figure]:
     cut = any(each.cut_short for each in results)
     return [
         _figure("Nodes", [each.nodes for each in results], _count),
-        *([_figure("Cards", [r.cards for r in results], _count)] if results[-1].cards else []),
-        *_of_summaries([each.summary for each in results], cut),
+        *([_figure("GPUs", [r.cards for r in results], _count)] if results[-1].cards else []),
+        *_of_summaries([each.summary for each in results], cut, starts(results)),
         _figure("Simulated time", [each.duration for each in results], span),
         *(
             _figure(
@@ -101,10 +110,15 @@ def overview(results: Sequence[Result]) -> list[Figure]:
 def by_queue(results: Sequence[Result]) -> dict[str, list[Figure]]:
     empty = Summary(0, 0, 0, 0, 0, None, None, None, None)
     cut = any(each.cut_short for each in results)
+    changed = _starts_by_queue(results)
     return {
-        name: _of_summaries([each.queues.get(name, empty) for each in results], cut)
+        name: _of_summaries([each.queues.get(name, empty) for each in results], cut, changed[name])
         for name in sorted({name for each in results for name in each.queues})
     }
+
+
+def starts(results: Sequence[Result]) -> Starts:
+    return _starts(results[0].jobs, results[-1].jobs)
 
 
 def moves(before: Result, after: Result) -> list[Move]:
@@ -139,6 +153,22 @@ def notable(jobs: Sequence[Work], most: int) -> list[Work]:
     return [jobs[at] for at in sorted(ranked[:most])]
 
 
+def _starts(*sides: Sequence[Work]) -> Starts:
+    before, after = (
+        Counter((work.namespace, work.name) for work in side if work.started is not None)
+        for side in sides
+    )
+    return Starts((before - after).total(), (after - before).total())
+
+
+def _starts_by_queue(results: Sequence[Result]) -> dict[str, Starts]:
+    jobs: dict[str, list[list[Work]]] = {name: [[], []] for r in results for name in r.queues}
+    for side, result in enumerate((results[0], results[-1])):
+        for work in result.jobs:
+            jobs[work.queue][side].append(work)
+    return {name: _starts(*sides) for name, sides in jobs.items()}
+
+
 def _shift(move: Move) -> float:
     before, after = (work.started for work in move)
     if before is None or after is None:
@@ -146,15 +176,20 @@ def _shift(move: Move) -> float:
     return abs(after - before)
 
 
-def _of_summaries(summaries: Sequence[Summary], cut_short: bool) -> list[Figure]:
+def _of_summaries(summaries: Sequence[Summary], cut_short: bool, changed: Starts) -> list[Figure]:
     unstarted = "Not started" if cut_short else "Never start"
-    return [
-        _figure("Jobs", [each.jobs for each in summaries], _count),
-        _figure(unstarted, [each.unstarted for each in summaries], _count, cost=True),
+    of_started = [
         _figure("Mean wait", [each.mean_wait for each in summaries], span, cost=True),
         _figure("95% wait", [each.p95_wait for each in summaries], span, cost=True),
         _figure("Longest wait", [each.longest_wait for each in summaries], span, cost=True),
         _figure("Evictions", [each.evictions for each in summaries], _count, cost=True),
+    ]
+    # These cover only the jobs that start, so they can fall just because fewer do.
+    doubtful = {"better": changed.lost, "worse": changed.gained}
+    return [
+        _figure("Jobs", [each.jobs for each in summaries], _count),
+        _figure(unstarted, [each.unstarted for each in summaries], _count, cost=True),
+        *(each._replace(trend="") if doubtful.get(each.trend) else each for each in of_started),
     ]
 
 
