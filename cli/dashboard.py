@@ -27,7 +27,7 @@ def dashboard(
     tls_cert_file: Annotated[Path | None, typer.Option(help="Serve HTTPS with this.")] = None,
     tls_private_key_file: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
 ) -> None:
-    """Serve a live web page of the cluster's queues, Jobs and cards."""
+    """Serve a live web page of the cluster's queues, Jobs and GPUs."""
     from dashboard.guards import is_loopback
     from dashboard.server import serve
     from pyroclast.process import logs

@@ -43,6 +43,9 @@ class Viewer:
         where = namespace if resource.namespaced else ""
         return self._answer(period, verb, resource.group, resource.plural, where, name)
 
+    def forget_answers(self) -> None:
+        self._answer.cache_clear()
+
     def name(self) -> str:
         """The user's name. Before Kubernetes 1.28 only a 403 reveals it, so it may be empty."""
         try:

@@ -1,33 +1,49 @@
-"""What a viewer can change. Every call goes out with the viewer's own credentials."""
+"""Suspending, resuming, deleting, opening and closing, with the viewer's own credentials.
 
-from collections import Counter
-from typing import Any
+The controllers carry a Command out later, and only an event tells if they cannot. So the object is
+checked before the Command is sent, and watched afterwards.
+"""
+
+import time
+from typing import Any, NamedTuple
 
 import msgspec
-from werkzeug.exceptions import BadRequest, Conflict, NotFound
+from werkzeug.exceptions import Conflict, GatewayTimeout, NotFound
 
+from dashboard import failures
 from dashboard.sight import Sight
 from pyroclast.api.command import CLOSE_QUEUE, COMMANDS, OPEN_QUEUE
-from pyroclast.api.custom import CUSTOM_RESOURCES
-from pyroclast.api.documents import DocumentError, read_documents
-from pyroclast.api.job import JOBS, JobAction
-from pyroclast.api.meta import Json, Resource
+from pyroclast.api.job import JOBS, Job, JobAction, JobPhase
+from pyroclast.api.meta import Resource
 from pyroclast.api.podgroup import POD_GROUPS
-from pyroclast.api.queue import QUEUES
+from pyroclast.api.queue import QUEUES, Queue, QueueState
 from pyroclast.kube import calls, submitting
-from pyroclast.kube.blocking import BlockingClient
-from pyroclast.kube.errors import ApiError, KubeError
+from pyroclast.kube.errors import KubeError
 
-MOST_OBJECTS = 100
+_PATIENCE = 4
+"""Seconds for the controllers to carry out a Command."""
+_PAUSE = 0.1
 
+
+class _Command(NamedTuple):
+    action: str
+    before: tuple[str, ...]
+    """The states in which it has an effect."""
+    after: tuple[str, ...]
+    """The states in which it has had its effect."""
+
+
+_ACTIVE = (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
+_STOPPED = (JobPhase.ABORTING, JobPhase.ABORTED)
+_OPEN = (QueueState.OPEN, QueueState.UNKNOWN)
+_SHUT = (QueueState.CLOSING, QueueState.CLOSED)
 _COMMANDS = {
-    (JOBS.kind, "suspend"): JobAction.ABORT_JOB,
-    (JOBS.kind, "resume"): JobAction.RESUME_JOB,
-    (QUEUES.kind, "open"): OPEN_QUEUE,
-    (QUEUES.kind, "close"): CLOSE_QUEUE,
+    (JOBS.kind, "suspend"): _Command(JobAction.ABORT_JOB, _ACTIVE, _STOPPED),
+    (JOBS.kind, "resume"): _Command(JobAction.RESUME_JOB, _STOPPED, _ACTIVE),
+    (QUEUES.kind, "open"): _Command(OPEN_QUEUE, (*_SHUT, QueueState.UNKNOWN), (QueueState.OPEN,)),
+    (QUEUES.kind, "close"): _Command(CLOSE_QUEUE, _OPEN, _SHUT),
 }
 _DELETABLE = (JOBS, POD_GROUPS)
-_SUBMITTABLE = [each for each in CUSTOM_RESOURCES if each.namespaced and each is not COMMANDS]
 
 
 class Order(msgspec.Struct):
@@ -36,92 +52,46 @@ class Order(msgspec.Struct):
     """The UID that the viewer saw, so that a newer object with the same name is left alone."""
 
 
-class Submission(msgspec.Struct, rename="camel"):
-    text: str
-    namespace: str
-    dry_run: bool
-
-
-class Outcome(msgspec.Struct):
-    kind: str
-    namespace: str = ""
-    name: str = ""
-    created: bool = False
-    problem: str = ""
-    warnings: list[str] = []
-
-
-def act(sight: Sight, resource: Resource[Any], namespace: str, name: str, order: Order) -> None:
+def act(sight: Sight, resource: Resource[Any], namespace: str, name: str, order: Order) -> bool:
+    """Whether it is done. If not, its Command is stored and waits for the controllers."""
     command = _COMMANDS.get((resource.kind, order.action))
     if not command and not (order.action == "delete" and resource in _DELETABLE):
         raise NotFound(f"A {resource.kind} has no action {order.action[:40]!r}.")
-    target = sight.get(resource, namespace, name)
-    if target.metadata.uid != order.uid:
-        raise Conflict(f"{name} was replaced by another {resource.kind} of the same name.")
-    client = sight.viewer.client
-    if command:
-        client.create(COMMANDS, submitting.command(resource, target, command))
-    else:
-        client.send(calls.delete(resource, target, {}))
 
+    def read() -> Any:
+        found = sight.get(resource, namespace, name)
+        if found.metadata.uid != order.uid:
+            raise Conflict(f"{name} was replaced by another {resource.kind} of the same name.")
+        return found
 
-def submit(client: BlockingClient, submission: Submission) -> list[Outcome]:
-    """Check every object with a dry run, and create them only if all pass."""
-    bodies = prepare(submission.text, submission.namespace)
-    checks = [_create(client, resource, body, dry_run=True) for resource, body in bodies]
-    if submission.dry_run or any(check.problem for check in checks):
-        return checks
-    return [_create(client, resource, body, dry_run=False) for resource, body in bodies]
-
-
-def prepare(text: str, namespace: str) -> list[tuple[Resource[Any], Json]]:
+    target, client = read(), sight.viewer.client
+    if command and _is_done(sight, target, command):
+        return True
     try:
-        documents = read_documents(text)
-    except DocumentError as error:
-        raise BadRequest(str(error)) from None
-    if not 0 < len(documents) <= MOST_OBJECTS:
-        raise BadRequest(f"Give 1 to {MOST_OBJECTS} objects, not {len(documents)}.")
-    bodies = [_body(each, namespace, f"object {at}") for at, each in enumerate(documents, 1)]
-    names = Counter(
-        f"{resource.kind} {body['metadata']['namespace']}/{body['metadata']['name']}"
-        for resource, body in bodies
-        if body["metadata"].get("name")
-    )
-    if twice := [name for name, count in names.items() if count > 1]:
-        raise BadRequest(f"{twice[0]} is given more than once.")
-    return bodies
-
-
-def _body(document: Json, namespace: str, where: str) -> tuple[Resource[Any], Json]:
-    stated = document.get("apiVersion"), document.get("kind")
-    resource = next((r for r in _SUBMITTABLE if (r.api_version, r.kind) == stated), None)
-    if resource is None:
-        kinds = ", ".join(f"{each.api_version} {each.kind}" for each in _SUBMITTABLE)
-        found = " ".join(str(part or "(none)")[:80] for part in stated)
-        raise BadRequest(f"{where}: apiVersion and kind are {found}; expected one of {kinds}.")
-    if problem := submitting.metadata_problem(document):
-        raise BadRequest(f"{where}: {problem}")
-    body = submitting.placed(document, namespace or "default")
-    if not submitting.fits_path(body["metadata"]["namespace"]):
-        raise BadRequest(f"{where}: metadata.namespace is not a valid name")
-    return resource, body
-
-
-def _create(
-    client: BlockingClient, resource: Resource[Any], body: Json, *, dry_run: bool
-) -> Outcome:
-    metadata = body["metadata"]
-    name = metadata.get("name") or metadata["generateName"]
-    outcome = Outcome(resource.kind, metadata["namespace"], name)
-    try:
-        response = client.respond(calls.create(resource, body, {"dryRun": "All" * dry_run}))
+        if not command:
+            client.send(calls.delete(resource, target, {}))
+            return True
+        client.create(COMMANDS, submitting.command(resource, target, command.action))
+        deadline = time.monotonic() + _PATIENCE
+        while not (done := _is_done(sight, read(), command)) and time.monotonic() < deadline:
+            time.sleep(_PAUSE)
     except KubeError as error:
-        if dry_run and (not isinstance(error, ApiError) or error.code == 401):
-            raise
-        outcome.problem = str(error)
-        return outcome
-    outcome.warnings = submitting.warnings(response.headers.getlist("Warning"))
-    if not dry_run:
-        outcome.created = True
-        outcome.name = msgspec.json.decode(response.data)["metadata"]["name"]
-    return outcome
+        if failures.may_have_happened(error):
+            raise GatewayTimeout(failures.in_words(error)) from error
+        raise
+    return done
+
+
+def _is_done(sight: Sight, target: Job | Queue, command: _Command) -> bool:
+    """Raises `Conflict` if the Command cannot have its effect."""
+    state = target.phase if isinstance(target, Job) else target.state
+    if state in command.after:
+        return True
+    if state not in command.before:
+        raise Conflict(f"It is {state} by now.")
+    parent = target.parent if isinstance(target, Queue) and command.action == OPEN_QUEUE else None
+    if parent and sight.viewer.may("get", QUEUES, name=parent):
+        stored = sight.viewer.client.get(QUEUES, "", parent)
+        if stored and stored.state in _SHUT:
+            raise Conflict(f"Its parent {parent} is closed. Open that first.")
+    return False

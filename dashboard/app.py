@@ -6,7 +6,7 @@ import flask
 import msgspec
 from werkzeug.exceptions import Forbidden, HTTPException, Unauthorized
 
-from dashboard import guards
+from dashboard import failures, guards
 from dashboard.access import SignIn, Viewer
 from dashboard.history import History
 from dashboard.mirror import Mirror
@@ -14,7 +14,7 @@ from dashboard.routes import api, reply
 from dashboard.secret import Secret
 from dashboard.sight import Sight
 from pyroclast.kube.connection import Connection
-from pyroclast.kube.errors import ApiError, KubeError, NotFoundError
+from pyroclast.kube.errors import ApiError, KubeError
 
 _LARGEST_REQUEST = 4 * 2**20
 
@@ -39,16 +39,22 @@ class _Gate:
             flask.g.sight = Sight(viewer, self._mirror)
             flask.g.history = self._history
 
+    def date(self, response: flask.Response) -> flask.Response:
+        """Tell a viewer if the copy of the cluster has fallen behind, and by how many seconds."""
+        request = flask.request
+        namespace = (request.view_args or {}).get("namespace") or request.args.get("namespace", "")
+        if "sight" in flask.g and (age := self._mirror.stale_for(namespace)) is not None:
+            response.headers["Pyroclast-Stale-For"] = str(round(age))
+            flask.g.sight.viewer.forget_answers()  # an API server that is starting refuses everyone
+        return response
+
     def explain(self, error: KubeError) -> flask.Response:
-        if not isinstance(error, ApiError):
-            return _failure(str(error), 502)
-        if error.code == 401 and self._secret is None:
+        status = error.code if isinstance(error, ApiError) else 502
+        if status == 401 and self._secret is None:
             return _failure("The cluster does not accept this token.", 401)
-        if error.code == 401:
+        if status == 401:
             return _failure("The cluster does not accept the kubeconfig's credentials.", 502)
-        if isinstance(error, NotFoundError) and error.reason != "NotFound":
-            return _failure("The cluster does not serve this kind. Is Pyroclast installed?", 404)
-        return _failure(str(error), error.code)
+        return _failure(failures.in_words(error), status)
 
     def _viewer(self, authorization: str) -> Viewer:
         if self._secret is None:
@@ -67,6 +73,7 @@ def create_app(connection: Connection, secret: Secret | None) -> flask.Flask:
     app = flask.Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = _LARGEST_REQUEST
     app.before_request(gate.admit)
+    app.after_request(gate.date)
     app.after_request(_protect)
     app.register_error_handler(KubeError, gate.explain)
     app.register_error_handler(HTTPException, _refuse)

@@ -5,7 +5,9 @@ Pages never read it directly, but through a `Sight`, which checks the viewer's r
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +24,10 @@ from pyroclast.kube.informer import Informer
 Row = TypeVar("Row")
 
 _SYNC_TIMEOUT = 5
+_STALLED_AFTER = 12
+"""Seconds of silence after which a watch counts as dead."""
+_REFUSED_FOR_GOOD = 30
+"""Seconds after which a refusal is believed. An API server that is starting refuses everyone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +46,11 @@ QUEUES: Kind[queue.Queue] = Kind(queue.QUEUES, lambda each: each)
 class _Table(Generic[Row]):
     """One kind's rows. The watching thread writes; readers take atomic copies."""
 
-    def __init__(self, kind: Kind[Row]) -> None:
+    def __init__(self, kind: Kind[Row], client: Client, namespace: str) -> None:
         self.synced = threading.Event()
+        self.informer = Informer(client, kind.resource, namespace, stalled_after=_STALLED_AFTER)
+        self.informer.list_after_failure = True
+        self.refused_since: float | None = None
         self._kind = kind
         self._namespaces: dict[str, dict[str, Row]] = {}
 
@@ -50,12 +59,11 @@ class _Table(Generic[Row]):
         parts = [held.get(namespace, {})] if namespace else held.values()
         return [row for part in parts for row in part.copy().values()]
 
-    async def follow(self, client: Client, namespace: str) -> None:
-        informer = Informer(client, self._kind.resource, namespace)
-        informer.subscribe(self._change)
+    async def follow(self) -> None:
+        self.informer.subscribe(self._change)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(informer.run())
-            await informer.synced.wait()
+            tasks.create_task(self.informer.run())
+            await self.informer.synced.wait()
             self.synced.set()
 
     def _change(self, old: Object | None, new: Object | None) -> None:
@@ -78,7 +86,7 @@ class Mirror:
         self._lock = threading.Lock()
         self._loop = asyncio.new_event_loop()
         self._client = self._loop.run_until_complete(self._connect())
-        self._watches: list[object] = []  # the loop holds its tasks only weakly
+        self._watches: dict[_Table[Any], Future[None]] = {}
         threading.Thread(target=self._loop.run_forever, name="mirror", daemon=True).start()
 
     def rows(self, kind: Kind[Row], namespace: str = "") -> list[Row]:
@@ -95,22 +103,36 @@ class Mirror:
         return table.rows(namespace)
 
     def watch(self, kind: Kind[Row], namespace: str) -> _Table[Row] | None:
-        """Follow a kind from now on, if the process may."""
-        if not all(self._own.may(verb, kind.resource, namespace) for verb in ("list", "watch")):
-            return None
+        """Follow a kind for as long as the process may."""
+        allowed = all(self._own.may(verb, kind.resource, namespace) for verb in ("list", "watch"))
         with self._lock:
-            if (kind, namespace) not in self._tables:
-                table = self._tables[kind, namespace] = _Table(kind)
-                following = table.follow(self._client, namespace)
-                self._watches.append(asyncio.run_coroutine_threadsafe(following, self._loop))
-            return self._tables[kind, namespace]
+            table, now = self._tables.get((kind, namespace)), time.monotonic()
+            if allowed and not table:
+                table = self._tables[kind, namespace] = _Table(kind, self._client, namespace)
+                self._watches[table] = asyncio.run_coroutine_threadsafe(table.follow(), self._loop)
+            if table and allowed:
+                table.refused_since = None
+            elif table and table.refused_since is None:
+                table.refused_since = now
+            elif table and now - (table.refused_since or now) > _REFUSED_FOR_GOOD:
+                self._watches.pop(self._tables.pop((kind, namespace))).cancel()
+            return self._tables.get((kind, namespace))
+
+    def stale_for(self, namespace: str = "") -> float | None:
+        """The age in seconds of the namespace's oldest copy, if any has fallen behind."""
+        ages = (
+            table.informer.stale_for()
+            for (_, covered), table in self._tables.copy().items()
+            if covered in ("", namespace) and table.synced.is_set()
+        )
+        return max((age for age in ages if age is not None), default=None)
 
     def watched(self, kind: Kind[Row]) -> dict[str, list[Row]]:
-        """The rows of each namespace that is being followed; those of all are under ""."""
+        """The rows of each namespace whose copy is current; those of all are under ""."""
         return {
             namespace: table.rows(namespace)
             for (each, namespace), table in self._tables.copy().items()
-            if each is kind and table.synced.is_set()
+            if each is kind and table.synced.is_set() and table.informer.stale_for() is None
         }
 
     async def _connect(self) -> Client:

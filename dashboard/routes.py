@@ -1,5 +1,6 @@
 """The JSON API that the page calls. By the time a route runs, the viewer is known."""
 
+import hashlib
 import time
 from typing import Any, TypeVar
 
@@ -7,7 +8,7 @@ import flask
 import msgspec
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
-from dashboard import actions
+from dashboard import actions, submissions
 from dashboard.mirror import GROUPS, JOBS, QUEUES
 from dashboard.pages import cards, detail, overview, queues, work
 from dashboard.sight import Sight
@@ -58,15 +59,24 @@ def session() -> flask.Response:
     name = sight.viewer.name()
     home = sight.viewer.home(name)
     everywhere = sight.may_list(JOBS)
+    server = sight.viewer.client.connection.server
+    who = name or flask.request.headers["Authorization"]
     return reply(
         {
             "user": name,
-            "server": sight.viewer.client.connection.server,
+            "viewer": hashlib.sha256(f"{server} {who}".encode()).hexdigest()[:16],
+            "server": server,
             "version": __version__,
             "home": home,
             "everywhere": everywhere,
         }
     )
+
+
+@api.get("/status")
+def status() -> flask.Response:
+    """For a page without data. Like every answer, its headers tell if the cluster is in touch."""
+    return reply({})
 
 
 @api.get("/namespaces")
@@ -121,16 +131,15 @@ def show_log(namespace: str, name: str) -> flask.Response:
 
 @api.post(_ONE)
 def act_on_work(plural: str, namespace: str, name: str) -> flask.Response:
-    actions.act(_sight(), _KINDS[plural].resource, namespace, name, _body(actions.Order))
-    return reply({})
+    order = _body(actions.Order)
+    return reply({"done": actions.act(_sight(), _KINDS[plural].resource, namespace, name, order)})
 
 
 @api.post("/queues/<name>")
 def act_on_queue(name: str) -> flask.Response:
-    actions.act(_sight(), QUEUES.resource, "", name, _body(actions.Order))
-    return reply({})
+    return reply({"done": actions.act(_sight(), QUEUES.resource, "", name, _body(actions.Order))})
 
 
 @api.post("/submit")
 def submit() -> flask.Response:
-    return reply(actions.submit(_sight().viewer.client, _body(actions.Submission)))
+    return reply(submissions.submit(_sight().viewer.client, _body(submissions.Submission)))

@@ -45,6 +45,8 @@ class WorkRow(msgspec.Struct):
     created: float
     reason: str
     """Why it waits, if it does."""
+    suspended: bool = False
+    """Whether somebody aborted it with a Command, as opposed to one of its policies."""
 
     @property
     def waiting(self) -> bool:
@@ -67,6 +69,7 @@ class PodRow(msgspec.Struct):
     holds: Amounts
     """The resources that it uses on its node. Empty until it is bound, and once it has finished."""
     slices: list[Slice]
+    """Its GPU slices, or those that it had if it has finished."""
     wants: int | None
     """While it waits for GPU slices: the memory of the smallest, or 0 if that is not fixed."""
 
@@ -74,6 +77,8 @@ class PodRow(msgspec.Struct):
 class NodeRow(msgspec.Struct):
     name: str
     offers: Amounts
+    shared: Amounts
+    """Its shared GPUs, counted as queues are charged for them."""
     cards: tuple[Gpu, ...]
     model: str
     """The model of its unshared GPUs."""
@@ -103,6 +108,7 @@ def job_row(job: Job) -> WorkRow:
         size=job.spec.total_replicas,
         created=meta.created,
         reason=reason if reason in _CAUSES or job.phase == JobPhase.PENDING else "",
+        suspended=job.phase in (JobPhase.ABORTING, JobPhase.ABORTED) and reason == "CommandIssued",
     )
 
 
@@ -124,7 +130,7 @@ def group_row(group: PodGroup) -> WorkRow:
 def pod_row(pod: Pod) -> PodRow:
     meta, spec = pod.metadata, pod.spec
     placed = bool(spec.node_name) and not pod.finished
-    slices = _slices(pod) if placed else []
+    slices = _slices(pod) if spec.node_name else []
     return PodRow(
         namespace=meta.namespace,
         name=meta.name,
@@ -157,11 +163,17 @@ def node_row(node: Node) -> NodeRow:
             cards = plugin.cards(meta.annotations[plugin.register])
         except AnnotationError as error:
             problem = f"Annotation {plugin.register} cannot be read: {error}"
-    offers[CARD_MEMORY] = sum(card.memory for card in cards if card.healthy)
+    healthy = [card for card in cards if card.healthy]
+    offers[CARD_MEMORY] = sum(card.memory for card in healthy)
+    shared = {}
+    if plugin:
+        shared[plugin.number] = sum(card.slots for card in healthy)
+        shared[plugin.memory] = offers[CARD_MEMORY]
+        shared[plugin.cores] = 100 * len(healthy)
     ready = any(each.type == "Ready" and each.status == "True" for each in node.status.conditions)
     closed = "cordoned" if node.spec.unschedulable else "" if ready else "not ready"
     model = meta.labels.get("nvidia.com/gpu.product", "")
-    return NodeRow(meta.name, offers, cards, model, closed, problem)
+    return NodeRow(meta.name, offers, shared, cards, model, closed, problem)
 
 
 def _slices(pod: Pod) -> list[Slice]:

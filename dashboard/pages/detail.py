@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import msgspec
 import yaml
+from werkzeug.exceptions import BadGateway
 
-from dashboard import rows
+from dashboard import failures, rows
 from dashboard.mirror import PODS
 from dashboard.pages.paging import page_of
 from dashboard.pages.why import explain, from_text
@@ -22,6 +23,7 @@ from pyroclast.api.pod import PodTemplate
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup, Verdict
 from pyroclast.api.requests import pod_request
 from pyroclast.kube import calls
+from pyroclast.kube.errors import ApiError
 
 _LOG_BYTES = 2**20
 _EVENTS_SHOWN = 100
@@ -85,7 +87,12 @@ def log(sight: Sight, namespace: str, pod: str, choice: LogChoice) -> Json:
         "previous": "true" if choice.previous else "",
     }
     where = calls.path(PODS.resource, checked(namespace), checked(pod), "log")
-    data = sight.viewer.client.send(calls.Call("GET", where, query=query))
+    try:
+        data = sight.viewer.client.send(calls.Call("GET", where, query=query))
+    except ApiError as error:
+        if error.code < 500:
+            raise
+        raise BadGateway(failures.in_words(error, "the pod's node")) from error
     return {"text": data.decode(errors="replace"), "cut": len(data) >= _LOG_BYTES}
 
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from dashboard.mirror import QUEUES
-from dashboard.rows import readable_amounts
+from dashboard.mirror import NODES, QUEUES
+from dashboard.rows import NodeRow, readable_amounts
 from dashboard.sight import Sight
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.meta import Json
-from pyroclast.api.quantity import Amounts
+from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.queue import Queue
 from pyroclast.api.scheduler_state import SHARES
 from pyroclast.kube.submitting import command_namespace
@@ -19,8 +19,10 @@ _SHOWN_IF_LIMITED = ("pods", "ephemeral-storage")
 def queues(sight: Sight) -> Json:
     stored = sight.rows(QUEUES)
     shares = sight.scheduler_state(SHARES)
+    nodes = sight.rows_if_allowed(NODES)
     return {
         "queues": tree(stored, shares or {}),
+        "capacity": None if nodes is None else _capacity(nodes),
         "sharesHidden": shares is None,
         # RBAC may allow updating only certain queues. The webhook checks that for each Command.
         "mayCommand": sight.viewer.may("create", COMMANDS, command_namespace("")),
@@ -41,6 +43,13 @@ def tree(stored: list[Queue], shares: Mapping[str, Amounts]) -> list[Json]:
         ancestors.append(entry)
         entries.append(entry)
     return entries
+
+
+def _capacity(nodes: list[NodeRow]) -> Amounts:
+    total: Amounts = {}
+    for node in nodes:
+        add_amounts(total, node.offers | node.shared)
+    return total
 
 
 def _walk(stored: list[Queue]) -> Iterator[tuple[Queue, int]]:
@@ -68,6 +77,8 @@ def _entry(queue: Queue, depth: int, share: Amounts | None) -> Json:
     deserved = stated if share is None else share
     resources = {name for name, value in (used | deserved).items() if value or used.get(name)}
     resources = resources.difference(_SHOWN_IF_LIMITED).union(capability, stated)
+    if queue.parent is None:
+        deserved = {}  # the root shares with nobody
     return {
         "name": queue.metadata.name,
         "uid": queue.metadata.uid,

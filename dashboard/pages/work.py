@@ -31,14 +31,15 @@ def listing(rows: list[WorkRow], search: Search) -> Json:
         if wanted := getattr(search, name):
             rows = [row for row in rows if getattr(row, name) == wanted]
     if words := search.q.lower().split():
-        rows = [
-            row
-            for row in rows
-            if matches(words, f"{row.namespace}/{row.name}", row.queue, row.phase, row.reason)
-        ]
+        rows = [row for row in rows if matches(words, *_texts(row))]
     rows = sorted(rows, key=attrgetter("name", "namespace"))
     if search.sort == "age":
         rows.sort(key=attrgetter("created"), reverse=True)
     else:
         rows.sort(key=attrgetter(search.sort))
     return page_of(rows[::-1] if search.reverse else rows, search.page) | {"choices": choices}
+
+
+def _texts(row: WorkRow) -> tuple[str, ...]:
+    suspended = "suspended" if row.suspended else ""
+    return f"{row.namespace}/{row.name}", row.queue, row.phase, row.reason, suspended

@@ -73,6 +73,9 @@ class Informer(Generic[T]):
         self.synced = asyncio.Event()
         self.on_unreadable: Callable[[Object, str], None] = lambda _meta, _error: None
         """Told of an object that does not fit its type. Its last readable version stays."""
+        self.list_after_failure = False
+        """A resumed watch does not tell when it has caught up. If this is set, the objects are
+        listed again instead, so that `stale_for` covers the whole of an outage."""
         self._client = client
         older = [dataclasses.replace(resource, api_version=v) for v in resource.older_versions]
         self._versions = itertools.cycle([resource, *older])
@@ -84,7 +87,13 @@ class Informer(Generic[T]):
         self._handlers: list[Callable[[T | None, T | None], None]] = []
         self._version = ""
         self._must_list = True
+        self._heard_at = time.monotonic()
         self._ahead: dict[str, int] = {}
+
+    def stale_for(self) -> float | None:
+        """Seconds since the server was last heard, if a list is due or the watch is overdue."""
+        silence = time.monotonic() - self._heard_at
+        return silence if self._must_list or silence > self._stalled_after else None
 
     def get(self, key: str) -> T | None:
         return self.objects.get(key)
@@ -129,6 +138,7 @@ class Informer(Generic[T]):
                 if not (isinstance(error, NotFoundError) and self._fall_back()):
                     about = {"kind": self.resource.kind, "error": str(error)}
                     log.warning("watch failed", extra=about)
+                self._must_list |= self.list_after_failure
                 pause = min(pause * 2, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
 
@@ -148,12 +158,13 @@ class Informer(Generic[T]):
         # What we wrote while the list was on its way is newer than the list.
         self._ahead = {key: ours for key, ours in self._ahead.items() if ours > int(version)}
         listed |= {key: self.objects.get(key) for key in self._ahead}
-        self._version, self._must_list = version, False
+        self._version = version
         for key in self.objects.keys() - listed.keys():
             self._store(key, None)
         for key, current in listed.items():
             if self.objects.get(key) != current:
                 self._store(key, current)
+        self._heard_at, self._must_list = time.monotonic(), False
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -169,6 +180,8 @@ class Informer(Generic[T]):
         async with contextlib.aclosing(batches):
             async for lines in batches:
                 self._take(lines)
+                self._heard_at = time.monotonic()
+        self._heard_at = time.monotonic()
 
     def _take(self, lines: Iterable[bytes]) -> None:
         for line in lines:

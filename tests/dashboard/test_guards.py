@@ -8,8 +8,8 @@ import yaml
 from werkzeug.exceptions import BadRequest
 
 import dashboard
-from dashboard.actions import prepare
 from dashboard.guards import objection
+from dashboard.submissions import prepare
 from manifests import FOLDER
 from manifests.source.workloads import IMAGE
 from pyroclast.api.waits import Cause

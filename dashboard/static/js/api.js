@@ -4,11 +4,16 @@ import { secret } from "./secret.js";
 
 const TOKEN = "pyroclast-token";
 
+let staleFor = null;
+
+/** By how many seconds the server's copy of the cluster was behind at its last answer, or null. */
+export const lag = () => staleFor;
+
+/** With `unsure`, what was asked for may have been done all the same. */
 export class Refusal extends Error {
-  constructor(status, message, wantsSecret = false) {
+  constructor(status, message, { wantsSecret = false, unsure = false }) {
     super(message);
-    this.status = status;
-    this.wantsSecret = wantsSecret;
+    Object.assign(this, { status, wantsSecret, unsure });
   }
 }
 
@@ -18,10 +23,10 @@ export const token = {
   forget: () => sessionStorage.removeItem(TOKEN),
 };
 
-export const get = (parts, query = {}) => call(parts, query, {});
+export const get = (parts, query = {}) => call(parts, query, { signal: AbortSignal.timeout(30_000) });
 
 export const post = (parts, body) =>
-  call(parts, {}, { method: "POST", body: JSON.stringify(body) });
+  call(parts, {}, { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(120_000) });
 
 async function call(parts, query, options) {
   const headers = { "Content-Type": "application/json" };
@@ -30,12 +35,15 @@ async function call(parts, query, options) {
   const url = `api/${parts.map(encodeURIComponent).join("/")}?${new URLSearchParams(query)}`;
   let response;
   try {
-    response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(120_000) });
+    response = await fetch(url, { ...options, headers });
   } catch {
-    throw new Refusal(0, "The dashboard's server does not answer.");
+    throw new Refusal(0, "The dashboard's server does not answer.", { unsure: true });
   }
   const body = await response.json().catch(() => null);
+  const age = response.headers.get("Pyroclast-Stale-For");
+  staleFor = age && Number(age);
   if (response.ok && body !== null) return body;
   const wantsSecret = /^token\b/i.test(response.headers.get("WWW-Authenticate") ?? "");
-  throw new Refusal(response.status, body?.error ?? `The server answered ${response.status}.`, wantsSecret);
+  const unsure = response.status === 504 || (!body?.error && (response.ok || response.status >= 500));
+  throw new Refusal(response.status, body?.error ?? `The server answered ${response.status}.`, { wantsSecret, unsure });
 }

@@ -2,10 +2,28 @@
 
 import { post } from "./api.js";
 import { h, render } from "./dom.js";
-import { refresh } from "./live.js";
+import { redraw, refresh } from "./live.js";
 
 const toast = document.getElementById("toast");
+const DONE = { Suspend: "Suspended", Resume: "Resumed", Delete: "Deleted", Open: "Opened", Close: "Closed" };
+const underWay = new Set();
 let timer;
+
+/** The second click of a double click would repeat an action, or hit what the first put there. */
+export function ignoreSecondClicks() {
+  const ignore = (event) => {
+    if (event.detail < 2 || !event.target.closest("a, button:not([rel], .quiet)")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  addEventListener("click", ignore, { capture: true });
+}
+
+/** A button for `act`. It is off while another action on that object is under way. */
+export function actionButton(verb, uid, allowed, onclick, props = {}) {
+  const state = { disabled: !allowed, title: !allowed && "You may not do this", "aria-disabled": underWay.has(uid) && "true" };
+  return h("button", { ...props, ...state, onclick }, verb);
+}
 
 /** Resolves to whether the viewer chose `verb`. Without a verb, the dialog only informs. */
 export function ask(title, content, verb) {
@@ -27,19 +45,29 @@ export function ask(title, content, verb) {
   });
 }
 
-/** Do `verb` to the object at `path`, after asking if there is a `warning`. True if it was sent. */
+/** Do `verb` to the object at `path`, after asking if there is a `warning`. True if it was done. */
 export async function act(path, uid, verb, warning) {
-  const name = path.at(-1);
-  if (warning && !(await ask(`${verb} ${name}?`, h("p", {}, warning), verb))) return false;
-  try {
-    await post(path, { action: verb.toLowerCase(), uid });
-  } catch (error) {
-    await ask(`Cannot ${verb.toLowerCase()} ${name}`, h("p", {}, error.message));
-    return false;
-  }
-  render(toast, `Asked the cluster to ${verb.toLowerCase()} ${name}.`);
-  clearTimeout(timer);
-  timer = setTimeout(() => render(toast), 4000);
+  if (underWay.has(uid)) return false;
+  underWay.add(uid);
+  redraw();
+  const confirmed = !warning || (await ask(`${verb} ${path.at(-1)}?`, h("p", {}, warning), verb));
+  const done = confirmed && (await send(path, uid, verb));
+  underWay.delete(uid);
   refresh();
-  return true;
+  return done;
+}
+
+async function send(path, uid, verb) {
+  const [name, action] = [path.at(-1), verb.toLowerCase()];
+  const { done, error } = await post(path, { action, uid }).catch((failure) => ({ error: failure }));
+  const tell = (title, text) => ask(title, h("p", {}, text));
+  if (error?.unsure) tell(`No answer about ${name}`, `${error.message} The request to ${action} it may have been carried out.`);
+  else if (error) tell(`Cannot ${action} ${name}`, error.message);
+  else if (!done) tell(`${name} is not ${DONE[verb].toLowerCase()} yet`, "The request is stored, and waits for the controllers. If that lasts, check that they are running.");
+  else {
+    render(toast, `${DONE[verb]} ${name}.`);
+    clearTimeout(timer);
+    timer = setTimeout(() => render(toast), 4000);
+  }
+  return Boolean(done);
 }

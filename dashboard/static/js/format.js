@@ -6,12 +6,12 @@ const precise = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const RESOURCES = new Map([
   ["cpu", "CPU"],
   ["memory", "Memory"],
-  ["card-memory", "Card memory"],
-  ["volcano.sh/vgpu-memory", "Card memory"],
-  ["volcano.sh/vgpu-cores", "Card cores"],
-  ["volcano.sh/vgpu-number", "Card slices"],
-  ["nvidia.com/gpumem", "Card memory (HAMi)"],
-  ["nvidia.com/gpucores", "Card cores (HAMi)"],
+  ["card-memory", "GPU memory"],
+  ["volcano.sh/vgpu-memory", "GPU memory"],
+  ["volcano.sh/vgpu-cores", "GPU cores"],
+  ["volcano.sh/vgpu-number", "GPU slices"],
+  ["nvidia.com/gpumem", "GPU memory (HAMi)"],
+  ["nvidia.com/gpucores", "GPU cores (HAMi)"],
   ["nvidia.com/gpu", "GPUs"],
 ]);
 
@@ -51,7 +51,7 @@ export function clock(seconds) {
 
 export function amount(resource, value) {
   if (resource === "cpu") return (value < 1000 ? precise : decimal).format(value / 1000);
-  if (resourceName(resource).startsWith("Card memory")) return cardMemory(value);
+  if (resourceName(resource).startsWith("GPU memory")) return cardMemory(value);
   return /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource) ? bytes(value) : number(value);
 }
 

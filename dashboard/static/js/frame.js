@@ -5,6 +5,7 @@ import { h, render } from "./dom.js";
 import { PLACES, showKeys } from "./keys.js";
 import { current, link, vary } from "./route.js";
 import { switchTheme } from "./theme.js";
+import { signOut } from "./viewer.js";
 
 const byId = (id) => document.getElementById(id);
 let namespaces = [];
@@ -40,11 +41,6 @@ function namespaceField(session) {
   field.addEventListener("focus", suggest);
   const options = namespaces.map((value) => h("option", { value }));
   return h("label", {}, "Namespace", field, h("datalist", { id: "namespaces" }, options));
-}
-
-function signOut() {
-  sessionStorage.clear();
-  location.reload();
 }
 
 byId("skip").onclick = () => byId("main").focus();

@@ -5,9 +5,9 @@ import { h } from "./dom.js";
 import { go, link } from "./route.js";
 import { switchTheme } from "./theme.js";
 
-export const PLACES = ["Overview", "Queues", "Jobs", "PodGroups", "Cards", "Submit"].map((name) => ({
+export const PLACES = ["Overview", "Queues", "Jobs", "PodGroups", "GPUs", "Submit"].map((name) => ({
   name,
-  path: name.toLowerCase(),
+  path: name === "GPUs" ? "cards" : name.toLowerCase(),
 }));
 
 const find = (selector) => document.querySelector(selector);

@@ -15,6 +15,7 @@ const TONES = new Map(
 let typing;
 
 export const badge = (text, tone = TONES.get(text)) => h("span.badge", { class: tone }, text);
+export const phaseBadge = ({ phase, suspended }) => badge(!suspended ? phase : phase === "Aborted" ? "Suspended" : "Suspending");
 export const empty = (text) => h("p.empty", {}, text);
 export const since = (seconds) => h("span", { title: moment(seconds) }, age(seconds));
 export const share = (part, whole) => `${whole ? Math.min(100, (100 * part) / whole) : 0}%`;

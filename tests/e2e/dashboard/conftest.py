@@ -1,9 +1,12 @@
 import pytest
 import yaml
+from playwright.sync_api import expect
 
 from pyroclast.api.names import SYSTEM_NAMESPACE
-from tests.e2e.dashboard import served
+from tests.e2e.dashboard import chromium, served
 from tests.e2e.harness.accounts import token_of
+from tests.e2e.harness.waiting import PATIENCE
+from tests.faults.proxy import Line, Proxy
 
 
 @pytest.fixture(scope="module")
@@ -28,3 +31,44 @@ def shared(sandbox, tmp_path_factory):
             yield dashboard
     finally:
         sandbox.kubectl("delete", "--wait=false", "-f", "-", stdin=text)
+
+
+@pytest.fixture(scope="module")
+def _relayed(sandbox, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("relayed")
+    proxy, line = Proxy(sandbox.client.connection), Line()
+    kubeconfig = served.kubeconfig_with(served.administrator(sandbox), sandbox, folder)
+    try:
+        address = f"--master={proxy.listen(line, 'dashboard')}"
+        with served.serve(folder, kubeconfig, address) as dashboard:
+            yield dashboard, proxy, line
+    finally:
+        proxy.close()
+        sandbox.kubectl("delete", "clusterrolebinding", served.ADMINISTRATOR)
+
+
+@pytest.fixture
+def relayed(_relayed):
+    """A dashboard, a proxy between it and the API server, and the line that steers the proxy."""
+    yield _relayed
+    line = _relayed[2]
+    line.down, line.stalled, line.traps = False, None, []
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE * 1000)
+    with chromium.launch() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser):
+    """The test fails if a script throws, or the page breaks its Content-Security-Policy."""
+    faults = []
+    with browser.new_context(color_scheme="light") as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        context.on("console", lambda message: faults.append(message.text))
+        yield context.new_page()
+    assert [each for each in faults if not each.startswith("Failed to load resource")] == []

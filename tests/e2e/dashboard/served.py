@@ -17,6 +17,7 @@ from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.waiting import eventually
 
 MANIFEST = list(yaml.safe_load_all((FOLDER / "dashboard.yaml").read_text()))
+ADMINISTRATOR = "dashboard-administrator"
 
 
 @dataclass
@@ -73,14 +74,25 @@ def kubeconfig_with(token, sandbox, folder):
     return path
 
 
-def member(cluster, role):
-    """The token of an account that has a ClusterRole in the test's namespace, and nothing else."""
-    account = f"{cluster.namespace}:{role}"
-    cluster.create({"metadata": {"name": role}}, SERVICE_ACCOUNTS)
-    binding = ("create", "rolebinding", role, f"--clusterrole={role}")
+def member(cluster, role, namespace=None):
+    """The token of an account with a ClusterRole in one namespace, by default the test's."""
+    namespace = namespace or cluster.namespace
+    account = f"{namespace}:{role}"
+    cluster.create({"metadata": {"namespace": namespace, "name": role}}, SERVICE_ACCOUNTS)
+    binding = ("create", "rolebinding", role, f"--clusterrole={role}", "-n", namespace)
     cluster.kubectl(*binding, f"--serviceaccount={account}")
-    await_right(cluster.sandbox, account, "-n", cluster.namespace)
-    return token_of(cluster.sandbox, cluster.namespace, role)
+    await_right(cluster.sandbox, account, "-n", namespace)
+    return token_of(cluster.sandbox, namespace, role)
+
+
+def administrator(sandbox):
+    """A token with every right. A client certificate would not get through a proxy."""
+    account = f"default:{ADMINISTRATOR}"
+    sandbox.kubectl("-n", "default", "create", "serviceaccount", ADMINISTRATOR)
+    binding = ("create", "clusterrolebinding", ADMINISTRATOR, "--clusterrole=cluster-admin")
+    sandbox.kubectl(*binding, f"--serviceaccount={account}")
+    await_right(sandbox, account, "-A")
+    return token_of(sandbox, "default", ADMINISTRATOR)
 
 
 def await_right(sandbox, account, *scope):

@@ -9,10 +9,11 @@ from playwright.sync_api import expect
 from pyroclast.api.core import EVENTS, NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.queue import QUEUES
+from sandbox.nodes import builder
 from tests.e2e.cli import kubelet_logs
-from tests.e2e.dashboard import chromium, served
+from tests.e2e.dashboard import served
+from tests.e2e.dashboard.steps import follow, press, sign_in
 from tests.e2e.harness import builders
-from tests.e2e.harness.waiting import PATIENCE
 from tests.scheduler.world import conf
 
 pytestmark = pytest.mark.browser
@@ -20,53 +21,23 @@ pytestmark = pytest.mark.browser
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE * 1000)
-    with chromium.launch() as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser):
-    """The test fails if a script throws, or the page breaks its Content-Security-Policy."""
-    faults = []
-    with browser.new_context(color_scheme="light") as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        opened = context.new_page()
-        opened.on("pageerror", lambda error: faults.append(str(error)))
-        opened.on("console", lambda message: faults.append(message.text))
-        yield opened
-    assert [each for each in faults if not each.startswith("Failed to load resource")] == []
-
-
-def press(page, name, *, confirm=False):
-    page.get_by_role("button", name=name, exact=True).click()
-    if confirm:
-        page.get_by_role("dialog").get_by_role("button", name=name.split()[0]).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).first.click()
-
-
-def test_from_the_overview_to_why_a_job_waits_and_whose_the_cards_are(cluster, local, page):
+def test_from_the_overview_to_why_a_job_waits_and_whose_the_gpus_are(cluster, local, page):
     cluster.add_node("gpu", cards=1)
     cluster.create(builders.job("first", builders.task(limits=builders.vgpu(12288))))
     cluster.await_phase(JOBS, "first", "Running")
     cluster.create(builders.job("second", builders.task(limits=builders.vgpu(8192))))
 
     page.goto(local.link)
-    expect(page.get_by_role("group", name="Card memory")).to_contain_text("75%")
+    expect(page.get_by_role("group", name="GPU memory")).to_contain_text("75%")
     page.get_by_role("region", name="Why work waits").get_by_role("link").click()
     follow(page, "second")
     follow(page, "Open its Job")
     expect(page.get_by_role("region", name="Why it waits")).to_contain_text("vgpu-memory")
     expect(page.get_by_role("group", name="Place in line").locator("strong")).to_have_text("1")
-    expect(page.get_by_role("region", name="Tasks")).to_contain_text("Card memory 8 GiB")
+    expect(page.get_by_role("region", name="Tasks")).to_contain_text("GPU memory 8 GiB")
 
-    follow(page, "Cards")
-    node = page.get_by_role("region", name="gpu")
+    follow(page, "GPUs")
+    node = page.get_by_role("region", name="gpu", exact=True)
     expect(node.get_by_role("link")).to_have_accessible_name(re.compile("/first-main-0: 12 GiB"))
     expect(node).to_contain_text("4 GiB free")
     cluster.finish("first-main-0")
@@ -91,7 +62,7 @@ def test_gpus_that_are_idle_and_reserved_are_counted_and_their_holder_is_named(
     expect(page.get_by_role("region", name="Why it waits")).to_contain_text("for Job gang, which")
 
     cluster.client.delete(JOBS, cluster.get(JOBS, "gang"))
-    follow(page, "Cards")
+    follow(page, "GPUs")
     expect(figure.locator("strong")).to_have_text("0 GPUs")
 
 
@@ -187,16 +158,14 @@ def test_signing_in_with_rights_in_one_namespace(cluster, shared, page):
     token, addresses = served.member(cluster, "view"), []
     page.on("request", lambda request: addresses.append(request.url))
     page.goto(f"{shared.url}#/jobs")
-    page.get_by_label("Token").fill("not-a-token")
-    press(page, "Sign in")
+    sign_in(page, "not-a-token")
     expect(page.get_by_text("The cluster does not accept this token.")).to_be_visible()
-    page.get_by_label("Token").fill(token)
-    press(page, "Sign in")
+    sign_in(page, token)
 
     follow(page, "mine")
     expect(page.get_by_label("Namespace")).to_have_value(cluster.namespace)
     expect(page.get_by_role("button", name="Delete")).to_be_disabled()
-    follow(page, "Cards")
+    follow(page, "GPUs")
     expect(page.get_by_text("You may not list Nodes.")).to_be_visible()
     press(page, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
@@ -222,3 +191,24 @@ def test_only_the_printed_link_opens_a_local_dashboard(cluster, local, page):
     another_tab = page.context.new_page()
     another_tab.goto(page.url)
     expect(another_tab.get_by_role("link", name="private")).to_be_visible()
+
+
+def test_a_finished_pod_keeps_its_gpu(cluster, local, page):
+    cluster.add_node("gpu", cards=1)
+    cluster.create(builders.job("j", builders.task(limits=builders.vgpu(4096))))
+    cluster.finish("j-main-0")
+    page.goto(local.link_to(f"jobs/{cluster.namespace}/j"))
+    row = page.get_by_role("row").filter(has_text="j-main-0").filter(has_text="Succeeded")
+    expect(row).to_contain_text(builder.card_id("gpu", 0))
+    follow(page, "GPUs")
+    expect(page.get_by_role("region", name="gpu", exact=True)).to_contain_text("16 GiB free")
+
+
+def test_a_queues_bars_are_drawn_against_the_cluster(cluster, local, page):
+    cluster.add_node(cpu=128, cards=4)
+    cluster.create(builders.job("j", builders.task(cpu=21, limits=builders.vgpu(16384))))
+    page.goto(local.link_to("queues"))
+    bars = page.get_by_role("row").filter(has_text="root").locator(".meter i.blue")
+    expect(bars.first).to_have_attribute("style", re.compile(r"width: 16\.4"))
+    expect(bars.and_(page.locator("[style='width: 25%;']"))).to_have_count(1)
+    assert "width: 100%;" not in [each.get_attribute("style") for each in bars.all()]

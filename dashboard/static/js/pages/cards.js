@@ -1,4 +1,4 @@
-// Every node's cards, drawn to scale, with the slices on each.
+// Every node's GPUs, drawn to scale, with the slices on each.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
@@ -23,18 +23,18 @@ const IDLE_FOR = new Map([
 ]);
 const LOOKS = ["blue", "violet", "green", "teal", "pink"];
 
-export const title = () => "Cards";
+export const title = () => "GPUs";
 export const load = ({ query }) => get(["cards"], query);
 
 export function draw(data) {
   const { totals, claims, reservedIdle, complete } = data;
   return [
-    heading("Cards", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Reserved"]])),
+    heading("GPUs", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Reserved"]])),
     !complete && h("p.notice", {}, "You may not list every pod. Only the chosen namespace's slices are shown, and what is free is unknown."),
     h("div.tiles", { key: "totals" }, tiles(totals, claims, complete), reservedIdle && reservedIdleTile(reservedIdle)),
     h("div.pair", { key: "held" }, complete && strandedPanel(totals.stranded), claims && claimsPanel(claims)),
-    h("div.filters", { key: "filters" }, searchField("Search nodes, models, cards and pods"), choice("Show", "only", ONLY)),
-    data.total ? h("div.nodes", { key: "nodes" }, data.items.map((each) => node(each, complete))) : empty(totals.nodes ? "No node matches." : "No node has cards."),
+    h("div.filters", { key: "filters" }, searchField("Search nodes, models, GPUs and pods"), choice("Show", "only", ONLY)),
+    data.total ? h("div.nodes", { key: "nodes" }, data.items.map((each) => node(each, complete))) : empty(totals.nodes ? "No node matches." : "No node has GPUs."),
     pager(data),
   ];
 }
@@ -43,8 +43,8 @@ function tiles(totals, claims, complete) {
   const memory = totals["card-memory"];
   const stranded = totals.stranded.reduce((sum, [, size]) => sum + size, 0);
   return [
-    tile("Cards", number(totals.cards), `on ${count(totals.nodes, "node")}${totals.unhealthy ? `, ${number(totals.unhealthy)} unhealthy` : ""}`),
-    complete && tile("Idle cards", number(totals.idle), "with no tenant"),
+    tile("GPUs", number(totals.cards), `on ${count(totals.nodes, "node")}${totals.unhealthy ? `, ${number(totals.unhealthy)} unhealthy` : ""}`),
+    complete && tile("Idle GPUs", number(totals.idle), "with no tenant"),
     complete && memory > 0 && [
       tile("Memory in use", percent(memory - totals.free, memory), `${cardMemory(memory - totals.free)} of ${cardMemory(memory)}`),
       tile("Stranded", cardMemory(stranded), `${percent(stranded, totals.free)} of what is free`),
@@ -62,7 +62,7 @@ function reservedIdleTile(byPurpose) {
 
 function strandedPanel(causes) {
   const columns = [["Free, but", ([cause]) => cause], ["Memory", ([, size]) => cardMemory(size), "figure"]];
-  return panel("Stranded capacity", table(columns, causes, ([cause]) => cause, "All free card memory can be used."));
+  return panel("Stranded capacity", table(columns, causes, ([cause]) => cause, "All free GPU memory can be used."));
 }
 
 function claimsPanel(claims) {
@@ -71,7 +71,7 @@ function claimsPanel(claims) {
     ["For", (claim) => h("a", { href: link(["podgroups", claim.namespace, claim.name]) }, groupLabel(claim.name)), "name"],
     ["Why", (claim) => PURPOSES.get(claim.purpose) ?? claim.purpose],
     ["On", nodes],
-    ["Cards", (claim) => number(claim.cards), "figure"],
+    ["GPUs", (claim) => number(claim.cards), "figure"],
   ];
   const more = claims.pages > 1 && h("span.muted", {}, `The first ${claims.items.length}`);
   return panel("Reservations", table(columns, claims.items, (claim) => `${claim.namespace}/${claim.name}`, "Nothing is reserved."), more);
@@ -107,7 +107,7 @@ function card({ id, memory, healthy, tenants, claims, free, stranded }, index, c
 }
 
 function slice({ namespace, pod, job, group, memory, cores, instance }, whole) {
-  const size = whole ? [cardMemory(memory), cores && `${cores}% of cores`, instance && `MIG ${instance}`] : ["the whole card"];
+  const size = whole ? [cardMemory(memory), cores && `${cores}% of cores`, instance && `MIG ${instance}`] : ["the whole GPU"];
   const about = `${namespace}/${pod}: ${size.filter(Boolean).join(", ")}`;
   const href = job ? link(["jobs", namespace, job]) : group && link(["podgroups", namespace, group]);
   const look = LOOKS[[...(job || group)].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % LOOKS.length];

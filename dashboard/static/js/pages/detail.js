@@ -1,11 +1,11 @@
 // One Job or PodGroup: its state, why it waits, and what can be done to it.
 
 import { get } from "../api.js";
-import { act } from "../dialogs.js";
+import { act, actionButton } from "../dialogs.js";
 import { h } from "../dom.js";
 import { age, amounts, moment, number, reasonText } from "../format.js";
-import { badge, heading, panel, table, tile } from "../parts.js";
-import { go, link } from "../route.js";
+import { badge, heading, panel, phaseBadge, table, tile } from "../parts.js";
+import { current, go, link } from "../route.js";
 import { drawTab, loadTab } from "./detail_tabs.js";
 
 export const title = ({ parts }) => parts[2];
@@ -18,11 +18,12 @@ export async function load(place) {
 export function draw(data, place) {
   const { row } = data;
   const isJob = place.parts[0] === "jobs";
+  const note = row.suspended ? "It is suspended: it has no running pods and no place in line until it is resumed." : data.note;
   return [
     h("p.crumbs", {}, h("a", { href: link([place.parts[0]]) }, isJob ? "Jobs" : "PodGroups"), ` / ${row.namespace}`, relative(data, isJob)),
-    heading(row.name, badge(data.deleting ? "Deleting" : row.phase), h("div.actions", {}, actions(data, place.parts, isJob))),
+    heading(row.name, data.deleting ? badge("Deleting") : phaseBadge(row), h("div.actions", {}, actions(data, place.parts, isJob))),
     data.why && why(data.why),
-    data.note && h("p.notice", { key: "note" }, data.note),
+    note && h("p.notice", { key: "note" }, note),
     h(
       "div.tiles",
       { key: "facts" },
@@ -59,15 +60,15 @@ function why({ reason, standing, explanation, advice, asOf }) {
 /** A PodGroup that a Job made is controlled through that Job. */
 function actions({ row, uid, owner, mayCommand, mayDelete }, path, isJob) {
   if (!isJob && owner?.isJob) return h("a.button", { href: link(["jobs", row.namespace, owner.name]) }, "Open its Job");
-  const button = (verb, allowed, onclick) =>
-    h("button", { key: verb === "Delete", disabled: !allowed, title: !allowed && "You may not do this", onclick }, verb);
+  const button = (verb, allowed, onclick) => actionButton(verb, uid, allowed, onclick, { key: verb === "Delete" });
   const remove = async () => {
     const loss = isJob ? "Its pods and their logs go with it." : "Those of its pods that have not started will wait for it.";
-    if (await act(path, uid, "Delete", `${loss} This cannot be undone.`)) go(link([path[0]]));
+    const done = await act(path, uid, "Delete", `${loss} This cannot be undone.`);
+    if (done && String(current().parts) === String(path)) go(link([path[0]]));
   };
   const suspend = () => act(path, uid, "Suspend", "Its pods are stopped. When you resume it, they start from the beginning.");
   return [
-    isJob && ["Pending", "Running"].includes(row.phase) && button("Suspend", mayCommand, suspend),
+    isJob && ["Pending", "Running", "Restarting"].includes(row.phase) && button("Suspend", mayCommand, suspend),
     isJob && ["Aborting", "Aborted"].includes(row.phase) && button("Resume", mayCommand, () => act(path, uid, "Resume")),
     button("Delete", mayDelete, remove),
   ];

@@ -32,7 +32,7 @@ function pods({ pods: page }) {
     ["Pod", (pod) => h("a", { href: varied({ tab: "logs", pod: pod.name, container: "", page: page.page }), title: "Show its log" }, pod.name), "name"],
     ["Phase", (pod) => [badge(pod.phase), " ", pod.reason]],
     ["Node", (pod) => (pod.slices.length ? h("a", { href: link(["cards"], { q: pod.node }) }, pod.node) : pod.node)],
-    ["Cards", (pod) => pod.slices.map(([id]) => id).join(", ")],
+    ["GPUs", (pod) => pod.slices.map(([id]) => id).join(", ")],
     ["Restarts", (pod) => number(pod.restarts), "figure"],
     ["Age", (pod) => since(pod.created), "figure"],
   ];

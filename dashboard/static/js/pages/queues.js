@@ -1,7 +1,7 @@
 // The queue tree, with a bar for each resource.
 
 import { get } from "../api.js";
-import { act } from "../dialogs.js";
+import { act, actionButton } from "../dialogs.js";
 import { h } from "../dom.js";
 import { amount, number, resourceName } from "../format.js";
 import { badge, heading, legend, share, table } from "../parts.js";
@@ -12,16 +12,17 @@ const LEGEND = [["blue", "Used"], ["orange", "Borrowed"], ["deserved", "Deserved
 export const title = () => "Queues";
 export const load = () => get(["queues"]);
 
-export function draw({ queues, sharesHidden, mayCommand }) {
+export function draw({ queues, capacity, sharesHidden, mayCommand }) {
   const resources = [...new Set(queues.flatMap((queue) => Object.keys(queue.bars)))].sort();
   const columns = [
     ["Queue", name],
-    ...resources.map((resource) => meters(resource, queues)),
+    ...resources.map((resource) => meters(resource, queues, capacity?.[resource])),
     [h("span.unseen", {}, "Action"), (queue) => !queue.root && button(queue, mayCommand), "figure"],
   ];
   return [
     heading("Queues", legend(LEGEND)),
     sharesHidden && h("p.notice", {}, "You may not read the scheduler's state, so the deserved shares are those that the queues themselves state."),
+    !capacity && h("p.notice", {}, "You may not list nodes, so the bars only compare the queues with each other."),
     h("section.panel", {}, table(columns, queues, (queue) => queue.uid, "There are no queues.")),
   ];
 }
@@ -37,19 +38,24 @@ function name(queue) {
   );
 }
 
-/** A column's bars share one scale, except where a capability reaches past it. */
-function meters(resource, queues) {
+/** A column's bars share one scale, which is the cluster's capacity unless something exceeds it. */
+function meters(resource, queues, capacity) {
   const bars = queues.map((queue) => queue.bars[resource]).filter(Boolean);
-  const scale = Math.max(...bars.map((bar) => Math.max(bar.used, bar.deserved ?? 0)));
-  const cell = (queue) => queue.bars[resource] && meter(resource, queue.bars[resource], scale);
+  const scale = Math.max(capacity ?? 0, ...bars.map((bar) => Math.max(bar.used, bar.deserved ?? 0)));
+  const cell = ({ root, bars: { [resource]: bar } }) => {
+    if (!bar) return null;
+    const [figure, track, limits] = meter(resource, bar, scale, root && capacity);
+    const hasScale = !root || capacity || bar.capability; // the root's use alone would always fill its bar
+    return [figure, hasScale && track, limits];
+  };
   return [resourceName(resource), cell, "meter"];
 }
 
-function meter(resource, { used, deserved, capability, borrowed }, scale) {
+function meter(resource, { used, deserved, capability, borrowed }, scale, capacity) {
   const whole = Math.max(scale, capability ?? 0);
   const text = (value) => amount(resource, value);
   const mark = (look, value) => value != null && h("b", { key: look, class: look, style: { left: share(value, whole) } });
-  const limits = [deserved != null && `deserves ${text(deserved)}`, capability != null && `at most ${text(capability)}`];
+  const limits = [capacity && `of ${text(capacity)} in the cluster`, deserved != null && `deserves ${text(deserved)}`, capability != null && `at most ${text(capability)}`];
   return [
     h("div", {}, h("strong", {}, text(used)), borrowed > 0 && h("span.borrowed", {}, ` ${text(borrowed)} borrowed`)),
     h(
@@ -68,5 +74,5 @@ function button({ name: queue, uid, state }, allowed) {
   const verb = state === "Open" ? "Close" : "Open";
   const warning = verb === "Close" && "It and the queues under it will take no new work. Running work goes on.";
   const onclick = () => act(["queues", queue], uid, verb, warning);
-  return h("button", { onclick, disabled: !allowed, title: !allowed && "You may not do this", "aria-label": `${verb} ${queue}` }, verb);
+  return actionButton(verb, uid, allowed, onclick, { "aria-label": `${verb} ${queue}` });
 }

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { number, reasonText } from "../format.js";
-import { badge, choice, heading, pager, searchField, since, table } from "../parts.js";
+import { choice, heading, pager, phaseBadge, searchField, since, table } from "../parts.js";
 import { link, varied } from "../route.js";
 
 export const title = ({ parts }) => (parts[0] === "jobs" ? "Jobs" : "PodGroups");
@@ -24,7 +24,7 @@ export function draw(data, place) {
       "div.filters",
       {},
       searchField("Search names, namespaces and queues"),
-      filter("Phase", "phase", "Any phase"),
+      filter("Phase", "phase", "Any phase", (phase) => (phase === "Aborted" ? "Suspended or aborted" : phase)),
       filter("Queue", "queue", "Any queue"),
       filter("Reason", "reason", "Any reason", reasonText),
       filtered && h("a", { href: link([place.parts[0]]) }, "Clear"),
@@ -48,7 +48,7 @@ function columns({ parts: [plural], query }) {
   return [
     [sorter("Name", "name"), name, "name"],
     ["Namespace", (row) => row.namespace],
-    [sorter("Phase", "phase"), (row) => badge(row.phase)],
+    [sorter("Phase", "phase"), phaseBadge],
     [sorter("Queue", "queue"), (row) => row.queue],
     ["Priority", (row) => row.priority],
     [sorter("Why it waits", "reason"), (row) => reasonText(row.reason)],
