@@ -9,6 +9,7 @@ Every text here may be a user's own, so escape it for the page or terminal that 
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from pyroclast.api.job import JobStatus
 from pyroclast.api.meta import Model
 
 HISTORY_KEY = "pyroclast.io/attempts"
+_Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Reason(StrEnum):
@@ -70,8 +72,8 @@ _PHRASES: dict[str, str] = {
 class Outcome(Model):
     """What an attempt and a pod's run both have."""
 
-    started: datetime | None = None
-    ended: datetime | None = None
+    started: _Time | None = None
+    ended: _Time | None = None
     reason: str = ""
     """A `Reason`. Empty while an attempt goes on."""
     exit_code: int | None = None

@@ -208,7 +208,15 @@ def test_the_schedulers_note_tells_of_one_eviction_that_no_controller_saw():
     assert runs == [("Preempted", HIGH), ("Deleted", None), ("Deleted", None)]
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"attempts":[{"cause":7,"number":1}]}'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{",
+        "[]",
+        '{"attempts":[{"ended":"2027-01-01T00:00:00"}]}',
+        '{"attempts":[{"cause":7,"number":1}]}',
+    ],
+)
 def test_a_damaged_history_stops_nothing(text):
     scene = Scene.running(task("a", 1))
     scene.status.controlled_resources[HISTORY_KEY] = text
