@@ -11,10 +11,12 @@ from werkzeug.exceptions import BadGateway
 
 from dashboard import failures, rows
 from dashboard.mirror import PODS
+from dashboard.pages.attempts import attempts
 from dashboard.pages.paging import page_of
 from dashboard.pages.why import explain, from_text
 from dashboard.rows import PodRow
 from dashboard.sight import Sight, checked
+from pyroclast.api.attempts import read_history
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.core import EVENTS, Event
 from pyroclast.api.job import JOBS, Job, Task
@@ -130,6 +132,7 @@ def _job(job: Job) -> Json:
         "why": from_text(state.reason, state.message) if row.reason else None,
         "note": "" if row.reason else state.message,
         "tasks": [_task(job, task) for task in job.spec.tasks],
+        "attempts": attempts(job.metadata.name, read_history(job.status)),
     }
 
 

@@ -66,6 +66,15 @@ export function age(seconds) {
   return `${Math.floor(passed / size)}${unit}`;
 }
 
+/** A length of time in its two largest units, as in 3m 20s. */
+export function period(seconds) {
+  const whole = Math.max(0, Math.round(seconds));
+  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "m"], [whole % 60, "s"]];
+  const first = parts.findIndex(([size]) => size >= 1);
+  const shown = first < 0 ? [] : parts.slice(first, first + 2).filter(([size]) => size >= 1);
+  return shown.map(([size, unit]) => `${Math.floor(size)}${unit}`).join(" ") || "0s";
+}
+
 function bytes(value) {
   if (!value) return "0";
   const power = Math.min(5, Math.floor(Math.log2(Math.abs(value)) / 10));

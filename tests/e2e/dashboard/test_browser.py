@@ -6,6 +6,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from pyroclast.api.attempts import HISTORY_KEY, Attempt, History, encode_history
 from pyroclast.api.core import EVENTS, NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.queue import QUEUES
@@ -212,3 +213,31 @@ def test_a_queues_bars_are_drawn_against_the_cluster(cluster, local, page):
     expect(bars.first).to_have_attribute("style", re.compile(r"width: 16\.4"))
     expect(bars.and_(page.locator("[style='width: 25%;']"))).to_have_count(1)
     assert "width: 100%;" not in [each.get_attribute("style") for each in bars.all()]
+
+
+def test_a_jobs_attempts_outlive_its_pods(cluster, local, page):
+    cluster.add_node("gpu", cards=1)
+    restart = [{"event": "PodFailed", "action": "RestartJob"}]
+    cluster.create(builders.job("j", builders.task(limits=builders.vgpu(4096)), policies=restart))
+    page.goto(local.link_to(f"jobs/{cluster.namespace}/j"))
+    cluster.finish("j-main-0", 3)
+    rows = page.get_by_role("region", name="Attempts").locator("tbody").first.get_by_role("row")
+    expect(rows).to_contain_text(["Running", "Pod j-main-0 exited with code 3"])
+
+    cluster.finish("j-main-0")
+    cluster.await_phase(JOBS, "j", "Completed")
+    cluster.kubectl("delete", "pod", "j-main-0")
+    expect(page.get_by_text("It has no pods.")).to_be_visible()
+    ended = page.get_by_role("region", name="Pods that ended in attempt 2")
+    expect(ended).to_contain_text(re.compile(f"j-main-0.*{builder.card_id('gpu', 0)}Completed"))
+    follow(page, "Its pods")
+    expect(page.get_by_role("region", name="ended in attempt 1")).to_contain_text("code 3")
+
+
+def test_a_termination_message_stays_text(cluster, local, page):
+    cluster.stop("controllers")
+    stored = encode_history(History([Attempt(number=1, reason="Error", message=MARKUP)])).decode()
+    status = {"status": {"controlledResources": {HISTORY_KEY: stored}}}
+    cluster.client.patch(JOBS, cluster.create(builders.job("j")), status, sub="status")
+    page.goto(local.link_to(f"jobs/{cluster.namespace}/j"))
+    expect(page.get_by_label("Message")).to_have_text(MARKUP)

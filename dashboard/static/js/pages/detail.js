@@ -6,6 +6,7 @@ import { h } from "../dom.js";
 import { age, amounts, moment, number, reasonText } from "../format.js";
 import { badge, heading, panel, phaseBadge, table, tile } from "../parts.js";
 import { current, go, link } from "../route.js";
+import { drawAttempts } from "./attempts.js";
 import { drawTab, loadTab } from "./detail_tabs.js";
 
 export const title = ({ parts }) => parts[2];
@@ -35,6 +36,7 @@ export function draw(data, place) {
     ),
     (isJob || data.tasks.length > 0 || amounts(data.needs)) && panel("Tasks", tasks(data.tasks), !isJob && h("span.muted", {}, amounts(data.needs))),
     drawTab(data, place),
+    isJob && drawAttempts(data.attempts, place),
   ];
 }
 

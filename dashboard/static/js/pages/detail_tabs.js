@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { number } from "../format.js";
+import { count, number } from "../format.js";
 import { badge, choice, empty, pager, since, table, tabs } from "../parts.js";
 import { link, varied } from "../route.js";
 
@@ -26,13 +26,22 @@ export function drawTab(data, place) {
   return h("section.panel", { key: "tabs" }, head, h("div", { key: tab.name }, tab.draw(data, place)));
 }
 
-function pods({ pods: page }) {
+/** A finished pod's annotations may be gone, and NVIDIA's own plugin writes none. */
+function gpus(pod, attempts) {
+  if (pod.slices.length) return pod.slices.map(([id]) => id).join(", ");
+  const runs = ["Succeeded", "Failed"].includes(pod.phase) ? (attempts?.items ?? []).flatMap((each) => each.pods) : [];
+  const run = runs.find((each) => each.name === pod.name);
+  const total = run?.gpuCount ?? pod.holds["nvidia.com/gpu"];
+  return run?.gpus.join(", ") || (total > 0 && count(total, "GPU"));
+}
+
+function pods({ pods: page, attempts }) {
   if (!page) return empty("You may not list pods here.");
   const columns = [
     ["Pod", (pod) => h("a", { href: varied({ tab: "logs", pod: pod.name, container: "", page: page.page }), title: "Show its log" }, pod.name), "name"],
     ["Phase", (pod) => [badge(pod.phase), " ", pod.reason]],
     ["Node", (pod) => (pod.slices.length ? h("a", { href: link(["cards"], { q: pod.node }) }, pod.node) : pod.node)],
-    ["GPUs", (pod) => pod.slices.map(([id]) => id).join(", ")],
+    ["GPUs", (pod) => gpus(pod, attempts)],
     ["Restarts", (pod) => number(pod.restarts), "figure"],
     ["Age", (pod) => since(pod.created), "figure"],
   ];
