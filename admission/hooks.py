@@ -19,6 +19,7 @@ from admission import (
     outcomes,
     podgroups,
     pods,
+    questions,
     queues,
 )
 from admission.problems import MOST_SHOWN, Problem, misfit
@@ -43,6 +44,7 @@ class Hook:
         return self.judge(request, context)
 
 
+_QUESTIONS = "/schedulerendpoints/answer"
 HOOKS = {
     "/jobs/mutate": Hook(jobs.mutate, looks_up=False),
     "/jobs/validate": Hook(jobs.validate, looks_up=True),
@@ -60,6 +62,7 @@ HOOKS = {
     "/gpus/validate": Hook(gpus.validate, looks_up=True),
     "/kept/validate": Hook(kept.validate, looks_up=False),
     "/outcomes/record": Hook(outcomes.record, looks_up=True),
+    _QUESTIONS: Hook(questions.answer, looks_up=True),
 }
 _SEE_DELETIONS = ("/queues/validate", "/kept/validate", "/outcomes/record")
 
@@ -87,7 +90,7 @@ def respond(path: str, request: Request, context: Context) -> Json:
 
 def _judge(path: str, request: Request, context: Context) -> Verdict:
     enabled = context.settings.enabled
-    if enabled is not None and path not in enabled:
+    if enabled is not None and path not in (*enabled, _QUESTIONS):
         return Verdict()
     if request.operation == "DELETE" and path not in _SEE_DELETIONS:
         return Verdict()

@@ -85,10 +85,10 @@ class ClusterLookups:
 
     def may_update_queue(self, user: User, name: str) -> bool:
         wish = {"group": QUEUES.group, "resource": QUEUES.plural, "verb": "update", "name": name}
-        return self._allows(user, wish)
+        return self.allows(user, wish)
 
     def has_right(self, user: User, right: gpu_rules.Right) -> bool:
-        return self._allows(user, right._asdict())
+        return self.allows(user, right._asdict())
 
     def namespace_labels(self, name: str) -> dict[str, str]:
         found = self._client.get(NAMESPACES, "", name) if name else None
@@ -98,7 +98,8 @@ class ClusterLookups:
         found = self._client.get(VALIDATING_WEBHOOKS, "", POD_HOOKS) or Object()
         return found.metadata.annotations.get(gpu_rules.RENAMED, "").split(",")
 
-    def _allows(self, user: User, wish: Json) -> bool:
+    def allows(self, user: User, wish: Json) -> bool:
+        """Whether the user may do this, given as a SubjectAccessReview's `resourceAttributes`."""
         who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
         review = {"spec": {**who, "resourceAttributes": wish}}
         return self._client.create(_ACCESS_REVIEWS, review).status.allowed

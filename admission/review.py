@@ -13,6 +13,7 @@ from pyroclast.api.cronjob import CronJob
 from pyroclast.api.gpu_rules import Right
 from pyroclast.api.jobflow import JobTemplate
 from pyroclast.api.meta import Json, M, Model, parse
+from pyroclast.api.questions import Question
 from pyroclast.api.queue import Queue
 
 Queues = dict[str, Queue]
@@ -121,6 +122,11 @@ class GpuLookups(Protocol):
     def renamed_gpu_resources(self) -> list[str]: ...
 
 
+class Questions(Protocol):
+    def ask(self, user: User, scheduler: str, question: Question) -> str | None:
+        """The scheduler's answer as JSON; None if the user may not have it."""
+
+
 @dataclass(frozen=True)
 class Context:
     settings: Settings
@@ -133,3 +139,5 @@ class Context:
     """None in offline checks, which submit no pods."""
     record_outcome: Callable[[str, str], None] = lambda _namespace, _name: None
     """Stores in its Job how a pod ended, if it has. Offline checks delete no pods."""
+    questions: Questions | None = None
+    """None in offline checks, which ask nothing."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from admission.app import create_app
 from admission.lookups import ClusterLookups
 from admission.outcomes import Recorder
+from admission.question_relay import QuestionRelay
 from admission.reloading import Reloading
 from admission.resource_groups import read_resource_groups
 from admission.review import Context
@@ -31,9 +32,8 @@ def serve(
     conf = settings.admission_conf
     groups = Reloading(read_resource_groups, conf).get if conf else list
     lookups = ClusterLookups(client, settings.namespace)
-    app = create_app(
-        Context(settings, lookups, groups, lookups.cron_job, lookups, Recorder(client).record)
-    )
+    record, relay = Recorder(client).record, QuestionRelay(client, lookups.allows)
+    app = create_app(Context(settings, lookups, groups, lookups.cron_job, lookups, record, relay))
     options = {
         "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
         "certfile": str(certificate),

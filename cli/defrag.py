@@ -15,8 +15,8 @@ import typer
 
 from cli import output
 from cli.common import FAILURE, CliError, Cluster, Namespace, name_option, say, with_cluster
+from cli.finder import Finder, kind_and_name
 from cli.simulate import SchedulerNames, SystemNamespace, take_snapshot
-from cli.why import Finder, kind_and_name
 from pyroclast.api import names
 from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.duration import DurationError, parse_duration
@@ -179,7 +179,8 @@ def _seconds(timeout: str) -> float:
 def _find(cluster: Cluster, namespace: str, text: str) -> PodGroup:
     """Of an owner's several groups, the one that waits."""
     finder, (kind, name) = Finder(cluster, namespace), kind_and_name(text)
-    if groups := finder.groups(kind, name) if name else []:
+    subjects = finder.subjects(kind, name) if name else []
+    if groups := [subject.group for subject in subjects if subject.group]:
         return max(
             groups, key=lambda g: (bool(g.verdict(Verdict.UNSCHEDULABLE)), g.metadata.created)
         )

@@ -22,6 +22,7 @@ from cli import (
     pods,
     preflight,
     processes,
+    queue_line,
     queues,
     running,
     sandbox,
@@ -32,6 +33,7 @@ from cli import (
 
 job.app.add_typer(job_logs.app)
 job.app.add_typer(job_wait.app)
+queues.app.add_typer(queue_line.app)
 
 
 def _client_commands() -> typer.Typer:

@@ -103,7 +103,12 @@ def age(since: datetime | None, now: float | None = None) -> str:
     """Time gone by, in two units while the second still matters: `45s`, `3m20s`, `5h`, `12d`."""
     if since is None:
         return "<unknown>"
-    seconds = max(0, int((time.time() if now is None else now) - since.timestamp()))
+    return span((time.time() if now is None else now) - since.timestamp())
+
+
+def span(length: float) -> str:
+    """A number of seconds, in the same form."""
+    seconds = max(0, int(length))
     if seconds < 120:
         return f"{seconds}s"
     minutes, hours = seconds // 60, seconds // 3600

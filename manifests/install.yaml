@@ -47,6 +47,12 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - pyroclast.io
+  resources:
+  - schedulerendpoints
+  verbs:
+  - get
+- apiGroups:
   - authorization.k8s.io
   resources:
   - subjectaccessreviews
@@ -90,6 +96,12 @@ rules:
   - podtemplates
   verbs:
   - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -671,6 +683,14 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - pyroclast.io
+  resources:
+  - schedulerendpoints
+  verbs:
+  - get
+  - create
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -893,6 +913,41 @@ rules:
   - delete
   - deletecollection
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pyroclast-questions
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+rules:
+- apiGroups:
+  - pyroclast.io
+  resources:
+  - schedulerendpoints
+  verbs:
+  - list
+- apiGroups:
+  - pyroclast.io
+  resources:
+  - schedulerendpoints/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pyroclast-questions
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: pyroclast-questions
+subjects:
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: system:authenticated
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -966,6 +1021,28 @@ webhooks:
     - queues
     operations:
     - CREATE
+    - UPDATE
+    scope: '*'
+- name: questions.pyroclast.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /schedulerendpoints/answer
+      port: 443
+  sideEffects: None
+  timeoutSeconds: 10
+  failurePolicy: Fail
+  rules:
+  - apiGroups:
+    - pyroclast.io
+    apiVersions:
+    - v1alpha1
+    resources:
+    - schedulerendpoints/status
+    operations:
     - UPDATE
     scope: '*'
 ---

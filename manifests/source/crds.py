@@ -7,6 +7,7 @@ from msgspec import inspect as types
 
 from manifests.source.common import cluster_object
 from pyroclast.api.custom import CUSTOM_RESOURCES
+from pyroclast.api.endpoint import SCHEDULER_ENDPOINTS
 from pyroclast.api.meta import Column, Json, ObjectMeta, Resource
 
 _NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)"
@@ -26,7 +27,7 @@ _SCALARS: dict[type[types.Type], Json] = {
 
 
 def definitions() -> list[Json]:
-    return [definition(resource) for resource in CUSTOM_RESOURCES]
+    return [definition(resource) for resource in (*CUSTOM_RESOURCES, SCHEDULER_ENDPOINTS)]
 
 
 def definition(resource: Resource[Any]) -> Json:

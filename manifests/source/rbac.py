@@ -13,6 +13,7 @@ from manifests.source.common import (
 )
 from pyroclast.api import names
 from pyroclast.api.custom import CUSTOM_RESOURCES
+from pyroclast.api.endpoint import SCHEDULER_ENDPOINTS
 from pyroclast.api.meta import Json
 
 _GROUP = "rbac.authorization.k8s.io"
@@ -28,6 +29,7 @@ def objects() -> list[Json]:
         *account(SCHEDULER, rules_scheduler.CLUSTER_RULES, rules_scheduler.NAMESPACE_RULES),
         _user_role("view", READ),
         _user_role("edit", f"{READ} {_WRITE}"),
+        *_questions(),
     ]
 
 
@@ -53,3 +55,21 @@ def _user_role(built_in: str, verbs: str) -> Json:
     role = cluster_object(_RBAC, "ClusterRole", f"volcano-{built_in}", rules=rules)
     role["metadata"]["labels"][f"{_GROUP}/aggregate-to-{built_in}"] = "true"
     return role
+
+
+def _questions() -> list[Json]:
+    """Lets every user send the scheduler a question. The webhook checks what each may be told.
+
+    A patch of the status cannot change the rest of the object, and the webhook refuses to store it.
+    """
+    name, kind = "pyroclast-questions", SCHEDULER_ENDPOINTS
+    rules = [
+        rule(kind.group, kind.plural, "list"),
+        rule(kind.group, f"{kind.plural}/status", "patch"),
+    ]
+    role = {"apiGroup": _GROUP, "kind": "ClusterRole", "name": name}
+    users = {"apiGroup": _GROUP, "kind": "Group", "name": "system:authenticated"}
+    return [
+        cluster_object(_RBAC, "ClusterRole", name, rules=rules),
+        cluster_object(_RBAC, "ClusterRoleBinding", name, roleRef=role, subjects=[users]),
+    ]

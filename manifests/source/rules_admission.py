@@ -9,6 +9,7 @@ CLUSTER_RULES = [
     rule("batch.volcano.sh", "jobs cronjobs", "get"),
     rule("batch.volcano.sh", "jobs/status", "patch"),  # with the outcome of a pod that is deleted
     rule("flow.volcano.sh", "jobtemplates", "list"),
+    rule("pyroclast.io", "schedulerendpoints", "get"),
     rule("authorization.k8s.io", "subjectaccessreviews", "create"),
     rule(
         "admissionregistration.k8s.io",
@@ -20,4 +21,5 @@ CLUSTER_RULES = [
 
 NAMESPACE_RULES = [
     rule("", "podtemplates", "create"),  # as a dry run, to validate a task's template
+    rule("coordination.k8s.io", "leases", "get"),  # to tell whether a scheduler is running
 ]

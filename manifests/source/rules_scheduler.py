@@ -18,6 +18,7 @@ CLUSTER_RULES = [
     rule("scheduling.volcano.sh", "queues", READ),
     rule("scheduling.volcano.sh", "queues/status", "patch"),
     rule("topology.volcano.sh", "hypernodes", READ),
+    rule("pyroclast.io", "schedulerendpoints", "get create patch"),
 ]
 
 NAMESPACE_RULES = [

@@ -20,9 +20,8 @@ def objects() -> list[Json]:
     arguments = usual.arguments.replace(names.SYSTEM_NAMESPACE, NAME)
     arguments += f" --scheduler-name={SCHEDULER_NAME} --trial-queue={NAME}"
     arguments += f" --node-selector={POOL}:true"
-    rules = [
-        each for each in rules_scheduler.CLUSTER_RULES if each["resources"] != ["queues/status"]
-    ]
+    needless = ["queues/status"], ["schedulerendpoints"]
+    rules = [each for each in rules_scheduler.CLUSTER_RULES if each["resources"] not in needless]
     made = [
         cluster_object("v1", "Namespace", NAME),
         cluster_object(QUEUES.api_version, QUEUES.kind, NAME, spec={"weight": 1}),

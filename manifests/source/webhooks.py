@@ -7,6 +7,7 @@ from manifests.source import keep_hooks, pod_hooks
 from manifests.source.common import cluster_object, hook, match, outside_system_namespaces
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.cronjob import CRON_JOBS
+from pyroclast.api.endpoint import SCHEDULER_ENDPOINTS
 from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
@@ -60,6 +61,19 @@ def configuration(webhook: Webhook) -> Json:
         rules=[match(resource.group, resource.version, resource.plural, operations)],
     )
     more = [*pod_hooks.hooks(), *keep_hooks.hooks()] if name == POD_HOOKS else []
+    if (resource, verb) == (QUEUES, "mutate"):
+        more = [_questions()]
     return cluster_object(
         "admissionregistration.k8s.io/v1", _KINDS[verb], name, webhooks=[own, *more]
     )
+
+
+def _questions() -> Json:
+    """Passes the questions of `pyroclast why` on to the scheduler.
+
+    It is in one of Volcano's configurations, so that installing anything older removes it.
+    """
+    kind = SCHEDULER_ENDPOINTS
+    rules = [match(kind.group, kind.version, f"{kind.plural}/status", "UPDATE")]
+    path = f"/{kind.plural}/answer"
+    return hook("questions.pyroclast.io", path, failurePolicy="Fail", rules=rules)

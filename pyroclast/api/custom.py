@@ -1,4 +1,4 @@
-"""The kinds that Pyroclast defines. Each gets a CRD, generated from its type."""
+"""The kinds that Pyroclast shares with Volcano. Each gets a CRD, generated from its type."""
 
 from typing import Any
 

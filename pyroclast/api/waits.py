@@ -193,12 +193,16 @@ class Wait:
             parts.append(f"By declared run times, its start is {when} {rfc3339(self.start)}.")
         return " ".join(parts)
 
-    def explanation(self) -> str:
-        """The details, the group's place in line, and the date."""
+    def without_a_past_start(self, now: float) -> "Wait":
+        """For showing a stored reason, whose expected start may have gone by."""
+        return replace(self, start=None) if self.start and self.start < now else self
+
+    def explanation(self, forecast: str = "") -> str:
+        """The details, the group's place in line, a sentence on its start, and the date."""
         parts = [self.details(), self.place()]
         if self.cause is Cause.IN_LINE:
             parts.reverse()
-        return " ".join(filter(None, (*parts, f"(As of {rfc3339(self.at)}.)")))
+        return " ".join(filter(None, (*parts, forecast, f"(As of {rfc3339(self.at)}.)")))
 
     def message(self) -> str:
         """The explanation and the advice, as conditions and events give them."""

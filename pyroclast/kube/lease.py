@@ -32,6 +32,7 @@ class LeaseSpec(Model):
     holder_identity: str = ""
     lease_duration_seconds: int = 0
     lease_transitions: int = 0
+    renew_time: datetime | None = None
 
 
 class Lease(Object):

@@ -15,6 +15,7 @@ async def serving(
     addresses: Iterable[str],
     ready: Callable[[], bool],
     before_scrape: Callable[[], Awaitable[None]],
+    more_routes: Iterable[web.RouteDef] = (),
 ) -> AsyncIterator[None]:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok")
@@ -30,6 +31,7 @@ async def serving(
     app.add_routes(
         [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)]
     )
+    app.add_routes(more_routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

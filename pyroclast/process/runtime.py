@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any
 
 import uvloop
+from aiohttp import web
 
 from pyroclast.api.meta import Resource, T
 from pyroclast.kube.client import Client
@@ -37,6 +38,8 @@ class Runtime:
         """Whether a write of the last leader's may still land."""
         self.leaves_loose_ends: Callable[[], bool] = lambda: False
         """Asked on a clean exit, for the next leader's `found_loose_ends`."""
+        self.routes: list[web.RouteDef] = []
+        """What the process serves besides its probes and metrics."""
         self._informers: dict[object, Informer[Any]] = {}
         self._workers: list[Worker] = [self.events.run]
         self._scrape_waits: list[Callable[[], Awaitable[None]]] = []
@@ -148,7 +151,7 @@ async def _lead(
                 return runtime.ready() or (options.leader_elect and elector.standing_by())
 
             addresses = options.healthz_address, options.listen_address
-            async with probes.serving(addresses, ready, runtime.until_scrapable):
+            async with probes.serving(addresses, ready, runtime.until_scrapable, runtime.routes):
                 await (
                     _run_as_leader(runtime, elector, side)
                     if options.leader_elect

@@ -12,6 +12,7 @@ from pyroclast.api.queue import QUEUES
 from pyroclast.api.scheduler_state import DefragRequest
 from scheduler.engine import wiring
 from scheduler.engine.decisions import Bind, Decision, GroupStatus, Outcome
+from scheduler.engine.explain.live import Asked
 from scheduler.engine.profile import Profile
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
@@ -96,7 +97,9 @@ class Engine:
     def _background_work(self) -> bool:
         """Do one piece of the work that starts no pod. Returns False if there is none."""
         parts = self.parts
-        if self.cluster.inbox or not parts.pending.is_idle() or parts.explainer.work():
+        if self.cluster.inbox or not parts.pending.is_idle():
+            return True
+        if parts.answers.work() or parts.explainer.work():
             return True
         if reviewed := parts.starvation.review.due:
             parts.starvation.review()
@@ -160,6 +163,10 @@ class Engine:
         """Work a waiting group's reason out now, rather than when it next falls due."""
         if group := self.cluster.groups.get(key):
             self.parts.explainer.explain(group)
+
+    def ask(self, asked: Asked) -> None:
+        """Have a user's question answered in later steps, whenever nothing can start."""
+        self.parts.answers.add(asked)
 
     def _take_in(self, now: float, handler: Callable[..., None], *news: object) -> None:
         """While a step is paused, news waits until the end of that step."""

@@ -29,9 +29,11 @@ from scheduler.engine.explain.explainer import Explainer
 from scheduler.engine.explain.forecast import Forecasts
 from scheduler.engine.explain.holders import Holders
 from scheduler.engine.explain.in_line import InLine
+from scheduler.engine.explain.live import LiveAnswers
 from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.explain.recheck import Recheck
 from scheduler.engine.explain.reserved import HeldBack
+from scheduler.engine.explain.starts.expected import ExpectedStarts
 from scheduler.engine.handlers import Handlers
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler
@@ -69,6 +71,7 @@ class Parts(NamedTuple):
     commit: Commit
     starvation: Starvation
     explainer: Explainer
+    answers: LiveAnswers
     repair: Repair
     checkpoint: Checkpoint
     consolidate: Consolidate
@@ -198,6 +201,8 @@ def build(
         commit.reason_changed,
         commit.changed_groups.add,
     )
+    starts = ExpectedStarts(cluster, placer, quota, reservations, lines)
+    answers = LiveAnswers(cluster, lines, explainer, starts)
 
     # Objects in, events out.
     shapes = Shapes(cluster.device_kinds)
@@ -247,6 +252,7 @@ def build(
         commit,
         starvation,
         explainer,
+        answers,
         repair,
         checkpoint,
         consolidate,

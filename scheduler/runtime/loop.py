@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from aiohttp import web
 from prometheus_client import REGISTRY
 
+from pyroclast.api.endpoint import ANSWER_PATH
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.kube.errors import KubeError
@@ -25,6 +27,7 @@ from scheduler.engine.decisions import (
     PodWrite,
     Release,
 )
+from scheduler.engine.explain.live import Asked
 from scheduler.engine.faults import Fault
 from scheduler.engine.loop import KINDS, Engine
 from scheduler.plugins import catalogue
@@ -32,6 +35,7 @@ from scheduler.runtime import metrics
 from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
 from scheduler.runtime.fence import bindable, fence
+from scheduler.runtime.questions import Questions
 from scheduler.runtime.reports import Reports
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.sources import Sources
@@ -67,6 +71,7 @@ class Loop:
         self._defrag_requests = DefragRequests(runtime, self._store, self._wakeup.set)
         self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
         self._reports = Reports(runtime, self._store, self.engine, side_by_side)
+        runtime.routes.append(web.post(ANSWER_PATH, Questions(self._ask).handle))
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
@@ -131,6 +136,13 @@ class Loop:
         if self._engine and subject:
             self._wakeup.set()
             self._engine.observe(resource, old, new, time.time())
+
+    def _ask(self, asked: Asked) -> bool:
+        """Returns False if there is no engine to ask yet."""
+        if self._engine:
+            self._engine.ask(asked)
+            self._wakeup.set()
+        return self._engine is not None
 
     def _request_rebuild(self) -> None:
         self._needs_rebuild = True

@@ -27,6 +27,8 @@ MOVES = Counter(
     "pyroclast_moves", "Pods deleted so as to start again in another place.", ["action"]
 )
 MOVES.labels("consolidate")
+QUESTIONS = Counter("pyroclast_questions", "Questions from `why` and the dashboard.", ["result"])
+ANSWERING = Counter("pyroclast_answering_seconds", "CPU time spent on answering those.")
 STEP = Histogram(
     "volcano_e2e_scheduling_latency_milliseconds",
     "Time that one step of the engine takes.",

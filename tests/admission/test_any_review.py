@@ -46,6 +46,7 @@ STEPS = [
 ]
 SELECTOR = {"regexMatch": {"pattern": "a+"}, "labelMatch": {"matchExpressions": [{"key": "a"}]}}
 SAMPLES = {
+    "schedulerendpoints": {"metadata": {"name": "volcano"}, "status": {"question": "{}"}},
     "jobs": JOB,
     "jobtemplates": JOB,
     "queues": QUEUE,

@@ -2159,6 +2159,72 @@ spec:
         required:
         - spec
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: schedulerendpoints.pyroclast.io
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: pyroclast.io
+  names:
+    kind: SchedulerEndpoint
+    listKind: SchedulerEndpointList
+    plural: schedulerendpoints
+    singular: schedulerendpoint
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: ADDRESS
+      type: string
+      jsonPath: .spec.address
+    - name: AGE
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: Where the scheduler of this name answers `pyroclast why`. The scheduler makes it.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+            description: Always pyroclast.io/v1alpha1.
+          kind:
+            type: string
+            description: Always SchedulerEndpoint.
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              address:
+                type: string
+                description: The leading scheduler's host and port.
+              lease:
+                type: string
+                description: Its Lease, as namespace/name. Empty without leader election.
+            description: Written by the scheduler.
+          status:
+            type: object
+            properties:
+              question:
+                type: string
+                description: A question, as JSON. It is sent only in a dry run.
+              answer:
+                type: string
+                description: The answer, as JSON, in the response to that dry run.
+            description: Always empty when stored.
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:

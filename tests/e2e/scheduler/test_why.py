@@ -75,7 +75,7 @@ def test_a_pod_blocked_by_quota_says_so_with_its_start_and_calls_no_autoscaler(c
     cluster.eventually(lambda: pod_reason(cluster, "held"), ("False", "QueueLimit"))
     answer = why("held").out
     assert "Queue small is limited to 1 cpu; 1 is taken" in answer
-    assert "By declared run times, its start is expected at" in answer
+    assert "By declared run times, it is expected to start in " in answer
     assert "waits for nothing" in why("first").out
 
 

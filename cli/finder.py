@@ -1,0 +1,101 @@
+"""Finds the Job, PodGroup, pod or owner of a PodGroup that a user names.
+
+It reads nothing outside the namespace, so a tenant's own rights are enough.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from cli.common import Cluster
+from pyroclast.api import names
+from pyroclast.api.job import JOBS, Job
+from pyroclast.api.meta import Object, OwnerReference, Resource, T
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.api.podgroup import POD_GROUPS, PodGroup
+from pyroclast.kube.errors import ApiError
+
+
+@dataclass(frozen=True)
+class Subject:
+    title: str
+    """As `Job team/train`."""
+    group: PodGroup | None
+    job: Job | None = None
+    pod: Pod | None = None
+
+
+class Finder:
+    def __init__(self, cluster: Cluster, namespace: str) -> None:
+        self._client = cluster.client
+        self._namespace = namespace
+        self.refusal: ApiError | None = None
+
+    def subjects(self, kind: str, name: str) -> list[Subject]:
+        """An owner gives one for each of its PodGroups."""
+        if _is(kind, JOBS) and (job := self._get(JOBS, name)):
+            return [Subject(f"Job {job.key}", self._group_of_job(job), job=job)]
+        if _is(kind, POD_GROUPS) and (group := self._get(POD_GROUPS, name)):
+            return [Subject(f"PodGroup {group.key}", group)]
+        if _is(kind, PODS) and (pod := self._get(PODS, name)):
+            return [Subject(f"Pod {pod.key}", self._group_of_pod(pod), pod=pod)]
+        return [
+            Subject(f"{owner.kind} {self._namespace}/{owner.name}", group)
+            for group in self._list(POD_GROUPS)
+            if (owner := _owner_named(group, kind, name))
+        ]
+
+    def pods(self, subject: Subject) -> list[Pod]:
+        """The subject's pods that are not terminating."""
+        if subject.pod or not subject.group:
+            return [subject.pod] if subject.pod else []
+        if subject.job:
+            pods = self._list(PODS, labelSelector=f"{names.JOB_NAME}={subject.job.metadata.name}")
+        else:
+            pods = self._every_pod
+        return [pod for pod in pods if pod.group_key == subject.group.key and not pod.terminating]
+
+    @cached_property
+    def _every_pod(self) -> list[Pod]:
+        return self._list(PODS)
+
+    def _group_of_job(self, job: Job) -> PodGroup | None:
+        return self._get(POD_GROUPS, job.group_name) or self._get(POD_GROUPS, job.metadata.name)
+
+    def _group_of_pod(self, pod: Pod) -> PodGroup | None:
+        name = (pod.group_key or "").partition("/")[2]
+        return self._get(POD_GROUPS, name) if name else None
+
+    def _get(self, resource: Resource[T], name: str) -> T | None:
+        try:
+            return self._client.get(resource, self._namespace, name)
+        except ApiError as error:
+            self.refusal = error
+            return None
+
+    def _list(self, resource: Resource[T], **query: str) -> list[T]:
+        try:
+            return self._client.list(resource, self._namespace, **query)
+        except ApiError as error:
+            self.refusal = error
+            return []
+
+
+def kind_and_name(text: str) -> tuple[str, str]:
+    """From `NAME` or `KIND/NAME`. A name that no object could have is given as empty."""
+    kind, _, name = text.rpartition("/")
+    return kind.lower().partition(".")[0], name if name.strip(".") else ""
+
+
+def _is(kind: str, resource: Resource[T]) -> bool:
+    return kind in ("", resource.kind.lower(), resource.plural, *resource.short_names)
+
+
+def _owner_named(group: Object, kind: str, name: str) -> OwnerReference | None:
+    """A Deployment's groups belong to its ReplicaSets, whose names add a hash to its own."""
+    for owner in group.metadata.owner_references:
+        if owner.name == name and kind in ("", owner.kind.lower(), f"{owner.kind.lower()}s"):
+            return owner
+        of_deployment = owner.kind == "ReplicaSet" and owner.name.rpartition("-")[0] == name
+        if of_deployment and kind in ("", "deployment", "deployments", "deploy"):
+            return owner
+    return None

@@ -1,0 +1,126 @@
+"""Answers users' questions with the reasons, places and expected starts of this moment.
+
+An answer is made in small pieces, each only when no group can start, so it delays no start by
+more than one piece.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+
+from pyroclast.api.meta import object_key
+from pyroclast.api.questions import (
+    Answer,
+    GroupAnswer,
+    Line,
+    LineEntry,
+    Place,
+    Question,
+    Silence,
+    fingerprint,
+)
+from scheduler.engine.explain.explainer import Explainer
+from scheduler.engine.explain.starts.expected import ExpectedStarts
+from scheduler.engine.queueing.waiting import WaitingLines
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import PodGroupInfo
+
+_EXPLAINED_IN_A_LINE = 50
+"""A line's answer renews the reasons of only so many groups."""
+_LISTED_IN_A_PIECE = 500
+
+
+@dataclass
+class Asked:
+    question: Question
+    reply: Callable[[Answer], None]
+    is_withdrawn: Callable[[], bool] = lambda: False
+    stopwatch: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Each piece of the work is done inside one of these."""
+
+
+class LiveAnswers:
+    def __init__(
+        self, cluster: Cluster, lines: WaitingLines, explainer: Explainer, starts: ExpectedStarts
+    ) -> None:
+        self._cluster = cluster
+        self._lines = lines
+        self._explainer = explainer
+        self._starts = starts
+        self._open: deque[tuple[Asked, Iterator[Answer | None]]] = deque()
+
+    def add(self, asked: Asked) -> None:
+        self._open.append((asked, self._pieces(asked.question)))
+
+    def work(self) -> bool:
+        """Do one piece of work. Returns False if there is none."""
+        if not self._open:
+            return False
+        asked, pieces = self._open[0]
+        answer: Answer | None = Answer(silence=Silence.UNREACHABLE, detail="it met an error")
+        if not asked.is_withdrawn():
+            with asked.stopwatch(), self._cluster.guarded(None):
+                answer = next(pieces)
+        if answer is not None:
+            self._open.popleft()
+            if not asked.is_withdrawn():
+                asked.reply(answer)
+        return True
+
+    def _pieces(self, question: Question) -> Iterator[Answer | None]:
+        """Gives None after each piece, and then the answer. The cluster changes in between."""
+        asked_about = self._groups_of(question)
+        if question.queue or any(group in self._lines.unstarted for group in asked_about.values()):
+            yield from self._starts.update()
+        groups = {}
+        for name, group in asked_about.items():
+            self._explain(group)
+            place = self._place(group)
+            ahead = place.position - 1 if place else None
+            wait = group.wait and replace(group.wait, ahead=ahead, start=None, at=self._cluster.now)
+            groups[name] = GroupAnswer(wait, place)
+            yield None
+        line = (yield from self._line(question)) if question.queue else None
+        yield Answer(self._cluster.now, groups, line)
+
+    def _groups_of(self, question: Question) -> dict[str, PodGroupInfo]:
+        found = {}
+        for name, uid in question.groups.items():
+            group = self._cluster.groups.get(object_key(question.namespace, name))
+            if group and group.podgroup and group.podgroup.metadata.uid == uid:
+                found[name] = group
+        return found
+
+    def _line(self, question: Question) -> Generator[None, None, Line | None]:
+        top = self._cluster.queues.by_name.get(question.queue)
+        if top is None:
+            return None
+        queues = sorted(top.subtree(), key=lambda each: each.name)
+        waiting = [group for queue in queues for group in self._lines.unstarted[queue]]
+        prefix = f"{question.namespace}/" if question.namespace else ""
+        own = [group for group in waiting if group.key.startswith(prefix)]
+        self._cluster.pacer.spend(len(waiting) / 1000)
+        entries = []
+        for index, group in enumerate(own[: question.limit]):
+            if (current := index < _EXPLAINED_IN_A_LINE) or index % _LISTED_IN_A_PIECE == 0:
+                yield None
+            if current:
+                self._explain(group)
+            self._cluster.pacer.spend(0.05)
+            if group.podgroup and (place := self._place(group)):
+                cause = group.wait.cause if group.wait else None
+                uid = group.podgroup.metadata.uid
+                entries.append(LineEntry(fingerprint(uid), place, cause, current))
+        return Line(entries, len(own), len(waiting))
+
+    def _explain(self, group: PodGroupInfo) -> None:
+        if self._cluster.groups.get(group.key) is group:
+            with self._cluster.guarded(group):
+                self._explainer.explain(group)
+
+    def _place(self, group: PodGroupInfo) -> Place | None:
+        unstarted, queue = self._lines.unstarted, group.queue
+        if queue is None or (ahead := unstarted.ahead_of(group, queue)) is None:
+            return None
+        return Place(queue.name, ahead + 1, len(unstarted[queue]), self._starts.of(group))

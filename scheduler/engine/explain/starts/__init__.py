@@ -1,0 +1,1 @@
+"""Expected starts for a whole backlog, from a rough model of the cluster."""

@@ -1,0 +1,142 @@
+"""When each waiting group is expected to start, going by declared run times."""
+
+from collections.abc import Generator, Iterator, Sequence
+from itertools import accumulate, chain, takewhile, zip_longest
+
+from pyroclast.api.waits import Cause
+from scheduler.engine.actions.starvation.starving import CURED_BY_WAITING
+from scheduler.engine.explain.starts.playback import Playback
+from scheduler.engine.explain.starts.reading import ModelReader
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.queueing.waiting import WaitingLines
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.reservations.reservations import Reservations, expected_start
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import PodGroupInfo
+
+_PLAYED = 1000
+"""So many groups from the fronts of the lines are played forward. The rest are extrapolated."""
+_MOST_WORK = 6000.0
+"""The playback stops after this much work, in units of about one pod's placement."""
+_PIECE = 40.0
+_KEPT_PER_WORK = 0.004
+"""For how many seconds a forecast is used again, for each unit of work that it took."""
+_LEAST_KEPT_WORK = 500.0
+"""A forecast that took less than this is made anew for every question."""
+_FORECAST = CURED_BY_WAITING | {Cause.IN_LINE}
+
+Starts = dict[PodGroupInfo, float]
+
+
+class ExpectedStarts:
+    def __init__(
+        self,
+        cluster: Cluster,
+        placer: Placer,
+        quota: Quota,
+        reservations: Reservations,
+        lines: WaitingLines,
+    ) -> None:
+        self._cluster = cluster
+        self._placer = placer
+        self._quota = quota
+        self._reservations = reservations
+        self._lines = lines
+        self._starts: Starts = {}
+        self._known: set[PodGroupInfo] = set()
+        """The groups that were waiting when the forecast was made."""
+        self._kept_until = 0.0
+        self._under_way: Iterator[None] | None = None
+
+    def of(self, group: PodGroupInfo) -> float | None:
+        """As of the last `update`. The scheduler's own plan for the group is exact, and wins."""
+        now, wait = self._cluster.now, group.wait
+        if reservation := self._reservations.by_group.get(group):
+            return expected_start(reservation.plan.awaited.values(), now)
+        if not _ends_with_time(group):
+            return wait.start if wait and wait.start and wait.start > now else None
+        start = self._starts.get(group if group in self._known else self._known_before(group))
+        return start and max(start, now, (wait and wait.start) or now)
+
+    def update(self) -> Iterator[None]:
+        """Gives None after each piece of work. If one caller gives up, the next goes on with it."""
+        if self._under_way is None and self._cluster.now >= self._kept_until:
+            self._under_way = self._in_pieces()
+        while self._under_way is not None:
+            if next(self._under_way, "finished"):
+                self._under_way = None
+            yield None
+
+    def _in_pieces(self) -> Iterator[None]:
+        spent = piece = 0.0
+        for work in self._forecast():
+            if (piece := piece + work) >= _PIECE:
+                self._cluster.pacer.spend(piece)
+                spent, piece = spent + piece, 0.0
+                yield None
+        kept = spent * _KEPT_PER_WORK if spent >= _LEAST_KEPT_WORK else 0
+        self._kept_until = self._cluster.now + kept
+
+    def _forecast(self) -> Iterator[float]:
+        cluster, lines = self._cluster, []
+        starts: Starts = {}
+        for queue in list(cluster.queues.by_name.values()) if cluster.timed else ():
+            lines.append(self._hopeful(queue))
+            yield len(lines[-1]) / 200
+        if any(lines):
+            front = list(filter(None, chain(*zip_longest(*lines))))[:_PLAYED]
+            starts, given_up = yield from self._play(front)
+            unplayed = set(front) - starts.keys() - given_up
+            for line in lines:
+                rest = [group for group in line if group not in given_up]
+                beyond = len(rest) > len(set(rest).intersection(front)) or unplayed
+                yield from self._extrapolate(rest, starts) if beyond else ()
+        self._starts, self._known = starts, set(chain(*lines))
+
+    def _hopeful(self, queue: QueueNode) -> list[PodGroupInfo]:
+        """The groups of its line that wait for other work to end, and have no reservation."""
+        line = self._lines.unstarted[queue]
+        waiting = (takewhile if queue.fifo else filter)(_ends_with_time, line)
+        return [group for group in waiting if group not in self._reservations.by_group]
+
+    def _play(
+        self, groups: Sequence[PodGroupInfo]
+    ) -> Generator[float, None, tuple[Starts, set[PodGroupInfo]]]:
+        """The starts, and the groups for which declared run times never free enough."""
+        reader = ModelReader(self._cluster, self._placer, self._quota)
+        playback = Playback((yield from reader.read(groups, list(self._reservations.every()))))
+        spent = 0.0
+        for work in playback.run():
+            yield work
+            if (spent := spent + work) > _MOST_WORK:
+                break
+        starts = {groups[index]: at for index, at in playback.starts.items()}
+        return starts, set() if spent > _MOST_WORK else set(groups) - starts.keys()
+
+    def _extrapolate(self, line: Sequence[PodGroupInfo], starts: Starts) -> Iterator[float]:
+        """The rest of a line is taken to start at the pace of its front, in work per second."""
+        sizes, now, work = self._cluster.sizes, self._cluster.now, []
+        timed = list(takewhile(lambda group: group.run_time, line))
+        for group in timed:
+            work.append(sizes.in_nodes(group.demand) * (group.run_time or 0))
+            yield 0.01
+        work_up_to = dict(zip(timed, accumulate(work), strict=True))
+        played = [group for group in timed if group in starts]
+        if work_played := sum(work_up_to[group] for group in played):
+            pace = sum(starts[group] - now for group in played) / work_played
+            for group, ahead in work_up_to.items():
+                starts.setdefault(group, now + pace * ahead)
+
+    def _known_before(self, group: PodGroupInfo) -> PodGroupInfo:
+        """A group that came after the forecast gets the start of one shortly ahead of it."""
+        unstarted = self._lines.unstarted
+        line, ahead = unstarted[group.queue], unstarted.ahead_of(group, group.queue) or 0
+        nearest = (line[at] for at in range(ahead - 1, max(-1, ahead - 100), -1))
+        return next((each for each in nearest if each in self._known), group)
+
+
+def _ends_with_time(group: PodGroupInfo) -> bool:
+    """Whether the group only needs other work to end. One without a reason yet is taken to."""
+    wait = group.wait
+    return wait is None or (wait.cause in _FORECAST and wait.ends_by_itself)

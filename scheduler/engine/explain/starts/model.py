@@ -1,0 +1,60 @@
+"""The cluster as the forecast sees it: arrays whose last axis is the resource."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scheduler.arrays import Ints, Mask, Scores
+
+NO_QUEUE = -1
+
+
+class Release(NamedTuple):
+    """Resources that come free at a known time, on some nodes and in a queue."""
+
+    at: float
+    rows: list[int]
+    amounts: Scores
+    """By entry of `rows`."""
+    queue: int
+    charge: Scores
+
+
+class WaitingJob(NamedTuple):
+    """A gang, taken as so many pods of one shape."""
+
+    queue: int
+    shape: int
+    pods: int
+    charge: Scores
+    run_time: float | None
+
+
+@dataclass
+class Queues:
+    """Each is indexed by queue. The last entry stands for no queue, and has no limit."""
+
+    paths: Ints
+    """The queue and its ancestors, padded with `NO_QUEUE`."""
+    limits: Scores
+    used: Scores
+    priorities: Ints
+    weights: Ints
+    fifo: Mask
+    reserved_until: Scores
+    """When the gang that has the queue's reservation will start."""
+
+
+@dataclass
+class Model:
+    now: float
+    capacity: Scores
+    free: Scores
+    """By node. It is negative where a reservation waits for pods to end."""
+    needs: Scores
+    """By shape, what one pod needs."""
+    suitable: Mask
+    """By shape and node."""
+    queues: Queues
+    releases: list[Release]
+    jobs: list[WaitingJob]
+    """Those of one queue are in the order of its line."""

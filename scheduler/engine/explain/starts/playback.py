@@ -1,0 +1,145 @@
+"""Plays the model forward: pods end when declared, and waiting jobs take what they free.
+
+As in the scheduler, the queue that uses least goes first, a job may pass one that does not fit,
+and the first job of each queue gets a reservation so that it is not passed for ever.
+"""
+
+import math
+from bisect import insort
+from collections.abc import Iterator
+from operator import attrgetter
+
+import numpy as np
+
+from scheduler.arrays import Ints, Scores
+from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Release, WaitingJob
+
+_RESERVATIONS = 4
+_MANY = 1e6
+_TIME = attrgetter("at")
+
+
+class Playback:
+    """It changes the model. Its generators give a rough count of the work that they have done."""
+
+    def __init__(self, model: Model) -> None:
+        self.starts: dict[int, float] = {}
+        """By index in the model's jobs."""
+        self._model, self._queues, jobs = model, model.queues, model.jobs
+        self._now = model.now
+        self._releases = sorted(model.releases, key=_TIME)
+        self._next = 0
+        self._queue_of = np.array([job.queue for job in jobs], np.int64)
+        self._shape_of = np.array([job.shape for job in jobs], np.int64)
+        self._pods = np.array([job.pods for job in jobs], np.int64)
+        self._charges = np.array([job.charge for job in jobs])
+        self._waiting = np.ones(len(jobs), bool)
+        self._unplannable = np.zeros(len(jobs), bool)
+        self._slots = np.zeros(len(model.needs))
+        """By shape, how many such pods would fit now."""
+
+    def run(self) -> Iterator[float]:
+        for shape in range(len(self._slots)):
+            self._slots[shape] = self._slots_by_node(shape, self._model.free).sum()
+            yield 1
+        while self._waiting.any() and self._next < len(self._releases):
+            self._now = self._releases[self._next].at
+            while self._next < len(self._releases) and self._releases[self._next].at == self._now:
+                self._apply(self._releases[self._next], 1)
+                self._next += 1
+                yield 0.3
+            while (index := self._best_that_fits()) is not None:
+                self._start(index, self._now, self._model.free)
+                yield 2
+            for index in self._due_a_reservation():
+                yield from self._reserve(index)
+
+    def _best_that_fits(self) -> int | None:
+        queues = self._queues
+        fitting = np.flatnonzero(self._waiting & (self._slots[self._shape_of] >= self._pods))
+        if not len(fitting):
+            return None
+        left = (queues.limits - queues.used)[queues.paths].min(axis=1)
+        charges, of = self._charges[fitting], self._queue_of[fitting]
+        allowed = ((charges <= left[of]) | (charges == 0)).all(axis=1)
+        if (fifo := queues.fifo[of]).any():
+            is_next = np.isin(fitting, self._firsts()) & (queues.reserved_until[of] <= self._now)
+            allowed &= ~fifo | is_next
+        return next(iter(self._in_order(fitting[allowed])), None)
+
+    def _firsts(self) -> Ints:
+        """The first waiting job of each queue."""
+        waiting = np.flatnonzero(self._waiting & ~self._unplannable)
+        return waiting[np.unique(self._queue_of[waiting], return_index=True)[1]]
+
+    def _in_order(self, jobs: Ints) -> list[int]:
+        queues, of = self._queues, self._queue_of[jobs]
+        shares = (queues.used / self._model.capacity).max(axis=1) / queues.weights
+        return list(jobs[np.lexsort((jobs, shares[of], -queues.priorities[of]))].tolist())
+
+    def _due_a_reservation(self) -> list[int]:
+        holding = self._queues.reserved_until > self._now
+        if (spare := _RESERVATIONS - int(holding.sum())) <= 0:
+            return []
+        firsts = self._firsts()
+        return self._in_order(firsts[~holding[self._queue_of[firsts]]])[:spare]
+
+    def _reserve(self, index: int) -> Iterator[float]:
+        """Look ahead to when the job will fit, and take those resources for it now."""
+        model, queues, job = self._model, self._queues, self._model.jobs[index]
+        free, path = model.free.copy(), queues.paths[job.queue]
+        need, suitable = model.needs[job.shape], model.suitable[job.shape]
+        left = (queues.limits - queues.used)[path]
+        slots = self._slots[job.shape]
+        yield 2
+        for position in range(self._next, len(self._releases)):
+            release = self._releases[position]
+            rows = release.rows
+            before = free[rows]
+            free[rows] = after = before + release.amounts
+            slots += (_slots(after, need) - _slots(before, need)) @ suitable[rows]
+            left[(path[:, None] == queues.paths[release.queue]).any(axis=1)] += release.charge
+            if slots >= job.pods and ((job.charge <= left) | (job.charge == 0)).all():
+                queues.reserved_until[job.queue] = release.at
+                self._start(index, release.at, free)
+                return
+            yield 0.2
+        self._unplannable[index] = True
+        if queues.fifo[job.queue]:
+            self._waiting[self._queue_of == job.queue] = False
+
+    def _start(self, index: int, at: float, free: Scores) -> None:
+        """Take the fullest nodes on which the job fits, given what is free when it starts."""
+        job: WaitingJob = self._model.jobs[index]
+        slots = self._slots_by_node(job.shape, free)
+        rows = np.flatnonzero(slots)
+        rows = rows[np.argsort(slots[rows], kind="stable")[: job.pods]]
+        pods = np.diff(np.minimum(slots[rows].cumsum(), job.pods), prepend=0)
+        amounts = np.outer(pods[pods > 0], self._model.needs[job.shape])
+        end = math.inf if job.run_time is None else at + job.run_time
+        release = Release(end, rows[pods > 0].tolist(), amounts, job.queue, job.charge)
+        self._apply(release, -1)
+        if end < math.inf:
+            insort(self._releases, release, lo=self._next, key=_TIME)
+        self._waiting[index] = False
+        self.starts[index] = at
+
+    def _apply(self, release: Release, sign: int) -> None:
+        model, rows = self._model, release.rows
+        before = model.free[rows]
+        model.free[rows] = after = before + sign * release.amounts
+        needs = model.needs[:, None]
+        change = _slots(after, needs) - _slots(before, needs)
+        self._slots += (change * model.suitable[:, rows]).sum(axis=1)
+        path = self._queues.paths[release.queue]
+        self._queues.used[path[path != NO_QUEUE]] -= sign * release.charge
+
+    def _slots_by_node(self, shape: int, free: Scores) -> Scores:
+        return np.where(self._model.suitable[shape], _slots(free, self._model.needs[shape]), 0)
+
+
+def _slots(free: Scores, need: Scores) -> Scores:
+    """How many pods fit in what is free. A resource that they do not need sets no limit."""
+    fitting = np.where(need > 0, free / np.maximum(need, 1), _MANY)
+    slots: Scores = np.floor(fitting.min(axis=-1)).clip(0)
+    return slots

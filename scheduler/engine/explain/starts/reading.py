@@ -1,0 +1,186 @@
+"""Builds the forecast's model from the engine's state."""
+
+import math
+from collections import Counter
+from collections.abc import Generator, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from pyroclast.api.quantity import Amounts
+from scheduler.arrays import Mask, Scores
+from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Queues, Release, WaitingJob
+from scheduler.engine.placement.placer import Placer
+from scheduler.engine.quota.quota import Quota
+from scheduler.engine.reservations.reservations import (
+    Reservation,
+    declared_end,
+    expected_start,
+)
+from scheduler.engine.state import gangs
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo
+
+
+class ModelReader:
+    """For one model. The cluster may change between two pieces of its work.
+
+    So it keeps to the nodes and queues that there were when it began.
+    """
+
+    def __init__(self, cluster: Cluster, placer: Placer, quota: Quota) -> None:
+        self._cluster, self._placer, self._quota = cluster, placer, quota
+        self._size = size = cluster.nodes.size
+        columns = dict(cluster.nodes.allocatable)
+        for kind in cluster.device_kinds:
+            columns |= kind.offered(np.arange(size), free=False)
+        asked = cluster.queues.root.asking
+        self._names = [name for name in columns if asked.get(name)] + [RUNNING_JOBS]
+        self._offered = np.column_stack(
+            [columns.get(name, np.zeros(size)) for name in self._names]
+        ).astype(float)
+        self._free = self._offered.copy()
+        self._queue_index = {queue: at for at, queue in enumerate(cluster.queues.by_name.values())}
+        self._queues = self._read_queues()
+        self._releases: list[Release] = []
+        self._sample_pods: dict[Hashable, Sequence[PodInfo]] = {}
+        """By equivalence key, the pods of some group. They stand for those of groups with none."""
+        self._shapes: dict[Hashable, int] = {}
+        self._needs: list[Scores] = []
+        self._suitable: list[Mask] = []
+        self._least_needs: dict[Shape, Scores] = {}
+
+    def read(
+        self, groups: Sequence[PodGroupInfo], reservations: Sequence[Reservation]
+    ) -> Generator[float, None, Model]:
+        """The model's jobs are `groups`. It gives a rough count of its work as it goes."""
+        for member in list(self._cluster.members.values()):
+            if member.group is None and 0 <= member.row < self._size:
+                self._count_pod(member, NO_QUEUE, last=False)
+            yield 0.02
+        for group in list(self._cluster.groups.values()):
+            yield from self._count_running(group)
+        for reservation in reservations:
+            self._count_reserved(reservation)
+            yield len(reservation.plan.placements) / 10
+        jobs = []
+        for group in groups:
+            known = len(self._needs)
+            jobs.append(self._job(group))
+            yield 0.2 + 2 * (len(self._needs) - known)
+        capacity = self._offered.sum(axis=0)
+        capacity[capacity == 0] = math.inf
+        needs, suitable = np.array(self._needs), np.array(self._suitable)
+        now = self._cluster.now
+        return Model(now, capacity, self._free, needs, suitable, self._queues, self._releases, jobs)
+
+    def _read_queues(self) -> Queues:
+        queues = list(self._queue_index)
+        count = len(queues) + 1
+        paths = np.full((count, max(len(queue.path) for queue in queues)), NO_QUEUE)
+        limits = np.full((count, len(self._names)), math.inf)
+        for at, queue in enumerate(queues):
+            paths[at, : len(queue.path)] = [self._queue_index[each] for each in queue.path]
+            own = self._quota.limits(queue)
+            limits[at] = [own.get(name, math.inf) for name in self._names]
+        return Queues(
+            paths,
+            limits,
+            used=np.zeros_like(limits),
+            priorities=np.array([*(queue.priority for queue in queues), 0]),
+            weights=np.array([*(queue.weight for queue in queues), 1]),
+            fifo=np.array([*(queue.fifo for queue in queues), False]),
+            reserved_until=np.zeros(count),
+        )
+
+    def _count_running(self, group: PodGroupInfo) -> Iterator[float]:
+        members = [member for member in group.placed.values() if member.row < self._size]
+        if members or group.waiting:
+            self._sample_pods.setdefault(group.kind, members or list(group.waiting.values()))
+        now, queue = self._cluster.now, self._index_of(group)
+        members.sort(key=lambda member: declared_end(member, now) or math.inf)
+        for member in members:
+            self._count_pod(member, queue, last=member is members[-1])
+        yield 0.01 + len(members) / 10
+
+    def _count_pod(self, member: PodInfo, queue: int, *, last: bool) -> None:
+        """A group stops counting as a running job when its last pod ends."""
+        charge = self._vector(member.charge)
+        amounts = np.maximum(charge, self._least_need(member.shape))
+        charge[-1] = last
+        end = declared_end(member, self._cluster.now) or math.inf
+        self._take(Release(end, [member.row], amounts[None], queue, charge))
+
+    def _count_reserved(self, reservation: Reservation) -> None:
+        group, plan = reservation.group, reservation.plan
+        start = expected_start(plan.awaited.values(), self._cluster.now)
+        end = start + group.run_time if start and group.run_time else math.inf
+        queue = self._index_of(group)
+        self._queues.reserved_until[queue] = start or 0
+        charge = self._vector(plan.growth)
+        for placement in plan.placements:
+            if placement.row < self._size:
+                need = self._least_need(placement.shape)[None]
+                self._take(Release(end, [placement.row], need, queue, charge))
+                charge = np.zeros_like(charge)
+
+    def _take(self, release: Release) -> None:
+        self._free[release.rows[0]] -= release.amounts[0]
+        path = self._queues.paths[release.queue]
+        self._queues.used[path[path != NO_QUEUE]] += release.charge
+        if release.at < math.inf:
+            self._releases.append(release)
+
+    def _job(self, group: PodGroupInfo) -> WaitingJob:
+        """Of a gang with several shapes of pod, only the one that takes most is put on nodes."""
+        batch = gangs.minimum_batch(group, group.waiting.values()) or []
+        pods = batch or self._sample_pods.get(group.kind, ())[: group.min_member]
+        charge = self._vector(self._quota.growth(group, pods))
+        if pods:
+            counts, sizes = Counter(member.shape for member in pods), self._cluster.sizes
+            least = self._cluster.least_charge
+            shape = max(counts, key=lambda each: counts[each] * sizes.in_nodes(least(each)))
+            index, count = self._shape_of(next(m for m in pods if m.shape is shape)), counts[shape]
+        else:
+            count = max(1, group.min_member)
+            need = np.floor(self._vector(group.minimum) / count)
+            index = self._add_shape(need.tobytes(), need, self._cluster.nodes.schedulable)
+        declared = [member.run_time for member in pods] or [group.run_time]
+        run_time = None if None in declared else max(filter(None, declared), default=None)
+        return WaitingJob(self._index_of(group), index, count, charge, run_time)
+
+    def _shape_of(self, member: PodInfo) -> int:
+        key = self._placer.fit_key(member), member.group and member.group.queue
+        if key in self._shapes:
+            return self._shapes[key]
+        return self._add_shape(key, self._least_need(member.shape), self._placer.eligible(member))
+
+    def _add_shape(self, key: Hashable, need: Scores, suitable: Mask) -> int:
+        if key not in self._shapes:
+            self._shapes[key] = len(self._needs)
+            self._needs.append(need)
+            self._suitable.append(suitable[: self._size].copy())
+        return self._shapes[key]
+
+    def _least_need(self, shape: Shape) -> Scores:
+        """What such a pod takes of a node's totals.
+
+        Two 10 GiB pods fill two 16 GiB GPUs, though the totals have room for three. So the need
+        is rounded up until no more pods fit an empty node's totals than fit its devices.
+        """
+        if shape not in self._least_needs:
+            need = self._least_needs[shape] = self._vector(self._cluster.least_charge(shape))
+            if shape.devices and self._size:
+                copies = self._cluster.copies(shape, empty=True)[: self._size]
+                row = int(copies.argmax())
+                offered = self._offered[row]
+                scarcest = int((need / np.maximum(offered, 1)).argmax())
+                if copies[row]:
+                    need[scarcest] = max(need[scarcest], offered[scarcest] // (copies[row] + 1) + 1)
+        return self._least_needs[shape]
+
+    def _index_of(self, group: PodGroupInfo) -> int:
+        return self._queue_index.get(group.queue, NO_QUEUE) if group.queue else NO_QUEUE
+
+    def _vector(self, amounts: Amounts) -> Scores:
+        return np.array([amounts.get(name, 0) for name in self._names], float)
