@@ -110,15 +110,19 @@ def overview(results: Sequence[Result]) -> list[Figure]:
 def by_queue(results: Sequence[Result]) -> dict[str, list[Figure]]:
     empty = Summary(0, 0, 0, 0, 0, None, None, None, None)
     cut = any(each.cut_short for each in results)
-    changed = _starts_by_queue(results)
+    changed = starts(results)
     return {
-        name: _of_summaries([each.queues.get(name, empty) for each in results], cut, changed[name])
+        name: _of_summaries([each.queues.get(name, empty) for each in results], cut, changed)
         for name in sorted({name for each in results for name in each.queues})
     }
 
 
 def starts(results: Sequence[Result]) -> Starts:
-    return _starts(results[0].jobs, results[-1].jobs)
+    before, after = (
+        Counter((work.namespace, work.name) for work in each.jobs if work.started is not None)
+        for each in (results[0], results[-1])
+    )
+    return Starts((before - after).total(), (after - before).total())
 
 
 def moves(before: Result, after: Result) -> list[Move]:
@@ -153,22 +157,6 @@ def notable(jobs: Sequence[Work], most: int) -> list[Work]:
     return [jobs[at] for at in sorted(ranked[:most])]
 
 
-def _starts(*sides: Sequence[Work]) -> Starts:
-    before, after = (
-        Counter((work.namespace, work.name) for work in side if work.started is not None)
-        for side in sides
-    )
-    return Starts((before - after).total(), (after - before).total())
-
-
-def _starts_by_queue(results: Sequence[Result]) -> dict[str, Starts]:
-    jobs: dict[str, list[list[Work]]] = {name: [[], []] for r in results for name in r.queues}
-    for side, result in enumerate((results[0], results[-1])):
-        for work in result.jobs:
-            jobs[work.queue][side].append(work)
-    return {name: _starts(*sides) for name, sides in jobs.items()}
-
-
 def _shift(move: Move) -> float:
     before, after = (work.started for work in move)
     if before is None or after is None:
@@ -184,7 +172,7 @@ def _of_summaries(summaries: Sequence[Summary], cut_short: bool, changed: Starts
         _figure("Longest wait", [each.longest_wait for each in summaries], span, cost=True),
         _figure("Evictions", [each.evictions for each in summaries], _count, cost=True),
     ]
-    # These cover only the jobs that start, so they can fall just because fewer do.
+    # These can fall just because fewer jobs start, in any queue, and rise just because more do.
     doubtful = {"better": changed.lost, "worse": changed.gained}
     return [
         _figure("Jobs", [each.jobs for each in summaries], _count),
