@@ -9,6 +9,7 @@ import copy
 import functools
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ ANSWER_LIFETIME = 10
 
 _ANSWERS_KEPT = 512
 _VIEWERS_KEPT = 256
+_QUESTIONS_AT_ONCE = 2
 _BEARER = re.compile(r"Bearer +([!-~]+)", re.IGNORECASE)
 _ACCOUNT = re.compile(r"system:serviceaccount:([^:]+):.+")
 _REFUSED_USER = re.compile(r'User "(.*)" cannot create')
@@ -35,6 +37,8 @@ _SELF_REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 class Viewer:
     def __init__(self, connection: Connection) -> None:
         self.client = BlockingClient(connection, timeout=15)
+        self.background = ThreadPoolExecutor(_QUESTIONS_AT_ONCE, "questions")
+        """Asks the scheduler. Each viewer has their own, so that none holds up another."""
         self._answer = functools.lru_cache(_ANSWERS_KEPT)(self._ask)
 
     def may(self, verb: str, resource: Resource[Any], namespace: str = "", name: str = "") -> bool:

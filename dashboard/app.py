@@ -8,6 +8,7 @@ from werkzeug.exceptions import Forbidden, HTTPException, Unauthorized
 
 from dashboard import failures, guards
 from dashboard.access import SignIn, Viewer
+from dashboard.answers import Answers
 from dashboard.history import History
 from dashboard.mirror import Mirror
 from dashboard.routes import api, reply
@@ -27,6 +28,7 @@ class _Gate:
         self._secret = secret
         self._sign_in = SignIn(connection)
         self._mirror = Mirror(self._own)
+        self._answers = Answers()
         self._history = History()
         self._history.record_from(self._mirror)
 
@@ -36,7 +38,7 @@ class _Gate:
             raise Forbidden(problem)
         if request.blueprint == api.name:
             viewer = self._viewer(request.headers.get("Authorization", ""))
-            flask.g.sight = Sight(viewer, self._mirror)
+            flask.g.sight = Sight(viewer, self._mirror, self._answers)
             flask.g.history = self._history
 
     def date(self, response: flask.Response) -> flask.Response:

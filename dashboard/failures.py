@@ -18,13 +18,18 @@ def in_words(error: KubeError, beyond: str = "") -> str:
         return "The cluster's API server does not answer."
     if isinstance(error, NotFoundError) and error.reason != "NotFound":
         return "The cluster does not serve this kind. Is Pyroclast installed?"
-    if not isinstance(error, ApiError) or error.code < 500 or not _NETWORK.search(text):
+    if not isinstance(error, ApiError) or error.code < 500 or not is_from_the_network(text):
         return text
     log.warning("the API server failed", extra={"error": text})
     if webhook := _WEBHOOK.search(text):
         beyond = f"the admission webhook {webhook[1]}"
     problem = f"cannot reach {beyond}" if beyond else "is not ready"
     return f"The cluster's API server {problem}."
+
+
+def is_from_the_network(text: str) -> bool:
+    """Whether it is a TLS or connection error, or a proxy's page."""
+    return bool(_NETWORK.search(text))
 
 
 def may_have_happened(error: KubeError) -> bool:

@@ -10,9 +10,11 @@ from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
 from dashboard import actions, submissions
 from dashboard.mirror import GROUPS, JOBS, QUEUES
-from dashboard.pages import cards, detail, overview, queues, work
+from dashboard.pages import cards, detail, overview, queues, scheduler, work
 from dashboard.sight import Sight
 from pyroclast import __version__
+from pyroclast.api.meta import Json
+from pyroclast.api.questions import Question
 
 api = flask.Blueprint("api", __name__, url_prefix="/api")
 
@@ -34,6 +36,11 @@ def reply(value: Any, status: int = 200) -> flask.Response:
 def _sight() -> Sight:
     sight: Sight = flask.g.sight
     return sight
+
+
+def _reply_for_scheduler(page: Json) -> flask.Response:
+    """For a page that shows what the scheduler has stored, which holds only while it runs."""
+    return reply(page | {"scheduler": scheduler.state(_sight().ask(Question()))})
 
 
 def _query(shape: type[_Input]) -> _Input:
@@ -76,7 +83,7 @@ def session() -> flask.Response:
 @api.get("/status")
 def status() -> flask.Response:
     """For a page without data. Like every answer, its headers tell if the cluster is in touch."""
-    return reply({})
+    return _reply_for_scheduler({})
 
 
 @api.get("/namespaces")
@@ -89,23 +96,24 @@ def namespaces() -> flask.Response:
 @api.get("/overview")
 def show_overview() -> flask.Response:
     scope = _query(overview.Scope)
-    return reply(overview.overview(_sight(), flask.g.history, scope, time.time()))
+    return _reply_for_scheduler(overview.overview(_sight(), flask.g.history, scope, time.time()))
 
 
 @api.get("/queues")
 def show_queues() -> flask.Response:
-    return reply(queues.queues(_sight()))
+    return reply(queues.queues(_sight(), _query(queues.Choice)))
 
 
 @api.get("/cards")
 def show_cards() -> flask.Response:
-    return reply(cards.cards(_sight(), _query(cards.Search)))
+    return _reply_for_scheduler(cards.cards(_sight(), _query(cards.Search)))
 
 
 @api.get(_LIST)
 def list_work(plural: str) -> flask.Response:
     search = _query(work.Search)
-    return reply(work.listing(_sight().rows(_KINDS[plural], search.namespace), search))
+    rows = _sight().rows(_KINDS[plural], search.namespace)
+    return _reply_for_scheduler(work.listing(rows, search))
 
 
 @api.get(_ONE)

@@ -7,7 +7,7 @@ import msgspec
 
 from pyroclast.api import names
 from pyroclast.api.core import Node
-from pyroclast.api.job import Job, JobPhase
+from pyroclast.api.job import JOBS, Job, JobPhase
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import Amounts, Quantity, QuantityError, amount
@@ -47,6 +47,11 @@ class WorkRow(msgspec.Struct):
     """Why it waits, if it does."""
     suspended: bool = False
     """Whether somebody aborted it with a Command, as opposed to one of its policies."""
+    pending: int = 0
+    """How many of a Job's pods have not started."""
+    uid: str = ""
+    job: str = ""
+    """The Job that made this PodGroup, if one did."""
 
     @property
     def waiting(self) -> bool:
@@ -60,6 +65,7 @@ class PodRow(msgspec.Struct):
     group: str
     job: str
     task: str
+    scheduler: str
     node: str
     phase: str
     reason: str
@@ -109,6 +115,8 @@ def job_row(job: Job) -> WorkRow:
         created=meta.created,
         reason=reason if reason in _CAUSES or job.phase == JobPhase.PENDING else "",
         suspended=job.phase in (JobPhase.ABORTING, JobPhase.ABORTED) and reason == "CommandIssued",
+        pending=job.status.pending,
+        uid=meta.uid,
     )
 
 
@@ -124,6 +132,8 @@ def group_row(group: PodGroup) -> WorkRow:
         size=group.spec.min_member,
         created=meta.created,
         reason=condition.reason if condition and group.phase != GroupPhase.COMPLETED else "",
+        uid=meta.uid,
+        job=owner.name if (owner := meta.controller) and JOBS.is_target_of(owner) else "",
     )
 
 
@@ -138,6 +148,7 @@ def pod_row(pod: Pod) -> PodRow:
         group=meta.annotations.get(names.GROUP_NAME, ""),
         job=meta.labels.get(names.JOB_NAME, ""),
         task=meta.annotation_or_label(names.TASK_SPEC) or "",
+        scheduler=spec.scheduler_name,
         node=spec.node_name,
         phase="Terminating" if pod.terminating else pod.status.phase,
         reason=_problem(pod),

@@ -7,10 +7,13 @@ import msgspec
 from werkzeug.exceptions import BadRequest, Forbidden
 
 from dashboard.access import Viewer
+from dashboard.answers import Answers
 from dashboard.mirror import Kind, Mirror, Row
 from pyroclast.api import names
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.meta import Resource, T
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.questions import Answer, Question
 from pyroclast.api.scheduler_state import Entry, Table, config_map_name, decode_records
 from pyroclast.kube import calls
 from pyroclast.kube.submitting import fits_path
@@ -22,6 +25,7 @@ _STATE = config_map_name(names.SCHEDULER_NAME)
 class Sight:
     viewer: Viewer
     _mirror: Mirror
+    _answers: Answers
 
     def may_list(self, kind: Kind[Any], namespace: str = "") -> bool:
         return self.viewer.may("list", kind.resource, checked(namespace))
@@ -39,6 +43,13 @@ class Sight:
 
     def raw(self, resource: Resource[Any], namespace: str, name: str) -> bytes:
         return self.viewer.client.send(calls.get(resource, checked(namespace), checked(name)))
+
+    def ask(self, question: Question, scheduler: str = "") -> Answer | None:
+        """The scheduler's answer, or None if it takes a while. Viewers share answers."""
+        rights = (self.viewer.may(verb, POD_GROUPS, question.namespace) for verb in ("list", "get"))
+        if not question.is_empty and not any(rights):
+            raise Forbidden(_refusal(POD_GROUPS, question.namespace))
+        return self._answers.get(self.viewer, question, scheduler)
 
     def scheduler_state(self, table: Table[Entry]) -> dict[str, Entry] | None:
         """A table that the scheduler keeps in its ConfigMap. None if the viewer may not read it."""

@@ -13,16 +13,16 @@ from dashboard import failures, rows
 from dashboard.mirror import PODS
 from dashboard.pages.attempts import attempts
 from dashboard.pages.paging import page_of
-from dashboard.pages.why import explain, from_text
+from dashboard.pages.waiting import waiting
 from dashboard.rows import PodRow
 from dashboard.sight import Sight, checked
 from pyroclast.api.attempts import read_history
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.core import EVENTS, Event
-from pyroclast.api.job import JOBS, Job, Task
+from pyroclast.api.job import JOBS, Job, JobPhase, Task
 from pyroclast.api.meta import Json, Object, Resource, parse
 from pyroclast.api.pod import PodTemplate
-from pyroclast.api.podgroup import POD_GROUPS, PodGroup, Verdict
+from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.api.requests import pod_request
 from pyroclast.kube import calls
 from pyroclast.kube.errors import ApiError
@@ -54,9 +54,7 @@ def detail(sight: Sight, resource: Resource[Any], namespace: str, name: str, pag
     pods = _pods_of(sight, subject)
     may = sight.viewer.may
     facts = _job(subject) if isinstance(subject, Job) else _group(subject, pods or [])
-    verdict = group.verdict(Verdict.UNSCHEDULABLE) if group else None
-    if group and verdict and rows.group_row(group).reason:
-        facts["why"] = explain(verdict)
+    facts |= waiting(sight, subject if isinstance(subject, Job) else None, group, pods or [])
     return facts | {
         "uid": subject.metadata.uid,
         "deleting": subject.metadata.deletion_timestamp is not None,
@@ -129,7 +127,6 @@ def _job(job: Job) -> Json:
         "minimum": job.spec.min_available,
         "retries": job.status.retry_count,
         "owner": _owner(job),
-        "why": from_text(state.reason, state.message) if row.reason else None,
         "note": "" if row.reason else state.message,
         "tasks": [_task(job, task) for task in job.spec.tasks],
         "attempts": attempts(job.metadata.name, read_history(job.status)),
@@ -142,6 +139,7 @@ def _task(job: Job, task: Task) -> Json:
         request, images = pod_request(spec), [each.image for each in spec.containers]
     except ValueError:  # stored while the webhook was off; the YAML still shows it
         request, images = {}, []
+    active = job.phase in (JobPhase.PENDING, JobPhase.RUNNING)
     counts = job.status.task_status_count.get(task.name)
     return {
         "name": task.name,
@@ -150,6 +148,7 @@ def _task(job: Job, task: Task) -> Json:
         "request": request,
         "images": images,
         "phases": counts.phase if counts else {},
+        "waitsFor": task.depends_on.name if task.depends_on and active and not counts else [],
     }
 
 
@@ -165,7 +164,6 @@ def _group(group: PodGroup, pods: list[PodRow]) -> Json:
         "minimum": group.spec.min_member,
         "needs": rows.readable_amounts(group.spec.min_resources),
         "owner": _owner(group),
-        "why": None,
         "tasks": tasks,
     }
 

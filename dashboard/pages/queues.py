@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Annotated
 
-from dashboard.mirror import NODES, QUEUES
+import msgspec
+
+from dashboard.mirror import GROUPS, NODES, QUEUES
+from dashboard.pages import line, scheduler
 from dashboard.rows import NodeRow, readable_amounts
 from dashboard.sight import Sight
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.api.questions import Question
 from pyroclast.api.queue import Queue
 from pyroclast.api.scheduler_state import SHARES
 from pyroclast.kube.submitting import command_namespace
@@ -16,12 +21,27 @@ from pyroclast.kube.submitting import command_namespace
 _SHOWN_IF_LIMITED = ("pods", "ephemeral-storage")
 
 
-def queues(sight: Sight) -> Json:
-    stored = sight.rows(QUEUES)
+class Choice(msgspec.Struct):
+    namespace: Annotated[str, msgspec.Meta(max_length=253)] = ""
+    line: Annotated[str, msgspec.Meta(max_length=253)] = ""
+    """The queue whose line to show."""
+
+
+def queues(sight: Sight, choice: Choice) -> Json:
+    """A viewer who may not list queues still gets the line, with their own namespace's work."""
+    groups = sight.rows_if_allowed(GROUPS, choice.namespace)
+    stored = sight.rows(QUEUES) if groups is None else sight.rows_if_allowed(QUEUES)
     shares = sight.scheduler_state(SHARES)
     nodes = sight.rows_if_allowed(NODES)
+    chosen = "" if groups is None else choice.line or line.default_queue(groups)
+    question = Question(choice.namespace, queue=chosen, limit=line.SHOWN) if chosen else Question()
+    answer = sight.ask(question)
+    names = {queue.metadata.name for queue in stored or ()} or {row.queue for row in groups or ()}
+    about_line = {"queue": chosen, "namespace": choice.namespace, "choices": sorted(names)}
     return {
-        "queues": tree(stored, shares or {}),
+        "queues": None if stored is None else tree(stored, shares or {}),
+        "line": None if groups is None else about_line | {"found": line.line(answer, groups)},
+        "scheduler": scheduler.state(answer),
         "capacity": None if nodes is None else _capacity(nodes),
         "sharesHidden": shares is None,
         # RBAC may allow updating only certain queues. The webhook checks that for each Command.

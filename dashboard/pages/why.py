@@ -2,8 +2,9 @@
 
 from pyroclast.api.meta import Json, rfc3339
 from pyroclast.api.podgroup import GroupCondition
+from pyroclast.api.questions import GroupAnswer
 from pyroclast.api.stored_waits import from_condition
-from pyroclast.api.waits import Cause
+from pyroclast.api.waits import Cause, Wait
 
 _PERMANENT = frozenset(cause for cause in Cause if cause.standing)
 
@@ -13,23 +14,40 @@ def is_permanent(reason: str) -> bool:
     return reason in _PERMANENT
 
 
-def from_text(reason: str, message: str) -> Json:
-    """For a reason that has no data: its message is shown whole."""
+def from_text(reason: str, message: str, source: str = "stored") -> Json:
+    """For a reason that has no data: its message is shown whole.
+
+    `source` is `scheduler` for its answer of this moment, `stored` for what it last stored, and
+    `controllers` for a problem that the Job controller reports.
+    """
     return {
+        "source": source,
         "reason": reason,
         "standing": is_permanent(reason),
         "explanation": message,
         "advice": "",
-        "place": None,
         "asOf": None,
     }
 
 
-def explain(condition: GroupCondition) -> Json:
-    panel = from_text(condition.reason, condition.message)
+def stored(condition: GroupCondition, now: float) -> Json:
+    """It has no place in line, since that changes without being stored."""
     if wait := from_condition(condition):
-        panel["explanation"] = wait.details()
-        panel["advice"] = wait.advice
-        panel["place"] = None if wait.ahead is None else wait.ahead + 1
-        panel["asOf"] = rfc3339(wait.at)
+        return _from_wait(wait.without_a_past_start(now), "stored")
+    return from_text(condition.reason, condition.message)
+
+
+def live(answer: GroupAnswer) -> Json | None:
+    if answer.wait is None:
+        return None
+    panel = _from_wait(answer.wait, "scheduler")
+    panel["explanation"] = f"{answer.wait.details()} {answer.wait.place()}".rstrip()
     return panel
+
+
+def _from_wait(wait: Wait, source: str) -> Json:
+    return from_text(wait.cause, wait.details(), source) | {
+        "standing": wait.cause.standing or not wait.ends_by_itself,
+        "advice": wait.advice,
+        "asOf": rfc3339(wait.at),
+    }

@@ -69,21 +69,21 @@ def test_the_schedulers_share_outranks_the_stated_one(shares, deserved, borrowed
     assert entry["bars"] == {"cpu": bar}
 
 
-def test_a_stored_reason_is_shown_in_parts():
-    wait = Wait(Cause.NEVER_FITS, "Too big.", advice="Ask for less.", ahead=2, at=60)
-    assert why.explain(to_condition(wait, 60)) == {
+def test_a_stored_reason_is_shown_in_parts_without_its_old_place_or_a_past_start():
+    wait = Wait(Cause.NEVER_FITS, "Too big.", advice="Ask for less.", ahead=2, start=90, at=60)
+    assert why.stored(to_condition(wait, 60), now=100) == {
+        "source": "stored",
         "reason": "NeverFits",
         "standing": True,
         "explanation": "Too big.",
         "advice": "Ask for less.",
-        "place": 3,
         "asOf": "1970-01-01T00:01:00Z",
     }
 
 
 def test_another_schedulers_message_stays_whole():
-    told = why.explain(GroupCondition(reason="Odd", message="1/1 tasks in gang unschedulable"))
-    assert (told["explanation"], told["place"]) == ("1/1 tasks in gang unschedulable", None)
+    condition = GroupCondition(reason="Odd", message="1/1 tasks in gang unschedulable")
+    assert why.stored(condition, 0)["explanation"] == "1/1 tasks in gang unschedulable"
 
 
 def test_the_commonest_reason_comes_first():

@@ -92,6 +92,7 @@ def test_the_pod_serves_every_page_with_its_own_rights_and_lends_them_to_nobody(
     assert read("overview")["points"][-1]["capacity"]["cpu"] > 0
     assert [each["name"] for each in read("queues")["queues"]][:2] == ["root", "default"]
     assert read("cards")["complete"]
+    installed.eventually(lambda: read("queues?line=default")["line"]["found"])
     assert dashboard.request("api/jobs").status == 401
     assert dashboard.request("api/jobs", token=tokens["member"]).status == 403
     assert dashboard.request(f"api/{LOG}", token=tokens["onlooker"]).status == 403

@@ -53,7 +53,15 @@ export async function refresh() {
 
 /** Draw the last answer again, for a change that is the page's own. */
 export function redraw() {
-  if (drawn || shown?.needsNoData) render(main, h("div.page", { key: shown.key }, shown.draw(drawn?.data)));
+  if (!drawn && !shown?.needsNoData) return;
+  render(main, h("div.page", { key: shown.key }, silence(drawn?.data?.scheduler), shown.draw(drawn?.data)));
+}
+
+function silence(scheduler) {
+  if (!scheduler?.silence) return null;
+  const tone = scheduler.silence === "NotRunning" ? "bad" : "warn";
+  const stored = !shown.needsNoData && " Any reasons, shares and reservations here are those that it last stored.";
+  return h("p.notice", { key: "scheduler", class: tone, role: "alert" }, h("strong", {}, scheduler.notice), stored);
 }
 
 function expectAnswer() {

@@ -9,14 +9,19 @@ from tests.e2e.harness.waiting import PATIENCE
 from tests.faults.proxy import Line, Proxy
 
 
-@pytest.fixture(scope="module")
+def _lifetime(fixture_name, config):
+    """Among other tests, a dashboard is stopped early so that its calls do not disturb them."""
+    return "session" if config.option.markexpr == "browser" else "module"
+
+
+@pytest.fixture(scope=_lifetime)
 def local(sandbox, tmp_path_factory):
     """A dashboard that acts as the administrator."""
     with served.serve(tmp_path_factory.mktemp("local"), sandbox.kubeconfig) as dashboard:
         yield dashboard
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope=_lifetime)
 def shared(sandbox, tmp_path_factory):
     """A dashboard that viewers sign in to, with only the rights that its manifest gives it."""
     folder = tmp_path_factory.mktemp("shared")
@@ -33,7 +38,7 @@ def shared(sandbox, tmp_path_factory):
         sandbox.kubectl("delete", "--wait=false", "-f", "-", stdin=text)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope=_lifetime)
 def _relayed(sandbox, tmp_path_factory):
     folder = tmp_path_factory.mktemp("relayed")
     proxy, line = Proxy(sandbox.client.connection), Line()
@@ -52,7 +57,7 @@ def relayed(_relayed):
     """A dashboard, a proxy between it and the API server, and the line that steers the proxy."""
     yield _relayed
     line = _relayed[2]
-    line.down, line.stalled, line.traps = False, None, []
+    line.down, line.stalled, line.traps, line.delays = False, None, [], []
 
 
 @pytest.fixture(scope="module")

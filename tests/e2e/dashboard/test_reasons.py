@@ -19,10 +19,12 @@ EARLIER_MESSAGE = (
 
 def shown(cluster, dashboard, kind, name):
     """The dashboard's panel and the command's answer."""
-    panel = dashboard.read(f"{kind}/{cluster.namespace}/{name}")["why"]
+    path = f"{kind}/{cluster.namespace}/{name}"
+    cluster.eventually(lambda: any(dashboard.read(path)["scheduler"].values()))  # it has been asked
+    panel = dashboard.read(path)["why"]
     printed = cluster.pyroclast("why", name, "-n", cluster.namespace, "-o", "json").stdout
     (answer,) = json.loads(printed)["answers"]
-    assert list(answer) == ["subject", "state", "reason", "explanation", "advice"]
+    assert list(answer)[:5] == ["subject", "state", "reason", "explanation", "advice"]
     return panel, answer
 
 
@@ -44,8 +46,8 @@ def test_the_schedulers_reason_is_shown_in_parts(cluster, local, too_large):
     for kind, name in (("jobs", "big"), ("podgroups", too_large.metadata.name)):
         panel, answer = shown(cluster, local, kind, name)
         assert panel["advice"] == answer["advice"] == ADVICE
-        assert panel["explanation"].endswith("cannot fit on today's nodes.")
-        assert answer["explanation"] == f"{panel['explanation']} (As of {panel['asOf']}.)"
+        assert answer["explanation"].startswith(panel["explanation"])
+        assert panel["source"] == "scheduler"
 
 
 def test_a_reason_without_data_of_its_own_is_shown_whole(cluster, local, too_large):

@@ -1,4 +1,4 @@
-// A Job's attempts. The pods of one of them are listed, even if they have since been deleted.
+// A Job's attempts. One of them has its pods listed: the chosen one, or the latest if the pods are gone.
 
 import { h } from "../dom.js";
 import { count, moment, number, period } from "../format.js";
@@ -7,9 +7,9 @@ import { varied } from "../route.js";
 
 const NAMED = 4;
 
-export function drawAttempts({ items, leftOut }, { query }) {
+export function drawAttempts({ attempts: { items, leftOut }, pods: existing }, { query }) {
   if (!items.length) return null;
-  const opened = items.find((each) => String(each.number) === query.attempt) ?? items.find((each) => each.pods.length);
+  const opened = items.find((each) => String(each.number) === query.attempt) ?? (existing?.total ? null : items.find((each) => each.pods.length));
   const columns = [
     ["Attempt", (each) => number(each.number), "name"],
     ...times,

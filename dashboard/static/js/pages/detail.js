@@ -7,6 +7,7 @@ import { age, amounts, moment, number, reasonText } from "../format.js";
 import { badge, heading, panel, phaseBadge, table, tile } from "../parts.js";
 import { current, go, link } from "../route.js";
 import { drawAttempts } from "./attempts.js";
+import { startsIn } from "./line.js";
 import { drawTab, loadTab } from "./detail_tabs.js";
 
 export const title = ({ parts }) => parts[2];
@@ -23,20 +24,21 @@ export function draw(data, place) {
   return [
     h("p.crumbs", {}, h("a", { href: link([place.parts[0]]) }, isJob ? "Jobs" : "PodGroups"), ` / ${row.namespace}`, relative(data, isJob)),
     heading(row.name, data.deleting ? badge("Deleting") : phaseBadge(row), h("div.actions", {}, actions(data, place.parts, isJob))),
-    data.why && why(data.why),
+    data.why && why(data.why, data.scheduler),
+    !data.why && data.scheduler && h("p.notice", { key: "unexplained" }, unexplained(data, isJob)),
     note && h("p.notice", { key: "note" }, note),
     h(
       "div.tiles",
       { key: "facts" },
       tile("Queue", h("a", { href: link([place.parts[0]], { queue: row.queue }) }, row.queue), row.priority && `Priority ${row.priority}`),
-      data.why?.place && tile("Place in line", number(data.why.place), "when the reason was stored"),
+      data.place && inLine(data.place, data.answeredAt),
       tile("Running pods", number(row.running), `${number(data.minimum)} must start together`),
       isJob && tile("Restarts", number(data.retries)),
       tile("Age", age(row.created), moment(row.created)),
     ),
     (isJob || data.tasks.length > 0 || amounts(data.needs)) && panel("Tasks", tasks(data.tasks), !isJob && h("span.muted", {}, amounts(data.needs))),
+    isJob && drawAttempts(data, place),
     drawTab(data, place),
-    isJob && drawAttempts(data.attempts, place),
   ];
 }
 
@@ -48,14 +50,34 @@ function relative({ row, group, owner }, isJob) {
   ];
 }
 
-function why({ reason, standing, explanation, advice, asOf }) {
+function inLine({ position, length, start }, now) {
+  return [
+    tile("Place in line", number(position), `of ${number(length)} in its queue`),
+    start ? tile("Expected start", startsIn(start, now), h("span", { title: moment(start) }, "by declared run times")) : tile("Expected start", "–", "Declared run times do not tell"),
+  ];
+}
+
+function unexplained({ group, heldBack }, isJob) {
+  if (heldBack === false) return "The scheduler holds none of its pods back.";
+  if (isJob && !group) return "It has no PodGroup that you can see. If that lasts, check that the controllers are running.";
+  return "The scheduler has not said why it waits.";
+}
+
+function why({ source, reason, standing, explanation, advice, asOf, rest }, scheduler) {
+  const when = asOf ? ` at ${moment(Date.parse(asOf) / 1000)}` : "";
+  const awaited = !scheduler.answers && !scheduler.silence ? "The scheduler has not answered yet. " : "";
+  const origin = {
+    scheduler: `The scheduler's answer${when}.`,
+    stored: `${awaited}This is the stored reason${asOf ? `, as it was${when}` : ""}. It may be out of date.`,
+    controllers: "As the Job controller reports it.",
+  };
   return h(
     "section.why",
     { key: "why", class: standing && "standing", "aria-label": "Why it waits" },
-    h("h2", {}, reasonText(reason), standing && badge("needs a change", "bad")),
+    h("h2", {}, rest && `${number(rest.waiting)} of its ${number(rest.of)} pods ${rest.waiting === 1 ? "waits" : "wait"}: `, reasonText(reason), standing && badge("needs a change", "bad")),
     h("p", {}, explanation),
     advice && h("p", {}, h("strong", {}, "What would help: "), advice),
-    asOf && h("p.muted", {}, `${reason} · figures as of ${moment(Date.parse(asOf) / 1000)}`),
+    h("p.muted", {}, `${reason} · ${origin[source]}`),
   );
 }
 
@@ -77,11 +99,12 @@ function actions({ row, uid, owner, mayCommand, mayDelete }, path, isJob) {
 }
 
 function tasks(rows) {
+  const waitsFor = ({ waitsFor: names = [] }) => names.length > 0 && `Waits for ${names.length > 1 ? "tasks" : "task"} ${names.join(", ")}`;
   const columns = [
     ["Task", (task) => task.name, "name"],
     ["Image", (task) => task.images.join(", ")],
     ["Each pod asks for", (task) => amounts(task.request)],
-    ["Pods", (task) => Object.entries(task.phases).map(([phase, pods]) => [badge(phase), ` ${number(pods)} `])],
+    ["Pods", (task) => [Object.entries(task.phases).map(([phase, pods]) => [badge(phase), ` ${number(pods)} `]), waitsFor(task)]],
     ["Minimum / replicas", (task) => `${number(task.minimum)} / ${number(task.replicas)}`, "figure"],
   ];
   return table(columns, rows, (task) => task.name, "Its pods name no tasks.");

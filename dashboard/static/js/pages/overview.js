@@ -14,7 +14,7 @@ const SPANS = [["15m", "15 minutes"], ["2h", "2 hours"], ["24h", "24 hours"]];
 export const title = () => "Overview";
 export const load = ({ query }) => get(["overview"], query);
 
-export function draw({ points, step, reasons, longest }) {
+export function draw({ points, step, reasons, longest, scheduler }) {
   const now = points.at(-1);
   const resources = Object.keys(LOOKS).filter((name) => points.some((each) => each.capacity?.[name] || each.use?.[name]));
   const stuck = reasons.filter((each) => each.standing).reduce((sum, each) => sum + each.count, 0);
@@ -36,10 +36,15 @@ export function draw({ points, step, reasons, longest }) {
       {},
       panel("Backlog", chart(points, step, backlog, number)),
       panel("Use", useChart(points, step, resources), h("span.muted", {}, now.capacity ? "Share of the cluster" : "Share of the span's peak")),
-      panel("Why work waits", reasons.length ? reasonBars(reasons) : empty("The scheduler holds nothing back.")),
+      panel("Why work waits", reasons.length ? reasonBars(reasons) : empty(noReasons(scheduler, now.groups.waiting))),
       panel("Waiting longest", longestTable(longest)),
     ),
   ];
+}
+
+function noReasons(scheduler, waiting) {
+  if (!scheduler.answers) return "No reason is stored.";
+  return waiting ? "The scheduler has not said why yet." : "The scheduler holds nothing back.";
 }
 
 function useTile(name, { use, capacity }) {

@@ -5,14 +5,20 @@ import { act, actionButton } from "../dialogs.js";
 import { h } from "../dom.js";
 import { amount, number, resourceName } from "../format.js";
 import { badge, heading, legend, share, table } from "../parts.js";
-import { link } from "../route.js";
+import { link, varied } from "../route.js";
+import { drawLine } from "./line.js";
 
 const LEGEND = [["blue", "Used"], ["orange", "Borrowed"], ["deserved", "Deserved"], ["capability", "Capability"]];
 
 export const title = () => "Queues";
-export const load = () => get(["queues"]);
+export const load = ({ query }) => get(["queues"], query);
 
-export function draw({ queues, capacity, sharesHidden, mayCommand }) {
+export function draw(data) {
+  const hidden = [heading("Queues"), h("p.notice", {}, "You may not list queues, so only the lines of your own work are shown.")];
+  return [data.queues ? tree(data) : hidden, data.line && drawLine(data)];
+}
+
+function tree({ queues, capacity, sharesHidden, mayCommand }) {
   const resources = [...new Set(queues.flatMap((queue) => Object.keys(queue.bars)))].sort();
   const columns = [
     ["Queue", name],
@@ -29,12 +35,15 @@ export function draw({ queues, capacity, sharesHidden, mayCommand }) {
 
 function name(queue) {
   const borrowing = !queue.root && Object.values(queue.bars).some((bar) => bar.borrowed);
+  const onclick = () => document.querySelector("[aria-label=Line]")?.scrollIntoView();
+  const text = `${number(queue.waiting)} waiting`;
+  const waiting = queue.waiting ? h("a.more", { href: varied({ line: queue.name }), title: "Show its line", onclick }, text) : text;
   const href = queue.leaf && link(["podgroups"], { queue: queue.name });
   return h(
     "div.queue",
     { class: queue.depth && "child", style: { "--depth": queue.depth } },
     h("div", {}, h("a", { href }, queue.name), badge(queue.state), borrowing && badge("Borrowing", "accent")),
-    h("span.muted", {}, `${number(queue.running)} running · ${number(queue.waiting)} waiting`, !queue.root && ` · weight ${queue.weight}`),
+    h("span.muted", {}, `${number(queue.running)} running · `, waiting, !queue.root && ` · weight ${queue.weight}`),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { number, reasonText } from "../format.js";
+import { count, number, reasonText } from "../format.js";
 import { choice, heading, pager, phaseBadge, searchField, since, table } from "../parts.js";
 import { link, varied } from "../route.js";
 
@@ -45,13 +45,14 @@ function columns({ parts: [plural], query }) {
     return h("a", { href, title: `Sort by ${sort}` }, text, active && (query.reverse ? " ↓" : " ↑"));
   };
   const name = (row) => h("a", { href: link([plural, row.namespace, row.name]), title: row.name }, plural === "jobs" ? row.name : groupLabel(row.name));
+  const rest = ({ phase, pending }) => phase === "Running" && pending > 0 && `${count(pending, "pod")} yet to start`;
   return [
     [sorter("Name", "name"), name, "name"],
     ["Namespace", (row) => row.namespace],
     [sorter("Phase", "phase"), phaseBadge],
     [sorter("Queue", "queue"), (row) => row.queue],
     ["Priority", (row) => row.priority],
-    [sorter("Why it waits", "reason"), (row) => reasonText(row.reason)],
+    [sorter("Why it waits", "reason"), (row) => reasonText(row.reason) || rest(row)],
     [plural === "jobs" ? "Running / pods" : "Running / minimum", (row) => `${number(row.running)} / ${number(row.size)}`, "figure"],
     [sorter("Age", "age"), (row) => since(row.created), "figure"],
   ];

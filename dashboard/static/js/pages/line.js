@@ -1,0 +1,40 @@
+// One queue's line, as the scheduler has it now.
+
+import { h } from "../dom.js";
+import { count, moment, number, period, reasonText } from "../format.js";
+import { choice, empty, panel, since, table } from "../parts.js";
+import { link } from "../route.js";
+
+export function drawLine({ line: { queue, namespace, choices, found }, scheduler }) {
+  const chooser = queue && choice("Queue", "line", choices.map((each) => [each, each]), queue);
+  return panel("Line", content(queue, namespace, found, scheduler), chooser);
+}
+
+function content(queue, namespace, found, scheduler) {
+  if (!queue) return empty(namespace ? `Nothing waits in namespace ${namespace}.` : "Nothing waits.");
+  if (scheduler.silence) return empty("Only the scheduler knows the order.");
+  if (!found) return empty(scheduler.answers ? `There is no queue ${queue}.` : "Asking the scheduler…");
+  const { items, own, length } = found;
+  if (!length) return empty(`No job waits to start in queue ${queue}.`);
+  const columns = [
+    ["Place", (each) => number(each.place), "time"],
+    ["Name", ({ row }) => h("a", { href: link([row.job ? "jobs" : "podgroups", row.namespace, row.job || row.name]) }, row.job || row.name), "name"],
+    ["Namespace", ({ row }) => row.namespace],
+    items.some((each) => each.queue !== queue) && ["Queue", (each) => each.queue],
+    ["Why it waits", (each) => reasonText(each.reason)],
+    ["Expected start", ({ start }) => (start ? h("span", { title: moment(start) }, startsIn(start, found.at)) : h("span.muted", {}, "Unknown"))],
+    ["Age", ({ row }) => since(row.created), "figure"],
+  ];
+  const others = own < length ? `, of which ${number(length - own)} in other namespaces` : "";
+  const cut = items.length < own ? ` The first ${number(items.length)} are listed.` : "";
+  return [
+    h("p.muted", {}, `${count(length, "job")} in line${others}.${cut}`),
+    table(columns.filter(Boolean), items, ({ row }) => row.uid, `None is of namespace ${namespace}.`),
+  ];
+}
+
+/** Both times are by the scheduler's clock. */
+export function startsIn(start, now) {
+  const left = start - now;
+  return `in ${period(left < 60 ? left : 60 * Math.round(left / 60))}`;
+}
