@@ -68,10 +68,14 @@ def test_the_banner_stays_until_the_list_has_caught_up(cluster, relayed, page):
 
 
 def test_a_page_whose_answers_hang_says_so(cluster, local, page):
+    page.clock.install()
     page.goto(local.link_to("queues"))
     expect(page.get_by_role("heading", name="Queues")).to_be_visible()
     held = []
     page.route("**/api/queues*", lambda route: held.append(route))
+    while not held:
+        page.clock.run_for(500)
+    page.clock.run_for(6000)
 
     expect(banner(page)).to_contain_text("out of date")
     held[0].continue_()
