@@ -97,6 +97,13 @@ _WAITING = frozenset(
         Action.WAIT_UNTIL,
     }
 )
+_TAINTS = {
+    "node.kubernetes.io/unschedulable": Action.UNCORDON,
+    "node.kubernetes.io/not-ready": Action.REPAIR_NODES,
+    "node.kubernetes.io/unreachable": Action.REPAIR_NODES,
+    "node.kubernetes.io/network-unavailable": Action.REPAIR_NODES,
+    "node.kubernetes.io/out-of-service": Action.REPAIR_NODES,
+}
 _WORDS = {
     Action.WAIT_FOR_WORK: "wait for running work to end",
     Action.WAIT_IN_QUEUE: "wait for work in {objects} to end",
@@ -146,6 +153,11 @@ _WORDS = {
     Action.CHANGE_CONFIGURATION: "have an administrator change the scheduler's configuration",
     Action.READ_LOG: "if this lasts, have an administrator read the scheduler's log",
 }
+
+
+def for_taint(key: str) -> Action:
+    """What gets a pod past a taint. Some taints only stand for the state of their node."""
+    return _TAINTS.get(key, Action.TOLERATE)
 
 
 @lru_cache(maxsize=4096)

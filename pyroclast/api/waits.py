@@ -94,7 +94,7 @@ _CLAUSES = {
 _WORTH_STORING = frozenset(
     {Action.UNCORDON, Action.REPAIR_NODES, Action.TOLERATE, Action.REMOVE_SERVICES}
 )
-"""When such a remedy comes or goes, the reason is another one although its cause is the same."""
+"""With such a first remedy, the reason is another one although its cause is the same."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Wait:
             parts.append("later")
         if self.underlying and self.underlying.needs_nodes:
             parts.append("nodes")
-        parts += (each.action for each in self.remedies if each.action in _WORTH_STORING)
+        parts += (each.action for each in self.remedies[:1] if each.action in _WORTH_STORING)
         return "/".join(filter(None, parts))
 
     def place(self) -> str:

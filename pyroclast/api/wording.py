@@ -81,7 +81,9 @@ def noun(resource: str) -> str:
 def is_ambiguous(resource: str, value: int) -> bool:
     """Whether the words for an amount do not tell exactly what to write in a manifest."""
     name = _plain(resource)
-    return name in GPU_MEMORY or name in _GPU_CORES or (_is_bytes(name) and value % 2**28 != 0)
+    if name in GPU_MEMORY or name in _GPU_CORES or resource.startswith("limits."):
+        return True
+    return _is_bytes(name) and value % 2**28 != 0
 
 
 def size(value: int) -> str:

@@ -15,6 +15,7 @@ from pyroclast.api.core import Node
 from pyroclast.api.meta import Json, Object, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts
+from pyroclast.api.remedies import Remedy
 from scheduler.arrays import Ints, Mask, Rows, Scores
 
 R_contra = TypeVar("R_contra", bound=Hashable, contravariant=True)
@@ -42,14 +43,17 @@ class Parsed(NamedTuple):
     """Resources that the pod names, but that must not be counted against a node's allocatable."""
 
 
-class TooLarge(NamedTuple):
-    """Why a request would not fit even on empty devices."""
+class Misfit(NamedTuple):
+    """Why a request does not fit. It is shown as `It needs {needs}, and {but}.`"""
 
-    summary: str
-    """A sentence without its full stop."""
-    advice: str
+    needs: str
+    """As `1 empty H100`."""
+    but: str
+    """As `none is empty`."""
     resource: str = ""
     short_by: int = 0
+    remedies: tuple[Remedy, ...] = ()
+    """Changes to the request that would do. The engine adds those that concern nodes."""
 
 
 class Write(NamedTuple):
@@ -223,11 +227,14 @@ class DeviceKind(Protocol[R_contra, A]):
 
     # Explaining.
 
-    def too_large(self, request: R_contra, nodes: Mask) -> TooLarge | None:
+    def too_large(self, request: R_contra, nodes: Mask) -> Misfit | None:
         """Why none of these nodes could serve the request, even if it were empty."""
 
-    def fragmentation(self, request: R_contra, nodes: Mask) -> str:
-        """A clause on what the pod needs of one device and how much is free on one, or ""."""
+    def shortage(self, request: R_contra, nodes: Mask, pods: int) -> Misfit | None:
+        """What these nodes' devices have too little free of for so many pods, all together."""
+
+    def fragmentation(self, request: R_contra, nodes: Mask) -> Misfit | None:
+        """Why the devices of no one of these nodes can serve the request now, if that is so."""
 
 
 AnyKind = DeviceKind[Any, Any]

@@ -11,6 +11,7 @@ from itertools import islice
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine import faults
 from scheduler.engine.actions.demand import Demand
+from scheduler.engine.actions.enqueue import IN_LINE
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.preempt import Preempt
 from scheduler.engine.actions.stages import Stages
@@ -42,9 +43,7 @@ from scheduler.engine.state.work import NO_NODES, STARTED, Failure, PodGroupInfo
 
 _GRACE = 3.0
 """How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
-_BEHIND_AN_EQUAL = Failure(
-    Wait(Cause.IN_LINE, "It waits its turn.", "wait, or give it a higher priority.")
-)
+_BEHIND_AN_EQUAL = Failure(Wait(Cause.IN_LINE, "It waits its turn.", remedies=IN_LINE))
 
 
 @dataclass

@@ -7,6 +7,7 @@ reason, and is tried again after a pause that doubles. Other groups go on.
 import traceback
 from typing import NamedTuple
 
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -33,8 +34,8 @@ def back_off(cluster: Cluster, profile: Profile, group: PodGroupInfo, error: Exc
     plugin = plugin_at_fault(profile, error)
     culprit = f"The scheduler's plugin {plugin}" if plugin else "The scheduler"
     cause = " ".join(traceback.format_exception_only(error)[0].split())[:200]
-    advice = "it is tried again; if this lasts, an administrator should read the scheduler's log."
-    return Wait(Cause.SCHEDULER_ERROR, f"{culprit} failed on it ({cause}).", advice, at=cluster.now)
+    summary = f"{culprit} failed on it ({cause}). It is tried again."
+    return Wait(Cause.SCHEDULER_ERROR, summary, at=cluster.now, remedies=(Remedy(Action.READ_LOG),))
 
 
 def plugin_at_fault(profile: Profile, error: Exception) -> str:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from pyroclast.api.meta import Json, Object, Resource
 from pyroclast.api.quantity import Amounts
+from pyroclast.api.remedies import Action
 from pyroclast.api.waits import Wait
 from scheduler.arrays import Ints, Mask, Rows, Scores
 from scheduler.config.arguments import Arguments
@@ -49,6 +50,17 @@ class Check(NamedTuple):
     passes: Mask
     fixed: bool = False
     """Whether a node that fails would still fail with every pod gone."""
+
+
+class CurableCheck(Check):
+    """A fixed check that a node would pass after some action, such as `Action.UNCORDON`."""
+
+    remedy: Action
+
+    def __new__(cls, why: str, passes: Mask, remedy: Action) -> "CurableCheck":
+        check = super().__new__(cls, why, passes, True)
+        check.remedy = remedy
+        return check
 
 
 @runtime_checkable
@@ -181,6 +193,23 @@ class Limit(Protocol):
 
 
 @runtime_checkable
+class NodeLimit(PodFilter, Protocol):
+    """For a `PodFilter` that keeps pods off nodes where a limit is reached, to say so."""
+
+    def limit_reached(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        slots_if_empty: Callable[[PodInfo], Ints],
+        place: Callable[[], bool],
+    ) -> Wait | None:
+        """Why a batch that found no nodes is held back by the limit, if it is.
+
+        It is called in a trial, in which `place` puts the batch on nodes if it fits.
+        """
+
+
+@runtime_checkable
 class Patience(Protocol):
     def patience(self, group: PodGroupInfo) -> float | None:
         """How long the group may wait before resources are reserved for it."""
@@ -196,6 +225,16 @@ class Headroom(Protocol):
 class VictimGuard(Protocol):
     def spares(self, victims: Sequence[PodInfo]) -> bool:
         """Whether these pods may not be evicted, on top of those that the trial has removed."""
+
+
+@runtime_checkable
+class Cooldown(VictimGuard, Protocol):
+    """For a `VictimGuard` whose protection ends with time, so that a reason can say when."""
+
+    def protected_until(self, member: PodInfo) -> float: ...
+
+    def last_end(self) -> float:
+        """When the last protection ends, of those for which `spares` has been true."""
 
 
 @runtime_checkable

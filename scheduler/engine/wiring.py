@@ -25,6 +25,8 @@ from scheduler.engine.checkpoint import Checkpoint
 from scheduler.engine.commit import Commit
 from scheduler.engine.decisions import Decision
 from scheduler.engine.explain.diagnosis import Diagnosis
+from scheduler.engine.explain.endless import Endless
+from scheduler.engine.explain.evictions import Evictions
 from scheduler.engine.explain.explainer import Explainer
 from scheduler.engine.explain.forecast import Forecasts
 from scheduler.engine.explain.holders import Holders
@@ -34,11 +36,13 @@ from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.explain.recheck import Recheck
 from scheduler.engine.explain.reserved import HeldBack
 from scheduler.engine.explain.starts.expected import ExpectedStarts
+from scheduler.engine.explain.services import Services
 from scheduler.engine.handlers import Handlers
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler
 from scheduler.engine.ingest.objects import Ingest
 from scheduler.engine.ingest.pods import PodHandler
+from scheduler.engine.placement.crowding import Crowding
 from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
@@ -159,7 +163,19 @@ def build(
     holders = Holders(cluster, reservations, consolidate.consolidations)
     held_back = HeldBack(cluster, placer, quota, takeover, enqueue, holders)
     diagnosis = Diagnosis(
-        cluster, profile, placer, fit_errors, reservations, lines, InLine(lines), held_back, delay
+        cluster,
+        profile,
+        placer,
+        fit_errors,
+        Crowding(cluster, placer),
+        reservations,
+        lines,
+        InLine(lines),
+        held_back,
+        Evictions(cluster, profile, reservations, consolidate.consolidations, preempt, delay),
+        Endless(cluster, placer, reservations, reserve, plans, Services(cluster)),
+        starvation.groups,
+        repair,
     )
     forecasts = Forecasts(cluster, reservations, lines, reserve)
     reasons = PendingReasons(cluster, reservations, diagnosis, forecasts)

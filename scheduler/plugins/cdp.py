@@ -10,11 +10,20 @@ from scheduler.engine.state.work import PodInfo
 
 
 class CooldownProtection(Plugin):
+    _last_end = 0.0
+
     def spares(self, victims: Sequence[PodInfo]) -> bool:
         until = max(map(_protected_until, victims))
         if until > self.cluster.now:
             self.cluster.timers.set(UsageChanged(), until)
+            self._last_end = max(self._last_end, until)
         return until > self.cluster.now
+
+    def protected_until(self, member: PodInfo) -> float:
+        return _protected_until(member)
+
+    def last_end(self) -> float:
+        return self._last_end
 
 
 def _protected_until(member: PodInfo) -> float:

@@ -1,7 +1,8 @@
 """Restricts queues to labelled groups of nodes, and limits their use of each group."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -15,15 +16,18 @@ from pyroclast.api.quantity import (
     ResourceList,
     add_amounts,
     amounts,
-    format_amount,
 )
+from pyroclast.api.references import Ref
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
-from scheduler.arrays import Mask, Scores
+from scheduler.arrays import Ints, Mask, Scores
 from scheduler.config.arguments import Arguments
-from scheduler.engine.protocols import Check, Plugin
+from scheduler.engine.protocols import Check, CurableCheck, Plugin
+from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
 from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.services import within_limit
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of, total
 
 NODE_GROUP = "volcano.sh/nodegroup-name"
@@ -82,7 +86,7 @@ class Affinities:
     def check_queue(self, queue: QueueNode) -> Iterator[Check]:
         rule = self._rule(queue.path)
         allowed = self._masks.column(rule.key, rule.allows)
-        yield Check("outside its queue's node groups", allowed, fixed=True)
+        yield CurableCheck("outside its queue's node groups", allowed, Action.ALLOW_NODE_GROUPS)
 
     def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         rule = self._rule(path_of(member.group) if member.group else [])
@@ -131,18 +135,24 @@ class Limits:
         self._masks = NodeMemo(cluster.nodes)
         self._entries: dict[PodInfo, tuple[QueueNode | None, str]] = {}
         self._used: defaultdict[str, dict[QueueNode | None, Amounts]] = defaultdict(dict)
+        self._services: dict[PodInfo, None] = {}
         self._queues_checked_at = 0.0
+        self._lifted = False
+        """Whether the filter is off, while it is found out what would fit without it."""
 
     def track(self, member: PodInfo, sign: int) -> None:
         if sign < 0:
             self._add_usage(member, -1)
             self._entries.pop(member, None)
+            self._services.pop(member, None)
         elif member.group and (name := _node_group(self._cluster.nodes.objects[member.row])):
             self._entries[member] = member.group.queue, name
             self._add_usage(member, 1)
+            if member.is_service and not member.leaving:
+                self._services[member] = None
 
     def concerns(self, member: PodInfo) -> bool:
-        return any(limits for _, limits in _queue_limits(member.group))
+        return not self._lifted and any(limits for _, limits in _queue_limits(member.group))
 
     def check_pod(self, member: PodInfo) -> Iterator[Check]:
         need = self._cluster.least_charge(member.shape)
@@ -151,7 +161,7 @@ class Limits:
                 used = self._usage(queue, name)
                 over = [r for r in need if r in limit and used.get(r, 0) + need[r] > limit[r]]
                 if over:
-                    why = f"in node group {name}, where {_describe_limit(queue, over[0], limit)}"
+                    why = f"in node group {name}, where {self._limited(queue, over[0], limit)}"
                     yield Check(why, self._outside(name), any(need[r] > limit[r] for r in over))
 
     def refusal(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
@@ -159,18 +169,113 @@ class Limits:
             if limits is None:
                 summary = f"Queue {queue.name} cannot be used: its annotation {RESOURCE_LIMITS} "
                 summary += "is not a JSON object of resource lists."
-                advice = "an administrator must correct it."
-                return Wait(Cause.QUEUE_UNUSABLE, summary, advice, queue=queue.name)
+                correct = (Remedy(Action.CORRECT_QUEUE, (Ref("Queue", queue.name),)),)
+                return Wait(Cause.QUEUE_UNUSABLE, summary, queue=queue.name, remedies=correct)
             for name, limit in limits.items():
                 here = (m for m in batch if m in self._entries and self._entries[m][1] == name)
                 used = self._usage(queue, name)
-                for resource in total(member.charge for member in here):
-                    if resource in limit and (short := used[resource] - limit[resource]) > 0:
-                        reached = _describe_limit(queue, resource, limit)
-                        summary = f"In node group {name}, {reached}."
-                        advice = f"wait for work in {queue.name} to end, or raise that limit."
-                        return Wait(Cause.QUEUE_LIMIT, summary, advice, queue.name, resource, short)
+                for resource, need in total(member.charge for member in here).items():
+                    if resource in limit and used[resource] > limit[resource]:
+                        at, taken = (queue, name, limit), used[resource] - need
+                        return self._reached(group, batch, at, resource, taken, need)
         return None
+
+    def limit_reached(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        slots_if_empty: Callable[[PodInfo], Ints],
+        place: Callable[[], bool],
+    ) -> Wait | None:
+        """A limit is the cause if empty nodes would not help, or if it alone is in the way."""
+        self._lifted = True
+        try:
+            samples = {member.shape: member for member in batch}
+            counts = Counter(member.shape for member in batch)
+            wants = [(samples[s], count, slots_if_empty(samples[s])) for s, count in counts.items()]
+            if any(slots.sum() < count for _, count, slots in wants):
+                return None
+            for counts_others in (False, True):
+                if wait := self._unavoidable(group, batch, wants, counts_others=counts_others):
+                    return wait
+            return self.refusal(group, batch) if place() else None
+        finally:
+            self._lifted = False
+
+    def _unavoidable(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        wants: list[tuple[PodInfo, int, Ints]],
+        *,
+        counts_others: bool,
+    ) -> Wait | None:
+        """The first limit that is passed by the pods which could go to no other node group."""
+        limits = [
+            (queue, name, limit)
+            for queue, by_name in _queue_limits(group)
+            for name, limit in (by_name or {}).items()
+        ]
+        needs: defaultdict[str, Amounts] = defaultdict(dict)
+        for member, count, slots in wants:
+            charge = self._cluster.least_charge(member.shape)
+            inside = {name: int(slots[~self._outside(name)].sum()) for _, name, _ in limits}
+            allowed = dict(inside)
+            for queue, name, limit in limits:
+                used = self._usage(queue, name) if counts_others else {}
+                fit = (
+                    (limit[r] - used.get(r, 0)) // v for r, v in charge.items() if v and r in limit
+                )
+                allowed[name] = max(0, min([allowed[name], *fit]))
+            lacking = count - (int(slots.sum()) - sum(inside.values()) + sum(allowed.values()))
+            for name, most in inside.items():
+                add_amounts(needs[name], charge, max(0, min(most, allowed[name] + lacking)))
+        for queue, name, limit in limits:
+            used = self._usage(queue, name)
+            for resource, need in needs[name].items():
+                taken = used.get(resource, 0)
+                if need and need + taken * counts_others > limit.get(resource, math.inf):
+                    at = queue, name, limit
+                    return self._reached(group, (), at, resource, taken, need, ever=counts_others)
+        return None
+
+    def _reached(
+        self,
+        group: PodGroupInfo,
+        placed: Sequence[PodInfo],
+        at: tuple[QueueNode, str, Amounts],
+        resource: str,
+        taken: int,
+        need: int,
+        *,
+        ever: bool = True,
+    ) -> Wait:
+        """`ever` is whether the limit could be enough, once other work has ended."""
+        (queue, name, limit), unit = at, self._cluster.measure(resource)
+        ref, short = Ref("Queue", queue.name), taken + need - limit[resource]
+        who = "its next pod" if gangs.is_ready(group, without=placed) else "it"
+        summary = f"In node group {name}, {self._limited(queue, resource, limit)}"
+        summary += f"; {unit.state(taken, 'taken')}" if ever else ""
+        summary += f", and {who} needs {unit.bare(need)} there."
+        higher = unit.remedy(
+            Action.RAISE_NODE_GROUP_LIMIT, taken + need, Ref("NodeGroup", name), ref
+        )
+        cause = Cause.QUEUE_LIMIT if ever else Cause.OVER_CAPABILITY
+        remedies = (Remedy(Action.WAIT_IN_QUEUE, (ref,)), higher) if ever else (higher,)
+        wait = Wait(cause, summary, "", queue.name, resource, short, remedies=remedies)
+        services = (
+            (member, member.charge.get(resource, 0))
+            for member in self._services
+            if self._entries[member][1] == name
+            and member.group
+            and queue in path_of(member.group)
+            and member not in placed
+        )
+        return within_limit(wait, group, taken, services) if ever else wait
+
+    def _limited(self, queue: QueueNode, resource: str, limit: Amounts) -> str:
+        amount = self._cluster.measure(resource).of(limit[resource])
+        return f"queue {queue.name} is limited to {amount}"
 
     def _outside(self, name: str) -> Mask:
         return self._masks.column(name, lambda node: _node_group(node) != name)
@@ -196,7 +301,3 @@ class Limits:
             add_amounts(used, member.charge, sign)
             if not any(used.values()):
                 del self._used[name][queue]
-
-
-def _describe_limit(queue: QueueNode, resource: str, limit: Amounts) -> str:
-    return f"queue {queue.name} is limited to {format_amount(resource, limit[resource])} {resource}"

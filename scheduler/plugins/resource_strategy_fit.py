@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from pyroclast.api import wording
 from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
 from scheduler.engine.decisions import Patch
@@ -141,7 +142,7 @@ class Proportions:
                 if device in free and name in free and name in shape.request:
                     left = free[name][rows] - shape.request[name]
                     idle = free[device][rows]
-                    why = f"keeping its {name} for idle {device}"
+                    why = f"keeping {wording.noun(name)} for idle {wording.noun(device)}"
                     yield Check(why, (idle <= 0) | (left >= idle * each))
 
     def prepare(self, member: PodInfo) -> Iterable[Patch]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pyroclast.api.pod import Resources
 from pyroclast.api.quantity import amounts
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.requests import container_request
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Rows
@@ -18,6 +19,7 @@ from scheduler.config.arguments import Arguments
 from scheduler.config.problems import Effect
 from scheduler.engine.protocols import Check, Plugin
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.naming import subject_of
 from scheduler.engine.state.nodes import NodeMemo
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodInfo
@@ -37,12 +39,12 @@ class KeepPending:
         cluster: Cluster,
         concerns: Callable[[PodInfo], bool],
         why: str,
-        advice: str = "change the pod's template, or the scheduler's configuration.",
+        actions: tuple[Action, ...] = (Action.CORRECT_TEMPLATE, Action.CHANGE_CONFIGURATION),
     ) -> None:
         self.concerns = concerns
         self._nodes = cluster.nodes
         self._why = why
-        self._advice = advice
+        self._remedies = tuple(map(Remedy, actions))
 
     def check_pod(self, member: PodInfo) -> Iterable[Check]:
         return [Check(f"because {self._why}", np.zeros(self._nodes.size, np.bool_), fixed=True)]
@@ -50,8 +52,8 @@ class KeepPending:
     def blocks(self, member: PodInfo) -> Wait | None:
         if not self.concerns(member):
             return None
-        summary = f"Pod {member.pod.metadata.name} cannot run: {self._why}."
-        return Wait(Cause.UNSUPPORTED, summary, self._advice)
+        summary = f"{subject_of(member)} cannot run: {self._why}."
+        return Wait(Cause.UNSUPPORTED, summary, remedies=self._remedies)
 
 
 def asks_for(patterns: Collection[str]) -> Callable[[PodInfo], bool]:
@@ -75,7 +77,7 @@ def without_allocate(cluster: Cluster, *, backfill: bool) -> KeepPending:
         cluster,
         lambda member: not backfill or member.shape.request.keys() != {"pods"},
         "the scheduler's configuration lacks the action allocate",
-        "add that action.",
+        (Action.CHANGE_CONFIGURATION,),
     )
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pyroclast.api.meta import T
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.queue import Queue
+from pyroclast.api.references import Ref
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.decisions import GroupStatus
 from scheduler.engine.state.work import PodGroupInfo
@@ -38,6 +40,6 @@ class SideBySide:
         if status.wait is None or podgroup is None or self.visible(podgroup):
             return status
         summary = f"It names this scheduler, which does not serve its queue {podgroup.queue}."
-        advice = f"use the queue {' or '.join(sorted(self.queues))}."
-        wait = Wait(Cause.QUEUE_UNUSABLE, summary, advice, at=status.wait.at)
+        use = Remedy(Action.USE_QUEUE, tuple(Ref("Queue", name) for name in sorted(self.queues)))
+        wait = Wait(Cause.QUEUE_UNUSABLE, summary, at=status.wait.at, remedies=(use,))
         return replace(status, wait=wait)

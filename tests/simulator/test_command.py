@@ -98,7 +98,7 @@ def test_in_the_examples_only_the_giant_model_never_starts():
     done = simulate(EXAMPLES)
 
     assert done.out.startswith("16 of 17 jobs start")
-    assert "giant-model: It needs 81920" in done.out
+    assert "giant-model: It needs 80 GiB" in done.out
     assert "Note" not in done.err
 
 
@@ -164,7 +164,7 @@ def test_the_demo_falls_back_on_a_system_without_unix_modules():
     assert done.returncode == 0, done.stderr
     assert re.search(r"cannot run here.*Falling back to the simulator", done.stdout, re.DOTALL)
     assert "72 of 73 jobs start" in done.stdout
-    assert "too-big: It needs 24576" in done.stdout
+    assert "too-big: It needs 24 GiB" in done.stdout
 
 
 def test_the_demo_falls_back_without_its_programs_unless_told_not_to(tmp_path):

@@ -1,37 +1,131 @@
-"""Puts into words why a pod does not fit on the GPUs of some nodes."""
+"""Says why a pod does not fit on the GPUs of some nodes."""
+
+import re
 
 import numpy as np
 
-from scheduler.arrays import EVERY_ROW, Mask
-from scheduler.devices.kind import TooLarge
+from pyroclast.api import wording
+from pyroclast.api.measures import Measure
+from pyroclast.api.remedies import Action, Remedy
+from pyroclast.gpus.annotations import HAMI
+from scheduler.arrays import EVERY_ROW, Ints, Mask
+from scheduler.devices.kind import Misfit
 from scheduler.devices.vgpu.ledger import GpuLedger
-from scheduler.devices.vgpu.requests import GpuRequest
+from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest, GpuSelector
+
+_VENDOR = re.compile("^(NVIDIA[- ]+)+", re.IGNORECASE)
+_MIB = 2**20
 
 
-def too_large(ledger: GpuLedger, request: GpuRequest, nodes: Mask) -> TooLarge | None:
-    plugin = request.dialect
-    sizes = (ledger.memory * ledger.eligible(request, EVERY_ROW))[nodes]
-    if not sizes.any():
-        summary = "No healthy GPU has the type, id and mode that it asks for"
-        return TooLarge(summary, "change its GPU selectors, or add such GPUs.")
-    for ask in request.containers:
-        if ask.memory > (largest := int(sizes.max())):
-            summary = f"It needs {ask.memory} {plugin.memory} on one GPU and the "
-            summary += f"largest has {largest}"
-            advice = f"ask for at most {largest} a GPU, or add larger GPUs."
-            return TooLarge(summary, advice, plugin.memory, ask.memory - largest)
-        if ask.number > (most := int((sizes >= max(1, ask.memory)).sum(axis=1).max())):
-            summary = f"It needs {ask.number} such GPUs on one node and the most is {most}"
-            advice = "ask for less, or add larger nodes."
-            return TooLarge(summary, advice, plugin.number, ask.number - most)
-    return None
+class GpuMisfits:
+    """For one request, on the healthy GPUs of some nodes that its selectors allow."""
+
+    def __init__(self, ledger: GpuLedger, request: GpuRequest, nodes: Mask) -> None:
+        self._ledger = ledger
+        self._request = request
+        self._suitable = ledger.eligible(request, EVERY_ROW)
+        if not nodes.all():
+            self._suitable &= nodes[:, None]
+        self._memory = Measure(request.dialect.memory, ledger.scale(request.dialect.memory))
+
+    def too_large(self) -> Misfit | None:
+        request, sizes = self._request, self._ledger.memory * self._suitable
+        if not sizes.any():
+            loosen = (Remedy(Action.LOOSEN_GPU_SELECTOR),)
+            if request.selector == GpuSelector():
+                return Misfit("a healthy GPU", "there is none")
+            return Misfit(_selected(request.selector), "there is no healthy one", remedies=loosen)
+        for ask in request.containers:
+            if ask.memory > (largest := int(sizes.max())):
+                return Misfit(
+                    f"{self._size(ask.memory)} of GPU memory on one GPU",
+                    f"the largest has {self._size(largest)}",
+                    self._memory.resource,
+                    ask.memory - largest,
+                    self._memory.at_most(Action.ASK_LESS_PER_GPU, largest),
+                )
+            if ask.number > (most := int((sizes >= max(1, ask.memory)).sum(axis=1).max())):
+                return Misfit(
+                    f"{wording.amount(HAMI.number, ask.number)} on one node",
+                    f"no node has more than {most} that would do",
+                    request.dialect.number,
+                    ask.number - most,
+                    Measure(request.dialect.number).at_most(Action.ASK_LESS_PER_POD, most),
+                )
+        return None
+
+    def shortage(self, pods: int) -> Misfit | None:
+        """A GPU that can take no further slice is full, whatever it has left."""
+        ledger, asks, plugin = self._ledger, self._request.containers, self._request.dialect
+        if not self._suitable.any():
+            return None
+        usable = self._suitable & (ledger.room > 0)
+        smallest = int(ledger.memory[self._suitable].min()) if any(a.percent for a in asks) else 0
+        memory = pods * sum(ask.number * ask.memory_on(smallest) for ask in asks)
+        cores = pods * sum(ask.number * ask.cores for ask in asks)
+        if memory > (free := _sum(ledger.free_memory, usable)):
+            resource, short = plugin.memory, memory - free
+            needs = f"{self._size(memory)} of GPU memory"
+            but = f"{self._size(free)} is free" if free else ""
+        elif cores and cores > (free := _sum(ledger.free_cores, usable)):
+            resource, short = plugin.cores, cores - free
+            needs, but = wording.amount(HAMI.cores, cores), f"{free}% is free" if free else ""
+        else:
+            return None
+        if all(map(_is_whole, asks)):
+            number = pods * sum(ask.number for ask in asks)
+            empty = np.count_nonzero(usable & (ledger.tenants == 0))
+            needs = wording.count(number, f"empty {self._model()}")
+            but = wording.state("pods", int(empty), 1, "empty")
+        elif self._request.selector != GpuSelector() or not but:
+            but = f"{but} on the GPUs that suit it" if but else "every GPU that suits it is full"
+        return Misfit(needs, but, resource, short)
+
+    def fragmentation(self) -> Misfit | None:
+        ledger = self._ledger
+        for ask in self._request.containers:
+            fitting = ledger.fitting(self._request, ask, EVERY_ROW) & self._suitable
+            most = int(fitting.sum(axis=1).max(initial=0)) if fitting.any() else 0
+            if most >= ask.number:
+                continue
+            if _is_whole(ask):
+                needs = wording.count(ask.number, f"empty {self._model()}")
+                but = f"no node has more than {most}" if most else "none is empty"
+                return Misfit(f"{needs} on one node" if ask.number > 1 else needs, but)
+            return Misfit(self._slices(ask), self._instead(ask, most))
+        return None
+
+    def _slices(self, ask: ContainerRequest) -> str:
+        part = f"{self._size(ask.memory)} of GPU" if ask.memory else f"{ask.percent}% of the"
+        cores = f" and {ask.cores}% of the cores" if ask.cores else ""
+        where = "one GPU" if ask.number == 1 else f"each of {ask.number} GPUs of one node"
+        return f"{part} memory{cores} on {where}"
+
+    def _instead(self, ask: ContainerRequest, most: int) -> str:
+        if most:
+            return f"no node has more than {most} with that much free"
+        room = int((self._ledger.room * self._suitable).max(initial=0))
+        if 0 < room < ask.memory:
+            return f"the most free on one is {self._size(room)}"
+        return "no GPU that it may use has that much free"
+
+    def _size(self, units: int) -> str:
+        return wording.size(units * self._memory.scale * _MIB)
+
+    def _model(self) -> str:
+        """As `H100` if all the GPUs that suit it are of one model, and else `GPU`."""
+        return _VENDOR.sub("", self._ledger.only_model(self._suitable)).strip() or "GPU"
 
 
-def fragmentation(ledger: GpuLedger, request: GpuRequest, nodes: Mask) -> str:
-    free = np.where(ledger.eligible(request, EVERY_ROW), ledger.room, 0)[nodes]
-    ask = request.containers[0]
-    need = ask.memory or f"{ask.percent}% of the"
-    return (
-        f"it needs {need} {request.dialect.memory} on each of {ask.number} GPU(s), "
-        f"and the most free on a GPU is {int(free.max(initial=0))}"
-    )
+def _is_whole(ask: ContainerRequest) -> bool:
+    return ask.percent == 100 or ask.cores == 100
+
+
+def _sum(values: Ints, where: Mask) -> int:
+    return int(values[where].sum())
+
+
+def _selected(selector: GpuSelector) -> str:
+    if selector == GpuSelector(use_models=selector.use_models):
+        return f"a GPU of type {wording.listed(selector.use_models[:5], ' or ')[:100]}"
+    return "a GPU of the type, id and mode that its annotations allow"

@@ -21,10 +21,11 @@ from pyroclast.gpus.annotations import (
     decode_assignment,
 )
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows
-from scheduler.devices.kind import Parsed, TooLarge, UnreadableAssignmentError, Usage, Warn
-from scheduler.devices.vgpu import fit_errors, requests
+from scheduler.devices.kind import Misfit, Parsed, UnreadableAssignmentError, Usage, Warn
+from scheduler.devices.vgpu import requests
 from scheduler.devices.vgpu.binding import GpuHandshake, bind_writes
 from scheduler.devices.vgpu.choice import GpuChoice, GpuScorer
+from scheduler.devices.vgpu.fit_errors import GpuMisfits
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.nodes import read_gpus
 from scheduler.devices.vgpu.requests import GpuRequest
@@ -200,10 +201,22 @@ class SharedGpus(GpuChoice):
     def minimum_key(self) -> object:
         return [self._smallest_gpu(plugin) for plugin in self._plugins]
 
-    # Explaining. A request for whole GPUs is explained like that for any other resource.
+    # Explaining.
 
-    def too_large(self, request: GpuRequest, nodes: Mask) -> TooLarge | None:
-        return None if request.plain else fit_errors.too_large(self.ledger, request, nodes)
+    def too_large(self, request: GpuRequest, nodes: Mask) -> Misfit | None:
+        misfits = self._misfits(request, nodes)
+        return misfits.too_large() if misfits else None
 
-    def fragmentation(self, request: GpuRequest, nodes: Mask) -> str:
-        return "" if request.plain else fit_errors.fragmentation(self.ledger, request, nodes)
+    def shortage(self, request: GpuRequest, nodes: Mask, pods: int) -> Misfit | None:
+        misfits = self._misfits(request, nodes)
+        return misfits.shortage(pods) if misfits else None
+
+    def fragmentation(self, request: GpuRequest, nodes: Mask) -> Misfit | None:
+        misfits = self._misfits(request, nodes)
+        return misfits.fragmentation() if misfits else None
+
+    def _misfits(self, request: GpuRequest, nodes: Mask) -> GpuMisfits | None:
+        """Where a node gives whole GPUs as a count, they are explained like any other resource."""
+        if request.plain and (nodes & ~self.ledger.served(request, EVERY_ROW)).any():
+            return None
+        return GpuMisfits(self.ledger, request, nodes)

@@ -38,6 +38,9 @@ class GpuLedger:
         """How many slices are taken or reserved."""
         self.room = self.memory.copy()
         """The most memory that one more slice could have; -1 if the GPU takes no more."""
+        self._models = self.memory.copy()
+        """Each GPU's model, as its number in `_model_numbers`."""
+        self._model_numbers: dict[str, int] = {}
         self.version = 0
         """Goes up whenever a GPU changes."""
         self._columns: dict[tuple[int, str], int] = {}
@@ -55,6 +58,7 @@ class GpuLedger:
         self.free_cores = enlarged(self.free_cores, shape)
         self.tenants = enlarged(self.tenants, shape)
         self.room = enlarged(self.room, shape, -1)
+        self._models = enlarged(self._models, shape)
         self.version += 1
         self._selected.clear()
 
@@ -212,8 +216,20 @@ class GpuLedger:
         sizes = self.memory[self.speaks == self.number_of(dialect)]
         return int(sizes[sizes > 0].min()) if sizes.any() else 0
 
+    def only_model(self, gpus: Mask) -> str:
+        """The model of all these GPUs, or "" if they differ."""
+        found = self._models[gpus]
+        same = len(found) and found.min() == found.max()
+        return list(self._model_numbers)[found.item(0)] if same else ""
+
+    def scale(self, resource: str) -> int:
+        """How many MiB a unit of this resource is, if it is GPU memory."""
+        return self.config.gpu_memory_factor or 1 if resource == self.dialects[0].memory else 1
+
     def _add_gpu(self, row: int, column: int, gpu: Gpu) -> None:
         self._columns[row, gpu.uuid] = column
+        numbers = self._model_numbers
+        self._models[row, column] = numbers.setdefault(gpu.model, len(numbers))
         memory = gpu.memory
         if gpu.mode == "mig" and (geometries := self.config.geometries(gpu.model)):
             self._mig[row, column] = MigGpu(geometries)

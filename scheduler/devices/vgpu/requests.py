@@ -7,13 +7,14 @@ from typing import NamedTuple
 from pyroclast.api.pod import Container, Pod
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.requests import container_request
-from pyroclast.gpus.annotations import MOST_GPUS, Assignment, DevicePlugin, Gpu
+from pyroclast.gpus.annotations import Assignment, DevicePlugin, Gpu
 from scheduler.devices.vgpu.settings import Sharing
 
 USE_MODELS = "nvidia.com/use-gputype"
 AVOID_MODELS = "nvidia.com/nouse-gputype"
 GROUP_POLICY = "volcano.sh/vgpu-podgroup-policy"
 _LARGEST = 2**31
+_MOST_ASKED = 2**20
 
 
 class ContainerRequest(NamedTuple):
@@ -184,7 +185,7 @@ def _parse_container(
     elif percent or not memory:
         memory, percent = 0, percent or 100
     return ContainerRequest(
-        position, min(number or 1, MOST_GPUS + 1), memory, percent, cores, number > 0
+        position, min(number or 1, _MOST_ASKED), memory, percent, cores, number > 0
     )
 
 

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 from pyroclast.api import names
 from pyroclast.api.core import RESOURCE_QUOTAS, ResourceQuota
-from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts, format_amount
+from pyroclast.api.measures import Measure
+from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
+from pyroclast.api.references import Ref
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.profile import Settings
@@ -14,6 +17,8 @@ from scheduler.engine.quota.expected import ExpectedGroups
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import RUNNING_JOBS, Change, Failure, PodGroupInfo
+
+IN_LINE = Remedy(Action.WAIT_TURN), Remedy(Action.RAISE_PRIORITY)
 
 
 class Enqueue:
@@ -86,7 +91,7 @@ class Enqueue:
         free = self._cluster.free()
         crowded = any(ahead.get(r) and v + ahead[r] > free[r] for r, v in need.items() if r in free)
         if crowded or self._quota.over_limit(group, together):
-            summary = "Groups ahead of it were just admitted, and get the free resources first."
+            summary = "Jobs ahead of it were just admitted, and get the free resources first."
             return _in_line(summary, hints.YIELDING)
         return None
 
@@ -102,7 +107,8 @@ class Enqueue:
             return None
         if stuck and stuck[0].wait and stuck[0].hopeless and alike:
             return Failure(stuck[0].wait, cured_by=Change.LINE)
-        summary = f"{waiting} groups of the same size are admitted and have yet to start."
+        some = "1 equal job is" if waiting == 1 else f"{waiting} equal jobs are"
+        summary = f"{some} admitted ahead of it, and yet to start."
         return _in_line(summary, Change.LINE)
 
     def _cluster_full(self, group: PodGroupInfo, need: Amounts) -> Failure | None:
@@ -116,10 +122,14 @@ class Enqueue:
         """What there is too little of for new work, if anything."""
         available = self._quota.left_for_new_work()
         for resource, value in need.items():
-            if resource != RUNNING_JOBS and value > (left := max(0, available.get(resource, 0))):
-                summary = f"The cluster is full: it needs {format_amount(resource, value)} "
-                summary += f"{resource}, and {format_amount(resource, left)} is left for new work."
-                return _in_line(summary, hints.CLUSTER_FULL)
+            if resource != RUNNING_JOBS and value > max(0, left := available.get(resource, 0)):
+                unit = self._cluster.measure(resource)
+                summary = f"The cluster is full: it needs {unit.of(value)}, and "
+                summary += f"{unit.state(left, 'left')} for new work."
+                wait = Wait(
+                    Cause.IN_LINE, summary, "", "", resource, value - left, remedies=IN_LINE
+                )
+                return Failure(wait, cured_by=hints.CLUSTER_FULL)
         return None
 
     def _quotas(self, namespace: str) -> Iterator[ResourceQuota]:
@@ -142,19 +152,29 @@ class Enqueue:
             for resource, limit in hard.items():
                 need, taken = group.min_resources.get(resource, 0), used.get(resource, 0)
                 if need and taken + need > limit:
-                    return _over_namespace_quota(quota.metadata.name, resource, need, taken, limit)
+                    unit = self._cluster.measure(resource)
+                    return _over_namespace_quota(quota.metadata.name, unit, need, taken, limit)
         return None
 
 
 def _in_line(summary: str, cured_by: Change) -> Failure:
-    wait = Wait(Cause.IN_LINE, summary, "wait for those ahead of it, or give it a higher priority.")
-    return Failure(wait, cured_by=cured_by)
+    return Failure(Wait(Cause.IN_LINE, summary, remedies=IN_LINE), cured_by=cured_by)
 
 
-def _over_namespace_quota(name: str, resource: str, need: int, taken: int, limit: int) -> Wait:
-    shown = [format_amount(resource, value) for value in (limit, taken, need)]
-    summary = f"ResourceQuota {name} allows {shown[0]} {resource}; {shown[1]} is taken, "
-    summary += f"and the whole gang needs {shown[2]}."
-    advice = "wait for other pods in the namespace to end, or raise the ResourceQuota."
-    short = taken + need - limit
-    return Wait(Cause.NAMESPACE_QUOTA, summary, advice, resource=resource, short_by=short)
+def _over_namespace_quota(name: str, unit: Measure, need: int, taken: int, limit: int) -> Wait:
+    of_limits = " in limits" if unit.resource.startswith("limits.") else ""
+    summary = f"ResourceQuota {name} allows {unit.of(limit)}{of_limits}; "
+    summary += f"{unit.state(taken, 'taken')}, and the whole gang needs {unit.bare(need)}."
+    first = (
+        (Remedy(Action.WAIT_IN_NAMESPACE),)
+        if need <= limit
+        else unit.at_most(Action.ASK_LESS, limit)
+    )
+    higher = unit.remedy(Action.RAISE_RESOURCE_QUOTA, taken + need, Ref("ResourceQuota", name))
+    return Wait(
+        Cause.NAMESPACE_QUOTA,
+        summary,
+        resource=unit.resource,
+        short_by=taken + need - limit,
+        remedies=(*first, higher),
+    )

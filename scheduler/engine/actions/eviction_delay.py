@@ -27,6 +27,7 @@ class Delayed(NamedTuple):
     rows: list[int]
     """The nodes that the gang will take then."""
     planned: float
+    victims: list[PodInfo]
 
 
 class EvictionDelay:
@@ -40,7 +41,7 @@ class EvictionDelay:
 
     def applies(self, group: PodGroupInfo, plan: Plan | None) -> bool:
         """Whether the gang must wait before it carries out this plan. If so, it is woken then."""
-        until = self._until(group, plan) if plan else 0
+        until = self._until(group, plan, None) if plan else 0
         if plan is None or until <= self._cluster.now:
             if plan is None and group in self.delayed:
                 self._cluster.emit(ReasonDue(group))
@@ -49,10 +50,15 @@ class EvictionDelay:
         rows = sorted({each.row for each in plan.placements})
         if (old := self.delayed.get(group)) and (until < old.until or rows != old.rows):
             self._end(group)
-        self.delayed[group] = Delayed(until, plan.growth, rows, self._cluster.now)
+        victims = [member for member in plan.awaited.values() if not member.leaving]
+        self.delayed[group] = Delayed(until, plan.growth, rows, self._cluster.now, victims)
         again = min(until, self._cluster.now + _PLAN_AGAIN_WITHIN)
         self._cluster.timers.set(GroupChanged(group), again)
         return True
+
+    def due(self, group: PodGroupInfo, plan: Plan, found_at: float) -> float:
+        """When the delay would end, if the gang were to find this plan at a later time."""
+        return self._until(group, plan, found_at)
 
     def keeps_its_plan(self, group: PodGroupInfo) -> bool:
         """Planning is slow, so a gang that waits looks for cheaper victims only now and then."""
@@ -73,7 +79,7 @@ class EvictionDelay:
         if self.delayed.pop(group, None):
             self._cluster.emit(UsageChanged())
 
-    def _until(self, group: PodGroupInfo, plan: Plan) -> float:
+    def _until(self, group: PodGroupInfo, plan: Plan, found_at: float | None) -> float:
         """Run times count up to when the gang began to wait, so the answer does not recede."""
         since = group.waiting_since
         if since == STARTED or any(each.member.is_service for each in plan.placements):
@@ -90,7 +96,9 @@ class EvictionDelay:
             return 0
         if any(each.queue is not group.queue for each in victims):
             # Shares change, so a gang may wait long before it can reclaim. It goes first only then.
-            since = self._may_reclaim_since.setdefault(group, self._cluster.now)
+            since = self._may_reclaim_since.get(group, found_at or self._cluster.now)
+            if found_at is None:
+                self._may_reclaim_since[group] = since
         return since + min(delay, self._longest)
 
     def _times_as_large(self, victim: PodGroupInfo, plan: Plan) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask, Scores
+from scheduler.engine.actions.enqueue import IN_LINE
 from scheduler.engine.actions.eviction_delay import EvictionDelay
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Settings
@@ -24,7 +25,7 @@ _WOULD_BE_EVICTED = Failure(
     Wait(
         Cause.IN_LINE,
         "A waiting gang that may evict it needs the same nodes, and goes first.",
-        "wait for that gang to start, or give it a higher priority or its queue a larger share.",
+        remedies=IN_LINE,
     ),
     cured_by=hints.YIELDING,
 )
@@ -77,7 +78,7 @@ class WaitingEvictors:
     def _nodes_to_be_cleared(self, group: PodGroupInfo, growth: Amounts) -> Mask:
         """The nodes from which delayed evictions would remove the group before it could end."""
         now, nodes = self._cluster.now, np.zeros(self._cluster.nodes.size, np.bool_)
-        for evictor, (until, needs, rows, _) in self._delay.delayed.items():
+        for evictor, (until, needs, rows, *_) in self._delay.delayed.items():
             in_time = group.run_time is not None and now + group.run_time <= until
             if now < until and not in_time and self._may_evict(evictor, needs, group, growth):
                 nodes[rows] = True

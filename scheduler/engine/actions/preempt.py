@@ -11,6 +11,7 @@ from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.decisions import Decision, Evict
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import VictimGuard
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Plan, Purpose, Reservation, Reservations
 from scheduler.engine.state import gangs
@@ -75,6 +76,16 @@ class Preempt:
             return False
         return self._plan(group, (), self._quota.growth(group, ()), ()) is not None
 
+    def foresee(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], guards: Sequence[VictimGuard]
+    ) -> Plan | None:
+        """The plan that the group would have if only these guards protected pods."""
+        if not self._may_evict(group, batch):
+            return None
+        growth = self._quota.growth(group, batch)
+        plan = self._search(group, batch, growth, self._takeover.outranked(group, growth), guards)
+        return None if plan and group.reclaimed and self._borrows_again(group, plan) else plan
+
     def evict(self, group: PodGroupInfo, preemption: Preemption) -> None:
         """Order the evictions, and reserve what they free for the group."""
         plan, outranked = preemption
@@ -110,27 +121,39 @@ class Preempt:
         growth: Amounts,
         outranked: Sequence[Reservation],
     ) -> Plan | None:
-        cluster, own = self._cluster, self._reservations.by_group.get(group)
+        own = self._reservations.by_group.get(group)
         batch_key = self._placer.batch_key(group, batch)
         key = batch_key and (batch_key, group.kind, gangs.is_ready(group))
         if key in self._found_no_victims and own is None:
             return None
-        lifted = [*outranked, *self._takeover.own(group, batch)]
-        resumed = bool(cluster.leaving and self._reservations.eviction_of(group))
-        plan = None
-        for source in (Evictable, GuaranteeBorrowers):
-            victims = source(
-                cluster, self._profile, self._quota, self._reservations, group, growth, lifted
-            )
-            if victims.any() or (resumed and source is Evictable):
-                plan = self._plans.make(group, batch, victims, lifted)
-            if plan or not self._profile.settings.reclaim or not cluster.queues.guaranteed:
-                break
+        plan = self._search(group, batch, growth, outranked, self._profile.guards)
         if plan and group.reclaimed and self._borrows_again(group, plan):
             return None
         if key and not (plan and plan.awaited):
             self._found_no_victims.add(key)
         return plan if plan and plan.awaited else None
+
+    def _search(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        growth: Amounts,
+        outranked: Sequence[Reservation],
+        guards: Sequence[VictimGuard],
+    ) -> Plan | None:
+        cluster, profile, reservations = self._cluster, self._profile, self._reservations
+        lifted = [*outranked, *self._takeover.own(group, batch)]
+        resumed = bool(cluster.leaving and reservations.eviction_of(group))
+        plan, foreseen = None, guards is not profile.guards
+        for source in (Evictable, GuaranteeBorrowers):
+            victims = source(
+                cluster, profile, self._quota, reservations, group, growth, lifted, guards
+            )
+            if victims.any() or (resumed and source is Evictable):
+                plan = self._plans.make(group, batch, victims, lifted, foreseen=foreseen)
+            if plan or not profile.settings.reclaim or not cluster.queues.guaranteed:
+                break
+        return plan
 
     def _borrows_again(self, group: PodGroupInfo, plan: Plan) -> bool:
         """Whether the plan exceeds the queue's share, so that it would be reclaimed again."""

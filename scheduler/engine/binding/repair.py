@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pyroclast.api.podgroup import Verdict
+from pyroclast.api.remedies import Action, Remedy
+from pyroclast.api.stored_waits import from_condition
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.binding.binder import ATTEMPT, Binder
 from scheduler.engine.decisions import Decision, Release
@@ -16,10 +18,12 @@ from scheduler.engine.profile import Settings
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged
+from scheduler.engine.state.naming import group_ref
 from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo
 
 _FIRST_BIND_PAUSE = 1.0
 _LONGEST_BIND_PAUSE = 30.0
+_ALLOW_BINDING = (Remedy(Action.ALLOW_BINDING),)
 
 
 @dataclass
@@ -39,8 +43,12 @@ class GangState:
     lost_until: float = 0.0
     not_before: float = 0.0
     failures: int = 0
-    trouble: str = ""
+    trouble: Wait | None = None
     """Why it is backing off until `not_before`."""
+    refusal: Wait | None = None
+    """The last bind that failed. It is shown for as long as that pod waits."""
+    refused_pod: str = ""
+    """That pod's UID; empty if the refusal was read from the PodGroup after a restart."""
 
 
 class Repair:
@@ -71,11 +79,17 @@ class Repair:
         stored = (each.transition_id for each in conditions if each.type == Verdict.SCHEDULED)
         state = self.state(group)
         state.scheduled, state.ready_attempt = False, next(stored, state.ready_attempt)
+        told = group.podgroup and group.podgroup.verdict(Verdict.UNSCHEDULABLE)
+        wait = from_condition(told) if told and told.reason == Cause.BIND_FAILED else None
+        if wait and wait.remedies == _ALLOW_BINDING:
+            state.refusal = Wait(Cause.BIND_FAILED, wait.summary, remedies=_ALLOW_BINDING)
 
     def begin(self, group: PodGroupInfo, pods: int, *, first: bool) -> dict[str, str]:
         """A batch is being bound. Returns the annotations for its pods."""
         state = self.state(group)
         state.lost.clear()
+        if not state.refused_pod:
+            state.refusal = None
         if first:
             state.attempt, state.first_batch = f"{self._cluster.now:.3f}", pods
             state.accepted, state.progressed = 0, self._cluster.now
@@ -110,18 +124,25 @@ class Repair:
     def stand_ins(self, group: PodGroupInfo) -> list[PodInfo]:
         return list(self.state(group).lost.values())
 
-    def bind_failed(self, group: PodGroupInfo, error: str) -> None:
-        pause = min(
-            _FIRST_BIND_PAUSE * 2 ** min(self.state(group).failures, 10), _LONGEST_BIND_PAUSE
-        )
-        self._pause(group, pause, f"The API server refused to bind one of its pods: {error}")
+    def bind_failed(self, group: PodGroupInfo, uid: str, error: str) -> None:
+        state = self.state(group)
+        pause = min(_FIRST_BIND_PAUSE * 2 ** min(state.failures, 10), _LONGEST_BIND_PAUSE)
+        summary = f"The API server refused to bind one of its pods: {error.rstrip('.')}."
+        state.refusal = Wait(Cause.BIND_FAILED, summary, remedies=_ALLOW_BINDING)
+        state.refused_pod = uid
+        self._pause(group, pause, state.refusal)
 
     def back_off_reason(self, group: PodGroupInfo) -> Wait | None:
         """Why the group places no pod for the moment, after a failed bind or a release."""
         state = self.state(group)
-        if self._cluster.now >= state.not_before:
+        return state.trouble if self._cluster.now < state.not_before else None
+
+    def refused_bind(self, group: PodGroupInfo) -> Wait | None:
+        """Why its last bind failed, unless that pod has been bound or deleted since."""
+        state = self._states.get(group)
+        if state is None or (state.refused_pod and state.refused_pod not in group.waiting):
             return None
-        return Wait(Cause.BIND_FAILED, state.trouble, "see the pods' events; it is tried again.")
+        return state.refusal
 
     def review(self, group: PodGroupInfo) -> None:
         """Note how many pods are accepted, and release a gang that has stalled for too long."""
@@ -175,12 +196,15 @@ class Repair:
             else:
                 self._binder.cancel(member)
         state.lost.clear()
-        cause = f" {state.trouble}" if state.trouble else ""
-        self._pause(
-            group, self._settings.release_after / 4, f"It was released: {why}.{cause}"[:600]
+        refusal = self.refused_bind(group)
+        summary = f"It was released: {why}. {refusal.summary if refusal else 'It is tried again.'}"
+        events = (Remedy(Action.SEE_EVENTS, (group_ref(group, group.namespace),)),)
+        wait = Wait(
+            Cause.BIND_FAILED, summary[:600], remedies=_ALLOW_BINDING if refusal else events
         )
+        self._pause(group, self._settings.release_after / 4, wait)
 
-    def _pause(self, group: PodGroupInfo, seconds: float, trouble: str) -> None:
+    def _pause(self, group: PodGroupInfo, seconds: float, trouble: Wait) -> None:
         state = self.state(group)
         state.failures += 1
         state.not_before, state.trouble = self._cluster.now + seconds, trouble

@@ -1,18 +1,27 @@
 """From a group's last failure to the reason that its user reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from pyroclast.api import wording
 from pyroclast.api.waits import Cause, Wait
-from scheduler.engine.actions.eviction_delay import EvictionDelay
+from scheduler.engine.actions.starvation.starving import StarvingGroups
+from scheduler.engine.binding.repair import Repair
+from scheduler.engine.explain.endless import Endless
+from scheduler.engine.explain.evictions import Evictions
 from scheduler.engine.explain.in_line import InLine
 from scheduler.engine.explain.reserved import HeldBack
+from scheduler.engine.placement.crowding import Crowding
 from scheduler.engine.placement.fit_errors import FitErrors
+from scheduler.engine.placement.node_checks import checks_once
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import NodeLimit
 from scheduler.engine.queueing import hints
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.reservations.reservations import Reservations
+from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import NO_NODES, Change, Failure, PodGroupInfo, PodInfo
 
@@ -23,71 +32,102 @@ class Diagnosis:
     profile: Profile
     placer: Placer
     fit_errors: FitErrors
+    crowding: Crowding
     reservations: Reservations
     lines: WaitingLines
     in_line: InLine
     held_back: HeldBack
-    delay: EvictionDelay
+    evictions: Evictions
+    endless: Endless
+    starving: StarvingGroups
+    repair: Repair
+    _node_limits: list[NodeLimit] = field(init=False)
 
-    def reason(self, group: PodGroupInfo, failure: Failure) -> Wait:
-        wait = self._cause(group, failure)
+    def __post_init__(self) -> None:
+        self._node_limits = [f for f in self.profile.pod_filters if isinstance(f, NodeLimit)]
+
+    def reason(self, group: PodGroupInfo, failure: Failure, *, asked: bool = False) -> Wait:
+        """If somebody has `asked`, it spares no effort and uses nothing that may be out of date."""
         ahead = self.lines.unstarted.ahead_of(group, group.queue)
+        wait = self._cause(group, failure, ahead, asked=asked)
+        hides_a_refusal = not wait.cause.standing and wait.cause is not Cause.BIND_FAILED
+        if hides_a_refusal and (refusal := self.repair.refused_bind(group)):
+            wait = replace(refusal, underlying=wait.underlying or wait.cause)
         return replace(
             wait,
-            summary=wait.summary + _later_stages(failure.batch),
+            summary=_further_pods(group) + wait.summary + _later_stages(failure.batch),
+            short_by=int(wait.short_by),  # a plugin's number may be NumPy's
             ahead=None if wait.cause.standing else ahead,
             held=group in self.reservations.by_group,
             start=None,
             at=self.cluster.now,
         )
 
-    def _cause(self, group: PodGroupInfo, failure: Failure) -> Wait:
+    def _cause(
+        self, group: PodGroupInfo, failure: Failure, ahead: int | None, *, asked: bool
+    ) -> Wait:
         refusal, batch = failure.refusal, failure.batch
-        if wait := (not batch or self.lines.is_behind_an_equal(group)) and self.in_line.reason(
-            group
-        ):
-            return wait
         if group in self.lines.pending:
-            return self._refusal(group, failure)
-        if refusal.cause.standing or not batch:
-            return self._refusal(group, failure)
-        if wait := self.fit_errors.impossible(batch):
+            batch = ()
+        if not batch and (wait := self.in_line.reason(group)):
             return wait
-        if reservation := self.reservations.eviction_of(group):
-            left = len(reservation.plan.awaited)
-            how = "moved" if self.held_back.holders.consolidations.made(group) else "evicted"
-            summary = f"Pods are being {how} for it: {left} have yet to terminate."
-            return Wait(Cause.EVICTING, summary, "wait for them to terminate.")
-        if failure.lacks_resources and (delayed := self.delay.delayed.get(group)):
-            minutes = round((delayed.until - group.waiting_since) / 60)
-            summary = (
-                "It could evict others, but they would lose much work. It evicts them after "
-                f"waiting {minutes} min in all, unless other work ends first."
-            )
-            return Wait(Cause.EVICTING, summary, "wait, or lower the scheduler's evictionDelay.")
-        return (
-            self._no_nodes(group, batch) if refusal is NO_NODES else self._refusal(group, failure)
-        )
+        if refusal.cause.standing:
+            return refusal
+        limit = self._node_limit(group, batch) if batch and refusal is NO_NODES else None
+        if limit and limit.cause.standing:
+            return limit
+        if batch and (wait := self.fit_errors.impossible(batch) or self.evictions.under_way(group)):
+            return wait
+        if failure.lacks_resources:
+            stopped = Failure(limit, batch) if limit else failure
+            if wait := self.evictions.to_come(group, stopped, ahead, asked=asked):
+                return wait
+        if batch and refusal is NO_NODES:
+            return limit or self._no_nodes(group, batch, asked=asked)
+        return self._refusal(group, failure, asked=asked)
 
-    def _refusal(self, group: PodGroupInfo, failure: Failure) -> Wait:
-        """The attempt's refusal, with any reservation or other group that is behind it."""
-        refusal = failure.refusal
+    def _refusal(self, group: PodGroupInfo, failure: Failure, *, asked: bool) -> Wait:
+        """The attempt's refusal, with any reservation, group or service that is behind it."""
+        refusal, wait = failure.refusal, None
         if refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED):
-            return self.held_back.by_limit(group, failure.batch, refusal) or refusal
-        if refusal.cause is Cause.IN_LINE and failure.cured_by == hints.CLUSTER_FULL:
-            return self.held_back.from_admission(group) or refusal
-        if refusal.cause is Cause.IN_LINE and failure.cured_by == Change.LINE:
-            return self.in_line.reason(group) or refusal
-        return refusal
+            wait = self.held_back.by_limit(group, failure.batch, refusal)
+        elif refusal.cause is Cause.IN_LINE and failure.cured_by == hints.CLUSTER_FULL:
+            wait = self.held_back.from_admission(group)
+        elif refusal.cause is Cause.IN_LINE and failure.cured_by == Change.LINE:
+            wait = self.in_line.reason(group)
+        return wait or self.endless.for_limit(group, failure.batch, refusal, asked=asked)
 
-    def _no_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait:
+    def _node_limit(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
+        for each in self._node_limits:
+            if each.concerns(batch[0]):
+                with self.cluster.trial():
+                    self.reservations.lift(self.reservations.by_group.get(group))
+                    place = partial(self.placer.place_batch, group, batch)
+                    if wait := each.limit_reached(group, batch, self.placer.slots_if_empty, place):
+                        return wait
+        return None
+
+    def _no_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo], *, asked: bool) -> Wait:
         if wait := self.held_back.from_nodes(group, batch):
             return wait
+        checks = checks_once(self.cluster.nodes, self.placer)
+        if asked:
+            self.crowding.in_the_way.forget()
         with self.cluster.trial():
             self.reservations.lift(self.reservations.by_group.get(group))
             settle = self.placer.settle
             obstacles = (each.obstacle(group, batch, settle) for each in self.profile.arrangers)
-            return next(filter(None, obstacles), None) or self.fit_errors.crowded_out(batch)
+            wait = next(filter(None, obstacles), None) or self.crowding.reason(batch, checks)
+        may_plan = asked or self.starving.had_no_plan(group)
+        return self.endless.for_nodes(group, batch, wait, checks, may_plan=may_plan)
+
+
+def _further_pods(group: PodGroupInfo) -> str:
+    if not (group.waiting and gangs.is_ready(group)):
+        return ""
+    waiting = len(group.waiting)
+    running = f"It has {wording.count(group.live, 'pod')} running, and {waiting} more "
+    return f"{running}{'waits' if waiting == 1 else 'wait'}. "
 
 
 def _later_stages(batch: Sequence[PodInfo]) -> str:

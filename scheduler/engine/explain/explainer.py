@@ -49,18 +49,29 @@ class Explainer:
                 self._update_refusal(group)
         elif reasons.due:
             with self._cluster.guarded(group := reasons.due.popitem(last=False)[0]):
-                self.explain(group, fresh=reasons.is_fresh(group))
+                self._renew(group, fresh=reasons.is_fresh(group))
         else:
             return False
         return True
 
-    def explain(self, group: PodGroupInfo, *, fresh: bool = False) -> None:
+    def explain(self, group: PodGroupInfo) -> None:
+        """Make the group's reason true as of now, after those that it is made from."""
+        chain = [group]
+        while (leader := self._reasons.leader(chain[-1])) and leader not in chain:
+            chain.append(leader)
+        for each in reversed(chain):
+            self._renew(each, asked=True)
+
+    def _renew(self, group: PodGroupInfo, *, fresh: bool = False, asked: bool = False) -> None:
         """`fresh` says that nothing has changed since the group's last attempt."""
         self._cluster.pacer.spend(4)
         if not fresh:
             self._update_refusal(group)
+        leader = self._reasons.leader(group)
+        if leader and leader.failure and not leader.wait and not self._reasons.leader(leader):
+            self._renew(leader, fresh=self._reasons.is_fresh(leader))
         old = group.wait
-        if not self._reasons.update(group):
+        if not self._reasons.update(group, asked=asked):
             return
         new = group.wait
         if old and new and replace(old, reserved_for=new.reserved_for).gist == new.gist:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pyroclast.api.references import held_for, named
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
+from scheduler.engine.actions.enqueue import IN_LINE
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.state.naming import group_ref
 from scheduler.engine.state.work import Change, PodGroupInfo
-
-_WAIT, _PASS = Remedy(Action.WAIT_TURN), Remedy(Action.RAISE_PRIORITY)
 
 
 @dataclass
@@ -86,8 +85,9 @@ def _behind_the_first(group: PodGroupInfo, first: PodGroupInfo) -> Wait:
 
 def _get_past(group: PodGroupInfo, first: PodGroupInfo) -> tuple[Remedy, ...]:
     if first.wait is None or first.wait.ends_by_itself:
-        return _WAIT, _PASS
-    return Remedy(Action.REMOVE_AHEAD, (group_ref(first, group.namespace),)), _PASS
+        return IN_LINE
+    remove = Remedy(Action.REMOVE_AHEAD, (group_ref(first, group.namespace),))
+    return remove, Remedy(Action.RAISE_PRIORITY)
 
 
 def _state(theirs: Wait | None, *, named: bool) -> str:

@@ -1,26 +1,39 @@
 """The reasons of groups that lack pods, or a usable PodGroup."""
 
+from pyroclast.api.meta import split_key
+from pyroclast.api.references import Ref
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.state import gangs
 from scheduler.engine.state.work import PodGroupInfo
 
-SUBGROUP = Wait(Cause.MISSING_PODS, "Its subgroup lacks pods.", "create the rest of them.")
+_CREATE_PODS = Remedy(Action.CREATE_PODS)
+SUBGROUP = Wait(Cause.MISSING_PODS, "Its subgroup lacks pods.", remedies=(_CREATE_PODS,))
 
 
 def missing_pods(group: PodGroupInfo) -> Wait:
     gated = sum(bool(member.pod.spec.scheduling_gates) for member in group.members.values())
     if gated:
-        summary = f"It has {gangs.shortfall(group)}; {gated} more wait on scheduling gates."
-        return Wait(Cause.MISSING_PODS, summary, "whatever set those gates must lift them.")
-    advice = "see why their controller has not made them (its events), or lower minMember."
-    return Wait(Cause.MISSING_PODS, f"It has only {gangs.shortfall(group)}.", advice)
+        wait = "waits" if gated == 1 else "wait"
+        summary = f"It has {gangs.shortfall(group)}; {gated} more {wait} on scheduling gates."
+        return Wait(Cause.MISSING_PODS, summary, remedies=(Remedy(Action.LIFT_GATES),))
+    pods = group.ready + len(group.waiting)
+    fewer = [Remedy(Action.FEWER_PODS, amount=pods)] if 0 < pods < group.min_member else []
+    summary = f"It has only {gangs.shortfall(group)}."
+    return Wait(Cause.MISSING_PODS, summary, remedies=(_CREATE_PODS, *fewer))
 
 
 def missing_group(group: PodGroupInfo) -> Wait:
-    summary = f"It names PodGroup {group.key.partition('/')[2]}, which does not exist."
-    return Wait(Cause.MISSING_GROUP, summary, "create that PodGroup, or correct the annotation.")
+    ref = _podgroup(group)
+    remedies = Remedy(Action.CREATE, (ref,)), Remedy(Action.CORRECT_TEMPLATE)
+    summary = f"It names PodGroup {ref.name}, which does not exist."
+    return Wait(Cause.MISSING_GROUP, summary, remedies=remedies)
 
 
 def unreadable(group: PodGroupInfo) -> Wait:
     summary = f"Its PodGroup cannot be read: {group.problem}."
-    return Wait(Cause.UNSUPPORTED, summary, "correct that field.")
+    return Wait(Cause.UNSUPPORTED, summary, remedies=(Remedy(Action.CORRECT, (_podgroup(group),)),))
+
+
+def _podgroup(group: PodGroupInfo) -> Ref:
+    return Ref("PodGroup", split_key(group.key)[1])

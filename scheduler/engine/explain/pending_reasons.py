@@ -98,7 +98,11 @@ class PendingReasons:
                 routine -= not urgent
             self._cluster.timers.set(ReasonReviewDue(), max(due, now + _MIN_INTERVAL))
 
-    def update(self, group: PodGroupInfo) -> bool:
+    def leader(self, group: PodGroupInfo) -> PodGroupInfo | None:
+        """The group whose reason this one's is made from, if there is one."""
+        return self._diagnosis.in_line.leader(group)
+
+    def update(self, group: PodGroupInfo, *, asked: bool = False) -> bool:
         """Compute the group's pending reason now. Returns whether it must be stored again."""
         failure, now = group.failure, self._cluster.now
         if failure is None:
@@ -107,7 +111,7 @@ class PendingReasons:
         self._computed[group] = _Computed(now, self._signature(group), self._version)
         if not gangs.still_waiting(group, failure.batch):
             return False  # its pods have changed, so it has another attempt coming
-        old, wait = group.wait, self._diagnosis.reason(group, failure)
+        old, wait = group.wait, self._diagnosis.reason(group, failure, asked=asked)
         start = self._forecasts.start(group, failure.batch, wait)
         group.wait = wait if start is None else replace(wait, start=start)
         if self._forecasts.postponed:

@@ -62,4 +62,10 @@ class Recheck:
             lacks_nodes = self.unschedulable.lacks_slots(group) and not (
                 own and self.placer.could_fit(batch, None)
             )
+            if not lacks_nodes and old.lacks_resources and old.refusal is not NO_NODES:
+                # Some limits show only once the pods are on nodes.
+                before = group.charge
+                lacks_nodes = not self.placer.place_batch(group, batch)
+                if not lacks_nodes and (refusal := self.quota.overdrawn(group, batch, before)):
+                    return Failure(refusal, batch)
         return Failure(NO_NODES, batch) if lacks_nodes else None

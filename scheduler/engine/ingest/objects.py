@@ -69,7 +69,7 @@ class Ingest:
     def bind_failed(self, uid: str, error: str) -> None:
         if (member := self.cluster.members.get(uid)) and member.group and not member.bound:
             if not member.pod.terminating:
-                self.repair.bind_failed(member.group, error)
+                self.repair.bind_failed(member.group, uid, error)
             self.pods.unplace(member)
 
     def removal_failed(self, uid: str) -> None:

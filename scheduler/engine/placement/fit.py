@@ -1,7 +1,9 @@
 """The conditions that hold under every configuration: a node has the resources and the devices."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
+from pyroclast.api import wording
 from scheduler.arrays import Rows
 from scheduler.devices.kind import Assignments
 from scheduler.engine.protocols import Check
@@ -20,7 +22,7 @@ class Fit:
             if (free := self._nodes.free.get(resource)) is None:
                 yield Check(f"without {resource}", self._nodes.present[rows] & False, fixed=True)
             else:
-                yield Check(f"with too little free {resource}", free[rows] >= value)
+                yield Check(_too_little(resource), free[rows] >= value)
 
     def fits(self, shape: Shape, row: int) -> bool:
         """Whether one node passes all of `check_shape`."""
@@ -43,3 +45,8 @@ class Fit:
                     found.append((*others, (kind, way)) if way else others)
             del found[limit:]
         return found
+
+
+@lru_cache(maxsize=1024)
+def _too_little(resource: str) -> str:
+    return "at the limit of pods" if resource == "pods" else f"short of {wording.noun(resource)}"

@@ -1,26 +1,41 @@
-"""Explains why a batch of pods does not fit: now, or even on an empty cluster."""
+"""Explains why a batch of pods would not fit even on an empty cluster."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 
 import numpy as np
 
-from pyroclast.api.quantity import Amounts, add_amounts, format_amount
+from pyroclast.api import wording
+from pyroclast.api.quantity import Amounts
+from pyroclast.api.references import named
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
+from scheduler.arrays import Mask
 from scheduler.engine.placement.empty_slots import EmptySlots
-from scheduler.engine.placement.in_the_way import InTheWay
+from scheduler.engine.placement.node_checks import ChecksOf, checks_once, node_remedy
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.naming import pods_need, subject_of
 from scheduler.engine.state.shapes import Shape
-from scheduler.engine.state.work import PodInfo, excess
+from scheduler.engine.state.work import PodInfo, excess, total
 
-_NEVER = "so it cannot fit on today's nodes"
-_SMALLER = "ask for less, or add larger nodes."
 _EXAMINED = 64
 """Of a large gang, only so many pods are tried against every node to explain its wait."""
+_ADD, _ADD_LARGER = Remedy(Action.ADD_NODES), Remedy(Action.ADD_LARGER_NODES)
+_NODE_STATES = {
+    Action.UNCORDON: "cordoned",
+    Action.REPAIR_NODES: "not ready",
+    Action.TOLERATE: "tainted",
+}
+_ORDER = (*_NODE_STATES, Action.ALLOW_NODE_GROUPS, Action.LOOSEN_SELECTOR)
+
+_Alike = list[list[PodInfo]]
+"""A batch, as lists of pods that fit on the same nodes."""
+_Eligible = Callable[[PodInfo], Mask]
 
 
 class FitErrors:
@@ -29,146 +44,178 @@ class FitErrors:
         self._cluster = cluster
         self._placer = placer
         self._empty_slots = EmptySlots(cluster, placer)
-        self._in_the_way = InTheWay(cluster, placer)
 
     def impossible(self, batch: Sequence[PodInfo]) -> Wait | None:
         """Why the batch would not fit even if every other pod were gone."""
-        alike: defaultdict[Hashable, list[PodInfo]] = defaultdict(list)
+        by_key: defaultdict[Hashable, list[PodInfo]] = defaultdict(list)
         for member in batch:
             fit_key = self._placer.fit_key(member)
-            if fit_key not in alike and (wait := self._blocked(member)):
+            if fit_key not in by_key and (wait := self._blocked(member, batch)):
                 return wait
-            if fit_key in alike or len(alike) < _EXAMINED:
-                alike[fit_key].append(member)
-        for member, *others in alike.values():
-            if wait := self._too_large(member, 1 + len(others)):
-                return wait
-        if wait := self.beyond_capacity(len(batch), self._need(batch)):
-            return wait
-        return self._too_many(list(alike.values())) if len(alike) > 1 else None
+            if fit_key in by_key or len(by_key) < _EXAMINED:
+                by_key[fit_key].append(member)
+        alike = list(by_key.values())
+        if all(self._empty_slots.surely_enough(pods[0], len(batch)) for pods in alike):
+            return None
+        nodes = self._cluster.nodes
+        if not nodes.present.any():
+            return Wait(Cause.NEVER_FITS, "The cluster has no nodes.", remedies=(_ADD,))
+        checks = checks_once(nodes, self._placer)
+        eligible = cache(lambda member: checks(member).eligible())
+        for member, *_ in alike:
+            if not self._placer.has_pod_rules(member):
+                self._empty_slots.count(member, eligible(member), len(batch))
+        wait = self._misfit(batch, alike, eligible)
+        return wait and self._with_other_nodes(wait, batch, alike, checks)
 
     def beyond_capacity(self, pods: int, needs: Amounts) -> Wait | None:
-        capacity = self._cluster.capacity()
-        for resource, need in needs.items():
-            if need > (have := capacity.get(resource, need)):
-                summary = f"Its {pods} pods need {_some(resource, need)} together, and all "
-                summary += f"nodes have {format_amount(resource, have)}, {_NEVER}."
-                return _never(summary, resource, need - have, "ask for less, or add nodes.")
-        return None
+        """For a gang whose pods do not exist yet."""
+        cluster, nodes = self._cluster, self._cluster.nodes
+        wait = self._beyond(cluster.capacity(), needs, f"Its {pods} pods need")
+        if wait is None or self._beyond(cluster.offered(nodes.present, free=False), needs, ""):
+            return wait
+        cordoned = nodes.present & ~nodes.schedulable
+        remedy = node_remedy(Action.UNCORDON, nodes, cordoned, None)
+        return _needs_nodes("It", remedy, [Action.UNCORDON]).advising(remedy, *wait.remedies)
 
-    def crowded_out(self, batch: Sequence[PodInfo]) -> Wait:
-        """Why the batch does not fit beside the pods that are there now."""
-        free, needs = self._cluster.free(), self._need(batch)
-        short = next((name for name, need in needs.items() if need > free.get(name, need)), None)
-        if short and len(batch) > _EXAMINED:
-            opening = f"The {len(batch)} pods that must start together do not fit now"
-            return _cluster_full(opening, short, needs[short], free[short], ())
-        with self._cluster.trial():
-            placed = 0
-            while placed < len(batch) - 1 and self._placer.place(batch[placed]):
-                placed += 1
-            stuck = batch[placed]
-            ruled_out = self._ruled_out(stuck)
-            fragmented = None if short else self._fragmentation(stuck)
-            in_the_way = "" if fragmented is None else self._in_the_way.describe(stuck)
-        if len(batch) == 1:
-            opening = f"Pod {stuck.pod.metadata.name} fits on no node now"
-        else:
-            opening = f"Only {placed} of the {len(batch)} pods that must start together fit now"
-        if short:
-            return _cluster_full(opening, short, needs[short], free[short], ruled_out)
-        if fragmented is not None:
-            summary = f"{opening}. Enough is free in total, but not in one place{fragmented}."
-            advice = "wait for running work to end, or ask for smaller pods."
-            if in_the_way:  # not in the summary, which other namespaces' reasons may quote
-                advice += f" In its way: {in_the_way}. `pyroclast defrag` plans what to move."
-            return Wait(Cause.FRAGMENTED, summary, advice, nodes=ruled_out)
-        advice = "loosen the pods' constraints, or wait for the pods in their way to end."
-        return Wait(Cause.CONSTRAINTS, f"{opening}.", advice, nodes=ruled_out)
-
-    def _blocked(self, member: PodInfo) -> Wait | None:
+    def _blocked(self, member: PodInfo, batch: Sequence[PodInfo]) -> Wait | None:
         if member.shape.problem:
-            summary = f"Pod {member.pod.metadata.name} cannot run: {member.shape.problem}."
-            return Wait(Cause.UNSUPPORTED, summary, "change the pod's template.")
+            summary = f"{subject_of(member, batch)} cannot run: {member.shape.problem}."
+            return Wait(Cause.UNSUPPORTED, summary, remedies=(Remedy(Action.CORRECT_TEMPLATE),))
         return next(filter(None, (blocker.blocks(member) for blocker in self._blockers)), None)
 
-    def _need(self, batch: Sequence[PodInfo]) -> dict[str, int]:
-        need: dict[str, int] = {}
-        for shape, count in Counter(member.shape for member in batch).items():
-            add_amounts(need, self._cluster.least_charge(shape), count)
-        return need
+    def _with_other_nodes(
+        self,
+        wait: Wait,
+        batch: Sequence[PodInfo],
+        alike: _Alike,
+        checks: ChecksOf,
+    ) -> Wait:
+        """Find out whether nodes that are ruled out would do, such as cordoned ones."""
+        members = [pods[0] for pods in alike]
+        known = set().union(*(checks(member).remedies() for member in members))
+        actions = [action for action in _ORDER if action in known]
 
-    def _too_large(self, member: PodInfo, count: int) -> Wait | None:
-        nodes, shape = self._cluster.nodes, member.shape
-        if self._empty_slots.surely_enough(member, count):
+        def misfit(remedied: Collection[Action]) -> Wait | None:
+            return self._misfit(batch, alike, lambda member: checks(member).eligible(remedied))
+
+        if stuck := next((m for m in members if not checks(m).eligible().any()), None):
+            wait = replace(wait, nodes=checks(stuck).ruled_out(fixed_only=True))
+        if not actions:
+            return wait
+        if even_then := misfit(actions):
+            return wait if wait.resource and len(wait.remedies) > 1 else even_then
+        if needed := [action for action in actions if not misfit([action])]:
+            remedies = [self._remedy(action, [action], alike, checks) for action in needed]
+            del needed[1:]
+        else:
+            needed = actions
+            for action in reversed(actions):
+                if not misfit(fewer := [each for each in needed if each is not action]):
+                    needed = fewer
+            remedies = [self._remedy(needed[-1], needed, alike, checks)]
+        if remedies[0].action not in _NODE_STATES:
+            return wait.advising(*remedies, *wait.remedies)
+        smaller = [each for each in wait.remedies if each.amount]
+        headline = _needs_nodes(subject_of(batch[0], batch[:1]), remedies[0], needed)
+        return replace(headline, nodes=wait.nodes).advising(*remedies, *smaller, _ADD)
+
+    def _remedy(
+        self, action: Action, together: Collection[Action], alike: _Alike, checks: ChecksOf
+    ) -> Remedy:
+        """It names the nodes that the action adds, first for pods that have too few without it."""
+        others, gains = [each for each in together if each is not action], []
+        for member, *rest in alike:
+            slots = self._cluster.copies(member.shape, empty=True)
+            before = checks(member).eligible(others)
+            gain = checks(member).eligible(together) & ~before & (slots > 0)
+            gains.append(((not gain.any(), bool(slots[before].sum() > len(rest))), member, gain))
+        _, member, gain = min(gains, key=lambda each: each[0])
+        return node_remedy(action, self._cluster.nodes, gain, member)
+
+    def _misfit(self, batch: Sequence[PodInfo], alike: _Alike, eligible: _Eligible) -> Wait | None:
+        for member, *others in alike:
+            if wait := self._too_large(batch, member, 1 + len(others), eligible(member)):
+                return wait
+        if len(alike) == 1:
             return None
-        if not nodes.present.any():
-            return _never("The cluster has no nodes.", "", 0, "add nodes.")
-        eligible = self._placer.eligible(member)
+        usable = np.logical_or.reduce([eligible(pods[0]) for pods in alike])
+        if sum(map(len, alike)) < len(batch):
+            usable = usable | self._cluster.nodes.schedulable  # not all the pods are examined
+        needs = total(member.shape.request for member in batch)
+        offered = self._cluster.offered(usable, free=False)
+        return self._beyond(offered, needs, pods_need(batch)) or self._too_many(
+            batch, alike, eligible
+        )
+
+    def _beyond(self, capacity: Amounts, needs: Amounts, who_needs: str) -> Wait | None:
+        for resource, need in needs.items():
+            if need > (have := capacity.get(resource, need)):
+                unit = self._cluster.measure(resource)
+                summary = f"{who_needs} {unit.of(need)} together, and all the nodes that "
+                summary += f"they could use have {unit.bare(have)}"
+                remedies = *unit.at_most(Action.ASK_LESS, have), _ADD
+                return _never(summary, remedies, resource, need - have)
+        return None
+
+    def _too_large(
+        self, batch: Sequence[PodInfo], member: PodInfo, count: int, eligible: Mask
+    ) -> Wait | None:
+        cluster, shape = self._cluster, member.shape
+        if (slots := int(cluster.copies(shape, empty=True)[eligible].sum())) >= count:
+            return None
+        if slots:
+            return _outnumbered(batch, count, f"like {member.pod.metadata.name}", slots)
+        nodes, who = cluster.nodes, subject_of(member, batch)
+        remedies: tuple[Remedy, ...]
+        for resource, need in shape.request.items():
+            if not (resource in nodes.allocatable and nodes.allocatable[resource].any()):
+                summary = f"{who} needs {cluster.measure(resource).of(need)}, and no node has any"
+                remedies = Remedy(Action.DROP_RESOURCE, resource=resource), _ADD
+                return _never(summary, remedies, resource, need)
         if not eligible.any():
-            summary = f"No node suits pod {member.pod.metadata.name}, {_NEVER}."
-            advice = "loosen its selectors or tolerations, or add nodes that suit it."
-            ruled_out = self._ruled_out(member, fixed_only=True)
-            return Wait(Cause.NEVER_FITS, summary, advice, nodes=ruled_out)
-        if (slots := self._empty_slots.count(member, eligible, count)) >= count:
-            return None
-        for kind, request in () if slots else shape.devices.items():
+            return _never(f"No node suits {who[0].lower()}{who[1:]}", (_ADD,))
+        for kind, request in shape.devices.items():
             if why := kind.too_large(request, eligible):
-                return _never(f"{why.summary}, {_NEVER}.", why.resource, why.short_by, why.advice)
+                remedies = *why.remedies, _ADD_LARGER if why.short_by else _ADD
+                summary = f"{who} needs {why.needs}, and {why.but}"
+                return _never(summary, remedies, why.resource, why.short_by)
+        which = "" if np.array_equal(eligible, nodes.present) else " that suits it"
         for resource, need in shape.request.items():
             if need > (largest := int(nodes.allocatable[resource][eligible].max())):
-                summary = f"It needs {_some(resource, need)} on one node and the largest has "
-                summary += f"{format_amount(resource, largest)}, {_NEVER}."
-                return _never(summary, resource, need - largest, _SMALLER)
-        return _outnumbered(count, f"like {member.pod.metadata.name}", slots)
+                unit = cluster.measure(resource)
+                summary = f"{who} needs {unit.of(need)} on one node, and the largest{which} "
+                remedies = *unit.at_most(Action.ASK_LESS_PER_POD, largest), _ADD_LARGER
+                return _never(
+                    f"{summary}has {unit.bare(largest)}", remedies, resource, need - largest
+                )
+        return _never(f"{who} needs more than any one node{which} has", (_ADD_LARGER,))
 
-    def _too_many(self, alike: list[list[PodInfo]]) -> Wait | None:
+    def _too_many(
+        self, batch: Sequence[PodInfo], alike: _Alike, eligible: _Eligible
+    ) -> Wait | None:
         """Pods of different shapes compete: each uses up a slot of any pod that is no larger."""
-        sizes: defaultdict[object, list[list[PodInfo]]] = defaultdict(list)
+        sizes: defaultdict[object, _Alike] = defaultdict(list)
         for pods in alike:
             shape = pods[0].shape
             sizes[frozenset(shape.request.items()), tuple(shape.devices.items())].append(pods)
-        eligible_for = cache(self._placer.eligible)
         for (member, *_), *_ in sizes.values():
             larger = (each for each in sizes.values() if _covers(each[0][0].shape, member.shape))
             rivals = list(chain(*larger))
-            if self._empty_slots.surely_enough(member, count := sum(map(len, rivals))):
-                continue
-            eligible = np.logical_or.reduce([eligible_for(pods[0]) for pods in rivals])
-            slots = int(self._cluster.copies(member.shape, empty=True)[eligible].sum())
-            if slots < count:
-                return _outnumbered(count, f"as large as {member.pod.metadata.name}", slots)
+            usable = np.logical_or.reduce([eligible(pods[0]) for pods in rivals])
+            slots = int(self._cluster.copies(member.shape, empty=True)[usable].sum())
+            if slots < (count := sum(map(len, rivals))):
+                return _outnumbered(batch, count, f"as large as {member.pod.metadata.name}", slots)
         return None
 
-    def _fragmentation(self, member: PodInfo) -> str | None:
-        """None if a node that suits the pod has enough free. Otherwise, any details on devices."""
-        eligible, shape = self._placer.eligible(member), member.shape
-        if (self._placer.with_free_resources(shape) & eligible).any():
-            return None
-        clauses = (kind.fragmentation(request, eligible) for kind, request in shape.devices.items())
-        details = "; ".join(filter(None, clauses))
-        return f": {details}" if details else ""
 
-    def _ruled_out(
-        self, member: PodInfo, *, fixed_only: bool = False
-    ) -> tuple[tuple[str, int], ...]:
-        """How many nodes fail each check. A node counts once, under a permanent check if any."""
-        left = self._cluster.nodes.present.copy()
-        counts: Counter[str] = Counter()
-        for check in sorted(self._placer.checks(member), key=lambda check: not check.fixed):
-            if (check.fixed or not fixed_only) and (failing := (left & ~check.passes).sum()):
-                counts[check.why] += int(failing)
-                left &= check.passes
-        return tuple(counts.most_common(5))
-
-
-def _cluster_full(
-    opening: str, resource: str, need: int, free: int, ruled_out: tuple[tuple[str, int], ...]
-) -> Wait:
-    summary = f"{opening}: it needs {_some(resource, need)}, and "
-    summary += f"{format_amount(resource, free)} is free."
-    advice = "wait for running work to end, or add nodes."
-    return Wait(Cause.CLUSTER_FULL, summary, advice, "", resource, need - free, ruled_out)
+def _needs_nodes(who: str, remedy: Remedy, states: Sequence[Action]) -> Wait:
+    """As `It cannot fit without nodes a and b, which are cordoned.`"""
+    nodes = [each for each in remedy.objects if each.kind == "Node"]
+    state = wording.listed([_NODE_STATES[each] for each in states], " or ")
+    which = f"which {'is' if len(nodes) == 1 else 'are'} {state}"
+    summary = f"{who} cannot fit without {named(nodes, more=remedy.more)}, {which}."
+    return Wait(Cause.NEVER_FITS, summary)
 
 
 def _covers(large: Shape, small: Shape) -> bool:
@@ -177,15 +224,15 @@ def _covers(large: Shape, small: Shape) -> bool:
     return same_devices and not excess(small.request, large.request)
 
 
-def _outnumbered(count: int, which: str, slots: int) -> Wait:
-    summary = f"It needs {count} pods {which} at once, and the nodes "
-    summary += f"could hold {slots} even if empty, {_NEVER}."
-    return _never(summary, "", count - slots, "lower minAvailable, ask for less, or add nodes.")
+def _outnumbered(batch: Sequence[PodInfo], count: int, which: str, slots: int) -> Wait:
+    same = count == len(batch) and len({member.shape for member in batch}) == 1
+    summary = f"It needs {count} pods{'' if same else f' {which}'} at once, and the nodes "
+    summary += f"could hold {slots} even if empty"
+    group = batch[0].group
+    fewer = [Remedy(Action.FEWER_PODS, amount=group.ready + slots)] if same and group else []
+    return _never(summary, (*fewer, _ADD), "", count - slots)
 
 
-def _some(resource: str, value: int) -> str:
-    return f"{format_amount(resource, value)} {resource}"
-
-
-def _never(summary: str, resource: str, short: int, advice: str) -> Wait:
-    return Wait(Cause.NEVER_FITS, summary, advice, resource=resource, short_by=short)
+def _never(opening: str, remedies: tuple[Remedy, ...], resource: str = "", short: int = 0) -> Wait:
+    summary = f"{opening}, so it cannot fit on today's nodes."
+    return Wait(Cause.NEVER_FITS, summary, resource=resource, short_by=short, remedies=remedies)

@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 
+from pyroclast.api.references import MOST_NAMED
+from pyroclast.api.remedies import Action, Remedy
 from scheduler.engine.placement.clearing import nodes_to_clear, ways_to_clear
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.naming import pod_ref
 from scheduler.engine.state.work import NOWHERE, PodInfo, Rank
 
 _NODES_COMPARED = 2
 _NODES_TRIED = 8
-_NAMED = 5
 _KEPT_FOR = 60.0
 """How long one answer serves all pods of its shape, provided that its pods are still there."""
 
@@ -21,19 +23,19 @@ class InTheWay:
         self._known: dict[Hashable, list[PodInfo]] = {}
         self._known_since = 0.0
 
-    def describe(self, member: PodInfo) -> str:
-        """As `pod a and 2 pods of other namespaces on node b`; empty if none are found."""
+    def remedies(self, member: PodInfo) -> tuple[Remedy, ...]:
+        """To move those pods; nothing if none are found."""
         if not (pods := self._pods(member)):
-            return ""
-        namespace = member.pod.metadata.namespace
-        own = sorted(p.pod.metadata.name for p in pods if p.pod.metadata.namespace == namespace)
-        parts = [f"{_pod_or_pods(len(own))} {', '.join(own[:_NAMED])}"] if own else []
-        if len(own) > _NAMED:
-            parts.append(f"{len(own) - _NAMED} more")
-        if others := len(pods) - len(own):
-            whose = "another namespace" if others == 1 else "other namespaces"
-            parts.append(f"{others} {_pod_or_pods(others)} of {whose}")
-        return f"{' and '.join(parts)} on node {self._cluster.nodes.names[pods[0].row]}"
+            return ()
+        namespace, node = member.pod.metadata.namespace, self._cluster.nodes.names[pods[0].row]
+        refs = [pod_ref(each, namespace, node) for each in pods]
+        own = sorted({ref for ref in refs if ref.name}, key=lambda ref: (ref.kind, ref.name))
+        refs = own + [ref for ref in refs if not ref.name]
+        return (Remedy(Action.MOVE_WORK, tuple(refs[:MOST_NAMED]), len(refs) > MOST_NAMED),)
+
+    def forget(self) -> None:
+        """Have the next answers worked out afresh."""
+        self._known.clear()
 
     def _pods(self, member: PodInfo) -> list[PodInfo]:
         now = self._cluster.now
@@ -58,7 +60,3 @@ class InTheWay:
 
 def _cost(pods: Sequence[PodInfo]) -> Rank:
     return (len(pods),)
-
-
-def _pod_or_pods(count: int) -> str:
-    return "pod" if count == 1 else "pods"

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from pyroclast.api.quantity import Amounts, add_amounts, format_amount
+from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.queue import QueueState
+from pyroclast.api.remedies import Action
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.profile import Profile
+from scheduler.engine.quota import refusals
 from scheduler.engine.quota.guarantees import Guarantees
 from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, QuotaFreed
 from scheduler.engine.state.queues import QueueNode
@@ -16,6 +20,17 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, 
 
 KEPT_FOR = 120.0
 """How long resources kept for pods that do not exist may keep another queue below its share."""
+
+
+class _Use(NamedTuple):
+    """One resource under one limit."""
+
+    resource: str
+    taken: int
+    kept: int
+    """For other queues' guarantees."""
+    added: int
+    limit: int
 
 
 class Quota:
@@ -39,20 +54,18 @@ class Quota:
         """Why the group's queue refuses it, whatever its size."""
         if group.queue is None or group.queue.queue is None:
             name = group.queue.name if group.queue else ""
-            return _unusable(name, "it does not exist", "create the queue, or name another.")
+            return refusals.unusable(name, "it does not exist", Action.CREATE_QUEUE)
         for node in group.queue.path:
             if node.problem:
-                return _unusable(node.name, node.problem, "an administrator must correct it.")
+                return refusals.unusable(node.name, node.problem, Action.CORRECT_QUEUE)
             if node.queue and not node.queue.allows_namespace(group.namespace):
                 why = f"it is not open to namespace {group.namespace}"
-                return _unusable(node.name, why, "name another queue, or ask for access.")
+                return refusals.unusable(node.name, why, Action.ALLOW_NAMESPACE)
             if node.queue and node.queue.state != QueueState.OPEN and not repairing:
-                summary = f"Queue {node.name} is closed, and starts no more work."
-                advice = f"open it (vcctl queue operate -a open -n {node.name}), or use another."
-                return Wait(Cause.QUEUE_CLOSED, summary, advice, queue=node.name)
+                return refusals.closed(node.name)
         if any(child.queue for child in group.queue.children):
             why = "it has child queues, and only a queue without any runs work"
-            return _unusable(group.queue.name, why, "name one of its children.")
+            return refusals.unusable(group.queue.name, why, Action.USE_CHILD_QUEUE)
         return None
 
     def over_limit(
@@ -62,11 +75,12 @@ class Quota:
         *,
         expecting: bool = False,
         placed: Amounts | None = None,
+        batch: Sequence[PodInfo] = (),
     ) -> Wait | None:
         """The first limit that `more` would pass, in the resources that it names.
 
         With `expecting`, groups that were just admitted count as if they were running. `placed` is
-        what an open trial has already added to the group's charge.
+        what an open trial has already added to the group's charge, by placing `batch`.
         """
         for depth, node in enumerate(path := path_of(group)):
             for resource, limit in self.limits(node).items():
@@ -74,12 +88,17 @@ class Quota:
                     used = node.charged.get(resource, 0) + node.held.get(resource, 0)
                     used += node.expected.get(resource, 0) if expecting else 0
                     used -= self._yielded_surplus(group, node, resource, placed or {})
+                    kept = 0
                     if (cap := node.capability.get(resource)) is not None:
                         kept = self.guarantees.kept_from(group, path[: depth + 1], resource, added)
                         if kept and used + kept + added > cap:
-                            return _over_limit(group, node, resource, used + kept, added, cap)
-                    if used + added > limit:
-                        return _over_limit(group, node, resource, used, added, limit)
+                            limit = cap
+                        else:
+                            kept = 0
+                    if used + kept + added > limit:
+                        tried = placed.get(resource, 0) if placed else 0
+                        use = _Use(resource, used - tried, kept, added + tried, limit)
+                        return self._over_limit(group, node, use, tried, batch)
         return None
 
     def overdrawn(
@@ -88,9 +107,9 @@ class Quota:
         """Why a batch placed in a trial is over a limit. `before` is the group's earlier charge."""
         grown = excess(group.charge, before)
         refusal = (
-            self.over_limit(group, dict.fromkeys(grown, 0), placed=grown)
+            self.over_limit(group, dict.fromkeys(grown, 0), placed=grown, batch=batch)
             or self._over_cluster(group, grown)
-            or _pods_over_capability(group, batch)
+            or self._pods_over_capability(group, batch, grown)
         )
         for limit in self._profile.limits:
             refusal = refusal or limit.refusal(group, batch)
@@ -179,48 +198,34 @@ class Quota:
         return None
 
     def _promised(self, group: PodGroupInfo, resource: str, short: int, guaranteed: int) -> Wait:
-        need = group.charge.get(resource, 0)
-        capacity = self._cluster.capacity()[resource]
-        needs = f"With its minResources it needs {format_amount(resource, need)} {resource}"
-        if need > capacity:
-            summary = f"{needs}, and all nodes together have {format_amount(resource, capacity)}."
-            advice = "lower minResources, or add nodes."
-            return Wait(Cause.NEVER_FITS, summary, advice, resource=resource, short_by=short)
-        owed = "other queues' guarantees" if guaranteed else "running groups' minResources"
-        summary = f"{needs}, which is {format_amount(resource, short)} more than {owed} leave free."
-        advice = "wait for other work to end, or add nodes."
-        return Wait(Cause.PROMISED, summary, advice, resource=resource, short_by=short)
+        need, capacity = group.charge.get(resource, 0), self._cluster.capacity()[resource]
+        return refusals.promised(self._cluster.measure(resource), need, capacity, short, guaranteed)
 
+    def _pods_over_capability(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], grown: Amounts
+    ) -> Wait | None:
+        """Check actual pods too: quota kept for them may since have gone to another queue."""
+        for node in path_of(group):
+            for resource, limit in node.capability.items():
+                used = node.charged.get(resource, 0) - node.surplus.get(resource, 0)
+                if used > limit and (added := total(m.charge for m in batch).get(resource)):
+                    use = _Use(resource, used - added, 0, added, limit)
+                    return self._over_limit(group, node, use, grown.get(resource, 0), batch)
+        return None
 
-def _pods_over_capability(group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
-    """Check actual pods too: quota kept for them may since have gone to another queue."""
-    for node in path_of(group):
-        for resource, limit in node.capability.items():
-            used = node.charged.get(resource, 0) - node.surplus.get(resource, 0)
-            if used > limit and total(member.charge for member in batch).get(resource):
-                return _over_limit(group, node, resource, used, 0, limit)
-    return None
-
-
-def _unusable(queue: str, why: str, advice: str) -> Wait:
-    return Wait(Cause.QUEUE_UNUSABLE, f"Queue {queue} cannot be used: {why}.", advice, queue=queue)
-
-
-def _over_limit(
-    group: PodGroupInfo, node: QueueNode, resource: str, used: int, more: int, limit: int
-) -> Wait:
-    own = group.charge.get(resource, 0)
-    capped = limit == node.capability.get(resource)
-    shown = {"limit": limit, "need": own + more, "others": used - own}
-    text = {name: format_amount(resource, value) for name, value in shown.items()}
-    summary = f"Queue {node.name} is limited to {text['limit']} {resource}"
-    summary += "" if capped else " by its share"
-    if capped and own + more > limit:
-        cause, summary = Cause.OVER_CAPABILITY, f"{summary}, and it needs {text['need']}."
-        advice = f"ask for less, use another queue, or raise the capability of {node.name}."
-    else:
-        cause = Cause.QUEUE_LIMIT
-        summary += f"; {text['others']} is taken, and it needs {text['need']}."
-        advice = f"wait for work in {node.name} to end, or raise that queue's limit."
-    short = used + more - limit
-    return Wait(cause, summary, advice, queue=node.name, resource=resource, short_by=short)
+    def _over_limit(
+        self, group: PodGroupInfo, node: QueueNode, use: _Use, tried: int, batch: Sequence[PodInfo]
+    ) -> Wait:
+        """A gang's minimum must fit as a whole. Its further pods take turns with its other pods."""
+        further = group.ready > len(batch) and gangs.is_ready(group, without=batch)
+        own = 0 if further else min(group.charge.get(use.resource, 0) - tried, use.taken)
+        return refusals.over_limit(
+            node.name,
+            self._cluster.measure(use.resource),
+            use.limit,
+            use.taken - own,
+            use.kept,
+            use.added + own,
+            capped=use.limit == node.capability.get(use.resource),
+            further=further,
+        )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyroclast.api.measures import Measure
 from pyroclast.api.meta import Resource, T
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.gpus.annotations import DevicePlugin
@@ -67,6 +68,8 @@ class Cluster:
         """The placed pods that are terminating, or about to be."""
         self.timed: set[str] = set()
         """The placed pods that had a declared run time when they were placed."""
+        self.rows_with_new_services: set[int] = set()
+        """Where a pod that may be a service has come or gone. Its one reader empties it."""
         self.promised: Amounts = {}
         """What reservations keep of the cluster beyond the resources that they hold on nodes."""
         self.sizes = Sizes(self.nodes, self.device_kinds)
@@ -205,6 +208,10 @@ class Cluster:
             self._smallest[dialect] = self.nodes.described, size
         return size
 
+    def measure(self, resource: str) -> Measure:
+        """How amounts of a resource are put into words."""
+        return Measure(resource, self.cards.scale(resource))
+
     def least_charge(self, shape: Shape) -> Amounts:
         """What a pod will be charged at least, wherever it lands."""
         charge = shape.request
@@ -277,6 +284,8 @@ class Cluster:
     def _account(self, member: PodInfo, sign: int) -> None:
         self.pacer.spend(0.1)
         self.nodes.take(member.row, member.shape.request, sign)
+        if member.pod.spec.restart_policy == "Always":
+            self.rows_with_new_services.add(member.row)
         if group := member.group:
             add_amounts(group.used, member.charge, sign)
             if member.leaving:

@@ -1,9 +1,12 @@
 """What a pending reason calls groups and pods. Its reader belongs to one namespace."""
 
+from collections.abc import Sequence
+
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import split_key
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.references import Ref
+from scheduler.engine.state import gangs
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
 
@@ -23,6 +26,26 @@ def pod_ref(member: PodInfo, namespace: str, node: str = "") -> Ref:
     if (owner := meta.controller) and JOBS.is_target_of(owner):
         return Ref("Job", owner.name, node=node)
     return Ref("Pod", meta.name, node=node)
+
+
+def subject_of(member: PodInfo, batch: Sequence[PodInfo] = ()) -> str:
+    """How a sentence about one pod of a batch begins. `It` is the pod's group."""
+    if any(each.shape is not member.shape for each in batch):
+        return f"A pod of task {member.role}" if member.role else f"Pod {member.pod.metadata.name}"
+    return "Its next pod" if _has_started(member) else "It"
+
+
+def pods_need(pods: Sequence[PodInfo], batch: Sequence[PodInfo] = ()) -> str:
+    """As `It needs` or `Its 4 pods need`, for some or all of the pods of a batch."""
+    if len(pods) == 1:
+        return f"{subject_of(pods[0], batch)} needs"
+    if len(pods) < len(batch):
+        return f"{len(pods)} of its pods need"
+    return f"Its {'next ' if _has_started(pods[0]) else ''}{len(pods)} pods need"
+
+
+def _has_started(member: PodInfo) -> bool:
+    return member.group is not None and (member.group.live > 0 or gangs.is_ready(member.group))
 
 
 def _owner(podgroup: PodGroup | None) -> Ref | None:

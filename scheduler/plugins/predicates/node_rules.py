@@ -8,22 +8,32 @@ import msgspec
 
 from pyroclast.api.core import Node, Taint
 from pyroclast.api.pod import PodSpec
+from pyroclast.api.remedies import Action, for_taint
 from scheduler.arrays import EVERY_ROW, Mask, Rows
-from scheduler.engine.protocols import Check
+from scheduler.engine.protocols import Check, CurableCheck
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
 from scheduler.engine.state.shapes import Shape
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+_TAINTED = (
+    ("cordoned", Action.UNCORDON),
+    ("not ready", Action.REPAIR_NODES),
+    ("with a taint that it does not tolerate", Action.TOLERATE),
+)
 
 
 def passes_cordon(spec: PodSpec, node: Node) -> bool:
     return not node.spec.unschedulable or _CORDON.tolerated_by(spec.tolerations)
 
 
-def tolerates(spec: PodSpec, node: Node) -> bool:
-    hard = (taint for taint in node.spec.taints if taint.effect in ("NoSchedule", "NoExecute"))
-    return all(taint.tolerated_by(spec.tolerations) for taint in hard)
+def tolerates(spec: PodSpec, node: Node, remedy: Action | None = None) -> bool:
+    """With a `remedy`, only the taints that it would remove count."""
+    return all(
+        taint.tolerated_by(spec.tolerations)
+        for taint in node.spec.taints
+        if taint.effect in ("NoSchedule", "NoExecute") and remedy in (None, for_taint(taint.key))
+    )
 
 
 def selects(spec: PodSpec, node: Node) -> bool:
@@ -42,7 +52,7 @@ class NodeRules:
         self._memo = NodeMemo(cluster.nodes)
         self._affinity, self._taints = affinity, taints
         self._as_of = (0, 0)
-        self._restrictive: WeakKeyDictionary[Shape, list[tuple[str, Mask]]] = WeakKeyDictionary()
+        self._restrictive: WeakKeyDictionary[Shape, list[CurableCheck]] = WeakKeyDictionary()
         """For each shape, the rules that rule out some node. Often there are none."""
 
     def check_shape(self, shape: Shape, rows: Rows) -> Iterable[Check]:
@@ -52,10 +62,10 @@ class NodeRules:
             self._as_of = nodes.described, nodes.size
         if (restrictive := self._restrictive.get(shape)) is None:
             restrictive = [
-                each for each in self._columns(shape) if not each[1][nodes.present].all()
+                each for each in self._columns(shape) if not each.passes[nodes.present].all()
             ]
             self._restrictive[shape] = restrictive
-        return [Check(why, column[rows], fixed=True) for why, column in restrictive]
+        return [CurableCheck(each.why, each.passes[rows], each.remedy) for each in restrictive]
 
     def hint_nodes(self, shape: Shape) -> Mask:
         nodes = self._nodes.present.copy()
@@ -63,14 +73,16 @@ class NodeRules:
             nodes &= check.passes
         return nodes
 
-    def _columns(self, shape: Shape) -> Iterator[tuple[str, Mask]]:
+    def _columns(self, shape: Shape) -> Iterator[CurableCheck]:
         """Each mask is cached by only the fields that it reads, so that many shapes share it."""
         spec, column = shape.spec, self._memo.column
         tolerations = msgspec.json.encode(spec.tolerations)
-        yield "cordoned", column((passes_cordon, tolerations), partial(passes_cordon, spec))
-        if self._taints:
-            tolerated = column((tolerates, tolerations), partial(tolerates, spec))
-            yield "with a taint that it does not tolerate", tolerated
+        open_nodes = column((passes_cordon, tolerations), partial(passes_cordon, spec))
+        yield CurableCheck("cordoned", open_nodes, Action.UNCORDON)
+        for why, remedy in _TAINTED if self._taints else ():
+            tolerated = column((remedy, tolerations), partial(tolerates, spec, remedy=remedy))
+            yield CurableCheck(why, tolerated, remedy)
         if self._affinity and (spec.node_selector or spec.affinity):
             selected = column((selects, shape.constraints), partial(selects, spec))
-            yield "not matching its node selector or affinity", selected
+            why = "not matching its node selector or affinity"
+            yield CurableCheck(why, selected, Action.LOOSEN_SELECTOR)

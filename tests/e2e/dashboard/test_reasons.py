@@ -10,7 +10,10 @@ from pyroclast.api.waits import Cause
 from tests.e2e.harness.builders import job, pod_group, task, vgpu
 from tests.e2e.scheduler.looking import await_cause, told
 
-ADVICE = "ask for at most 16384 a GPU, or add larger GPUs."
+ADVICE = (
+    "ask for at most 16 GiB of GPU memory (volcano.sh/vgpu-memory: 16384) on each GPU, "
+    "or add larger nodes."
+)
 EARLIER_MESSAGE = (
     "Others come first. It is number 3 in its queue's line. (As of 2026-01-01T00:00:00Z.) "
     "What would help: wait."

@@ -83,7 +83,7 @@ def test_the_action_moves_one_pod_and_finishes_the_move_after_a_restart(cluster)
 def test_defrag_plans_and_only_an_administrator_can_apply(cluster, tmp_path):
     cluster.use_scheduler_conf(conf(SPREADING))
     before = sixteen_small_pods_block_a_job(cluster)
-    assert "In its way: pod web-" in await_cause(cluster, "train", Cause.FRAGMENTED)
+    assert "in its way: pod web-" in await_cause(cluster, "train", Cause.FRAGMENTED)
 
     plan = defrag(cluster, "--for", "train", "-o", "json")
     (move,) = json.loads(plan.out)["moves"]
@@ -142,8 +142,8 @@ def test_defrag_refuses_bad_input_and_leaves_no_request_behind(cluster):
         (("--for", "train", "--system-namespace", "absent"), "check --system-namespace"),
         (("--for", "train", "--scheduler-name", "absent"), "check --system-namespace"),
         (("--for", "train", "--apply", "--system-namespace", "absent"), "check --system-namespace"),
-        (("--for", "train"), "Moving pods would not help. It needs 4 cpu"),
-        (("--for", "train", "--apply"), "Moving pods would not help. It needs 4 cpu"),
+        (("--for", "train"), "Moving pods would not help. It needs 4 CPUs"),
+        (("--for", "train", "--apply"), "Moving pods would not help. It needs 4 CPUs"),
     ):
         result = defrag(cluster, *arguments)
         assert result.code == 255, arguments

@@ -52,7 +52,7 @@ def test_s2_an_impossible_job_reserves_no_quota(cluster):
     submit_many(cluster, "small", 20, memory=8000)
     cluster.eventually(lambda: count_running(cluster, "small"), 4)
     message = await_cause(cluster, "impossible", Cause.NEVER_FITS)
-    assert "20000 volcano.sh/vgpu-memory on one GPU and the largest has 16384" in message
+    assert "19.53 GiB of GPU memory on one GPU, and the largest has 16 GiB" in message
 
 
 def test_s2_small_jobs_fill_the_fragments_that_large_ones_cannot_use(cluster):

@@ -17,7 +17,7 @@ from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 from tests.e2e.scheduler.looking import await_cause, told
 from tests.scheduler.world import conf
 
-TOO_LARGE = "It needs 20000 volcano.sh/vgpu-memory on one GPU and the largest has 16384"
+TOO_LARGE = "It needs 19.53 GiB of GPU memory on one GPU, and the largest has 16 GiB"
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_the_job_its_group_and_its_pod_give_one_answer(cluster, why):
     cluster.eventually(lambda: pod_reason(cluster, "big-main-0"), ("False", "Unschedulable"))
     for kind, name in (("vcjob", "big"), ("podgroup", group), ("pod", "big-main-0")):
         cluster.eventually(lambda name=name: TOO_LARGE in why(name).out)
-        assert "What would help: ask for at most 16384" in why(f"{kind}/{name}").out
+        assert "What would help: ask for at most 16 GiB" in why(f"{kind}/{name}").out
         cluster.eventually(
             lambda k=kind, n=name: TOO_LARGE in cluster.kubectl("describe", k, n).stdout
         )
@@ -74,7 +74,7 @@ def test_a_pod_blocked_by_quota_says_so_with_its_start_and_calls_no_autoscaler(c
     cluster.create(pod("held", cpu=1, annotations={"scheduling.volcano.sh/queue-name": "small"}))
     cluster.eventually(lambda: pod_reason(cluster, "held"), ("False", "QueueLimit"))
     answer = why("held").out
-    assert "Queue small is limited to 1 cpu; 1 is taken" in answer
+    assert "Queue small is limited to 1 CPU; 1 is taken" in answer
     assert "By declared run times, it is expected to start in " in answer
     assert "waits for nothing" in why("first").out
 

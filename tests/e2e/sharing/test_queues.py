@@ -99,7 +99,7 @@ def test_q2_a_child_larger_than_its_parent_is_refused_and_harmless_if_stored(clu
     store_unchecked(cluster, "child", parent="parent", capability={"cpu": 8})
     submit(cluster, "inside", "child", 3)
     submit(cluster, "outside", "default", 3)
-    cluster.eventually(lambda: "Queue parent is limited to 2 cpu" in reason(cluster, "inside"))
+    cluster.eventually(lambda: "Queue parent is limited to 2 CPUs" in reason(cluster, "inside"))
     cluster.eventually(lambda: bound(cluster), {"inside": 2, "outside": 3})
 
 

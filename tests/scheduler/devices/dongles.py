@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from scheduler.devices.kind import Parsed, TooLarge, UnreadableAssignmentError
+from scheduler.devices.kind import Misfit, Parsed, UnreadableAssignmentError
 from scheduler.engine.protocols import Plugin
 
 DONGLE = "example.com/dongle"
@@ -160,8 +160,17 @@ class Dongles:
 
     def too_large(self, request, nodes):
         most = int(self.counts(empty=True)[nodes].max())
-        summary = f"It needs {request} dongles on one node and the most is {most}"
-        return TooLarge(summary, "buy dongles.", DONGLE, request - most) if request > most else None
+        misfit = Misfit(
+            f"{request} dongles on one node", f"the most is {most}", DONGLE, request - most
+        )
+        return misfit if request > most else None
+
+    def shortage(self, request, nodes, pods):
+        free = int(self.counts(empty=False)[nodes].sum())
+        misfit = Misfit(
+            f"{request * pods} dongles", f"{free} are free", DONGLE, request * pods - free
+        )
+        return misfit if misfit.short_by > 0 else None
 
     def fragmentation(self, request, nodes):
-        return f"no node has {request} free dongles"
+        return Misfit(f"{request} dongles on one node", "no node has that many free")

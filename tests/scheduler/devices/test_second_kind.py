@@ -70,7 +70,7 @@ def test_a_waiting_pod_is_tried_again_only_when_enough_is_freed_on_one_node():
 def test_a_waiting_pod_starts_when_a_node_gains_devices():
     world = world_with("a")
     world.job("large", limits=TWO, group={"minResources": {}})
-    assert "2 dongles on one node and the most is 1" in world.run(1).fresh_wait("large").summary
+    assert "2 dongles on one node, and the most is 1" in world.run(1).fresh_wait("large").summary
     world.node("node-0", annotations={LISTED: "a b"})
     assert given(world.run()) == ["a b"]
 
@@ -123,7 +123,7 @@ def test_a_queue_is_charged_for_the_devices():
     world.queue("capped", capability=TWO)
     world.job("elastic", 3, minimum=1, queue="capped", limits=ONE)
     assert world.run(1).running() == {"elastic": 2}
-    assert world.fresh_wait("elastic").cause is Cause.OVER_CAPABILITY
+    assert world.fresh_wait("elastic").cause is Cause.QUEUE_LIMIT
     cluster = world.engine.cluster
     assert (cluster.capacity()[DONGLE], cluster.free()[DONGLE]) == (3, 1)
 
@@ -134,7 +134,7 @@ def test_the_kind_explains_fragmentation():
         world.pod(f"on-{index}", nodeName=f"node-{index}", limits=ONE, annotations={GIVEN: dongle})
     world.job("pair", limits=TWO)
     wait = world.run(1).fresh_wait("pair")
-    assert wait.summary.endswith("not in one place: no node has 2 free dongles.")
+    assert wait.summary.startswith("It needs 2 dongles on one node, and no node has that many")
     assert wait.nodes == (("with too few free dongles", 2),)
 
 

@@ -168,7 +168,7 @@ def busy_day(world):
 def test_the_test_plugin_meets_every_protocol_that_a_tier_can_hold():
     every = [each for each in vars(protocols).values() if getattr(each, "_is_runtime_protocol", 0)]
     missed = [each for each in every if not isinstance(Harmless(None, None), each)]
-    assert missed == [protocols.CardPolicy]
+    assert missed == [protocols.CardPolicy, protocols.NodeLimit, protocols.Cooldown]
 
 
 @pytest.mark.parametrize("call", [1, 2, 3])

@@ -94,7 +94,7 @@ def test_work_spills_into_the_next_group_at_a_limit_and_then_waits(owner):
     world.queue("a", parent="team", affinity=affinity("x", "y"), annotations=caps.get("a"))
     backlog(world, a=4)
     assert Counter(world.run(5).bound().values()) == {"x": 2, "y": 1}
-    assert f"group x, where queue {owner} is limited to 2 cpu" in world.wait("a-3").message()
+    assert f"group x, queue {owner} is limited to 2 CPUs" in world.wait("a-3").message()
     world.restart()
     assert not world.run(5).bound("a-3")
     world.finish("a-0")

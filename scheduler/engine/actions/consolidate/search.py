@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyroclast.api.quantity import format_amount
 from pyroclast.api.scheduler_state import PlannedMove
 from scheduler.engine.actions.consolidate.consolidations import Consolidations
 from scheduler.engine.actions.consolidate.planner import Findings, Planner
@@ -63,9 +62,9 @@ class Search:
         free = total([self.cluster.free(), *(each.reserved.amounts(self.cluster) for each in own)])
         for name, need in total(self.cluster.least_charge(m.shape) for m in failure.batch).items():
             if need > (left := free.get(name, 0)) and name in self.cluster.capacity():
-                needs = f"it needs {format_amount(name, need)} {name}"
-                text = f"Moving pods would not help: {needs}, and {format_amount(name, left)}"
-                return Verdict(f"{text} is free and unreserved in the whole cluster.")
+                unit = self.cluster.measure(name)
+                text = f"it needs {unit.of(need)}, and {unit.state(left, 'free')} and unreserved"
+                return Verdict(f"Moving pods would not help: {text} in the whole cluster.")
         if not own and (refusal := self.quota.over_limit(group, growth)):
             return Verdict(f"Moving pods would not help. {refusal.summary}")
         return None

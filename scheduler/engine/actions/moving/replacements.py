@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pyroclast.api.quantity import Amounts
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.engine.actions.allocate import Prepared
@@ -31,7 +32,7 @@ _DEVICE_CHOICES = 32
 _OLD_POD_REMAINS = Wait(
     Cause.EVICTING,
     "It replaces a pod that is being moved, and needs what the moved pods have yet to free.",
-    "wait for them to terminate.",
+    remedies=(Remedy(Action.WAIT_FOR_TERMINATION),),
 )
 
 _Matches = dict[PodInfo, MoveUnderWay]

@@ -14,6 +14,7 @@ from scheduler.arrays import Ints
 from scheduler.engine.actions.planning.lost_work import LostWork
 from scheduler.engine.actions.planning.victims import Loss
 from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import VictimGuard
 from scheduler.engine.quota.guarantees import preemptable
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservation, Reservations, declared_end
@@ -42,7 +43,9 @@ class Evictable:
         group: PodGroupInfo,
         growth: Amounts,
         lifted: Sequence[Reservation],
+        guards: Sequence[VictimGuard],
     ) -> None:
+        self._guards = guards
         self._cluster = cluster
         self._profile = profile
         self._quota = quota
@@ -84,7 +87,7 @@ class Evictable:
             self._may_take(group, members, breaks=breaks)
             and all(self._removable(each) for each in members)
             and (group.queue is self._group.queue or self._reclaimable(group, members))
-            and not any(guard.spares(members) for guard in self._profile.guards)
+            and not any(guard.spares(members) for guard in self._guards)
         )
         stages = self._reservations.stages.get(group) if breaks else None
         reserved = stages.reserved if stages and stages not in self._lifted else None

@@ -49,10 +49,15 @@ class Plans:
         batch: Sequence[PodInfo],
         candidates: Candidates,
         lifted: Sequence[Reservation],
+        *,
+        foreseen: bool = False,
     ) -> Plan | None:
-        """Raises `UnfinishedError` if it must be asked for again."""
+        """Raises `UnfinishedError` if it must be asked for again.
+
+        A `foreseen` plan is only for a pending reason, and no real plan goes on from its slices.
+        """
         cluster = self._cluster
-        key = group, type(candidates).__name__, len(batch), *batch[:1]
+        key = group, type(candidates).__name__, foreseen, len(batch), *batch[:1]
         if self._attempting is group and key in self._failed:
             return None
         progress = self.unfinished.pop(key, None)

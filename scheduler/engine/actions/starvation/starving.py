@@ -9,7 +9,7 @@ from scheduler.engine.queueing.lines import Lines
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Purpose, Reservations
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import StarvationReviewDue, Starving
+from scheduler.engine.state.events import ReasonDue, StarvationReviewDue, Starving
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.sizes import size_class
 from scheduler.engine.state.work import Failure, PodGroupInfo, Rank
@@ -90,9 +90,15 @@ class StarvingGroups:
 
     def found_no_plan(self, group: PodGroupInfo) -> None:
         """Pass the group over until some time has gone by and the cluster has changed."""
+        if not self.had_no_plan(group):
+            self._cluster.emit(ReasonDue(group))  # its advice to wait may be wrong
         self._not_before[group] = self._cluster.now + _RETRY_AFTER
         self._without_plan[group] = group.failure
         self.update(group)
+
+    def had_no_plan(self, group: PodGroupInfo) -> bool:
+        """Whether it has ever been found that waiting for pods to end would not let it fit."""
+        return group in self._not_before
 
     def cluster_changed(self) -> None:
         """A reservation may have come free, and a plan may now be found where there was none."""

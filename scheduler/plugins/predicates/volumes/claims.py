@@ -2,6 +2,8 @@
 
 from pyroclast.api.meta import object_key
 from pyroclast.api.pod import Pod
+from pyroclast.api.references import Ref
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.storage import STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, VolumeClaim
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.state.cluster import Cluster
@@ -48,27 +50,30 @@ class Claims:
         """Why the pod can go on no node until one of its claims changes."""
         for key, ephemeral in claim_keys(pod).items():
             if fault := self._fault(self.by_key.get(key), pod if ephemeral else None):
-                name = key.partition("/")[2]
-                summary = f"Pod {pod.metadata.name} needs PersistentVolumeClaim {name}, which "
-                return Wait(Cause.VOLUME, f"{summary}{fault[0]}.", f"{fault[1]}.")
+                name, (state, action) = key.partition("/")[2], fault
+                summary = f"It needs PersistentVolumeClaim {name}, which {state}."
+                about = Ref("PersistentVolumeClaim", name)
+                if key not in self.by_key and ephemeral:
+                    about = Ref("Pod", pod.metadata.name)
+                return Wait(Cause.VOLUME, summary, remedies=(Remedy(action, (about,)),))
         return None
 
-    def _fault(self, claim: VolumeClaim | None, owner: Pod | None) -> tuple[str, str] | None:
+    def _fault(self, claim: VolumeClaim | None, owner: Pod | None) -> tuple[str, Action] | None:
         if claim is None and owner:
-            return "has not been made from its ephemeral volume yet", "see the pod's events"
+            return "has not been made from its ephemeral volume yet", Action.SEE_EVENTS
         if claim is None:
-            return "does not exist", "create that claim, or correct its name"
+            return "does not exist", Action.CREATE
         if claim.metadata.deletion_timestamp:
-            return "is being deleted", "create it again once it is gone"
+            return "is being deleted", Action.CORRECT
         controller = claim.metadata.controller
         if owner and (controller is None or controller.uid != owner.metadata.uid):
-            return "belongs to something else", "delete that claim, or rename the volume"
+            return "belongs to something else", Action.CORRECT
         volume = claim.spec.volume_name
         if claim.status.phase == "Lost" or (claim.bound and volume not in self._volumes):
-            return f"has lost its volume {volume}", "restore the volume, or replace the claim"
+            return f"has lost its volume {volume}", Action.CORRECT
         if claim.bound or self.awaits_consumer(claim):
             return None
         if claim.class_name and claim.class_name not in self._classes and not volume:
             unknown = f"is not bound, and whose StorageClass {claim.class_name} does not exist"
-            return unknown, "create that class, or a volume that suits the claim"
-        return "is not bound yet", "see the claim's events"
+            return unknown, Action.CORRECT
+        return "is not bound yet", Action.SEE_EVENTS

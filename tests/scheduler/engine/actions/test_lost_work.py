@@ -104,7 +104,8 @@ def test_an_evictor_waits_half_of_the_run_time_beyond_an_hour(hours, settings, d
     world = old_job_beside_a_peer(hours, **settings)
     world.job("high", cpu=1, priority=HIGH)
     assert world.run(delay / 2).evicted() == []
-    assert f"after waiting {delay // MINUTE} min" in world.wait("high").summary
+    assert world.wait("high").evicts_at == world.now + delay / 2
+    assert world.wait("high").summary.startswith("It will preempt PodGroup old in ")
     world.restart()
     assert world.run(delay / 2 - 5).evicted() == []
     assert world.run(10).running() == {"peer": 1, "high": 1}

@@ -24,9 +24,9 @@ def test_a_slice_larger_than_any_gpu():
     world.nodes(2, cards=1)
     world.job("j", limits=vgpu(20000))
     assert stored(world.run(), "j").message == (
-        "It needs 20000 volcano.sh/vgpu-memory on one GPU and the largest has 16384, so it "
-        f"cannot fit on today's nodes. (As of {rfc3339(START)}.) "
-        "What would help: ask for at most 16384 a GPU, or add larger GPUs."
+        "It needs 19.53 GiB of GPU memory on one GPU, and the largest has 16 GiB, so it cannot "
+        f"fit on today's nodes. (As of {rfc3339(START)}.) What would help: ask for at most "
+        "16 GiB of GPU memory (volcano.sh/vgpu-memory: 16384) on each GPU, or add larger nodes."
     )
 
 
@@ -37,7 +37,7 @@ def test_fragments_are_told_from_a_full_cluster():
     world.run().job("fragmented", limits=vgpu(8000))
     world.job("full", 2, limits=vgpu(8000))
     assert world.run().wait("fragmented").cause is Cause.FRAGMENTED
-    assert "the most free on a GPU is 7384" in world.wait("fragmented").summary
+    assert "the most free on one is 7.21 GiB" in world.wait("fragmented").summary
     full = world.wait("full")
     assert (full.cause, full.short_by, full.ahead) == (Cause.CLUSTER_FULL, 16000 - 2 * 7384, 1)
 
@@ -82,7 +82,7 @@ def test_quota_names_the_ancestor_and_the_resource():
     world.queue("team", parent="org")
     for name, memory in (("running", "3Gi"), ("next", "2Gi"), ("huge", "5Gi")):
         world.job(name, queue="team", memory=memory)
-    summary = "Queue org is limited to 4Gi memory; 3Gi is taken, and it needs 2Gi."
+    summary = "Queue org is limited to 4 GiB of memory; 3 GiB is taken, and it needs 2 GiB."
     assert world.run().wait("next").summary == summary
     assert world.wait("huge").cause is Cause.OVER_CAPABILITY
 

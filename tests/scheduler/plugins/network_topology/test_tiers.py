@@ -116,7 +116,7 @@ def test_a_gang_that_has_lost_every_pod_may_move():
         (2, hard(0), Cause.NEVER_FITS, "no such HyperNode has any nodes"),
         (4, hard(1), Cause.NEVER_FITS, "none could fit these 4 even if it were empty"),
         (3, hard(1), Cause.FRAGMENTED, "a0, which has the most free, can take 2 now"),
-        (9, SOFT, Cause.CLUSTER_FULL, "8 is free"),
+        (9, SOFT, Cause.CLUSTER_FULL, "8 are free"),
     ],
 )
 def test_a_gang_that_waits_says_why_and_holds_nobody_up(replicas, topology, cause, words):

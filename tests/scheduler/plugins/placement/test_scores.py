@@ -197,7 +197,7 @@ def test_proportional_keeps_cpu_for_idle_devices():
     configuration = only("resource-strategy-fit", {"proportional": kept})
     world = zoned("a", configuration=configuration, cpu=10, resources={FPGA: 2})
     world.job("plain", 3, minimum=1, cpu=1)
-    assert f"1 keeping its cpu for idle {FPGA}" in told(world, "plain")
+    assert f"1 keeping CPUs for idle {FPGA}" in told(world, "plain")
     world.job("accelerated", cpu=1, limits={FPGA: 1})
     assert world.run().running() == {"plain": 3, "accelerated": 1}
 

@@ -153,14 +153,14 @@ def test_nothing_moves_for_a_job_that_its_queue_would_hold_back():
     world = two_half_full_nodes()
     world.queue("default", capability={"cpu": 5})
     world.job("train", cpu=4)
-    assert "is limited to 5 cpu" in world.run(600).defrag("train").answer
+    assert "is limited to 5 CPUs" in world.run(600).defrag("train").answer
     assert world.moved() == []
 
 
 def test_nothing_moves_when_too_little_is_free_in_total():
     world = two_half_full_nodes()
     world.job("train", 2, cpu=3)
-    assert "it needs 6 cpu, and 4 is free" in world.run(600).defrag("train").answer
+    assert "it needs 6 CPUs, and 4 are free" in world.run(600).defrag("train").answer
 
 
 def test_nothing_moves_for_a_job_that_is_about_to_fit():
@@ -204,5 +204,5 @@ def test_the_reason_names_its_own_namespaces_pods_and_counts_the_others():
         world.put(PODS, body)
     world.job("train", cpu=4)
     message = world.run(5).wait("train").message()
-    assert "In its way: pod web-0 and 1 pod of another namespace on node node-0." in message
+    assert "move pod web-0 and a pod of another namespace on node node-0 out of its way" in message
     assert "secret" not in message
