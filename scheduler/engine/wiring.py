@@ -35,8 +35,8 @@ from scheduler.engine.explain.live import LiveAnswers
 from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.explain.recheck import Recheck
 from scheduler.engine.explain.reserved import HeldBack
-from scheduler.engine.explain.starts.expected import ExpectedStarts
 from scheduler.engine.explain.services import Services
+from scheduler.engine.explain.starts.expected import ExpectedStarts
 from scheduler.engine.handlers import Handlers
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler

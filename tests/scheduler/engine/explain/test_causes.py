@@ -145,7 +145,8 @@ def test_a_node_groups_limit_is_the_queues_and_calls_no_autoscaler(cpu, pods):
     world.run().job("j", pods, cpu=1)
 
     assert world.run().wait("j").summary == (
-        f"In node group x, queue default is limited to 2 CPUs; 2 are taken, and it needs {pods} there."
+        "In node group x, queue default is limited to 2 CPUs; "
+        f"2 are taken, and it needs {pods} there."
     )
     assert pod_reason(world, "j") == "QueueLimit"
 
