@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from benchmarks import admission, backlog, binds, drain, engine, jobs, latency, packing
-from benchmarks.busy import in_engine, on_sandbox
+from benchmarks.busy import in_engine, on_sandbox, questions
 from benchmarks.colocation import cost, service
 from benchmarks.report import BenchmarkError, Report
 from benchmarks.sharing import on_sandbox as sharing_on_sandbox
@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "backlog": backlog,
     "busy": in_engine,
     "busy-live": on_sandbox,
+    "questions": questions,
     "sharing": simulated,
     "sharing-live": sharing_on_sandbox,
     "admission": admission,

@@ -40,6 +40,8 @@ class Cluster:
         self.engine = TimedEngine(setup.configuration(workload.scenario))
         self.usage = Usage(workload)
         self.binds = self.evictions = 0
+        self.started: dict[str, float] = {}
+        """When each job last started, by name."""
         self._workload = workload
         self._pods_first = pods_first
         self._jobs: dict[str, _Job] = {}
@@ -55,6 +57,15 @@ class Cluster:
 
     def is_running(self, name: str) -> bool:
         return self._jobs[f"default/{name}"].ends is not None
+
+    def waiting_groups(self) -> list[PodGroup]:
+        return [job.group for job in self._jobs.values() if job.ends is None]
+
+    def run_to_next_end(self) -> Gang:
+        """Let time pass until a job has had its run time, and finish it."""
+        while self._ends and self._ends[0][0] > self.now:
+            self.run(min(1, self._ends[0][0] - self.now))
+        return self.finish_next()
 
     def fill(self) -> None:
         """Occupy every GPU with gangs that are already bound, each part of the way through."""
@@ -158,6 +169,7 @@ class Cluster:
         self._store(job, pod)
         job.running += 1
         if job.running == job.gang.pods:
+            self.started[job.gang.name] = began
             job.ends = began + job.gang.run_time
             heapq.heappush(self._ends, (job.ends, job.group.key))
 

@@ -54,6 +54,8 @@ def pod_group(gang: Gang, spec: PodSpec, scenario: Scenario, created: float) -> 
     meta.annotations = {names.TEMPLATE_HASH: gang.name if scenario.anti_affinity else shape}
     if scenario.run_times:
         meta.annotations[names.RUNNING_ESTIMATE] = f"{2 * gang.run_time + 60:.0f}s"
+    if scenario.exact_run_times:
+        meta.annotations[names.RUNNING_ESTIMATE] = f"{gang.run_time:.3f}s"
     usage = {name: gang.pods * amount for name, amount in quota_usage(spec).items()}
     wanted = PodGroupSpec(
         min_member=gang.pods,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from pyroclast.api.meta import Object, Resource
 from scheduler.config.assembly import assemble
 from scheduler.engine.decisions import Outcome
+from scheduler.engine.explain.live import Asked
 
 R = TypeVar("R")
 
@@ -59,6 +60,9 @@ class TimedEngine:
     def admitted(self, key: str) -> bool:
         status = self._timed(self._engine.status, key)
         return status is not None and status.admitted
+
+    def ask(self, asked: Asked) -> None:
+        self._timed(self._engine.ask, asked)
 
     def lap(self) -> Cost:
         """The cost since the previous lap."""

@@ -25,6 +25,8 @@ class Scenario(NamedTuple):
     eviction: bool = False
     anti_affinity: bool = False
     topology: bool = False
+    exact_run_times: bool = False
+    """Whether jobs declare their true run times. With `run_times`, they declare over twice that."""
 
 
 SCENARIOS = {
