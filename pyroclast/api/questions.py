@@ -56,7 +56,7 @@ class Place(Model):
         """A sentence on the expected start; empty if there is none."""
         if self.start is None:
             return ""
-        when = f"in {wording.period(self.start - now)}, at {rfc3339(self.start)}"
+        when = f"in about {wording.period(self.start - now)}, at {rfc3339(self.start)}"
         return f"By declared run times, it is expected to start {when}."
 
 

@@ -95,8 +95,8 @@ def test_numbers_places_and_starts_are_those_of_the_moment(cluster, tenant):
     assert (answer["source"], answer["wait"]["shortBy"]) == ("scheduler", 7000)
     assert minutes_until(answer["place"]["start"]) == 90
     text = tenant.run("why", "l3").out
-    assert "11 CPUs" in text or "11 cpu" in text
-    assert re.search(r"2nd in line.* expected to start in 1 h 30 min, at", text)
+    assert "limited to 11 " in text
+    assert re.search(r"2nd in line.* expected to start in about 1 h 30 min, at", text)
     assert told(cluster, "l3").message == stored
 
 

@@ -24,6 +24,7 @@ _KEPT_PER_WORK = 0.004
 """For how many seconds a forecast is used again, for each unit of work that it took."""
 _LEAST_KEPT_WORK = 500.0
 """A forecast that took less than this is made anew for every question."""
+_RESUMED_WITHIN = 30.0
 _FORECAST = CURED_BY_WAITING | {Cause.IN_LINE}
 
 Starts = dict[PodGroupInfo, float]
@@ -48,6 +49,7 @@ class ExpectedStarts:
         """The groups that were waiting when the forecast was made."""
         self._kept_until = 0.0
         self._under_way: Iterator[None] | None = None
+        self._last_piece = 0.0
 
     def of(self, group: PodGroupInfo) -> float | None:
         """As of the last `update`. The scheduler's own plan for the group is exact, and wins."""
@@ -61,11 +63,15 @@ class ExpectedStarts:
 
     def update(self) -> Iterator[None]:
         """Gives None after each piece of work. If one caller gives up, the next goes on with it."""
-        if self._under_way is None and self._cluster.now >= self._kept_until:
+        now = self._cluster.now
+        if now > self._last_piece + _RESUMED_WITHIN:
+            self._under_way = None
+        if self._under_way is None and now >= self._kept_until:
             self._under_way = self._in_pieces()
-        while self._under_way is not None:
-            if next(self._under_way, "finished"):
-                self._under_way = None
+        while pieces := self._under_way:
+            self._under_way, self._last_piece = None, self._cluster.now  # in case it raises
+            if next(pieces, "finished") is None:
+                self._under_way = pieces
             yield None
 
     def _in_pieces(self) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """Plays the model forward: pods end when declared, and waiting jobs take what they free.
 
 As in the scheduler, the queue that uses least goes first, a job may pass one that does not fit,
-and the first job of each queue gets a reservation so that it is not passed for ever.
+and one job at a time, the first of its queue, has a reservation so that it is not passed for ever.
 """
 
 import math
@@ -14,7 +14,6 @@ import numpy as np
 from scheduler.arrays import Ints, Scores
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Release, WaitingJob
 
-_RESERVATIONS = 4
 _MANY = 1e6
 _TIME = attrgetter("at")
 
@@ -51,7 +50,7 @@ class Playback:
             while (index := self._best_that_fits()) is not None:
                 self._start(index, self._now, self._model.free)
                 yield 2
-            for index in self._due_a_reservation():
+            if (index := self._due_a_reservation()) is not None:
                 yield from self._reserve(index)
 
     def _best_that_fits(self) -> int | None:
@@ -65,24 +64,24 @@ class Playback:
         if (fifo := queues.fifo[of]).any():
             is_next = np.isin(fitting, self._firsts()) & (queues.reserved_until[of] <= self._now)
             allowed &= ~fifo | is_next
-        return next(iter(self._in_order(fitting[allowed])), None)
+        return self._best(fitting[allowed])
 
     def _firsts(self) -> Ints:
         """The first waiting job of each queue."""
         waiting = np.flatnonzero(self._waiting & ~self._unplannable)
         return waiting[np.unique(self._queue_of[waiting], return_index=True)[1]]
 
-    def _in_order(self, jobs: Ints) -> list[int]:
+    def _best(self, jobs: Ints) -> int | None:
+        if not len(jobs):
+            return None
         queues, of = self._queues, self._queue_of[jobs]
         shares = (queues.used / self._model.capacity).max(axis=1) / queues.weights
-        return list(jobs[np.lexsort((jobs, shares[of], -queues.priorities[of]))].tolist())
+        return int(jobs[np.lexsort((jobs, shares[of], -queues.priorities[of]))[0]])
 
-    def _due_a_reservation(self) -> list[int]:
-        holding = self._queues.reserved_until > self._now
-        if (spare := _RESERVATIONS - int(holding.sum())) <= 0:
-            return []
-        firsts = self._firsts()
-        return self._in_order(firsts[~holding[self._queue_of[firsts]]])[:spare]
+    def _due_a_reservation(self) -> int | None:
+        if (self._queues.reserved_until > self._now).any():
+            return None
+        return self._best(self._firsts())
 
     def _reserve(self, index: int) -> Iterator[float]:
         """Look ahead to when the job will fit, and take those resources for it now."""
