@@ -10,8 +10,8 @@ class _Rate(NamedTuple):
     """How many seconds may be spent at once, after a rest."""
 
 
-_IN_ALL = _Rate(share=0.1, burst=3.0)
-_PER_NAMESPACE = _Rate(share=0.05, burst=1.0)
+_IN_ALL = _Rate(share=0.1, burst=5.0)
+_PER_NAMESPACE = _Rate(share=0.05, burst=2.0)
 
 
 class Allowances:

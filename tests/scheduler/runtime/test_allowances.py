@@ -28,5 +28,5 @@ def test_one_namespace_gets_a_twentieth_and_keeps_no_other_waiting():
 
 def test_a_slow_answer_is_paid_for_by_its_own_namespace():
     allowances = Allowances()
-    allowances.charge("large", 2, now=100)
+    allowances.charge("large", 3, now=100)
     assert (allowances.delay("large", 100), allowances.delay("other", 100)) == (20, 0)

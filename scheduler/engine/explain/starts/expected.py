@@ -1,10 +1,11 @@
 """When each waiting group is expected to start, going by declared run times."""
 
 from collections.abc import Generator, Iterator, Sequence
-from itertools import accumulate, chain, takewhile, zip_longest
+from itertools import chain, takewhile, zip_longest
 
 from pyroclast.api.waits import Cause
 from scheduler.engine.actions.starvation.starving import CURED_BY_WAITING
+from scheduler.engine.explain.starts.extrapolation import Starts, extrapolate
 from scheduler.engine.explain.starts.playback import Playback
 from scheduler.engine.explain.starts.reading import ModelReader
 from scheduler.engine.placement.placer import Placer
@@ -17,17 +18,15 @@ from scheduler.engine.state.work import PodGroupInfo
 
 _PLAYED = 1000
 """So many groups from the fronts of the lines are played forward. The rest are extrapolated."""
-_MOST_WORK = 6000.0
+_MOST_WORK = 4000.0
 """The playback stops after this much work, in units of about one pod's placement."""
 _PIECE = 40.0
-_KEPT_PER_WORK = 0.004
+_KEPT_PER_WORK = 0.006
 """For how many seconds a forecast is used again, for each unit of work that it took."""
-_LEAST_KEPT_WORK = 500.0
+_LEAST_KEPT_WORK = 150.0
 """A forecast that took less than this is made anew for every question."""
 _RESUMED_WITHIN = 30.0
 _FORECAST = CURED_BY_WAITING | {Cause.IN_LINE}
-
-Starts = dict[PodGroupInfo, float]
 
 
 class ExpectedStarts:
@@ -90,15 +89,13 @@ class ExpectedStarts:
         for queue in list(cluster.queues.by_name.values()) if cluster.timed else ():
             lines.append(self._hopeful(queue))
             yield len(lines[-1]) / 200
-        if any(lines):
+        known = set(chain(*lines))
+        if known:
             front = list(filter(None, chain(*zip_longest(*lines))))[:_PLAYED]
             starts, given_up = yield from self._play(front)
-            unplayed = set(front) - starts.keys() - given_up
-            for line in lines:
-                rest = [group for group in line if group not in given_up]
-                beyond = len(rest) > len(set(rest).intersection(front)) or unplayed
-                yield from self._extrapolate(rest, starts) if beyond else ()
-        self._starts, self._known = starts, set(chain(*lines))
+            lines = [[group for group in line if group not in given_up] for line in lines]
+            yield from extrapolate(self._cluster, lines, starts)
+        self._starts, self._known = starts, known
 
     def _hopeful(self, queue: QueueNode) -> list[PodGroupInfo]:
         """The groups of its line that wait for other work to end, and have no reservation."""
@@ -119,20 +116,6 @@ class ExpectedStarts:
                 break
         starts = {groups[index]: at for index, at in playback.starts.items()}
         return starts, set() if spent > _MOST_WORK else set(groups) - starts.keys()
-
-    def _extrapolate(self, line: Sequence[PodGroupInfo], starts: Starts) -> Iterator[float]:
-        """The rest of a line is taken to start at the pace of its front, in work per second."""
-        sizes, now, work = self._cluster.sizes, self._cluster.now, []
-        timed = list(takewhile(lambda group: group.run_time, line))
-        for group in timed:
-            work.append(sizes.in_nodes(group.demand) * (group.run_time or 0))
-            yield 0.01
-        work_up_to = dict(zip(timed, accumulate(work), strict=True))
-        played = [group for group in timed if group in starts]
-        if work_played := sum(work_up_to[group] for group in played):
-            pace = sum(starts[group] - now for group in played) / work_played
-            for group, ahead in work_up_to.items():
-                starts.setdefault(group, now + pace * ahead)
 
     def _known_before(self, group: PodGroupInfo) -> PodGroupInfo:
         """A group that came after the forecast gets the start of one shortly ahead of it."""

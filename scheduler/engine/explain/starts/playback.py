@@ -26,6 +26,7 @@ class Playback:
         """By index in the model's jobs."""
         self._model, self._queues, jobs = model, model.queues, model.jobs
         self._now = model.now
+        model.needs = np.asfortranarray(model.needs)
         self._releases = sorted(model.releases, key=_TIME)
         self._next = 0
         self._queue_of = np.array([job.queue for job in jobs], np.int64)
@@ -46,7 +47,7 @@ class Playback:
             while self._next < len(self._releases) and self._releases[self._next].at == self._now:
                 self._apply(self._releases[self._next], 1)
                 self._next += 1
-                yield 0.3
+                yield 0.7
             while (index := self._best_that_fits()) is not None:
                 self._start(index, self._now, self._model.free)
                 yield 2
@@ -96,13 +97,14 @@ class Playback:
             rows = release.rows
             before = free[rows]
             free[rows] = after = before + release.amounts
-            slots += (_slots(after, need) - _slots(before, need)) @ suitable[rows]
+            old, new = _slots(np.stack((before, after)), need)
+            slots += (new - old) @ suitable[rows]
             left[(path[:, None] == queues.paths[release.queue]).any(axis=1)] += release.charge
             if slots >= job.pods and ((job.charge <= left) | (job.charge == 0)).all():
                 queues.reserved_until[job.queue] = release.at
                 self._start(index, release.at, free)
                 return
-            yield 0.2
+            yield 0.3
         self._unplannable[index] = True
         if queues.fifo[job.queue]:
             self._waiting[self._queue_of == job.queue] = False
@@ -127,9 +129,8 @@ class Playback:
         model, rows = self._model, release.rows
         before = model.free[rows]
         model.free[rows] = after = before + sign * release.amounts
-        needs = model.needs[:, None]
-        change = _slots(after, needs) - _slots(before, needs)
-        self._slots += (change * model.suitable[:, rows]).sum(axis=1)
+        old, new = _slots(np.stack((before, after))[:, :, None], model.needs)
+        self._slots += ((new - old) * model.suitable[:, rows].T).sum(axis=0)
         path = self._queues.paths[release.queue]
         self._queues.used[path[path != NO_QUEUE]] -= sign * release.charge
 
@@ -137,8 +138,12 @@ class Playback:
         return np.where(self._model.suitable[shape], _slots(free, self._model.needs[shape]), 0)
 
 
-def _slots(free: Scores, need: Scores) -> Scores:
+def _slots(free: Scores, needs: Scores) -> Scores:
     """How many pods fit in what is free. A resource that they do not need sets no limit."""
-    fitting = np.where(need > 0, free / np.maximum(need, 1), _MANY)
-    slots: Scores = np.floor(fitting.min(axis=-1)).clip(0)
-    return slots
+    slots: Scores = np.array(_MANY)
+    for resource in range(needs.shape[-1]):  # NumPy is slow to reduce a short axis
+        need = needs[..., resource]
+        if need.any():
+            fitting = free[..., resource] / np.maximum(need, 1) + (need == 0) * 1e18
+            slots = np.minimum(slots, fitting)
+    return np.floor(np.maximum(slots, 0)) + np.zeros(free.shape[:-1])

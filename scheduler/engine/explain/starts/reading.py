@@ -1,7 +1,7 @@
 """Builds the forecast's model from the engine's state."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator, Hashable, Iterator, Sequence
 
 import numpy as np
@@ -54,10 +54,11 @@ class ModelReader:
         self, groups: Sequence[PodGroupInfo], reservations: Sequence[Reservation]
     ) -> Generator[float, None, Model]:
         """The model's jobs are `groups`. It gives a rough count of its work as it goes."""
-        for member in list(self._cluster.members.values()):
+        for member in [each for each in self._cluster.members.values() if each.group is None]:
             if member.group is None and 0 <= member.row < self._size:
-                self._count_pod(member, NO_QUEUE, last=False)
-            yield 0.02
+                end = declared_end(member, self._cluster.now) or math.inf
+                self._count_pods([member], end, NO_QUEUE, last=False)
+                yield 0.2
         for group in list(self._cluster.groups.values()):
             yield from self._count_running(group)
         for reservation in reservations:
@@ -97,19 +98,26 @@ class ModelReader:
         members = [member for member in group.placed.values() if member.row < self._size]
         if members or group.waiting:
             self._sample_pods.setdefault(group.kind, members or list(group.waiting.values()))
-        now, queue = self._cluster.now, self._index_of(group)
-        members.sort(key=lambda member: declared_end(member, now) or math.inf)
+        by_end: defaultdict[float, list[PodInfo]] = defaultdict(list)
         for member in members:
-            self._count_pod(member, queue, last=member is members[-1])
-        yield 0.01 + len(members) / 10
+            end = declared_end(member, self._cluster.now)
+            by_end[math.inf if end is None else end].append(member)
+        for end, pods in by_end.items():
+            self._count_pods(pods, end, self._index_of(group), last=end == max(by_end))
+        yield 0.01 + len(by_end) / 5 + len(members) / 30
 
-    def _count_pod(self, member: PodInfo, queue: int, *, last: bool) -> None:
-        """A group stops counting as a running job when its last pod ends."""
-        charge = self._vector(member.charge)
-        amounts = np.maximum(charge, self._least_need(member.shape))
+    def _count_pods(self, pods: Sequence[PodInfo], end: float, queue: int, *, last: bool) -> None:
+        """A group stops counting as a running job when its last pods end."""
+        charges = np.array(
+            [[pod.charge.get(name, 0) for name in self._names] for pod in pods], float
+        )
+        rows, positions = np.unique([pod.row for pod in pods], return_inverse=True)
+        amounts = np.zeros((len(rows), len(self._names)))
+        least = [self._least_need(pod.shape) for pod in pods]
+        np.add.at(amounts, positions, np.maximum(charges, least))
+        charge = charges.sum(axis=0)
         charge[-1] = last
-        end = declared_end(member, self._cluster.now) or math.inf
-        self._take(Release(end, [member.row], amounts[None], queue, charge))
+        self._take(Release(end, rows.tolist(), amounts, queue, charge))
 
     def _count_reserved(self, reservation: Reservation) -> None:
         group, plan = reservation.group, reservation.plan
@@ -125,7 +133,7 @@ class ModelReader:
                 charge = np.zeros_like(charge)
 
     def _take(self, release: Release) -> None:
-        self._free[release.rows[0]] -= release.amounts[0]
+        self._free[release.rows] -= release.amounts
         path = self._queues.paths[release.queue]
         self._queues.used[path[path != NO_QUEUE]] += release.charge
         if release.at < math.inf:
