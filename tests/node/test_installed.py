@@ -5,6 +5,7 @@ import json
 from manifests import BASE_FILE, INSTALL_FILE
 from pyroclast.api.gpu_rules import NOT_ASSIGNABLE
 from pyroclast.api.job import JOBS
+from tests.cli.invoke import invoke
 from tests.e2e.harness.builders import job, pod, task
 from tests.node.steps import DEPLOYMENTS
 
@@ -65,3 +66,15 @@ def test_a_jobs_pods_reach_each_other_by_their_svc_names(installed):
     for name in pods:
         installed.sandbox.kubectl("exec", name, "--", "touch", "/tmp/stop")
     installed.eventually(lambda: installed.client.get(JOBS, "default", "peers").phase, "Completed")
+
+
+def test_why_reaches_the_schedulers_pod_through_the_webhooks(installed):
+    installed.kubectl("apply", "-f", "-", stdin=json.dumps(job("huge", task(cpu=9999))))
+    why = ("why", "huge", "-n", "default", "-o", "json", "-k", installed.sandbox.kubeconfig)
+
+    def answer():
+        [found] = json.loads(invoke("pyroclast", *why).out)["answers"]
+        return found["source"], found["reason"]
+
+    installed.eventually(answer, ("scheduler", "NeverFits"))
+    installed.kubectl("delete", "vcjob", "huge")
