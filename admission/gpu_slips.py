@@ -3,13 +3,14 @@
 import contextlib
 import difflib
 import functools
+import itertools
 import math
 import re
 
 import msgspec
 
-from admission.problems import Problem, Problems, quoted
-from admission.review import GpuLookups
+from admission.problems import MOST_SHOWN, Problem, Problems, quoted
+from admission.review import Context, GpuLookups, Request, Verdict
 from pyroclast.api.meta import Json, Model, parse
 from pyroclast.api.pod import Resources
 from pyroclast.api.quantity import Quantity, QuantityError, parse_quantity
@@ -40,6 +41,16 @@ class _Container(Model):
 class _Spec(Model):
     containers: list[_Container] = []
     init_containers: list[_Container] = []
+
+
+def warn(request: Request, context: Context) -> Verdict:
+    """The hook for pods and for Kubernetes' own workloads. It refuses nothing."""
+    pod, prefix = request.object or {}, ""
+    for key in ("jobTemplate", "template"):
+        if isinstance(spec := pod.get("spec"), dict) and isinstance(spec.get(key), dict):
+            pod, prefix = spec[key], f"{prefix}spec.{key}."
+    found = itertools.islice(warnings(pod, context.gpus), MOST_SHOWN)
+    return Verdict(warnings=[Problem(prefix + field, message) for field, message in found])
 
 
 def warnings(pod: Json, cluster: GpuLookups | None) -> Problems:

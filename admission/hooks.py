@@ -11,6 +11,7 @@ import msgspec
 from admission import (
     commands,
     cronjobs,
+    gpu_slips,
     gpus,
     hypernodes,
     jobflows,
@@ -60,6 +61,7 @@ HOOKS = {
     "/pods/mutate": Hook(pods.mutate, looks_up=False),
     "/pods/validate": Hook(pods.validate, looks_up=False),
     "/gpus/validate": Hook(gpus.validate, looks_up=True),
+    "/gpus/warn": Hook(gpu_slips.warn, looks_up=True),
     "/kept/validate": Hook(kept.validate, looks_up=False),
     "/outcomes/record": Hook(outcomes.record, looks_up=True),
     _QUESTIONS: Hook(questions.answer, looks_up=True),

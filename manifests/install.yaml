@@ -1177,6 +1177,24 @@ webhooks:
       values:
       - volcano-system
       - kube-system
+- name: gpu-slips.pyroclast.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /gpus/warn
+      port: 443
+  sideEffects: None
+  timeoutSeconds: 2
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
 - name: record-deleted-pods.pyroclast.io
   admissionReviewVersions:
   - v1

@@ -12,6 +12,7 @@ from pyroclast.api import names
 from pyroclast.api.meta import Json
 
 GPUS = "gpus.pyroclast.io"
+SLIPS = "gpu-slips.pyroclast.io"
 DELETIONS = "record-deleted-pods.pyroclast.io"
 EVICTIONS = "record-evicted-pods.pyroclast.io"
 
@@ -21,6 +22,7 @@ def hooks() -> list[Json]:
     of_jobs = {"matchExpressions": [{"key": names.JOB_NAME, "operator": "Exists"}]}
     return [
         hook(GPUS, "/gpus/validate", namespaceSelector=tenants, timeoutSeconds=3),
+        hook(SLIPS, "/gpus/warn", namespaceSelector=tenants, timeoutSeconds=2),
         hook(DELETIONS, "/outcomes/record", objectSelector=of_jobs, sideEffects="NoneOnDryRun"),
         hook(EVICTIONS, "/outcomes/record", sideEffects="NoneOnDryRun", timeoutSeconds=5),
     ]
@@ -42,11 +44,29 @@ def matching(namespace: str, *, has_cel: bool) -> dict[str, Json]:
     }
     if has_cel:
         fields[GPUS]["rules"] = []
+        fields[SLIPS] = _submitted_with_gpus()
         fields[DELETIONS] |= {"failurePolicy": "Fail", "matchConditions": _finished(namespace)}
         fields[EVICTIONS]["matchConditions"] = _conditions(
             numbered="request.name.matches('-[0-9]+$')"
         )
     return fields
+
+
+def _submitted_with_gpus() -> Json:
+    """Pods and workloads that have no owner, and so a user who reads warnings, and name a GPU."""
+    rules = [
+        match("", "v1", "pods", "CREATE"),
+        *(match("apps", "v1", kind, "CREATE UPDATE") for kind in ("deployments", "statefulsets")),
+        *(match("batch", "v1", kind, "CREATE UPDATE") for kind in ("jobs", "cronjobs")),
+    ]
+    pod = "object.spec.?jobTemplate.orValue(object).spec.?template.orValue(object)"
+    names_a_gpu = "name.matches('(?i)gpu') && name != 'nvidia.com/gpu'"
+    expression = (
+        f"!has(object.metadata.ownerReferences) && {pod}.spec.containers.exists("
+        f"each, each.?resources.?limits.orValue({{}}).exists(name, {names_a_gpu}))"
+    )
+    conditions = _conditions(submitted=expression)
+    return {"rules": rules, "failurePolicy": "Ignore", "matchConditions": conditions}
 
 
 def _finished(namespace: str) -> list[Json]:
