@@ -5,6 +5,7 @@ them. Nothing is asserted about the times.
 """
 
 import os
+import re
 import statistics
 import tempfile
 import time
@@ -102,7 +103,13 @@ def measure(dashboard):
         size = len(dashboard.request(f"api/{view}").data) / 1000
         median, worst = statistics.median(taken), max(taken)
         print(f"{view:32} median {median:5.0f} ms, worst {worst:5.0f} ms, {size:4.0f} kB")
+    print(re.search("VmHWM.*", worker_status(dashboard))[0])
     print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
+
+
+def worker_status(dashboard):
+    worker = Path(f"/proc/{dashboard.pid}/task/{dashboard.pid}/children").read_text().split()[0]
+    return Path(f"/proc/{worker}/status").read_text()
 
 
 def main():
