@@ -33,7 +33,7 @@ def test_from_the_overview_to_why_a_job_waits_and_whose_the_gpus_are(cluster, lo
     page.get_by_role("region", name="Why work waits").get_by_role("link").click()
     follow(page, "second")
     follow(page, "Open its Job")
-    expect(page.get_by_role("region", name="Why it waits")).to_contain_text("vgpu-memory")
+    expect(page.get_by_role("region", name="Why it waits")).to_contain_text("NotEnoughResources")
     expect(page.get_by_role("group", name="Place in line").locator("strong")).to_have_text("1")
     expect(page.get_by_role("region", name="Tasks")).to_contain_text("GPU memory 8 GiB")
 
