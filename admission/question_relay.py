@@ -18,7 +18,9 @@ from pyroclast.kube.lease import LEASES
 _AT_ONCE = 8
 """Half of the webhook's threads, so that questions can never hold up the admission of a Job."""
 _AT_ONCE_PER_USER = 3
-_TIMEOUT = urllib3.Timeout(connect=1.5, read=5)
+_PATIENCE = 5
+"""A scheduler that is merely busy says so sooner than this."""
+_TIMEOUT = urllib3.Timeout(connect=1.5, read=_PATIENCE)
 
 
 class QuestionRelay:
@@ -60,7 +62,7 @@ class QuestionRelay:
         try:
             response = self._pool.request("POST", url, body=encode(question))
         except urllib3.exceptions.ReadTimeoutError:
-            return _silence(Silence.BUSY)
+            return _silence(Silence.UNREACHABLE, f"it gave no sign of life in {_PATIENCE} s")
         except urllib3.exceptions.HTTPError:
             return _silence(Silence.UNREACHABLE, "the webhook cannot connect to it")
         if response.status != 200:

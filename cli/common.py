@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 FAILURE = 255
 """The exit code of every error, as with Volcano's vcctl."""
+_NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class CliError(Exception):
@@ -91,6 +93,8 @@ class Cluster:
         return connect(self.kubeconfig, self.master, self.context, timeout=self.timeout)
 
     def namespace(self, given: str | None) -> str:
+        if given and not _NAMESPACE.fullmatch(given):
+            raise CliError(f"--namespace: {given[:80]!r} is not the name of a namespace")
         return given or self.home or self.client.connection.namespace
 
 
@@ -106,7 +110,7 @@ class Names:
         try:
             namespace = cluster.namespace(ctx.params.get("namespace"))
             body = cluster.client.send(calls.page(self.resource, namespace, {}, ""))
-        except KubeError:
+        except (KubeError, CliError):
             return []
         items = msgspec.json.decode(body, type=calls.Page).items or ()
         return [msgspec.json.decode(item, type=Object).metadata.name for item in items]

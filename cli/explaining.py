@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from cli.finder import Subject
-from pyroclast.api.job import JobPhase
-from pyroclast.api.pod import Pod
+from pyroclast.api import names, wording
+from pyroclast.api.job import DependsOn, Job, JobPhase
+from pyroclast.api.pod import Condition, ContainerStatus, Pod
 from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
-from pyroclast.api.questions import GroupAnswer, Place
+from pyroclast.api.questions import Answer, Place, Silence
 from pyroclast.api.stored_waits import from_condition
 from pyroclast.api.waits import Cause, Wait
 
@@ -41,28 +42,78 @@ def may_be_waiting(subject: Subject, pods: list[Pod]) -> bool:
     return group is None or group.phase in unstarted or bool(group.verdict(Verdict.UNSCHEDULABLE))
 
 
-def explain(subject: Subject, pods: list[Pod], live: GroupAnswer | None, now: float) -> Explanation:
+def explain(subject: Subject, pods: list[Pod], answer: Answer, now: float) -> Explanation:
     """A problem that the Job controller reports, such as a refused pod, takes precedence."""
     title, group, job = subject.title, subject.group, subject.job
     if subject.pod and not _unbound(pods):
         return _about_bound_pod(title, subject.pod)
-    if job:
-        state, active = job.status.state, job.phase in (JobPhase.PENDING, JobPhase.RUNNING)
-        own_trouble = state.message and state.reason not in set(Cause)
-        if own_trouble or not (active and group):
-            message = state.message or (_NO_GROUP_YET if active else "")
-            return Explanation(title, f"is {job.phase}", state.reason, message)
+    if job and (own := _about_job(title, job, has_group=group is not None)):
+        return own
     waits = Explanation(
         title, _state(group, pods) if group and not subject.pod else "waits for a node"
     )
+    if answer.silence is Silence.NOT_SERVED:
+        return _of_another_scheduler(waits, answer.detail, pods)
+    live = answer.groups.get(group.metadata.name) if group else None
     if live and live.wait:
-        forecast = live.place.forecast(live.wait.at) if live.place else ""
+        says_when = live.wait.evicts_at is not None
+        forecast = live.place.forecast(live.wait.at) if live.place and not says_when else ""
         return replace(_with_wait(waits, live.wait, forecast), source="scheduler", place=live.place)
     if not live and (stored := _stored(waits, group, pods, now)):
-        return replace(stored, source="stored")
+        just_seen = subject.lacks_its_group and stored.reason == Cause.MISSING_GROUP
+        return stored if just_seen else replace(stored, source="stored")
+    if subject.pod and not subject.pod.group_key:
+        return replace(waits, explanation=_NO_GROUP_YET)
     if may_be_waiting(subject, pods) and (not pods or _unbound(pods) or not live):
         return replace(waits, explanation=_NOT_HELD_BACK if live else _NO_REASON_YET)
-    return _about_placed(waits, group, pods)
+    return _about_placed(waits, group, pods, _held_back_tasks(job) if job else "")
+
+
+def _about_job(title: str, job: Job, *, has_group: bool) -> Explanation | None:
+    """None if it is for the scheduler to say."""
+    state, active = job.status.state, job.phase in (JobPhase.PENDING, JobPhase.RUNNING)
+    if active and has_group and not (state.message and state.reason not in set(Cause)):
+        return None
+    message = state.message or (_NO_GROUP_YET if active else "")
+    found = Explanation(title, f"is {job.phase}", state.reason, message)
+    if job.phase in (JobPhase.ABORTING, JobPhase.ABORTED):
+        command = f"pyroclast job resume {job.metadata.name} -n {job.metadata.namespace}"
+        text = _sentences("It is suspended", message)
+        return replace(found, explanation=text, advice=f"resume it with `{command}`.")
+    if job.phase == JobPhase.RESTARTING and (left := job.status.terminating):
+        text = _sentences(message, f"It waits for {wording.count(left, 'old pod')} to terminate")
+        return replace(found, explanation=text)
+    return found
+
+
+def _of_another_scheduler(waits: Explanation, scheduler: str, pods: list[Pod]) -> Explanation:
+    text = f"Its schedulerName is {scheduler}, which Pyroclast does not serve."
+    if said := _pod_condition(pods):
+        text = f"{text} That scheduler says: {said.message}"
+        return replace(waits, reason=said.reason, explanation=text)
+    advice = f"start that scheduler, or submit it with the schedulerName {names.SCHEDULER_NAME}."
+    return replace(waits, explanation=text, advice=advice)
+
+
+def _held_back_tasks(job: Job) -> str:
+    """A sentence for each task that has no pod yet because it depends on others."""
+    return _sentences(
+        *(
+            f"Task {task.name} waits for {_awaited(needs)} to be ready (dependsOn)"
+            for task in job.spec.tasks
+            if (needs := task.depends_on) and needs.name and task.replicas
+            if task.name not in job.status.task_status_count
+        )
+    )
+
+
+def _awaited(needs: DependsOn) -> str:
+    tasks = [f"task {name}" for name in needs.name]
+    return wording.listed(tasks, " or " if needs.iteration == "any" else " and ")
+
+
+def _sentences(*parts: str) -> str:
+    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
 
 
 def _state(group: PodGroup, pods: list[Pod]) -> str:
@@ -85,28 +136,59 @@ def _stored(
         if wait := from_condition(condition):
             return _with_wait(waits, wait.without_a_past_start(now))
         return replace(waits, reason=condition.reason, explanation=condition.message)
-    own = next(filter(None, (pod.condition("PodScheduled") for pod in _unbound(pods))), None)
-    return replace(waits, reason=own.reason, explanation=own.message) if own else None
+    if own := _pod_condition(pods):
+        text, _, advice = own.message.partition(" What would help: ")
+        return replace(waits, reason=own.reason, explanation=text, advice=advice)
+    return None
 
 
-def _about_placed(waits: Explanation, group: PodGroup | None, pods: list[Pod]) -> Explanation:
+def _pod_condition(pods: list[Pod]) -> Condition | None:
+    return next(filter(None, (pod.condition("PodScheduled") for pod in _unbound(pods))), None)
+
+
+def _about_placed(
+    waits: Explanation, group: PodGroup | None, pods: list[Pod], held_back: str
+) -> Explanation:
     place = f"{group.phase} in queue {group.queue}" if group else "placed"
     if pending := [pod for pod in pods if pod.status.phase == "Pending"]:
-        state = f"is {place}, and {len(pending)} of its {len(pods)} pods have not started"
-        return replace(_about_bound_pod(waits.subject, pending[0]), state=state)
+        verb = "has" if len(pending) == 1 else "have"
+        some = f"{len(pending)} of its {len(pods)} pods" if len(pods) > 1 else "its pod"
+        found = _about_bound_pod(waits.subject, pending[0])
+        text = _sentences(found.explanation, held_back)
+        return replace(found, state=f"is {place}, and {some} {verb} not started", explanation=text)
     counts = Counter(pod.status.phase for pod in pods)
     listed = ", ".join(f"{count} {phase}" for phase, count in counts.items()) or "none"
-    return replace(waits, state=f"is {place}, and waits for nothing (pods: {listed})")
+    state = f"is {place}{'' if held_back else ', and waits for nothing'} (pods: {listed})"
+    crashes = (_crash(pod) for pod in pods if not pod.finished)
+    text = _sentences(held_back, next(filter(None, crashes), ""))
+    return replace(waits, state=state, explanation=text)
 
 
 def _about_bound_pod(title: str, pod: Pod) -> Explanation:
     where = f" on node {pod.spec.node_name}" if pod.spec.node_name else ""
     state = f"is {pod.status.phase}{where}"
     if pod.status.phase != "Pending":
-        return Explanation(title, state, pod.status.reason, pod.status.message)
-    statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
-    held = [each.state.waiting.reason for each in statuses if each.state.waiting]
-    return Explanation(title, state, next(iter(held), ""), "It waits for its node to start it.")
+        text = _sentences(pod.status.message, _crash(pod))
+        return Explanation(title, state, pod.status.reason, text)
+    held = [each.state.waiting.reason for each in _containers(pod) if each.state.waiting]
+    text = _sentences("It waits for its node to start it", _crash(pod))
+    return Explanation(title, state, next(iter(held), ""), text)
+
+
+def _crash(pod: Pod) -> str:
+    """How a container of the pod last failed, if one has."""
+    for each in _containers(pod) if pod.status.phase != "Succeeded" else ():
+        end = each.state.terminated or (each.last_state and each.last_state.terminated)
+        if end and end.exit_code:
+            text = f"Container {each.name} of pod {pod.metadata.name} exited with code "
+            text += f"{end.exit_code}{' (OOMKilled)' if end.reason == 'OOMKilled' else ''}"
+            restarts = wording.count(each.restart_count, "time")
+            return f"{text}, and has been restarted {restarts}" if each.restart_count else text
+    return ""
+
+
+def _containers(pod: Pod) -> list[ContainerStatus]:
+    return [*pod.status.container_statuses, *pod.status.init_container_statuses]
 
 
 def _unbound(pods: list[Pod]) -> list[Pod]:

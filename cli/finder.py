@@ -22,27 +22,35 @@ class Subject:
     group: PodGroup | None
     job: Job | None = None
     pod: Pod | None = None
+    lacks_its_group: bool = False
+    """Whether it is a pod whose PodGroup was looked for, and does not exist."""
 
 
 class Finder:
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._client = cluster.client
-        self._namespace = namespace
+        self.namespace = namespace
         self.refusal: ApiError | None = None
 
     def subjects(self, kind: str, name: str) -> list[Subject]:
         """An owner gives one for each of its PodGroups."""
         if _is(kind, JOBS) and (job := self._get(JOBS, name)):
-            return [Subject(f"Job {job.key}", self._group_of_job(job), job=job)]
+            return [self.of_job(job)]
         if _is(kind, POD_GROUPS) and (group := self._get(POD_GROUPS, name)):
             return [Subject(f"PodGroup {group.key}", group)]
         if _is(kind, PODS) and (pod := self._get(PODS, name)):
-            return [Subject(f"Pod {pod.key}", self._group_of_pod(pod), pod=pod)]
+            self.refusal = None
+            group = self._group_of_pod(pod)
+            lacks = group is None and self.refusal is None
+            return [Subject(f"Pod {pod.key}", group, pod=pod, lacks_its_group=lacks)]
         return [
-            Subject(f"{owner.kind} {self._namespace}/{owner.name}", group)
+            Subject(f"{owner.kind} {self.namespace}/{owner.name}", group)
             for group in self._list(POD_GROUPS)
             if (owner := _owner_named(group, kind, name))
         ]
+
+    def of_job(self, job: Job) -> Subject:
+        return Subject(f"Job {job.key}", self._group_of_job(job), job=job)
 
     def pods(self, subject: Subject) -> list[Pod]:
         """The subject's pods that are not terminating."""
@@ -67,14 +75,14 @@ class Finder:
 
     def _get(self, resource: Resource[T], name: str) -> T | None:
         try:
-            return self._client.get(resource, self._namespace, name)
+            return self._client.get(resource, self.namespace, name)
         except ApiError as error:
             self.refusal = error
             return None
 
     def _list(self, resource: Resource[T], **query: str) -> list[T]:
         try:
-            return self._client.list(resource, self._namespace, **query)
+            return self._client.list(resource, self.namespace, **query)
         except ApiError as error:
             self.refusal = error
             return []
@@ -83,19 +91,27 @@ class Finder:
 def kind_and_name(text: str) -> tuple[str, str]:
     """From `NAME` or `KIND/NAME`. A name that no object could have is given as empty."""
     kind, _, name = text.rpartition("/")
-    return kind.lower().partition(".")[0], name if name.strip(".") else ""
+    return kind.lower(), name if name.strip(".") else ""
+
+
+def is_kind(wanted: str, api_version: str, kind: str, *other_names: str) -> bool:
+    """`wanted` is empty, or spelt as for kubectl: `job`, `jobs.batch` or `job.v1.batch`."""
+    word, _, rest = wanted.partition(".")
+    group, _, version = api_version.rpartition("/")
+    words = "", kind.lower(), f"{kind.lower()}s", *other_names
+    return word in words and rest in ("", group, f"{version}.{group}")
 
 
 def _is(kind: str, resource: Resource[T]) -> bool:
-    return kind in ("", resource.kind.lower(), resource.plural, *resource.short_names)
+    return is_kind(kind, resource.api_version, resource.kind, *resource.short_names)
 
 
 def _owner_named(group: Object, kind: str, name: str) -> OwnerReference | None:
     """A Deployment's groups belong to its ReplicaSets, whose names add a hash to its own."""
     for owner in group.metadata.owner_references:
-        if owner.name == name and kind in ("", owner.kind.lower(), f"{owner.kind.lower()}s"):
+        if owner.name == name and is_kind(kind, owner.api_version, owner.kind):
             return owner
         of_deployment = owner.kind == "ReplicaSet" and owner.name.rpartition("-")[0] == name
-        if of_deployment and kind in ("", "deployment", "deployments", "deploy"):
+        if of_deployment and is_kind(kind, owner.api_version, "Deployment", "deploy"):
             return owner
     return None

@@ -1,4 +1,4 @@
-"""`job view`: every field of a Job as indented text, then its attempts and events."""
+"""`job view`: every field of a Job as indented text, then why it waits, its attempts and events."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from cli import objects
 from cli.attempts import attempt_lines
 from cli.common import Cluster, warn
 from cli.output import NONE, age, print_table, readable
+from cli.waiting import why_job_waits
 from pyroclast.api.attempts import HISTORY_KEY
 from pyroclast.api.core import EVENTS, Event
 from pyroclast.api.job import Job
@@ -36,6 +37,8 @@ def describe(cluster: Cluster, job: Json) -> None:
     print("\n".join(job_lines(job)))
     if cluster.home is None:  # Volcano's commands print only what scripts for them expect.
         for readable_job in readable([job], Job):
+            if lines := why_job_waits(cluster, readable_job):
+                print("\n  ".join(["Waiting:", *map(printable, lines)]))
             if lines := attempt_lines(readable_job):
                 print("\n  ".join(["Attempts:", *lines]))
     metadata = job["metadata"]

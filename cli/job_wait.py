@@ -11,12 +11,13 @@ import typer
 from cli import objects
 from cli.common import CliError, Cluster, Namespace, one_name, say, warn, with_cluster
 from cli.job import JobArgument, JobName
+from cli.waiting import why_job_waits
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.job import JOBS, Job, JobAction, JobPhase
 from pyroclast.api.meta import parse
 from pyroclast.kube import calls
-from pyroclast.kube.errors import ApiError
+from pyroclast.kube.errors import ApiError, KubeError
 
 app = typer.Typer()
 
@@ -105,8 +106,17 @@ def wait(
     state.see(current)
     if state.code is None and seconds != 0:
         asyncio.run(_follow(cluster, state, seconds))
-    say(state.summary)
+    say(_with_reason(cluster, state) if state.code is None else state.summary)
     raise typer.Exit(TIMED_OUT if state.code is None else state.code)
+
+
+def _with_reason(cluster: Cluster, state: Wait) -> str:
+    """The Job's own message is as old as its cause, so the scheduler is asked."""
+    job = state.job
+    with contextlib.suppress(KubeError):
+        if lines := why_job_waits(cluster, job):
+            return f"job {job.metadata.name} is still {job.phase}: {' '.join(lines)}"
+    return state.summary
 
 
 def _seconds(timeout: str) -> float | None:

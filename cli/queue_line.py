@@ -61,15 +61,21 @@ def line(
         raise CliError(f"there is no queue {queue!r}")
     else:
         rows = _rows(answer.line, groups)
+    marked = set(answer.line.partly_started if answer.line else ())
+    partly = [group for group in groups if fingerprint(group.metadata.uid) in marked]
     if form in (Format.JSON, Format.YAML):
-        output.dump(_data(queue, answer, rows), form)
+        output.dump(_data(queue, answer, rows) | {"partlyStarted": _named(partly)}, form)
         return
     if answer.silence:
-        say(f"{answer.notice} These are the stored reasons, which may be out of date.")
+        stored = "These are the stored reasons, which may be out of date."
+        say(f"{answer.notice} {stored if rows else 'No waiting job is stored for that queue.'}")
     elif answer.line:
         say(_summary(queue, namespace, answer.line))
     if rows:
         _print(rows, queue, answer.at or time.time(), with_namespace=all_namespaces)
+    if partly:
+        listed = [_name(g) + f" in {g.metadata.namespace}" * all_namespaces for g in partly]
+        say(f"Started, with more pods waiting: {wording.listed(listed)}.")
     if answer.line and (older := sum(not row.current for row in rows)):
         warn(f"the last {older} reasons may be out of date; `pyroclast why` renews one", "Note")
 
@@ -84,6 +90,10 @@ def _rows(found: Line, groups: list[PodGroup]) -> list[_Row]:
     ]
 
 
+def _named(groups: list[PodGroup]) -> list[Json]:
+    return [{"namespace": group.metadata.namespace, "name": _name(group)} for group in groups]
+
+
 def _stored_rows(groups: list[PodGroup], queue: str) -> list[_Row]:
     """Oldest first. Their places are not shown, as only the scheduler knows those."""
     rows = []
@@ -96,7 +106,7 @@ def _stored_rows(groups: list[PodGroup], queue: str) -> list[_Row]:
 
 def _summary(queue: str, namespace: str, found: Line) -> str:
     if not found.length:
-        return f"No job waits in queue {queue}."
+        return f"No job waits to start in queue {queue}."
     verb = "waits" if found.length == 1 else "wait"
     text = f"{wording.count(found.length, 'job')} {verb} in queue {queue}"
     if found.own < found.length:
@@ -153,4 +163,6 @@ def _name(group: PodGroup) -> str:
     owner = group.metadata.controller
     if owner and JOBS.is_target_of(owner):
         return owner.name
+    if owner and owner.kind == JOBS.kind:
+        return f"job.{owner.api_version.partition('/')[0]}/{owner.name}"
     return f"{owner.kind.lower()}/{owner.name}" if owner else f"podgroup/{group.metadata.name}"

@@ -1,7 +1,6 @@
 """`pyroclast why`: why something waits, and what has happened to a Job so far."""
 
 import re
-import time
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,17 +9,16 @@ import typer
 from cli import output
 from cli.attempts import attempt_data, attempt_lines
 from cli.common import CliError, Cluster, Names, Namespace, say, with_cluster
-from cli.explaining import Explanation, explain, may_be_waiting
-from cli.finder import Finder, Subject, kind_and_name
-from pyroclast.api import names
-from pyroclast.api.job import JOBS
+from cli.explaining import Explanation
+from cli.finder import Finder, kind_and_name
+from cli.podless import explain_podless
+from cli.waiting import Findings, look_into, reason_lines
+from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Json, rfc3339
-from pyroclast.api.pod import Pod
-from pyroclast.api.questions import MOST_GROUPS, Answer, GroupAnswer, Question, Silence
+from pyroclast.api.questions import Answer
 
 app = typer.Typer()
 
-_STORED = "That is the stored reason, which may be out of date."
 _TIMES = frozenset({"at", "start", "until", "evicts_at"})
 
 
@@ -41,68 +39,42 @@ def why(
     ] = None,
 ) -> None:
     """Say why something waits, what would help, and how a Job's attempts have ended."""
-    kind, usable = kind_and_name(name)
-    name, namespace = name.rpartition("/")[2], cluster.namespace(namespace)
-    finder = Finder(cluster, namespace)
-    subjects = finder.subjects(kind, usable) if usable else []
-    if not subjects:
-        missing = f"no Job, PodGroup, pod or owner of a PodGroup is named {name!r} in {namespace}"
-        raise finder.refusal or CliError(missing)
-    found = [(subject, finder.pods(subject)) for subject in subjects]
-    answer = _ask(cluster, namespace, [each for each in found if may_be_waiting(*each)])
-    explained = []
-    for subject, pods in found:
-        live = answer.groups.get(subject.group.metadata.name) if subject.group else None
-        explained.append((subject, explain(subject, pods, live, time.time())))
+    namespace = cluster.namespace(namespace)
+    findings, jobs = _find(cluster, namespace, name)
+    explained = list(zip(findings.explanations, jobs, strict=True))
     if form:
         answers = [_data(*each) for each in explained]
-        output.dump({"scheduler": answer.silence_data(), "answers": answers}, form)
+        output.dump({"scheduler": findings.answer.silence_data(), "answers": answers}, form)
         return
-    if answer.silence:
-        say(answer.notice)
+    if findings.notice:
+        say(findings.notice)
     for each in explained:
         _print(*each)
 
 
-def _ask(cluster: Cluster, namespace: str, waiting: list[tuple[Subject, list[Pod]]]) -> Answer:
-    from pyroclast.kube.asking import NotAllowedError, ask
-
-    if not waiting:
-        return Answer()
-    first, pods = waiting[0]
-    scheduler = first.job.spec.scheduler_name if first.job else ""
-    scheduler = pods[0].spec.scheduler_name if pods else scheduler
-    if first.pod and not (first.pod.group_key or scheduler == names.SCHEDULER_NAME):
-        return Answer()  # another scheduler's pod
-    groups = [(s.group.metadata.name, s.group.metadata.uid) for s, _ in waiting if s.group]
-    answered: dict[str, GroupAnswer] = {}
-    for at in range(0, len(groups) or 1, MOST_GROUPS):
-        question = Question(namespace, dict(groups[at : at + MOST_GROUPS]))
-        try:
-            answer = ask(cluster.client, question, scheduler)
-        except NotAllowedError as error:
-            answer = Answer(silence=Silence.UNREACHABLE, detail=str(error))
-        answered |= answer.groups
-        if answer.silence:
-            break
-    return msgspec.structs.replace(answer, groups=answered)
+def _find(cluster: Cluster, namespace: str, text: str) -> tuple[Findings, list[Job | None]]:
+    """It also takes `NAMESPACE/NAME`, which is how its answers name their subjects."""
+    kind, name = kind_and_name(text)
+    finder = Finder(cluster, namespace)
+    for wanted in ([kind, ""] if kind == namespace else [kind]) if name else ():
+        if subjects := finder.subjects(wanted, name):
+            return look_into(cluster, finder, subjects), [subject.job for subject in subjects]
+        if not finder.refusal and (podless := explain_podless(cluster, namespace, wanted, name)):
+            return Findings(Answer(), [podless]), [None]
+    missing = f"no Job, PodGroup, pod or owner of a PodGroup is named {text[:300]!r} in {namespace}"
+    hint = " (write KIND/NAME, and give a namespace with -n)" if "/" in text else ""
+    raise finder.refusal or CliError(missing + hint)
 
 
-def _print(subject: Subject, found: Explanation) -> None:
+def _print(found: Explanation, job: Job | None) -> None:
     say(f"{found.subject} {found.state}.")
-    if found.explanation or found.reason:
-        say("  " + ": ".join(filter(None, (found.reason, found.explanation))))
-    if found.advice:
-        say(f"  What would help: {found.advice}")
-    if found.source == "stored":
-        say(f"  {_STORED}")
-    for line in attempt_lines(subject.job, brief=True) if subject.job else ():
+    for line in (*reason_lines(found), *(attempt_lines(job, brief=True) if job else ())):
         say(f"  {line}")
 
 
-def _data(subject: Subject, found: Explanation) -> Json:
+def _data(found: Explanation, job: Job | None) -> Json:
     data: Json = _with_api_names(msgspec.to_builtins(found))
-    return data | (attempt_data(subject.job) if subject.job else {})
+    return data | (attempt_data(job) if job else {})
 
 
 def _with_api_names(value: Any, name: str = "") -> Any:

@@ -82,6 +82,8 @@ class Line(Model):
     """How many groups of that namespace wait there."""
     length: int = 0
     """How many groups of all namespaces do."""
+    partly_started: list[str] = []
+    """The fingerprints of the namespace's groups that run there, and have more pods waiting."""
 
 
 class Silence(StrEnum):
@@ -90,12 +92,14 @@ class Silence(StrEnum):
     NOT_RUNNING = "NotRunning"
     UNREACHABLE = "Unreachable"
     BUSY = "Busy"
+    NOT_SERVED = "NotServed"
 
 
 _NOTICES = {
     Silence.NOT_RUNNING: "No scheduler is running, so no waiting work can start",
     Silence.UNREACHABLE: "The scheduler cannot be reached",
     Silence.BUSY: "The scheduler is too busy to answer",
+    Silence.NOT_SERVED: "Pyroclast does not serve that schedulerName",
 }
 
 

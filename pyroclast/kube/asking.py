@@ -27,7 +27,7 @@ def ask(client: BlockingClient, question: Question, scheduler: str = "") -> Answ
         if not others:
             return Answer(silence=Silence.NOT_RUNNING)
         if scheduler:
-            return _unreachable(f"Pyroclast does not serve the schedulerName {scheduler}")
+            return Answer(silence=Silence.NOT_SERVED, detail=scheduler)
         return _ask(client, question, others[0].metadata.name)
     except ApiError as error:
         if any(cause.get("field") == "namespace" for cause in error.causes):

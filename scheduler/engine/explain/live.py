@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from pyroclast.api.meta import object_key
 from pyroclast.api.questions import (
@@ -24,6 +25,7 @@ from scheduler.engine.explain.explainer import Explainer
 from scheduler.engine.explain.starts.expected import ExpectedStarts
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import PodGroupInfo
 
 _EXPLAINED_IN_A_LINE = 50
@@ -112,7 +114,18 @@ class LiveAnswers:
                 cause = group.wait.cause if group.wait else None
                 uid = group.podgroup.metadata.uid
                 entries.append(LineEntry(fingerprint(uid), place, cause, current))
-        return Line(entries, len(own), len(waiting))
+        yield None
+        partly = self._partly_started(set(queues), prefix)
+        return Line(entries, len(own), len(waiting), list(islice(partly, question.limit)))
+
+    def _partly_started(self, queues: set[QueueNode], prefix: str) -> Iterator[str]:
+        groups = self._cluster.groups
+        self._cluster.pacer.spend(len(groups) / 1000)
+        for group in groups.values():
+            has_more = group.waiting and group.placed and group not in self._lines.unstarted
+            is_asked = has_more and group.queue in queues and group.key.startswith(prefix)
+            if is_asked and group.podgroup:
+                yield fingerprint(group.podgroup.metadata.uid)
 
     def _explain(self, group: PodGroupInfo) -> None:
         if self._cluster.groups.get(group.key) is group:
@@ -123,4 +136,6 @@ class LiveAnswers:
         unstarted, queue = self._lines.unstarted, group.queue
         if queue is None or (ahead := unstarted.ahead_of(group, queue)) is None:
             return None
-        return Place(queue.name, ahead + 1, len(unstarted[queue]), self._starts.of(group))
+        evicts_at = group.wait and group.wait.evicts_at
+        start = max(evicts_at, self._cluster.now) if evicts_at else self._starts.of(group)
+        return Place(queue.name, ahead + 1, len(unstarted[queue]), start)

@@ -188,3 +188,21 @@ def test_without_an_answer_the_stored_reason_is_shown_as_such(cluster, tenant):
     expired = json.dumps({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
     cluster.kubectl("patch", "-n", "volcano-system", "lease", "volcano", "-p", expired)
     assert shown("why", "big").startswith("No scheduler is running")
+
+
+def test_job_view_and_job_wait_give_the_reason_of_the_moment(cluster, tenant):
+    cluster.add_node(cpu=32)
+    queue = cluster.add_queue("team", capability={"cpu": 2})
+    cluster.create(job("sweep", task("main", 3, cpu=1), queue="team", minAvailable=1))
+    cluster.eventually(lambda: cluster.get(JOBS, "sweep").status.running, 2)
+    cluster.create(job("next", task(cpu=2), queue="team"))
+    cluster.eventually(lambda: "limited to 2 " in cluster.get(JOBS, "next").status.state.message)
+    cluster.client.patch(QUEUES, queue, {"spec": {"capability": {"cpu": "2500m"}}})
+    cluster.eventually(lambda: "limited to 2.5 " in tenant.why("next")["explanation"])
+
+    waited = tenant.run("job", "wait", "next", "--timeout", "0").out
+    assert waited.startswith("job next is still Pending: QueueLimit: Queue team is limited to 2.5 ")
+    viewed = tenant.run("job", "view", "sweep").out
+    assert "Waiting:\n  QueueLimit: It has 2 pods running, and 1 more waits." in viewed
+    listed = tenant.run("queue", "line", "team").out
+    assert listed.endswith("Started, with more pods waiting: sweep.\n")

@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from controllers.workload.owners import BATCH_JOBS
 from pyroclast.api.command import CLOSE_QUEUE, COMMANDS
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.job import JOBS
@@ -13,7 +14,7 @@ from pyroclast.api.queue import QUEUES
 from pyroclast.api.waits import Cause
 from tests.cli.invoke import invoke
 from tests.e2e.harness.accounts import token_of
-from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
+from tests.e2e.harness.builders import job, pod, pod_group, task, template, vgpu
 from tests.e2e.scheduler.looking import await_cause, told
 from tests.scheduler.world import conf
 
@@ -105,3 +106,38 @@ def test_a_job_behind_a_reservation_is_told_its_holder_until_that_starts(cluster
     cluster.kubectl("delete", "vcjob", "first")
     cluster.await_phase(JOBS, "gang", "Running")
     await_cause(cluster, "small", Cause.CLUSTER_FULL)
+
+
+def test_work_for_another_scheduler_is_told_so(cluster, why):
+    cluster.add_node()
+    cluster.create(job("typo", schedulerName="vulcano"))
+    cluster.create(pod("plain", schedulerName="default-scheduler"))
+    cluster.eventually(lambda: cluster.get(PODS, "typo-main-0"))
+    for name, scheduler in (("typo", "vulcano"), ("plain", "default-scheduler")):
+        _, reason, advice = why(name).out.splitlines()
+        assert reason == f"  Its schedulerName is {scheduler}, which Pyroclast does not serve."
+        assert advice.endswith("submit it with the schedulerName volcano.")
+
+
+def test_a_missing_podgroup_is_not_called_an_old_reason(cluster, why):
+    cluster.create(pod("orphan", group="absent"))
+    cluster.eventually(lambda: pod_reason(cluster, "orphan"), ("False", "MissingPodGroup"))
+    last = why("orphan").out.splitlines()[-1]
+    assert last.startswith("  What would help: create PodGroup absent")
+
+
+def test_suspended_jobs_of_both_kinds_are_told_apart_and_say_how_to_go_on(cluster, why):
+    cluster.create(job("twin"))
+    spec = {"suspend": True, "template": template(schedulerName="volcano")}
+    cluster.create({"metadata": {"name": "twin"}, "spec": spec}, BATCH_JOBS)
+    cluster.pyroclast("job", "suspend", "twin", "-n", cluster.namespace)
+    cluster.await_phase(JOBS, "twin", "Aborted")
+    for name in ("twin", "job.batch.volcano.sh/twin", f"{cluster.namespace}/twin"):
+        answer = why(name).out
+        assert "It is suspended." in answer
+        assert f"resume it with `pyroclast job resume twin -n {cluster.namespace}`" in answer
+    assert why("job.batch/twin").out.splitlines() == [
+        f"Job {cluster.namespace}/twin is suspended.",
+        "  What would help: set its spec.suspend to false.",
+    ]
+    assert why("twin", "-n", "a/b").error == "--namespace: 'a/b' is not the name of a namespace"

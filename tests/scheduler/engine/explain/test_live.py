@@ -188,3 +188,24 @@ def test_a_forecast_survives_changes_between_its_pieces(monkeypatch):
             world.run()
     assert at > 10
     assert ask(world, queue="root").line.length > 0
+
+
+def test_a_line_lists_the_jobs_that_have_started_and_have_more_pods_waiting():
+    world = World()
+    world.node(cpu=3)
+    world.job("whole", cpu=1)
+    world.job("sweep", 5, minimum=1, cpu=1)
+    world.run()
+    line = ask(world, queue="default").line
+    uid = world.objects[POD_GROUPS]["default/sweep"].metadata.uid
+    assert (line.length, line.partly_started) == (0, [fingerprint(uid)])
+
+
+def test_a_preemptor_is_expected_to_start_when_the_cool_down_ends():
+    world = World(conf("cdp", actions="preempt"))
+    world.node(cpu=1)
+    world.job("low", cpu=1, annotations={"volcano.sh/cooldown-time": "100s"})
+    world.run(1)
+    world.job("high", cpu=1, priority=10)
+    world.run(1)
+    assert_forecast_comes_true(world, ["high"])

@@ -1,0 +1,81 @@
+"""Asks the scheduler about waiting work, for `why`, `job view` and `job wait`."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from cli.common import Cluster
+from cli.explaining import Explanation, explain, may_be_waiting
+from cli.finder import Finder, Subject
+from pyroclast.api.job import Job, JobPhase
+from pyroclast.api.pod import Pod
+from pyroclast.api.questions import MOST_GROUPS, Answer, GroupAnswer, Question, Silence
+
+_STORED = "That is the stored reason, which may be out of date."
+_KUBERNETES_SCHEDULER = "default-scheduler"
+
+
+class Findings(NamedTuple):
+    answer: Answer
+    explanations: list[Explanation]
+    """One for each subject."""
+
+    @property
+    def notice(self) -> str:
+        """Why the scheduler did not answer, unless the explanations say so."""
+        return "" if self.answer.silence is Silence.NOT_SERVED else self.answer.notice
+
+
+def look_into(cluster: Cluster, finder: Finder, subjects: list[Subject]) -> Findings:
+    found = [(subject, finder.pods(subject)) for subject in subjects]
+    answer = _ask(cluster, finder.namespace, [each for each in found if may_be_waiting(*each)])
+    return Findings(answer, [explain(*each, answer, time.time()) for each in found])
+
+
+def reason_lines(found: Explanation) -> Iterator[str]:
+    if found.explanation or found.reason:
+        yield ": ".join(filter(None, (found.reason, found.explanation)))
+    if found.advice:
+        yield f"What would help: {found.advice}"
+    if found.source == "stored":
+        yield _STORED
+
+
+def why_job_waits(cluster: Cluster, job: Job) -> list[str]:
+    """Lines on what holds the Job or some of its pods back now. Empty if nothing does."""
+    partly_started = job.phase == JobPhase.RUNNING and job.status.pending
+    if not (job.phase == JobPhase.PENDING or partly_started):
+        return []
+    finder = Finder(cluster, job.metadata.namespace)
+    subject = finder.of_job(job)
+    if finder.refusal:  # The user may not read PodGroups, which leaves the Job's own message.
+        message = job.status.state.message
+        return [message, _STORED] if message else []
+    findings = look_into(cluster, finder, [subject])
+    return list(filter(None, (findings.notice, *reason_lines(findings.explanations[0]))))
+
+
+def _ask(cluster: Cluster, namespace: str, waiting: list[tuple[Subject, list[Pod]]]) -> Answer:
+    from pyroclast.kube.asking import NotAllowedError, ask
+
+    if not waiting:
+        return Answer()
+    first, pods = waiting[0]
+    scheduler = first.job.spec.scheduler_name if first.job else ""
+    scheduler = pods[0].spec.scheduler_name if pods else scheduler
+    if first.pod and not first.pod.group_key and scheduler == _KUBERNETES_SCHEDULER:
+        return Answer(silence=Silence.NOT_SERVED, detail=scheduler)
+    groups = [(s.group.metadata.name, s.group.metadata.uid) for s, _ in waiting if s.group]
+    answered: dict[str, GroupAnswer] = {}
+    for at in range(0, len(groups) or 1, MOST_GROUPS):
+        question = Question(namespace, dict(groups[at : at + MOST_GROUPS]))
+        try:
+            answer = ask(cluster.client, question, scheduler)
+        except NotAllowedError as error:
+            answer = Answer(silence=Silence.UNREACHABLE, detail=str(error))
+        answered |= answer.groups
+        if answer.silence:
+            break
+    return msgspec.structs.replace(answer, groups=answered)
