@@ -137,6 +137,12 @@ class Wait:
         if self.remedies and not self.advice:
             object.__setattr__(self, "advice", advice_for(self.remedies))
 
+    def amended(self, **fields: object) -> "Wait":
+        """A quicker `dataclasses.replace`, for fields other than the remedies."""
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), **fields)
+        return new
+
     def advising(self, *remedies: Remedy) -> "Wait":
         """The same reason with other remedies."""
         return replace(self, advice="", remedies=remedies)

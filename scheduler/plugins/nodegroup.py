@@ -27,7 +27,7 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.services import within_limit
+from scheduler.engine.state.services import Lasting
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of, total
 
 NODE_GROUP = "volcano.sh/nodegroup-name"
@@ -271,7 +271,7 @@ class Limits:
             and queue in path_of(member.group)
             and member not in placed
         )
-        return within_limit(wait, group, taken, services) if ever else wait
+        return Lasting(resource, services).correct(wait, group, taken) if ever else wait
 
     def _limited(self, queue: QueueNode, resource: str, limit: Amounts) -> str:
         amount = self._cluster.measure(resource).of(limit[resource])

@@ -14,7 +14,7 @@ from scheduler.engine.explain.in_line import InLine
 from scheduler.engine.explain.reserved import HeldBack
 from scheduler.engine.placement.crowding import Crowding
 from scheduler.engine.placement.fit_errors import FitErrors
-from scheduler.engine.placement.node_checks import checks_once
+from scheduler.engine.placement.node_checks import ChecksOf, checks_once
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import NodeLimit
@@ -53,8 +53,7 @@ class Diagnosis:
         hides_a_refusal = not wait.cause.standing and wait.cause is not Cause.BIND_FAILED
         if hides_a_refusal and (refusal := self.repair.refused_bind(group)):
             wait = replace(refusal, underlying=wait.underlying or wait.cause)
-        return replace(
-            wait,
+        return wait.amended(
             summary=_further_pods(group) + wait.summary + _later_stages(failure.batch),
             short_by=int(wait.short_by),  # a plugin's number may be NumPy's
             ahead=None if wait.cause.standing else ahead,
@@ -76,14 +75,16 @@ class Diagnosis:
         limit = self._node_limit(group, batch) if batch and refusal is NO_NODES else None
         if limit and limit.cause.standing:
             return limit
-        if batch and (wait := self.fit_errors.impossible(batch) or self.evictions.under_way(group)):
+        checks = checks_once(self.cluster.nodes, self.placer)
+        wait = self.fit_errors.impossible(batch, checks) if batch else None
+        if wait := wait or (self.evictions.under_way(group) if batch else None):
             return wait
         if failure.lacks_resources:
             stopped = Failure(limit, batch) if limit else failure
             if wait := self.evictions.to_come(group, stopped, ahead, asked=asked):
                 return wait
         if batch and refusal is NO_NODES:
-            return limit or self._no_nodes(group, batch, asked=asked)
+            return limit or self._no_nodes(group, batch, checks, asked=asked)
         return self._refusal(group, failure, asked=asked)
 
     def _refusal(self, group: PodGroupInfo, failure: Failure, *, asked: bool) -> Wait:
@@ -107,10 +108,13 @@ class Diagnosis:
                         return wait
         return None
 
-    def _no_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo], *, asked: bool) -> Wait:
+    def _no_nodes(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], checks: ChecksOf, *, asked: bool
+    ) -> Wait:
         if wait := self.held_back.from_nodes(group, batch):
             return wait
-        checks = checks_once(self.cluster.nodes, self.placer)
+        if group in self.reservations.by_group:  # the checks must see it lifted
+            checks = checks_once(self.cluster.nodes, self.placer)
         if asked:
             self.crowding.in_the_way.forget()
         with self.cluster.trial():

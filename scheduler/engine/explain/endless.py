@@ -24,15 +24,13 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.naming import pod_ref
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.services import behind_services, within_limit
+from scheduler.engine.state.services import Lasting, behind_services
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo, Rank, path_of
 
 _SHAPES_EXAMINED = 4
 _PLANS_KEPT = 1024
 _NAMESPACES_KEPT_FOR = 5.0
 _QUEUE_LIMITS = (Action.RAISE_CAPABILITY, Action.RAISE_SHARE)
-
-_Usage = list[tuple[PodInfo, int]]
 
 
 @dataclass
@@ -45,8 +43,9 @@ class Endless:
     services: Services
     _planned: dict[Hashable, list[PodInfo] | None] = field(default_factory=dict)
     """The services that a kind of batch needs gone; None if not even that would do."""
-    _planned_as_of: object = None
-    _namespaces: dict[tuple[str, str], _Usage] = field(default_factory=dict)
+    _lasting: dict[tuple[QueueNode | None, str], Lasting] = field(default_factory=dict)
+    _version: object = None
+    _namespaces: dict[tuple[str, str], Lasting] = field(default_factory=dict)
     _namespaces_as_of: float = 0.0
 
     def for_limit(
@@ -55,34 +54,31 @@ class Endless:
         """For a refusal that compares totals: a queue's, a namespace's or the cluster's."""
         if not (wait.short_by > 0 and wait.remedies and wait.ends_by_itself):
             return wait
-        cluster, resource, services = self.cluster, wait.resource, self.services
-        services.refresh()
+        cluster, resource = self.cluster, wait.resource
+        self._refresh()
         if wait.cause is Cause.NAMESPACE_QUOTA:
-            usage = self._in_namespace(group.namespace, resource, asked=asked)
-            raised = next(
-                r.amount for r in wait.remedies if r.action is Action.RAISE_RESOURCE_QUOTA
-            )
-            return within_limit(wait, group, raised - group.min_resources[resource], usage)
+            raised = next(r for r in wait.remedies if r.action is Action.RAISE_RESOURCE_QUOTA)
+            lasting = self._in_namespace(group.namespace, resource, asked=asked)
+            return lasting.correct(wait, group, raised.amount - group.min_resources[resource])
         if any(each.action in _QUEUE_LIMITS for each in wait.remedies):
             if (queue := cluster.queues.by_name.get(wait.queue)) is None:
                 return wait
             taken = queue.charged.get(resource, 0) + queue.held.get(resource, 0)
-            counted = [m for m in services if m.group and queue in path_of(m.group)]
+            lasting = self._under(queue, resource)
         elif wait.cause in (Cause.PROMISED, Cause.IN_LINE):
             queue, capacity = cluster.queues.root, cluster.capacity().get(resource, 0)
             if wait.cause is Cause.IN_LINE and group.minimum.get(resource, 0) > capacity:
                 return wait
             taken = capacity - cluster.free().get(resource, 0) + queue.surplus.get(resource, 0)
             taken += cluster.promised.get(resource, 0)
-            counted = [m for m in services if cluster.nodes.schedulable[m.row]]
+            lasting = self._under(None, resource)
         else:
             return wait
         taken += 0 if batch else queue.expected.get(resource, 0)
         if gangs.is_below_minimum(group):  # its own pods wait for the others
             own = (m for m in group.placed.values() if not (m.is_service or m.leaving))
             taken -= sum(member.charge.get(resource, 0) for member in own)
-        usage = [(m, m.charge.get(resource, resource == RUNNING_JOBS)) for m in counted]
-        return within_limit(wait, group, taken, usage)
+        return lasting.correct(wait, group, taken)
 
     def for_nodes(
         self,
@@ -96,7 +92,8 @@ class Endless:
         """Counting slots settles it for equal pods without rules. For others it takes a plan."""
         if not (wait.remedies and wait.ends_by_itself) or group in self.reservations.by_group:
             return wait
-        version, counts = self.services.refresh(), Counter(member.shape for member in batch)
+        self._refresh()
+        counts = Counter(member.shape for member in batch)
         for shape, count in counts.most_common(_SHAPES_EXAMINED) if self.services.on_node else ():
             member = next(each for each in batch if each.shape is shape)
             eligible = checks(member).eligible()
@@ -104,9 +101,7 @@ class Endless:
                 return behind_services(wait, self._refs(found, group))
         if len(batch) > LARGE_BATCH or gangs.is_ready(group):
             return wait
-        if self._planned_as_of != version or len(self._planned) > _PLANS_KEPT:
-            self._planned, self._planned_as_of = {}, version
-        key = group, self.cluster.queues.version, *batch
+        key = group, *batch
         if may_plan and key not in self._planned and self._takes_a_plan(group, batch):
             with suppress(UnfinishedError):
                 self._planned[key] = self._plan(group, batch)
@@ -115,7 +110,24 @@ class Endless:
             return behind_services(replace(wait, summary=summary), ())
         return behind_services(wait, self._refs(needed, group)) if needed else wait
 
-    def _in_namespace(self, namespace: str, resource: str, *, asked: bool) -> _Usage:
+    def _refresh(self) -> None:
+        version = self.services.refresh(), self.cluster.queues.version
+        if version != self._version or len(self._planned) > _PLANS_KEPT:
+            self._version, self._planned, self._lasting = version, {}, {}
+
+    def _under(self, queue: QueueNode | None, resource: str) -> Lasting:
+        """The services of a queue, or else those of all schedulable nodes."""
+        if (queue, resource) not in self._lasting:
+            if queue:
+                pods = [m for m in self.services if m.group and queue in path_of(m.group)]
+            else:
+                schedulable = self.cluster.nodes.schedulable.tolist()
+                pods = [member for member in self.services if schedulable[member.row]]
+            usage = ((m, m.charge.get(resource, resource == RUNNING_JOBS)) for m in pods)
+            self._lasting[queue, resource] = Lasting(resource, usage)
+        return self._lasting[queue, resource]
+
+    def _in_namespace(self, namespace: str, resource: str, *, asked: bool) -> Lasting:
         """Pods use a ResourceQuota while they wait, so those that cannot start never free it."""
         cluster = self.cluster
         if cluster.now > self._namespaces_as_of + (0 if asked else _NAMESPACES_KEPT_FOR):
@@ -129,9 +141,8 @@ class Endless:
             own = [member for member in pods if member.pod.metadata.namespace == namespace]
             samples = {member.shape: member.pod for member in own}
             uses = {shape: quota_usage(pod.spec, pod.status) for shape, pod in samples.items()}
-            self._namespaces[namespace, resource] = [
-                (m, uses[m.shape].get(resource, 0)) for m in own
-            ]
+            usage = ((member, uses[member.shape].get(resource, 0)) for member in own)
+            self._namespaces[namespace, resource] = Lasting(resource, usage)
         return self._namespaces[namespace, resource]
 
     def _takes_a_plan(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:

@@ -1,6 +1,7 @@
 """Where the services are, and how many pods would fit beside them once all other work has ended."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,17 +16,25 @@ from scheduler.engine.state.work import PodInfo, total
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
 
+class _Sample(NamedTuple):
+    """A few nodes that have slots for a shape beside their services."""
+
+    version: object
+    rows: Ints
+    slots: Ints
+
+
 class Services:
     def __init__(self, cluster: Cluster) -> None:
         self.on_node: dict[int, frozenset[PodInfo]] = {}
         self._cluster = cluster
         self._version = 0
         self._used: dict[str, Ints] = {}
-        self._slots: WeakKeyDictionary[Shape, tuple[object, Ints]] = WeakKeyDictionary()
+        self._samples: WeakKeyDictionary[Shape, _Sample] = WeakKeyDictionary()
         self._devices: dict[AnyKind, tuple[object, Ints, Scores]] = {}
 
     def __iter__(self) -> Iterator[PodInfo]:
-        self._cluster.pacer.spend(len(self.on_node) / 100)
+        self._cluster.pacer.spend(len(self.on_node) / 200)
         return (member for members in self.on_node.values() for member in members)
 
     def refresh(self) -> object:
@@ -41,36 +50,39 @@ class Services:
                 self._count(row, now)
         return self._version, cluster.nodes.described, cluster.nodes.size
 
-    def slots(self, shape: Shape) -> Ints:
-        """At most how many such pods each node could take beside its services."""
-        version, nodes = self.refresh(), self._cluster.nodes
-        known = self._slots.get(shape)
-        if known is None or known[0] != version:
-            most = self._cluster.copies(shape, empty=True)
-            for resource, value in shape.request.items():
-                if resource in self._used and resource in nodes.allocatable:
-                    used = enlarged(self._used[resource], (nodes.size,))
-                    most = np.minimum(most, (nodes.allocatable[resource] - used).clip(0) // value)
-            for kind in shape.devices:
-                rows, state = self._device_state(kind, version)
-                most[rows] = np.minimum(most[rows], _device_slots(kind, shape, state))
-            known = self._slots[shape] = version, most
-        return known[1]
-
     def in_the_way(self, shape: Shape, eligible: Mask, count: int) -> list[PodInfo]:
         """The services without which so many pods would fit, or more of them than are named."""
-        beside = self.slots(shape)
-        if (lacking := count - int(beside[eligible].sum())) <= 0:
+        version = self.refresh()
+        known = self._samples.get(shape)
+        if known and known.version == version and known.slots.dot(eligible[known.rows]) >= count:
             return []
-        gains = (self._cluster.copies(shape, empty=True) - beside) * eligible
-        rows, found = np.flatnonzero(gains).tolist(), []
-        names = self._cluster.nodes.names
-        for row in sorted(rows, key=lambda row: (len(self.on_node[row]), names[row])):
+        empty = self._cluster.copies(shape, empty=True) * eligible
+        beside = self._slots(shape, empty, version)
+        if (lacking := count - int(beside.sum())) <= 0:
+            rows = np.flatnonzero(beside)[:count].copy()
+            self._samples[shape] = _Sample(version, rows, beside[rows])
+            return []
+        gains, found = empty - beside, []
+        rows = np.flatnonzero(gains)
+        fewest_first = enlarged(self._used["pods"], eligible.shape)[rows].argsort(kind="stable")
+        for row in rows[fewest_first[: MOST_NAMED + 1]].tolist():
             gain = min(lacking, gains.item(row))
             found += self._to_remove(shape, row, beside.item(row) + gain)
             if (lacking := lacking - gain) <= 0 or len(found) > MOST_NAMED:
                 break
         return found
+
+    def _slots(self, shape: Shape, empty: Ints, version: object) -> Ints:
+        """At most how many such pods each node could take beside its services."""
+        most, nodes = empty.copy(), self._cluster.nodes
+        for resource, value in shape.request.items():
+            if resource in self._used and resource in nodes.allocatable:
+                used = enlarged(self._used[resource], (nodes.size,))
+                most = np.minimum(most, (nodes.allocatable[resource] - used).clip(0) // value)
+        for kind in shape.devices:
+            rows, state = self._device_state(kind, version)
+            most[rows] = np.minimum(most[rows], _device_slots(kind, shape, state))
+        return most
 
     def _to_remove(self, shape: Shape, row: int, slots: int) -> list[PodInfo]:
         """Each may stay if it leaves enough slots. The smallest are asked first."""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,16 +39,14 @@ class Crowding:
             member = samples[shape]
             if short := self._shortage(member, count, checks(member).eligible()):
                 pods = batch if len(counts) == 1 else [m for m in batch if m.shape is shape]
-                wait = _full(pods_need(pods, batch), count, short)
+                wait = _full(pods_need(pods, batch), count, short, checks(member))
                 break
         else:
             member = batch[0]
             if len(counts) > 1 and (short := self._too_little(needs, cluster.free(), "")):
-                wait = _full(pods_need(batch), len(batch), short)
+                wait = _full(pods_need(batch), len(batch), short, checks(member))
             else:
                 wait, member = self._no_place(batch, checks(member) if len(batch) == 1 else None)
-        if wait.cause is Cause.CLUSTER_FULL:
-            wait = replace(wait, nodes=checks(member).ruled_out(fixed_only=True))
         if idle := self._out_of_service(member, counts[member.shape], checks(member)):
             return wait.advising(*wait.remedies[:1], *idle, *wait.remedies[1:])
         return wait
@@ -140,11 +137,12 @@ class Crowding:
         return remedies
 
 
-def _full(who_needs: str, pods: int, short: Misfit) -> Wait:
+def _full(who_needs: str, pods: int, short: Misfit, checks: NodeChecks) -> Wait:
     return Wait(
         Cause.CLUSTER_FULL,
         f"{who_needs} {short.needs}{' together' if pods > 1 else ''}, and {short.but}.",
         resource=short.resource,
         short_by=short.short_by,
+        nodes=checks.ruled_out(fixed_only=True),
         remedies=(_WAIT, _ADD),
     )

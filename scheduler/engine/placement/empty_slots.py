@@ -41,13 +41,19 @@ class EmptySlots:
         usable &= self._placer.allowed_by_queue(member, sample.rows)
         return bool(sample.slots.dot(usable) >= needed)
 
-    def count(self, member: PodInfo, eligible: Mask, needed: int) -> int:
-        """The slots on the nodes that suit the pod. Remembers nodes for `needed` pods and more."""
+    def enough(self, member: PodInfo, eligible: Mask, needed: int) -> bool:
+        """Whether the nodes that suit the pod have so many slots. It remembers some of them."""
         nodes = self._cluster.nodes
+        if sample := self._samples.get(member.shape):
+            usable = eligible[sample.rows] & (nodes.described_at[sample.rows] <= sample.version)
+            if sample.slots.dot(usable) >= needed:
+                rows, slots = sample.rows[usable], sample.slots[usable]
+                self._samples[member.shape] = _Sample(nodes.version, rows, slots)
+                return True
         slots = self._cluster.copies(member.shape, empty=True) * eligible
         rows = np.flatnonzero(slots)
         if len(rows) > (kept := needed + _SPARE_NODES):
             # The nodes that have not changed for longest are the least likely to change next.
             rows = rows[np.argpartition(nodes.changed_at[rows], kept)[:kept]]
         self._samples[member.shape] = _Sample(nodes.version, rows, slots[rows])
-        return int(slots.sum())
+        return bool(slots.sum() >= needed)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import chain
 
 import numpy as np
@@ -45,7 +44,7 @@ class FitErrors:
         self._placer = placer
         self._empty_slots = EmptySlots(cluster, placer)
 
-    def impossible(self, batch: Sequence[PodInfo]) -> Wait | None:
+    def impossible(self, batch: Sequence[PodInfo], checks: ChecksOf | None = None) -> Wait | None:
         """Why the batch would not fit even if every other pod were gone."""
         by_key: defaultdict[Hashable, list[PodInfo]] = defaultdict(list)
         for member in batch:
@@ -60,12 +59,10 @@ class FitErrors:
         nodes = self._cluster.nodes
         if not nodes.present.any():
             return Wait(Cause.NEVER_FITS, "The cluster has no nodes.", remedies=(_ADD,))
-        checks = checks_once(nodes, self._placer)
-        eligible = cache(lambda member: checks(member).eligible())
-        for member, *_ in alike:
-            if not self._placer.has_pod_rules(member):
-                self._empty_slots.count(member, eligible(member), len(batch))
-        wait = self._misfit(batch, alike, eligible)
+        checks = checks or checks_once(nodes, self._placer)
+        if all(self._empty_slots.enough(m, checks(m).eligible(), len(batch)) for m, *_ in alike):
+            return None
+        wait = self._misfit(batch, alike, lambda member: checks(member).eligible())
         return wait and self._with_other_nodes(wait, batch, alike, checks)
 
     def beyond_capacity(self, pods: int, needs: Amounts) -> Wait | None:

@@ -18,16 +18,21 @@ class NodeChecks:
     def __init__(self, nodes: Nodes, checks: Iterable[Check]) -> None:
         self._nodes = nodes
         self._checks = sorted(checks, key=lambda check: not check.fixed)
+        self._eligible: Mask | None = None
 
     def remedies(self) -> set[Action]:
         return {check.remedy for check in self._checks if isinstance(check, CurableCheck)}
 
     def eligible(self, remedied: Collection[Action] = ()) -> Mask:
         """The nodes that pass every check which no eviction could change, after these remedies."""
+        if self._eligible is not None and not remedied:
+            return self._eligible
         mask = self._nodes.present.copy()
         for check in self._checks:
             if check.fixed and not (isinstance(check, CurableCheck) and check.remedy in remedied):
                 mask &= check.passes
+        if not remedied:
+            self._eligible = mask
         return mask
 
     def ruled_out(self, *, fixed_only: bool = False) -> tuple[tuple[str, int], ...]:

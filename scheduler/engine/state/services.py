@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from pyroclast.api.references import MOST_NAMED, Ref, named
 from pyroclast.api.remedies import Action, Remedy
@@ -26,30 +27,38 @@ def behind_services(wait: Wait, services: Sequence[Ref], *, stuck: bool = False)
     return replace(wait, summary=summary).advising(remove, *others)
 
 
-def within_limit(
-    wait: Wait, group: PodGroupInfo, taken: int, services: Iterable[tuple[PodInfo, int]]
-) -> Wait:
-    """For a group that lacks `wait.short_by` under some limit, of which `taken` is in use.
+class Lasting:
+    """The pods under one limit that never end, with what they take of one resource."""
 
-    `services` are the pods under that limit that never end, each with what it takes.
-    """
-    units: dict[object, tuple[list[PodInfo], int]] = {}
-    for member, value in services:
-        if value and wait.resource == RUNNING_JOBS:
-            units.setdefault(member.group, ([], 1))[0].append(member)
-        elif value and member.of_job:
-            pods, others = units.get(member.group, ([member], 0))
-            units[member.group] = pods, others + value
-        elif value:
-            units[member] = [member], value
-    lacking = wait.short_by - (taken - sum(value for _, value in units.values()))
-    if lacking <= 0:
-        return wait
-    namespace, chosen = group.namespace, []
-    foreign = (unit for unit in units.values() if unit[0][0].group is not group)
-    for pods, value in sorted(foreign, key=lambda unit: (-unit[1], unit[0][0].pod.key)):
-        chosen += pods
-        if (lacking := lacking - value) <= 0:
-            refs = [pod_ref(member, namespace) for member in chosen]
-            return behind_services(wait, refs, stuck=not all(m.is_service for m in chosen))
-    return behind_services(wait, ())
+    def __init__(self, resource: str, usage: Iterable[tuple[PodInfo, int]]) -> None:
+        units: dict[object, tuple[list[PodInfo], int]] = {}
+        for member, value in usage:
+            if value and resource == RUNNING_JOBS:
+                units.setdefault(member.group, ([], 1))[0].append(member)
+            elif value and member.of_job:
+                pods, others = units.get(member.group, ([member], 0))
+                units[member.group] = pods, others + value
+            elif value:
+                units[member] = [member], value
+        self._units = list(units.values())
+        self._total = sum(value for _, value in self._units)
+
+    def correct(self, wait: Wait, group: PodGroupInfo, taken: int) -> Wait:
+        """For a group that lacks `wait.short_by` under the limit, of which `taken` is in use."""
+        lacking = wait.short_by - (taken - self._total)
+        if lacking <= 0:
+            return wait
+        if lacking > self._total:
+            return behind_services(wait, ())
+        chosen: list[PodInfo] = []
+        for pods, value in self._largest_first:
+            if pods[0].group is not group:
+                chosen += pods
+                if (lacking := lacking - value) <= 0 or len(chosen) > MOST_NAMED:
+                    refs = [pod_ref(member, group.namespace) for member in chosen]
+                    return behind_services(wait, refs, stuck=not all(m.is_service for m in chosen))
+        return behind_services(wait, ())
+
+    @cached_property
+    def _largest_first(self) -> list[tuple[list[PodInfo], int]]:
+        return sorted(self._units, key=lambda unit: (-unit[1], unit[0][0].pod.key))
