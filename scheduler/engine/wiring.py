@@ -173,7 +173,7 @@ def build(
         InLine(lines),
         held_back,
         Evictions(cluster, profile, reservations, consolidate.consolidations, preempt, delay),
-        Endless(cluster, placer, reservations, reserve, plans, Services(cluster)),
+        Endless(cluster, placer, quota, reservations, reserve, plans, Services(cluster)),
         starvation.groups,
         repair,
     )

@@ -198,7 +198,9 @@ class Limits:
             for counts_others in (False, True):
                 if wait := self._unavoidable(group, batch, wants, counts_others=counts_others):
                     return wait
-            return self.refusal(group, batch) if place() else None
+            # It could go to other nodes too. If the limit will stay taken, it waits for those.
+            wait = self.refusal(group, batch) if place() else None
+            return wait if wait and (wait.ends_by_itself or wait.cause.standing) else None
         finally:
             self._lifted = False
 

@@ -19,6 +19,7 @@ from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.explain.services import Services
 from scheduler.engine.placement.node_checks import ChecksOf
 from scheduler.engine.placement.placer import Placer
+from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
@@ -37,6 +38,7 @@ _QUEUE_LIMITS = (Action.RAISE_CAPABILITY, Action.RAISE_SHARE)
 class Endless:
     cluster: Cluster
     placer: Placer
+    quota: Quota
     reservations: Reservations
     reserve: Reserve
     plans: Plans
@@ -64,7 +66,7 @@ class Endless:
             if (queue := cluster.queues.by_name.get(wait.queue)) is None:
                 return wait
             taken = queue.charged.get(resource, 0) + queue.held.get(resource, 0)
-            lasting = self._under(queue, resource)
+            lasting, limit = self._under(queue, resource), queue.capability.get(resource)
         elif wait.cause in (Cause.PROMISED, Cause.IN_LINE):
             queue, capacity = cluster.queues.root, cluster.capacity().get(resource, 0)
             if wait.cause is Cause.IN_LINE and group.minimum.get(resource, 0) > capacity:
@@ -72,8 +74,15 @@ class Endless:
             taken = capacity - cluster.free().get(resource, 0) + queue.surplus.get(resource, 0)
             taken += cluster.promised.get(resource, 0)
             lasting = self._under(None, resource)
+            limit = capacity if wait.cause is Cause.PROMISED else None
         else:
             return wait
+        if limit is not None and resource in cluster.queues.guaranteed:
+            need = self.quota.growth(group, batch).get(resource, 0)
+            kept = self.quota.guarantees.always_kept(group, queue, resource, need)
+            if kept and need + kept > limit:
+                never = "Other queues' guarantees would leave it too little even if all work ended."
+                return behind_services(replace(wait, summary=f"{wait.summary} {never}"), ())
         taken += 0 if batch else queue.expected.get(resource, 0)
         if gangs.is_below_minimum(group):  # its own pods wait for the others
             own = (m for m in group.placed.values() if not (m.is_service or m.leaving))

@@ -12,7 +12,7 @@ from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import QuotaFreed
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo
+from scheduler.engine.state.work import PodGroupInfo, path_of
 
 
 def preemptable(each: Object) -> bool:
@@ -55,6 +55,15 @@ class Guarantees:
             kept -= sum(_reclaimable(child, resource) for child in path[-1].children)
         return max(0, kept)
 
+    def always_kept(self, group: PodGroupInfo, top: QueueNode, resource: str, need: int) -> int:
+        """What is surely kept from the group under `top`, even once all other work has ended."""
+        path = path_of(group)
+        if self._settings.reclaim or top not in path or need <= path[0].guarantee.get(resource, 0):
+            return 0
+        levels = pairwise(path[: path.index(top) + 1])
+        siblings = (each for node, parent in levels for each in parent.children if each is not node)
+        return sum(_guarantee(each, resource) for each in siblings)
+
     def _protected(self, group: PodGroupInfo) -> bool:
         if group.podgroup and not preemptable(group.podgroup):
             return True
@@ -65,6 +74,11 @@ class Guarantees:
                 if not preemptable(member.pod) or any(g.spares([member]) for g in self._guards):
                     return True
         return False
+
+
+def _guarantee(queue: QueueNode, resource: str) -> int:
+    below = sum(_guarantee(child, resource) for child in queue.children)
+    return max(queue.guarantee.get(resource, 0), below)
 
 
 def _reclaimable(queue: QueueNode, resource: str) -> int:

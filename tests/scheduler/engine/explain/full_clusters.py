@@ -116,7 +116,7 @@ class FullCluster:
             options["resources"] = {HAMI.number: gpus}
         elif self.gpus != "none":
             options |= {"cards": gpus, "card_type": f"NVIDIA-{model}", "protocol": self.gpus}
-            options["card_memory"] = 16384 if model == "T4" else 81920
+            options["card_memory"] = 16384 if model == "T4" and not group else 81920
         self.world.node(f"n{next(self.serial)}", **options)
 
     def trouble(self, name):
@@ -132,6 +132,7 @@ class FullCluster:
         rng, sometimes = self.rng, self.sometimes
         queue = {"limits": {}, "groups": ["x", "y"], "group limits": {}, "state": "Open"}
         queue["fifo"] = name != "org" and sometimes("fifo") and rng.random() < 0.5
+        queue["guarantee"] = {"cpu": 3} if name != "org" and sometimes("guarantees") else {}
         if sometimes("cpu limits"):
             queue["limits"]["cpu"] = rng.choice([3, 7, 12]) * 1000
         if sometimes("other limits"):
@@ -157,6 +158,7 @@ class FullCluster:
             name,
             state=queue["state"],
             annotations=annotations,
+            guarantee={"resource": queue["guarantee"]},
             capability={each: format_amount(each, value) for each, value in limits.items()},
             affinity={"nodeGroupAffinity": {REQUIRED: queue["groups"]}},
             **({"parent": "org"} if name in ("a", "b") else {}),

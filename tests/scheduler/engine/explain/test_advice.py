@@ -56,6 +56,8 @@ def check_numbers(cluster, name, wait):
     if wait.resource != "cpu" or (further and spec.launcher):
         return
     if wait.cause is Cause.QUEUE_LIMIT and wait.remedies[-1].action is Action.RAISE_CAPABILITY:
+        if wait.queue == "org" and any(each["guarantee"] for each in cluster.queues.values()):
+            return
         under = ("a", "b") if wait.queue == "org" else (wait.queue,)
         pods = (pod for pod in running if groups[pod.group_key].queue in under)
         taken = sum(pod_request(pod.spec)["cpu"] for pod in pods)

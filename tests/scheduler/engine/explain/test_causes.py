@@ -185,6 +185,17 @@ def test_further_pods_that_find_no_node_say_so():
     )
 
 
+def test_it_is_no_use_waiting_for_work_within_another_queues_guarantee():
+    world = World()
+    world.node(cpu=4)
+    world.queue("org", capability={"cpu": 3})
+    world.queue("owner", parent="org", guarantee={"resource": {"cpu": 3}})
+    world.queue("guest", parent="org")
+    world.job("running", cpu=3, queue="owner")
+    world.run().job("j", cpu=1, queue="guest")
+    assert world.run().wait("j").advice == "raise the limit of queue org to 4 CPUs."
+
+
 def test_a_resource_quota_that_is_held_by_a_job_which_cannot_start():
     world = World()
     world.node(cpu=2)
