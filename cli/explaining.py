@@ -72,6 +72,8 @@ def explain(subject: Subject, pods: list[Pod], answer: Answer, now: float) -> Ex
 def _about_job(title: str, job: Job, *, has_group: bool) -> Explanation | None:
     """None if it is for the scheduler to say."""
     state, active = job.status.state, job.phase in (JobPhase.PENDING, JobPhase.RUNNING)
+    if active and not job.spec.total_replicas:
+        return Explanation(title, f"is {job.phase}", explanation="All its tasks have 0 replicas.")
     if active and has_group and not (state.message and state.reason not in set(Cause)):
         return None
     message = state.message or (_NO_GROUP_YET if active else "")
@@ -159,7 +161,11 @@ def _about_placed(
     counts = Counter(pod.status.phase for pod in pods)
     listed = ", ".join(f"{count} {phase}" for phase, count in counts.items()) or "none"
     state = f"is {place}{'' if held_back else ', and waits for nothing'} (pods: {listed})"
-    crashes = (_crash(pod) for pod in pods if not pod.finished)
+    live = [pod for pod in pods if not pod.finished]
+    if counts["Failed"] and not live and group:
+        ended = "has ended" if group.phase == GroupPhase.COMPLETED else "has no pod running"
+        state = f"{ended} in queue {group.queue} (pods: {listed})"
+    crashes = map(_crash, live or sorted(pods, key=lambda pod: -pod.metadata.created))
     text = _sentences(held_back, next(filter(None, crashes), ""))
     return replace(waits, state=state, explanation=text)
 

@@ -11,7 +11,7 @@ from cli.attempts import attempt_data, attempt_lines
 from cli.common import CliError, Cluster, Names, Namespace, say, with_cluster
 from cli.explaining import Explanation
 from cli.finder import Finder, kind_and_name
-from cli.podless import explain_podless
+from cli.podless import explain_podless, explain_stopped_owner
 from cli.waiting import Findings, look_into, reason_lines
 from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Json, rfc3339
@@ -58,6 +58,8 @@ def _find(cluster: Cluster, namespace: str, text: str) -> tuple[Findings, list[J
     finder = Finder(cluster, namespace)
     for wanted in ([kind, ""] if kind == namespace else [kind]) if name else ():
         if subjects := finder.subjects(wanted, name):
+            if stopped := explain_stopped_owner(cluster, subjects[0]):
+                return Findings(Answer(), [stopped]), [None]
             return look_into(cluster, finder, subjects), [subject.job for subject in subjects]
         if not finder.refusal and (podless := explain_podless(cluster, namespace, wanted, name)):
             return Findings(Answer(), [podless]), [None]

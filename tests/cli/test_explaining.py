@@ -6,7 +6,7 @@ from pyroclast.api.job import Job
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
-from pyroclast.api.questions import Answer
+from pyroclast.api.questions import Answer, GroupAnswer
 from tests.e2e.harness.builders import job, pod, pod_group, task
 
 RUNNING = parse(pod_group("train") | {"status": {"phase": "Running"}}, PodGroup)
@@ -58,3 +58,17 @@ def test_a_job_of_one_pod_that_has_not_started_is_put_in_the_singular():
 
 def test_a_pod_that_has_no_podgroup_yet_points_to_the_controllers():
     assert "check that the controllers are running" in of_pod(parse(pod("p"), Pod)).explanation
+
+
+def test_a_group_whose_pods_failed_is_not_called_completed():
+    failed = placed("Failed", state={"terminated": {"exitCode": 137}})
+    for phase, words in (("Completed", "has ended"), ("Inqueue", "has no pod running")):
+        group = parse(pod_group("train") | {"status": {"phase": phase}}, PodGroup)
+        answer = Answer(groups={"train": GroupAnswer()})
+        found = explain(Subject("Job train", group), [failed], answer, 0)
+        assert found.state == f"{words} in queue default (pods: 1 Failed)"
+        assert found.explanation.endswith("exited with code 137.")
+
+
+def test_a_job_of_no_pods_says_so():
+    assert of_job("Pending", [], task("a", 0)).explanation == "All its tasks have 0 replicas."

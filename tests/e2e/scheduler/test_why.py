@@ -141,3 +141,12 @@ def test_suspended_jobs_of_both_kinds_are_told_apart_and_say_how_to_go_on(cluste
         "  What would help: set its spec.suspend to false.",
     ]
     assert why("twin", "-n", "a/b").error == "--namespace: 'a/b' is not the name of a namespace"
+
+
+def test_a_batch_job_that_has_failed_is_not_called_completed(cluster, why):
+    cluster.add_node()
+    failing = template(schedulerName="volcano", run_for="0s", exit_code=1)
+    spec = {"backoffLimit": 0, "template": failing}
+    cluster.create({"metadata": {"name": "once"}, "spec": spec}, BATCH_JOBS)
+    expected = f"Job {cluster.namespace}/once is Failed.\n  BackoffLimitExceeded: "
+    cluster.eventually(lambda: why("once").out.startswith(expected))
