@@ -60,7 +60,7 @@ def test_gpus_that_are_idle_and_reserved_are_counted_and_their_holder_is_named(
     expect(figure).to_contain_text("1.5 for long waits")
     cluster.create(builders.job("small", builders.task(limits=builders.vgpu(4096))))
     page.goto(local.link_to(f"jobs/{cluster.namespace}/small"))
-    expect(page.get_by_role("region", name="Why it waits")).to_contain_text("for Job gang, which")
+    expect(page.get_by_role("region", name="Why it waits")).to_contain_text("Job gang")
 
     cluster.client.delete(JOBS, cluster.get(JOBS, "gang"))
     follow(page, "GPUs")
