@@ -79,6 +79,10 @@ class PodRow(msgspec.Struct):
     wants: int | None
     """While it waits for GPU slices: the memory of the smallest, or 0 if that is not fixed."""
 
+    @property
+    def unbound(self) -> bool:
+        return self.phase == "Pending" and not self.node
+
 
 class NodeRow(msgspec.Struct):
     name: str

@@ -20,6 +20,8 @@ def line(answer: Answer | None, groups: list[WorkRow]) -> Json | None:
     if answer is None or answer.line is None:
         return None
     queues = {entry.place.queue for entry in answer.line.entries}
+    partly = set(answer.line.partly_started)
+    started = [row for row in groups if partly and row.running and fingerprint(row.uid) in partly]
     known = {fingerprint(group.uid): group for group in groups if group.queue in queues}
     items = [
         {
@@ -32,4 +34,10 @@ def line(answer: Answer | None, groups: list[WorkRow]) -> Json | None:
         for entry in answer.line.entries
         if entry.fingerprint in known
     ]
-    return {"items": items, "at": answer.at, "own": answer.line.own, "length": answer.line.length}
+    return {
+        "items": items,
+        "partlyStarted": started[:SHOWN],
+        "at": answer.at,
+        "own": answer.line.own,
+        "length": answer.line.length,
+    }

@@ -43,6 +43,7 @@ def overview(sight: Sight, past: History, scope: Scope, now: float) -> Json:
         "points": [*points, current],
         "step": history.SPANS[scope.span],
         "reasons": reasons(waiting),
+        "unbound": None if pods is None else sum(pod.unbound for pod in pods if pod.group),
         "longest": heapq.nsmallest(_LONGEST_SHOWN, waiting, key=attrgetter("created", "name")),
     }
 

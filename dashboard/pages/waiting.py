@@ -10,14 +10,14 @@ from pyroclast.api.job import Job, JobPhase
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import PodGroup, Verdict
-from pyroclast.api.questions import Question
+from pyroclast.api.questions import Question, Silence
 from pyroclast.api.waits import Cause
 
 _CAUSES = frozenset(Cause)
 
 
 def waiting(sight: Sight, job: Job | None, group: PodGroup | None, pods: list[PodRow]) -> Json:
-    unbound = [pod for pod in pods if pod.phase == "Pending" and not pod.node]
+    unbound = [pod for pod in pods if pod.unbound]
     if not _may_wait(job, group, unbound):
         return {"why": None, "place": None, "scheduler": None}
     named = job.spec.scheduler_name if job else next((pod.scheduler for pod in unbound), "")
@@ -27,6 +27,8 @@ def waiting(sight: Sight, job: Job | None, group: PodGroup | None, pods: list[Po
     answer = sight.ask(question, named)
     live = answer.groups.get(name) if answer else None
     panel = _jobs_own(job) or (why.live(live) if live else _stored(sight, job, group, unbound))
+    if answer and answer.silence is Silence.NOT_SERVED:  # what is stored would only mislead
+        panel = _jobs_own(job)
     if panel and 0 < len(unbound) < len(pods):
         panel["rest"] = {"waiting": len(unbound), "of": len(pods)}
     return {

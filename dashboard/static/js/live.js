@@ -60,7 +60,7 @@ export function redraw() {
 function silence(scheduler) {
   if (!scheduler?.silence) return null;
   const tone = scheduler.silence === "NotRunning" ? "bad" : "warn";
-  const stored = !shown.needsNoData && " Any reasons, shares and reservations here are those that it last stored.";
+  const stored = !shown.needsNoData && scheduler.silence !== "NotServed" && " Any reasons, shares and reservations here are those that it last stored.";
   return h("p.notice", { key: "scheduler", class: tone, role: "alert" }, h("strong", {}, scheduler.notice), stored);
 }
 

@@ -75,6 +75,19 @@ def test_a_partly_started_job_says_why_the_rest_waits(cluster, local, page):
     follow(page, "staged")
     expect(page.get_by_role("region", name="Tasks")).to_contain_text("Waits for task main")
 
+    cluster.client.delete(JOBS, cluster.get(JOBS, "staged"))
+    page.goto(local.link_to("queues?line=default"))
+    expect(page.get_by_role("region", name="Line")).to_contain_text("more pods waiting: wide")
+    follow(page, "Overview")
+    expect(page.get_by_role("region", name="Why work waits")).to_contain_text("3 pods without")
+
+
+def test_a_job_for_another_scheduler_says_so(cluster, local, page):
+    cluster.create(job("j", schedulerName="mistyped"))
+    page.goto(local.link_to(f"jobs/{cluster.namespace}/j"))
+    expect(page.locator(".page > :first-child")).to_contain_text("mistyped")
+    expect(why(page)).to_have_count(0)
+
 
 def test_without_a_scheduler_every_page_says_so_first(cluster, local, page, full):
     line_up(cluster, "a")

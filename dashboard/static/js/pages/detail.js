@@ -25,7 +25,7 @@ export function draw(data, place) {
     h("p.crumbs", {}, h("a", { href: link([place.parts[0]]) }, isJob ? "Jobs" : "PodGroups"), ` / ${row.namespace}`, relative(data, isJob)),
     heading(row.name, data.deleting ? badge("Deleting") : phaseBadge(row), h("div.actions", {}, actions(data, place.parts, isJob))),
     data.why && why(data.why, data.scheduler),
-    !data.why && data.scheduler && h("p.notice", { key: "unexplained" }, unexplained(data, isJob)),
+    !data.why && data.scheduler && !data.scheduler.silence && h("p.notice", { key: "unexplained" }, unexplained(data, isJob)),
     note && h("p.notice", { key: "note" }, note),
     h(
       "div.tiles",

@@ -10,15 +10,18 @@ export function drawLine({ line: { queue, namespace, choices, found }, scheduler
   return panel("Line", content(queue, namespace, found, scheduler), chooser);
 }
 
+const named = ({ namespace, name, job }) => h("a", { href: link([job ? "jobs" : "podgroups", namespace, job || name]) }, job || name);
+
 function content(queue, namespace, found, scheduler) {
-  if (!queue) return empty(namespace ? `Nothing waits in namespace ${namespace}.` : "Nothing waits.");
+  if (!queue) return empty(namespace ? `No job of namespace ${namespace} waits to start.` : "No job waits to start.");
   if (scheduler.silence) return empty("Only the scheduler knows the order.");
   if (!found) return empty(scheduler.answers ? `There is no queue ${queue}.` : "Asking the scheduler…");
-  const { items, own, length } = found;
-  if (!length) return empty(`No job waits to start in queue ${queue}.`);
+  const { items, own, length, partlyStarted } = found;
+  const rest = partlyStarted.length > 0 && h("p.notice", {}, "Running, with more pods waiting: ", partlyStarted.map((row, at) => [at > 0 && ", ", named(row)]));
+  if (!length) return [empty(`No job waits to start in queue ${queue}.`), rest];
   const columns = [
     ["Place", (each) => number(each.place), "time"],
-    ["Name", ({ row }) => h("a", { href: link([row.job ? "jobs" : "podgroups", row.namespace, row.job || row.name]) }, row.job || row.name), "name"],
+    ["Name", ({ row }) => named(row), "name"],
     ["Namespace", ({ row }) => row.namespace],
     items.some((each) => each.queue !== queue) && ["Queue", (each) => each.queue],
     ["Why it waits", (each) => reasonText(each.reason)],
@@ -30,6 +33,7 @@ function content(queue, namespace, found, scheduler) {
   return [
     h("p.muted", {}, `${count(length, "job")} in line${others}.${cut}`),
     table(columns.filter(Boolean), items, ({ row }) => row.uid, `None is of namespace ${namespace}.`),
+    rest,
   ];
 }
 

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { amount, number, percent, reasonText, resourceName } from "../format.js";
+import { amount, count, number, percent, reasonText, resourceName } from "../format.js";
 import { badge, empty, heading, panel, share, since, table, tabs, tile } from "../parts.js";
 import { link } from "../route.js";
 import { groupLabel } from "./work.js";
@@ -14,7 +14,7 @@ const SPANS = [["15m", "15 minutes"], ["2h", "2 hours"], ["24h", "24 hours"]];
 export const title = () => "Overview";
 export const load = ({ query }) => get(["overview"], query);
 
-export function draw({ points, step, reasons, longest, scheduler }) {
+export function draw({ points, step, reasons, longest, unbound, scheduler }) {
   const now = points.at(-1);
   const resources = Object.keys(LOOKS).filter((name) => points.some((each) => each.capacity?.[name] || each.use?.[name]));
   const stuck = reasons.filter((each) => each.standing).reduce((sum, each) => sum + each.count, 0);
@@ -36,15 +36,17 @@ export function draw({ points, step, reasons, longest, scheduler }) {
       {},
       panel("Backlog", chart(points, step, backlog, number)),
       panel("Use", useChart(points, step, resources), h("span.muted", {}, now.capacity ? "Share of the cluster" : "Share of the span's peak")),
-      panel("Why work waits", reasons.length ? reasonBars(reasons) : empty(noReasons(scheduler, now.groups.waiting))),
+      panel("Why work waits", reasons.length ? reasonBars(reasons) : empty(noReasons(scheduler, now.groups.waiting, unbound))),
       panel("Waiting longest", longestTable(longest)),
     ),
   ];
 }
 
-function noReasons(scheduler, waiting) {
+function noReasons(scheduler, waiting, unbound) {
   if (!scheduler.answers) return "No reason is stored.";
-  return waiting ? "The scheduler has not said why yet." : "The scheduler holds nothing back.";
+  if (waiting) return "The scheduler has not said why yet.";
+  if (unbound) return `No job waits to start, but running ones have ${count(unbound, "pod")} without a node. Each job's page says why.`;
+  return unbound === 0 ? "The scheduler holds nothing back." : "No job waits to start.";
 }
 
 function useTile(name, { use, capacity }) {
@@ -85,5 +87,5 @@ function longestTable(groups) {
     ["Why", (row) => reasonText(row.reason)],
     ["Age", (row) => since(row.created), "figure"],
   ];
-  return table(columns, groups, (row) => `${row.namespace}/${row.name}`, "Nothing waits.");
+  return table(columns, groups, (row) => `${row.namespace}/${row.name}`, "No job waits to start.");
 }
