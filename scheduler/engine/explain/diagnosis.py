@@ -72,7 +72,7 @@ class Diagnosis:
             return wait
         if refusal.cause.standing:
             return refusal
-        limit = self._node_limit(group, batch) if batch and refusal is NO_NODES else None
+        limit = self._node_limit(group, batch) if batch else None
         if limit and limit.cause.standing:
             return limit
         checks = checks_once(self.cluster.nodes, self.placer)
@@ -80,7 +80,7 @@ class Diagnosis:
         if wait := wait or (self.evictions.under_way(group) if batch else None):
             return wait
         if failure.lacks_resources:
-            stopped = Failure(limit, batch) if limit else failure
+            stopped = Failure(limit, batch) if limit and refusal is NO_NODES else failure
             if wait := self.evictions.to_come(group, stopped, ahead, asked=asked):
                 return wait
         if batch and refusal is NO_NODES:

@@ -101,7 +101,11 @@ class FitErrors:
         if not actions:
             return wait
         if even_then := misfit(actions):
-            return wait if wait.resource and len(wait.remedies) > 1 else even_then
+            return (
+                wait
+                if wait.resource and len(wait.remedies) > 1
+                else replace(even_then, nodes=wait.nodes)
+            )
         if needed := [action for action in actions if not misfit([action])]:
             remedies = [self._remedy(action, [action], alike, checks) for action in needed]
             del needed[1:]
