@@ -43,7 +43,9 @@ def ensure(client: BlockingClient, namespace: str) -> None:
     ]
     metadata = {"annotations": {gpu_rules.RENAMED: ",".join(renamed) or None}}
     if changes or not _covers(stored["metadata"], metadata):
-        body: Json = {"metadata": metadata} | ({"webhooks": changes} if changes else {})
+        body: Json = {"metadata": metadata}
+        if changes:  # the hooks keep their order, or the next apply would find it changed
+            body |= {"webhooks": changes, "$setElementOrder/webhooks": [{"name": n} for n in hooks]}
         target = parse(stored, Object)
         client.patch(VALIDATING_WEBHOOKS, target, body, kind="strategic-merge", unchanged=True)
         log.info("hooks for pods set", extra={"policies": has_cel, "renamed": renamed})

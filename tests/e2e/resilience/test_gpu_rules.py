@@ -174,3 +174,9 @@ def test_ordinary_pods_are_created_while_the_webhook_is_down(cluster, complaint)
 
     assert complaint(schedulerName="default-scheduler") == ""
     assert complaint(limits=WHOLE, schedulerName="default-scheduler") == ""
+
+
+def test_setting_the_hooks_up_keeps_the_installers_order(sandbox):
+    stored = sandbox.client.get(VALIDATING_WEBHOOKS, "", POD_HOOKS)
+    ours = [hook["name"] for hook in pod_hooks.hooks()]
+    assert [hook.name for hook in stored.webhooks if hook.name in ours] == ours
