@@ -255,10 +255,10 @@ class Limits:
         """`ever` is whether the limit could be enough, once other work has ended."""
         (queue, name, limit), unit = at, self._cluster.measure(resource)
         ref, short = Ref("Queue", queue.name), taken + need - limit[resource]
-        who = "its next pod" if gangs.is_ready(group, without=placed) else "it"
+        more = " more" if gangs.is_ready(group, without=placed) else ""
         summary = f"In node group {name}, {self._limited(queue, resource, limit)}"
         summary += f"; {unit.state(taken, 'taken')}" if ever else ""
-        summary += f", and {who} needs {unit.bare(need)} there."
+        summary += f", and it needs {unit.bare(need)}{more} there."
         higher = unit.remedy(
             Action.RAISE_NODE_GROUP_LIMIT, taken + need, Ref("NodeGroup", name), ref
         )

@@ -112,7 +112,7 @@ def test_the_autoscalers_replicas_start_one_by_one_and_each_with_all_its_hosts(c
     cluster.set("raycluster/scaled", WORKERS, 2)  # as Ray's autoscaler does
     cluster.eventually(lambda: len(cluster.members("ray-scaled-pg")), 5)
     cluster.await_running("ray-scaled-pg", 3)
-    cluster.eventually(lambda: Cause.OVER_CAPABILITY in cluster.why("scaled"))
+    cluster.eventually(lambda: Cause.QUEUE_LIMIT in cluster.why("scaled"))
     assert len(cluster.bound("ray-scaled-pg")) == 3
 
     cluster.set("queue/ray-clusters", "/spec/capability/cpu", 6)

@@ -38,7 +38,7 @@ def over_limit(
     """`kept` is for other queues' guarantees. `further` is whether the gang's minimum runs."""
     ref, total = Ref("Queue", queue), taken + kept + need
     limited = f"Queue {queue} is limited to {unit.of(limit)}{'' if capped else ' by its share'}"
-    needs = f"{'its next pod' if further else 'it'} needs {unit.bare(need)}"
+    needs = f"it needs {unit.bare(need)}{' more' if further else ''}"
     higher = unit.remedy(Action.RAISE_CAPABILITY if capped else Action.RAISE_SHARE, total, ref)
     if capped and need > limit:
         cause, summary = Cause.OVER_CAPABILITY, f"{limited}, and {needs}."

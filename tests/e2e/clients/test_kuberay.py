@@ -119,7 +119,7 @@ def test_a_replica_of_several_hosts_starts_with_all_of_them_or_waits(limited):
     last = scaled.pods()[-1]
     limited.eventually(
         lambda: [each.reason for each in limited.get(PODS, last.metadata.name).status.conditions],
-        [Cause.OVER_CAPABILITY],
+        [Cause.QUEUE_LIMIT],
     )
     scaled.await_running(3)
     assert scaled.bound() == [scaled.name(suffix) for suffix in members(2)]

@@ -63,7 +63,7 @@ def test_200_pods_take_turns_in_a_queue_of_8(cluster):
     cluster.eventually(lambda: running(cluster), {"sweep": 8})
     cluster.eventually(lambda: pod_reason(cluster, "sweep-main-199"), ("False", "QueueLimit"))
     said = cluster.get(PODS, "sweep-main-199").condition("PodScheduled").message
-    assert "Queue eight is limited to 8 pods; 8 are taken, and its next pod needs 1." in said
+    assert "Queue eight is limited to 8 pods; 8 are taken, and it needs 1 more." in said
 
     first = next(pod for pod in cluster.list(PODS) if pod.spec.node_name)
     cluster.finish(first.metadata.name)

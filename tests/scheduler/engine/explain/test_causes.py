@@ -170,7 +170,7 @@ def test_200_pods_take_turns_under_a_limit_of_8():
     assert (wait.cause, actions(wait)[0]) == (Cause.QUEUE_LIMIT, Action.WAIT_IN_QUEUE)
     assert wait.summary == (
         "It has 8 pods running, and 192 more wait. "
-        "Queue default is limited to 8 pods; 8 are taken, and its next pod needs 1."
+        "Queue default is limited to 8 pods; 8 are taken, and it needs 1 more."
     )
     world.run(250)
     assert job.finished
