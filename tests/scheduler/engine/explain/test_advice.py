@@ -15,8 +15,9 @@ from pyroclast.api.waits import Cause, Wait
 from tests.scheduler.engine.explain.advice import Follower
 from tests.scheduler.engine.explain.full_clusters import SPECIAL, FullCluster
 
-FIRST = int(os.environ.get("PYROCLAST_FIRST_SEED", "0"))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "6")))
+FIRST = int(os.environ.get("PYROCLAST_FIRST_SEED", "16"))
+"""The few seeds from here on have services in the way, and limits whose use changes."""
+SEEDS = range(FIRST, FIRST + int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "8")))
 MOST_REASONS = 10
 NO_NODES = {Cause.CLUSTER_FULL, Cause.FRAGMENTED, Cause.CONSTRAINTS}
 
