@@ -36,10 +36,11 @@ def ensure(client: BlockingClient, namespace: str) -> None:
     renamed = gpu_names.renamed(client, namespace)
     if has_cel := _serves_policies(client):
         _ensure_policies(client, namespace, renamed)
+    wanted = pod_hooks.matching(namespace, has_cel=has_cel)
     changes = [
-        {"name": name, **fields}
-        for name, fields in pod_hooks.matching(namespace, has_cel=has_cel).items()
-        if name in hooks and not _covers(hooks[name], fields)
+        {"name": name, **wanted[name]}
+        for name, hook in hooks.items()
+        if name in wanted and not _covers(hook, wanted[name])
     ]
     metadata = {"annotations": {gpu_rules.RENAMED: ",".join(renamed) or None}}
     if changes or not _covers(stored["metadata"], metadata):
