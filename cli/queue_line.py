@@ -111,10 +111,9 @@ def _summary(queue: str, namespace: str, found: Line) -> str:
     text = f"{wording.count(found.length, 'job')} {verb} in queue {queue}"
     if found.own < found.length:
         text += f": {found.own} of namespace {namespace}, and {found.length - found.own} of others"
-    listed = (
-        f" The first {len(found.entries)} are listed." if len(found.entries) < found.own else ""
-    )
-    return f"{text}.{listed}"
+    shown = len(found.entries)
+    listed = " The first is listed." if shown == 1 else f" The first {shown} are listed."
+    return f"{text}.{listed if shown < found.own else ''}"
 
 
 def _print(rows: list[_Row], queue: str, now: float, *, with_namespace: bool) -> None:

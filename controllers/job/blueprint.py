@@ -16,7 +16,7 @@ from controllers.job.plugins import load_plugins
 from controllers.job.policies import eviction_spreads
 from controllers.job.problem import JobError
 from controllers.job.record import Slot
-from controllers.job.stages import later_stages
+from controllers.job.stages import first_stage, later_stages
 from controllers.job.volumes import mount_claims
 from pyroclast.api import names
 from pyroclast.api.duration import DurationError, format_duration, parse_duration
@@ -26,7 +26,7 @@ from pyroclast.api.meta import Json, ObjectMeta, parse
 from pyroclast.api.pod import PodSpec, PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.requests import container_request, quota_usage
-from pyroclast.api.stages import LATER_STAGES, encode_stages
+from pyroclast.api.stages import FIRST_STAGE, LATER_STAGES, encode_stages
 from pyroclast.kube import nesting
 
 FORWARDING = "volcano.sh/job-forwarding"
@@ -72,6 +72,8 @@ class Blueprint:
         self.stages = later_stages(job, self.plugins, lambda task: self._template(job, task))
         if self.stages:
             self.group_annotations[LATER_STAGES] = encode_stages(self.stages)
+        if first := first_stage(job, lambda task: self._template(job, task)):
+            self.group_annotations[FIRST_STAGE] = first
         self.edition = ""
         """A version that changes whenever the Job's PVCs or plugin objects must; empty if it has
         none."""

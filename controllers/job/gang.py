@@ -20,11 +20,12 @@ from controllers.job.record import Mark
 from pyroclast.api import names
 from pyroclast.api.job import JOBS, Job, Task
 from pyroclast.api.meta import Json, LabelSelector
-from pyroclast.api.podgroup import PodGroup, PodGroupSpec, SubGroupPolicy
+from pyroclast.api.podgroup import GroupPhase, PodGroup, PodGroupSpec, SubGroupPolicy
 from pyroclast.api.quantity import Amounts, add_amounts, resource_list
-from pyroclast.api.stages import LATER_STAGES
+from pyroclast.api.stages import FIRST_STAGE, LATER_STAGES
 
-_NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration", LATER_STAGES)
+_STAGES = FIRST_STAGE, LATER_STAGES
+_NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration", *_STAGES)
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,10 @@ def group_change(
     same = (stored.min_member, stored.min_task_member) == (spec.min_member, spec.min_task_member)
     if same and not waiting:
         spec = replace(spec, min_resources=stored.min_resources)
-    annotations = {name: text for name, text in meta.annotations.items() if name != LATER_STAGES}
+    annotations = {name: text for name, text in meta.annotations.items() if name not in _STAGES}
     annotations |= blueprint.group_annotations
+    if group.phase != GroupPhase.PENDING and FIRST_STAGE not in meta.annotations:
+        annotations.pop(FIRST_STAGE, None)  # It is of no use once the pods exist.
     return group_patch(group, replace(spec, queue=stored.queue), annotations, meta.labels)
 
 

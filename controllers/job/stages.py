@@ -1,4 +1,4 @@
-"""What the scheduler must know of the tasks that `dependsOn` holds back."""
+"""What the scheduler must know of a Job's pods that do not exist yet."""
 
 from collections.abc import Callable, Iterable
 
@@ -8,7 +8,7 @@ from controllers.job.lifecycle import gang_size
 from controllers.job.plugins.mpi import Mpi
 from pyroclast.api.job import Job, JobAction, JobEvent, Task
 from pyroclast.api.pod import PodTemplate
-from pyroclast.api.stages import Stage
+from pyroclast.api.stages import LONGEST_FIRST_STAGE, MOST_IN_FIRST_STAGE, Stage, encode_stages
 
 
 def later_stages(
@@ -30,6 +30,32 @@ def later_stages(
         for task in job.spec.tasks
         if (needed := needs.get(task.name)) and task.minimum
     ]
+
+
+def first_stage(job: Job, template_of: Callable[[Task], PodTemplate]) -> str:
+    """The text of `FIRST_STAGE`, with only those pods that the gang cannot start without."""
+    tasks, size = job.spec.tasks, gang_size(job)
+    if len(tasks) > 1 and size < sum(task.minimum for task in tasks):
+        return ""
+    first = [t for t in tasks if t.minimum and not (t.depends_on and t.depends_on.name)]
+    if not 0 < len(first) <= MOST_IN_FIRST_STAGE:
+        return ""
+    counts = [size] if len(tasks) == 1 else [task.minimum for task in first]
+    large = sum(counts) > MOST_IN_FIRST_STAGE
+    stages = [
+        Stage(task.name, 1 if large else count, _briefly(_for_placing(template_of(task))))
+        for task, count in zip(first, counts, strict=True)
+    ]
+    text = encode_stages(stages)
+    return text if len(text) <= LONGEST_FIRST_STAGE else ""
+
+
+def _briefly(template: PodTemplate) -> PodTemplate:
+    """Its labels matter only to its own rules about other pods."""
+    spec = template.spec
+    if spec.affinity or spec.topology_spread_constraints:
+        return template
+    return replace(template, metadata=replace(template.metadata, labels={}))
 
 
 def _completes_the_job(task: Task) -> bool:

@@ -2,6 +2,9 @@
 
 Their pods do not exist when the Job starts, so the Job controller describes them in an annotation
 of the PodGroup, and the scheduler keeps room for them.
+
+Another annotation describes the pods that start first, which do not exist until the group is
+admitted. The scheduler reads it only to answer a user's question.
 """
 
 from typing import Annotated
@@ -13,6 +16,11 @@ from pyroclast.api.meta import Model
 from pyroclast.api.pod import PodTemplate
 
 LATER_STAGES = "pyroclast.io/later-stages"
+FIRST_STAGE = "pyroclast.io/first-stage"
+MOST_IN_FIRST_STAGE = 128
+"""Of a larger gang, it describes only one pod of each task."""
+LONGEST_FIRST_STAGE = 2**13
+"""A longer annotation is left out."""
 _LONGEST = 2**17
 """Half of what the API server allows all of an object's annotations."""
 

@@ -37,6 +37,7 @@ from scheduler.engine.explain.recheck import Recheck
 from scheduler.engine.explain.reserved import HeldBack
 from scheduler.engine.explain.services import Services
 from scheduler.engine.explain.starts.expected import ExpectedStarts
+from scheduler.engine.explain.unadmitted import Unadmitted
 from scheduler.engine.handlers import Handlers
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler
@@ -217,8 +218,6 @@ def build(
         commit.reason_changed,
         commit.changed_groups.add,
     )
-    starts = ExpectedStarts(cluster, placer, quota, reservations, lines)
-    answers = LiveAnswers(cluster, lines, explainer, starts)
 
     # Objects in, events out.
     shapes = Shapes(cluster.device_kinds)
@@ -255,6 +254,9 @@ def build(
         commit,
         consolidate,
     )
+    starts = ExpectedStarts(cluster, placer, quota, reservations, lines)
+    unadmitted = Unadmitted(lines, diagnosis, groups.stand_ins)
+    answers = LiveAnswers(cluster, lines, explainer, unadmitted, starts)
     checkpoint = Checkpoint(cluster, profile, reservations, consolidate, decide)
     return Parts(
         ingest,

@@ -62,6 +62,16 @@ class Diagnosis:
             at=self.cluster.now,
         )
 
+    def lack_of_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
+        """Why pods that do not exist yet would find no nodes now. None if they might."""
+        self.cluster.pacer.spend(4)
+        checks = checks_once(self.cluster.nodes, self.placer)
+        if wait := self.fit_errors.impossible(batch, checks):
+            return wait
+        if self.placer.could_fit(batch, None):
+            return None
+        return self._node_limit(group, batch) or self._no_nodes(group, batch, checks, asked=True)
+
     def _cause(
         self, group: PodGroupInfo, failure: Failure, ahead: int | None, *, asked: bool
     ) -> Wait:

@@ -21,8 +21,10 @@ from pyroclast.api.questions import (
     Silence,
     fingerprint,
 )
+from pyroclast.api.waits import Wait
 from scheduler.engine.explain.explainer import Explainer
 from scheduler.engine.explain.starts.expected import ExpectedStarts
+from scheduler.engine.explain.unadmitted import Unadmitted
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
@@ -44,11 +46,17 @@ class Asked:
 
 class LiveAnswers:
     def __init__(
-        self, cluster: Cluster, lines: WaitingLines, explainer: Explainer, starts: ExpectedStarts
+        self,
+        cluster: Cluster,
+        lines: WaitingLines,
+        explainer: Explainer,
+        unadmitted: Unadmitted,
+        starts: ExpectedStarts,
     ) -> None:
         self._cluster = cluster
         self._lines = lines
         self._explainer = explainer
+        self._unadmitted = unadmitted
         self._starts = starts
         self._open: deque[tuple[Asked, Iterator[Answer | None]]] = deque()
 
@@ -77,10 +85,10 @@ class LiveAnswers:
             yield from self._starts.update()
         groups = {}
         for name, group in asked_about.items():
-            self._explain(group)
-            place = self._place(group)
+            wait = self._explain(group)
+            place = self._place(group, wait)
             ahead = place.position - 1 if place else None
-            wait = group.wait and replace(group.wait, ahead=ahead, start=None, at=self._cluster.now)
+            wait = wait and replace(wait, ahead=ahead, start=None, at=self._cluster.now)
             groups[name] = GroupAnswer(wait, place)
             yield None
         line = (yield from self._line(question)) if question.queue else None
@@ -107,11 +115,10 @@ class LiveAnswers:
         for index, group in enumerate(own[: question.limit]):
             if (current := index < _EXPLAINED_IN_A_LINE) or index % _LISTED_IN_A_PIECE == 0:
                 yield None
-            if current:
-                self._explain(group)
+            wait = self._explain(group) if current else group.wait
             self._cluster.pacer.spend(0.05)
-            if group.podgroup and (place := self._place(group)):
-                cause = group.wait.cause if group.wait else None
+            if group.podgroup and (place := self._place(group, wait)):
+                cause = wait.cause if wait else None
                 uid = group.podgroup.metadata.uid
                 entries.append(LineEntry(fingerprint(uid), place, cause, current))
         yield None
@@ -127,15 +134,22 @@ class LiveAnswers:
             if is_asked and group.podgroup:
                 yield fingerprint(group.podgroup.metadata.uid)
 
-    def _explain(self, group: PodGroupInfo) -> None:
+    def _explain(self, group: PodGroupInfo) -> Wait | None:
         if self._cluster.groups.get(group.key) is group:
             with self._cluster.guarded(group):
                 self._explainer.explain(group)
+            with self._cluster.guarded(None):
+                return self._unadmitted.reason(group)
+        return group.wait
 
-    def _place(self, group: PodGroupInfo) -> Place | None:
+    def _place(self, group: PodGroupInfo, wait: Wait | None) -> Place | None:
         unstarted, queue = self._lines.unstarted, group.queue
         if queue is None or (ahead := unstarted.ahead_of(group, queue)) is None:
             return None
-        evicts_at = group.wait and group.wait.evicts_at
-        start = max(evicts_at, self._cluster.now) if evicts_at else self._starts.of(group)
-        return Place(queue.name, ahead + 1, len(unstarted[queue]), start)
+        return Place(queue.name, ahead + 1, len(unstarted[queue]), self._start(group, wait))
+
+    def _start(self, group: PodGroupInfo, wait: Wait | None) -> float | None:
+        if wait and wait.evicts_at:
+            return max(wait.evicts_at, self._cluster.now)
+        forecast_knows_less = wait and wait is not group.wait and not wait.ends_by_itself
+        return None if forecast_knows_less else self._starts.of(group)

@@ -141,10 +141,10 @@ class GroupHandler:
             self._decide(Notice(POD_GROUPS, group.podgroup, "Unreadable", message))
             return
         for stage in stages:
-            stand_ins = self._stand_ins(group, stage)
+            stand_ins = self.stand_ins(group, stage)
             group.later[stage.task] = LaterStage(stand_ins, tuple(stage.after), stage.beside)
 
-    def _stand_ins(self, group: PodGroupInfo, stage: Stage) -> list[PodInfo]:
+    def stand_ins(self, group: PodGroupInfo, stage: Stage) -> list[PodInfo]:
         given = stage.template.metadata
         members: list[PodInfo] = []
         annotations = given.annotations | {names.GROUP_NAME: group.key.partition("/")[2]}

@@ -5,7 +5,7 @@ import pytest
 from controllers.job.blueprint import Blueprint
 from pyroclast.api import names
 from pyroclast.api.podgroup import GroupCondition, Verdict
-from pyroclast.api.stages import LATER_STAGES, decode_stages
+from pyroclast.api.stages import FIRST_STAGE, LATER_STAGES, decode_stages
 from tests.controllers.job.scene import Scene
 from tests.controllers.objects import job, task
 
@@ -28,7 +28,7 @@ def test_the_group_of_a_job():
     )
     body = scene.plan().create_group
     assert (body["metadata"]["name"], body["metadata"]["labels"]) == ("train-j1", {"team": "x"})
-    assert body["metadata"]["annotations"].keys() == {"a", names.TEMPLATE_HASH}
+    assert body["metadata"]["annotations"].keys() == {"a", names.TEMPLATE_HASH, FIRST_STAGE}
     assert body["status"] == {"phase": "Pending"}
     assert body["spec"] == {
         "minMember": 4,
@@ -81,6 +81,27 @@ def test_the_group_describes_the_later_stages():
     spec = stage.template.spec
     assert (stage.task, stage.pods, stage.beside) == ("master", 1, [])
     assert (spec.node_selector, spec.containers[0].resources.requests) == ({"a": "b"}, {"cpu": "3"})
+
+
+@pytest.mark.parametrize(
+    ("tasks", "spec", "described"),
+    [
+        ([task("a", 2), task("b", 3), task("c", 1, **after("a"))], {}, {"a": 2, "b": 3}),
+        ([task("a", 200)], {"minAvailable": 4}, {"a": 4}),
+        ([task("a", 200)], {}, {"a": 1}),
+        ([task("a", 2), task("b", 3)], {"minAvailable": 1}, {}),
+    ],
+)
+def test_the_group_describes_the_pods_that_it_cannot_start_without(tasks, spec, described):
+    annotations = Scene(*tasks, **spec).plan().create_group["metadata"]["annotations"]
+    stages = decode_stages(annotations.get(FIRST_STAGE, "[]"))
+    assert {stage.task: stage.pods for stage in stages} == described
+
+
+def test_a_running_group_of_an_earlier_release_is_not_written_to_describe_its_pods():
+    scene = Scene.running()
+    del scene.group.metadata.annotations[FIRST_STAGE]
+    assert scene.plan().patch_group == {}
 
 
 @pytest.mark.parametrize(("plugins", "minimum"), [({"mpi": []}, 2), ({"ssh": []}, 2), ({}, 1)])
