@@ -119,8 +119,9 @@ class Engine:
         """An object was added, changed or removed. Both versions have one UID."""
         self._take_in(now, self.parts.ingest.observe, resource, old, new)
 
-    def bind_failed(self, uid: str, error: str, now: float) -> None:
-        self._take_in(now, self.parts.ingest.bind_failed, uid, error)
+    def bind_failed(self, uid: str, error: str, now: float, *, refused: bool = True) -> None:
+        """`refused` is false for an error that says nothing of the next try, such as an outage."""
+        self._take_in(now, self.parts.ingest.bind_failed, uid, error, refused)
 
     def removal_failed(self, uid: str, now: float) -> None:
         """A pod could not be evicted or released. It stays, and is no victim for a while."""

@@ -30,7 +30,11 @@ log = logging.getLogger(__name__)
 
 class Executor:
     def __init__(
-        self, runtime: Runtime, failed: Callable[[PodWrite, str], None], *, our_controllers: bool
+        self,
+        runtime: Runtime,
+        failed: Callable[[PodWrite, KubeError], None],
+        *,
+        our_controllers: bool,
     ) -> None:
         self._runtime = runtime
         self._client = runtime.client
@@ -128,7 +132,7 @@ class Executor:
             yield
         except KubeError as error:
             self._events.warning(PODS, write.pod, "WriteFailed", f"{what}: {error}")
-            self._failed(write, str(error))
+            self._failed(write, error)
 
     async def _prepare(self, patch: Patch) -> None:
         async def write(target: Object) -> None:
@@ -162,7 +166,7 @@ class Executor:
                     await self._client.patch(patch.resource, patch.target, patch.undo, kind="json")
         if pod and not pod.spec.node_name:
             self._events.warning(PODS, pod, "FailedScheduling", f"Binding refused: {error}")
-            self._failed(bind, str(error))
+            self._failed(bind, error)
 
     async def _read_pod(self, pod: Pod) -> Pod | None:
         """The pod as the API server has it now. None if it is gone or has been replaced."""

@@ -14,7 +14,7 @@ from prometheus_client import REGISTRY
 from pyroclast.api.endpoint import ANSWER_PATH
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
-from pyroclast.kube.errors import KubeError
+from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
 from scheduler.engine.decisions import (
@@ -40,6 +40,7 @@ from scheduler.runtime.reports import Reports
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.sources import Sources
 from scheduler.runtime.store import Store
+from scheduler.runtime.writes import is_refusal
 
 log = logging.getLogger(__name__)
 
@@ -148,12 +149,13 @@ class Loop:
         self._needs_rebuild = True
         self._wakeup.set()
 
-    def _write_failed(self, write: PodWrite, error: str) -> None:
+    def _write_failed(self, write: PodWrite, error: KubeError) -> None:
         uid, engine = write.pod.metadata.uid, self._built_engine()
         match write:
             case Bind():
                 self._unconfirmed.pop(uid, None)
-                engine.bind_failed(uid, error, time.time())
+                refused = is_refusal(error) and not isinstance(error, ConflictError | NotFoundError)
+                engine.bind_failed(uid, str(error), time.time(), refused=refused)
             case ClearAnnotations():
                 engine.clearing_failed(uid, time.time())
             case Evict() | Release():

@@ -19,6 +19,11 @@ _LONGEST_PAUSE = 3.0
 _REREADS = 5
 
 
+def is_refusal(error: KubeError) -> bool:
+    """Whether the API server judged the write itself, rather than being down or overloaded."""
+    return isinstance(error, ApiError) and error.code < 500 and error.code != 429
+
+
 async def retry_write(
     write: Callable[[], Awaitable[object]],
     *,
@@ -34,8 +39,7 @@ async def retry_write(
         try:
             await write()
         except KubeError as error:
-            refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
-            if refused and not through_refusals:
+            if is_refusal(error) and not through_refusals:
                 raise
             if isinstance(error, NotFoundError | ConflictError):
                 return

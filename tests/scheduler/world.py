@@ -72,6 +72,8 @@ class World:
         """Nodes whose kubelet does nothing."""
         self.failing_binds = Counter()
         """By pod name, how many more of its binds are refused."""
+        self.outage = False
+        """Whether those binds fail for an outage, rather than being refused."""
         self.refusals = Counter()
         """By pod name, how many more times its kubelet turns it away."""
         self.unwritable = set()
@@ -308,7 +310,7 @@ class World:
             return
         if self.failing_binds[name] or pod.terminating:
             self.failing_binds[name] = max(0, self.failing_binds[name] - 1)
-            self.engine.bind_failed(pod.metadata.uid, "denied", self.now)
+            self.engine.bind_failed(pod.metadata.uid, "denied", self.now, refused=not self.outage)
             return
         metadata = replace(pod.metadata, annotations=pod.metadata.annotations | bind.annotations)
         pod = replace(pod, metadata=metadata, spec=replace(pod.spec, node_name=bind.node))

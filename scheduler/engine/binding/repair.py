@@ -46,7 +46,7 @@ class GangState:
     trouble: Wait | None = None
     """Why it is backing off until `not_before`."""
     refusal: Wait | None = None
-    """The last bind that failed. It is shown for as long as that pod waits."""
+    """The last bind that was refused. It is shown for as long as that pod waits."""
     refused_pod: str = ""
     """That pod's UID; empty if the refusal was read from the PodGroup after a restart."""
 
@@ -124,13 +124,19 @@ class Repair:
     def stand_ins(self, group: PodGroupInfo) -> list[PodInfo]:
         return list(self.state(group).lost.values())
 
-    def bind_failed(self, group: PodGroupInfo, uid: str, error: str) -> None:
-        state = self.state(group)
+    def bind_failed(self, group: PodGroupInfo, uid: str, error: str, *, refused: bool) -> None:
+        """A refusal may last. Any other error, such as an outage, is shown only for the pause."""
+        state, error = self.state(group), error.rstrip(".")
         pause = min(_FIRST_BIND_PAUSE * 2 ** min(state.failures, 10), _LONGEST_BIND_PAUSE)
-        summary = f"The API server refused to bind one of its pods: {error.rstrip('.')}."
-        state.refusal = Wait(Cause.BIND_FAILED, summary, remedies=_ALLOW_BINDING)
-        state.refused_pod = uid
-        self._pause(group, pause, state.refusal)
+        if refused:
+            summary = f"The API server refused to bind one of its pods: {error}."
+            trouble = Wait(Cause.BIND_FAILED, summary, remedies=_ALLOW_BINDING)
+            state.refusal, state.refused_pod = trouble, uid
+        else:
+            summary = f"One of its pods could not be bound: {error}. It is tried again."
+            events = Remedy(Action.SEE_EVENTS, (group_ref(group, group.namespace),))
+            trouble = Wait(Cause.BIND_FAILED, summary, remedies=(events,))
+        self._pause(group, pause, trouble)
 
     def back_off_reason(self, group: PodGroupInfo) -> Wait | None:
         """Why the group places no pod for the moment, after a failed bind or a release."""
@@ -138,7 +144,7 @@ class Repair:
         return state.trouble if self._cluster.now < state.not_before else None
 
     def refused_bind(self, group: PodGroupInfo) -> Wait | None:
-        """Why its last bind failed, unless that pod has been bound or deleted since."""
+        """Why its last bind was refused, unless that pod has been bound or deleted since."""
         state = self._states.get(group)
         if state is None or (state.refused_pod and state.refused_pod not in group.waiting):
             return None

@@ -66,10 +66,10 @@ class Ingest:
         if cluster.queues.stale:
             self._relink_queues()
 
-    def bind_failed(self, uid: str, error: str) -> None:
+    def bind_failed(self, uid: str, error: str, refused: bool) -> None:
         if (member := self.cluster.members.get(uid)) and member.group and not member.bound:
             if not member.pod.terminating:
-                self.repair.bind_failed(member.group, uid, error)
+                self.repair.bind_failed(member.group, uid, error, refused=refused)
             self.pods.unplace(member)
 
     def removal_failed(self, uid: str) -> None:

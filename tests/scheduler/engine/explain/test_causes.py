@@ -422,6 +422,17 @@ def test_a_refused_bind_is_shown_also_once_other_work_has_filled_the_cluster():
     assert world.run(1).wait("j") is None
 
 
+def test_a_bind_that_met_an_outage_is_not_given_as_the_reason_for_a_later_wait():
+    world = World()
+    world.node(cpu=1)
+    world.failing_binds["j-0"], world.outage = 1, True
+    world.job("j", cpu=1)
+    assert world.run().fresh_wait("j").cause is Cause.BIND_FAILED
+    world.job("other", cpu=1)
+    assert world.run(100).running() == {"other": 1}
+    assert stored(world, "j").reason == Cause.CLUSTER_FULL
+
+
 def test_a_refusal_is_forgotten_once_that_pod_is_bound():
     world = World()
     world.node(cpu=1)
