@@ -145,7 +145,7 @@ _WORDS = {
     Action.CREATE: "create {objects}",
     Action.CORRECT: "correct or replace {objects}",
     Action.SEE_EVENTS: "see the events of {objects}",
-    Action.CREATE_PODS: "see in their controller's events why the other pods do not exist",
+    Action.CREATE_PODS: "see in their controller's events why the missing pods do not exist",
     Action.LIFT_GATES: "have whatever set those gates lift them",
     Action.NAME_A_TIER: "name a tier that exists (kubectl get hypernodes)",
     Action.CORRECT_HYPERNODES: "define or correct the HyperNodes",

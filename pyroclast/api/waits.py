@@ -92,7 +92,13 @@ _CLAUSES = {
     Cause.SCHEDULER_ERROR: "the scheduler failed on it",
 }
 _WORTH_STORING = frozenset(
-    {Action.UNCORDON, Action.REPAIR_NODES, Action.TOLERATE, Action.REMOVE_SERVICES}
+    {
+        Action.UNCORDON,
+        Action.REPAIR_NODES,
+        Action.TOLERATE,
+        Action.REMOVE_SERVICES,
+        Action.CORRECT_TEMPLATE,
+    }
 )
 """With such a first remedy, the reason is another one although its cause is the same."""
 

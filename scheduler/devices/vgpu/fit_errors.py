@@ -16,6 +16,9 @@ from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest, GpuSel
 _VENDOR = re.compile("^(NVIDIA[- ]+)+", re.IGNORECASE)
 _MIB = 2**20
 
+_SURELY_BYTES = 10**6
+"""No GPU has so many MiB."""
+
 
 class GpuMisfits:
     """For one request, on the healthy GPUs of some nodes that its selectors allow."""
@@ -38,7 +41,7 @@ class GpuMisfits:
         for ask in request.containers:
             if ask.memory > (largest := int(sizes.max())):
                 return Misfit(
-                    f"{self._size(ask.memory)} of GPU memory on one GPU",
+                    f"{self._size(ask.memory)} of GPU memory on one GPU{self._slip(ask.memory)}",
                     f"the largest has {self._size(largest)}",
                     self._memory.resource,
                     ask.memory - largest,
@@ -108,6 +111,11 @@ class GpuMisfits:
         if 0 < room < ask.memory:
             return f"the most free on one is {self._size(room)}"
         return "no GPU that it may use has that much free"
+
+    def _slip(self, memory: int) -> str:
+        if memory < _SURELY_BYTES:
+            return ""
+        return f" ({self._memory.resource} is a number of MiB: for 4Gi, write 4096)"
 
     def _size(self, units: int) -> str:
         return wording.size(units * self._memory.scale * _MIB)

@@ -12,6 +12,11 @@ SUBGROUP = Wait(Cause.MISSING_PODS, "Its subgroup lacks pods.", remedies=(_CREAT
 
 
 def missing_pods(group: PodGroupInfo) -> Wait:
+    unbound = (member for member in group.members.values() if not member.bound)
+    if foreign := next((member for member in unbound if not member.ours), None):
+        summary = f"Pod {foreign.pod.metadata.name} has the schedulerName "
+        summary += f"{foreign.pod.spec.scheduler_name}, which this scheduler does not serve."
+        return Wait(Cause.MISSING_PODS, summary, remedies=(Remedy(Action.CORRECT_TEMPLATE),))
     gated = sum(bool(member.pod.spec.scheduling_gates) for member in group.members.values())
     if gated:
         wait = "waits" if gated == 1 else "wait"
@@ -19,7 +24,7 @@ def missing_pods(group: PodGroupInfo) -> Wait:
         return Wait(Cause.MISSING_PODS, summary, remedies=(Remedy(Action.LIFT_GATES),))
     pods = group.ready + len(group.waiting)
     fewer = [Remedy(Action.FEWER_PODS, amount=pods)] if 0 < pods < group.min_member else []
-    summary = f"It has only {gangs.shortfall(group)}."
+    summary = f"It has only {gangs.shortfall(group)}." if pods else "It has no pods yet."
     return Wait(Cause.MISSING_PODS, summary, remedies=(_CREATE_PODS, *fewer))
 
 

@@ -12,7 +12,7 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.devices.kind import Misfit
 from scheduler.engine.placement.in_the_way import InTheWay
-from scheduler.engine.placement.node_checks import ChecksOf, NodeChecks, node_remedy
+from scheduler.engine.placement.node_checks import OUT_OF_SERVICE, ChecksOf, NodeChecks, node_remedy
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.naming import pods_need, subject_of
@@ -20,7 +20,6 @@ from scheduler.engine.state.work import PodInfo
 
 _SHAPES_EXAMINED = 4
 _WAIT, _ADD = Remedy(Action.WAIT_FOR_WORK), Remedy(Action.ADD_NODES)
-_OUT_OF_SERVICE = (Action.UNCORDON, Action.REPAIR_NODES)
 
 
 class Crowding:
@@ -128,7 +127,7 @@ class Crowding:
     def _out_of_service(self, member: PodInfo, count: int, checks: NodeChecks) -> list[Remedy]:
         """Remedies for the cordoned or unready nodes that would let so many such pods fit now."""
         remedies = []
-        for action in filter(checks.remedies().__contains__, _OUT_OF_SERVICE):
+        for action in filter(checks.remedies().__contains__, OUT_OF_SERVICE):
             slots = self._cluster.copies(member.shape, empty=False)
             usable = checks.eligible([action]) & (slots > 0)
             gained = usable & ~checks.eligible()

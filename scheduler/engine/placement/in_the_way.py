@@ -24,8 +24,9 @@ class InTheWay:
         self._known_since = 0.0
 
     def remedies(self, member: PodInfo) -> tuple[Remedy, ...]:
-        """To move those pods; nothing if none are found."""
-        if not (pods := self._pods(member)):
+        """To move those pods; nothing if none are found, or if one has nowhere to go."""
+        pods = self._pods(member)
+        if not (pods and all(map(self._fits_somewhere, {p.shape: p for p in pods}.values()))):
             return ()
         namespace, node = member.pod.metadata.namespace, self._cluster.nodes.names[pods[0].row]
         refs = [pod_ref(each, namespace, node) for each in pods]
@@ -36,6 +37,10 @@ class InTheWay:
     def forget(self) -> None:
         """Have the next answers worked out afresh."""
         self._known.clear()
+
+    def _fits_somewhere(self, pod: PodInfo) -> bool:
+        placer = self._placer
+        return bool((placer.with_free_resources(pod.shape) & placer.eligible(pod)).any())
 
     def _pods(self, member: PodInfo) -> list[PodInfo]:
         now = self._cluster.now

@@ -13,11 +13,13 @@ from scheduler.engine.protocols import Check, CurableCheck
 from scheduler.engine.state.nodes import Nodes
 from scheduler.engine.state.work import PodInfo
 
+OUT_OF_SERVICE = (Action.UNCORDON, Action.REPAIR_NODES)
+
 
 class NodeChecks:
     def __init__(self, nodes: Nodes, checks: Iterable[Check]) -> None:
         self._nodes = nodes
-        self._checks = sorted(checks, key=lambda check: not check.fixed)
+        self._checks = sorted(checks, key=lambda check: (not check.fixed, _is_state(check)))
         self._eligible: Mask | None = None
 
     def remedies(self) -> set[Action]:
@@ -46,6 +48,11 @@ class NodeChecks:
                     counts[check.why] += before - after
                     before = after
         return tuple(counts.most_common(5))
+
+
+def _is_state(check: Check) -> bool:
+    """A cordon is blamed last, so that it is counted only for nodes that would otherwise suit."""
+    return isinstance(check, CurableCheck) and check.remedy in OUT_OF_SERVICE
 
 
 ChecksOf = Callable[[PodInfo], NodeChecks]

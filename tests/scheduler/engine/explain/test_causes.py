@@ -464,3 +464,44 @@ def test_a_job_in_line_is_told_its_place_and_the_job_that_it_waits_for():
         world.end(world.get(f"running-{index}"))
     assert world.run().fresh_wait("l7").remedies[1].amount == 13_000
     assert "limited to 11 CPUs; 5 are taken, and it needs 8." in world.wait("l1").summary
+
+
+# Nothing misleading.
+
+
+def test_a_cordoned_node_that_would_not_suit_anyway_is_not_counted_as_cordoned():
+    world = World()
+    world.node("wanted", cpu=1, labels={"pool": "a"})
+    world.node("other")
+    taint(world, "other", CORDON)
+    for name in ("first", "second"):
+        world.job(name, cpu=1, nodeSelector={"pool": "a"})
+    assert world.run().wait("second").nodes == (("not matching its node selector or affinity", 1),)
+
+
+def test_work_that_has_nowhere_to_go_is_not_to_be_moved():
+    world = World()
+    world.node(cards=2)
+    world.job("running", 2, limits=vgpu(12000))
+    world.run().job("waiting", limits=vgpu(8000))
+    wait = world.run().wait("waiting")
+    assert (wait.cause, Action.MOVE_WORK in actions(wait)) == (Cause.FRAGMENTED, False)
+
+
+def test_gpu_memory_with_a_unit_is_told_how_to_write_it():
+    world = World()
+    world.node(cards=1)
+    world.job("slip", limits=vgpu("4Gi"))
+    world.job("large", limits=vgpu(100_000))
+    assert "is a number of MiB: for 4Gi, write 4096" in world.run().wait("slip").summary
+    assert "4Gi" not in world.wait("large").summary
+
+
+def test_a_pod_for_another_scheduler_is_not_said_to_be_missing():
+    world = World()
+    world.node()
+    world.group("g")
+    assert world.run(30).wait("g").summary == "It has no pods yet."
+    world.pod("p", group="g", schedulerName="vulcano")
+    world.run(30)
+    assert stored(world, "g").message.startswith("Pod p has the schedulerName vulcano, which ")
