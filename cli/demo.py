@@ -78,7 +78,7 @@ def _in_simulator() -> None:
     jobs = workload.jobs(workload.Hardware.of([parse(each, Node) for each in nodes]))
     say("This is the real scheduler's engine in virtual time, with no cluster and no containers.")
     say(
-        f"It gets {len(jobs)} inference Jobs for {_NODES * _CARDS_EACH} cards."
+        f"It gets {len(jobs)} inference Jobs for {_NODES * _CARDS_EACH} GPUs."
         f" The first, {workload.IMPOSSIBLE}, can never fit."
     )
     say()

@@ -49,7 +49,7 @@ def up(
         int | None,
         typer.Option(
             min=0,
-            help="Simulated nodes, of four cards each.",
+            help="Simulated nodes, of four GPUs each.",
             show_default="4, or 0 with --real-node",
         ),
     ] = None,

@@ -54,7 +54,7 @@ class Board:
     def line(self, elapsed: float) -> str:
         """For a log or a pipe."""
         counts = "  ".join(f"{phase} {count:2}" for phase, count in self.counts.items())
-        use = f"  card memory {self.card_use:4.0%}" if self.cards else ""
+        use = f"  GPU memory {self.card_use:4.0%}" if self.cards else ""
         return f"{elapsed:4.0f} s  {counts}{use}"
 
     def picture(self, elapsed: float) -> RenderableType:

@@ -19,6 +19,7 @@ from pyroclast.api.job import JOBS, JobPhase
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.wording import count
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
 from pyroclast.kube.errors import NotFoundError
@@ -81,8 +82,8 @@ def _perform(target: Target, console: Console) -> None:
     hardware = workload.Hardware.of(target.client.list(NODES))
     jobs = workload.jobs(hardware)
     gangs = sum(job["spec"]["minAvailable"] > 1 for job in jobs)
-    cards = f"{len(hardware.cards)} cards" if hardware.cards else "no vGPU cards, so CPU stands in"
-    console.print(f"The cluster has {len(hardware.nodes)} node(s) and {cards}.")
+    cards = f"{len(hardware.cards)} GPUs" if hardware.cards else "no shared GPUs, so CPU stands in"
+    console.print(f"The cluster has {count(len(hardware.nodes), 'node')} and {cards}.")
     console.print(
         f"Submitting {len(jobs)} inference Jobs with kubectl. {gangs} are gangs, and the first,"
         f" {workload.IMPOSSIBLE}, can never fit."

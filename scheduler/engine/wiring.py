@@ -254,8 +254,8 @@ def build(
         commit,
         consolidate,
     )
-    starts = ExpectedStarts(cluster, placer, quota, reservations, lines)
     unadmitted = Unadmitted(lines, diagnosis, groups.stand_ins)
+    starts = ExpectedStarts(cluster, placer, quota, reservations, lines, unadmitted.future_pods)
     answers = LiveAnswers(cluster, lines, explainer, unadmitted, starts)
     checkpoint = Checkpoint(cluster, profile, reservations, consolidate, decide)
     return Parts(

@@ -68,5 +68,5 @@ def test_the_board_counts_groups_and_live_slices():
     console.print(board.picture(3))
 
     assert board.counts == {"Pending": 1, "Inqueue": 1, "Running": 0, "Completed": 1}
-    assert board.line(3).endswith("card memory  25%")
+    assert board.line(3).endswith("GPU memory  25%")
     assert "50%" in console.file.getvalue()

@@ -33,7 +33,7 @@ class Unadmitted:
         own = group.wait
         if own is None or own.cause.standing or group.members or group not in self.lines.pending:
             return own
-        batch = [member for stage in _stages(group) for member in self.stand_ins(group, stage)]
+        batch = self.future_pods(group)
         wait = self.diagnosis.lack_of_nodes(group, batch) if batch else None
         # A cluster may add tolerations to pods as they are created, as for GPU nodes.
         if wait is None or any(each.action is Action.TOLERATE for each in wait.remedies):
@@ -42,6 +42,10 @@ class Unadmitted:
         if by_totals or not wait.ends_by_itself:
             return replace(wait, short_by=int(wait.short_by), held=own.held)
         return own
+
+    def future_pods(self, group: PodGroupInfo) -> list[PodInfo]:
+        """Stand-ins for the pods that start first; none if its PodGroup does not describe them."""
+        return [member for stage in _stages(group) for member in self.stand_ins(group, stage)]
 
 
 def _stages(group: PodGroupInfo) -> list[Stage]:

@@ -78,7 +78,7 @@ def store_bad_objects(cluster):
     return {
         "billions": "100000 replicas",
         "gibberish": "'lots' is not a quantity",
-        "astronomic": "cpu",
+        "astronomic": "CPUs",
         "plugged": "no plugin nonsense",
         "bottomless": "nested",
         "deep": "nested",

@@ -69,8 +69,8 @@ def test_the_demo_drains_its_backlog_and_overcommits_no_card(cluster, monkeypatc
     cluster.defer(cluster.eventually, lambda: cleanup.sweep(cluster.client, [made.key]), [])
     assert done.returncode == 0, done.stdout + done.stderr
     assert made.metadata.deletion_timestamp
-    assert re.search(r"Running +[1-9].* card memory +[1-9]", done.stdout)
-    assert re.search(r"72 Jobs completed.*\n.*24576", done.stdout), done.stdout
+    assert re.search(r"Running +[1-9].* GPU memory +[1-9]", done.stdout)
+    assert re.search(r"72 Jobs completed.*\n.*24 GiB", done.stdout), done.stdout
     fullest = max(
         max(memory_in_use(pods.values()).values(), default=0) for pods in history.states()
     )

@@ -1,13 +1,14 @@
 """When each waiting group is expected to start, going by declared run times."""
 
 from collections.abc import Generator, Iterator, Sequence
+from functools import partial
 from itertools import chain, takewhile, zip_longest
 
 from pyroclast.api.waits import Cause
 from scheduler.engine.actions.starvation.starving import CURED_BY_WAITING
 from scheduler.engine.explain.starts.extrapolation import Starts, extrapolate
 from scheduler.engine.explain.starts.playback import Playback
-from scheduler.engine.explain.starts.reading import ModelReader
+from scheduler.engine.explain.starts.reading import FuturePods, ModelReader
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.quota import Quota
@@ -37,10 +38,10 @@ class ExpectedStarts:
         quota: Quota,
         reservations: Reservations,
         lines: WaitingLines,
+        future_pods: FuturePods,
     ) -> None:
         self._cluster = cluster
-        self._placer = placer
-        self._quota = quota
+        self._new_reader = partial(ModelReader, cluster, placer, quota, future_pods)
         self._reservations = reservations
         self._lines = lines
         self._starts: Starts = {}
@@ -107,7 +108,7 @@ class ExpectedStarts:
         self, groups: Sequence[PodGroupInfo]
     ) -> Generator[float, None, tuple[Starts, set[PodGroupInfo]]]:
         """The starts, and the groups for which declared run times never free enough."""
-        reader = ModelReader(self._cluster, self._placer, self._quota)
+        reader = self._new_reader()
         playback = Playback((yield from reader.read(groups, list(self._reservations.every()))))
         spent = 0.0
         for work in playback.run():

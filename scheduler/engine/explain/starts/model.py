@@ -26,7 +26,8 @@ class WaitingJob(NamedTuple):
     shape: int
     pods: int
     charge: Scores
-    run_time: float | None
+    run_time: float
+    """Infinite if it is not declared."""
 
 
 @dataclass
@@ -54,6 +55,11 @@ class Model:
     """By shape, what one pod needs."""
     suitable: Mask
     """By shape and node."""
+    devices_full: Mask
+    """By shape and node: no device has room now, whatever the node's totals say. That holds until
+    a pod gives some back there."""
+    of_devices: Mask
+    """By resource, whether it is a total over a node's devices."""
     queues: Queues
     releases: list[Release]
     jobs: list[WaitingJob]

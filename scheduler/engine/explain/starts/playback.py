@@ -11,7 +11,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from scheduler.arrays import Ints, Scores
+from scheduler.arrays import Ints, Mask, Scores
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Release, WaitingJob
 
 _MANY = 1e6
@@ -35,12 +35,13 @@ class Playback:
         self._charges = np.array([job.charge for job in jobs])
         self._waiting = np.ones(len(jobs), bool)
         self._unplannable = np.zeros(len(jobs), bool)
+        self._usable = model.suitable & ~model.devices_full
         self._slots = np.zeros(len(model.needs))
         """By shape, how many such pods would fit now."""
 
     def run(self) -> Iterator[float]:
         for shape in range(len(self._slots)):
-            self._slots[shape] = self._slots_by_node(shape, self._model.free).sum()
+            self._slots[shape] = self._slots_by_node(shape).sum()
             yield 1
         while self._waiting.any() and self._next < len(self._releases):
             self._now = self._releases[self._next].at
@@ -49,7 +50,7 @@ class Playback:
                 self._next += 1
                 yield 0.7
             while (index := self._best_that_fits()) is not None:
-                self._start(index, self._now, self._model.free)
+                self._start(index, self._now, self._slots_by_node(self._shape_of[index]))
                 yield 2
             if (index := self._due_a_reservation()) is not None:
                 yield from self._reserve(index)
@@ -89,6 +90,7 @@ class Playback:
         model, queues, job = self._model, self._queues, self._model.jobs[index]
         free, path = model.free.copy(), queues.paths[job.queue]
         need, suitable = model.needs[job.shape], model.suitable[job.shape]
+        usable = self._usable[job.shape].copy()
         left = (queues.limits - queues.used)[path]
         slots = self._slots[job.shape]
         yield 2
@@ -98,26 +100,27 @@ class Playback:
             before = free[rows]
             free[rows] = after = before + release.amounts
             old, new = _slots(np.stack((before, after)), need)
-            slots += (new - old) @ suitable[rows]
+            slots -= old @ usable[rows]
+            usable[rows] |= suitable[rows] & self._frees_devices(release)
+            slots += new @ usable[rows]
             left[(path[:, None] == queues.paths[release.queue]).any(axis=1)] += release.charge
             if slots >= job.pods and ((job.charge <= left) | (job.charge == 0)).all():
                 queues.reserved_until[job.queue] = release.at
-                self._start(index, release.at, free)
+                self._start(index, release.at, _slots(free, need) * usable)
                 return
             yield 0.3
         self._unplannable[index] = True
         if queues.fifo[job.queue]:
             self._waiting[self._queue_of == job.queue] = False
 
-    def _start(self, index: int, at: float, free: Scores) -> None:
-        """Take the fullest nodes on which the job fits, given what is free when it starts."""
+    def _start(self, index: int, at: float, slots: Scores) -> None:
+        """Take the fullest nodes on which the job fits, given each one's slots when it starts."""
         job: WaitingJob = self._model.jobs[index]
-        slots = self._slots_by_node(job.shape, free)
         rows = np.flatnonzero(slots)
         rows = rows[np.argsort(slots[rows], kind="stable")[: job.pods]]
         pods = np.diff(np.minimum(slots[rows].cumsum(), job.pods), prepend=0)
         amounts = np.outer(pods[pods > 0], self._model.needs[job.shape])
-        end = math.inf if job.run_time is None else at + job.run_time
+        end = at + job.run_time
         release = Release(end, rows[pods > 0].tolist(), amounts, job.queue, job.charge)
         self._apply(release, -1)
         if end < math.inf:
@@ -130,12 +133,18 @@ class Playback:
         before = model.free[rows]
         model.free[rows] = after = before + sign * release.amounts
         old, new = _slots(np.stack((before, after))[:, :, None], model.needs)
-        self._slots += ((new - old) * model.suitable[:, rows].T).sum(axis=0)
+        self._slots -= (old * self._usable[:, rows].T).sum(axis=0)
+        if sign > 0:
+            self._usable[:, rows] |= model.suitable[:, rows] & self._frees_devices(release)
+        self._slots += (new * self._usable[:, rows].T).sum(axis=0)
         path = self._queues.paths[release.queue]
         self._queues.used[path[path != NO_QUEUE]] -= sign * release.charge
 
-    def _slots_by_node(self, shape: int, free: Scores) -> Scores:
-        return np.where(self._model.suitable[shape], _slots(free, self._model.needs[shape]), 0)
+    def _frees_devices(self, release: Release) -> Mask:
+        return np.asarray(release.amounts[:, self._model.of_devices].any(axis=1))
+
+    def _slots_by_node(self, shape: int) -> Scores:
+        return np.where(self._usable[shape], _slots(self._model.free, self._model.needs[shape]), 0)
 
 
 def _slots(free: Scores, needs: Scores) -> Scores:

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 
 import numpy as np
 
 from pyroclast.api.quantity import Amounts
-from scheduler.arrays import Mask, Scores
+from scheduler.arrays import Ints, Mask, Scores
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Queues, Release, WaitingJob
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
@@ -21,6 +21,8 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo
 
+FuturePods = Callable[[PodGroupInfo], Sequence[PodInfo]]
+
 
 class ModelReader:
     """For one model. The cluster may change between two pieces of its work.
@@ -28,14 +30,20 @@ class ModelReader:
     So it keeps to the nodes and queues that there were when it began.
     """
 
-    def __init__(self, cluster: Cluster, placer: Placer, quota: Quota) -> None:
+    def __init__(
+        self, cluster: Cluster, placer: Placer, quota: Quota, future_pods: FuturePods
+    ) -> None:
+        self._future_pods = future_pods
         self._cluster, self._placer, self._quota = cluster, placer, quota
         self._size = size = cluster.nodes.size
         columns = dict(cluster.nodes.allocatable)
+        of_devices: dict[str, Ints] = {}
         for kind in cluster.device_kinds:
-            columns |= kind.offered(np.arange(size), free=False)
+            of_devices |= kind.offered(np.arange(size), free=False)
+        columns |= of_devices
         asked = cluster.queues.root.asking
         self._names = [name for name in columns if asked.get(name)] + [RUNNING_JOBS]
+        self._of_devices = np.array([name in of_devices for name in self._names])
         self._offered = np.column_stack(
             [columns.get(name, np.zeros(size)) for name in self._names]
         ).astype(float)
@@ -48,6 +56,7 @@ class ModelReader:
         self._shapes: dict[Hashable, int] = {}
         self._needs: list[Scores] = []
         self._suitable: list[Mask] = []
+        self._devices_full: list[Mask] = []
         self._least_needs: dict[Shape, Scores] = {}
 
     def read(
@@ -71,9 +80,18 @@ class ModelReader:
             yield 0.2 + 2 * (len(self._needs) - known)
         capacity = self._offered.sum(axis=0)
         capacity[capacity == 0] = math.inf
-        needs, suitable = np.array(self._needs), np.array(self._suitable)
-        now = self._cluster.now
-        return Model(now, capacity, self._free, needs, suitable, self._queues, self._releases, jobs)
+        return Model(
+            self._cluster.now,
+            capacity,
+            self._free,
+            np.array(self._needs),
+            np.array(self._suitable),
+            np.array(self._devices_full),
+            self._of_devices,
+            self._queues,
+            self._releases,
+            jobs,
+        )
 
     def _read_queues(self) -> Queues:
         queues = list(self._queue_index)
@@ -97,7 +115,7 @@ class ModelReader:
     def _count_running(self, group: PodGroupInfo) -> Iterator[float]:
         members = [member for member in group.placed.values() if member.row < self._size]
         if members or group.waiting:
-            self._sample_pods.setdefault(group.kind, members or list(group.waiting.values()))
+            self._sample_pods.setdefault(group.kind, [*members, *group.waiting.values()])
         by_end: defaultdict[float, list[PodInfo]] = defaultdict(list)
         for member in members:
             end = declared_end(member, self._cluster.now)
@@ -141,33 +159,48 @@ class ModelReader:
 
     def _job(self, group: PodGroupInfo) -> WaitingJob:
         """Of a gang with several shapes of pod, only the one that takes most is put on nodes."""
-        batch = gangs.minimum_batch(group, group.waiting.values()) or []
-        pods = batch or self._sample_pods.get(group.kind, ())[: group.min_member]
-        charge = self._vector(self._quota.growth(group, pods))
+        pods = self._pods_of(group)
+        known = len(pods) >= group.min_member - group.ready  # else they are only a sample
+        charge = self._vector(self._quota.growth(group, pods if known else ()))
         if pods:
             counts, sizes = Counter(member.shape for member in pods), self._cluster.sizes
             least = self._cluster.least_charge
             shape = max(counts, key=lambda each: counts[each] * sizes.in_nodes(least(each)))
-            index, count = self._shape_of(next(m for m in pods if m.shape is shape)), counts[shape]
+            index = self._shape_of(next(member for member in pods if member.shape is shape))
+            count = counts[shape] + (0 if known else group.min_member - len(pods))
         else:
             count = max(1, group.min_member)
             need = np.floor(self._vector(group.minimum) / count)
             index = self._add_shape(need.tobytes(), need, self._cluster.nodes.schedulable)
-        declared = [member.run_time for member in pods] or [group.run_time]
-        run_time = None if None in declared else max(filter(None, declared), default=None)
+        deadlines = [member.pod.spec.active_deadline_seconds or math.inf for member in pods]
+        run_time = min(group.run_time or math.inf, max(deadlines, default=math.inf))
         return WaitingJob(self._index_of(group), index, count, charge, run_time)
 
+    def _pods_of(self, group: PodGroupInfo) -> Sequence[PodInfo]:
+        if batch := gangs.minimum_batch(group, group.waiting.values()):
+            return batch
+        if group.kind not in self._sample_pods:
+            self._sample_pods[group.kind] = self._future_pods(group)
+        return self._sample_pods[group.kind][: group.min_member]
+
     def _shape_of(self, member: PodInfo) -> int:
-        key = self._placer.fit_key(member), member.group and member.group.queue
-        if key in self._shapes:
-            return self._shapes[key]
-        return self._add_shape(key, self._least_need(member.shape), self._placer.eligible(member))
+        key, shape = (
+            (self._placer.fit_key(member), member.group and member.group.queue),
+            member.shape,
+        )
+        if key not in self._shapes:
+            index = self._add_shape(key, self._least_need(shape), self._placer.eligible(member))
+            if self._needs[index][self._of_devices].any():
+                for kind, request in shape.devices.items():
+                    self._devices_full[index] |= kind.copies(request, empty=False)[: self._size] < 1
+        return self._shapes[key]
 
     def _add_shape(self, key: Hashable, need: Scores, suitable: Mask) -> int:
         if key not in self._shapes:
             self._shapes[key] = len(self._needs)
             self._needs.append(need)
             self._suitable.append(suitable[: self._size].copy())
+            self._devices_full.append(np.zeros(self._size, bool))
         return self._shapes[key]
 
     def _least_need(self, shape: Shape) -> Scores:

@@ -1,15 +1,17 @@
 """Answers to users' questions: places in line and expected starts, against what then happens."""
 
+import json
 import random
 
 import pytest
 
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.questions import Question, Silence, fingerprint
+from pyroclast.api.stages import FIRST_STAGE
 from pyroclast.api.waits import Cause
 from scheduler.engine.explain.live import Asked
 from scheduler.engine.explain.starts import expected
-from tests.e2e.harness.builders import vgpu
+from tests.e2e.harness.builders import template, vgpu
 from tests.scheduler.world import World, conf
 
 HOUR = 3600
@@ -86,6 +88,36 @@ def test_slices_are_counted_by_gpu_and_not_by_total_memory():
     world.node(cards=2)
     names = [timed(world, f"job-{at}", limits=vgpu(10_000)) for at in range(8)]
     assert_forecast_comes_true(world, names[2:])
+
+
+def test_memory_that_is_split_between_gpus_is_no_reason_to_expect_a_start():
+    world = World()
+    world.node(cards=2)
+    world.job("open-ended", 2, limits=vgpu(12_000))
+    timed(world, "unrelated", cpu=1)
+    names = [timed(world, f"job-{at}", limits=vgpu(8000)) for at in range(2)]
+    assert expected_starts(world, names) == {"job-0": None, "job-1": None}
+
+
+def test_a_job_without_pods_is_judged_by_the_pods_that_it_will_have():
+    world = World()
+    world.node("fast", cpu=2, labels={"kind": "fast"})
+    world.node("slow", cpu=2)
+    world.queue("default", capability={"cpu": 4})
+    picky = {"cpu": 2, "nodeSelector": {"kind": "fast"}}
+    timed(world, "long", 5 * HOUR, **(picky | {"cpu": "2000m"}))
+    timed(world, "short", cpu=2)
+    stage = json.dumps([{"pods": 1, "template": template(**picky)}])
+    timed(world, "next", **picky, group={"annotations": {FIRST_STAGE: stage}})
+    assert not world.admitted("next")
+    assert_forecast_comes_true(world, ["next"])
+
+
+def test_equal_jobs_keep_their_own_run_times():
+    world = World()
+    world.node(cpu=2)
+    names = [timed(world, f"job-{at}", HOUR * (1 + at % 3), cpu=2) for at in range(12)]
+    assert_forecast_comes_true(world, names[1:])
 
 
 def test_in_a_fifo_queue_no_job_is_expected_to_pass_another():
