@@ -139,8 +139,7 @@ def _stored(
             return _with_wait(waits, wait.without_a_past_start(now))
         return replace(waits, reason=condition.reason, explanation=condition.message)
     if own := _pod_condition(pods):
-        text, _, advice = own.message.partition(" What would help: ")
-        return replace(waits, reason=own.reason, explanation=text, advice=advice)
+        return replace(waits, reason=own.reason, explanation=own.message)
     return None
 
 

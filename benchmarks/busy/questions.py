@@ -107,7 +107,7 @@ def _ask(cluster: Cluster, question: Question) -> _Answered:
     pieces: list[float] = []
 
     @contextmanager
-    def stopwatch() -> Iterator[None]:
+    def stopwatch(_: bool) -> Iterator[None]:
         began = time.process_time()
         yield
         pieces.append(time.process_time() - began)

@@ -26,8 +26,11 @@ class Allowances:
         buckets = (_IN_ALL, self._all_full_at), (_PER_NAMESPACE, self._full_at.get(namespace, now))
         return max(0, *(full_at - rate.burst / rate.share - now for rate, full_at in buckets))
 
-    def charge(self, namespace: str, seconds: float, now: float) -> None:
+    def charge(self, namespace: str | None, seconds: float, now: float) -> None:
+        """Work that serves every namespace is charged to none of them."""
         self._all_full_at = max(self._all_full_at, now) + seconds / _IN_ALL.share
+        if namespace is None:
+            return
         if namespace not in self._full_at:
             self._full_at = {name: at for name, at in self._full_at.items() if at > now}
         full_at = max(self._full_at.get(namespace, now), now)

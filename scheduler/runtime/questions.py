@@ -65,7 +65,7 @@ class Questions:
             question,
             reply=answer.set_result,
             is_withdrawn=answer.done,
-            stopwatch=lambda: self._charged(question.namespace),
+            stopwatch=lambda for_all: self._charged(None if for_all else question.namespace),
         )
         self._allowances.charge(question.namespace, _LEAST_COST, time.monotonic())
         if not self._ask(asked):
@@ -76,7 +76,7 @@ class Questions:
         return self._allowances.delay(question.namespace, time.monotonic())
 
     @contextlib.contextmanager
-    def _charged(self, namespace: str) -> Iterator[None]:
+    def _charged(self, namespace: str | None) -> Iterator[None]:
         began = time.thread_time()
         yield
         seconds = time.thread_time() - began

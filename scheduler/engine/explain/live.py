@@ -40,8 +40,8 @@ class Asked:
     question: Question
     reply: Callable[[Answer], None]
     is_withdrawn: Callable[[], bool] = lambda: False
-    stopwatch: Callable[[], AbstractContextManager[None]] = nullcontext
-    """Each piece of the work is done inside one of these."""
+    stopwatch: Callable[[bool], AbstractContextManager[None]] = lambda _: nullcontext()
+    """Each piece of the work is done inside one. It is told whether that piece serves everyone."""
 
 
 class LiveAnswers:
@@ -70,7 +70,7 @@ class LiveAnswers:
         asked, pieces = self._open[0]
         answer: Answer | None = Answer(silence=Silence.UNREACHABLE, detail="it met an error")
         if not asked.is_withdrawn():
-            with asked.stopwatch(), self._cluster.guarded(None):
+            with asked.stopwatch(self._starts.works_for_all), self._cluster.guarded(None):
                 answer = next(pieces)
         if answer is not None:
             self._open.popleft()

@@ -123,7 +123,7 @@ def test_a_missing_podgroup_is_not_called_an_old_reason(cluster, why):
     cluster.create(pod("orphan", group="absent"))
     cluster.eventually(lambda: pod_reason(cluster, "orphan"), ("False", "MissingPodGroup"))
     last = why("orphan").out.splitlines()[-1]
-    assert last.startswith("  What would help: create PodGroup absent")
+    assert "What would help: create PodGroup absent" in last
 
 
 def test_suspended_jobs_of_both_kinds_are_told_apart_and_say_how_to_go_on(cluster, why):

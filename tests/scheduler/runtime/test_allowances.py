@@ -30,3 +30,11 @@ def test_a_slow_answer_is_paid_for_by_its_own_namespace():
     allowances = Allowances()
     allowances.charge("large", 3, now=100)
     assert (allowances.delay("large", 100), allowances.delay("other", 100)) == (20, 0)
+
+
+def test_work_for_everyone_counts_against_the_whole_but_locks_no_namespace_out():
+    allowances = Allowances()
+    allowances.charge(None, 3, now=100)
+    assert allowances.delay("first", 100) == 0
+    allowances.charge(None, 3, now=100)
+    assert allowances.delay("first", 100) == 10

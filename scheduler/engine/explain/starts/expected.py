@@ -22,11 +22,15 @@ _PLAYED = 1000
 _MOST_WORK = 4000.0
 """The playback stops after this much work, in units of about one pod's placement."""
 _PIECE = 40.0
-_KEPT_PER_WORK = 0.006
+_KEPT_PER_WORK = 0.004
 """For how many seconds a forecast is used again, for each unit of work that it took."""
 _LEAST_KEPT_WORK = 150.0
 """A forecast that took less than this is made anew for every question."""
-_RESUMED_WITHIN = 30.0
+_PATIENCE = 3.0
+"""After so many seconds, a question is answered with the forecast before this one."""
+_TOO_OLD = 120.0
+"""That is done only if that one was due for renewal less than so many seconds ago."""
+_RESUMED_WITHIN = 60.0
 _FORECAST = CURED_BY_WAITING | {Cause.IN_LINE}
 
 
@@ -49,7 +53,7 @@ class ExpectedStarts:
         """The groups that were waiting when the forecast was made."""
         self._kept_until = 0.0
         self._under_way: Iterator[None] | None = None
-        self._last_piece = 0.0
+        self._last_piece = self._spent = 0.0
 
     def of(self, group: PodGroupInfo) -> float | None:
         """As of the last `update`. The scheduler's own plan for the group is exact, and wins."""
@@ -61,27 +65,34 @@ class ExpectedStarts:
         start = self._starts.get(group if group in self._known else self._known_before(group))
         return start and max(start, now, (wait and wait.start) or now)
 
+    @property
+    def works_for_all(self) -> bool:
+        """Whether the forecast under way is so large that it will serve later questions too."""
+        return self._under_way is not None and self._spent >= _LEAST_KEPT_WORK
+
     def update(self) -> Iterator[None]:
-        """Gives None after each piece of work. If one caller gives up, the next goes on with it."""
+        """Gives None after each piece of work. If that takes too long, the next call goes on."""
         now = self._cluster.now
+        if now > self._kept_until + _TOO_OLD:
+            self._starts, self._known = {}, set()
         if now > self._last_piece + _RESUMED_WITHIN:
             self._under_way = None
         if self._under_way is None and now >= self._kept_until:
             self._under_way = self._in_pieces()
-        while pieces := self._under_way:
+        while (pieces := self._under_way) and self._cluster.now < now + _PATIENCE:
             self._under_way, self._last_piece = None, self._cluster.now  # in case it raises
             if next(pieces, "finished") is None:
                 self._under_way = pieces
             yield None
 
     def _in_pieces(self) -> Iterator[None]:
-        spent = piece = 0.0
+        self._spent = piece = 0.0
         for work in self._forecast():
             if (piece := piece + work) >= _PIECE:
                 self._cluster.pacer.spend(piece)
-                spent, piece = spent + piece, 0.0
+                self._spent, piece = self._spent + piece, 0.0
                 yield None
-        kept = spent * _KEPT_PER_WORK if spent >= _LEAST_KEPT_WORK else 0
+        kept = self._spent * _KEPT_PER_WORK if self._spent >= _LEAST_KEPT_WORK else 0
         self._kept_until = self._cluster.now + kept
 
     def _forecast(self) -> Iterator[float]:

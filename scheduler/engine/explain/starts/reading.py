@@ -3,11 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints, Mask, Scores
+from scheduler.devices.kind import AnyKind
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Queues, Release, WaitingJob
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
@@ -57,6 +59,9 @@ class ModelReader:
         self._needs: list[Scores] = []
         self._suitable: list[Mask] = []
         self._devices_full: list[Mask] = []
+        self._best_empty_node: Callable[..., tuple[int, int]] = cache(self._find_best_empty_node)
+        self._full_nodes: Callable[..., Mask] = cache(self._find_full_nodes)
+        self._searches = 0
         self._least_needs: dict[Shape, Scores] = {}
 
     def read(
@@ -75,9 +80,8 @@ class ModelReader:
             yield len(reservation.plan.placements) / 10
         jobs = []
         for group in groups:
-            known = len(self._needs)
             jobs.append(self._job(group))
-            yield 0.2 + 2 * (len(self._needs) - known)
+            yield 0.5 + self._extra_work()
         capacity = self._offered.sum(axis=0)
         capacity[capacity == 0] = math.inf
         return Model(
@@ -122,7 +126,7 @@ class ModelReader:
             by_end[math.inf if end is None else end].append(member)
         for end, pods in by_end.items():
             self._count_pods(pods, end, self._index_of(group), last=end == max(by_end))
-        yield 0.01 + len(by_end) / 5 + len(members) / 30
+        yield 0.01 + len(by_end) / 5 + len(members) / 30 + self._extra_work()
 
     def _count_pods(self, pods: Sequence[PodInfo], end: float, queue: int, *, last: bool) -> None:
         """A group stops counting as a running job when its last pods end."""
@@ -189,10 +193,11 @@ class ModelReader:
             member.shape,
         )
         if key not in self._shapes:
+            self._searches += 1
             index = self._add_shape(key, self._least_need(shape), self._placer.eligible(member))
             if self._needs[index][self._of_devices].any():
                 for kind, request in shape.devices.items():
-                    self._devices_full[index] |= kind.copies(request, empty=False)[: self._size] < 1
+                    self._devices_full[index] |= self._full_nodes(kind, request)
         return self._shapes[key]
 
     def _add_shape(self, key: Hashable, need: Scores, suitable: Mask) -> int:
@@ -211,14 +216,28 @@ class ModelReader:
         """
         if shape not in self._least_needs:
             need = self._least_needs[shape] = self._vector(self._cluster.least_charge(shape))
-            if shape.devices and self._size:
-                copies = self._cluster.copies(shape, empty=True)[: self._size]
-                row = int(copies.argmax())
+            for kind, request in shape.devices.items() if self._size else ():
+                row, copies = self._best_empty_node(kind, request)
                 offered = self._offered[row]
-                scarcest = int((need / np.maximum(offered, 1)).argmax())
-                if copies[row]:
-                    need[scarcest] = max(need[scarcest], offered[scarcest] // (copies[row] + 1) + 1)
+                scarcest = int((need * self._of_devices / np.maximum(offered, 1)).argmax())
+                if copies and need[scarcest] and self._of_devices[scarcest]:
+                    need[scarcest] = max(need[scarcest], offered[scarcest] // (copies + 1) + 1)
         return self._least_needs[shape]
+
+    def _find_best_empty_node(self, kind: AnyKind, request: Hashable) -> tuple[int, int]:
+        """Its row, and how many such requests its devices could serve."""
+        copies = kind.copies(request, empty=True)[: self._size]
+        self._searches += 1
+        return int(copies.argmax()), int(copies.max())
+
+    def _find_full_nodes(self, kind: AnyKind, request: Hashable) -> Mask:
+        self._searches += 1
+        return kind.copies(request, empty=False)[: self._size] < 1
+
+    def _extra_work(self) -> float:
+        """That of the searches over all nodes since the last call."""
+        searches, self._searches = self._searches, 0
+        return searches * (0.5 + self._size / 1000)
 
     def _index_of(self, group: PodGroupInfo) -> int:
         return self._queue_index.get(group.queue, NO_QUEUE) if group.queue else NO_QUEUE

@@ -1,5 +1,6 @@
 """Answers to users' questions: places in line and expected starts, against what then happens."""
 
+import contextlib
 import json
 import random
 
@@ -241,3 +242,22 @@ def test_a_preemptor_is_expected_to_start_when_the_cool_down_ends():
     world.job("high", cpu=1, priority=10)
     world.run(1)
     assert_forecast_comes_true(world, ["high"])
+
+
+def test_a_slow_forecast_holds_no_answer_up_and_is_finished_by_later_questions(monkeypatch):
+    monkeypatch.setattr(expected, "_PIECE", 1)
+    world = World()
+    world.node(cpu=2)
+    *_, last = (timed(world, f"job-{at}", cpu=2) for at in range(6))
+    uid = world.objects[POD_GROUPS][f"default/{last}"].metadata.uid
+    answers = []
+
+    def slowly(_):
+        world.engine.cluster.now += 1
+        return contextlib.nullcontext()
+
+    for _ in range(20):
+        world.engine.ask(Asked(Question("default", {last: uid}), answers.append, stopwatch=slowly))
+        world.run()
+    starts = [answer.groups[last].place.start for answer in answers]
+    assert (starts[0], starts[-1]) == (None, pytest.approx(world.now + 5 * HOUR))
