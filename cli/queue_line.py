@@ -20,7 +20,7 @@ from cli.output import Format
 from pyroclast.api import wording
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json, rfc3339
-from pyroclast.api.podgroup import POD_GROUPS, PodGroup, Verdict
+from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
 from pyroclast.api.questions import MOST_IN_LINE, Answer, Line, Place, Question, fingerprint
 from pyroclast.api.queue import QUEUES
 
@@ -55,14 +55,15 @@ def line(
     namespace = "" if all_namespaces else cluster.namespace(namespace)
     groups = output.readable(objects.fetch_all(cluster, POD_GROUPS, namespace), PodGroup)
     answer = ask(cluster.client, Question(namespace, queue=queue, limit=limit), scheduler_name)
+    known = {fingerprint(group.metadata.uid): group for group in groups}
     if answer.silence:
         rows = _stored_rows(groups, queue)[:limit]
     elif answer.line is None:
         raise CliError(f"there is no queue {queue!r}")
     else:
-        rows = _rows(answer.line, groups)
+        rows = _rows(answer.line, known)
     marked = set(answer.line.partly_started if answer.line else ())
-    partly = [group for group in groups if fingerprint(group.metadata.uid) in marked]
+    partly = [group for mark, group in known.items() if mark in marked]
     if form in (Format.JSON, Format.YAML):
         output.dump(_data(queue, answer, rows) | {"partlyStarted": _named(partly)}, form)
         return
@@ -80,9 +81,8 @@ def line(
         warn(f"the last {older} reasons may be out of date; `pyroclast why` renews one", "Note")
 
 
-def _rows(found: Line, groups: list[PodGroup]) -> list[_Row]:
+def _rows(found: Line, known: dict[str, PodGroup]) -> list[_Row]:
     """A group that was made since the list was read is left out."""
-    known = {fingerprint(group.metadata.uid): group for group in groups}
     return [
         _Row(known[entry.fingerprint], entry.place, entry.cause or "", entry.current)
         for entry in found.entries
@@ -96,10 +96,10 @@ def _named(groups: list[PodGroup]) -> list[Json]:
 
 def _stored_rows(groups: list[PodGroup], queue: str) -> list[_Row]:
     """Oldest first. Their places are not shown, as only the scheduler knows those."""
-    rows = []
+    rows, unstarted = [], (GroupPhase.PENDING, GroupPhase.INQUEUE)
     for group in sorted(groups, key=lambda each: each.metadata.created):
         condition = group.verdict(Verdict.UNSCHEDULABLE)
-        if group.queue == queue and (condition or group.phase in ("Pending", "Inqueue")):
+        if group.queue == queue and (condition or group.phase in unstarted):
             rows.append(_Row(group, None, condition.reason if condition else "", current=False))
     return rows
 

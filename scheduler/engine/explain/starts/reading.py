@@ -69,7 +69,7 @@ class ModelReader:
     ) -> Generator[float, None, Model]:
         """The model's jobs are `groups`. It gives a rough count of its work as it goes."""
         for member in [each for each in self._cluster.members.values() if each.group is None]:
-            if member.group is None and 0 <= member.row < self._size:
+            if 0 <= member.row < self._size:
                 end = declared_end(member, self._cluster.now) or math.inf
                 self._count_pods([member], end, NO_QUEUE, last=False)
                 yield 0.2
@@ -124,8 +124,9 @@ class ModelReader:
         for member in members:
             end = declared_end(member, self._cluster.now)
             by_end[math.inf if end is None else end].append(member)
+        queue, last_end = self._index_of(group), max(by_end, default=None)
         for end, pods in by_end.items():
-            self._count_pods(pods, end, self._index_of(group), last=end == max(by_end))
+            self._count_pods(pods, end, queue, last=end == last_end)
         yield 0.01 + len(by_end) / 5 + len(members) / 30 + self._extra_work()
 
     def _count_pods(self, pods: Sequence[PodInfo], end: float, queue: int, *, last: bool) -> None:
@@ -188,10 +189,8 @@ class ModelReader:
         return self._sample_pods[group.kind][: group.min_member]
 
     def _shape_of(self, member: PodInfo) -> int:
-        key, shape = (
-            (self._placer.fit_key(member), member.group and member.group.queue),
-            member.shape,
-        )
+        key = self._placer.fit_key(member), member.group and member.group.queue
+        shape = member.shape
         if key not in self._shapes:
             self._searches += 1
             index = self._add_shape(key, self._least_need(shape), self._placer.eligible(member))
