@@ -198,6 +198,20 @@ spec:
                   pattern: ^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                   x-kubernetes-int-or-string: true
                 description: What its pods, and its descendants', hold.
+              use:
+                type: object
+                properties:
+                  gpus:
+                    type: object
+                    additionalProperties:
+                      type: number
+                    description: 'Whole GPUs: `gpus` in all, and each model that its quota names.'
+                  mostByOneUser:
+                    type: object
+                    additionalProperties:
+                      type: number
+                    description: For each per-user limit, the most that any one user has.
+                description: What counts against its GPU quota and per-user limits.
               reservation:
                 type: object
                 properties:

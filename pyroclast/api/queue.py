@@ -1,6 +1,7 @@
 """Queue: a share of the cluster, in one tree under `root`.
 
-The scheduler writes `status.allocated`; the controllers write the state and the counts.
+The scheduler writes `status.allocated` and `status.use`; the controllers write the state and the
+counts.
 """
 
 from enum import StrEnum
@@ -78,6 +79,17 @@ class Reservation(Model):
     resource: Annotated[ResourceList, doc("The amounts.")] = {}
 
 
+class Use(Model):
+    """What counts against a queue's policy now, in the queue and its descendants."""
+
+    gpus: Annotated[
+        dict[str, float], doc("Whole GPUs: `gpus` in all, and each model that its quota names.")
+    ] = {}
+    most_by_one_user: Annotated[
+        dict[str, float], doc("For each per-user limit, the most that any one user has.")
+    ] = {}
+
+
 class QueueStatus(Model):
     state: Annotated[str, doc("Open, Closing or Closed. Only an open queue takes work.")] = ""
     pending: Annotated[int, doc("PodGroups that are Pending.", minimum=0)] = 0
@@ -86,6 +98,7 @@ class QueueStatus(Model):
     unknown: Annotated[int, doc("PodGroups that are Unknown.", minimum=0)] = 0
     completed: Annotated[int, doc("PodGroups that are Completed.", minimum=0)] = 0
     allocated: Annotated[ResourceList, doc("What its pods, and its descendants', hold.")] = {}
+    use: Annotated[Use | None, doc("What counts against its GPU quota and per-user limits.")] = None
     reservation: Annotated[Reservation | None, doc("Kept for Volcano's clients; unset.")] = None
 
 

@@ -161,6 +161,8 @@ DEFRAG_PREFIX = "defrag."
 """A key that begins with this holds one `DefragRequest`."""
 SHARES = Table("shares", dict[str, int])
 """By queue, its deserved amount of each resource. For display only."""
+USERS = Table("users", dict[str, dict[str, float]])
+"""By queue with per-user limits, what its largest users have under each limit. For display only."""
 CONFIGURATION = Table("configuration", str)
 """Has one entry, `CONFIGURATION_TEXT`."""
 CONFIGURATION_TEXT = "text"

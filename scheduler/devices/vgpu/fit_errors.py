@@ -1,10 +1,9 @@
 """Says why a pod does not fit on the GPUs of some nodes."""
 
-import re
-
 import numpy as np
 
 from pyroclast.api import wording
+from pyroclast.api.gpu_models import short_name
 from pyroclast.api.measures import Measure
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.gpus.annotations import HAMI
@@ -13,7 +12,6 @@ from scheduler.devices.kind import Misfit
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest, GpuSelector
 
-_VENDOR = re.compile("^(NVIDIA[- ]+)+", re.IGNORECASE)
 _MIB = 2**20
 
 _SURELY_BYTES = 10**6
@@ -122,7 +120,7 @@ class GpuMisfits:
 
     def _model(self) -> str:
         """As `H100` if all the GPUs that suit it are of one model, and else `GPU`."""
-        return _VENDOR.sub("", self._ledger.only_model(self._suitable)).strip() or "GPU"
+        return short_name(self._ledger.only_model(self._suitable)) or "GPU"
 
 
 def _is_whole(ask: ContainerRequest) -> bool:

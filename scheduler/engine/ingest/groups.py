@@ -11,6 +11,7 @@ from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
+from pyroclast.api.submitter import charged_to
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.profile import Profile
@@ -75,6 +76,7 @@ class GroupHandler:
             return
         spec, gang = podgroup.spec, self._profile.settings.gangs
         self._charge_may_fall(group)
+        group.user = charged_to(podgroup.metadata)
         self._cluster.queues.move(group, self._cluster.queues.named(podgroup.queue))
         group.min_member = max(1, spec.min_member) if gang else 1
         by_role = gang and sum(spec.min_task_member.values()) <= spec.min_member

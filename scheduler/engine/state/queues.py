@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pyroclast.api import names
+from pyroclast.api.policy import NO_POLICY, Policy, read_policy
 from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
 from pyroclast.api.queue import MAX_RUNNING_JOBS, Queue
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, total
@@ -27,6 +28,7 @@ class QueueNode:
     guarantee: Amounts = field(default_factory=dict)
     stated_share: Amounts = field(default_factory=dict)
     """Its `spec.deserved`."""
+    policy: Policy = NO_POLICY
     problem: str = ""
     """What is wrong with its own settings, or with its place in the tree."""
     path: list[QueueNode] = field(default_factory=list)
@@ -252,8 +254,10 @@ def _settings_of(queue: Queue | None) -> object:
 def _read_limits(node: QueueNode) -> str:
     """Returns what is wrong with them."""
     node.capability, node.guarantee, node.stated_share = {}, {}, {}
+    node.policy = NO_POLICY
     if node.queue is None:
         return ""
+    node.policy, unreadable = read_policy(node.queue.metadata.annotations)
     spec = node.queue.spec
     try:
         node.capability = amounts(spec.capability)
@@ -268,4 +272,4 @@ def _read_limits(node: QueueNode) -> str:
         if not (text.isascii() and text.isdecimal() and len(text) < 12):
             return f"its annotation {MAX_RUNNING_JOBS} is not a whole number"
         node.capability[RUNNING_JOBS] = int(text)
-    return ""
+    return next((f"its annotation {key} cannot be read ({why})" for key, why in unreadable), "")

@@ -147,6 +147,8 @@ class PodGroupInfo:
     arrival: int
     podgroup: PodGroup | None = None
     queue: QueueNode | None = None
+    user: str = ""
+    """Whom it is charged to. It is kept while its pods outlast the PodGroup."""
     priority: int = 0
     may_evict: bool = True
     min_member: int = 1
