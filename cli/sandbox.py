@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Iterator
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -82,6 +83,40 @@ def up(
     typer.echo(f'  export PATH={shlex.quote(str(sandbox.bin))}:"$PATH"')
     for name in () if bare else options.without:
         typer.echo(f"To run {name} yourself:\n  {shlex.join(sandbox.process(name).record.command)}")
+
+
+class Plugin(StrEnum):
+    VOLCANO = "volcano"
+    HAMI = "hami"
+    NVIDIA = "nvidia"
+
+
+@app.command("add-node")
+def add_node(
+    name: Annotated[
+        str, typer.Argument(help="With --count, the start of each name.", show_default="h100-0")
+    ] = "",
+    gpus: Annotated[str, typer.Option(help="The model and number of GPUs, as H100:8.")] = "",
+    gpu_memory: Annotated[
+        str, typer.Option(help="Of each GPU, as 80Gi or in MiB.", show_default="the model's own")
+    ] = "",
+    device_plugin: Annotated[
+        Plugin, typer.Option(help="Volcano's vGPU plugin, HAMi's, or NVIDIA's own.")
+    ] = Plugin.VOLCANO,
+    count: Annotated[int, typer.Option(min=1, max=5000, help="How many such nodes.")] = 1,
+    cpu: Annotated[str, typer.Option(help="CPUs of each node.")] = "32",
+    memory: Annotated[str, typer.Option(help="Memory of each node.")] = "128Gi",
+    label: Annotated[list[str] | None, typer.Option(help="KEY=VALUE; repeatable.")] = None,
+    folder: Folder = _DEFAULT_FOLDER,
+) -> None:
+    """Add simulated nodes to a sandbox that is up."""
+    from sandbox.folder import Sandbox
+    from sandbox.nodes import adding
+
+    with reporting():
+        wanted = adding.Wanted(cpu, memory, gpus, gpu_memory, device_plugin.value, label or ())
+        for added in adding.add_nodes(Sandbox(folder), wanted, name, count):
+            typer.echo(f"Added node {added}.")
 
 
 @app.command()

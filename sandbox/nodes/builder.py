@@ -6,6 +6,7 @@ from typing import Literal
 
 from pyroclast.api import names
 from pyroclast.api.core import NODES, Node
+from pyroclast.api.gpu_models import PRODUCT_LABEL
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import Quantity
 from pyroclast.kube.blocking import BlockingClient
@@ -28,18 +29,29 @@ def node(
     card_mode: str = "hami-core",
     card_slots: int = 10,
     unhealthy: Sequence[int] = (),
-    protocol: Literal["volcano", "hami"] = "volcano",
+    protocol: Literal["volcano", "hami", "nvidia"] = "volcano",
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
     taints: Sequence[str] = (),
     resources: Mapping[str, Quantity] | None = None,
     simulated: bool = True,
 ) -> Json:
-    """A ready Node. Taints read `key=value:Effect`, and `unhealthy` lists cards by index."""
+    """A ready Node. Taints read `key=value:Effect`, and `unhealthy` lists cards by index.
+
+    With the protocol `nvidia`, the GPUs are a plain count, and labels give their type.
+    """
     offered: Json = {"cpu": cpu, "memory": memory, "pods": pods, "ephemeral-storage": "1Ti"}
     register: dict[str, str] = {}
     health = {card_id(name, index): index not in unhealthy for index in range(cards)}
-    if cards and protocol == "volcano":
+    described: dict[str, str] = {}
+    if cards and protocol == "nvidia":
+        offered[keys.HAMI_NUMBER] = sum(health.values())
+        described = {
+            PRODUCT_LABEL: card_type.replace(" ", "-"),
+            "nvidia.com/gpu.count": str(cards),
+            "nvidia.com/gpu.memory": str(card_memory),
+        }
+    elif cards and protocol == "volcano":
         offered[names.VGPU_NUMBER] = cards * card_slots
         offered[names.VGPU_MEMORY] = cards * card_memory
         offered[names.VGPU_CORES] = cards * 100
@@ -71,6 +83,7 @@ def node(
             "name": name,
             "labels": {
                 **standard,
+                **described,
                 **({keys.SIMULATED: "true"} if simulated else {}),
                 **(labels or {}),
             },
