@@ -28,6 +28,7 @@ from cli import (
     sandbox,
     shortcuts,
     simulate,
+    usage,
     why,
 )
 
@@ -48,6 +49,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
+app.add_typer(usage.app)
 for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes, agent):
     app.add_typer(module.app)
 app.add_typer(sandbox.app, name="sandbox")

@@ -6,6 +6,7 @@ from controllers import colocation, commands, cronjob, hypernode, jobflow
 from controllers.job import controller as jobs
 from controllers.podgroup import controller as podgroups
 from controllers.queue import controller as queues
+from controllers.usage import controller as usage
 from controllers.workload import controller as workloads
 from pyroclast.process.options import ProcessOptions
 from pyroclast.process.runtime import Runtime, serve
@@ -29,3 +30,4 @@ def _set_up(runtime: Runtime, *, inherit_owner_annotations: bool) -> None:
     jobflow.register(runtime)
     hypernode.register(runtime)
     colocation.register(runtime)
+    usage.register(runtime)

@@ -948,6 +948,52 @@ subjects:
   kind: Group
   name: system:authenticated
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pyroclast-usage-reader
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+  namespace: volcano-system
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
+  resourceNames:
+  - pyroclast-usage
+  - pyroclast-usage-hours
+  - pyroclast-usage-months-0
+  - pyroclast-usage-months-1
+  - pyroclast-usage-months-2
+  - pyroclast-usage-months-3
+  - pyroclast-usage-months-4
+  - pyroclast-usage-months-5
+  - pyroclast-usage-months-6
+  - pyroclast-usage-months-7
+  - pyroclast-usage-months-8
+  - pyroclast-usage-months-9
+  - pyroclast-usage-months-10
+  - pyroclast-usage-months-11
+  - pyroclast-usage-months-12
+  - pyroclast-usage-months-13
+  - pyroclast-usage-days-0
+  - pyroclast-usage-days-1
+  - pyroclast-usage-days-2
+  - pyroclast-usage-days-3
+  - pyroclast-usage-days-4
+  - pyroclast-usage-days-5
+  - pyroclast-usage-days-6
+  - pyroclast-usage-days-7
+  - pyroclast-usage-days-8
+  - pyroclast-usage-days-9
+  - pyroclast-usage-days-10
+  - pyroclast-usage-days-11
+  - pyroclast-usage-days-12
+  - pyroclast-usage-days-13
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -837,6 +837,93 @@ data:
          "legendFormat": "{{name}}"
         }
        ]
+      },
+      {
+       "id": 18,
+       "type": "timeseries",
+       "title": "GPU-hours in 24 hours",
+       "datasource": {
+        "type": "prometheus",
+        "uid": "prometheus"
+       },
+       "gridPos": {
+        "x": 12,
+        "y": 64,
+        "w": 12,
+        "h": 8
+       },
+       "fieldConfig": {
+        "defaults": {
+         "unit": "short",
+         "min": 0
+        },
+        "overrides": []
+       },
+       "targets": [
+        {
+         "refId": "A",
+         "expr": "sum by (queue_name) (increase(pyroclast_usage_gpu_seconds_total[24h]) / 3600)",
+         "legendFormat": "{{queue_name}}"
+        }
+       ]
+      },
+      {
+       "id": 19,
+       "type": "timeseries",
+       "title": "GPU-hours in 24 hours, by model",
+       "datasource": {
+        "type": "prometheus",
+        "uid": "prometheus"
+       },
+       "gridPos": {
+        "x": 0,
+        "y": 72,
+        "w": 12,
+        "h": 8
+       },
+       "fieldConfig": {
+        "defaults": {
+         "unit": "short",
+         "min": 0
+        },
+        "overrides": []
+       },
+       "targets": [
+        {
+         "refId": "A",
+         "expr": "sum by (model) (increase(pyroclast_usage_gpu_seconds_total[24h]) / 3600)",
+         "legendFormat": "{{model}}"
+        }
+       ]
+      },
+      {
+       "id": 20,
+       "type": "timeseries",
+       "title": "GPU-hours lost to eviction in 24 hours",
+       "datasource": {
+        "type": "prometheus",
+        "uid": "prometheus"
+       },
+       "gridPos": {
+        "x": 12,
+        "y": 72,
+        "w": 12,
+        "h": 8
+       },
+       "fieldConfig": {
+        "defaults": {
+         "unit": "short",
+         "min": 0
+        },
+        "overrides": []
+       },
+       "targets": [
+        {
+         "refId": "A",
+         "expr": "sum by (queue_name) (increase(pyroclast_usage_lost_gpu_seconds_total[24h]) / 3600)",
+         "legendFormat": "{{queue_name}}"
+        }
+       ]
       }
      ]
     }
@@ -877,7 +964,7 @@ spec:
       labels:
         app: grafana
       annotations:
-        pyroclast.io/files-sha256: f287c69f60315182f84bfb6087b24ac2e3e6dcbebe3e72ca69db79230e708887
+        pyroclast.io/files-sha256: cf3c7dc88f27a21bed2ccb08be5f0ef8745e8ff18289e3b9d01925ea704aad77
     spec:
       serviceAccountName: grafana
       automountServiceAccountToken: false

@@ -15,6 +15,7 @@ from pyroclast.api import names
 from pyroclast.api.custom import CUSTOM_RESOURCES
 from pyroclast.api.endpoint import SCHEDULER_ENDPOINTS
 from pyroclast.api.meta import Json
+from pyroclast.usage import record
 
 _GROUP = "rbac.authorization.k8s.io"
 _RBAC = f"{_GROUP}/v1"
@@ -30,6 +31,7 @@ def objects() -> list[Json]:
         _user_role("view", READ),
         _user_role("edit", f"{READ} {_WRITE}"),
         *_questions(),
+        _usage_reader(),
     ]
 
 
@@ -73,3 +75,9 @@ def _questions() -> list[Json]:
         cluster_object(_RBAC, "ClusterRole", name, rules=rules),
         cluster_object(_RBAC, "ClusterRoleBinding", name, roleRef=role, subjects=[users]),
     ]
+
+
+def _usage_reader() -> Json:
+    """Bound to nobody. It shows every team's usage, and nothing else in the namespace."""
+    rules = [rule("", "configmaps", "get", only=record.all_names())]
+    return system_object(_RBAC, "Role", record.READER_ROLE, rules=rules)

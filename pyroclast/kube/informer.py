@@ -95,6 +95,11 @@ class Informer(Generic[T]):
         silence = time.monotonic() - self._heard_at
         return silence if self._must_list or silence > self._stalled_after else None
 
+    @property
+    def version(self) -> int:
+        """The resource version up to which the handlers have been told of every change."""
+        return int(self._version or 0)
+
     def get(self, key: str) -> T | None:
         return self.objects.get(key)
 

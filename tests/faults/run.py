@@ -8,7 +8,7 @@ from functools import partial
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.cronjob import CRON_JOBS
 from sandbox.nodes import builder
-from tests.faults import workload
+from tests.faults import bills, workload
 from tests.faults import world as w
 from tests.faults.checker import WEATHER, Checker, check_file
 from tests.faults.faults import Faults, insist
@@ -16,6 +16,7 @@ from tests.faults.faults import Faults, insist
 PATIENCE = 150
 """Seconds for the cluster to come right once the faults have ceased."""
 _TICK = 0.1
+_LAST_CHECKPOINT = 20
 
 
 class Run:
@@ -76,6 +77,16 @@ class Run:
         self._catch_up()
         checker = check_file(self._rig.history_file)
         return [*checker.violations, *self._rig.log_faults()], checker.seen + self._rig.proxy.seen
+
+    def bill(self):
+        """The usage record beside the history, once the controllers have had time to write."""
+        deadline = time.monotonic() + _LAST_CHECKPOINT
+        while True:
+            self._catch_up()
+            compared = bills.compare(self._rig.client, self._rig.history_file)
+            if not compared.violations or time.monotonic() > deadline:
+                return compared
+            self._tick()
 
     def _strike(self, kind, seed):
         own = random.Random(seed)

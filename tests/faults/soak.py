@@ -30,6 +30,9 @@ def main():
             run.round(run.draw(min(left, _ROUND)), options.gap)
             print(f"{run.struck.total()} faults; came right in {run.calms[-1]:.0f} s", flush=True)
         violations, seen = run.verdict()
+        bill = run.bill()
+    violations += bill.violations
+    print(bill)
     for title, counts in (("Faults", run.struck), ("Seen", seen)):
         print(f"{title}:", ", ".join(f"{name} {count}" for name, count in counts.most_common()))
     if waits := run.takeovers:

@@ -30,6 +30,10 @@ def _by(label: str, query: str) -> dict[str, str]:
     return {f"{{{{{label}}}}}": f"sum by ({label}) ({query})"}
 
 
+def _hours(resource: str) -> str:
+    return f"increase(pyroclast_usage_{resource}_seconds_total[24h]) / 3600"
+
+
 PANELS = (
     Panel("Waiting groups, by cause", "short", _by("cause", "pyroclast_waiting_groups > 0")),
     Panel("Longest wait", "s", _by("queue_name", "pyroclast_longest_wait_seconds")),
@@ -48,6 +52,9 @@ PANELS = (
     Panel("Admission review", "s", _quantiles("pyroclast_admission_review_seconds")),
     Panel("API requests", "ops", _by("code", "rate(pyroclast_api_requests_total[5m])")),
     Panel("Controllers' backlog", "short", _by("name", "pyroclast_workqueue_depth")),
+    Panel("GPU-hours in 24 hours", "short", _by("queue_name", _hours("gpu"))),
+    Panel("GPU-hours in 24 hours, by model", "short", _by("model", _hours("gpu"))),
+    Panel("GPU-hours lost to eviction in 24 hours", "short", _by("queue_name", _hours("lost_gpu"))),
 )
 
 

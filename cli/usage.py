@@ -1,0 +1,119 @@
+"""`pyroclast usage`."""
+
+import csv
+import json
+import sys
+import time
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from cli.common import CliError, Cluster, name_option, say, warn, with_cluster
+from cli.output import print_table
+from pyroclast.api import names
+from pyroclast.api.meta import rfc3339
+from pyroclast.api.queue import QUEUES
+from pyroclast.terminal import printable
+
+if TYPE_CHECKING:
+    from pyroclast.usage.rows import Row
+
+app = typer.Typer()
+
+_TITLES = {
+    "gpuHours": "GPU-HOURS",
+    "cpuHours": "CPU-HOURS",
+    "memoryGibHours": "MEMORY-GIB-HOURS",
+    "lostGpuHours": "LOST-GPU-HOURS",
+    "lostCpuHours": "LOST-CPU-HOURS",
+}
+_Value = TypeVar("_Value")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+@app.command()
+@with_cluster
+def usage(
+    cluster: Cluster,
+    month: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM", help="In UTC.", show_default="this month")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(help="Any of queue, user, namespace and model.", show_default="queue"),
+    ] = None,
+    queue: Annotated[
+        str, name_option(QUEUES, "--queue", "-q", help="Only this queue and those below it.")
+    ] = "",
+    output: Annotated[Format, typer.Option("--output", "-o")] = Format.TABLE,
+    system_namespace: Annotated[
+        str, typer.Option(help="Where Pyroclast is installed.")
+    ] = names.SYSTEM_NAMESPACE,
+) -> None:
+    """Show a month's GPU-, CPU- and memory-hours, and how many of them evictions lost."""
+    from pyroclast.usage import periods, reading, rows
+
+    keys = _checked("--by: ", lambda: rows.checked_keys(",".join(by or ["queue"])))
+    name = periods.month_name(
+        _checked("--month: ", lambda: reading.checked_month(month, time.time()))
+    )
+    found = _checked(
+        "", lambda: reading.read_usage(cluster.client, name, namespace=system_namespace)
+    )
+    if queue:
+        found = _checked("--queue: ", lambda: found.under(queue))
+    if found.stale_since:
+        warn(
+            f"usage is recorded only up to {rfc3339(found.stale_since)}. Are the controllers down?"
+        )
+    if output is Format.JSON:
+        print(json.dumps(found.rows(keys), indent=2))
+    elif output is Format.CSV:
+        _print_csv(found.rows(keys), (*keys, *rows.FIGURES))
+    elif listed := found.rows(keys):
+        totals = found.rows(()) if len(listed) > 1 else []
+        print_usage([*listed, *({keys[0]: "TOTAL"} | total for total in totals)], keys)
+    else:
+        say(f"No usage is recorded for {name}")
+
+
+def print_usage(rows: "Sequence[Row]", keys: Sequence[str]) -> None:
+    cells = [
+        [*(row.get(key) or "-" for key in keys), *(_hours(row[figure]) for figure in _TITLES)]
+        for row in rows
+    ]
+    print_table([*map(str.upper, keys), *_TITLES.values()], cells)
+
+
+def _hours(value: float) -> str:
+    return f"{value:.4f}" if 0 < value < 1 else f"{value:.2f}"
+
+
+def _print_csv(rows: "Sequence[Row]", columns: Sequence[str]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(row[column]) for column in columns] for row in rows)
+
+
+def _cell(value: str | float) -> str:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
+    if not isinstance(value, str):
+        return f"{value:.8f}".rstrip("0").rstrip(".")
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _checked(flag: str, read: Callable[[], _Value]) -> _Value:
+    from pyroclast.usage.rows import UsageError
+
+    try:
+        return read()
+    except UsageError as error:
+        raise CliError(f"{flag}{error}") from None

@@ -1,0 +1,119 @@
+"""The usage record, against a bill that is worked out from every write in a history.
+
+The true bill uses none of Pyroclast's code, so that a wrong sum there cannot excuse itself here.
+"""
+
+import json
+import time
+from collections import Counter
+from datetime import datetime
+from typing import NamedTuple
+
+from pyroclast.usage.reading import read_usage
+from tests.faults import world as w
+
+KEYS = ("queue", "user", "namespace", "model")
+FIGURES = ("gpuHours", "cpuHours", "memoryGibHours")
+_USER = "pyroclast.io/submitted-by"
+
+
+class Comparison(NamedTuple):
+    true: Counter
+    recorded: Counter
+    """Both in seconds, by the values of `KEYS` and the name of a figure."""
+
+    def error(self, figure):
+        """The differences of all rows, whatever their signs, as a part of the total."""
+        rows = [row for row in {*self.true, *self.recorded} if row[-1] == figure]
+        wrong = sum(abs(self.true[row] - self.recorded[row]) for row in rows)
+        return wrong / max(1, sum(self.true[row] for row in rows))
+
+    @property
+    def violations(self):
+        return [f"bill: {self}"] if max(map(self.error, FIGURES)) > 0.01 else []
+
+    def __str__(self):
+        return "; ".join(
+            f"{figure} {sum(n for row, n in self.true.items() if row[-1] == figure) / 3600:.3f}, "
+            f"off by {self.error(figure):.2%}"
+            for figure in FIGURES
+        )
+
+
+def compare(client, history_file):
+    with history_file.open() as lines:
+        changes = [json.loads(line) for line in lines]
+    now = time.time()
+    months = {time.strftime("%Y-%m", time.gmtime(at)) for at in (changes[0]["at"], now)}
+    rows = [row for month in months for row in read_usage(client, month, now=now).rows(KEYS)]
+    return Comparison(true_bill(changes, now), in_seconds(rows))
+
+
+def in_seconds(rows):
+    seconds = Counter()
+    for row in rows:
+        for figure in FIGURES:
+            seconds[*(row[key] for key in KEYS), figure] += row[figure] * 3600
+    return seconds
+
+
+def true_bill(changes, now):
+    """`changes` are `{at, key, object}`, where a deletion's object is None."""
+    groups, nodes, cards, latest, runs = {}, {}, {}, {}, {}
+    for change in changes:
+        each = change["object"]
+        kind = each["kind"] if each else None
+        if kind == "PodGroup":
+            groups[each["metadata"]["namespace"], w.name(each)] = each
+        elif kind == "Node":
+            nodes[w.name(each)] = each
+            cards |= _cards(each)
+        elif kind == "Pod" and w.node_of(each) and each["status"].get("startTime"):
+            latest[change["key"]] = each
+            run = runs.setdefault(w.uid(each), {"rates": _rates(each, groups, nodes, cards)})
+            run["start"] = _seconds(each["status"]["startTime"])
+            if w.finished(each):
+                run.setdefault("end", _end(each, change["at"]))
+        elif each is None and (pod := latest.pop(change["key"], None)):
+            runs[w.uid(pod)].setdefault("end", int(change["at"]))
+    bill = Counter()
+    for run in runs.values():
+        for row, rate in run["rates"].items():
+            bill[row] += rate * max(0, run.get("end", int(now)) - run["start"])
+    return bill
+
+
+def _end(pod, seen):
+    if pod["status"].get("reason", "").startswith(("OutOf", "UnexpectedAdmission")):
+        return 0
+    states = (each["state"] for each in pod["status"].get("containerStatuses", ()))
+    ends = [_seconds(each["terminated"]["finishedAt"]) for each in states if "terminated" in each]
+    return max(ends, default=int(seen))
+
+
+def _rates(pod, groups, nodes, cards):
+    namespace, asked = pod["metadata"]["namespace"], w.request(pod)
+    group = groups[namespace, w.note(pod, "scheduling.k8s.io/group-name")]
+    gpus, model = 0, ""
+    for card, memory, cores in w.assigned(pod):
+        size, model = cards[card]
+        gpus += 1 if cores == 100 else memory / size
+    if not gpus and (gpus := asked["nvidia.com/gpu"]):
+        model = nodes[w.node_of(pod)]["metadata"]["labels"]["nvidia.com/gpu.product"]
+    user = w.note(group, _USER, f"namespace:{namespace}")
+    row = group["spec"]["queue"], user, namespace, model.removeprefix("NVIDIA-").replace(" ", "-")
+    sizes = gpus, asked["cpu"], asked["memory"] / 2**30
+    return {(*row, figure): float(size) for figure, size in zip(FIGURES, sizes, strict=True)}
+
+
+def _cards(node):
+    volcano = w.note(node, "volcano.sh/node-vgpu-register", "").split(":")
+    hami = json.loads(w.note(node, "hami.io/node-nvidia-register", "[]"))
+    fields = (entry.split(",") for entry in volcano if entry)
+    return {each[0]: (int(each[2]), each[3]) for each in fields} | {
+        each["id"]: (each["devmem"], each["type"]) for each in hami
+    }
+
+
+def _seconds(text):
+    return int(datetime.fromisoformat(text).timestamp())
