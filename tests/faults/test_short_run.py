@@ -11,9 +11,7 @@ def test_the_work_comes_right_after_every_kind_of_fault(tmp_path):
         rig.recorder.etcdctl("put", "compact_rev_key", "0")
         run.round(run.kinds, gap=0.5)
         violations, seen = run.verdict()
-        bill = run.bill()
 
-    print(bill)
     assert violations == []
     assert set(run.struck) == set(run.kinds)
     assert {"binds", "cards given", "preemptions", "retries", "flows ended"} <= set(+seen)
