@@ -1,8 +1,8 @@
 """The hook for CronJobs. A template is checked now, rather than when its first run is refused."""
 
 from admission import jobs
-from admission.problems import Problem, Problems, hint, label_problems, under
-from admission.queue_access import check_queue
+from admission.problems import Problem, Problems, hint, label_problems, stray_keys, under
+from admission.queue_access import check_queue, job_work, policy_problems
 from admission.review import Context, Request, Verdict
 from pyroclast.api import schedule
 from pyroclast.api.cronjob import CronJob, CronJobSpec
@@ -29,8 +29,13 @@ def validate(request: Request, context: Context) -> Verdict:
         verdict.problems += label_problems("spec.jobTemplate.metadata.labels", meta.labels)
         field = "spec.jobTemplate.metadata.annotations"
         verdict.problems += label_problems(field, meta.annotations, values=False)
+        strays = stray_keys(meta.labels, meta.annotations)
+        verdict.warnings += under("spec.jobTemplate", strays)
+        work, lookups = job_work(job, request, context), context.lookups
         if old is None or jobs.filled_in(old.spec.job_template.spec, context).queue != job.queue:
-            problems = check_queue(context.lookups, job.queue, request.namespace, leaf=True)
+            verdict.problems += under(_TEMPLATE, check_queue(lookups, work))
+        elif old.spec.job_template != spec.job_template:
+            problems = policy_problems(lookups.queues(exact=True), work, lookups)
             verdict.problems += under(_TEMPLATE, problems)
     if old is None and len(name) > _NAME_LENGTH:
         message = f"must be at most {_NAME_LENGTH} characters, as each Job adds its time to it"

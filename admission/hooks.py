@@ -22,6 +22,7 @@ from admission import (
     pods,
     questions,
     queues,
+    submitters,
 )
 from admission.problems import MOST_SHOWN, Problem, misfit
 from admission.review import Context, Request, Verdict
@@ -46,6 +47,7 @@ class Hook:
 
 
 _QUESTIONS = "/schedulerendpoints/answer"
+_SUBMITTERS = "/submitters/record"
 HOOKS = {
     "/jobs/mutate": Hook(jobs.mutate, looks_up=False),
     "/jobs/validate": Hook(jobs.validate, looks_up=True),
@@ -64,6 +66,7 @@ HOOKS = {
     "/gpus/warn": Hook(gpu_slips.warn, looks_up=True),
     "/kept/validate": Hook(kept.validate, looks_up=False),
     "/outcomes/record": Hook(outcomes.record, looks_up=True),
+    _SUBMITTERS: Hook(submitters.record, looks_up=False),
     _QUESTIONS: Hook(questions.answer, looks_up=True),
 }
 _SEE_DELETIONS = ("/queues/validate", "/kept/validate", "/outcomes/record")
@@ -92,8 +95,8 @@ def respond(path: str, request: Request, context: Context) -> Json:
 
 def _judge(path: str, request: Request, context: Context) -> Verdict:
     enabled = context.settings.enabled
-    if enabled is not None and path not in (*enabled, _QUESTIONS):
-        return Verdict()
+    if enabled is not None and path not in (*enabled, _QUESTIONS, _SUBMITTERS):
+        return submitters.record(request, context) if path == "/jobs/mutate" else Verdict()
     if request.operation == "DELETE" and path not in _SEE_DELETIONS:
         return Verdict()
     if nesting.too_deep(request.old_object):
@@ -107,14 +110,20 @@ def _judge(path: str, request: Request, context: Context) -> Verdict:
         return HOOKS[path](request, context)
     except msgspec.ValidationError as error:
         # The schema is checked after mutation, and its message for a wrong type is the better one.
-        return Verdict() if path.endswith("/mutate") else Verdict([misfit(error)])
+        return (
+            Verdict()
+            if path.endswith("/mutate") or path == _SUBMITTERS
+            else Verdict([misfit(error)])
+        )
 
 
 def _patch(pointer: str, old: Any, new: Any) -> Iterator[Json]:
-    """A JSON patch. Hooks only add and overwrite, so a general diff would be slower for nothing."""
+    """A JSON patch. Hooks move nothing, so a general diff would be slower for nothing."""
     if isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() - new.keys():
+            yield {"op": "remove", "path": _below(pointer, key)}
         for key, value in new.items():
-            here = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
+            here = _below(pointer, key)
             if key not in old:
                 yield {"op": "add", "path": here, "value": value}
             elif value != old[key]:
@@ -125,6 +134,10 @@ def _patch(pointer: str, old: Any, new: Any) -> Iterator[Json]:
                 yield from _patch(f"{pointer}/{index}", before, after)
     else:
         yield {"op": "replace", "path": pointer, "value": new}
+
+
+def _below(pointer: str, key: str) -> str:
+    return f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
 
 
 def _refusal(request: Request, problems: list[Problem]) -> Json:

@@ -4,6 +4,7 @@ A missing object that may be created later, such as a flow's template or a templ
 a warning, because a folder of files is applied in any order.
 """
 
+import dataclasses
 from typing import Any
 
 import msgspec
@@ -22,7 +23,7 @@ from admission.problems import (
     quoted,
     under,
 )
-from admission.queue_access import access_problems, check_queue
+from admission.queue_access import access_problems, check_queue, job_work, policy_problems
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
 from pyroclast.api.flow_patch import step_spec
@@ -38,8 +39,8 @@ def validate_template(request: Request, context: Context) -> Verdict:
     spec = jobs.filled_in(template.spec, context)
     shortest_job = f"f-{template.metadata.name}"
     verdict = jobs.check_spec("spec", spec, shortest_job, request, context)
-    problems = check_queue(context.lookups, spec.queue, request.namespace, leaf=True)
-    verdict.warnings += under("spec", problems)
+    work = dataclasses.replace(job_work(spec, request, context), submitter=None)
+    verdict.warnings += under("spec", check_queue(context.lookups, work))
     return verdict
 
 
@@ -118,9 +119,11 @@ class _StepChecker:
             verdict.warnings.append(Problem("name", message + near))
         elif spec := self._specs.get(step.name):
             found = jobs.check_spec("spec", spec, job_name, self._request, self._context)
-            access = access_problems(self._queues, spec.queue, self._request.namespace, leaf=True)
-            verdict.problems += _in_job(step, found.problems)
-            verdict.warnings += _in_job(step, [*found.warnings, *under("spec", access)])
+            work, lookups = job_work(spec, self._request, self._context), self._context.lookups
+            refused = list(policy_problems(self._queues, work, lookups))
+            doubts = (p for p in access_problems(self._queues, work, lookups) if p not in refused)
+            verdict.problems += _in_job(step, [*found.problems, *under("spec", refused)])
+            verdict.warnings += _in_job(step, [*found.warnings, *under("spec", doubts)])
         return verdict
 
     def _probe_problems(self, step: Step) -> Problems:

@@ -1,26 +1,30 @@
 """The hooks for Jobs, and the whole check of a Job's spec, which other kinds embed."""
 
-from admission import gpu_slips, job_rules
+import contextlib
+
+import msgspec
+
+from admission import gpu_slips, job_rules, submitters
 from admission.cron_runs import late_run_problems
 from admission.job_defaults import defaulted, keep_claim_names, with_defaults
 from admission.job_updates import frozen_problems
-from admission.problems import LABEL_LENGTH, Problem, under
-from admission.queue_access import check_queue
+from admission.problems import LABEL_LENGTH, Problem, Problems, stray_keys, under
+from admission.queue_access import Work, check_queue, estimate_problems, job_work, policy_problems
 from admission.review import Context, Options, Request, Verdict
 from pyroclast.api.job import Job, JobSpec
-from pyroclast.api.meta import Json
+from pyroclast.api.meta import Json, ObjectMeta, parse
 
 
 def mutate(request: Request, context: Context) -> Verdict:
     """Updates are defaulted too: applying a file replaces the whole list of tasks."""
     if request.keeps("spec"):
-        return Verdict()
+        return submitters.record(request, context)
     old, given = request.old(Job), request.object or {}
     job = request.new(Job)  # a Job of the wrong shape is left for the schema to refuse
     spec = with_defaults(given.get("spec") or {}, job.spec, _scheduler(context, old))
     if old:
         keep_claim_names(spec, old.spec)
-    return Verdict(changed=given | {"spec": spec})
+    return submitters.record(request, context, given | {"spec": spec})
 
 
 def validate(request: Request, context: Context) -> Verdict:
@@ -34,12 +38,18 @@ def validate(request: Request, context: Context) -> Verdict:
             *frozen_problems(filled_in(old.spec, context, old), spec),
             *job_rules.count_problems(spec, name),
         ]
+        if spec.priority_class_name != old.spec.priority_class_name:
+            named = {"priorityClassName": spec.priority_class_name}
+            work = Work(spec.queue, request.namespace, None, priority_classes=named)
+            problems += policy_problems(context.lookups.queues(exact=True), work, context.lookups)
         return Verdict(list(under("spec", problems)))
     verdict = check_spec("spec", spec, name, request, context)
     if len(name) > LABEL_LENGTH:
         verdict.problems.insert(0, Problem("metadata.name", "must be at most 63 characters"))
-    problems = check_queue(context.lookups, spec.queue, request.namespace, leaf=True)
+    verdict.warnings += stray_keys(job.metadata.labels, job.metadata.annotations)
+    problems = check_queue(context.lookups, job_work(spec, request, context))
     verdict.problems += under("spec", problems)
+    verdict.problems += estimate_problems(job.metadata, spec.queue, context.lookups)
     verdict.problems += late_run_problems(job, request.namespace, context)
     return verdict
 
@@ -66,11 +76,18 @@ def check_spec(
         verdict.problems += under(here, report.problems)
         verdict.warnings += under(here, report.warnings)
         verdict.warnings += under(here, gpu_slips.warnings(task.template, context.gpus))
+        verdict.warnings += under(here, _stray_template_keys(task.template))
         if field_validation == "Strict":
             verdict.problems += under(here, report.unknown_fields)
         elif field_validation != "Ignore":
             verdict.warnings += under(here, report.unknown_fields)
     return verdict
+
+
+def _stray_template_keys(template: Json) -> Problems:
+    with contextlib.suppress(msgspec.ValidationError):  # the API server names that fault
+        meta = parse(template.get("metadata") or {}, ObjectMeta)
+        yield from stray_keys(meta.labels, meta.annotations)
 
 
 def with_plugin_volumes(template: Json, spec: JobSpec, job_name: str) -> Json:

@@ -16,7 +16,7 @@ from admission.dry_run import TemplateChecker
 from admission.review import Queues, TemplateReport, User
 from certs.secret import POD_HOOKS, VALIDATING_WEBHOOKS
 from pyroclast.api import gpu_rules
-from pyroclast.api.core import NAMESPACES
+from pyroclast.api.core import NAMESPACES, PRIORITY_CLASSES
 from pyroclast.api.cronjob import CRON_JOBS, CronJob
 from pyroclast.api.jobflow import JOB_TEMPLATES, JobTemplate
 from pyroclast.api.meta import Json, Model, Object, Resource, T
@@ -77,6 +77,10 @@ class ClusterLookups:
 
     def job_templates(self, namespace: str) -> dict[str, JobTemplate]:
         return _readable(self._client.items(JOB_TEMPLATES, namespace), JOB_TEMPLATES)
+
+    def priorities(self) -> dict[str, int]:
+        found = _readable(self._client.items(PRIORITY_CLASSES), PRIORITY_CLASSES)
+        return {name: each.value for name, each in found.items()}
 
     def cron_job(self, namespace: str, name: str) -> CronJob | None:
         with contextlib.suppress(msgspec.ValidationError):

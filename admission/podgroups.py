@@ -2,10 +2,11 @@
 
 import copy
 
+from admission import submitters
 from admission.job_rules import topology_problems
-from admission.problems import Problem, Problems, under
+from admission.problems import Problem, Problems, stray_keys, under
 from admission.quantities import quote_fractions
-from admission.queue_access import check_queue
+from admission.queue_access import Work, check_queue, estimate_problems
 from admission.review import Context, Request, Verdict
 from pyroclast.api import names
 from pyroclast.api.podgroup import PodGroup, PodGroupSpec
@@ -33,11 +34,15 @@ def validate(request: Request, context: Context) -> Verdict:
     if request.keeps("spec") or request.user_info.username == context.settings.controllers_user:
         return Verdict()
     group = request.new(PodGroup)
-    problems = [
-        *spec_problems(group.spec),
-        *check_queue(context.lookups, group.queue, request.namespace, leaf=False),
-    ]
-    return Verdict(list(under("spec", problems)))
+    meta, who = group.metadata, submitters.submitter(request, context)
+    named = {"priorityClassName": group.spec.priority_class_name}
+    work = Work(group.queue, request.namespace, who, needs_leaf=False, priority_classes=named)
+    problems = [*spec_problems(group.spec), *check_queue(context.lookups, work)]
+    verdict = Verdict(
+        list(under("spec", problems)), list(stray_keys(meta.labels, meta.annotations))
+    )
+    verdict.problems += estimate_problems(meta, group.queue, context.lookups)
+    return verdict
 
 
 def spec_problems(spec: PodGroupSpec) -> Problems:

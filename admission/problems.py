@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from pyroclast.api.known_keys import stray_work_keys
 from pyroclast.spelling import did_you_mean
 
 LABEL_LENGTH = 63
@@ -99,6 +100,12 @@ def label_problems(field: str, labels: Mapping[str, str], *, values: bool = True
             yield Problem(field, f"{quoted(key)} is not a valid key")
         if values and value and not _LABEL_VALUE.fullmatch(value):
             yield Problem(field, f"{quoted(value)} is not a valid label value")
+
+
+def stray_keys(labels: Collection[str], annotations: Collection[str]) -> Problems:
+    """Keys that look like settings of a Job, a PodGroup or a pod, and would do nothing."""
+    for each in itertools.islice(stray_work_keys(labels, annotations), _FEW):
+        yield Problem(*each)
 
 
 def misfit(error: msgspec.ValidationError) -> Problem:

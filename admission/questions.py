@@ -26,4 +26,4 @@ def answer(request: Request, context: Context) -> Verdict:
     if (found := context.questions.ask(user, request.name, question)) is None:
         where = f"namespace {quoted(namespace)}" if namespace else "all namespaces"
         return Verdict([Problem("namespace", f"you may not read the PodGroups of {where}")])
-    return Verdict(changed={"status": {"answer": found}})
+    return Verdict(changed=(request.object or {}) | {"status": {"answer": found}})

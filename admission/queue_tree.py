@@ -2,7 +2,7 @@
 cycle."""
 
 import math
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -11,20 +11,16 @@ from admission.quantities import values
 from admission.review import Queues
 from pyroclast.api import names
 from pyroclast.api.quantity import ResourceList, format_amount
-from pyroclast.api.queue import Queue
+from pyroclast.api.queue import Queue, queue_path
 
 
 def children(queues: Queues, name: str) -> list[Queue]:
     return [queue for queue in queues.values() if queue.parent == name]
 
 
-def ancestors(queues: Queues, queue: Queue) -> Iterator[Queue]:
+def ancestors(queues: Queues, queue: Queue) -> list[Queue]:
     """From the parent up to the root."""
-    seen = {queue.metadata.name}
-    while queue.parent in queues and queue.parent not in seen:
-        queue = queues[queue.parent]
-        seen.add(queue.metadata.name)
-        yield queue
+    return queue_path(ChainMap({queue.key: queue}, queues), queue.key)[1:]
 
 
 def _generations(queues: Queues, name: str) -> Iterator[list[Queue]]:

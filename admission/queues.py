@@ -1,16 +1,18 @@
 """The hooks for Queues. An update is checked only in what it changes."""
 
 import copy
+import itertools
 import math
 import re
 from fractions import Fraction
 
-from admission import queue_tree
-from admission.problems import Problem, Problems, dns_label, quoted
+from admission import queue_policy, queue_tree
+from admission.problems import MOST_SHOWN, Problem, Problems, dns_label, quoted
 from admission.quantities import quantity_problems, quote_fractions, values
 from admission.review import Context, Queues, Request, Verdict
 from admission.settings import Settings
 from pyroclast.api import names
+from pyroclast.api.known_keys import stray_queue_keys
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import ResourceList
 from pyroclast.api.queue import (
@@ -47,7 +49,8 @@ def _rooted(annotations: dict[str, str]) -> Json:
 
 
 def validate(request: Request, context: Context) -> Verdict:
-    if request.keeps("spec") and request.keeps("metadata", "annotations"):
+    metadata = (request.keeps("metadata", part) for part in ("annotations", "labels"))
+    if request.keeps("spec") and all(metadata):
         return Verdict()
     queues = context.lookups.queues(exact=True)
     old = request.old(Queue)
@@ -55,7 +58,11 @@ def validate(request: Request, context: Context) -> Verdict:
         # A deletecollection request carries no name.
         name = old.metadata.name if old else request.name
         return Verdict(list(deletion_problems(name, queues, context.settings)))
-    return Verdict(list(queue_problems(request.new(Queue), old, queues, context.settings)))
+    queue = request.new(Queue)
+    verdict = Verdict(list(queue_problems(queue, old, queues, context.settings)))
+    if old is None or (old.policy, old.parent) != (queue.policy, queue.parent):
+        verdict.warnings += queue_policy.setting_warnings(queue, queues, context.lookups)
+    return verdict
 
 
 def deletion_problems(name: str, queues: Queues, settings: Settings) -> Problems:
@@ -74,6 +81,9 @@ def deletion_problems(name: str, queues: Queues, settings: Settings) -> Problems
 
 def queue_problems(queue: Queue, old: Queue | None, queues: Queues, settings: Settings) -> Problems:
     yield from _annotations(queue, old.metadata.annotations if old else {}, queues)
+    stored = set(stray_queue_keys(old.metadata)) if old else ()
+    strays = (each for each in stray_queue_keys(queue.metadata) if each not in stored)
+    yield from (Problem(*each) for each in itertools.islice(strays, MOST_SHOWN))
     moved = old is None or old.parent != queue.parent
     resized = old is None or _sizes(old) != _sizes(queue)
     for field, resources in _lists(queue).items():
@@ -135,6 +145,7 @@ def _annotations(queue: Queue, before: dict[str, str], queues: Queues) -> Proble
     if ALLOWED_NAMESPACES in changed:
         for name in filter(None, map(str.strip, now.get(ALLOWED_NAMESPACES, "").split(","))):
             yield from dns_label(_field(ALLOWED_NAMESPACES), name)
+    yield from queue_policy.setting_problems(queue, changed)
     if changed & {HIERARCHY, HIERARCHY_WEIGHTS}:
         yield from _hierarchy(queue, queues)
 

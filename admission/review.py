@@ -107,6 +107,9 @@ class Lookups(Protocol):
 
     def job_templates(self, namespace: str) -> dict[str, JobTemplate]: ...
 
+    def priorities(self) -> dict[str, int]:
+        """The value of each PriorityClass."""
+
     def may_update_queue(self, user: User, name: str) -> bool: ...
 
     def check_template(self, template: Json) -> TemplateReport: ...

@@ -45,7 +45,7 @@ WEBHOOK_KINDS = tuple(
     )
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 )
-_, VALIDATING_WEBHOOKS = WEBHOOK_KINDS
+MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS = WEBHOOK_KINDS
 
 
 class Outcome(NamedTuple):

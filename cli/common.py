@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -81,16 +81,25 @@ class Cluster:
     home: str | None = None
     """The namespace to assume instead of the context's. Volcano's commands assume `default`."""
     timeout: float = 30
+    acts_as: str | None = None
+    acts_as_groups: Sequence[str] = ()
 
     @classmethod
     def of(cls, command: typer.Context) -> "Cluster":
         flags = command.params
         home = (command.find_root().obj or {}).get("home")
-        return cls(flags.get("kubeconfig"), flags.get("master"), flags.get("context"), home)
+        cluster = cls(flags.get("kubeconfig"), flags.get("master"), flags.get("context"), home)
+        cluster.acts_as, cluster.acts_as_groups = flags.get("as_user"), flags.get("as_group") or ()
+        return cluster
 
     @functools.cached_property
     def client(self) -> "BlockingClient":
-        return connect(self.kubeconfig, self.master, self.context, timeout=self.timeout)
+        client = connect(self.kubeconfig, self.master, self.context, timeout=self.timeout)
+        if self.acts_as:
+            client.connection.impersonate(self.acts_as, self.acts_as_groups)
+        elif self.acts_as_groups:
+            raise CliError("--as-group needs --as")
+        return client
 
     def namespace(self, given: str | None) -> str:
         if given and not _NAMESPACE.fullmatch(given):
@@ -156,6 +165,8 @@ def _cluster_flags(
     kubeconfig: Kubeconfig = None,
     master: Master = None,
     context: KubeContext = None,
+    as_user: Annotated[str | None, typer.Option("--as", help="Act as this user.")] = None,
+    as_group: Annotated[list[str] | None, typer.Option(help="A group of that user.")] = None,
 ) -> Cluster:
     return Cluster.of(ctx)
 

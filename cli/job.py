@@ -7,6 +7,7 @@ import typer
 from cli import job_view, objects
 from cli.common import (
     AllNamespaces,
+    CliError,
     Cluster,
     Namespace,
     name_argument,
@@ -16,12 +17,13 @@ from cli.common import (
     warn,
     with_cluster,
 )
+from cli.job_filter import JobFilter, Mine, SubmittedBy, chosen_user, submitter_of
 from cli.job_shape import CommandLine, Limits, Minimum, Replicas, Requests, Shape
 from cli.output import Column, Format, Output, age, dump, show
-from pyroclast.api import names
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobAction
-from pyroclast.api.meta import Json, moment, parse
+from pyroclast.api.meta import Json, Object, moment, parse
 from pyroclast.api.queue import QUEUES
+from pyroclast.api.submitter import charged_to
 
 app = typer.Typer(no_args_is_help=True, help="Run, inspect and steer Jobs.")
 
@@ -49,6 +51,7 @@ _COLUMNS: tuple[Column[Job], ...] = (
     Column("Scheduler", lambda job: job.spec.scheduler_name, wide=True),
     Column("Age", lambda job: age(job.metadata.creation_timestamp), wide=True),
     Column("Reason", lambda job: job.status.state.reason, wide=True),
+    Column("Submitter", lambda job: charged_to(job.metadata), wide=True),
 )
 
 
@@ -125,28 +128,18 @@ def list_command(
     queue: Annotated[str, name_option(QUEUES, "--queue", "-q", help="Only its Jobs.")] = "",
     scheduler: Scheduler = "",
     selector: Selector = "",
+    mine: Mine = False,
+    submitter: SubmittedBy = "",
     output: Output = None,
 ) -> None:
     """List Jobs."""
     where = "" if all_namespaces else cluster.namespace(namespace)
-    list_jobs(cluster, where, queue, scheduler, selector, output)
+    wanted = JobFilter(queue, scheduler, selector, chosen_user(cluster, mine, submitter))
+    list_jobs(cluster, where, wanted, output)
 
 
-def list_jobs(
-    cluster: Cluster,
-    namespace: str,
-    queue: str,
-    scheduler: str,
-    selector: str,
-    output: Format | None,
-) -> None:
-    found = [
-        job
-        for job in objects.fetch_all(cluster, JOBS, namespace)
-        if selector in job["metadata"]["name"]
-        and queue in ("", job.get("spec", {}).get("queue") or names.DEFAULT_QUEUE)
-        and scheduler in ("", job.get("spec", {}).get("schedulerName"))
-    ]
+def list_jobs(cluster: Cluster, namespace: str, wanted: JobFilter, output: Format | None) -> None:
+    found = list(filter(wanted.matches, objects.fetch_all(cluster, JOBS, namespace)))
     show(found, Job, _COLUMNS if namespace else (_NAMESPACE, *_COLUMNS), output)
 
 
@@ -174,12 +167,40 @@ def view_job(cluster: Cluster, namespace: str | None, name: str, output: Format 
 @app.command()
 @with_cluster
 def delete(
-    cluster: Cluster, job: JobArgument = "", name: JobName = "", namespace: Namespace = None
+    cluster: Cluster,
+    job: JobArgument = "",
+    name: JobName = "",
+    namespace: Namespace = None,
+    mine: Mine = False,
+    submitter: SubmittedBy = "",
 ) -> None:
-    """Delete a Job and its pods."""
+    """Delete a Job and its pods. With --mine and no name, delete all of yours in the namespace."""
+    where = cluster.namespace(namespace)
+    if user := chosen_user(cluster, mine, submitter):
+        _delete_of(cluster, where, user, one_name(JOBS, job, name) if job or name else "")
+        return
     name = one_name(JOBS, job, name)
-    objects.delete(cluster, JOBS, cluster.namespace(namespace), name)
+    objects.delete(cluster, JOBS, where, name)
     say(f"delete job {name} successfully")
+
+
+def _delete_of(cluster: Cluster, namespace: str, user: str, name: str) -> None:
+    """Each is deleted by its UID, so another user's new Job of the same name stays."""
+    if name:
+        found = [objects.fetch(cluster, JOBS, namespace, name)]
+    else:
+        found = objects.fetch_all(cluster, JOBS, namespace)
+    own = list(filter(JobFilter(submitter=user).matches, found))
+    if name and not own:
+        raise CliError(f"job {name} was submitted by {submitter_of(found[0])}, not by {user}")
+    if not own:
+        say(f"{user} has no Jobs in namespace {namespace}")
+
+    def delete_one(job: Json) -> None:
+        cluster.client.delete(JOBS, parse(job, Object))
+        say(f"delete job {job['metadata']['name']} successfully")
+
+    objects.for_each(own, delete_one)
 
 
 @app.command()

@@ -23,6 +23,7 @@ from cli import (
     preflight,
     processes,
     queue_line,
+    queue_set,
     queues,
     running,
     sandbox,
@@ -35,6 +36,7 @@ from cli import (
 job.app.add_typer(job_logs.app)
 job.app.add_typer(job_wait.app)
 queues.app.add_typer(queue_line.app)
+queues.app.add_typer(queue_set.app)
 
 
 def _client_commands() -> typer.Typer:

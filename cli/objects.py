@@ -53,9 +53,14 @@ def create(cluster: Cluster, resource: Resource[Any], body: Json, dry_run: bool 
     _check_path(body["metadata"].get("namespace", ""))
     call = calls.create(resource, body, {"dryRun": "All" if dry_run else ""})
     try:
-        response = cluster.client.respond(call)
+        return send(cluster, call)
     except NotFoundError as error:
         raise _missing(error, resource, "") from None
+
+
+def send(cluster: Cluster, call: calls.Call) -> Json:
+    """Make a write, and pass on the server's warnings."""
+    response = cluster.client.respond(call)
     for text in submitting.warnings(response.headers.getlist("Warning")):
         warn(text)
     return msgspec.json.decode(response.data, type=Json)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cli import objects
+from cli import objects, queue_policy
 from cli.common import CliError, Cluster, name_argument, name_option, one_name, with_cluster
 from cli.output import Column, Format, Output, age, dump, print_table, readable, resources, show
 from pyroclast.api.command import CLOSE_QUEUE, OPEN_QUEUE
@@ -85,9 +85,13 @@ def create(
 def get(
     cluster: Cluster, queue: QueueArgument = "", name: QueueName = "", output: Output = None
 ) -> None:
-    """Show a queue and the count of its PodGroups in each phase."""
+    """Show a queue, the count of its PodGroups in each phase, and its policy."""
     stored = objects.fetch(cluster, QUEUES, "", one_name(QUEUES, queue, name))
     show(stored, Queue, list(COLUMNS.values()), output)
+    if output not in (Format.JSON, Format.YAML):
+        if cluster.home is None:  # Volcano's commands print only what scripts for them expect.
+            queue_policy.describe(cluster, stored["metadata"]["name"])
+        queue_policy.warn_of(readable([stored], Queue))
 
 
 @app.command("list")
@@ -107,13 +111,18 @@ def tree(
     found = {each["metadata"]["name"]: each for each in objects.fetch_all(cluster, QUEUES)}
     if top and top not in found:
         raise CliError(f"there is no queue {top!r}")
-    rows = list(tree_rows(readable(found.values(), Queue), top))
+    queues = {each.key: each for each in readable(found.values(), Queue)}
+    rows = list(tree_rows(list(queues.values()), top))
     if output in (Format.JSON, Format.YAML):
         dump([found[each.metadata.name] for _, each in rows], output)
         return
-    titles = _WIDE_TREE if output else _TREE
-    cells = ([label, *(COLUMNS[title].value(each) for title in titles)] for label, each in rows)
-    print_table(["Name", *titles], cells)
+    columns = [COLUMNS[title] for title in (_WIDE_TREE if output else _TREE)]
+    policies = {each.key: queue_policy.brief(queues, each) for _, each in rows}
+    if any(policies.values()):
+        columns.append(Column("Policy", lambda each: policies[each.key]))
+    cells = ([label, *(column.value(each) for column in columns)] for label, each in rows)
+    print_table(["Name", *(column.title for column in columns)], cells)
+    queue_policy.warn_of(each for _, each in rows)
 
 
 def tree_rows(queues: list[Queue], top: str = "") -> Iterator[tuple[str, Queue]]:

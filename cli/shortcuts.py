@@ -9,6 +9,7 @@ import typer
 
 from cli import job, objects, queues
 from cli.common import AllNamespaces, Cluster, name_option, one_name, say, with_cluster
+from cli.job_filter import JobFilter
 from cli.job_shape import CommandLine, Limits, Minimum, Replicas, Requests, Shape
 from cli.output import Output, show
 from pyroclast.api.core import NAMESPACES
@@ -66,7 +67,7 @@ def vjobs(
         job.view_job(cluster, namespace, name, output)
     else:
         where = "" if all_namespaces else cluster.namespace(namespace)
-        job.list_jobs(cluster, where, "", scheduler, selector, output)
+        job.list_jobs(cluster, where, JobFilter("", scheduler, selector), output)
 
 
 @PROGRAMS["vqueues"].command()

@@ -19,7 +19,7 @@ from pyroclast.api.meta import Json, Resource
 from pyroclast.kube import calls
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.connection import Connection
-from pyroclast.kube.errors import ApiError, NotFoundError
+from pyroclast.kube.identity import who_am_i
 
 ANSWER_LIFETIME = 10
 """Seconds for which an access review is cached. A revoked right still works for that long."""
@@ -29,9 +29,7 @@ _VIEWERS_KEPT = 256
 _QUESTIONS_AT_ONCE = 2
 _BEARER = re.compile(r"Bearer +([!-~]+)", re.IGNORECASE)
 _ACCOUNT = re.compile(r"system:serviceaccount:([^:]+):.+")
-_REFUSED_USER = re.compile(r'User "(.*)" cannot create')
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_SELF_REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 
 
 class Viewer:
@@ -51,16 +49,7 @@ class Viewer:
         self._answer.cache_clear()
 
     def name(self) -> str:
-        """The user's name. Before Kubernetes 1.28 only a 403 reveals it, so it may be empty."""
-        try:
-            status = self._review(_SELF_REVIEWS, {})
-        except NotFoundError:
-            return ""
-        except ApiError as error:
-            if error.code == 403 and (found := _REFUSED_USER.search(str(error))):
-                return found[1]
-            raise
-        return str(status.get("userInfo", {}).get("username", ""))
+        return who_am_i(self.client)
 
     def home(self, name: str) -> str:
         """The namespace in which the user of this name most likely has rights."""
@@ -71,11 +60,9 @@ class Viewer:
     def _ask(self, _period: int, *question: str) -> bool:
         fields = ("verb", "group", "resource", "namespace", "name")
         spec = {"resourceAttributes": dict(zip(fields, question, strict=True))}
-        return self._review(_ACCESS_REVIEWS, {"spec": spec}).get("allowed") is True
-
-    def _review(self, path: str, body: Json) -> Json:
-        answer = msgspec.json.decode(self.client.send(calls.Call("POST", path, body)), type=Json)
-        return dict(answer.get("status", {}))
+        call = calls.Call("POST", _ACCESS_REVIEWS, {"spec": spec})
+        answer = msgspec.json.decode(self.client.send(call), type=Json)
+        return answer.get("status", {}).get("allowed") is True
 
 
 class TokenConnection(Connection):
@@ -86,6 +73,7 @@ class TokenConnection(Connection):
         self._config = copy.copy(self._config)
         self._config.cert_file = self._config.key_file = None
         self._token = token
+        self.impersonate(None, ())
         self.tls = self._tls_context()  # a client certificate would override the token
         self.namespace = "default"
 

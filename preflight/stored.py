@@ -46,6 +46,9 @@ class _Lookups:
     def job_templates(self, namespace: str) -> dict[str, JobTemplate]:
         return {t.metadata.name: t for t in self.templates if t.metadata.namespace == namespace}
 
+    def priorities(self) -> dict[str, int]:
+        return {}
+
     def may_update_queue(self, user: User, name: str) -> bool:
         return True
 

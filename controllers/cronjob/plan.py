@@ -20,6 +20,7 @@ from pyroclast.api.cronjob import (
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobPhase
 from pyroclast.api.meta import Json, moment, to_json
 from pyroclast.api.schedule import Schedule, ScheduleError, job_name, parse_schedule, parse_zone
+from pyroclast.api.submitter import handed_on
 
 _MANY_MISSES = 100
 
@@ -135,12 +136,13 @@ def _timestamp(time: int, zone: tzinfo) -> str:
 
 def _job(cron_job: CronJob, name: str, when: str) -> Json:
     template = cron_job.spec.job_template
+    annotations = handed_on(cron_job.metadata, template.metadata.annotations)
     return {
         "metadata": {
             "name": name,
             "namespace": cron_job.metadata.namespace,
             "labels": template.metadata.labels,
-            "annotations": template.metadata.annotations | {SCHEDULED_TIMESTAMP: when},
+            "annotations": annotations | {SCHEDULED_TIMESTAMP: when},
             "ownerReferences": [CRON_JOBS.owner_reference(cron_job)],
         },
         "spec": to_json(template.spec),

@@ -26,6 +26,7 @@ from pyroclast.api.meta import Json, ObjectMeta, parse
 from pyroclast.api.pod import PodSpec, PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.requests import container_request, quota_usage
+from pyroclast.api.run_times import declared_run_time
 from pyroclast.api.stages import FIRST_STAGE, LATER_STAGES, encode_stages
 from pyroclast.kube import nesting
 
@@ -65,8 +66,8 @@ class Blueprint:
             except (msgspec.ValidationError, QuantityError) as error:
                 raise JobError(_INVALID, f"spec.tasks[{position}].template: {error}") from None
         self.group_annotations = {names.TEMPLATE_HASH: _digest([job.spec.network_topology, asks])}
-        if estimate := self._estimate(job):
-            self.group_annotations[names.RUNNING_ESTIMATE] = estimate
+        if seconds := declared_run_time(job.spec)[1]:
+            self.group_annotations[names.RUNNING_ESTIMATE] = format_duration(math.ceil(seconds))
         if gang_size(job) < job.spec.total_replicas and eviction_spreads(job):
             self.group_annotations[names.ELASTIC] = "false"
         self.stages = later_stages(job, self.plugins, lambda task: self._template(job, task))
@@ -106,14 +107,6 @@ class Blueprint:
         labels = _metadata(job, task, Slot(task.name, 0), {"labels": given.labels})["labels"]
         metadata = ObjectMeta(labels=labels, annotations=_card_choices(given))
         return PodTemplate(metadata=metadata, spec=self.specs[task.name])
-
-    def _estimate(self, job: Job) -> str:
-        try:
-            seconds = parse_duration(job.spec.running_estimate)
-        except DurationError:
-            deadlines = [spec.active_deadline_seconds or 0 for spec in self.specs.values()]
-            seconds = max(deadlines, default=0) if all(deadlines) else 0
-        return format_duration(math.ceil(seconds)) if seconds > 0 else ""
 
 
 def _check(job: Job) -> None:

@@ -23,6 +23,7 @@ from pyroclast.api.jobflow import (
     waits_for,
 )
 from pyroclast.api.meta import Json, moment, to_json
+from pyroclast.api.submitter import handed_on
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def _job(flow: JobFlow, step: Step, spec: JobSpec) -> Json:
             "name": flow.job_name(step.name),
             "namespace": namespace,
             "labels": {key: value for key, value in origin.items() if len(value) <= 63},
-            "annotations": origin,
+            "annotations": handed_on(flow.metadata, origin),
             "ownerReferences": [JOB_FLOWS.owner_reference(flow)],
         },
         "spec": to_json(spec),

@@ -212,6 +212,11 @@ spec:
                       type: number
                     description: For each per-user limit, the most that any one user has.
                 description: What counts against its GPU quota and per-user limits.
+              warnings:
+                type: array
+                items:
+                  type: string
+                description: Settings that have no effect, and why.
               reservation:
                 type: object
                 properties:

@@ -1,13 +1,13 @@
-"""Turns on the admission of pods, in the best way that this version of Kubernetes has."""
+"""Turns on the admission of pods and PodGroups, as this version of Kubernetes best allows."""
 
 import logging
 from typing import Any
 
 import msgspec
 
-from certs.secret import POD_HOOKS, VALIDATING_WEBHOOKS
+from certs.secret import MUTATING_WEBHOOKS, POD_HOOKS, VALIDATING_WEBHOOKS
 from manifests.init import gpu_names
-from manifests.source import pod_hooks, policies
+from manifests.source import pod_hooks, policies, submitter_hooks
 from manifests.source.common import ADMISSION_INIT
 from pyroclast.api import gpu_rules
 from pyroclast.api.meta import Json, Object, Resource, parse
@@ -30,26 +30,38 @@ _ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles",
 def ensure(client: BlockingClient, namespace: str) -> None:
     """The policies come first, as the webhook leaves their work to them."""
     stored = _read(client, VALIDATING_WEBHOOKS, POD_HOOKS)
-    hooks = {each["name"]: each for each in stored.get("webhooks", ())}
-    if pod_hooks.GPUS not in hooks:
+    if all(each["name"] != pod_hooks.GPUS for each in stored.get("webhooks", ())):
         return  # Pyroclast is being removed, or Volcano's installer has replaced it
     renamed = gpu_names.renamed(client, namespace)
     if has_cel := _serves_policies(client):
         _ensure_policies(client, namespace, renamed)
+    metadata = {"annotations": {gpu_rules.RENAMED: ",".join(renamed) or None}}
     wanted = pod_hooks.matching(namespace, has_cel=has_cel)
+    if _turn_on(client, VALIDATING_WEBHOOKS, stored, wanted, metadata):
+        log.info("hooks for pods set", extra={"policies": has_cel, "renamed": renamed})
+    if stored := _read(client, MUTATING_WEBHOOKS, submitter_hooks.CONFIGURATION):
+        wanted = submitter_hooks.matching(namespace, has_cel=has_cel)
+        if _turn_on(client, MUTATING_WEBHOOKS, stored, wanted, {}):
+            log.info("hook for PodGroups set")
+
+
+def _turn_on(
+    client: BlockingClient, kind: Resource[Any], stored: Json, wanted: Json, metadata: Json
+) -> bool:
+    """Give each hook of a configuration its `wanted` fields. Returns whether that changed any."""
+    hooks = {each["name"]: each for each in stored.get("webhooks", ())}
     changes = [
         {"name": name, **wanted[name]}
         for name, hook in hooks.items()
         if name in wanted and not _covers(hook, wanted[name])
     ]
-    metadata = {"annotations": {gpu_rules.RENAMED: ",".join(renamed) or None}}
-    if changes or not _covers(stored["metadata"], metadata):
-        body: Json = {"metadata": metadata}
-        if changes:  # the hooks keep their order, or the next apply would find it changed
-            body |= {"webhooks": changes, "$setElementOrder/webhooks": [{"name": n} for n in hooks]}
-        target = parse(stored, Object)
-        client.patch(VALIDATING_WEBHOOKS, target, body, kind="strategic-merge", unchanged=True)
-        log.info("hooks for pods set", extra={"policies": has_cel, "renamed": renamed})
+    if not changes and _covers(stored["metadata"], metadata):
+        return False
+    body: Json = {"metadata": metadata}
+    if changes:  # the hooks keep their order, or the next apply would find it changed
+        body |= {"webhooks": changes, "$setElementOrder/webhooks": [{"name": n} for n in hooks]}
+    client.patch(kind, parse(stored, Object), body, kind="strategic-merge", unchanged=True)
+    return True
 
 
 def _serves_policies(client: BlockingClient) -> bool:

@@ -63,6 +63,11 @@ def hook(name: str, path: str, **fields: object) -> Json:
     }
 
 
+def conditions(**expressions: str) -> list[Json]:
+    """A webhook's `matchConditions`, by name."""
+    return [{"name": name, "expression": text} for name, text in expressions.items()]
+
+
 def outside_system_namespaces(ours: str = names.SYSTEM_NAMESPACE) -> Json:
     """An expression for a namespace selector."""
     key = "kubernetes.io/metadata.name"

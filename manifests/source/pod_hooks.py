@@ -7,7 +7,7 @@ off, and `admission-init` adds the fields in `matching`. No apply then undoes th
 
 import json
 
-from manifests.source.common import CONTROLLERS, hook, match, outside_system_namespaces
+from manifests.source.common import CONTROLLERS, conditions, hook, match, outside_system_namespaces
 from pyroclast.api import names
 from pyroclast.api.meta import Json
 
@@ -46,7 +46,7 @@ def matching(namespace: str, *, has_cel: bool) -> dict[str, Json]:
         fields[GPUS]["rules"] = []
         fields[SLIPS] = _submitted_with_gpus()
         fields[DELETIONS] |= {"failurePolicy": "Fail", "matchConditions": _finished(namespace)}
-        fields[EVICTIONS]["matchConditions"] = _conditions(
+        fields[EVICTIONS]["matchConditions"] = conditions(
             numbered="request.name.matches('-[0-9]+$')"
         )
     return fields
@@ -65,8 +65,11 @@ def _submitted_with_gpus() -> Json:
         f"!has(object.metadata.ownerReferences) && {pod}.spec.containers.exists("
         f"each, each.?resources.?limits.orValue({{}}).exists(name, {names_a_gpu}))"
     )
-    conditions = _conditions(submitted=expression)
-    return {"rules": rules, "failurePolicy": "Ignore", "matchConditions": conditions}
+    return {
+        "rules": rules,
+        "failurePolicy": "Ignore",
+        "matchConditions": conditions(submitted=expression),
+    }
 
 
 def _finished(namespace: str) -> list[Json]:
@@ -77,12 +80,8 @@ def _finished(namespace: str) -> list[Json]:
         "kube-system:namespace-controller",
     )
     users = json.dumps([f"system:serviceaccount:{each}" for each in accounts])
-    return _conditions(
+    return conditions(
         finished="oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed']"
         " && !has(oldObject.metadata.deletionTimestamp)",
         needed=f"!(request.userInfo.username in {users})",
     )
-
-
-def _conditions(**expressions: str) -> list[Json]:
-    return [{"name": name, "expression": text} for name, text in expressions.items()]

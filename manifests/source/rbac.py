@@ -15,6 +15,7 @@ from pyroclast.api import names
 from pyroclast.api.custom import CUSTOM_RESOURCES
 from pyroclast.api.endpoint import SCHEDULER_ENDPOINTS
 from pyroclast.api.meta import Json
+from pyroclast.api.queue import QUEUES
 from pyroclast.usage import record
 
 _GROUP = "rbac.authorization.k8s.io"
@@ -32,6 +33,7 @@ def objects() -> list[Json]:
         _user_role("edit", f"{READ} {_WRITE}"),
         *_questions(),
         _usage_reader(),
+        *_for_everybody("pyroclast-queue-viewer", [rule(QUEUES.group, QUEUES.plural, READ)]),
     ]
 
 
@@ -52,7 +54,7 @@ def account(name: str, cluster_rules: list[Json], namespace_rules: list[Json]) -
 
 
 def _user_role(built_in: str, verbs: str) -> Json:
-    """Adds our namespaced kinds to a built-in role. Queues stay with cluster administrators."""
+    """Adds our namespaced kinds to a built-in role. Only administrators change Queues."""
     rules = [rule(each.group, each.plural, verbs) for each in CUSTOM_RESOURCES if each.namespaced]
     role = cluster_object(_RBAC, "ClusterRole", f"volcano-{built_in}", rules=rules)
     role["metadata"]["labels"][f"{_GROUP}/aggregate-to-{built_in}"] = "true"
@@ -64,11 +66,16 @@ def _questions() -> list[Json]:
 
     A patch of the status cannot change the rest of the object, and the webhook refuses to store it.
     """
-    name, kind = "pyroclast-questions", SCHEDULER_ENDPOINTS
+    kind = SCHEDULER_ENDPOINTS
     rules = [
         rule(kind.group, kind.plural, "list"),
         rule(kind.group, f"{kind.plural}/status", "patch"),
     ]
+    return _for_everybody("pyroclast-questions", rules)
+
+
+def _for_everybody(name: str, rules: list[Json]) -> list[Json]:
+    """For kinds that are in no namespace, which a team's RoleBinding cannot reach."""
     role = {"apiGroup": _GROUP, "kind": "ClusterRole", "name": name}
     users = {"apiGroup": _GROUP, "kind": "Group", "name": "system:authenticated"}
     return [

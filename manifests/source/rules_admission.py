@@ -6,6 +6,7 @@ from manifests.source.common import rule
 CLUSTER_RULES = [
     rule("", "namespaces pods", "get"),
     rule("scheduling.volcano.sh", "queues", "list"),
+    rule("scheduling.k8s.io", "priorityclasses", "list"),
     rule("batch.volcano.sh", "jobs cronjobs", "get"),
     rule("batch.volcano.sh", "jobs/status", "patch"),  # with the outcome of a pod that is deleted
     rule("flow.volcano.sh", "jobtemplates", "list"),

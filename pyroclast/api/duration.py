@@ -31,3 +31,8 @@ def format_duration(seconds: float) -> str:
     if hours:
         return f"{hours}h{minutes}m{rest}s"
     return f"{minutes}m{rest}s" if minutes else f"{rest}s"
+
+
+def short_duration(seconds: float) -> str:
+    """Without the parts that are zero: `45s`, `2m`, `1h5s`."""
+    return re.sub(r"(?<=[hm])0[ms]", "", format_duration(seconds))

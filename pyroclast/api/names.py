@@ -29,6 +29,14 @@ COOLDOWN_TIME = "volcano.sh/cooldown-time"
 MOVABLE = "pyroclast.io/movable"
 """`true` lets the scheduler move batch work, which starts again. `false` keeps any pod in place."""
 
+# On a JobFlow's Jobs.
+FLOW_OUTCOME = "pyroclast.io/flow-outcome"
+"""A finalizer. An annotation of this name came with it, as the typed metadata has no finalizers."""
+
+# Users to the simulator.
+SUBMIT_AFTER = "pyroclast.io/submit-after"
+"""On any object in a file: how long after the start it is applied."""
+
 # Controllers to scheduler, on a PodGroup.
 RUNNING_ESTIMATE = "pyroclast.io/running-estimate"
 """How long the group runs once started, as a duration."""

@@ -4,9 +4,10 @@ Each setting is an annotation, which Volcano's CRDs and typed clients keep and i
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pyroclast.api import gpu_models
@@ -35,6 +36,7 @@ PER_USER_KEYS = (GPUS, RUNNING, "cpu", "memory")
 MOST_MODELS = 32
 _MODEL = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_. ]{0,61}[A-Za-z0-9])?")
 _NUMBER = re.compile(r"[0-9]{1,7}(\.[0-9]{1,6})?|\.[0-9]{1,6}")
+_DAYS = re.compile(r"^([0-9]{1,5})d")
 _CLASS = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
@@ -70,27 +72,49 @@ class Unreadable(NamedTuple):
     why: str
 
 
-def read_policy(annotations: Mapping[str, str]) -> tuple[Policy, list[Unreadable]]:
+def read_policy(annotations: Mapping[str, str]) -> tuple[Policy, tuple[Unreadable, ...]]:
     """The settings that can be read, and what is wrong with the others."""
+    return _read(tuple(map(annotations.get, _SETTINGS)))
+
+
+@lru_cache(maxsize=1024)
+def _read(texts: tuple[str | None, ...]) -> tuple[Policy, tuple[Unreadable, ...]]:
     values: dict[str, Any] = {}
     problems = []
-    for key, (name, read) in _SETTINGS.items():
-        if key in annotations:
+    for text, (key, (name, read)) in zip(texts, _SETTINGS.items(), strict=True):
+        if text is not None:
             try:
-                values[name] = read(annotations[key].strip())
+                values[name] = read(text.strip())
             except ValueError as error:
                 problems.append(Unreadable(key, str(error)))
-    return Policy(**values) if values else NO_POLICY, problems
+    return Policy(**values) if values else NO_POLICY, tuple(problems)
 
 
-def run_time_limit(policies: Iterable[Policy]) -> float | None:
-    """The shortest limit of a queue and its ancestors."""
-    return min((each.max_run_time for each in policies if each.max_run_time), default=None)
+class InForce(NamedTuple):
+    """What a queue and its ancestors say together about each piece of work in it."""
+
+    max_run_time: float | None = None
+    """The shortest of their limits."""
+    min_run_time: float | None = None
+    """The nearest queue that has this setting decides, as it does for `preemptible`."""
+    preemptible: bool | None = None
+    max_priorities: tuple[str, ...] = ()
+    """The lowest of these PriorityClasses is the limit."""
+
+
+def in_force(path: Sequence[Policy]) -> InForce:
+    """`path` begins with the queue's own policy, and ends with the root's."""
+    return InForce(
+        min((each.max_run_time for each in path if each.max_run_time), default=None),
+        next((each.min_run_time for each in path if each.min_run_time is not None), None),
+        next((each.preemptible for each in path if each.preemptible is not None), None),
+        tuple(each.max_priority for each in path if each.max_priority),
+    )
 
 
 def _per_user(text: str) -> dict[str, Fraction]:
     limits: dict[str, Fraction] = {}
-    for key, value in _pairs(text, "gpus=4,running=10"):
+    for key, value in pairs(text):
         if key not in PER_USER_KEYS:
             choices = did_you_mean(key, PER_USER_KEYS) or f"; use {', '.join(PER_USER_KEYS)}"
             raise ValueError(f"{key[:40]!r} cannot be limited for each user{choices}")
@@ -102,7 +126,7 @@ def _per_user(text: str) -> dict[str, Fraction]:
 
 def _gpu_quota(text: str) -> dict[str, Fraction]:
     limits: dict[str, Fraction] = {}
-    for key, value in _pairs(text, "H100=4,A10=2"):
+    for key, value in pairs(text):
         if key.lower() in ("gpu", *PER_USER_KEYS) and key != GPUS:
             raise ValueError(f"{key!r} is not a GPU model; write {GPUS} for all models together")
         if not _MODEL.fullmatch(key):
@@ -113,12 +137,13 @@ def _gpu_quota(text: str) -> dict[str, Fraction]:
     return limits
 
 
-def _pairs(text: str, example: str) -> Iterator[tuple[str, str]]:
+def pairs(text: str) -> Iterator[tuple[str, str]]:
+    """The names and values in a text such as `H100=4,A10=2`."""
     seen = set()
     for part in filter(None, map(str.strip, re.split(r"[,\n]", text))):
         key, equals, value = map(str.strip, part.partition("="))
         if not (key and equals):
-            raise ValueError(f"{part[:40]!r} is not a name and a number, as in {example}")
+            raise ValueError(f"{part[:40]!r} is not a name and a number, as in gpus=4")
         if gpu_models.words(key) in seen:
             raise ValueError(f"names {key[:70]} twice")
         seen.add(gpu_models.words(key))
@@ -131,14 +156,19 @@ def _number(key: str, text: str) -> Fraction:
     return Fraction(text)
 
 
+def _seconds(text: str) -> float:
+    """A duration that may begin with days, as in `7d` or `1d12h`."""
+    return parse_duration(_DAYS.sub(lambda days: f"{int(days[1]) * 24}h", text))
+
+
 def _max_run_time(text: str) -> float:
-    if (seconds := parse_duration(text)) < 1:
+    if (seconds := _seconds(text)) < 1:
         raise ValueError("must be 1s or more; remove it for no limit")
     return seconds
 
 
 def _min_run_time(text: str) -> float:
-    if (seconds := parse_duration(text)) < 0:
+    if (seconds := _seconds(text)) < 0:
         raise ValueError("must not be negative")
     return seconds
 

@@ -1,9 +1,10 @@
 """Queue: a share of the cluster, in one tree under `root`.
 
-The scheduler writes `status.allocated` and `status.use`; the controllers write the state and the
-counts.
+The scheduler writes the status's `allocated`, `use` and `warnings`; the controllers write the state
+and the counts.
 """
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Annotated
 
@@ -12,6 +13,7 @@ import msgspec
 from pyroclast.api import names
 from pyroclast.api.meta import Column, Model, Object, Resource, doc
 from pyroclast.api.pod import REQUIRED_AND_PREFERRED
+from pyroclast.api.policy import Policy, read_policy
 from pyroclast.api.quantity import ResourceList
 
 HIERARCHY = "volcano.sh/hierarchy"
@@ -99,6 +101,7 @@ class QueueStatus(Model):
     completed: Annotated[int, doc("PodGroups that are Completed.", minimum=0)] = 0
     allocated: Annotated[ResourceList, doc("What its pods, and its descendants', hold.")] = {}
     use: Annotated[Use | None, doc("What counts against its GPU quota and per-user limits.")] = None
+    warnings: Annotated[list[str], doc("Settings that have no effect, and why.")] = []
     reservation: Annotated[Reservation | None, doc("Kept for Volcano's clients; unset.")] = None
 
 
@@ -123,10 +126,24 @@ class Queue(Object):
             return None
         return self.spec.parent or names.ROOT_QUEUE
 
+    @property
+    def policy(self) -> Policy:
+        """Its own settings, without any that cannot be read."""
+        return read_policy(self.metadata.annotations)[0]
+
     def allows_namespace(self, namespace: str) -> bool:
         """Whether this queue's own list lets the namespace in. Ancestors' lists apply too."""
         listed = self.metadata.annotations.get(ALLOWED_NAMESPACES)
         return listed is None or namespace in (name.strip() for name in listed.split(","))
+
+
+def queue_path(queues: Mapping[str, Queue], name: str) -> list[Queue]:
+    """The queue, then its ancestors up to the root. It ends early at a missing queue or a loop."""
+    path: dict[str, Queue] = {}
+    while name in queues and name not in path:
+        path[name] = queues[name]
+        name = queues[name].parent or ""
+    return list(path.values())
 
 
 QUEUES = Resource(

@@ -30,6 +30,7 @@ def submitter_of(meta: ObjectMeta) -> Submitter:
     return Submitter(charged_to(meta))
 
 
-def recorded(meta: ObjectMeta) -> dict[str, str]:
-    """The annotations to hand on to an object that is made on this one's behalf."""
-    return {key: meta.annotations[key] for key in (USER, GROUPS) if key in meta.annotations}
+def handed_on(owner: ObjectMeta, annotations: dict[str, str]) -> dict[str, str]:
+    """The annotations of a Job that is made for `owner`: these, with the owner's submitter."""
+    others = {key: text for key, text in annotations.items() if key not in (USER, GROUPS)}
+    return others | {key: text for key, text in owner.annotations.items() if key in (USER, GROUPS)}

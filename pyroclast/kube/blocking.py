@@ -105,7 +105,7 @@ class BlockingClient:
                 call.method,
                 server + call.target,
                 body=call.payload,
-                headers=self.connection.headers() | {"Content-Type": call.content_type},
+                headers=urllib3.HTTPHeaderDict(self.connection.headers_for(call)),
                 timeout=urllib3.Timeout(self._timeout, read=None if stream else self._timeout),
                 preload_content=not stream,
                 retries=False,

@@ -191,7 +191,7 @@ class Client:
                 call.method,
                 URL(connection.server + call.target, encoded=True),
                 data=call.payload,
-                headers=connection.headers() | {"Content-Type": call.content_type},
+                headers=connection.headers_for(call),
                 timeout=timeout,
                 proxy=connection.proxy,
                 server_hostname=connection.server_name,

@@ -6,12 +6,14 @@ import os
 import ssl
 import time
 import urllib.request
+from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from kubernetes import config as kube_config
 from kubernetes.client import Configuration
+from kubernetes.config.kube_config import KubeConfigMerger
 
 from pyroclast import __version__
 from pyroclast.kube import calls
@@ -41,6 +43,7 @@ class Connection:
         source = f"kubeconfig {path}" if path else "the pod's service account"
         self._path, self._context = path, context
         self._renewed_at = float("-inf")
+        self._acts_as: list[tuple[str, str]] = []
         try:
             self._config = self._load()
             self.tls = self._tls_context()
@@ -56,6 +59,14 @@ class Connection:
             if setting["value"]:
                 headers["Authorization"] = setting["value"].strip()
         return headers
+
+    def impersonate(self, user: str | None, groups: Sequence[str]) -> None:
+        """Act as another user, as `kubectl --as` does. The API server checks that we may."""
+        self._acts_as = [("Impersonate-Group", group) for group in groups]
+        self._acts_as += [("Impersonate-User", user)] if user else []
+
+    def headers_for(self, call: calls.Call) -> list[tuple[str, str]]:
+        return [*self.headers().items(), ("Content-Type", call.content_type), *self._acts_as]
 
     def retry_delay(self, code: int, retry_after: str | None) -> float | None:
         """When to send a refused call again, if at all. A refused token is first read anew."""
@@ -91,6 +102,10 @@ class Connection:
         chosen = next((each for each in contexts if each["name"] == context), current)
         self._context = chosen["name"]
         self.namespace = chosen["context"].get("namespace") or self.namespace
+        users = KubeConfigMerger(path).config.value.get("users") or ()
+        user = next((u for u in users if u["name"] == chosen["context"].get("user")), None)
+        if user and not self._acts_as and (details := user.safe_get("user")):
+            self.impersonate(details.get("as"), details.get("as-groups") or ())
 
     def _tls_context(self) -> ssl.SSLContext:
         tls = ssl.create_default_context(cafile=self._config.ssl_ca_cert)

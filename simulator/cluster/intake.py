@@ -44,6 +44,10 @@ class _Lookups:
     def job_templates(self, namespace: str) -> dict[str, JobTemplate]:
         return {}
 
+    def priorities(self) -> dict[str, int]:
+        classes = self._world.all(PRIORITY_CLASSES)
+        return _SYSTEM_PRIORITIES | {name: each.value for name, each in classes.items()}
+
     def may_update_queue(self, user: User, name: str) -> bool:
         return True
 

@@ -17,6 +17,7 @@ from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.job import JOBS
 from pyroclast.api.limits import MAX_REPLICAS
 from pyroclast.api.meta import Json, Resource, parse
+from pyroclast.api.names import SUBMIT_AFTER
 from pyroclast.api.pod import PODS, Pod, PodTemplate
 from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.requests import quota_usage
@@ -26,7 +27,6 @@ from simulator.errors import InputError
 from simulator.input import snapshot, traces
 from simulator.input.scenario import (
     SERVICE_KINDS,
-    SUBMIT_AFTER,
     WORK_KINDS,
     Document,
     Scenario,

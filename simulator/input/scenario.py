@@ -16,9 +16,6 @@ from scheduler.engine.loop import KINDS
 from scheduler.plugins import catalogue
 from simulator.input.tables import USUAL_ENCODINGS
 
-SUBMIT_AFTER = "pyroclast.io/submit-after"
-"""On any object in a file: how long after the start it is applied."""
-
 SERVICE_KINDS = tuple(
     Resource("apps/v1", kind, f"{kind.lower()}s", Owner)
     for kind in ("Deployment", "ReplicaSet", "StatefulSet")

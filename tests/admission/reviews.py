@@ -31,6 +31,9 @@ class Facts:
     def job_templates(self, namespace):
         return {name: parse({"spec": spec}, JobTemplate) for name, spec in self.templates.items()}
 
+    def priorities(self):
+        return {"low": 10, "normal": 100, "urgent": 1000}
+
     def may_update_queue(self, user, name):
         return user.username == "admin"
 
@@ -52,10 +55,14 @@ def queue(name, *, annotations=None, status=None, **spec):
     return {"metadata": metadata, "spec": spec, "status": status or {}}
 
 
-def review(path, new, old=None, *, facts=None, settings=None, groups=(), user="ada", **more):
+def review(
+    path, new, old=None, *, facts=None, settings=None, groups=(), user="ada", user_groups=(), **more
+):
     operation = "DELETE" if new is None else "UPDATE" if old else "CREATE"
     request = {"uid": "1", "operation": operation, "namespace": "team", **more}
-    request = parse(request | {"userInfo": {"username": user}}, Request)
+    request = parse(
+        request | {"userInfo": {"username": user, "groups": list(user_groups)}}, Request
+    )
     request.object, request.old_object = new, old
     return respond(path, request, Context(settings or Settings(), facts or Facts(), lambda: groups))
 

@@ -49,6 +49,7 @@ SAMPLES = {
     "schedulerendpoints": {"metadata": {"name": "volcano"}, "status": {"question": "{}"}},
     "jobs": JOB,
     "jobtemplates": JOB,
+    "submitters": JOB,
     "queues": QUEUE,
     "podgroups": pod_group("g", minResources={"cpu": 1}, subGroupPolicy=[{"name": "a"}]),
     "cronjobs": {"spec": {"schedule": "*/5 1 ? * MON", "timeZone": "UTC", "jobTemplate": JOB}},

@@ -1,9 +1,10 @@
 """Short ways to simulate objects and to read the result."""
 
+from pyroclast.api.names import SUBMIT_AFTER
 from sandbox.nodes.builder import node
 from simulator.input import traces
 from simulator.input.reading import add_objects
-from simulator.input.scenario import SUBMIT_AFTER, Scenario
+from simulator.input.scenario import Scenario
 from simulator.run import simulate
 from tests.e2e.harness import builders
 from tests.scheduler.world import conf

@@ -28,6 +28,12 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - list
+- apiGroups:
   - batch.volcano.sh
   resources:
   - jobs
@@ -994,6 +1000,37 @@ rules:
   - pyroclast-usage-days-12
   - pyroclast-usage-days-13
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pyroclast-queue-viewer
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+rules:
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - queues
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pyroclast-queue-viewer
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: pyroclast-queue-viewer
+subjects:
+- apiGroup: rbac.authorization.k8s.io
+  kind: Group
+  name: system:authenticated
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -1031,6 +1068,64 @@ webhooks:
     - CREATE
     - UPDATE
     scope: '*'
+- name: submitters.pyroclast.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /submitters/record
+      port: 443
+  sideEffects: None
+  timeoutSeconds: 10
+  failurePolicy: Fail
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
+  rules:
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - v1alpha1
+    resources:
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: '*'
+  - apiGroups:
+    - flow.volcano.sh
+    apiVersions:
+    - v1alpha1
+    resources:
+    - jobflows
+    operations:
+    - CREATE
+    - UPDATE
+    scope: '*'
+- name: podgroup-submitters.pyroclast.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /submitters/record
+      port: 443
+  sideEffects: None
+  timeoutSeconds: 3
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

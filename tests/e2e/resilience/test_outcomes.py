@@ -1,8 +1,8 @@
 """A pod finishes and goes while the controllers are down. It is not run again."""
 
-from controllers.jobflow.finalizer import OUTCOME_FINALIZER
 from pyroclast.api import outcomes
 from pyroclast.api.job import JOBS
+from pyroclast.api.names import FLOW_OUTCOME
 from pyroclast.api.pod import PODS
 from pyroclast.kube import calls
 from tests.e2e.controllers.steps import on, start, uids
@@ -85,8 +85,8 @@ def test_with_the_webhook_down_too_only_a_finished_pods_deletion_waits(cluster):
 
 
 def test_the_finalizer_that_an_earlier_version_put_on_a_flows_job_is_lifted(cluster):
-    held = job("held", annotations={OUTCOME_FINALIZER: "awaited"})
-    held["metadata"]["finalizers"] = ["example.com/own", OUTCOME_FINALIZER]
+    held = job("held", annotations={FLOW_OUTCOME: "awaited"})
+    held["metadata"]["finalizers"] = ["example.com/own", FLOW_OUTCOME]
     cluster.create(held)
 
     cluster.eventually(

@@ -2,8 +2,8 @@
 
 import pytest
 
+from pyroclast.api.names import SUBMIT_AFTER
 from sandbox.nodes.builder import node
-from simulator.input.scenario import SUBMIT_AFTER
 from tests.e2e.harness import builders
 from tests.e2e.harness.builders import task, vgpu
 from tests.simulator.runs import EVICTING, FOUR_CPUS, job, priority, queue, run, work
