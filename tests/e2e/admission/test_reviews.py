@@ -159,6 +159,7 @@ def turn_on(cluster, resource, verb):
     name = f"volcano-admission-service-jobs-{verb}"
     copy = json.loads(cluster.kubectl("get", kind, name, "-o", "json").stdout)
     copy["metadata"] = {"name": f"{cluster.namespace}-{verb}"}
+    del copy["webhooks"][1:]
     (hook,) = copy["webhooks"]
     hook["clientConfig"]["url"] = hook["clientConfig"]["url"].replace("jobs", resource.plural)
     hook["namespaceSelector"] = {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}
