@@ -23,6 +23,9 @@ class Action(StrEnum):
     UNCORDON = "Uncordon"
     REPAIR_NODES = "RepairNodes"
     TOLERATE = "Tolerate"
+    UNCORDON_GPUS = "UncordonGpus"
+    RELEASE_NODES = "ReleaseNodes"
+    CANCEL_MAINTENANCE = "CancelMaintenance"
     ADD_NODES = "AddNodes"
     ADD_LARGER_NODES = "AddLargerNodes"
     REMOVE_SERVICES = "RemoveServices"
@@ -52,6 +55,7 @@ class Action(StrEnum):
     LOOSEN_TOPOLOGY = "LoosenTopology"
     RAISE_PRIORITY = "RaisePriority"
     DECLARE_RUN_TIME = "DeclareRunTime"
+    END_BEFORE_MAINTENANCE = "EndBeforeMaintenance"
     CORRECT_TEMPLATE = "CorrectTemplate"
 
     CREATE = "Create"
@@ -114,6 +118,9 @@ _WORDS = {
     Action.UNCORDON: "uncordon {objects}",
     Action.REPAIR_NODES: "make {objects} ready again",
     Action.TOLERATE: "tolerate or remove {Taint} of {Node}",
+    Action.UNCORDON_GPUS: "uncordon {objects} (`pyroclast gpu uncordon`)",
+    Action.RELEASE_NODES: "release {objects} from quarantine (`pyroclast node release`)",
+    Action.CANCEL_MAINTENANCE: "cancel the maintenance of {objects}",
     Action.ADD_NODES: "add nodes that suit it",
     Action.ADD_LARGER_NODES: "add larger nodes",
     Action.REMOVE_SERVICES: "delete or move {objects}",
@@ -141,6 +148,7 @@ _WORDS = {
     Action.LOOSEN_TOPOLOGY: "give its networkTopology a higher tier or the mode soft",
     Action.RAISE_PRIORITY: "give it a higher priority",
     Action.DECLARE_RUN_TIME: "declare a runningEstimate short enough to end before that",
+    Action.END_BEFORE_MAINTENANCE: "declare a runningEstimate that ends before the maintenance",
     Action.CORRECT_TEMPLATE: "change its pod template",
     Action.CREATE: "create {objects}",
     Action.CORRECT: "correct or replace {objects}",

@@ -14,6 +14,7 @@ class Cause(StrEnum):
     """The `reason` of a PodGroup's Unschedulable condition."""
 
     NEVER_FITS = "NeverFits"
+    MAINTENANCE = "Maintenance"
     CONSTRAINTS = "ConstraintsUnmet"
     CLUSTER_FULL = "NotEnoughResources"
     FRAGMENTED = "Fragmented"
@@ -52,6 +53,7 @@ class Cause(StrEnum):
 _NEEDS_NODES = frozenset(
     {
         Cause.NEVER_FITS,
+        Cause.MAINTENANCE,
         Cause.CONSTRAINTS,
         Cause.CLUSTER_FULL,
         Cause.FRAGMENTED,
@@ -62,6 +64,7 @@ _NEEDS_NODES = frozenset(
 _PERMANENT = frozenset(
     {
         Cause.NEVER_FITS,
+        Cause.MAINTENANCE,
         Cause.OVER_CAPABILITY,
         Cause.QUEUE_CLOSED,
         Cause.QUEUE_UNUSABLE,
@@ -72,6 +75,7 @@ _PERMANENT = frozenset(
 )
 _CLAUSES = {
     Cause.NEVER_FITS: "it cannot fit on today's nodes",
+    Cause.MAINTENANCE: "maintenance keeps it off the nodes that it needs",
     Cause.CONSTRAINTS: "its constraints rule out the free nodes",
     Cause.CLUSTER_FULL: "too little is free",
     Cause.FRAGMENTED: "too little is free in one place",
@@ -96,6 +100,8 @@ _WORTH_STORING = frozenset(
         Action.UNCORDON,
         Action.REPAIR_NODES,
         Action.TOLERATE,
+        Action.UNCORDON_GPUS,
+        Action.RELEASE_NODES,
         Action.REMOVE_SERVICES,
         Action.CORRECT_TEMPLATE,
     }
@@ -181,6 +187,8 @@ class Wait:
             parts.append("later")
         if self.underlying and self.underlying.needs_nodes:
             parts.append("nodes")
+        if self.cause is Cause.MAINTENANCE:
+            parts += (str(each.until) for each in self.remedies[:1])
         parts += (each.action for each in self.remedies[:1] if each.action in _WORTH_STORING)
         return "/".join(filter(None, parts))
 

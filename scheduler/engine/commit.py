@@ -38,7 +38,13 @@ from scheduler.engine.results import (
 )
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import GroupChanged, PodsMoved, ResourcesFreed, UsageChanged
+from scheduler.engine.state.events import (
+    GroupChanged,
+    GroupOutdated,
+    PodsMoved,
+    ResourcesFreed,
+    UsageChanged,
+)
 from scheduler.engine.state.work import NO_NODES, STARTED, Failure, PodGroupInfo
 
 _GRACE = 3.0
@@ -301,6 +307,7 @@ class Commit:
         self.repair.forget(group)
         self.starving.forget(group)
         self.cluster.timers.cancel(GroupChanged(group))
+        self.cluster.timers.cancel(GroupOutdated(group))
         if self.cluster.groups.get(group.key) is group:
             del self.cluster.groups[group.key]
 

@@ -97,6 +97,8 @@ class Handlers:
                 self.repair.replace(member, why)
             case events.NodeBackoffOver(node):
                 self.ingest.nodes.end_back_off(node)
+            case events.MaintenanceDue(node):
+                self.ingest.read_node_again(node)
             case events.StarvationReviewDue():
                 self.starvation.review.due = True
             case events.ReasonReviewDue():

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from pyroclast.api import names
 from pyroclast.api.core import NODES, PRIORITY_CLASSES
 from pyroclast.api.job import JOBS
+from pyroclast.api.maintenance import MAINTENANCE, Window
 from pyroclast.api.meta import moment, parse
 from pyroclast.api.pod import PODS, Condition, PodSpec, PodStatus
 from pyroclast.api.podgroup import POD_GROUPS, PodGroupStatus
@@ -109,6 +110,17 @@ class World:
 
     def node(self, name="node-0", **options):
         return self.put(NODES, builder.node(name, **options))
+
+    def annotate_node(self, name, annotations):
+        """An empty value removes the annotation."""
+        node = self.objects[NODES][name]
+        kept = {k: text for k, text in (node.metadata.annotations | annotations).items() if text}
+        self.put(NODES, replace(node, metadata=replace(node.metadata, annotations=kept)))
+
+    def maintain(self, name, *windows):
+        """Replace the node's maintenance. Each window's start and end count from `START`."""
+        lines = (str(Window(START + start, START + end)) for start, end in windows)
+        self.annotate_node(name, {MAINTENANCE: "\n".join(lines)})
 
     def nodes(self, how_many, **options):
         for index in range(how_many):

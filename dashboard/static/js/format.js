@@ -17,6 +17,7 @@ const RESOURCES = new Map([
 
 const REASONS = new Map([
   ["NeverFits", "Can never fit"],
+  ["Maintenance", "Its nodes have maintenance"],
   ["ConstraintsUnmet", "No node meets its constraints"],
   ["NotEnoughResources", "The cluster is full"],
   ["Fragmented", "Free resources are fragmented"],

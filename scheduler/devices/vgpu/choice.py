@@ -1,6 +1,6 @@
 """Chooses which of a node's GPUs each container of a pod gets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from typing import Protocol
 
@@ -22,6 +22,21 @@ class GpuChoice:
     def __init__(self, ledger: GpuLedger, policy: GpuScorer) -> None:
         self.ledger = ledger
         self.policy = policy
+        self._failures: Mapping[str, int] = {}
+
+    def assign_avoiding(
+        self,
+        failures: Mapping[str, int],
+        shape: PodShape,
+        request: GpuRequest,
+        row: int,
+        limit: int,
+    ) -> list[Assignment]:
+        self._failures = failures
+        try:
+            return self.assign(shape, request, row, limit)
+        finally:
+            self._failures = {}
 
     def assign(
         self, shape: PodShape, request: GpuRequest, row: int, limit: int
@@ -73,6 +88,9 @@ class GpuChoice:
         fitting = self.ledger.fitting_on(request, ask, row)
         if len(fitting) > ask.number:
             fitting.sort(key=self.policy.score_cards(shape, ask, row).__getitem__, reverse=True)
+            if self._failures:
+                gpus = self.ledger.listed[row]
+                fitting.sort(key=lambda column: self._failures.get(gpus[column].uuid, 0))
         return fitting
 
     def _gpu_sets(

@@ -25,6 +25,7 @@ from scheduler.devices.kind import Misfit, Parsed, UnreadableAssignmentError, Us
 from scheduler.devices.vgpu import requests
 from scheduler.devices.vgpu.binding import GpuHandshake, bind_writes
 from scheduler.devices.vgpu.choice import GpuChoice, GpuScorer
+from scheduler.devices.vgpu.cordons import GpuCordons
 from scheduler.devices.vgpu.fit_errors import GpuMisfits
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.nodes import read_gpus
@@ -56,6 +57,7 @@ class SharedGpus(GpuChoice):
         super().__init__(ledger, policy)
         self.slots = GpuSlots(ledger)
         self.handshake = GpuHandshake(ledger, node_lock=sharing.node_lock)
+        self.cordons = GpuCordons(ledger)
         self._sharing = sharing
         self._smallest_gpu = smallest_gpu
         self._plugins = ledger.dialects if sharing.enabled else ()
@@ -67,12 +69,14 @@ class SharedGpus(GpuChoice):
         self.ledger.grow(rows)
 
     def node_key(self, node: Node) -> object:
-        return [node.metadata.annotations.get(plugin.register) for plugin in self._plugins]
+        registers = [node.metadata.annotations.get(plugin.register) for plugin in self._plugins]
+        return registers, self.cordons.node_key(node)
 
     def update_node(self, row: int, node: Node | None, offered: Amounts, warn: Warn) -> bool:
         ledger = self.ledger
         factor = ledger.config.gpu_memory_factor or 1
         found = read_gpus(node, self._plugins, factor, offered, warn) if node else (None, ())
+        found = found[0], self.cordons.apply(row, node, found[1], warn)
         if changed := found != (ledger.dialect_of(row), ledger.listed.get(row, ())):
             ledger.register(row, *found)
         return changed

@@ -230,15 +230,20 @@ class GpuLedger:
         self._columns[row, gpu.uuid] = column
         numbers = self._model_numbers
         self._models[row, column] = numbers.setdefault(gpu.model, len(numbers))
-        memory = gpu.memory
         if gpu.mode == "mig" and (geometries := self.config.geometries(gpu.model)):
             self._mig[row, column] = MigGpu(geometries)
-            memory = max(sum(sizes) for sizes in geometries.values())
-        if gpu.healthy:
-            self.memory[row, column] = self.free_memory[row, column] = memory
-            self.slots[row, column] = gpu.slots
-            self.free_cores[row, column] = 100
-        self._charge(row, column, 0, 0, 0)
+        self.offer(row, gpu.uuid, int(gpu.healthy))
+
+    def offer(self, row: int, uuid: str, sign: int) -> None:
+        """Add all that a GPU has to what may be used (+1), or take that back (-1)."""
+        column = self._columns[row, uuid]
+        gpu = self.listed[row][column]
+        memory = gpu.memory
+        if (row, column) in self._mig:
+            memory = max(sum(sizes) for sizes in self.config.geometries(gpu.model).values())
+        self.memory[row, column] += memory * sign
+        self.slots[row, column] += gpu.slots * sign
+        self._charge(row, column, -memory * sign, -100 * sign, 0)
 
     def _charge(self, row: int, column: int, memory: int, cores: int, slots: int) -> None:
         at = row, column

@@ -1,7 +1,8 @@
 """Reserving resources for a gang that will fit once running pods have ended by themselves."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
+from functools import partial
 
 from pyroclast.api.waits import Cause
 from scheduler.engine.actions.planning.ending import Ending, EndTimes, Finishing
@@ -9,10 +10,19 @@ from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.binding.repair import Repair
-from scheduler.engine.reservations.reservations import Plan, Purpose, Reservation, Reservations
+from scheduler.engine.reservations.reservations import (
+    Plan,
+    Purpose,
+    Reservation,
+    Reservations,
+    earliest_start,
+    runs_into_downtime,
+)
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import Failure, PodGroupInfo, PodInfo
+
+_MOST_ROUNDS = 4
 
 
 class Reserve:
@@ -30,6 +40,8 @@ class Reserve:
         self._plans = plans
         self._repair = repair
         self._end_times = EndTimes(cluster)
+        self._unfinished: dict[PodGroupInfo, float] = {}
+        """For each plan that takes several slices, the start that it assumes."""
 
     def plan(
         self,
@@ -46,7 +58,30 @@ class Reserve:
         lifted = list(dict.fromkeys([*lifted, *self._takeover.own(group, batch)]))
         ending = Ending(self._cluster, self._reservations, self._end_times, group, lifted)
         candidates = ending if only is None else Finishing(ending, only)
-        return self._plans.make(group, batch, candidates, lifted)
+        make = partial(self._plans.make, group, batch, candidates, lifted)
+        return self._clear_of_downtime(group, make) if self._cluster.downtime.by_row else make()
+
+    def _clear_of_downtime(
+        self, group: PodGroupInfo, make: Callable[[], Plan | None]
+    ) -> Plan | None:
+        """A gang starts only when its last awaited pod ends, which may be too late for some nodes.
+
+        It then plans again without those. Each round rules out at least one more node.
+        """
+        cluster = self._cluster
+        start = self._unfinished.pop(group, cluster.now)
+        for _ in range(_MOST_ROUNDS):
+            try:
+                with cluster.downtime.starting_at(group, start):
+                    plan = make()
+            except UnfinishedError:
+                self._unfinished = {g: at for g, at in self._unfinished.items() if g.waiting}
+                self._unfinished[group] = start
+                raise
+            if plan is None or not runs_into_downtime(plan, cluster):
+                return plan
+            start = earliest_start(plan, cluster.now)
+        return None
 
     def fits_eventually(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
         """Whether the batch would fit once all pods that can end have, if nothing new started."""

@@ -15,7 +15,7 @@ from pyroclast.api.submitter import charged_to
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.profile import Profile
-from scheduler.engine.reservations.reservations import Reservations
+from scheduler.engine.reservations.reservations import Reservations, runs_into_downtime
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, GroupOutdated, QuotaFreed, UsageChanged
@@ -87,6 +87,8 @@ class GroupHandler:
         template = podgroup.metadata.annotations.get(names.TEMPLATE_HASH)
         size = (group.min_member, frozenset(group.min_resources.items()))
         group.kind = (podgroup.queue, group.priority, group.namespace, template, size)
+        if self._cluster.downtime.by_row:
+            self._read_downtime(group)
         for member in group.members.values():
             member.subgroup = gangs.subgroup_of(member, spec.sub_group_policy)
         self._cluster.recharge(group)
@@ -96,6 +98,16 @@ class GroupHandler:
     def outdate_all(self) -> None:
         for group in self._cluster.groups.values():
             self._cluster.emit(GroupOutdated(group))
+
+    def _read_downtime(self, group: PodGroupInfo) -> None:
+        """Groups that maintenance keeps off different nodes are not equal."""
+        cluster, downtime = self._cluster, self._cluster.downtime
+        group.kind = group.kind, downtime.overlaps(cluster.now, group.run_time)
+        if due := downtime.next_overlap(cluster.now, group.run_time):
+            cluster.timers.set(GroupOutdated(group), due)
+        reservation = self._reservations.by_group.get(group)
+        if reservation and runs_into_downtime(reservation.plan, cluster):
+            self._reservations.displace(reservation)
 
     def _charge_may_fall(self, group: PodGroupInfo) -> None:
         if group.placed and group.queue:

@@ -8,7 +8,7 @@ from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amount
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.ingest.oversubscription import oversubscribed
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import NodeBackoffOver, NodeChanged
+from scheduler.engine.state.events import MaintenanceDue, NodeBackoffOver, NodeChanged
 from scheduler.engine.state.work import PodInfo
 
 _BACK_OFF_FOR = 60.0
@@ -68,6 +68,12 @@ class NodeHandler:
             if node:
                 self._decide(Notice(NODES, node, reason, message))
 
+        if problem := cluster.downtime.update(row, node, cluster.now):
+            warn("BadMaintenanceAnnotation", problem)
+        if due := cluster.downtime.next_change(row, cluster.now):
+            cluster.timers.set(MaintenanceDue(name), due)
+        else:
+            cluster.timers.cancel(MaintenanceDue(name))
         with self._vacated(row) as members:
             changed = [kind.update_node(row, node, offered, warn) for kind in cluster.device_kinds]
             for resource in offered.keys() - cluster.nodes.allocatable.keys():
@@ -88,6 +94,7 @@ class NodeHandler:
             node.status.allocatable,
             node.status.capacity,
             oversubscribed(node),
+            self._cluster.downtime.node_key(node),
             [kind.node_key(node) for kind in self._cluster.device_kinds],
         )
 

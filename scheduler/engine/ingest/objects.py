@@ -40,7 +40,7 @@ class Ingest:
     groups: GroupHandler
     pods: PodHandler
     decide: Callable[[Decision], None]
-    _minimum_keys: list[object] = field(default_factory=list)
+    _node_keys: list[object] = field(default_factory=list)
     _queue_problems: dict[str, str] = field(default_factory=dict)
 
     def observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
@@ -58,12 +58,8 @@ class Ingest:
 
     def flush(self) -> None:
         """Do the work that is needed only once, however many objects have changed."""
-        cluster = self.cluster
-        keys = [kind.minimum_key() for kind in cluster.device_kinds]
-        if keys != self._minimum_keys:
-            self._minimum_keys = keys
-            self.groups.outdate_all()
-        if cluster.queues.stale:
+        self._outdate_groups()
+        if self.cluster.queues.stale:
             self._relink_queues()
 
     def bind_failed(self, uid: str, error: str, refused: bool) -> None:
@@ -84,17 +80,35 @@ class Ingest:
         if member := self.cluster.members.get(uid):
             self.binder.clearing_failed(member)
 
+    def read_node_again(self, name: str) -> None:
+        """What the node's annotations mean has changed with time."""
+        nodes = self.cluster.nodes
+        if (row := nodes.rows.get(name)) is not None and (node := nodes.objects[row]):
+            self._update_node(name, node, events.NodeChanged(row, more_usable=True))
+            self._outdate_groups()
+
+    def _outdate_groups(self) -> None:
+        """Have every group read again, if the nodes have changed in a way that bears on that."""
+        cluster = self.cluster
+        keys = [cluster.downtime.version, *(kind.minimum_key() for kind in cluster.device_kinds)]
+        if keys != self._node_keys:
+            self._node_keys = keys
+            self.groups.outdate_all()
+
     def _node_changed(self, name: str, node: Node | None) -> None:
         if event := self.nodes.compare(name, node):
-            for member in self.binder.queued_for(name):
-                self.pods.unplace(member)
-            row = self.cluster.row(name)
-            with self.moves.changing(name), self.reservations.node_changing(row, self._suits):
-                on_changed_devices = self.nodes.update(name, node)
-            for member in on_changed_devices:
-                self.binder.observe(member)
-            self.cluster.emit(event)
+            self._update_node(name, node, event)
         self.binder.node_changed(name, node)
+
+    def _update_node(self, name: str, node: Node | None, event: events.NodeChanged) -> None:
+        for member in self.binder.queued_for(name):
+            self.pods.unplace(member)
+        row = self.cluster.row(name)
+        with self.moves.changing(name), self.reservations.node_changing(row, self._suits):
+            on_changed_devices = self.nodes.update(name, node)
+        for member in on_changed_devices:
+            self.binder.observe(member)
+        self.cluster.emit(event)
 
     def _suits(self, member: PodInfo, row: int) -> bool:
         with self.cluster.guarded(member.group):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from pyroclast.api import names
+from pyroclast.api.failed_on import FAILED_ON, decode_places
 from pyroclast.api.pod import PODS, Pod
 from scheduler.devices.kind import AnyKind, Assignments, UnreadableAssignmentError
 from scheduler.engine.binding.binder import Binder
@@ -91,6 +92,8 @@ class PodHandler:
         uid = pod.metadata.uid
         member = self._cluster.members[uid] = PodInfo(uid, pod, self._shapes.of(pod))
         member.ours = pod.spec.scheduler_name in self._names
+        if places := pod.metadata.annotations.get(FAILED_ON):
+            member.failed_on = decode_places(places)
         for kind in member.shape.devices:
             kind.note_pod(member)
         if key := pod.group_key:

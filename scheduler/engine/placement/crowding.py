@@ -13,6 +13,7 @@ from scheduler.arrays import Mask
 from scheduler.devices.kind import Misfit
 from scheduler.engine.placement.in_the_way import InTheWay
 from scheduler.engine.placement.node_checks import OUT_OF_SERVICE, ChecksOf, NodeChecks, node_remedy
+from scheduler.engine.placement.out_of_use import OutOfUse
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.naming import pods_need, subject_of
@@ -27,6 +28,7 @@ class Crowding:
         self.in_the_way = InTheWay(cluster, placer)
         self._cluster = cluster
         self._placer = placer
+        self._out_of_use = OutOfUse(cluster)
 
     def reason(self, batch: Sequence[PodInfo], checks: ChecksOf) -> Wait:
         cluster, counts = self._cluster, Counter(member.shape for member in batch)
@@ -47,8 +49,8 @@ class Crowding:
             else:
                 wait, member = self._no_place(batch, checks(member) if len(batch) == 1 else None)
         if idle := self._out_of_service(member, counts[member.shape], checks(member)):
-            return wait.advising(*wait.remedies[:1], *idle, *wait.remedies[1:])
-        return wait
+            wait = wait.advising(*wait.remedies[:1], *idle, *wait.remedies[1:])
+        return self._out_of_use.besides(wait, batch, checks)
 
     def _shortage(self, member: PodInfo, count: int, eligible: Mask) -> Misfit | None:
         """What the nodes that suit the pod have too little of for so many, all together."""

@@ -1,10 +1,11 @@
 """The conditions that hold under every configuration: a node has the resources and the devices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from pyroclast.api import wording
 from scheduler.arrays import Rows
+from scheduler.devices.abilities import Avoiding
 from scheduler.devices.kind import Assignments
 from scheduler.engine.protocols import Check
 from scheduler.engine.state.nodes import Nodes
@@ -35,11 +36,20 @@ class Fit:
                 return False
         return True
 
-    def assignments(self, shape: Shape, row: int, limit: int = 1) -> list[Assignments]:
-        """Up to `limit` different ways to give the pod all its devices on a node, best first."""
+    def assignments(
+        self, shape: Shape, row: int, limit: int = 1, failures: Mapping[str, int] | None = None
+    ) -> list[Assignments]:
+        """Up to `limit` different ways to give the pod all its devices on a node, best first.
+
+        Devices with `failures`, which is by ID, come last.
+        """
         found: list[Assignments] = [()]
         for kind, request in shape.devices.items():
-            ways, earlier, found = kind.assign(shape, request, row, limit), found, []
+            if failures and isinstance(kind, Avoiding):
+                ways = kind.assign_avoiding(failures, shape, request, row, limit)
+            else:
+                ways = kind.assign(shape, request, row, limit)
+            earlier, found = found, []
             for others in earlier:
                 for way in ways:
                     found.append((*others, (kind, way)) if way else others)

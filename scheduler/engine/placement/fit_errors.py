@@ -15,6 +15,7 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.engine.placement.empty_slots import EmptySlots
 from scheduler.engine.placement.node_checks import ChecksOf, checks_once, node_remedy
+from scheduler.engine.placement.out_of_use import OutOfUse
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -26,11 +27,13 @@ _EXAMINED = 64
 """Of a large gang, only so many pods are tried against every node to explain its wait."""
 _ADD, _ADD_LARGER = Remedy(Action.ADD_NODES), Remedy(Action.ADD_LARGER_NODES)
 _NODE_STATES = {
+    Action.CANCEL_MAINTENANCE: "closed to it for maintenance",
+    Action.RELEASE_NODES: "quarantined",
     Action.UNCORDON: "cordoned",
     Action.REPAIR_NODES: "not ready",
     Action.TOLERATE: "tainted",
 }
-_ORDER = (*_NODE_STATES, Action.ALLOW_NODE_GROUPS, Action.LOOSEN_SELECTOR)
+_ORDER = (*_NODE_STATES, Action.UNCORDON_GPUS, Action.ALLOW_NODE_GROUPS, Action.LOOSEN_SELECTOR)
 
 _Alike = list[list[PodInfo]]
 """A batch, as lists of pods that fit on the same nodes."""
@@ -42,6 +45,7 @@ class FitErrors:
         self._blockers = profile.blockers
         self._cluster = cluster
         self._placer = placer
+        self._out_of_use = OutOfUse(cluster)
         self._empty_slots = EmptySlots(cluster, placer)
 
     def impossible(self, batch: Sequence[PodInfo], checks: ChecksOf | None = None) -> Wait | None:
@@ -91,10 +95,14 @@ class FitErrors:
         """Find out whether nodes that are ruled out would do, such as cordoned ones."""
         members = [pods[0] for pods in alike]
         known = set().union(*(checks(member).remedies() for member in members))
+        if self._out_of_use.has_cordoned_devices and any(m.shape.devices for m in members):
+            known.add(Action.UNCORDON_GPUS)
         actions = [action for action in _ORDER if action in known]
 
         def misfit(remedied: Collection[Action]) -> Wait | None:
-            return self._misfit(batch, alike, lambda member: checks(member).eligible(remedied))
+            eligible = {member: checks(member).eligible(remedied) for member in members}
+            with self._out_of_use.uncordoned(Action.UNCORDON_GPUS in remedied):
+                return self._misfit(batch, alike, eligible.__getitem__)
 
         if stuck := next((m for m in members if not checks(m).eligible().any()), None):
             wait = replace(wait, nodes=checks(stuck).ruled_out(fixed_only=True))
@@ -115,24 +123,44 @@ class FitErrors:
                 if not misfit(fewer := [each for each in needed if each is not action]):
                     needed = fewer
             remedies = [self._remedy(needed[-1], needed, alike, checks)]
-        if remedies[0].action not in _NODE_STATES:
+        who, smaller = subject_of(batch[0], batch[:1]), [r for r in wait.remedies if r.amount]
+        if needed == [Action.CANCEL_MAINTENANCE] and remedies[0].objects:
+            member, *rest = self._gainer(needed[0], needed, alike, checks)[0]
+            headline = self._out_of_use.for_maintenance(who, member, 1 + len(rest), checks)
+            remedies[:1] = headline.remedies
+        elif remedies[0].action is Action.UNCORDON_GPUS:
+            summary = f"{who} cannot fit without {self._out_of_use.these_devices(remedies[0])}."
+            headline = Wait(Cause.NEVER_FITS, summary)
+        elif remedies[0].action in _NODE_STATES:
+            headline = _needs_nodes(who, remedies[0], needed)
+        else:
             return wait.advising(*remedies, *wait.remedies)
-        smaller = [each for each in wait.remedies if each.amount]
-        headline = _needs_nodes(subject_of(batch[0], batch[:1]), remedies[0], needed)
         return replace(headline, nodes=wait.nodes).advising(*remedies, *smaller, _ADD)
 
     def _remedy(
         self, action: Action, together: Collection[Action], alike: _Alike, checks: ChecksOf
     ) -> Remedy:
-        """It names the nodes that the action adds, first for pods that have too few without it."""
+        """It names the nodes or the devices that the action adds."""
+        if action is Action.UNCORDON_GPUS:
+            members = [pods[0] for pods in alike]
+            nodes = np.logical_or.reduce([checks(member).eligible(together) for member in members])
+            return self._out_of_use.device_remedy(members, nodes, empty=True)
+        pods, gain = self._gainer(action, together, alike, checks)
+        return node_remedy(action, self._cluster.nodes, gain, pods[0])
+
+    def _gainer(
+        self, action: Action, together: Collection[Action], alike: _Alike, checks: ChecksOf
+    ) -> tuple[list[PodInfo], Mask]:
+        """Pods that the action gives more nodes, and those nodes. Pods with too few come first."""
         others, gains = [each for each in together if each is not action], []
-        for member, *rest in alike:
-            slots = self._cluster.copies(member.shape, empty=True)
-            before = checks(member).eligible(others)
-            gain = checks(member).eligible(together) & ~before & (slots > 0)
-            gains.append(((not gain.any(), bool(slots[before].sum() > len(rest))), member, gain))
-        _, member, gain = min(gains, key=lambda each: each[0])
-        return node_remedy(action, self._cluster.nodes, gain, member)
+        for pods in alike:
+            before, after = checks(pods[0]).eligible(others), checks(pods[0]).eligible(together)
+            with self._out_of_use.uncordoned(Action.UNCORDON_GPUS in together):
+                slots = self._cluster.copies(pods[0].shape, empty=True)
+            gain = after & ~before & (slots > 0)
+            gains.append(((not gain.any(), bool(slots[before].sum() >= len(pods))), pods, gain))
+        _, pods, gain = min(gains, key=lambda each: each[0])
+        return pods, gain
 
     def _misfit(self, batch: Sequence[PodInfo], alike: _Alike, eligible: _Eligible) -> Wait | None:
         for member, *others in alike:
@@ -213,7 +241,7 @@ class FitErrors:
 def _needs_nodes(who: str, remedy: Remedy, states: Sequence[Action]) -> Wait:
     """As `It cannot fit without nodes a and b, which are cordoned.`"""
     nodes = [each for each in remedy.objects if each.kind == "Node"]
-    state = wording.listed([_NODE_STATES[each] for each in states], " or ")
+    state = wording.listed([_NODE_STATES[each] for each in states if each in _NODE_STATES], " or ")
     which = f"which {'is' if len(nodes) == 1 else 'are'} {state}"
     summary = f"{who} cannot fit without {named(nodes, more=remedy.more)}, {which}."
     return Wait(Cause.NEVER_FITS, summary)

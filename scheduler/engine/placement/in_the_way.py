@@ -47,7 +47,8 @@ class InTheWay:
         if now >= self._known_since + _KEPT_FOR:
             self._known, self._known_since = {}, now
         group = member.group
-        key = self._placer.fit_key(member), group and (group.queue, len(group.placed))
+        fit = self._placer.fit_key(member), self._placer.overlaps(member)
+        key = fit, group and (group.queue, len(group.placed))
         known = self._known.get(key)
         if known is None or any(pod.row == NOWHERE or pod.group is group for pod in known):
             known = self._known[key] = self._search(member)

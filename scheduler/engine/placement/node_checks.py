@@ -14,6 +14,7 @@ from scheduler.engine.state.nodes import Nodes
 from scheduler.engine.state.work import PodInfo
 
 OUT_OF_SERVICE = (Action.UNCORDON, Action.REPAIR_NODES)
+_STATES = (*OUT_OF_SERVICE, Action.RELEASE_NODES, Action.CANCEL_MAINTENANCE)
 
 
 class NodeChecks:
@@ -52,7 +53,7 @@ class NodeChecks:
 
 def _is_state(check: Check) -> bool:
     """A cordon is blamed last, so that it is counted only for nodes that would otherwise suit."""
-    return isinstance(check, CurableCheck) and check.remedy in OUT_OF_SERVICE
+    return isinstance(check, CurableCheck) and check.remedy in _STATES
 
 
 ChecksOf = Callable[[PodInfo], NodeChecks]

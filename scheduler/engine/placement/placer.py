@@ -7,13 +7,16 @@ from itertools import islice
 
 import numpy as np
 
+from pyroclast.api.remedies import Action
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores
 from scheduler.devices.kind import Assignments
+from scheduler.engine.placement import retries
 from scheduler.engine.placement.fit import Fit
 from scheduler.engine.placement.rankings import Rankings
 from scheduler.engine.profile import Profile
-from scheduler.engine.protocols import Arranger, Check, Cost, Settle
+from scheduler.engine.protocols import Arranger, Check, Cost, CurableCheck, Settle
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.downtime import has_own_run_time
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
@@ -70,7 +73,7 @@ class Placer:
         scores = self._scores(member, within)
         if not len(scores) or scores.item(best := int(scores.argmax())) == -np.inf:
             return False
-        for devices in self._fit.assignments(member.shape, best):
+        for devices in self._assignments(member, best):
             self._cluster.place(member, best, devices)
             return True
         # On the best node, each container fits but not all of them together.
@@ -92,7 +95,7 @@ class Placer:
             return []
         if not all(check.passes[row] for check in self._pod_checks(member)):
             return []
-        return self._fit.assignments(member.shape, row)
+        return self._assignments(member, row)
 
     def search(
         self, batch: Sequence[PodInfo], within: Mask | None, accept: Callable[[], bool]
@@ -124,7 +127,7 @@ class Placer:
         return sorted(batch, key=lambda member: (_needs_other_pods(member), slots[member.shape]))
 
     def fit_key(self, member: PodInfo) -> Hashable:
-        """Equal for pods that fit on exactly the same nodes."""
+        """Equal for pods of one group that fit on exactly the same nodes."""
         return member.uid if self.has_pod_rules(member) else member.shape
 
     def batch_key(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Hashable:
@@ -132,12 +135,24 @@ class Placer:
         if self.arranges(group) or any(map(self.has_pod_rules, batch)):
             return None
         queue = group.queue if self._profile.queue_filters else None
-        return queue, len(batch), *(member.shape for member in batch)
+        return (
+            queue,
+            self.overlaps(batch[0]) if batch else 0,
+            len(batch),
+            *(member.shape for member in batch),
+        )
 
     def has_pod_rules(self, member: PodInfo) -> bool:
         """Whether where the pod fits depends on more than its shape."""
         self._cluster.pacer.spend(0.015)
+        if self._cluster.downtime.by_row and has_own_run_time(member):
+            return True
         return any(each.concerns(member) for each in self._profile.pod_filters)
+
+    def overlaps(self, member: PodInfo) -> int:
+        """Equal for pods that maintenance and quarantine keep off the same nodes; 0 for none."""
+        downtime = self._cluster.downtime
+        return downtime.overlaps_of(member, self._cluster.now) if downtime.by_row else 0
 
     def checks(self, member: PodInfo) -> Iterator[Check]:
         """Every condition on the pod, over every row."""
@@ -230,8 +245,12 @@ class Placer:
         scores = self._scores(member, within).copy()
         while len(scores) and scores[row := int(scores.argmax())] > -np.inf:
             scores[row] = -np.inf
-            for devices in self._fit.assignments(member.shape, row, per_node):
+            for devices in self._assignments(member, row, per_node):
                 yield row, devices
+
+    def _assignments(self, member: PodInfo, row: int, limit: int = 1) -> list[Assignments]:
+        failures = retries.failed_devices(member) if member.failed_on else None
+        return self._fit.assignments(member.shape, row, limit, failures)
 
     def _scores(self, member: PodInfo, within: Mask | None) -> Scores:
         """The pod's score on each node. Do not change it: it may be the shape's cached array."""
@@ -246,9 +265,17 @@ class Placer:
         for scorer in self._profile.pod_scorers:
             if (more := scorer.score_pod(member, feasible)) is not None:
                 scores = scores + more
+        if member.failed_on:
+            scores = retries.away_from_failures(scores, member, self._cluster.nodes)
         return scores
 
     def _pod_checks(self, member: PodInfo) -> Iterator[Check]:
+        if overlaps := self.overlaps(member):
+            unquarantined, unmaintained = self._cluster.downtime.open_to(overlaps)
+            yield CurableCheck("quarantined", unquarantined, Action.RELEASE_NODES)
+            yield CurableCheck(
+                "closed to it for maintenance", unmaintained, Action.CANCEL_MAINTENANCE
+            )
         for queue_filter in self._profile.queue_filters:
             if member.group and member.group.queue:
                 yield from queue_filter.check_queue(member.group.queue)

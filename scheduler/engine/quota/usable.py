@@ -54,6 +54,8 @@ class Usable:
     def _rows(self) -> Mask:
         """The usable nodes. Strict shares count all: they limit admission, before pods exist."""
         schedulable = self._cluster.nodes.schedulable
+        if (downtime := self._cluster.downtime).by_row:
+            schedulable = schedulable & downtime.open_now(self._cluster.now)
         if self._profile.settings.strict_shares:
             return schedulable.copy()
         rows = np.zeros_like(schedulable)

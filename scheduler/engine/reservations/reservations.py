@@ -84,6 +84,17 @@ def expected_start(awaited: Iterable[PodInfo], now: float) -> float | None:
     return latest
 
 
+def earliest_start(plan: Plan, now: float) -> float:
+    """When the last awaited pod that has a declared end will be gone."""
+    return max((declared_end(member, now) or now for member in plan.awaited.values()), default=now)
+
+
+def runs_into_downtime(plan: Plan, cluster: Cluster) -> bool:
+    """Whether, by the time that the gang can start, it could not end before some maintenance."""
+    places = ((each.member, each.row) for each in plan.placements)
+    return cluster.downtime.would_overlap(places, earliest_start(plan, cluster.now))
+
+
 class Reservations:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self.by_group: dict[PodGroupInfo, Reservation] = {}

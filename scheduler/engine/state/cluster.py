@@ -15,6 +15,7 @@ from scheduler.arrays import Ints, Mask, enlarged
 from scheduler.devices.kind import AnyKind, Assignments
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.settings import DeviceConfig
+from scheduler.engine.state.downtime import Downtime
 from scheduler.engine.state.events import (
     Event,
     GroupChanged,
@@ -53,6 +54,7 @@ class Cluster:
         """Errors go to `log`. If that raises them again, they end the step."""
         self.now = 0.0
         self.nodes = Nodes()
+        self.downtime = Downtime(self.nodes)
         self.device_kinds: list[AnyKind] = []
         """The kinds that plugins bring. They are added before any node or pod is."""
         self.cards = GpuLedger(devices)

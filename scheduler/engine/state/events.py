@@ -163,6 +163,12 @@ class NodeBackoffOver(Event, frozen=True):
     node: str
 
 
+class MaintenanceDue(Event, frozen=True):
+    """One of the node's maintenance windows begins or ends."""
+
+    node: str
+
+
 class SharesDue(Event, frozen=True):
     """The queues' shares must be divided again."""
 

@@ -9,6 +9,7 @@ from enum import IntFlag, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyroclast.api import wording
+from pyroclast.api.failed_on import Place
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
@@ -59,6 +60,8 @@ class PodInfo:
     """It is not evicted until then, because the API server refused to delete it."""
     stand_in: bool = False
     """It stands for a pod of a later stage, which does not exist yet."""
+    failed_on: tuple[Place, ...] = ()
+    """Where its Job has failed before."""
 
     def devices(self) -> Assignments:
         """What it has been assigned on its node. Each kind of device keeps its own record."""

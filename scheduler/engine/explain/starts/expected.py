@@ -31,7 +31,7 @@ _PATIENCE = 3.0
 _TOO_OLD = 120.0
 """That is done only if that one was due for renewal less than so many seconds ago."""
 _RESUMED_WITHIN = 60.0
-_FORECAST = CURED_BY_WAITING | {Cause.IN_LINE}
+_FORECAST = CURED_BY_WAITING | {Cause.IN_LINE, Cause.MAINTENANCE}
 
 
 class ExpectedStarts:

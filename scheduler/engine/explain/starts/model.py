@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scheduler.arrays import Ints, Mask, Scores
+from scheduler.engine.explain.starts.maintenance import Windows
 
 NO_QUEUE = -1
 
@@ -64,3 +65,5 @@ class Model:
     releases: list[Release]
     jobs: list[WaitingJob]
     """Those of one queue are in the order of its line."""
+    windows: Windows | None = None
+    """The maintenance to come, which `suitable` leaves out."""

@@ -27,12 +27,13 @@ class Playback:
         self._model, self._queues, jobs = model, model.queues, model.jobs
         self._now = model.now
         model.needs = np.asfortranarray(model.needs)
-        self._releases = sorted(model.releases, key=_TIME)
+        self._releases = sorted([*model.releases, *_ends_of_maintenance(model)], key=_TIME)
         self._next = 0
         self._queue_of = np.array([job.queue for job in jobs], np.int64)
         self._shape_of = np.array([job.shape for job in jobs], np.int64)
         self._pods = np.array([job.pods for job in jobs], np.int64)
         self._charges = np.array([job.charge for job in jobs])
+        self._run_times = np.array([job.run_time for job in jobs])
         self._waiting = np.ones(len(jobs), bool)
         self._unplannable = np.zeros(len(jobs), bool)
         self._usable = model.suitable & ~model.devices_full
@@ -50,7 +51,8 @@ class Playback:
                 self._next += 1
                 yield 0.7
             while (index := self._best_that_fits()) is not None:
-                self._start(index, self._now, self._slots_by_node(self._shape_of[index]))
+                slots = self._slots_by_node(self._shape_of[index])
+                self._start(index, self._now, self._in_service(slots, index, self._now))
                 yield 2
             if (index := self._due_a_reservation()) is not None:
                 yield from self._reserve(index)
@@ -58,6 +60,7 @@ class Playback:
     def _best_that_fits(self) -> int | None:
         queues = self._queues
         fitting = np.flatnonzero(self._waiting & (self._slots[self._shape_of] >= self._pods))
+        fitting = self._clear_of_maintenance(fitting)
         if not len(fitting):
             return None
         left = (queues.limits - queues.used)[queues.paths].min(axis=1)
@@ -67,6 +70,24 @@ class Playback:
             is_next = np.isin(fitting, self._firsts()) & (queues.reserved_until[of] <= self._now)
             allowed &= ~fifo | is_next
         return self._best(fitting[allowed])
+
+    def _clear_of_maintenance(self, jobs: Ints) -> Ints:
+        """Those of the jobs that fit now without the nodes that maintenance keeps them off."""
+        model = self._model
+        if (windows := model.windows) is None or not len(jobs):
+            return jobs
+        shapes, of_job = np.unique(self._shape_of[jobs], return_inverse=True)
+        there = _slots(model.free[windows.rows], model.needs[shapes][:, None])
+        there = there * self._usable[np.ix_(shapes, windows.rows)]
+        lost = (there[of_job] * windows.closed(self._now, self._run_times[jobs])).sum(axis=1)
+        clear: Ints = jobs[self._slots[self._shape_of[jobs]] - lost >= self._pods[jobs]]
+        return clear
+
+    def _in_service(self, slots: Scores, index: int, at: float) -> Scores:
+        """Changes `slots`, which is by node, to those that the job may take at that time."""
+        if windows := self._model.windows:
+            slots[windows.rows[windows.closed(at, self._run_times[[index]])[0]]] = 0
+        return slots
 
     def _firsts(self) -> Ints:
         """The first waiting job of each queue."""
@@ -105,9 +126,11 @@ class Playback:
             slots += new @ usable[rows]
             left[(path[:, None] == queues.paths[release.queue]).any(axis=1)] += release.charge
             if slots >= job.pods and ((job.charge <= left) | (job.charge == 0)).all():
-                queues.reserved_until[job.queue] = release.at
-                self._start(index, release.at, _slots(free, need) * usable)
-                return
+                by_node = self._in_service(_slots(free, need) * usable, index, release.at)
+                if by_node.sum() >= job.pods:
+                    queues.reserved_until[job.queue] = release.at
+                    self._start(index, release.at, by_node)
+                    return
             yield 0.3
         self._unplannable[index] = True
         if queues.fifo[job.queue]:
@@ -145,6 +168,13 @@ class Playback:
 
     def _slots_by_node(self, shape: int) -> Scores:
         return np.where(self._usable[shape], _slots(self._model.free, self._model.needs[shape]), 0)
+
+
+def _ends_of_maintenance(model: Model) -> list[Release]:
+    """They free nothing, but jobs may start then."""
+    nothing = np.zeros((0, len(model.capacity)))
+    ends = set(model.windows.ends.tolist()) if model.windows else ()
+    return [Release(end, [], nothing, NO_QUEUE, np.zeros_like(model.capacity)) for end in ends]
 
 
 def _slots(free: Scores, needs: Scores) -> Scores:

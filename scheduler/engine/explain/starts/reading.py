@@ -8,9 +8,12 @@ from functools import cache
 import numpy as np
 
 from pyroclast.api.quantity import Amounts
+from pyroclast.api.remedies import Action
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.devices.kind import AnyKind
+from scheduler.engine.explain.starts.maintenance import Windows
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Queues, Release, WaitingJob
+from scheduler.engine.placement.node_checks import NodeChecks
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import (
@@ -84,6 +87,7 @@ class ModelReader:
             yield 0.5 + self._extra_work()
         capacity = self._offered.sum(axis=0)
         capacity[capacity == 0] = math.inf
+        windows = Windows(self._cluster.downtime.every(), self._size)
         return Model(
             self._cluster.now,
             capacity,
@@ -95,6 +99,7 @@ class ModelReader:
             self._queues,
             self._releases,
             jobs,
+            windows if len(windows.rows) else None,
         )
 
     def _read_queues(self) -> Queues:
@@ -193,7 +198,9 @@ class ModelReader:
         shape = member.shape
         if key not in self._shapes:
             self._searches += 1
-            index = self._add_shape(key, self._least_need(shape), self._placer.eligible(member))
+            checks = NodeChecks(self._cluster.nodes, self._placer.checks(member))
+            suitable = checks.eligible([Action.CANCEL_MAINTENANCE])
+            index = self._add_shape(key, self._least_need(shape), suitable)
             if self._needs[index][self._of_devices].any():
                 for kind, request in shape.devices.items():
                     self._devices_full[index] |= self._full_nodes(kind, request)

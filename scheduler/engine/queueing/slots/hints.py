@@ -1,5 +1,6 @@
 """What plugins can say about where a gang's pods may go, without trying to place them."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -21,18 +22,22 @@ class SlotRequest(NamedTuple):
     """Given only if queues are restricted to some nodes."""
     one_per_node: Mask | None
     domains: Ints | None
+    in_service: Mask | None = None
+    """The nodes that neither maintenance nor quarantine keeps the pods off; None for all."""
 
     def key(self) -> Hashable:
         """Equal for requests that have the same slots."""
         limited = None if self.one_per_node is None else np.packbits(self.one_per_node).tobytes()
         domains = None if self.domains is None else hash(self.domains.tobytes())
-        return self.shape, self.queue, limited, domains
+        in_service = None if self.in_service is None else np.packbits(self.in_service).tobytes()
+        return self.shape, self.queue, limited, domains, in_service
 
 
 class PlacementHints:
     """A plugin that gives no hints is taken to allow every node, which is always safe."""
 
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
+        self._cluster = cluster
         self._nodes = cluster.nodes
         self._profile = profile
 
@@ -43,7 +48,15 @@ class PlacementHints:
         for each in self._profile.spread_hints if len(pods) > 1 else ():
             if (nodes := each.hint_one_per_node(pods)) is not None:
                 one_per_node = nodes if one_per_node is None else nodes | one_per_node
-        return SlotRequest(shape, queue, one_per_node, self.domains(group))
+        return SlotRequest(shape, queue, one_per_node, self.domains(group), self._in_service(group))
+
+    def _in_service(self, group: PodGroupInfo) -> Mask | None:
+        """Any of its pods may be the next to be tried, so the shortest run time counts."""
+        if not (downtime := self._cluster.downtime).by_row:
+            return None
+        run_times = (member.run_time or math.inf for member in group.waiting.values())
+        overlaps = downtime.overlaps(self._cluster.now, min(run_times, default=group.run_time))
+        return downtime.usable(overlaps) if overlaps else None
 
     def domains(self, group: PodGroupInfo) -> Ints | None:
         found = (each.hint_domains(group) for each in self._profile.domain_hints)
@@ -52,6 +65,8 @@ class PlacementHints:
     def suitable_nodes(self, request: SlotRequest) -> Mask:
         shape = request.shape
         nodes = self._nodes.present & (not shape.problem)
+        if request.in_service is not None:
+            nodes &= request.in_service
         for each in self._profile.node_hints:
             nodes &= each.hint_nodes(shape)
         for queue_filter in self._profile.queue_filters:

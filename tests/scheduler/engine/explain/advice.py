@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from pyroclast.api.cordons import CORDONED_GPUS, QUARANTINED
 from pyroclast.api.core import NODES
+from pyroclast.api.maintenance import schedule_of
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.remedies import Action
 from scheduler.plugins.nodegroup import NODE_GROUP
@@ -49,7 +51,14 @@ class Follower:
         for key in {pod.group_key for pod in pods if pod.metadata.namespace != "default"}:
             self.cluster.withdraw(key)
         self.world.run(12 if pods else 700)
-        return bool(pods)
+        return bool(pods) or self._let_maintenance_end()
+
+    def _let_maintenance_end(self):
+        world = self.world
+        schedules = (schedule_of(node, world.now) for node in world.objects[NODES].values())
+        if end := min((window.end for each in schedules for window in each.windows), default=0):
+            world.run(end - world.now + 12)
+        return bool(end)
 
     def _pods_started(self):
         return sum(bool(pod.spec.node_name) for pod in self.world.pods(self.name))
@@ -63,6 +72,8 @@ class Follower:
                 return replace(spec, limits=spec.limits | {resource: amount})
             case Action.ASK_LESS:
                 return self._in_all(resource, amount)
+            case Action.END_BEFORE_MAINTENANCE:
+                return replace(spec, estimate=int(remedy.until - self.world.now) // 2)
             case Action.DROP_RESOURCE:
                 return replace(spec, limits={})
             case Action.FEWER_PODS:
@@ -97,6 +108,21 @@ class Follower:
 
     def _uncordon(self, remedy):
         self._remove_taint(remedy, CORDON)
+
+    def _uncordon_gpus(self, remedy):
+        for gpu in remedy.objects:
+            assert (
+                self.world.objects[NODES][gpu.node].metadata.annotations[CORDONED_GPUS] == gpu.name
+            )
+            self.world.annotate_node(gpu.node, {CORDONED_GPUS: ""})
+
+    def _release_nodes(self, remedy):
+        for node in remedy.objects:
+            self.world.annotate_node(node.name, {QUARANTINED: ""})
+
+    def _cancel_maintenance(self, remedy):
+        for node in remedy.objects:
+            self.world.maintain(node.name)
 
     def _repair_nodes(self, remedy):
         self._remove_taint(remedy, NOT_READY)

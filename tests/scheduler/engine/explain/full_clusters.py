@@ -18,6 +18,7 @@ from pyroclast.api.wording import RUNNING_JOBS
 from pyroclast.gpus.annotations import HAMI
 from scheduler.plugins.nodegroup import NODE_GROUP, RESOURCE_LIMITS
 from tests.e2e.harness import builders
+from tests.scheduler.engine.outages import Outages
 from tests.scheduler.world import World, conf
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -97,8 +98,11 @@ class FullCluster:
         for _ in range(12):
             self.submit_anything(services=True)
             self.world.run(rng.choice([0, 1]))
+        outages = Outages(seed, self.world)
         for name in list(self.world.objects[NODES]):
             self.trouble(name)
+            for _ in range(2):
+                outages.perhaps(starts=(0, 1000, 4000), lengths=(3000,))
         if self.sometimes("resource quota"):
             self.world.hard = rng.choice([6, 30, 60]) * 1000
         for _ in range(rng.randint(6, 12)):

@@ -2,11 +2,14 @@
 
 import os
 import re
+from math import inf
 
 import msgspec
 import pytest
 
+from pyroclast.api.cordons import QUARANTINED
 from pyroclast.api.core import NODES
+from pyroclast.api.maintenance import schedule_of
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.remedies import Action
 from pyroclast.api.requests import pod_request
@@ -48,6 +51,11 @@ def ask(cluster, name):
     return wait
 
 
+def is_open(node, now, run_time):
+    in_time = all(now + run_time <= each.start for each in schedule_of(node, now).windows)
+    return in_time and QUARANTINED not in node.metadata.annotations
+
+
 def check_numbers(cluster, name, wait):
     world, spec, running = cluster.world, cluster.specs[name], cluster.running()
     groups = world.objects[POD_GROUPS]
@@ -75,6 +83,7 @@ def check_numbers(cluster, name, wait):
             node.key: int(node.status.allocatable["cpu"]) * 1000
             for node in world.objects[NODES].values()
             if spec.zone in ("", node.metadata.labels["zone"])
+            and is_open(node, world.now, spec.estimate or inf)
             and node.spec.taints in ([], [SPECIAL] * spec.tolerates)
         }
         used = sum(pod_request(p.spec)["cpu"] for p in running if p.spec.node_name in nodes)

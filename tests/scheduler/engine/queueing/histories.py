@@ -18,6 +18,7 @@ from scheduler.engine.actions.oversized import FIRST_PODS
 from scheduler.plugins.nodegroup import NODE_GROUP
 from scheduler.plugins.pdb import BUDGETS
 from tests.e2e.harness.builders import template, vgpu
+from tests.scheduler.engine.outages import Outages
 from tests.scheduler.plugins.placement import parts
 from tests.scheduler.world import conf
 
@@ -50,6 +51,7 @@ class History:
         settings |= {"claimAfter": rng.choice(["5s", "30s"]), "claimPatience": "100s"}
         without = ["proportion"] if plugins in (["capacity"], [DRF]) else []
         self.world = world_class(conf(*plugins, actions=actions, without=without, **settings), MIG)
+        self.outages = Outages(seed, self.world)
         parts.storage_class(self.world)
         self.nodes = [f"n{index}" for index in range(rng.randint(2, 6))]
         for name in self.nodes:
@@ -85,6 +87,7 @@ class History:
         }
         for _ in range(turns):
             self.rng.choices(list(happenings), list(happenings.values()))[0]()
+            self.outages.perhaps()
             if self.rng.random() < 0.7:
                 self.world.run(self.rng.choice([0, 0, 0.5, 3, 12, 40]))
         self.world.run(300)
