@@ -16,9 +16,12 @@ from cli import (
     defrag,
     demo,
     flows,
+    gpus,
     job,
     job_logs,
     job_wait,
+    maintenance,
+    nodes,
     pods,
     preflight,
     processes,
@@ -36,6 +39,7 @@ from cli import (
 job.app.add_typer(job_logs.app)
 job.app.add_typer(job_wait.app)
 queues.app.add_typer(queue_line.app)
+nodes.app.add_typer(maintenance.app)
 queues.app.add_typer(queue_set.app)
 
 
@@ -54,6 +58,8 @@ app = _client_commands()
 app.add_typer(usage.app)
 for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes, agent):
     app.add_typer(module.app)
+app.add_typer(nodes.app, name="node")
+app.add_typer(gpus.app, name="gpu")
 app.add_typer(sandbox.app, name="sandbox")
 app.add_typer(certs.app, name="certs")
 app.add_typer(config.app, name="config")

@@ -3,6 +3,7 @@
 from functools import partial
 
 from controllers import colocation, commands, cronjob, hypernode, jobflow
+from controllers.hardware import controller as hardware
 from controllers.job import controller as jobs
 from controllers.podgroup import controller as podgroups
 from controllers.queue import controller as queues
@@ -29,5 +30,6 @@ def _set_up(runtime: Runtime, *, inherit_owner_annotations: bool) -> None:
     cronjob.register(runtime)
     jobflow.register(runtime)
     hypernode.register(runtime)
+    hardware.register(runtime)
     colocation.register(runtime)
     usage.register(runtime)

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from controllers.groups import passed_annotations, passed_labels
+from controllers.job.blame import places_to_avoid
 from controllers.job.draft import Draft
 from controllers.job.job_pods import pod_name
 from controllers.job.lifecycle import gang_size
@@ -20,6 +21,7 @@ from controllers.job.stages import first_stage, later_stages
 from controllers.job.volumes import mount_claims
 from pyroclast.api import names
 from pyroclast.api.duration import DurationError, format_duration, parse_duration
+from pyroclast.api.failed_on import FAILED_ON
 from pyroclast.api.job import JOBS, Job, Task
 from pyroclast.api.limits import MAX_REPLICAS
 from pyroclast.api.meta import Json, ObjectMeta, parse
@@ -87,6 +89,8 @@ class Blueprint:
         template: Json = parse(task.template, dict[str, Any])
         metadata = _metadata(job, task, slot, template.get("metadata", {}))
         metadata["annotations"][names.GROUP_NAME] = group_name
+        if places := places_to_avoid(job.status, slot):
+            metadata["annotations"][FAILED_ON] = places
         draft = Draft(slot, metadata, template.get("spec", {}))
         if not draft.spec.get("schedulerName"):
             draft.spec["schedulerName"] = job.spec.scheduler_name or names.SCHEDULER_NAME

@@ -27,6 +27,7 @@ class JobTracker:
     """None of this is stored in the API. Losing it costs only repeated work."""
 
     def __init__(self, *, keeps_history: bool = True) -> None:
+        """Without `keeps_history`, it begins to once a pod fails, since retries need that."""
         self.problem: Notice | None = None
         """Why the spec cannot be run, or why the last write failed."""
         self.supplied: str | None = None
@@ -47,6 +48,7 @@ class JobTracker:
 
     def pod_changed(self, old: Pod, new: Pod | None) -> None:
         """Keep a pod as it was just before its deletion, which may overwrite how it ended."""
+        self._keeps_history |= new is not None and new.status.phase == "Failed"
         if new is None or (new.terminating and not old.terminating):
             if new and not old.finished and new.status.conditions != old.status.conditions:
                 # A watch that was cut shows the reason for an eviction only with the deletion.

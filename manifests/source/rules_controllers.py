@@ -8,7 +8,7 @@ CLUSTER_RULES = [
     rule("", "configmaps secrets", "get create patch delete"),
     rule("", "services", "get create delete"),
     rule("", "persistentvolumeclaims", "get create"),
-    rule("", "nodes", READ),
+    rule("", "nodes", f"{READ} patch"),
     rule("", "events", "create patch"),
     rule("networking.k8s.io", "networkpolicies", "get create delete"),
     rule("apps", "replicasets statefulsets daemonsets", READ),

@@ -4,10 +4,11 @@ A reason is a user's own text, so escape it for the page or terminal that shows 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pyroclast.api.core import Node
+from pyroclast.spelling import did_you_mean
 
 CORDONED_GPUS = "pyroclast.io/cordoned-gpus"
 """On a Node. Each line has IDs of GPUs, separated by commas, and may go on with `: reason`."""
@@ -37,6 +38,12 @@ def gpu_cordons(node: Node) -> dict[str, Cordon]:
         for key in (QUARANTINED_GPUS, CORDONED_GPUS)
         for gpu, reason in read_gpu_list(annotations.get(key, "")).items()
     }
+
+
+def cordon_without_gpu(gpu: str, ids: Iterable[str]) -> str:
+    """The warning for a cordon that names none of the node's GPUs, which have these IDs."""
+    hint = did_you_mean(gpu, ids) or "."
+    return f"It shares no GPU {gpu[:80]!r}, so that cordon has no effect{hint}"
 
 
 def read_gpu_list(text: str) -> dict[str, str]:

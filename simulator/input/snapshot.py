@@ -13,6 +13,7 @@ import msgspec
 import yaml
 
 from pyroclast import __version__
+from pyroclast.api.attempts import HISTORY_KEY, History, encode_history, read_history
 from pyroclast.api.core import CONFIG_MAPS, SECRETS, Data
 from pyroclast.api.job import Job, JobVolume
 from pyroclast.api.meta import Json, Model, Resource, object_key, parse, rfc3339, to_json
@@ -189,10 +190,20 @@ def _map(namespace: str, name: str, key: str, text: str) -> Json:
 
 def _narrow_job(job: Job) -> None:
     """Job plugins add only variables, ports and mounts, none of which bears on placement."""
+    if HISTORY_KEY in job.status.controlled_resources:
+        job.status.controlled_resources[HISTORY_KEY] = _without_messages(read_history(job.status))
     job.spec.plugins = {}
     job.spec.volumes = [JobVolume(v.mount_path, v.volume_claim_name) for v in job.spec.volumes]
     for task in job.spec.tasks:
         task.template = to_json(parse(task.template, PodTemplate))
+
+
+def _without_messages(history: History) -> str:
+    """Retries need to know where a Job has failed, but not what its containers said."""
+    for attempt in history.attempts:
+        for outcome in (attempt, *attempt.pods):
+            outcome.message, outcome.message_left_out = "", 0
+    return encode_history(history).decode()
 
 
 def _pruned(value: Any) -> Any:

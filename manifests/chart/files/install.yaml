@@ -336,6 +336,7 @@ rules:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - ''
   resources:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pyroclast.api.cordons import CORDONED_GPUS, QUARANTINED_GPUS, gpu_cordons
+from pyroclast.api.cordons import CORDONED_GPUS, QUARANTINED_GPUS, cordon_without_gpu, gpu_cordons
 from pyroclast.api.core import Node
 from pyroclast.gpus.annotations import Gpu
-from pyroclast.spelling import did_you_mean
 from scheduler.devices.kind import Warn
 from scheduler.devices.vgpu.ledger import GpuLedger
 
@@ -30,9 +29,7 @@ class GpuCordons:
             return gpus
         ids = [gpu.uuid for gpu in gpus]
         if unknown := next((each for each in cordons if each not in ids), None):
-            hint = did_you_mean(unknown, ids) or "."
-            message = f"It shares no GPU {unknown[:80]!r}, so that cordon has no effect{hint}"
-            warn("UnknownGpu", message)
+            warn("UnknownGpu", cordon_without_gpu(unknown, ids))
         if states := {
             g.uuid: cordons[g.uuid].state for g in gpus if g.healthy and g.uuid in cordons
         }:
