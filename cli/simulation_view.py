@@ -10,12 +10,14 @@ from rich.progress import Progress as Bars
 
 from cli.common import say
 from cli.output import print_table
+from cli.usage import print_usage
 from pyroclast.terminal import printable
 from simulator.cluster.scheduling import build_engine
 from simulator.input.scenario import Scenario
 from simulator.report import tabulation
 from simulator.report.results import Result, Work
 from simulator.report.tabulation import full_name, span, start_of
+from simulator.report.usage import KEYS
 from simulator.run import Progress, simulate
 
 _MOST_JOBS = 20
@@ -78,6 +80,8 @@ def show(results: Sequence[Result]) -> None:
     else:
         _show_jobs(results[0].jobs)
     for result in results:
+        _show_usage(result, f" ({result.name})" * compared)
+    for result in results:
         _show_stuck(result, f" ({result.name})" * compared)
 
 
@@ -114,6 +118,14 @@ def _show_moves(before: Result, after: Result) -> None:
     rows = [[full_name(old), old.queue, start_of(old), start_of(new)] for old, new in moves]
     print_table(["JOB", "QUEUE", "STARTS BEFORE", "STARTS AFTER"], rows[:_MOST_JOBS])
     _more(len(rows) - _MOST_JOBS, "that move less")
+
+
+def _show_usage(result: Result, setup: str) -> None:
+    if rows := tabulation.largest_users(result, _MOST_JOBS):
+        say()
+        say(f"Usage{setup}:")
+        print_usage(rows, KEYS)
+        _more(len(result.usage) - len(rows), "that use less")
 
 
 def _show_stuck(result: Result, setup: str) -> None:

@@ -68,7 +68,8 @@ def usage(
         "", lambda: reading.read_usage(cluster.client, name, namespace=system_namespace)
     )
     if queue:
-        found = _checked("--queue: ", lambda: found.under(queue))
+        _checked("--queue: ", lambda: found.check_queue(queue))
+        found = found.under(queue)
     if found.stale_since:
         warn(
             f"usage is recorded only up to {rfc3339(found.stale_since)}. Are the controllers down?"

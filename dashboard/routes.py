@@ -10,7 +10,7 @@ from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
 from dashboard import actions, submissions
 from dashboard.mirror import GROUPS, JOBS, QUEUES
-from dashboard.pages import cards, detail, overview, queues, scheduler, work
+from dashboard.pages import cards, detail, overview, queues, scheduler, usage, work
 from dashboard.sight import Sight
 from pyroclast import __version__
 from pyroclast.api.meta import Json
@@ -107,6 +107,11 @@ def show_queues() -> flask.Response:
 @api.get("/cards")
 def show_cards() -> flask.Response:
     return _reply_for_scheduler(cards.cards(_sight(), _query(cards.Search)))
+
+
+@api.get("/usage")
+def show_usage() -> flask.Response:
+    return reply(usage.usage(_sight(), _query(usage.Choice), time.time()))
 
 
 @api.get(_LIST)

@@ -20,6 +20,7 @@ from simulator.input.scenario import SERVICE_KINDS, WORK_KINDS, Document, Scenar
 from simulator.report.gauges import Gauges, mean, summarise
 from simulator.report.recorder import Recorder
 from simulator.report.results import Result, Work
+from simulator.report.usage import Usage
 
 _EPOCH = 946_684_800.0
 """The start time when the input gives none: 2000-01-01."""
@@ -49,7 +50,8 @@ class _Run:
         self._notes = [*scenario.notes, *assembled.warnings]
         self._world = world = World(scenario.start or _latest_creation(scenario) or _EPOCH)
         connect(engine, world)
-        self._recorder = Recorder(world, engine.cluster)
+        self._usage = Usage(world, scenario.scheduler_names)
+        self._recorder = Recorder(world, engine.cluster, self._usage)
         self._gauges = Gauges(world, engine.cluster)
         self._intake = Intake(world, scenario.scheduler_names)
         self._kubelets = Kubelets(world, engine.cluster.cards.dialects, scenario.run_time)
@@ -163,6 +165,7 @@ class _Run:
             timeline=timeline,
             jobs=jobs,
             notes=[*self._notes, *self._scheduler.warnings, *self._untimed()],
+            usage=self._usage.rows(end),
         )
 
     def _untimed(self) -> list[str]:

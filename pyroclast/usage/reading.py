@@ -30,19 +30,27 @@ class Usage:
     stale_since: int | None = None
     """When the controllers last counted the running pods, if they are overdue."""
 
+    def queues(self) -> set[str]:
+        """Those with usage, and all above them."""
+        used = {account.queue for table in self.periods.values() for account in table}
+        return {each for queue in used for each in ancestors(queue, self.parents) if each}
+
     def under(self, queue: str) -> "Usage":
         """The part of this queue and of all queues below it."""
-        used = {account.queue for table in self.periods.values() for account in table}
-        known = {*used, *self.parents, names.ROOT_QUEUE}
-        if queue not in known:
-            hint = did_you_mean(queue, known)
-            raise UsageError(f"the usage record has no queue {queue[:80]!r}{hint}")
-        below = {q for q in used if queue in (*ancestors(q, self.parents), names.ROOT_QUEUE)}
+        below = {
+            q for q in self.queues() if queue in (*ancestors(q, self.parents), names.ROOT_QUEUE)
+        }
         periods = {
             period: {account: each for account, each in table.items() if account.queue in below}
             for period, table in self.periods.items()
         }
         return Usage(periods, self.parents, self.stale_since)
+
+    def check_queue(self, queue: str) -> None:
+        """A mistyped name must not read as a bill of nothing."""
+        if queue not in (known := {*self.queues(), *self.parents, names.ROOT_QUEUE}):
+            hint = did_you_mean(queue, known)
+            raise UsageError(f"the usage record has no queue {queue[:80]!r}{hint}")
 
     def rows(self, by: str | Iterable[str]) -> list[Row]:
         return grouped(summed(self.periods.values()), checked_keys(by))

@@ -14,6 +14,7 @@ from simulator.cluster.jobs import owning_job
 from simulator.cluster.world import World
 from simulator.input.scenario import Document
 from simulator.report.results import Fate, Placement, Reason, Work
+from simulator.report.usage import Usage
 
 _OVER = FINISHED_PHASES | {JobPhase.ABORTED}
 _Key = tuple[str, str]
@@ -36,7 +37,7 @@ class _Track:
 
 
 class Recorder:
-    def __init__(self, world: World, cluster: Cluster) -> None:
+    def __init__(self, world: World, cluster: Cluster, usage: Usage) -> None:
         self.states: Counter[str] = Counter()
         """How many pieces of work are waiting, running and over."""
         self.last_change = world.start
@@ -44,6 +45,7 @@ class Recorder:
         """By key, a trace's own name for each Job that was made from one of its rows."""
         self._world = world
         self._cluster = cluster
+        self._usage = usage
         self._tracks: dict[_Key, _Track] = {}
         self._refused: list[Work] = []
         world.subscribe(JOBS, self._job_changed)
@@ -66,6 +68,7 @@ class Recorder:
         self.last_change = self._world.now
 
     def evicted(self, pod: Pod) -> None:
+        self._usage.evicted(pod)
         if track := self._tracks.get(_key_of(pod)):
             track.work.evictions += 1
 

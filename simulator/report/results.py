@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from pyroclast.api.meta import Model
+from pyroclast.usage.rows import Row
 
 FORMAT_VERSION = 1
 
@@ -93,3 +94,5 @@ class Result(Record):
     timeline: Timeline
     jobs: list[Work]
     notes: list[str]
+    usage: list[Row] = []
+    """As `pyroclast usage --by queue,user,model -o json` prints it."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pyroclast.api import names
 from pyroclast.gpus.annotations import HAMI
+from pyroclast.usage.rows import Row
 from simulator.report.results import Fate, Result, Summary, Work
 
 _RESOURCES = {
@@ -194,3 +195,7 @@ def _figure(
         return Figure(title, shown)
     change = ("+" if last > first else "-") + words(abs(last - first))
     return Figure(title, shown, change, ("worse" if last > first else "better") if cost else "")
+
+
+def largest_users(result: Result, most: int) -> list[Row]:
+    return sorted(result.usage, key=lambda row: (-row["gpuHours"], -row["cpuHours"]))[:most]

@@ -1,4 +1,4 @@
-// A line chart over time, with a read-out under the pointer. A missing value leaves a gap.
+// Line and bar charts over time, with a read-out under the pointer. A missing value leaves a gap.
 
 import { h, render } from "./dom.js";
 import { clock, moment } from "./format.js";
@@ -25,6 +25,25 @@ export function chart(points, step, series, label) {
   const rules = [0, top / 2, top].map((value) => h("div.rule", { style: { bottom: share(value, top) } }, h("span", {}, label(value))));
   const times = h("div.times", {}, [start, (start + end) / 2].map((at) => h("span", {}, clock(at))), h("span", {}, "now"));
   return h("figure.chart", { class: series.length > 2 && "crowded" }, h("div.plot", {}, rules, plot), times, h("figcaption", {}, legend(readings(points.at(-1)))));
+}
+
+/** Stacked bars, one for each of `starts`. Each series has `name`, `look` and a value for each bar in `values`. */
+export function bars(starts, series, label, when) {
+  const sum = (values) => values.reduce((a, b) => a + b, 0);
+  const highest = Math.max(...starts.map((_, at) => sum(series.map(({ values }) => values[at]))));
+  const unit = 10 ** Math.floor(Math.log10(highest) - 1);
+  const top = unit * ceiling(highest / unit);
+  const bar = (start, at) => {
+    const present = series.filter(({ values }) => values[at]);
+    const readings = present.map(({ name, look, values }) => [look, `${name} ${label(values[at])}`]);
+    const parts = present.map(({ look, values }) => h("i", { class: look, style: { height: share(values[at], top) } }));
+    const text = `${when(start)}: ${readings.map(([, reading]) => reading).join(", ") || "nothing"}`;
+    return h("div", { key: start, role: "img", "aria-label": text, onpointermove: (event) => showTip(event, when(start), readings) }, parts);
+  };
+  const rules = [0, top / 2, top].map((value) => h("div.rule", { style: { bottom: share(value, top) } }, h("span", {}, label(value))));
+  const times = h("div.times", {}, [starts[0], starts[starts.length >> 1], starts.at(-1)].map((at) => h("span", {}, when(at))));
+  const totals = series.map(({ name, look, values }) => [look, `${name} ${label(sum(values))}`]);
+  return h("figure.chart", {}, h("div.plot", {}, rules, h("div.bars", { onpointerleave: hideTip }, starts.map(bar))), times, h("figcaption", {}, legend(totals)));
 }
 
 /** A round number at or above `value`, whose half is whole. */

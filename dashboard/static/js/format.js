@@ -2,6 +2,7 @@
 
 const decimal = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const precise = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
+const small = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 
 const RESOURCES = new Map([
   ["cpu", "CPU"],
@@ -39,6 +40,7 @@ const REASONS = new Map([
 ]);
 
 export const number = (value) => decimal.format(value);
+export const hours = (value) => (value < 1 ? small : decimal).format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${whole ? Math.round((100 * part) / whole) : 0}%`;
 export const resourceName = (resource) => RESOURCES.get(resource) ?? resource;

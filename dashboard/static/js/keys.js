@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { go, link } from "./route.js";
 import { switchTheme } from "./theme.js";
 
-export const PLACES = ["Overview", "Queues", "Jobs", "PodGroups", "GPUs", "Submit"].map((name) => ({
+export const PLACES = ["Overview", "Queues", "Jobs", "PodGroups", "GPUs", "Submit", "Usage"].map((name) => ({
   name,
   path: name === "GPUs" ? "cards" : name.toLowerCase(),
 }));

@@ -10,13 +10,14 @@ import * as detail from "./pages/detail.js";
 import * as overview from "./pages/overview.js";
 import * as queues from "./pages/queues.js";
 import * as submit from "./pages/submit.js";
+import * as usage from "./pages/usage.js";
 import * as work from "./pages/work.js";
 import { current, varied } from "./route.js";
 import { askOtherTabs, secret, takeFromAddress } from "./secret.js";
 import { askForLink, askForToken } from "./signin.js";
 import { handOver, leaveOthersAddress, markAddress, startAfresh, takeNotice } from "./viewer.js";
 
-const PAGES = new Map(Object.entries({ queues, jobs: work, podgroups: work, cards, submit }));
+const PAGES = new Map(Object.entries({ queues, jobs: work, podgroups: work, cards, submit, usage }));
 
 let session = null;
 
