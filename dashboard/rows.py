@@ -22,6 +22,7 @@ from pyroclast.gpus.annotations import (
     decode_assignment,
 )
 from pyroclast.gpus.node_plugin import plugin_of, renamed_counts
+from pyroclast.gpus.shares import replicas_of
 
 CARD_MEMORY = "card-memory"
 """The memory of shared GPUs, under either device plugin."""
@@ -95,6 +96,8 @@ class NodeRow(msgspec.Struct):
     closed: str
     """Why it takes no pods, if so."""
     problem: str
+    replicas: int = 1
+    """How many of `nvidia.com/gpu` each GPU is offered as, if it is time-sliced."""
 
 
 def readable_amounts(resources: Mapping[str, Quantity]) -> Amounts:
@@ -188,7 +191,7 @@ def node_row(node: Node) -> NodeRow:
     ready = any(each.type == "Ready" and each.status == "True" for each in node.status.conditions)
     closed = "cordoned" if node.spec.unschedulable else "" if ready else "not ready"
     model = meta.labels.get("nvidia.com/gpu.product", "")
-    return NodeRow(meta.name, offers, shared, cards, model, closed, problem)
+    return NodeRow(meta.name, offers, shared, cards, model, closed, problem, replicas_of(node))
 
 
 def _slices(pod: Pod) -> list[Slice]:

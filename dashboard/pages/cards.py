@@ -153,13 +153,18 @@ def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
 
 
 def _unshared(node: NodeRow, pods: list[PodRow]) -> list[CardView]:
-    count = min(node.offers.get(WHOLE_CARDS, 0), MOST_GPUS)
+    """Which pods share a time-sliced GPU is not known, so they are shown side by side."""
+    each = min(node.replicas, MOST_GPUS)
+    count = min(-(-node.offers.get(WHOLE_CARDS, 0) // node.replicas), MOST_GPUS)
     holders = [
-        _tenant(pod, Slice("", 0, 100))
+        _tenant(pod, Slice("", 0, 100 // each))
         for pod in pods
-        for _ in range(min(pod.holds[WHOLE_CARDS], count))
+        for _ in range(min(pod.holds[WHOLE_CARDS], count * each))
     ]
-    return [CardView("", node.model, 0, True, holders[at : at + 1], []) for at in range(count)]
+    return [
+        CardView("", node.model, 0, True, holders[at * each : (at + 1) * each], [])
+        for at in range(count)
+    ]
 
 
 def _tenant(pod: PodRow, part: Slice) -> Tenant:

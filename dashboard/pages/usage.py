@@ -60,7 +60,7 @@ def usage(sight: Sight, choice: Choice, now: float) -> Json:
         ],
         "queues": queues,
         "figure": figure,
-        "total": total,
+        "sums": total,
         "staleSince": whole.stale_since,
         "chart": chart(over_time, [at for at, _ in unit.parts(start, end)], choice.by, figure),
         **page_of(_largest_first(whole.rows(choice.by), figure), choice.page),

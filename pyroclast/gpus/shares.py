@@ -47,9 +47,14 @@ def node_gpus(node: Node) -> NodeGpus:
     return NodeGpus(
         listed,
         _model(meta.labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED")),
-        _number(meta.labels.get(_REPLICAS_LABEL, "")) or 1,
+        replicas_of(node),
         _number(meta.labels.get(_MEMORY_LABEL, "")),
     )
+
+
+def replicas_of(node: Node) -> int:
+    """How many of `nvidia.com/gpu` make one GPU there."""
+    return _number(node.metadata.labels.get(_REPLICAS_LABEL, "")) or 1
 
 
 def gpus_by_model(pod: Pod, node: NodeGpus, request: Amounts | None = None) -> dict[str, float]:

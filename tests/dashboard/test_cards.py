@@ -95,3 +95,9 @@ def test_an_annotation_left_by_another_plugin_adds_no_cards():
     left = {VOLCANO.register: "GPU-old,10,16384,T4,true:"}
     cards = cards_of([node(cards=1, protocol="hami", annotations=left)], [])
     assert [card.id for card in cards] == ["GPU-n-0"]
+
+
+def test_the_replicas_of_a_time_sliced_gpu_are_one_gpu():
+    sliced = node(resources={HAMI.number: 8}, labels={"nvidia.com/gpu.replicas": "4"})
+    cards = cards_of([sliced], [pod(name, limits={HAMI.number: 1}) for name in "ab"])
+    assert [[each.cores for each in card.tenants] for card in cards] == [[25, 25], []]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pyroclast.gpus.annotations import HAMI
+from pyroclast.gpus.shares import replicas_of
 from scheduler.devices.vgpu.kind import SharedGpus
 from scheduler.engine.loop import Engine
 from scheduler.engine.reservations.reservations import Purpose
@@ -50,5 +51,6 @@ def _unreserved_and_size(cluster: Cluster, place: _Place) -> tuple[int, int]:
     """How much there is neither used nor reserved, which can be negative; and what one GPU has."""
     row, column = place
     if column is None:
-        return cluster.nodes.free[_UNSHARED].item(row), 1
+        node = cluster.nodes.objects[row]
+        return cluster.nodes.free[_UNSHARED].item(row), replicas_of(node) if node else 1
     return cluster.cards.free_memory.item(row, column), cluster.cards.memory.item(row, column)

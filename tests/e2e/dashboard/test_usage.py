@@ -41,6 +41,6 @@ def test_usage_is_for_those_with_the_role_and_outlives_jobs_and_dashboards(
         page.goto(fresh.link_to(f"usage?queue={queue}&by=model&step=hour"))
         expect(page.get_by_role("img", name="UTC: <b>H100 0.000").first).to_be_visible()
         expect(page.get_by_role("cell", name="<b>H100")).to_be_visible()
-        page.screenshot(path="/tmp/bills-usage.png")
+        expect(page.get_by_role("group", name="GPU-hours")).to_contain_text("0.000")
         assert fresh.request("api/usage?month=1999").status == 400
         page.goto("about:blank")

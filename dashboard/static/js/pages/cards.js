@@ -107,10 +107,10 @@ function card({ id, memory, healthy, tenants, claims, free, stranded }, index, c
 }
 
 function slice({ namespace, pod, job, group, memory, cores, instance }, whole) {
-  const size = whole ? [cardMemory(memory), cores && `${cores}% of cores`, instance && `MIG ${instance}`] : ["the whole GPU"];
+  const size = whole ? [cardMemory(memory), cores && `${cores}% of cores`, instance && `MIG ${instance}`] : [cores < 100 ? "a time slice" : "the whole GPU"];
   const about = `${namespace}/${pod}: ${size.filter(Boolean).join(", ")}`;
   const href = job ? link(["jobs", namespace, job]) : group && link(["podgroups", namespace, group]);
   const look = LOOKS[[...(job || group)].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % LOOKS.length];
-  const style = { width: whole ? share(memory, whole) : "100%" };
+  const style = { width: whole ? share(memory, whole) : share(cores, 100) };
   return h("a.slice", { key: pod, class: look, href: href || null, title: about, "aria-label": about, style }, job || pod);
 }

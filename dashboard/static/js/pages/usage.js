@@ -19,7 +19,7 @@ export const title = () => "Usage";
 export const load = ({ query }) => get(["usage"], query);
 
 export function draw(data, { query }) {
-  const { month, months, queues, figure, total, staleSince, chart, items } = data;
+  const { month, months, queues, figure, sums, staleSince, chart, items } = data;
   const by = query.by ?? "queue";
   const series = chart.series.map(({ name, values }, at) => ({ name: named(name), values, look: name === "(other)" ? "grey" : LOOKS[at] }));
   const columns = [
@@ -39,8 +39,8 @@ export function draw(data, { query }) {
     h(
       "div.tiles",
       {},
-      FIGURES.slice(0, 3).map(([key, text]) => tile(text, hours(total[key]), `in ${month}`)),
-      tile("Lost to eviction", hours(total.lostGpuHours), `GPU-hours, ${percent(total.lostGpuHours, total.gpuHours)} of all`),
+      FIGURES.slice(0, 3).map(([key, text]) => tile(text, hours(sums[key]), `in ${month}`)),
+      tile("Lost to eviction", hours(sums.lostGpuHours), `GPU-hours, ${percent(sums.lostGpuHours, sums.gpuHours)} of all`),
     ),
     panel(
       "Over time",
