@@ -120,7 +120,7 @@ def packed(periods: Periods) -> dict[int, Rows]:
 
 
 def unpacked(stored: dict[int, Rows]) -> Periods:
-    return {period: dict(rows) for period, rows in stored.items()}
+    return {period: {key: list(each) for key, each in rows} for period, rows in stored.items()}
 
 
 def encode(content: Checkpoint | Archive) -> bytes:
