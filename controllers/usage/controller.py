@@ -1,7 +1,9 @@
 """Feeds the meter from the watches, and stores its checkpoints.
 
 A checkpoint names the resource versions that it has counted. A new leader replays the changes
-since then, so it also counts pods that came and went while no controllers ran.
+since then, so it also counts pods that came and went while no controllers ran. If the API
+server no longer has those changes, finished pods are the only evidence, so a new leader deletes
+nothing before its first checkpoint.
 """
 
 import asyncio
@@ -34,12 +36,15 @@ _LONGEST_PAUSE = 30
 """Seconds between two checkpoints while pods run and none starts or ends."""
 _BYTES_A_SECOND = 5_000
 """A large checkpoint is written less often."""
+_DELETIONS_WAIT = 15
+"""Seconds at most, so that trouble with the record stops no other work."""
 _ROWS_IN_A_BATCH = 10_000
 
 
 class UsageController:
     def __init__(self, runtime: Runtime) -> None:
         self._client = runtime.client
+        self._client.may_delete.clear()
         self._served = runtime.options.scheduler_names
         self._store = Store(runtime.client, runtime.options.lease_namespace)
         self._payers = Payers()
@@ -59,6 +64,7 @@ class UsageController:
             informer.subscribe(self._other_changed)
 
     async def run(self) -> None:
+        asyncio.get_running_loop().call_later(_DELETIONS_WAIT, self._client.may_delete.set)
         while True:
             try:
                 await self._record(*await self._resume())
@@ -154,6 +160,7 @@ class UsageController:
             log.warning("cannot write the usage record", extra={"error": str(error)})
             meter.changed = True
             return 0
+        self._client.may_delete.set()
         self._counters.add(meter.charged)
         meter.charged = {}
         metrics.WRITTEN.set(checkpoint.until)

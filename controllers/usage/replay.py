@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from pyroclast.kube.errors import ExpiredError, api_error
 log = logging.getLogger(__name__)
 
 _SILENCE = 30
+_CAUGHT_UP = 0.7
 
 
 class _Change(msgspec.Struct):
@@ -30,10 +32,8 @@ async def changes(
     """
     found: list[tuple[T, bool]] = []
     try:
-        # A watch does not tell when it has caught up, so each is short, and an empty one ends it.
         while 0 < after < until:
-            reached = await _watch(client, resource, after, until, found)
-            after = reached if reached > after else until
+            after = await _watch(client, resource, after, until, found)
     except ExpiredError:
         log.info("usage is counted without the missed changes", extra={"kind": resource.kind})
     return found
@@ -42,7 +42,11 @@ async def changes(
 async def _watch(
     client: Client, resource: Resource[T], after: int, until: int, found: list[tuple[T, bool]]
 ) -> int:
-    """Returns the last version that it saw."""
+    """Returns the version that it reached.
+
+    A watch does not tell when it has caught up. It has if the server ends it after a silence.
+    """
+    heard = time.monotonic()
     query = {"watch": "true", "resourceVersion": str(after), "timeoutSeconds": "1"}
     batches: Any = client.stream(calls.Call("GET", calls.path(resource), query=query), _SILENCE)
     async with contextlib.aclosing(batches):
@@ -57,4 +61,7 @@ async def _watch(
                 with contextlib.suppress(msgspec.ValidationError):
                     state = nesting.decode(change.object, resource.model)
                     found.append((state, change.type == "DELETED"))
-    return after
+                if after == until:
+                    return after
+            heard = time.monotonic()
+    return until if time.monotonic() - heard > _CAUGHT_UP else after

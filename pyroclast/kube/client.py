@@ -37,6 +37,9 @@ class Client:
         self.connection = connection
         self.may_write: Callable[[], bool] = lambda: True
         """Asked just before each write. A leader's lease answers it."""
+        self.may_delete = asyncio.Event()
+        """Deletions wait while this is cleared."""
+        self.may_delete.set()
         self._slots = asyncio.Semaphore(concurrency)
         self._timeout = aiohttp.ClientTimeout(total=timeout)
         self._under_way = 0
@@ -113,6 +116,8 @@ class Client:
 
     async def send(self, call: calls.Call) -> bytes:
         """Any call, once a slot is free."""
+        if call.method == "DELETE":
+            await self.may_delete.wait()
         self._under_way += 1
         self._idle.clear()
         self._note_rush()

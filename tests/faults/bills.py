@@ -21,16 +21,21 @@ class Comparison(NamedTuple):
     true: Counter
     recorded: Counter
     """Both in seconds, by the values of `KEYS` and the name of a figure."""
+    untraceable: Counter
+    """What may be missing: pods that were deleted while the history since the last checkpoint
+    was discarded and the controllers were killed."""
 
-    def error(self, figure):
+    def error(self, figure, *, excused=False):
         """The differences of all rows, whatever their signs, as a part of the total."""
         rows = [row for row in {*self.true, *self.recorded} if row[-1] == figure]
-        wrong = sum(abs(self.true[row] - self.recorded[row]) for row in rows)
+        missing = {row: self.true[row] - self.recorded[row] for row in rows}
+        wrong = sum(max(-n, n - excused * self.untraceable[row], 0) for row, n in missing.items())
         return wrong / max(1, sum(self.true[row] for row in rows))
 
     @property
     def violations(self):
-        return [f"bill: {self}"] if max(map(self.error, FIGURES)) > 0.01 else []
+        worst = max(self.error(figure, excused=True) for figure in FIGURES)
+        return [f"bill: {worst:.2%} off, apart from untraceable pods"] if worst > 0.01 else []
 
     def __str__(self):
         return "; ".join(
@@ -40,13 +45,29 @@ class Comparison(NamedTuple):
         )
 
 
-def compare(client, history_file):
-    with history_file.open() as lines:
+def compare(rig):
+    client = rig.client
+    with rig.history_file.open() as lines:
         changes = [json.loads(line) for line in lines]
     now = time.time()
     months = {time.strftime("%Y-%m", time.gmtime(at)) for at in (changes[0]["at"], now)}
     rows = [row for month in months for row in read_usage(client, month, now=now).rows(KEYS)]
-    return Comparison(true_bill(changes, now), in_seconds(rows))
+    untraceable = Counter()
+    checkpoints = [each["at"] for each in changes if each["key"].endswith("/pyroclast-usage")]
+    for at in _failed_replays(rig):
+        last = max((each for each in checkpoints if each < at), default=0)
+        for run in _runs(changes):
+            if last - 1 < run.get("deleted", 0) < at:
+                seconds = max(0, run["end"] - max(run["start"], int(last) - 1))
+                untraceable.update({row: rate * seconds for row, rate in run["rates"].items()})
+    return Comparison(true_bill(changes, now), in_seconds(rows), untraceable)
+
+
+def _failed_replays(rig):
+    for replica in rig.replicas.values():
+        for line in replica.log.read_text(errors="replace").splitlines():
+            if "without the missed changes" in line and '"Pod"' in line:
+                yield datetime.fromisoformat(json.loads(line)["time"]).timestamp()
 
 
 def in_seconds(rows):
@@ -59,6 +80,14 @@ def in_seconds(rows):
 
 def true_bill(changes, now):
     """`changes` are `{at, key, object}`, where a deletion's object is None."""
+    bill = Counter()
+    for run in _runs(changes):
+        for row, rate in run["rates"].items():
+            bill[row] += rate * max(0, run.get("end", int(now)) - run["start"])
+    return bill
+
+
+def _runs(changes):
     groups, nodes, cards, latest, runs = {}, {}, {}, {}, {}
     for change in changes:
         each = change["object"]
@@ -76,11 +105,8 @@ def true_bill(changes, now):
                 run.setdefault("end", _end(each, change["at"]))
         elif each is None and (pod := latest.pop(change["key"], None)):
             runs[w.uid(pod)].setdefault("end", int(change["at"]))
-    bill = Counter()
-    for run in runs.values():
-        for row, rate in run["rates"].items():
-            bill[row] += rate * max(0, run.get("end", int(now)) - run["start"])
-    return bill
+            runs[w.uid(pod)]["deleted"] = change["at"]
+    return runs.values()
 
 
 def _end(pod, seen):

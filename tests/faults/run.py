@@ -52,7 +52,7 @@ class Run:
         return self._live.takeovers[self._rig.lease]
 
     def draw(self, count):
-        weights = [weight for weight, _ in self._faults.kinds.values()]
+        weights = [self._faults.kinds[kind][0] for kind in self.kinds]
         return self._random.choices(self.kinds, weights, k=count)
 
     def round(self, kinds, gap):
@@ -83,7 +83,7 @@ class Run:
         deadline = time.monotonic() + _LAST_CHECKPOINT
         while True:
             self._catch_up()
-            compared = bills.compare(self._rig.client, self._rig.history_file)
+            compared = bills.compare(self._rig)
             if not compared.violations or time.monotonic() > deadline:
                 return compared
             self._tick()

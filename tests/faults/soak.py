@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import shutil
 import statistics
 import sys
@@ -21,11 +22,13 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--gap", type=float, default=1, help="mean seconds between faults")
     parser.add_argument("--lease", type=int, default=8, help="seconds; 0 runs no standbys")
+    parser.add_argument("--only", default="", help="a regular expression for the faults' names")
     options = parser.parse_args()
     folder, began = Path(tempfile.mkdtemp(prefix="pyroclast-soak-")), time.monotonic()
     print(f"Seed {options.seed}. The history and logs stay in {folder} if this fails.", flush=True)
     with Rig(folder, options.lease) as rig:
         run = Run(rig, options.seed, at_once=7, hold=1)
+        run.kinds = [kind for kind in run.kinds if re.search(options.only, kind)]
         while (left := options.faults - run.struck.total()) > 0 and not run.violations:
             run.round(run.draw(min(left, _ROUND)), options.gap)
             print(f"{run.struck.total()} faults; came right in {run.calms[-1]:.0f} s", flush=True)

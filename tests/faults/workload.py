@@ -42,7 +42,7 @@ _ROLE = "faults.pyroclast.io/role"
 
 
 def _task(role, replicas, name="main", cpu=1, **options):
-    return task(name, replicas, cpu=cpu, annotations={_ROLE: role}, **options)
+    return task(name, replicas, cpu=cpu, memory="1Gi", annotations={_ROLE: role}, **options)
 
 
 def _failing(action, role, failures, end, replicas):

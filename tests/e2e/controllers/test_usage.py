@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import time
 
 import pytest
@@ -77,6 +78,9 @@ def test_the_bill_is_right_through_kills_and_deletions(cluster, tmp_path):
     cluster.kubectl("delete", "vcjob", "gang")
     cluster.eventually(cluster.pods, [])
     cluster.restart("controllers")
+    cluster.eventually(
+        lambda: re.search("_usage_record_bytes [1-9]", cluster.metrics("controllers"))
+    )
 
     cluster.eventually(
         lambda: +bills.in_seconds(recorded()) == pytest.approx(+true_bill(), abs=1e-3)
@@ -93,7 +97,6 @@ def test_the_bill_is_right_through_kills_and_deletions(cluster, tmp_path):
     seconds = [(end.finished_at - end.started_at).total_seconds() for end in first_runs.values()]
     assert len(seconds) == 2
     assert lost == {"H100": pytest.approx(sum(seconds) / 2, abs=1e-3)}
-    assert "pyroclast_usage_record_bytes" in cluster.metrics("controllers")
 
     # Somebody in finance needs the Role, and then gets a parent queue's total.
     config = yaml.safe_load(cluster.sandbox.kubeconfig.read_text())
