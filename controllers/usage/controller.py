@@ -32,8 +32,9 @@ from pyroclast.usage.tables import Ledger, ancestors
 log = logging.getLogger(__name__)
 
 _SHORTEST_PAUSE = 2
-_LONGEST_PAUSE = 30
+_QUIET_PAUSE = 10
 """Seconds between two checkpoints while pods run and none starts or ends."""
+_LONGEST_PAUSE = 30
 _BYTES_A_SECOND = 5_000
 """A large checkpoint is written less often."""
 _DELETIONS_WAIT = 15
@@ -176,7 +177,7 @@ class UsageController:
         return True
 
     async def _pause(self, meter: Meter, size: int) -> None:
-        overdue, tree = time.monotonic() + _LONGEST_PAUSE, dict(self._payers.parents)
+        overdue, tree = time.monotonic() + _QUIET_PAUSE, dict(self._payers.parents)
         await asyncio.sleep(min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, size / _BYTES_A_SECOND)))
         while not (meter.changed or (meter.running and time.monotonic() > overdue)):
             if tree != self._payers.parents:

@@ -49,7 +49,8 @@ def checkpoint(count, users):
     whole = len(record.encode(taken)) == len(encoded)
     print(
         f"{count} pods of {users} users: {observing * 1000 / count:.0f} µs for each start; a",
-        f"checkpoint of {len(encoded) / 1000:.0f} kB in {taking + encoding:.0f} ms; all fit: {whole}",
+        f"checkpoint of {len(encoded) / 1000:.0f} kB in {taking + encoding:.0f} ms;",
+        f"all fit: {whole}",
     )
 
 
