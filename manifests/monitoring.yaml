@@ -147,7 +147,8 @@ data:
         annotations:
           summary: Part of the scheduler's configuration is not in force. See the events of its ConfigMap.
       - alert: PyroclastWorkCannotStart
-        expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|MissingPodGroup|Unsupported|VolumeUnavailable"}) > 0
+        expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|NotAQueueMember|ExceedsQueueTimeLimit|MissingPodGroup|Unsupported|VolumeUnavailable"})
+          > 0
         for: 30m
         labels:
           severity: warning
@@ -197,7 +198,7 @@ spec:
       labels:
         app: prometheus
       annotations:
-        pyroclast.io/files-sha256: c040581f3ff498d5aa6ffc27b79ac3b03ddc5ea7fa52f6bec9d039c8e4603e29
+        pyroclast.io/files-sha256: 92ad48322ab8afef56f59b379c930831a0da5981ffac9505c9acde20480d0f39
     spec:
       serviceAccountName: prometheus
       automountServiceAccountToken: true

@@ -1,13 +1,17 @@
 """One simulation: load a scenario, jump from each event to the next, and sum up."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from controllers.queue.plan import BUILT_IN
+from pyroclast.api.core import NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Object, parse
 from pyroclast.api.queue import QUEUES
+from pyroclast.gpus.shares import models_of
+from scheduler.config.queue_warnings import queue_warnings
 from simulator.cluster.groups import Groups
 from simulator.cluster.intake import Intake
 from simulator.cluster.jobs import Jobs
@@ -164,9 +168,17 @@ class _Run:
             fragmented=self._gauges.scarce(),
             timeline=timeline,
             jobs=jobs,
-            notes=[*self._notes, *self._scheduler.warnings, *self._untimed()],
             usage=self._usage.rows(end),
+            notes=[*self._notes, *self._scheduler.warnings, *self._ignored(), *self._untimed()],
         )
+
+    def _ignored(self) -> list[str]:
+        models = functools.cache(lambda: models_of(self._world.all(NODES).values()))
+        return [
+            f"Queue {name}: {warning}"
+            for name, queue in self._world.all(QUEUES).items()
+            for warning in queue_warnings(queue, self._engine, models)
+        ]
 
     def _untimed(self) -> list[str]:
         count = len(self._kubelets.untimed)

@@ -68,6 +68,10 @@ class JobController:
             for job in self._in_queue[new.key]:
                 self._trackers[job.key].retry_now()
                 self._work.add(job.key)
+        if old and new and not old.has_time_limit_of(new):
+            for job in self._jobs.objects.values():
+                if job.status.running or job.status.pending:
+                    self._work.add(job.key)
 
     def _priority_changed(self, old: PriorityClass | None, new: PriorityClass | None) -> None:
         if new:
@@ -123,7 +127,7 @@ class JobController:
             group=next(
                 (group for group in groups if group and owned_objects.owns(job, group)), None
             ),
-            queue=self._queues.get(job.queue),
+            queues=self._queues.objects,
             commands=self._commands[job],
             priorities=self._priorities,
             may_expire=job.phase in FINISHED_PHASES and self._owners.may_expire(job),

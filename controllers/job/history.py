@@ -53,6 +53,8 @@ class Historian:
         self._departed = departed
         self._group = group
         self._stop = Reason.STOPPED if life.exhausted else _STOPS.get(life.phase, Reason.STOPPED)
+        if life.reason == Reason.TIME_LIMIT:
+            self._stop = Reason.TIME_LIMIT
         self._ended = sorted(
             slot
             for slot in marked.keys() | job_pods.pods.keys() | departed.keys()

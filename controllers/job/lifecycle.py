@@ -122,6 +122,11 @@ class Lifecycle:
             self.reason = self.reason or "SomePodsFailed"
             self.message = f"{self.message}. {failed}" if self.message else failed
 
+    def fail(self, reason: str, message: str) -> None:
+        """End the Job, whatever its policies and retries are."""
+        self.trigger = WHOLE_JOB
+        self._end(JobPhase.FAILED, reason, message)
+
     def drop_unfinished(self) -> None:
         for slot, mark in list(self._record.marks.items()):
             if mark not in FINISHED:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from controllers.job import gang, policies
+from controllers.job import gang, policies, time_limit
 from controllers.job.blueprint import FORWARDING, Blueprint
 from controllers.job.history import Historian
 from controllers.job.job_pods import Cause, JobPods, by_slot, pod_name
@@ -13,7 +13,9 @@ from controllers.job.problem import Notice
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Mark, Record, Slot, read_record
 from controllers.job.status import PLUGIN_KEY, job_status
 from pyroclast.api import outcomes
+from pyroclast.api.attempts import Reason
 from pyroclast.api.command import Command
+from pyroclast.api.duration import short_duration
 from pyroclast.api.job import FINISHED_PHASES, Job, JobPhase, JobStatus
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import Pod
@@ -35,6 +37,8 @@ class Observed:
     """Pods deleted since the status was last stored, as they were just before."""
     group: PodGroup | None = None
     queue: Queue | None = None
+    time_limit: float | None = None
+    """The longest that its queue lets it run."""
     commands: Sequence[Command] = ()
     priorities: Mapping[str, int] = field(default_factory=dict)
     supplied: str | None = None
@@ -147,6 +151,21 @@ class _Pass:
             self._answer(causes)
         if life.phase == self._job.phase and not self._plan.events:
             life.advance(cleared=self._cleared(), blocked=gang.blocked_tasks(job_pods))
+        self._keep_time()
+
+    def _keep_time(self) -> None:
+        limit, life = self._observed.time_limit, self._life
+        clock = None if life.phase in FINISHED_PHASES else time_limit.wound(self._job_pods, limit)
+        self._record.clock = clock
+        if clock is None or clock.deadline is None or not life.active:
+            return
+        if self._now < clock.deadline:
+            self._plan.wake_by(clock.deadline)
+            return
+        message = f"It has run for {short_duration(clock.limit)}, the time limit of its queue"
+        life.fail(Reason.TIME_LIMIT, message)
+        self._record.clock = None
+        self._plan.events.append(Notice(Reason.TIME_LIMIT, message))
 
     def _inherit(self) -> None:
         self._job_pods.inherit()

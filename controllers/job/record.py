@@ -51,6 +51,20 @@ class Timer(NamedTuple):
     due: float
 
 
+class Clock(Model):
+    """A Job's running time, in a queue that limits it."""
+
+    limit: float
+    spent: float = 0
+    """The seconds that it ran before `since`."""
+    since: float | None = None
+    """When it last began to run, if it is running."""
+
+    @property
+    def deadline(self) -> float | None:
+        return None if self.since is None else self.since + self.limit - self.spent
+
+
 @dataclass
 class Record:
     marks: dict[Slot, Mark] = field(default_factory=dict)
@@ -68,6 +82,7 @@ class Record:
     """Whether the PodGroup and the plugins' objects must go before the Job runs again."""
     supplied: str = ""
     """The version of the PVCs and plugin objects that exist; empty if none do."""
+    clock: Clock | None = None
 
     def commitments(self) -> object:
         """The parts, besides marks, that must be stored before they are acted on."""
@@ -91,6 +106,7 @@ class _Stored(Model):
     unknown: bool = False
     clearing: bool = False
     supplied: str = ""
+    clock: Clock | None = None
 
 
 def read_record(status: JobStatus) -> Record | None:
@@ -105,6 +121,7 @@ def read_record(status: JobStatus) -> Record | None:
             stored.unknown,
             stored.clearing,
             stored.supplied,
+            stored.clock,
         )
         for each in stored.timers:
             for slot in _expand(each.slots):
@@ -132,6 +149,7 @@ def write_record(record: Record, version: int) -> str:
         record.unknown,
         record.clearing,
         record.supplied,
+        record.clock,
     )
     return msgspec.json.encode(stored).decode()
 

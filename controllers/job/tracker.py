@@ -17,7 +17,7 @@ from pyroclast.api.command import Command
 from pyroclast.api.job import Job, JobStatus
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
-from pyroclast.api.queue import Queue
+from pyroclast.api.queue import Queue, time_limit
 
 _FIRST_BACK_OFF = 0.25
 _LONGEST_BACK_OFF = 15.0
@@ -61,7 +61,7 @@ class JobTracker:
         *,
         pods: Sequence[Pod],
         group: PodGroup | None,
-        queue: Queue | None,
+        queues: Mapping[str, Queue],
         priorities: Mapping[str, int],
         commands: Sequence[Command] = (),
         may_expire: bool = True,
@@ -77,7 +77,8 @@ class JobTracker:
             pods=pods,
             departed=list(self._departed.values()),
             group=group,
-            queue=queue,
+            queue=queues.get(job.queue),
+            time_limit=time_limit(queues, job.queue, group.queue if group else job.queue),
             commands=commands,
             priorities=priorities,
             supplied=self.supplied,

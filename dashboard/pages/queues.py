@@ -12,6 +12,7 @@ from dashboard.rows import NodeRow, readable_amounts
 from dashboard.sight import Sight
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.meta import Json
+from pyroclast.api.policy_rows import own_rows
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.questions import Question
 from pyroclast.api.queue import Queue
@@ -53,8 +54,10 @@ def tree(stored: list[Queue], shares: Mapping[str, Amounts]) -> list[Json]:
     """A parent's counts include its descendants', as its use does."""
     entries: list[Json] = []
     ancestors: list[Json] = []
+    by_name = {queue.key: queue for queue in stored}
     for queue, depth in _walk(stored):
         entry = _entry(queue, depth, shares.get(queue.metadata.name))
+        entry["policy"] = [row._asdict() for row in own_rows(by_name, queue)]
         del ancestors[depth:]
         for ancestor in ancestors:
             ancestor["leaf"] = False
@@ -109,6 +112,7 @@ def _entry(queue: Queue, depth: int, share: Amounts | None) -> Json:
         "weight": queue.spec.weight,
         "waiting": status.pending + status.inqueue,
         "running": status.running,
+        "warnings": status.warnings,
         "bars": {
             name: _bar(used.get(name, 0), deserved.get(name), capability.get(name))
             for name in sorted(resources)

@@ -29,6 +29,8 @@ class Reason(StrEnum):
     ERROR = "Error"
     OOM_KILLED = "OOMKilled"
     DEADLINE_EXCEEDED = "DeadlineExceeded"
+    TIME_LIMIT = "TimeLimitExceeded"
+    """Its Job reached the time limit of its queue."""
     PREEMPTED = "Preempted"
     """A scheduler evicted it for other work: preemption or reclaim."""
     MOVED = "Moved"
@@ -56,6 +58,7 @@ _PHRASES: dict[str, str] = {
     Reason.ERROR: "failed",
     Reason.OOM_KILLED: "ran out of memory",
     Reason.DEADLINE_EXCEEDED: "ran past its activeDeadlineSeconds",
+    Reason.TIME_LIMIT: "reached the time limit of its queue",
     Reason.PREEMPTED: "was preempted",
     Reason.MOVED: "was moved",
     Reason.EVICTED: "was evicted",

@@ -102,6 +102,9 @@ class InForce(NamedTuple):
     """The lowest of these PriorityClasses is the limit."""
 
 
+NO_RULES = InForce()
+
+
 def in_force(path: Sequence[Policy]) -> InForce:
     """`path` begins with the queue's own policy, and ends with the root's."""
     return InForce(

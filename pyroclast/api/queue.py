@@ -18,6 +18,7 @@ from pyroclast.api.quantity import ResourceList
 
 HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
+NODE_GROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 
 # Settings beyond Volcano's are annotations, which its typed clients carry through an update.
 MAX_RUNNING_JOBS = "pyroclast.io/max-running-jobs"
@@ -131,6 +132,10 @@ class Queue(Object):
         """Its own settings, without any that cannot be read."""
         return read_policy(self.metadata.annotations)[0]
 
+    def has_time_limit_of(self, other: "Queue") -> bool:
+        """Whether nothing differs that decides the time limit here or in the queues below."""
+        return (self.parent, self.policy.max_run_time) == (other.parent, other.policy.max_run_time)
+
     def allows_namespace(self, namespace: str) -> bool:
         """Whether this queue's own list lets the namespace in. Ancestors' lists apply too."""
         listed = self.metadata.annotations.get(ALLOWED_NAMESPACES)
@@ -144,6 +149,13 @@ def queue_path(queues: Mapping[str, Queue], name: str) -> list[Queue]:
         path[name] = queues[name]
         name = queues[name].parent or ""
     return list(path.values())
+
+
+def time_limit(queues: Mapping[str, Queue], *queue_names: str) -> float | None:
+    """The shortest limit of these queues and their ancestors."""
+    paths = (queue_path(queues, name) for name in dict.fromkeys(queue_names))
+    limits = (each.policy.max_run_time for path in paths for each in path)
+    return min(filter(None, limits), default=None)
 
 
 QUEUES = Resource(

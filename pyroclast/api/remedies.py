@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from pyroclast.api import wording
+from pyroclast.api.duration import short_duration
 from pyroclast.api.quantity import format_amount
 from pyroclast.api.references import Ref, named
 
@@ -41,6 +42,8 @@ class Action(StrEnum):
     OPEN_QUEUE = "OpenQueue"
     CORRECT_QUEUE = "CorrectQueue"
     ALLOW_NAMESPACE = "AllowNamespace"
+    ALLOW_USER = "AllowUser"
+    RAISE_TIME_LIMIT = "RaiseTimeLimit"
     USE_CHILD_QUEUE = "UseChildQueue"
     USE_QUEUE = "UseQueue"
 
@@ -56,6 +59,7 @@ class Action(StrEnum):
     RAISE_PRIORITY = "RaisePriority"
     DECLARE_RUN_TIME = "DeclareRunTime"
     END_BEFORE_MAINTENANCE = "EndBeforeMaintenance"
+    DECLARE_LESS = "DeclareShorterRun"
     CORRECT_TEMPLATE = "CorrectTemplate"
 
     CREATE = "Create"
@@ -135,6 +139,8 @@ _WORDS = {
     Action.OPEN_QUEUE: "open it (vcctl queue operate -a open -n {name})",
     Action.CORRECT_QUEUE: "have an administrator correct {objects}",
     Action.ALLOW_NAMESPACE: "ask for access to {objects}",
+    Action.ALLOW_USER: "ask for access (pyroclast queue set {name} --allow-user)",
+    Action.RAISE_TIME_LIMIT: "raise the time limit of {objects} to {duration}",
     Action.USE_CHILD_QUEUE: "use a child of {objects}",
     Action.USE_QUEUE: "use {other_queue}",
     Action.ASK_LESS: "ask for at most {amount} in all",
@@ -149,6 +155,7 @@ _WORDS = {
     Action.RAISE_PRIORITY: "give it a higher priority",
     Action.DECLARE_RUN_TIME: "declare a runningEstimate short enough to end before that",
     Action.END_BEFORE_MAINTENANCE: "declare a runningEstimate that ends before the maintenance",
+    Action.DECLARE_LESS: "declare a run of at most {duration}",
     Action.CORRECT_TEMPLATE: "change its pod template",
     Action.CREATE: "create {objects}",
     Action.CORRECT: "correct or replace {objects}",
@@ -197,6 +204,8 @@ class _Blanks:
                 return str(remedy.amount)
             case "period":
                 return wording.period(remedy.amount)
+            case "duration":
+                return short_duration(remedy.amount)
             case "resource":
                 return remedy.resource
         more = remedy.more and blank == objects[-1].kind

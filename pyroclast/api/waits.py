@@ -26,6 +26,8 @@ class Cause(StrEnum):
     NAMESPACE_QUOTA = "NamespaceQuota"
     QUEUE_CLOSED = "QueueClosed"
     QUEUE_UNUSABLE = "QueueUnusable"
+    NOT_A_MEMBER = "NotAQueueMember"
+    OVER_TIME_LIMIT = "ExceedsQueueTimeLimit"
     IN_LINE = "InLine"
     MISSING_PODS = "NotEnoughTasks"
     MISSING_GROUP = "MissingPodGroup"
@@ -68,6 +70,8 @@ _PERMANENT = frozenset(
         Cause.OVER_CAPABILITY,
         Cause.QUEUE_CLOSED,
         Cause.QUEUE_UNUSABLE,
+        Cause.NOT_A_MEMBER,
+        Cause.OVER_TIME_LIMIT,
         Cause.MISSING_GROUP,
         Cause.UNSUPPORTED,
         Cause.VOLUME,
@@ -87,6 +91,8 @@ _CLAUSES = {
     Cause.NAMESPACE_QUOTA: "a ResourceQuota leaves too little",
     Cause.QUEUE_CLOSED: "its queue is closed",
     Cause.QUEUE_UNUSABLE: "its queue cannot be used",
+    Cause.NOT_A_MEMBER: "its user is not a member of its queue",
+    Cause.OVER_TIME_LIMIT: "it would run longer than its queue allows",
     Cause.IN_LINE: "others come first",
     Cause.MISSING_PODS: "some of its pods do not exist",
     Cause.MISSING_GROUP: "its PodGroup does not exist",

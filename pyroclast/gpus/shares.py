@@ -7,7 +7,7 @@ time-sliced GPU's N replicas counts as 1/N.
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -55,6 +55,13 @@ def node_gpus(node: Node) -> NodeGpus:
 def replicas_of(node: Node) -> int:
     """How many of `nvidia.com/gpu` make one GPU there."""
     return _number(node.metadata.labels.get(_REPLICAS_LABEL, "")) or 1
+
+
+def models_of(nodes: Iterable[Node]) -> set[str]:
+    found = set()
+    for gpus in map(node_gpus, nodes):
+        found |= {gpus.model, *(_model(gpu.model) for gpu in gpus.listed.values())}
+    return found - {UNKNOWN_MODEL}
 
 
 def gpus_by_model(pod: Pod, node: NodeGpus, request: Amounts | None = None) -> dict[str, float]:

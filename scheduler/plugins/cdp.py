@@ -1,9 +1,9 @@
-"""Cooldown protection: a pod cannot be evicted until it has run for its stated time."""
+"""Cooldown protection: no pod is evicted until it has run for its own or its queue's time."""
 
 from collections.abc import Sequence
 
 from pyroclast.api import names
-from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.api.run_times import estimated_seconds
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.events import UsageChanged
 from scheduler.engine.state.work import PodInfo
@@ -27,12 +27,17 @@ class CooldownProtection(Plugin):
 
 
 def _protected_until(member: PodInfo) -> float:
-    text = member.pod.metadata.annotation_or_label(names.COOLDOWN_TIME)
-    if text is None:
+    if not (seconds := _cooldown(member)):
         return 0
     scheduled = member.pod.condition("PodScheduled")
     when = scheduled and scheduled.last_transition_time
-    try:
-        return (when.timestamp() if when else member.started) + parse_duration(text)
-    except DurationError:
-        return 0
+    return (when.timestamp() if when else member.started) + seconds
+
+
+def _cooldown(member: PodInfo) -> float | None:
+    """Where its queue's policy says anything about eviction, the pod's own word does not count."""
+    if member.group:
+        rules = member.group.rules
+        if rules.min_run_time is not None or rules.preemptible:
+            return rules.min_run_time
+    return estimated_seconds(member.pod.metadata.annotation_or_label(names.COOLDOWN_TIME))

@@ -11,6 +11,12 @@ _CRITICAL = ("system-cluster-critical", "system-node-critical")
 class Conformance(Plugin):
     def spares(self, victims: Sequence[PodInfo]) -> bool:
         return any(
-            pod.metadata.namespace == "kube-system" or pod.spec.priority_class_name in _CRITICAL
-            for pod in (victim.pod for victim in victims)
+            each.pod.metadata.namespace == "kube-system" or _is_critical(each) for each in victims
         )
+
+
+def _is_critical(member: PodInfo) -> bool:
+    """A user cannot get around the policy of a queue by naming such a class."""
+    rules = member.group.rules if member.group else None
+    overruled = rules is not None and bool(rules.preemptible or rules.max_priorities)
+    return member.pod.spec.priority_class_name in _CRITICAL and not overruled

@@ -17,6 +17,7 @@ from pyroclast.api.quantity import (
     add_amounts,
     amounts,
 )
+from pyroclast.api.queue import NODE_GROUP_LIMITS
 from pyroclast.api.references import Ref
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
@@ -31,7 +32,6 @@ from scheduler.engine.state.services import Lasting
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of, total
 
 NODE_GROUP = "volcano.sh/nodegroup-name"
-RESOURCE_LIMITS = "volcano.sh/nodegroup-resource-limits"
 _NONE = api.NodeGroups()
 
 
@@ -123,7 +123,7 @@ def _queue_limits(
 ) -> Iterator[tuple[QueueNode, dict[str, Amounts] | None]]:
     """The limits set by the group's queue and its ancestors. None for unreadable ones."""
     for node in path_of(group) if group else ():
-        if node.queue and (text := node.queue.metadata.annotations.get(RESOURCE_LIMITS)):
+        if node.queue and (text := node.queue.metadata.annotations.get(NODE_GROUP_LIMITS)):
             yield node, _read_limits(text)
 
 
@@ -167,7 +167,7 @@ class Limits:
     def refusal(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
         for queue, limits in _queue_limits(group):
             if limits is None:
-                summary = f"Queue {queue.name} cannot be used: its annotation {RESOURCE_LIMITS} "
+                summary = f"Queue {queue.name} cannot be used: its annotation {NODE_GROUP_LIMITS} "
                 summary += "is not a JSON object of resource lists."
                 correct = (Remedy(Action.CORRECT_QUEUE, (Ref("Queue", queue.name),)),)
                 return Wait(Cause.QUEUE_UNUSABLE, summary, queue=queue.name, remedies=correct)

@@ -36,6 +36,7 @@ from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
 from scheduler.runtime.fence import bindable, fence
 from scheduler.runtime.questions import Questions
+from scheduler.runtime.queue_warnings import QueueWarnings
 from scheduler.runtime.reports import Reports
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.sources import Sources
@@ -72,6 +73,7 @@ class Loop:
         self._defrag_requests = DefragRequests(runtime, self._store, self._wakeup.set)
         self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
         self._reports = Reports(runtime, self._store, self.engine, side_by_side)
+        self._queue_warnings = QueueWarnings(runtime, self.engine)
         runtime.routes.append(web.post(ANSWER_PATH, Questions(self._ask).handle))
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
@@ -104,6 +106,8 @@ class Loop:
             tasks.create_task(self._sources.follow())
             tasks.create_task(self._reports.run())
             tasks.create_task(self._defrag_requests.follow())
+            if self._side_by_side is None:
+                tasks.create_task(self._queue_warnings.run())
             while True:
                 self._wakeup.clear()
                 due = await self._step_or_rebuild(tasks)
@@ -187,6 +191,7 @@ class Loop:
         engine.restore(self._store.records)
         self._engine, self._needs_rebuild = engine, False
         self._sources.in_force()
+        self._queue_warnings.review()
 
     async def _step(self, tasks: asyncio.TaskGroup) -> float | None:
         requests = self._defrag_requests.unanswered()

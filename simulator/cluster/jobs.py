@@ -13,7 +13,7 @@ from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
 from pyroclast.api.meta import Object, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
-from pyroclast.api.queue import QUEUES
+from pyroclast.api.queue import QUEUES, Queue
 from simulator.cluster.intake import Intake
 from simulator.cluster.kubelets import Kubelets
 from simulator.cluster.world import World
@@ -49,6 +49,7 @@ class Jobs:
         world.subscribe(JOBS, self._job_changed)
         world.subscribe(PODS, self._pod_changed)
         world.subscribe(POD_GROUPS, self._group_changed)
+        world.subscribe(QUEUES, self._queue_changed)
         world.subscribe(RESOURCE_QUOTAS, self._retry)
         world.subscribe(PRIORITY_CLASSES, self._retry)
 
@@ -76,6 +77,11 @@ class Jobs:
         if (group := new or old) and (key := owning_job(group)):
             self._enqueue(key).group = new
 
+    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
+        if old and new and not old.has_time_limit_of(new):
+            for key in [key for key, entry in self._entries.items() if entry.pods]:
+                self._enqueue(key)
+
     def _retry(self, old: Object | None, new: Object | None) -> None:
         """Refused pods are retried when a quota or PriorityClass changes, and not after the
         tracker's back-off: a timer that fires for ever would keep the simulation from ending."""
@@ -94,7 +100,7 @@ class Jobs:
             job,
             pods=list(entry.pods.values()),
             group=entry.group,
-            queue=world.all(QUEUES).get(job.queue),
+            queues=world.all(QUEUES),
             priorities={name: each.value for name, each in world.all(PRIORITY_CLASSES).items()},
         )
         steps = plan(observed, world.now)

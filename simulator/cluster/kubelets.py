@@ -18,10 +18,12 @@ from pyroclast.api.pod import (
     StateDetail,
 )
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import QUEUES, time_limit
 from pyroclast.gpus.annotations import DevicePlugin
 from sandbox.nodes.script import Script, ScriptError, read_script
 from simulator.cluster.world import World
 
+_KILLED = 137
 _READY = [Condition("Ready", "True")]
 
 
@@ -88,9 +90,20 @@ class Kubelets:
         script = _script(pod)
         if script.exit_code and pod.spec.restart_policy != "Never":
             return  # its containers are restarted in place, for ever
-        if (seconds := self._seconds(pod, script)) is not None:
-            ticket = self._world.at(since + seconds, self._end, pod, script.exit_code)
+        seconds, exit_code = self._seconds(pod, script), script.exit_code
+        if (limit := self._time_limit(pod)) and (seconds is None or seconds > limit):
+            seconds, exit_code = limit, _KILLED
+        if seconds is not None:
+            ticket = self._world.at(since + seconds, self._end, pod, exit_code)
             self._timers[pod.metadata.uid] = ticket
+
+    def _time_limit(self, pod: Pod) -> float | None:
+        """That of its queue, unless the pod belongs to a Job, which its controller ends."""
+        owner = pod.metadata.controller
+        if owner and JOBS.is_target_of(owner):
+            return None
+        group = self._world.all(POD_GROUPS).get(pod.group_key or "")
+        return time_limit(self._world.all(QUEUES), group.queue) if group else None
 
     def _seconds(self, pod: Pod, script: Script) -> float | None:
         """How long the pod runs; None if it never ends.

@@ -30,6 +30,8 @@ const REASONS = new Map([
   ["NamespaceQuota", "At its namespace's quota"],
   ["QueueClosed", "Its queue is closed"],
   ["QueueUnusable", "Its queue cannot be used"],
+  ["NotAQueueMember", "Not a member of its queue"],
+  ["ExceedsQueueTimeLimit", "Longer than its queue allows"],
   ["InLine", "In line behind others"],
   ["NotEnoughTasks", "Its pods are missing"],
   ["MissingPodGroup", "Its PodGroup is missing"],

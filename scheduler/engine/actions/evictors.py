@@ -126,4 +126,6 @@ class WaitingEvictors:
 
 def _is_preemptable(group: PodGroupInfo) -> bool:
     pods = (member.pod for member in islice(group.waiting.values(), 1))
-    return group.podgroup is not None and all(map(preemptable, (group.podgroup, *pods)))
+    return group.podgroup is not None and all(
+        preemptable(each, group) for each in (group.podgroup, *pods)
+    )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from pyroclast.api.remedies import Action, Remedy
 from scheduler.engine.explain.diagnosis import Diagnosis
 from scheduler.engine.explain.forecast import Forecasts
 from scheduler.engine.reservations.reservations import Reservations
@@ -13,6 +14,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import ReasonDue, ReasonReviewDue
 from scheduler.engine.state.work import NO_NODES, PodGroupInfo
 
+_RAISE_PRIORITY = Remedy(Action.RAISE_PRIORITY)
 _MIN_INTERVAL = 1.0
 _STEADY_INTERVAL = (5.0, 60.0)
 """If the failure is unchanged, its reason is renewed after a tenth of the wait, within these."""
@@ -112,6 +114,8 @@ class PendingReasons:
         if not gangs.still_waiting(group, failure.batch):
             return False  # its pods have changed, so it has another attempt coming
         old, wait = group.wait, self._diagnosis.reason(group, failure, asked=asked)
+        if group.top_priority and _RAISE_PRIORITY in wait.remedies:
+            wait = wait.advising(*(each for each in wait.remedies if each != _RAISE_PRIORITY))
         start = self._forecasts.start(group, failure.batch, wait)
         group.wait = wait if start is None else replace(wait, start=start)
         if self._forecasts.postponed:

@@ -1,20 +1,22 @@
 """Takes in PodGroups: their queue, priority, minimums and later stages."""
 
+import math
 from collections.abc import Callable
 from itertools import count
 
 from pyroclast.api import names
 from pyroclast.api.core import PRIORITY_CLASSES
-from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.meta import ObjectMeta
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts
+from pyroclast.api.run_times import estimated_seconds
 from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
 from pyroclast.api.submitter import charged_to
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.profile import Profile
+from scheduler.engine.quota import entry
 from scheduler.engine.reservations.reservations import Reservations, runs_into_downtime
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
@@ -77,18 +79,21 @@ class GroupHandler:
         spec, gang = podgroup.spec, self._profile.settings.gangs
         self._charge_may_fall(group)
         group.user = charged_to(podgroup.metadata)
-        self._cluster.queues.move(group, self._cluster.queues.named(podgroup.queue))
+        self._cluster.queues.move(group, queue := self._cluster.queues.named(podgroup.queue))
+        group.rules = queue.rules
         group.min_member = max(1, spec.min_member) if gang else 1
         by_role = gang and sum(spec.min_task_member.values()) <= spec.min_member
         group.role_minimums = spec.min_task_member if by_role else {}
         self._read_priority(group, spec.priority_class_name)
         self._read_minimum(group, podgroup)
-        group.run_time = _seconds(podgroup.metadata.annotations.get(names.RUNNING_ESTIMATE))
+        self._read_run_time(group, podgroup)
         template = podgroup.metadata.annotations.get(names.TEMPLATE_HASH)
         size = (group.min_member, frozenset(group.min_resources.items()))
         group.kind = (podgroup.queue, group.priority, group.namespace, template, size)
         if self._cluster.downtime.by_row:
             self._read_downtime(group)
+        if group.refusal:
+            group.kind = group.kind, group.refusal.summary
         for member in group.members.values():
             member.subgroup = gangs.subgroup_of(member, spec.sub_group_policy)
         self._cluster.recharge(group)
@@ -128,8 +133,19 @@ class GroupHandler:
     def _read_priority(self, group: PodGroupInfo, name: str) -> None:
         classes = self._cluster.objects(PRIORITY_CLASSES)
         chosen = classes.get(name) or next((c for c in classes.values() if c.global_default), None)
-        group.priority = chosen.value if chosen and self._profile.settings.priorities else 0
+        caps = (classes[n].value if n in classes else 0 for n in group.rules.max_priorities)
+        value, highest = chosen.value if chosen else 0, min(caps, default=math.inf)
+        group.priority = int(min(value, highest)) if self._profile.settings.priorities else 0
+        group.top_priority = value >= highest
         group.may_evict = chosen is None or chosen.preemption_policy != "Never"
+
+    def _read_run_time(self, group: PodGroupInfo, podgroup: PodGroup) -> None:
+        """Work that declares no run time is taken to run until its queue's time limit."""
+        declared = estimated_seconds(podgroup.metadata.annotations.get(names.RUNNING_ESTIMATE))
+        group.run_time = min(filter(None, (declared, group.rules.max_run_time)), default=None)
+        group.refusal = entry.refusal(group, declared)
+        if group.run_time:
+            self._cluster.timed.update(group.placed)
 
     def _read_minimum(self, group: PodGroupInfo, podgroup: PodGroup) -> None:
         try:
@@ -181,11 +197,3 @@ class GroupHandler:
 
 def _stages_text(podgroup: PodGroup | None) -> str:
     return podgroup.metadata.annotations.get(LATER_STAGES, "") if podgroup else ""
-
-
-def _seconds(text: str | None) -> float | None:
-    try:
-        seconds = parse_duration(text) if text else 0
-    except DurationError:
-        return None
-    return seconds if seconds > 0 else None

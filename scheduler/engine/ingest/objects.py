@@ -8,6 +8,7 @@ from pyroclast.api.core import PRIORITY_CLASSES, Node, ResourceQuota
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
+from pyroclast.api.policy import NO_POLICY, Policy
 from pyroclast.api.queue import QUEUES, Queue
 from scheduler.engine.actions.moving.moves import Moves
 from scheduler.engine.binding.binder import Binder
@@ -22,6 +23,7 @@ from scheduler.engine.protocols import Watcher
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import events
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import NOWHERE, PodInfo
 
 _SPARED_FOR = 60.0
@@ -118,8 +120,12 @@ class Ingest:
     def _relink_queues(self) -> None:
         cluster, tree = self.cluster, self.cluster.queues
         guaranteed = tree.guaranteed
+        policies = {queue: _policies(queue) for queue in tree.by_name.values()}
         with self.moves.changing(None):
             changed = tree.relink()
+        for queue in changed:
+            for group in queue.groups if _policies(queue) != policies.get(queue) else ():
+                cluster.emit(events.GroupOutdated(group))
         self.reservations.queues_changed()
         cluster.emit(events.QueuesChanged())
         # Which nodes a queue may use can depend on other queues, and so can who is protected.
@@ -153,3 +159,7 @@ class Ingest:
     ) -> None:
         if watcher.changed(resource, old, new):
             self.cluster.emit(events.PluginChanged())
+
+
+def _policies(queue: QueueNode) -> list[tuple[str, Policy]]:
+    return [(each.name, each.policy) for each in queue.path if each.policy is not NO_POLICY]

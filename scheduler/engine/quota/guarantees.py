@@ -15,7 +15,10 @@ from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import PodGroupInfo, path_of
 
 
-def preemptable(each: Object) -> bool:
+def preemptable(each: Object, group: PodGroupInfo | None) -> bool:
+    """For a group's PodGroup or pod. What its queue's policy says goes before its own word."""
+    if group and group.rules.preemptible is not None:
+        return group.rules.preemptible
     text = each.metadata.annotation_or_label(names.PREEMPTABLE)
     return text is None or parse_bool(text) is True
 
@@ -65,13 +68,15 @@ class Guarantees:
         return sum(_guarantee(each, resource) for each in siblings)
 
     def _protected(self, group: PodGroupInfo) -> bool:
-        if group.podgroup and not preemptable(group.podgroup):
+        if group.podgroup and not preemptable(group.podgroup, group):
             return True
         tasks = set()
         for member in group.members.values():
             if member.role not in tasks:  # the pods of a task are alike
                 tasks.add(member.role)
-                if not preemptable(member.pod) or any(g.spares([member]) for g in self._guards):
+                if not preemptable(member.pod, group):
+                    return True
+                if any(guard.spares([member]) for guard in self._guards):
                     return True
         return False
 

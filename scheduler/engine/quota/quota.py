@@ -66,7 +66,7 @@ class Quota:
         if any(child.queue for child in group.queue.children):
             why = "it has child queues, and only a queue without any runs work"
             return refusals.unusable(group.queue.name, why, Action.USE_CHILD_QUEUE)
-        return None
+        return None if repairing else group.refusal
 
     def over_limit(
         self,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pyroclast.api import names
-from pyroclast.api.policy import NO_POLICY, Policy, read_policy
+from pyroclast.api.policy import NO_POLICY, NO_RULES, InForce, Policy, in_force, read_policy
 from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
 from pyroclast.api.queue import MAX_RUNNING_JOBS, Queue
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, total
@@ -29,6 +29,8 @@ class QueueNode:
     stated_share: Amounts = field(default_factory=dict)
     """Its `spec.deserved`."""
     policy: Policy = NO_POLICY
+    rules: InForce = NO_RULES
+    """What its policy and those of its ancestors say together."""
     problem: str = ""
     """What is wrong with its own settings, or with its place in the tree."""
     path: list[QueueNode] = field(default_factory=list)
@@ -206,6 +208,7 @@ class QueueTree:
             node.problem = _read_limits(node)
         for node in sorted(before, key=lambda each: each.name):
             self._link(node)
+            node.rules = in_force([each.policy for each in node.path])
         for node, (path, _) in before.items():
             for group in node.groups if path != node.path else ():
                 _count(group, path, -1)

@@ -13,6 +13,7 @@ from pyroclast.api.failed_on import Place
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
+from pyroclast.api.policy import NO_RULES, InForce
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.waits import Cause, Wait
 from pyroclast.gpus.annotations import Assignment
@@ -153,6 +154,12 @@ class PodGroupInfo:
     user: str = ""
     """Whom it is charged to. It is kept while its pods outlast the PodGroup."""
     priority: int = 0
+    top_priority: bool = False
+    """Whether its queue allows no higher priority."""
+    rules: InForce = NO_RULES
+    """Those of its queue."""
+    refusal: Wait | None = None
+    """Why its queue's policy does not let it start."""
     may_evict: bool = True
     min_member: int = 1
     role_minimums: dict[str, int] = field(default_factory=dict)

@@ -24,6 +24,7 @@ class Scene:
         self.supplied = None
         self.admitting = True
         self.linger = False
+        self.time_limit = None
         self.created, self.deleted, self.actions, self.phases, self.warnings = [], [], [], [], []
         self.groups_made = 0
         self._uids = map(str, itertools.count())
@@ -45,6 +46,7 @@ class Scene:
             "departed": self.departed,
             "group": self.group,
             "queue": Queue(),
+            "time_limit": self.time_limit,
             "commands": self.commands,
             "supplied": self.supplied,
         }

@@ -19,7 +19,7 @@ def tracker():
 
 
 def observe(tracker, given=RUNNING):
-    return tracker.observe(given, pods=[], group=None, queue=None, priorities={})
+    return tracker.observe(given, pods=[], group=None, queues={}, priorities={})
 
 
 def terminating(phase):

@@ -6,6 +6,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from pyroclast.api import policy
 from pyroclast.api.attempts import HISTORY_KEY, Attempt, History, encode_history
 from pyroclast.api.core import EVENTS, NODES
 from pyroclast.api.job import JOBS
@@ -96,11 +97,16 @@ def test_submit_suspend_resume_and_delete(cluster, local, page):
 
 def test_queues_show_their_bars_and_close_and_open(cluster, local, page):
     cluster.add_node()
-    cluster.add_queue("team", capability={"cpu": 8})
+    settings = {policy.PER_USER: "running=2", policy.MIN_RUN_TIME: "10m"}
+    settings |= {policy.ALLOWED_USERS: f"admin,{MARKUP}"}
+    cluster.add_queue("team", capability={"cpu": 8}, annotations=settings)
     cluster.create(builders.job("j", builders.task(cpu=3), queue="team"))
     page.goto(local.link_to("queues"))
     row = page.get_by_role("row").filter(has_text="team")
     expect(row.locator(".meter").first).to_have_text(re.compile("^3.*at most 8$"))
+    expect(row).to_contain_text("Running jobs per user: 2 (largest user: 1)")
+    expect(row).to_contain_text("min-run-time has no effect")
+    expect(row.locator(".policy")).to_contain_text(MARKUP[:4])
     press(page, "Close team", confirm=True)
     cluster.eventually(lambda: cluster.get(QUEUES, "team").state, "Closing")
     press(page, "Open team")

@@ -2,10 +2,11 @@
 
 import pytest
 
-from pyroclast.api import policy
+from pyroclast.api import names, policy
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
+from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.submitter import GROUPS, USER, charged_to
@@ -95,3 +96,27 @@ def test_a_team_sees_its_policy_and_only_an_administrator_sets_it(cluster, ada, 
     assert "lets nobody in" in admin("set", "org", "--remove-group", "vision").err
     assert admin("set", "org", "--unset", "allow-group").code == 0
     bob.create(JOBS, job("stranger", queue="team"))
+
+
+def test_work_ends_at_the_time_limit_across_a_restart_and_a_dead_setting_is_reported(cluster):
+    cluster.add_node()
+    settings = {policy.MAX_RUN_TIME: "3s", policy.MIN_RUN_TIME: "1m"}
+    cluster.add_queue("short", annotations=settings)
+    cluster.create(job("long", queue="short", policies=[{"event": "*", "action": "RestartJob"}]))
+    cluster.create(pod("plain", annotations={names.GROUP_QUEUE: "short"}))
+    cluster.await_phase(JOBS, "long", "Running")
+    cluster.restart("controllers")
+
+    ended = cluster.await_phase(JOBS, "long", "Failed")
+    assert (ended.status.state.reason, ended.status.retry_count) == ("TimeLimitExceeded", 0)
+    assert cluster.await_phase(PODS, "plain", "Failed").status.reason == "DeadlineExceeded"
+    cluster.eventually(lambda: cluster.pods("long"), [])
+    told = invoke(
+        "pyroclast", "why", "long", "-n", cluster.namespace, "-k", cluster.sandbox.kubeconfig
+    )
+    assert "the time limit of its queue" in told.out
+
+    (warning,) = cluster.eventually(lambda: cluster.get(QUEUES, "short").status.warnings)
+    assert "min-run-time has no effect" in warning
+    cluster.annotate(QUEUES, "short", {policy.MIN_RUN_TIME: None})
+    cluster.eventually(lambda: cluster.get(QUEUES, "short").status.warnings, [])

@@ -5,8 +5,9 @@ from collections import Counter
 
 import pytest
 
+from pyroclast.api.queue import NODE_GROUP_LIMITS
 from pyroclast.api.waits import Cause
-from scheduler.plugins.nodegroup import NODE_GROUP, RESOURCE_LIMITS
+from scheduler.plugins.nodegroup import NODE_GROUP
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.plugins.backlog import backlog, cpu
 from tests.scheduler.world import World, conf
@@ -36,7 +37,7 @@ def affinity(required="", preferred="", barred="", avoided=""):
 
 
 def limits(**groups):
-    return {RESOURCE_LIMITS: json.dumps(groups)}
+    return {NODE_GROUP_LIMITS: json.dumps(groups)}
 
 
 def nodes_in_order_of_use(world):
@@ -136,8 +137,8 @@ def test_a_higher_priority_evicts_to_get_under_the_limit():
 @pytest.mark.parametrize("text", ["{", "[]", '{"x": {"cpu": "many"}}'])
 def test_unreadable_limits_stop_only_their_queue(text):
     world = cluster(2)
-    world.queue("a", affinity=affinity("x"), annotations={RESOURCE_LIMITS: text})
+    world.queue("a", affinity=affinity("x"), annotations={NODE_GROUP_LIMITS: text})
     world.queue("b", affinity=affinity("x"))
     backlog(world, a=1, b=1)
     assert world.run(5).running() == {"b-0": 1}
-    assert RESOURCE_LIMITS in world.wait("a-0").summary
+    assert NODE_GROUP_LIMITS in world.wait("a-0").summary

@@ -10,6 +10,20 @@ import { drawLine } from "./line.js";
 
 const LEGEND = [["blue", "Used"], ["orange", "Borrowed"], ["deserved", "Deserved"], ["capability", "Capability"]];
 
+const PER_USER = new Map([["gpus", "GPUs"], ["running", "Running jobs"], ["cpu", "CPUs"], ["memory", "Memory"]]);
+const SETTINGS = new Map([
+  ["quota", (model) => (model === "gpus" ? "GPUs" : `${model} GPUs`)],
+  ["per-user", (key) => `${PER_USER.get(key)} per user`],
+  ["max-running-jobs", () => "Running jobs"],
+  ["max-run-time", () => "Time limit"],
+  ["min-run-time", () => "Not evicted for"],
+  ["preemptible", () => "Preemptible"],
+  ["max-priority", () => "Highest priority"],
+  ["allow-user", () => "Users"],
+  ["allow-group", () => "Groups"],
+  ["allow-namespace", () => "Namespaces"],
+]);
+
 export const title = () => "Queues";
 export const load = ({ query }) => get(["queues"], query);
 
@@ -23,6 +37,7 @@ function tree({ queues, capacity, sharesHidden, mayCommand }) {
   const columns = [
     ["Queue", name],
     ...resources.map((resource) => meters(resource, queues, capacity?.[resource])),
+    ...(queues.some((queue) => queue.policy.length) ? [["Policy", policy]] : []),
     [h("span.unseen", {}, "Action"), (queue) => !queue.root && button(queue, mayCommand), "figure"],
   ];
   return [
@@ -44,7 +59,18 @@ function name(queue) {
     { class: queue.depth && "child", style: { "--depth": queue.depth } },
     h("div", {}, h("a", { href }, queue.name), badge(queue.state), borrowing && badge("Borrowing", "accent")),
     h("span.muted", {}, `${number(queue.running)} running · `, waiting, !queue.root && ` · weight ${queue.weight}`),
+    queue.warnings.map((warning) => h("p.notice.warn", {}, warning)),
   );
+}
+
+/** A queue's own settings. They hold for the queues under it too. */
+function policy(queue) {
+  const line = ({ setting, of, limit, used }) => {
+    const label = SETTINGS.get(setting)(of);
+    const use = setting === "per-user" ? [h("strong", {}, limit), ` (largest user: ${used})`] : [h("strong", {}, used || limit), used && ` of ${limit}`];
+    return h("li", {}, h("span.muted", {}, `${label}: `), use);
+  };
+  return h("ul.policy", {}, queue.policy.map(line));
 }
 
 /** A column's bars share one scale, which is the cluster's capacity unless something exceeds it. */

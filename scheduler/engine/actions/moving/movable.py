@@ -64,7 +64,9 @@ class Movable:
             stated = group.podgroup.metadata.annotation_or_label(names.MOVABLE)
         if stated is not None and not parse_bool(stated):
             return f"is marked {names.MOVABLE}: {stated[:20]!r}"
-        if not (preemptable(member.pod) and preemptable(group.podgroup)):
+        if group.rules.preemptible is False:
+            return "is in a queue that is not preemptible"
+        if not (preemptable(member.pod, group) and preemptable(group.podgroup, group)):
             return "is marked as not preemptable"
         if stated is None and not is_service(member):
             return f"is batch work without {_OPT_IN}"

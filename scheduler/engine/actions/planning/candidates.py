@@ -130,7 +130,7 @@ class Evictable:
     def _eligible(self, group: PodGroupInfo) -> bool:
         if not group.live or group.queue not in self._queues or group is self._group:
             return False
-        if group.podgroup and not preemptable(group.podgroup):
+        if group.podgroup and not preemptable(group.podgroup, group):
             return False
         if group.queue is not self._group.queue or group.priority < self._group.priority:
             return True
@@ -182,7 +182,8 @@ class Evictable:
         if self._cluster.now < member.spared_until:
             self._cluster.timers.set(UsageChanged(), member.spared_until)
             return False
-        return member.ours and member.bound and preemptable(member.pod) and self._unreserved(member)
+        allowed = member.ours and member.bound and preemptable(member.pod, member.group)
+        return allowed and self._unreserved(member)
 
     def _unreserved(self, member: PodInfo) -> bool:
         return not self._reservations.is_awaited(member, self._lifted)

@@ -91,4 +91,4 @@ def _might_lose(group: PodGroupInfo, priority: int) -> bool:
     has_further_pods = group.priority == priority and group.ready > group.min_member
     if not group.live or not (group.priority < priority or has_further_pods):
         return False
-    return group.podgroup is None or preemptable(group.podgroup)
+    return group.podgroup is None or preemptable(group.podgroup, group)

@@ -12,11 +12,11 @@ from pyroclast.api.core import NODES, RESOURCE_QUOTAS, NodeSpec, Taint
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.quantity import format_amount
-from pyroclast.api.queue import MAX_RUNNING_JOBS
+from pyroclast.api.queue import MAX_RUNNING_JOBS, NODE_GROUP_LIMITS
 from pyroclast.api.requests import quota_usage
 from pyroclast.api.wording import RUNNING_JOBS
 from pyroclast.gpus.annotations import HAMI
-from scheduler.plugins.nodegroup import NODE_GROUP, RESOURCE_LIMITS
+from scheduler.plugins.nodegroup import NODE_GROUP
 from tests.e2e.harness import builders
 from tests.scheduler.engine.outages import Outages
 from tests.scheduler.world import World, conf
@@ -157,7 +157,7 @@ class FullCluster:
             annotations[MAX_RUNNING_JOBS] = str(jobs)
         if by_group := queue["group limits"]:
             written = {group: {"cpu": f"{cpu}m"} for group, cpu in by_group.items()}
-            annotations[RESOURCE_LIMITS] = json.dumps(written)
+            annotations[NODE_GROUP_LIMITS] = json.dumps(written)
         self.world.queue(
             name,
             state=queue["state"],

@@ -10,12 +10,13 @@ from pyroclast.api.core import NODES, RESOURCE_QUOTAS, NodeSpec, Taint
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import OwnerReference
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import NODE_GROUP_LIMITS
 from pyroclast.api.references import Ref
 from pyroclast.api.remedies import Action
 from pyroclast.api.waits import Cause
 from pyroclast.gpus.annotations import HAMI
 from scheduler.devices.vgpu.settings import DeviceConfig
-from scheduler.plugins.nodegroup import NODE_GROUP, RESOURCE_LIMITS
+from scheduler.plugins.nodegroup import NODE_GROUP
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine.explain.full_clusters import CORDON, NOT_READY, REQUIRED, SPECIAL
 from tests.scheduler.engine.explain.test_holders import elsewhere
@@ -131,7 +132,7 @@ def limited_to_two_cpus(cpu):
     world.node(cpu=cpu, labels={NODE_GROUP: "x"})
     world.queue(
         "default",
-        annotations={RESOURCE_LIMITS: json.dumps({"x": {"cpu": 2}})},
+        annotations={NODE_GROUP_LIMITS: json.dumps({"x": {"cpu": 2}})},
         affinity={"nodeGroupAffinity": {REQUIRED: ["x"]}},
     )
     return world

@@ -1,0 +1,67 @@
+"""Writes on each Queue which of its settings have no effect: in its status, and as events."""
+
+import contextlib
+import functools
+from collections.abc import Awaitable, Callable
+
+from pyroclast.api.core import NODES, PRIORITY_CLASSES
+from pyroclast.api.meta import Object
+from pyroclast.api.queue import QUEUES, Queue
+from pyroclast.gpus.shares import models_of
+from pyroclast.kube.errors import ConflictError, NotFoundError
+from pyroclast.kube.workqueue import WorkQueue
+from pyroclast.process.runtime import Runtime
+from scheduler.config.queue_warnings import queue_warnings
+from scheduler.engine.loop import Engine
+
+_ALL = "all"
+_AFTER_AN_EDIT = 0.2
+_AFTER_OTHER_CHANGES = 5.0
+
+
+class QueueWarnings:
+    def __init__(self, runtime: Runtime, engine: Callable[[], Awaitable[Engine]]) -> None:
+        self._runtime = runtime
+        self._engine = engine
+        self._queues, self._nodes = runtime.informer(QUEUES), runtime.informer(NODES)
+        self._work = WorkQueue("queue-warnings")
+        self._queues.subscribe(self._queue_changed)
+        self._nodes.subscribe(self._other_changed)
+        runtime.informer(PRIORITY_CLASSES).subscribe(self._other_changed)
+
+    async def run(self) -> None:
+        await self._work.run(self._write)
+
+    def review(self) -> None:
+        """Call this when the configuration has changed."""
+        self._work.add_after(_ALL, _AFTER_AN_EDIT)
+
+    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
+        if new and not (old and _reviewed(old) == _reviewed(new)):
+            self.review()
+
+    def _other_changed(self, old: Object | None, new: Object | None) -> None:
+        if not (old and new and _described(old) == _described(new)):
+            self._work.add_after(_ALL, _AFTER_OTHER_CHANGES)
+
+    async def _write(self, _: str) -> None:
+        models = functools.cache(lambda: models_of(self._nodes.objects.values()))
+        for queue in list(self._queues.objects.values()):
+            found = queue_warnings(queue, await self._engine(), models)
+            if found == queue.status.warnings:
+                continue
+            body = {"status": {"warnings": found or None}}
+            with contextlib.suppress(NotFoundError, ConflictError):
+                written = await self._runtime.client.patch(QUEUES, queue, body, sub="status")
+                self._queues.remember(written)
+            for warning in found:
+                if warning not in queue.status.warnings:
+                    self._runtime.events.warning(QUEUES, queue, "SettingIgnored", warning)
+
+
+def _reviewed(queue: Queue) -> object:
+    return queue.spec, _described(queue), queue.status.warnings
+
+
+def _described(each: Object) -> object:
+    return each.metadata.labels, each.metadata.annotations
