@@ -120,8 +120,10 @@ class HardwareController:
             self._events.warning(NODES, node, steps.reason, steps.message)
 
     async def _annotate(self, node: Node, annotations: dict[str, str | None]) -> None:
+        """It goes through the status, as kubelet's do. That right cannot change a Node's spec."""
         body = {"metadata": {"annotations": annotations}}
-        self._nodes.remember(await self._client.patch(NODES, node, body, unchanged=True))
+        stored = await self._client.patch(NODES, node, body, sub="status", unchanged=True)
+        self._nodes.remember(stored)
 
 
 def _failures_text(node: Node | None) -> str | None:

@@ -8,7 +8,9 @@ CLUSTER_RULES = [
     rule("", "configmaps secrets", "get create patch delete"),
     rule("", "services", "get create delete"),
     rule("", "persistentvolumeclaims", "get create"),
-    rule("", "nodes", f"{READ} patch"),
+    rule("", "nodes", READ),
+    # Not `nodes` itself: whoever may patch those is exempt from the rules for GPU pods.
+    rule("", "nodes/status", "patch"),
     rule("", "events", "create patch"),
     rule("networking.k8s.io", "networkpolicies", "get create delete"),
     rule("apps", "replicasets statefulsets daemonsets", READ),

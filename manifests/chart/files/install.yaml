@@ -336,6 +336,11 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes/status
+  verbs:
   - patch
 - apiGroups:
   - ''
