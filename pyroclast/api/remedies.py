@@ -17,6 +17,7 @@ class Action(StrEnum):
     WAIT_FOR_WORK = "WaitForWork"
     WAIT_IN_QUEUE = "WaitForWorkInQueue"
     WAIT_IN_NAMESPACE = "WaitForWorkInNamespace"
+    WAIT_FOR_OWN_WORK = "WaitForOwnWork"
     WAIT_TURN = "WaitTurn"
     WAIT_FOR_TERMINATION = "WaitForTermination"
     WAIT_UNTIL = "WaitUntil"
@@ -34,6 +35,8 @@ class Action(StrEnum):
     REMOVE_AHEAD = "RemoveWorkAhead"
 
     RAISE_CAPABILITY = "RaiseCapability"
+    RAISE_GPU_QUOTA = "RaiseGpuQuota"
+    RAISE_USER_LIMIT = "RaiseUserLimit"
     RAISE_SHARE = "RaiseShare"
     RAISE_NODE_GROUP_LIMIT = "RaiseNodeGroupLimit"
     RAISE_RESOURCE_QUOTA = "RaiseResourceQuota"
@@ -88,7 +91,7 @@ class Remedy(Struct, frozen=True, omit_defaults=True):
     """Whether there are more objects than those listed."""
     resource: str = ""
     amount: int = 0
-    """Of the resource, in millicores or whole units; or else a number of pods or of seconds."""
+    """Of the resource, in millicores, millionths of a GPU or units; or else pods or seconds."""
     scale: int = 1
     """For GPU memory, how many MiB a unit is."""
     until: int = 0
@@ -100,6 +103,7 @@ _WAITING = frozenset(
         Action.WAIT_FOR_WORK,
         Action.WAIT_IN_QUEUE,
         Action.WAIT_IN_NAMESPACE,
+        Action.WAIT_FOR_OWN_WORK,
         Action.WAIT_TURN,
         Action.WAIT_FOR_TERMINATION,
         Action.WAIT_UNTIL,
@@ -116,6 +120,7 @@ _WORDS = {
     Action.WAIT_FOR_WORK: "wait for running work to end",
     Action.WAIT_IN_QUEUE: "wait for work in {objects} to end",
     Action.WAIT_IN_NAMESPACE: "wait for other pods in the namespace to end",
+    Action.WAIT_FOR_OWN_WORK: "wait for its user's other work in {objects} to end",
     Action.WAIT_TURN: "wait for the work ahead of it to start",
     Action.WAIT_FOR_TERMINATION: "wait for those pods to terminate",
     Action.WAIT_UNTIL: "wait {period}",
@@ -131,6 +136,8 @@ _WORDS = {
     Action.MOVE_WORK: "move {objects} out of its way (`pyroclast defrag` plans that)",
     Action.REMOVE_AHEAD: "have {objects} corrected or deleted",
     Action.RAISE_CAPABILITY: "raise the limit of {objects} to {amount}",
+    Action.RAISE_GPU_QUOTA: "raise the GPU quota of {objects} to {amount}",
+    Action.RAISE_USER_LIMIT: "raise the per-user limit of {objects} to {amount}",
     Action.RAISE_SHARE: "raise the share of {objects} to {amount}",
     Action.RAISE_NODE_GROUP_LIMIT: "raise the limit of {Queue} in node group {name} to {amount}",
     Action.RAISE_RESOURCE_QUOTA: "raise {objects} to {amount}",

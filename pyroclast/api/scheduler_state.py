@@ -162,7 +162,7 @@ DEFRAG_PREFIX = "defrag."
 SHARES = Table("shares", dict[str, int])
 """By queue, its deserved amount of each resource. For display only."""
 USERS = Table("users", dict[str, dict[str, float]])
-"""By queue with per-user limits, what its largest users have under each limit. For display only."""
+"""By queue, user and per-user limit, what those nearest to a limit have. For display only."""
 CONFIGURATION = Table("configuration", str)
 """Has one entry, `CONFIGURATION_TEXT`."""
 CONFIGURATION_TEXT = "text"

@@ -23,6 +23,10 @@ class Cause(StrEnum):
     PROMISED = "RoomPromised"
     QUEUE_LIMIT = "QueueLimit"
     OVER_CAPABILITY = "ExceedsQueueCapability"
+    GPU_QUOTA = "GpuModelQuota"
+    OVER_GPU_QUOTA = "ExceedsGpuModelQuota"
+    USER_LIMIT = "UserLimit"
+    OVER_USER_LIMIT = "ExceedsUserLimit"
     NAMESPACE_QUOTA = "NamespaceQuota"
     QUEUE_CLOSED = "QueueClosed"
     QUEUE_UNUSABLE = "QueueUnusable"
@@ -68,6 +72,8 @@ _PERMANENT = frozenset(
         Cause.NEVER_FITS,
         Cause.MAINTENANCE,
         Cause.OVER_CAPABILITY,
+        Cause.OVER_GPU_QUOTA,
+        Cause.OVER_USER_LIMIT,
         Cause.QUEUE_CLOSED,
         Cause.QUEUE_UNUSABLE,
         Cause.NOT_A_MEMBER,
@@ -88,6 +94,10 @@ _CLAUSES = {
     Cause.PROMISED: "the free resources are promised to other work",
     Cause.QUEUE_LIMIT: "a limit of its queue is reached",
     Cause.OVER_CAPABILITY: "it needs more than its queue may have",
+    Cause.GPU_QUOTA: "its queue's GPU quota leaves too little",
+    Cause.OVER_GPU_QUOTA: "it needs more GPUs than its queue's quota",
+    Cause.USER_LIMIT: "its user's limit is reached",
+    Cause.OVER_USER_LIMIT: "it needs more than one user may have",
     Cause.NAMESPACE_QUOTA: "a ResourceQuota leaves too little",
     Cause.QUEUE_CLOSED: "its queue is closed",
     Cause.QUEUE_UNUSABLE: "its queue cannot be used",

@@ -7,6 +7,11 @@ from pyroclast.api import names
 
 RUNNING_JOBS = "running jobs"
 """Counted like a resource, one for each group with a pod on a node, so that a queue can cap it."""
+WHOLE_GPUS = "whole GPUs"
+"""Counted like a resource too, in millionths, where a GPU quota or a per-user limit needs it."""
+ONE_GPU = 10**6
+GPU_PRECISION = 100
+"""Whole GPUs are shown to four decimal places."""
 GPU_MEMORY = frozenset({names.VGPU_MEMORY, "nvidia.com/gpumem"})
 """Resources that are counted in MiB, or in a multiple of that."""
 
@@ -21,12 +26,24 @@ _HUGE_GPU_COUNT = 10**6
 """The scheduler caps absurd requests somewhere above these, so larger figures are not shown."""
 
 
+def gpus_of_model(model: str) -> str:
+    """The part of `WHOLE_GPUS` that is of one model."""
+    return f"{WHOLE_GPUS}: {model}"
+
+
+def is_whole_gpus(resource: str) -> bool:
+    return resource.startswith(WHOLE_GPUS)
+
+
 @lru_cache(maxsize=4096)
 def amount(resource: str, value: int, scale: int = 1) -> str:
     """As `2 CPUs` or `16 GiB of GPU memory`. `scale` is how many MiB a unit of GPU memory is."""
     name, value = _plain(resource), max(0, value)
     if not value:
         return f"no {noun(resource)}"
+    if is_whole_gpus(name):
+        shown = bare(name, value)
+        return f"{shown} {noun(name).removesuffix('s' if shown == '1' else '')}"
     if name in GPU_MEMORY:
         return f"{size(value * scale * _MIB)} of GPU memory"
     if _is_bytes(name):
@@ -48,6 +65,8 @@ def bare(resource: str, value: int, scale: int = 1) -> str:
     name = _plain(resource)
     if value <= 0:
         return "none"
+    if is_whole_gpus(name):
+        return _decimal(max(value, GPU_PRECISION) / ONE_GPU, 4)
     if name in GPU_MEMORY or _is_bytes(name):
         return size(value * scale * _MIB if name in GPU_MEMORY else value)
     if value > (_HUGE_GPU_COUNT if name in _GPU_COUNTS else _HUGE):
@@ -71,8 +90,10 @@ def noun(resource: str) -> str:
         return "GPU memory"
     if name in _GPU_CORES:
         return "GPU cores"
-    if name in _GPU_COUNTS:
+    if name in _GPU_COUNTS or name == WHOLE_GPUS:
         return "GPUs"
+    if is_whole_gpus(name):
+        return f"{name.partition(': ')[2]} GPUs"
     if name in _COUNTED:
         return f"{_COUNTED[name]}s"
     return "CPUs" if name == "cpu" else _BYTES.get(name, resource)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from pyroclast.api.waits import Cause
 from scheduler.engine.actions.allocate import Allocate
 from scheduler.engine.actions.enqueue import Enqueue
 from scheduler.engine.actions.moving.replacements import Replacements
@@ -36,7 +35,7 @@ from scheduler.engine.results import (
 )
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import Change, Failure, PodGroupInfo, PodInfo, Rank
+from scheduler.engine.state.work import QUEUE_LIMITS, Change, Failure, PodGroupInfo, PodInfo, Rank
 
 _EVICTIONS_TRIED = 8
 """Of a running gang's further pods, an eviction is planned for only so many in one attempt."""
@@ -200,7 +199,7 @@ class Attempt:
     def _may_evict_for_quota(self, group: PodGroupInfo, failure: Failure) -> bool:
         """A group that a queue's limit holds back is admitted if it could evict for the quota."""
         return (
-            failure.refusal.cause is Cause.QUEUE_LIMIT
+            failure.refusal.cause in QUEUE_LIMITS
             and self.enqueue.is_near_front(group)
             and self.preempt.could_free_quota(group)
         )

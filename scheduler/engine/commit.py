@@ -20,6 +20,7 @@ from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.profile import Profile
+from scheduler.engine.queueing.fair_order import FairOrder
 from scheduler.engine.queueing.pending import Pending
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.expected import ExpectedGroups
@@ -45,7 +46,7 @@ from scheduler.engine.state.events import (
     ResourcesFreed,
     UsageChanged,
 )
-from scheduler.engine.state.work import NO_NODES, STARTED, Failure, PodGroupInfo
+from scheduler.engine.state.work import NO_NODES, QUEUE_LIMITS, STARTED, Failure, PodGroupInfo
 
 _GRACE = 3.0
 """How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
@@ -61,6 +62,7 @@ class Commit:
     demand: Demand
     lines: WaitingLines
     pending: Pending
+    fair_order: FairOrder
     reservations: Reservations
     starving: StarvingGroups
     preempt: Preempt
@@ -138,6 +140,13 @@ class Commit:
         """The group still cannot start, but no longer for the reason that its attempt found."""
         self._fail(group, failure)
         self.starving.update(group)
+        if group.accounts:
+            self._file(group)
+
+    def rank_changed(self, group: PodGroupInfo) -> None:
+        """Its user's past usage has moved the group, which is no reason to try it again."""
+        self._update_lines(group)
+        self.pending.rank_changed(group)
 
     def _admit(self, group: PodGroupInfo) -> None:
         group.admitted = True
@@ -148,9 +157,11 @@ class Commit:
             self._make_unschedulable(group, Failure(too_large), None)
 
     def _keep_pending(self, group: PodGroupInfo, failure: Failure) -> None:
-        if failure.refusal.cause not in (Cause.QUEUE_LIMIT, Cause.IN_LINE):
+        if failure.refusal.cause not in (*QUEUE_LIMITS, Cause.IN_LINE):
             self.reservations.drop(group)
         self._fail(group, failure)
+        if group.accounts:
+            self._file(group)  # at its user's limit, it steps out of its queue's line
         self.pending.park(group, failure, None)
 
     def _bind(self, group: PodGroupInfo, placed: Placed) -> None:
@@ -248,6 +259,9 @@ class Commit:
         """Of equal groups without pods only the first is tried, so thousands cost little."""
         self.pending.forget(group)
         group.failure = _BEHIND_AN_EQUAL
+        if group.accounts:
+            self.lines.update(group)
+            self._update_demand(group)
         self.starving.update(group)
         self.reasons.schedule(group, at_once=at_once)
 
@@ -260,10 +274,16 @@ class Commit:
         """Bring the lines, and its queue's demand, up to date with the group."""
         if group.live:
             group.admitted = group.podgroup is not None
+        if group.accounts or group.user_rank:
+            self.fair_order.update(group)
         if not (group.live and group.waiting_since == STARTED):  # a running group is in no line
             self._update_lines(group)
-        self.demand.update(group, in_line=group in self.lines.unstarted)
+        self._update_demand(group)
         self.changed_groups.add(group.key)
+
+    def _update_demand(self, group: PodGroupInfo) -> None:
+        set_aside = group.hopeless or self.lines.is_set_aside(group)
+        self.demand.update(group, in_line=group in self.lines.unstarted, set_aside=set_aside)
 
     def _update_lines(self, group: PodGroupInfo) -> None:
         if group.live:
@@ -304,6 +324,7 @@ class Commit:
 
     def _forget(self, group: PodGroupInfo) -> None:
         self.cluster.queues.move(group, None)
+        self.fair_order.update(group)
         self.repair.forget(group)
         self.starving.forget(group)
         self.cluster.timers.cancel(GroupChanged(group))

@@ -74,9 +74,10 @@ class Engine:
                 cluster.pacer.spend(0.25)
                 parts.handle(event)
                 parts.pending.wake(event)
-            # 2. Settle what all groups depend on: the queues' shares, and the reservations.
+            # 2. Settle what all groups depend on: their order, the shares, and the reservations.
             elif (
                 parts.consolidate.settle()
+                or parts.fair_order.settle(parts.commit.rank_changed)
                 or parts.shares.divide()
                 or parts.reserve.replan_displaced()
                 or parts.starvation.freed.offer()

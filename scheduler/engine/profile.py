@@ -70,9 +70,10 @@ class Profile:
         return all(getattr(order, "stable_ranks", False) for order in orders)
 
     def rank_group(self, group: PodGroupInfo) -> Rank:
-        """The first plugin without a tie decides; then the older group goes first."""
+        """The first plugin without a tie decides; then its user's past usage; then its age."""
         created = group.podgroup.metadata.created if group.podgroup else 0.0
-        return (*(order.rank_group(group) for order in self.group_orders), created, group.arrival)
+        by_plugins = (order.rank_group(group) for order in self.group_orders)
+        return (*by_plugins, group.user_rank, created, group.arrival)
 
     def rank_pod(self, member: PodInfo) -> Rank:
         meta = member.pod.metadata

@@ -48,6 +48,8 @@ from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.queueing.active import ActiveQueue
+from scheduler.engine.queueing.fair_order import FairOrder
+from scheduler.engine.queueing.past_usage import PAST_USAGE, PastUsage
 from scheduler.engine.queueing.pending import Pending
 from scheduler.engine.queueing.unschedulable import Unschedulable
 from scheduler.engine.queueing.waiting import WaitingLines
@@ -71,6 +73,7 @@ class Parts(NamedTuple):
     reservations: Reservations
     reserve: Reserve
     pending: Pending
+    fair_order: FairOrder
     plans: Plans
     attempt: Attempt
     commit: Commit
@@ -94,7 +97,7 @@ def build(
     # Placement, quota, reservations and binding.
     placer = Placer(cluster, profile)
     fit_errors = FitErrors(cluster, profile, placer)
-    quota = Quota(cluster, profile)
+    quota = Quota(cluster, profile, placer.gpu_needs)
     shares, ranks = quota.shares, QueueRanks(cluster, profile)
     expected = ExpectedGroups(cluster, settings, quota)
     reservations = Reservations(cluster, settings)
@@ -112,7 +115,7 @@ def build(
         profile.pod_scorers.append(evictors)
     allocate = Allocate(cluster, profile, quota, placer, reservations, takeover, enqueue, evictors)
     preempt = Preempt(cluster, profile, quota, placer, reservations, takeover, plans, delay, decide)
-    reserve = Reserve(cluster, reservations, takeover, plans, repair)
+    reserve = Reserve(cluster, quota, reservations, takeover, plans, repair)
     stages = Stages(cluster, quota, placer, reservations, reserve, fit_errors)
     oversized = Oversized(cluster, placer, fit_errors)
     consolidate = build_consolidate(
@@ -130,6 +133,8 @@ def build(
     active = ActiveQueue(cluster, profile, quota, ranks, is_urgent)
     unschedulable = Unschedulable(cluster, profile, placer, quota, expected, reservations, lines)
     pending = Pending(profile, ranks, active, unschedulable)
+    past_usage = profile.historians[PAST_USAGE] = PastUsage(cluster)
+    fair_order = FairOrder(cluster, past_usage)
     starvation = build_starvation(
         cluster,
         profile,
@@ -189,6 +194,7 @@ def build(
         demand,
         lines,
         pending,
+        fair_order,
         reservations,
         starvation.groups,
         preempt,
@@ -265,6 +271,7 @@ def build(
         reservations,
         reserve,
         pending,
+        fair_order,
         plans,
         attempt,
         commit,

@@ -15,11 +15,9 @@ from scheduler.config.arguments import Arguments
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import CheckpointDue
-from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import RUNNING_JOBS, Rank
+from scheduler.engine.state.queues import QueueNode, is_requested
+from scheduler.engine.state.work import Rank
 from scheduler.plugins.division import dominant_share
-
-_UNCOUNTED = ("pods", RUNNING_JOBS)
 
 
 class Account(msgspec.Struct, frozen=True):
@@ -86,7 +84,11 @@ class FairShare(Plugin):
                 self._accounts[name] = account
 
     def _update_account(self, name: str, charged: Amounts) -> None:
-        holding = {r: value for r, value in charged.items() if value > 0 and r not in _UNCOUNTED}
+        holding = {
+            r: value
+            for r, value in charged.items()
+            if value > 0 and r != "pods" and is_requested(r)
+        }
         account, now = self._accounts.get(name, _UNUSED), self.cluster.now
         if holding != account.holding:
             self._accounts[name] = Account(now, account.usage(now, self._half_life), holding)

@@ -11,13 +11,13 @@ from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS, GroupCondition, GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import QuantityError, amounts, resource_list
 from pyroclast.api.queue import QUEUES
-from pyroclast.api.scheduler_state import RESERVED_IDLE_GPUS, SHARES
+from pyroclast.api.scheduler_state import RESERVED_IDLE_GPUS, SHARES, USERS
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.errors import ConflictError, NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 from scheduler.engine.loop import Engine
-from scheduler.runtime import conditions
+from scheduler.runtime import conditions, queue_use
 from scheduler.runtime.gauges.reserved_gpus import idle_by_purpose
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.store import Store
@@ -53,6 +53,9 @@ class Reports:
         self._queue_work = WorkQueue("queue-use")
         self._figure_work = WorkQueue("shares")
         self._written_gists: dict[str, str] = {}
+        self._use = queue_use.QueueUse()
+        self._use_is_pruned = False
+        """Whether the Queue CRD is Volcano's, which drops `status.use`."""
         self._deferred_groups = Deferral(runtime.client.rushed, self._group_work.add)
         self._deferred_queues = Deferral(runtime.client.rushed, self._queue_work.add)
 
@@ -177,6 +180,9 @@ class Reports:
             queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
         }
         self._store.put(SHARES.record(shares) | RESERVED_IDLE_GPUS.record(idle_by_purpose(engine)))
+        users = queue_use.largest_users(engine.cluster)
+        if users or USERS.key in self._store.records:
+            self._store.put(USERS.record(users))
         await self._store.flush()
 
     async def _write_queues(self, _: str) -> None:
@@ -189,11 +195,18 @@ class Reports:
             if queue is None or node is None:
                 continue
             allocated, stored = node.allocated(), queue.status.allocated
+            use = self._use.of(engine.cluster, node)
             with contextlib.suppress(QuantityError):
-                if allocated == amounts(stored):
+                if allocated == amounts(stored) and (
+                    self._use_is_pruned or use == queue.status.use
+                ):
                     continue
-            body = {"status": {"allocated": dict.fromkeys(stored) | resource_list(allocated)}}
+            status: Json = {"allocated": dict.fromkeys(stored) | resource_list(allocated)}
+            if use != queue.status.use:
+                status["use"] = queue_use.as_patch(use, queue.status.use)
             with contextlib.suppress(NotFoundError, ConflictError):
-                self._queues.remember(
-                    await self._runtime.client.patch(QUEUES, queue, body, sub="status")
-                )
+                body = {"status": status}
+                written = await self._runtime.client.patch(QUEUES, queue, body, sub="status")
+                self._queues.remember(written)
+                if use is not None:
+                    self._use_is_pruned = written.status.use is None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from pyroclast.api import names
+from pyroclast.api import names, submitter
 from pyroclast.api.core import NODES, PRIORITY_CLASSES
 from pyroclast.api.job import JOBS
 from pyroclast.api.limits import MAX_REPLICAS
@@ -28,7 +28,7 @@ _NODES = ("node", "cpu", "memory")
 _GPU_COLUMNS = ("gpus", "gpu_memory", "gpu_model")
 _OPTIONAL = {
     _JOBS: (
-        *("submit", "estimate", "queue", "namespace", "priority", "pods", "min_pods"),
+        *("submit", "estimate", "queue", "namespace", "user", "priority", "pods", "min_pods"),
         *("cpu", "memory", "gpu_cores", *_GPU_COLUMNS),
     ),
     _NODES: ("count", *_GPU_COLUMNS),
@@ -38,7 +38,7 @@ _OPTIONAL = {
         *("creation_time", "deletion_time", "scheduled_time"),
     ),
 }
-_MAY_BE_NONE = ("estimate", "priority", "gpu_model", "gpu_spec", "model")
+_MAY_BE_NONE = ("estimate", "user", "priority", "gpu_model", "gpu_spec", "model")
 """Columns where an empty cell means "none". In the others it stands for a default value."""
 _NAME = re.compile("[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _MIB = 2**20
@@ -57,6 +57,7 @@ class _Job:
     models: str
     pods: int = 1
     namespace: str = "default"
+    user: str = ""
     spec: Json = field(default_factory=dict)
 
 
@@ -172,6 +173,7 @@ def _own_job(row: Row, at: float) -> _Job:
         if row.has_placeholder(column) and not _NAME.fullmatch(row.text(column)):
             raise row.error(column, "is not a name; leave the cell empty for the default")
     job.namespace = cells.object_name(row.text("namespace", job.namespace))
+    job.user = row.text("user")
     if queue := row.text("queue"):
         job.spec["queue"] = queue if _NAME.fullmatch(queue) else cells.object_name(queue)
     if row.has("estimate"):
@@ -255,8 +257,9 @@ def _job_document(job: _Job, source: str, taken: set[str]) -> Document:
     }
     task = {"name": "pod", "replicas": job.pods, "template": template}
     task["minAvailable"] = job.spec.get("minAvailable", job.pods)
+    user = {"annotations": {submitter.USER: job.user}} if job.user else {}
     body = {
-        "metadata": {"name": name, "namespace": job.namespace},
+        "metadata": {"name": name, "namespace": job.namespace, **user},
         "spec": job.spec | {"tasks": [task]},
     }
     return Document(JOBS, body, f"{source}, row {job.row.position}", job.at, job.label)

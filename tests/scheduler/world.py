@@ -11,7 +11,7 @@ from itertools import count, islice
 import yaml
 from msgspec.structs import replace
 
-from pyroclast.api import names
+from pyroclast.api import names, submitter
 from pyroclast.api.core import NODES, PRIORITY_CLASSES
 from pyroclast.api.job import JOBS
 from pyroclast.api.maintenance import MAINTENANCE, Window
@@ -140,7 +140,7 @@ class World:
 
     def job(
         self, name, replicas=1, *, minimum=None, queue="default", priority=0, runs_for=None,
-        estimate=None, tasks=None, group=None, **template,
+        estimate=None, tasks=None, group=None, user=None, **template,
     ):  # fmt: skip
         """`tasks` maps roles to (replicas, template options); `group` adds to the PodGroup."""
         templates = {
@@ -159,6 +159,7 @@ class World:
                 self.put(PRIORITY_CLASSES, {"metadata": metadata, "value": priority})
         annotations = {names.TEMPLATE_HASH: repr(list(templates.values()))}
         annotations |= {names.RUNNING_ESTIMATE: f"{estimate}s"} if estimate else {}
+        annotations |= {submitter.USER: user} if user else {}
         annotations |= spec.pop("annotations", {})
         self.jobs[name] = Job(name, templates, runs_for)
         self.group(name, minimum, annotations=annotations, **spec)

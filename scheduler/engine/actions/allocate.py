@@ -15,7 +15,7 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservation, Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_NODES, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import ACCOUNT_LIMITS, NO_NODES, Failure, PodGroupInfo, PodInfo
 
 Prepared = dict[PodInfo, tuple[Patch, ...]]
 """The placed pods, each with what plugins need written before its bind."""
@@ -106,7 +106,7 @@ class Allocate:
         with self._cluster.trial() as trial:
             for reservation in lifted:
                 self._reservations.lift(reservation)
-            if refusal := self._quota.over_limit(group, growth):
+            if refusal := self._quota.refusal(group, batch, growth):
                 return refusal
             if key in self._found_no_nodes:
                 return NO_NODES
@@ -127,12 +127,14 @@ class Allocate:
     def _place_within_quota(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
         before = group.charge
         with self._cluster.trial() as trial:
-            if not self._placer.place_batch(group, batch):
+            if not self._placer.place_on_any_gpus(group, batch):
                 return NO_NODES
             refusal = self._quota.overdrawn(group, batch, before)
             if refusal is None:
                 trial.keep()
                 return None
+        if refusal.cause in ACCOUNT_LIMITS:
+            return refusal  # the placer has looked for other GPUs already
         least = self._quota.growth(group, batch).get(refusal.resource, 0)
         if refusal.queue and not self._quota.over_limit(group, {refusal.resource: least}):
             # The charge depends on where the pods go, as with GPUs of several sizes.

@@ -4,6 +4,7 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.engine.actions import stages
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.queues import is_requested
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, excess, total
 
 
@@ -12,11 +13,11 @@ class Demand:
         self._cluster = cluster
         self._shares = shares
 
-    def update(self, group: PodGroupInfo, *, in_line: bool) -> None:
+    def update(self, group: PodGroupInfo, *, in_line: bool, set_aside: bool) -> None:
         """A group that waits for admission requests its `minResources` before it has pods."""
         least_charge = self._cluster.least_charge
         request: Amounts = {}
-        if (in_line or group.waiting or group.later) and group.podgroup and not group.hopeless:
+        if (in_line or group.waiting or group.later) and group.podgroup and not set_aside:
             for shape, count in group.waiting_shapes.items():
                 add_amounts(request, least_charge(shape), count)
             if in_line:
@@ -27,6 +28,8 @@ class Demand:
         # Placing pods only turns a request into a charge, which leaves the shares as they are.
         demand = excess(total((group.charge, request)) if request else group.charge, group.leaving)
         demand.pop(RUNNING_JOBS, None)
+        if group.gpu_models is not None:
+            demand = {name: value for name, value in demand.items() if is_requested(name)}
         if demand != group.demand:
             group.demand = demand
             self._shares.outdate()

@@ -16,7 +16,8 @@ from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.expected import ExpectedGroups
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import RUNNING_JOBS, Change, Failure, PodGroupInfo
+from scheduler.engine.state.queues import is_requested
+from scheduler.engine.state.work import Change, Failure, PodGroupInfo
 
 IN_LINE = Remedy(Action.WAIT_TURN), Remedy(Action.RAISE_PRIORITY)
 
@@ -49,7 +50,7 @@ class Enqueue:
         need = self._quota.growth(group, ())
         with self._cluster.trial():
             self._takeover.lift_for_admission(group, need)
-            if wait := self._quota.over_limit(group, need, expecting=True):
+            if wait := self._quota.refusal(group, (), need, expecting=True):
                 return Failure(wait)
             if not group.minimum:
                 return None
@@ -90,7 +91,7 @@ class Enqueue:
             return None
         free = self._cluster.free()
         crowded = any(ahead.get(r) and v + ahead[r] > free[r] for r, v in need.items() if r in free)
-        if crowded or self._quota.over_limit(group, together):
+        if crowded or self._quota.over_capability(group, together):
             summary = "Jobs ahead of it were just admitted, and get the free resources first."
             return _in_line(summary, hints.YIELDING)
         return None
@@ -122,7 +123,7 @@ class Enqueue:
         """What there is too little of for new work, if anything."""
         available = self._quota.left_for_new_work()
         for resource, value in need.items():
-            if resource != RUNNING_JOBS and value > max(0, left := available.get(resource, 0)):
+            if is_requested(resource) and value > max(0, left := available.get(resource, 0)):
                 unit = self._cluster.measure(resource)
                 summary = f"The cluster is full: it needs {unit.of(value)}, and "
                 summary += f"{unit.state(left, 'left')} for new work."

@@ -113,6 +113,9 @@ class EvictionDelay:
         for queue in path_of(group):
             under = [each for each in victims if each.group and queue in path_of(each.group)]
             limits.append((self._quota.limits(queue), under))
+        for account in group.accounts:
+            under = [each for each in victims if each.group and account in each.group.accounts]
+            limits.append((account.limits, under))
         return all(
             need <= limit.get(name, need)
             for limit, pods in limits

@@ -10,6 +10,7 @@ from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.binding.repair import Repair
+from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import (
     Plan,
     Purpose,
@@ -29,12 +30,14 @@ class Reserve:
     def __init__(
         self,
         cluster: Cluster,
+        quota: Quota,
         reservations: Reservations,
         takeover: Takeover,
         plans: Plans,
         repair: Repair,
     ) -> None:
         self._cluster = cluster
+        self._quota = quota
         self._reservations = reservations
         self._takeover = takeover
         self._plans = plans
@@ -53,9 +56,29 @@ class Reserve:
         """Where the batch could go, and which pods must end first.
 
         The plan may also use the resources of the reservations in `lifted`. With `only`, it may
-        wait for no pods but those groups'.
+        wait for no pods but those groups'. Nothing is planned for what its user's limit forbids.
         """
         lifted = list(dict.fromkeys([*lifted, *self._takeover.own(group, batch)]))
+        if group.accounts and not gangs.is_below_minimum(group):
+            with self._cluster.trial():
+                for reservation in lifted:
+                    self._reservations.lift(reservation)
+                refusals = self._quota.policy.refusals(group, self._quota.growth(group, batch))
+                if any(each.cause is not Cause.GPU_QUOTA for each in refusals):
+                    return None
+        return self._plan(group, batch, lifted, only)
+
+    def fits_eventually(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
+        """Whether the batch would fit once all pods that can end have, if nothing new started."""
+        return self._plan(group, batch, self._reservations.every(), None) is not None
+
+    def _plan(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        lifted: Sequence[Reservation],
+        only: Set[PodGroupInfo] | None,
+    ) -> Plan | None:
         ending = Ending(self._cluster, self._reservations, self._end_times, group, lifted)
         candidates = ending if only is None else Finishing(ending, only)
         make = partial(self._plans.make, group, batch, candidates, lifted)
@@ -83,20 +106,17 @@ class Reserve:
             start = earliest_start(plan, cluster.now)
         return None
 
-    def fits_eventually(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
-        """Whether the batch would fit once all pods that can end have, if nothing new started."""
-        return self.plan(group, batch, self._reservations.every()) is not None
-
     def after_failure(self, group: PodGroupInfo, failure: Failure) -> None:
         """Reserve for a gang that is below `minMember`, or drop a reservation that is of no use."""
         cause, reservation = failure.refusal.cause, self._reservations.by_group.get(group)
         if gangs.is_below_minimum(group) and (
-            failure.lacks_resources or cause is Cause.BIND_FAILED
+            failure.lacks_resources or cause in (Cause.BIND_FAILED, Cause.USER_LIMIT)
         ):
             self.for_repair(group, failure.batch)
         elif reservation:
             went_unused = reservation.brief and not reservation.plan.awaited
-            if cause.standing or went_unused or reservation.purpose is not Purpose.STARVATION:
+            useless = cause.standing or went_unused or group.at_user_limit
+            if useless or reservation.purpose is not Purpose.STARVATION:
                 self.cancel(group)
 
     def for_repair(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:

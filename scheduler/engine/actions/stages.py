@@ -88,7 +88,7 @@ class Stages:
         for member in () if group.ready else later:
             starting_together[group.later[member.role].after].append(member)
         for stage in starting_together.values():
-            limit = self._quota.over_limit(group, self._quota.growth(group, stage))
+            limit = self._quota.refusal(group, stage, self._quota.growth(group, stage))
             if (limit and limit.cause.standing) or self._fit_errors.impossible(stage):
                 return stage
         return _launchers(group, later)

@@ -9,7 +9,8 @@ from scheduler.engine.reservations.reservations import Purpose, Reservation, Res
 from scheduler.engine.reservations.yielding import terms_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo, path_of
+from scheduler.engine.state.queues import is_requested
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of
 
 
 class Takeover:
@@ -56,7 +57,7 @@ class Takeover:
             value
             for promised in (cluster.promised, cluster.queues.root.surplus)
             for name, value in promised.items()
-            if name != RUNNING_JOBS
+            if is_requested(name)
         )
         for each in outranked:
             reserved = each.reserved
@@ -66,6 +67,7 @@ class Takeover:
                 or not rows.isdisjoint(reserved.nodes)
                 or not victims.isdisjoint(each.plan.awaited)
                 or any(queue in reserved.quota for queue in limited)
+                or any(account in reserved.accounts for account in group.accounts)
             ):
                 self._reservations.displace(each)
 

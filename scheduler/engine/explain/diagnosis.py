@@ -23,7 +23,15 @@ from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_NODES, Change, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import (
+    ACCOUNT_LIMITS,
+    NO_NODES,
+    SHORT_OF_QUOTA,
+    Change,
+    Failure,
+    PodGroupInfo,
+    PodInfo,
+)
 
 
 @dataclass
@@ -100,12 +108,15 @@ class Diagnosis:
     def _refusal(self, group: PodGroupInfo, failure: Failure, *, asked: bool) -> Wait:
         """The attempt's refusal, with any reservation, group or service that is behind it."""
         refusal, wait = failure.refusal, None
-        if refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED):
+        if refusal.cause in (*SHORT_OF_QUOTA, Cause.USER_LIMIT):
             wait = self.held_back.by_limit(group, failure.batch, refusal)
         elif refusal.cause is Cause.IN_LINE and failure.cured_by == hints.CLUSTER_FULL:
             wait = self.held_back.from_admission(group)
         elif refusal.cause is Cause.IN_LINE and failure.cured_by == Change.LINE:
             wait = self.in_line.reason(group)
+        if wait is None and refusal.cause in ACCOUNT_LIMITS:
+            may_plan = asked or self.starving.had_no_plan(group)
+            return self.endless.for_account(group, failure.batch, refusal, may_plan=may_plan)
         return wait or self.endless.for_limit(group, failure.batch, refusal, asked=asked)
 
     def _node_limit(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:

@@ -11,17 +11,21 @@ from pyroclast.api.references import Ref
 from pyroclast.api.remedies import Action
 from pyroclast.api.requests import quota_usage
 from pyroclast.api.waits import Cause, Wait
+from pyroclast.api.wording import is_whole_gpus
 from scheduler.arrays import Ints
 from scheduler.engine.actions.planning.node_search import LARGE_BATCH, UnfinishedError
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.planning.victims import Loss
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.explain.services import Services
+from scheduler.engine.gpu_needs import could_allow
 from scheduler.engine.placement.node_checks import ChecksOf
 from scheduler.engine.placement.placer import Placer
+from scheduler.engine.quota.policy_limits import left_of, refusing_account
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import gangs
+from scheduler.engine.state.accounts import Account
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.naming import pod_ref
 from scheduler.engine.state.queues import QueueNode
@@ -45,7 +49,7 @@ class Endless:
     services: Services
     _planned: dict[Hashable, list[PodInfo] | None] = field(default_factory=dict)
     """The services that a kind of batch needs gone; None if not even that would do."""
-    _lasting: dict[tuple[QueueNode | None, str], Lasting] = field(default_factory=dict)
+    _lasting: dict[tuple[QueueNode | Account | None, str], Lasting] = field(default_factory=dict)
     _version: object = None
     _namespaces: dict[tuple[str, str], Lasting] = field(default_factory=dict)
     _namespaces_as_of: float = 0.0
@@ -89,6 +93,26 @@ class Endless:
             taken -= sum(member.charge.get(resource, 0) for member in own)
         return lasting.correct(wait, group, taken)
 
+    def for_account(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], wait: Wait, *, may_plan: bool
+    ) -> Wait:
+        """For a GPU quota or a per-user limit. Another model's quota may do as well."""
+        account, resource = refusing_account(group, wait), wait.resource
+        if account is None or not wait.ends_by_itself:
+            return wait
+        self._refresh()
+        if wait.remedies[0].action is Action.WAIT_FOR_WORK:  # it waits for other GPUs
+            return self._by_a_plan(group, batch, wait, may_plan=may_plan)
+        needs = self.quota.policy.gpus.of_batch(group, batch) if is_whole_gpus(resource) else []
+        if any(resource not in need.least for need, _ in needs):
+            left = left_of(group, lambda each, name: self._in_account(each, name).total)
+            if could_allow(left, needs):
+                return wait
+        taken = account.taken(resource, expecting=not batch)
+        if gangs.is_below_minimum(group):
+            taken -= group.charge.get(resource, 0)
+        return self._in_account(account, resource).correct(wait, group, taken)
+
     def for_nodes(
         self,
         group: PodGroupInfo,
@@ -108,10 +132,16 @@ class Endless:
             eligible = checks(member).eligible()
             if found := self.services.in_the_way(shape, eligible, count):
                 return behind_services(wait, self._refs(found, group))
+        may_plan = may_plan and len(batch) <= LARGE_BATCH and self._takes_a_plan(group, batch)
+        return self._by_a_plan(group, batch, wait, may_plan=may_plan)
+
+    def _by_a_plan(
+        self, group: PodGroupInfo, batch: Sequence[PodInfo], wait: Wait, *, may_plan: bool
+    ) -> Wait:
         if len(batch) > LARGE_BATCH or gangs.is_ready(group):
             return wait
         key = group, *batch
-        if may_plan and key not in self._planned and self._takes_a_plan(group, batch):
+        if may_plan and key not in self._planned:
             with suppress(UnfinishedError):
                 self._planned[key] = self._plan(group, batch)
         if (needed := self._planned.get(key, [])) is None:
@@ -136,6 +166,13 @@ class Endless:
             self._lasting[queue, resource] = Lasting(resource, usage)
         return self._lasting[queue, resource]
 
+    def _in_account(self, account: Account, resource: str) -> Lasting:
+        if (account, resource) not in self._lasting:
+            pods = (m for m in self.services if m.group and account in m.group.accounts)
+            usage = ((m, m.charge.get(resource, resource == RUNNING_JOBS)) for m in pods)
+            self._lasting[account, resource] = Lasting(resource, usage)
+        return self._lasting[account, resource]
+
     def _in_namespace(self, namespace: str, resource: str, *, asked: bool) -> Lasting:
         """Pods use a ResourceQuota while they wait, so those that cannot start never free it."""
         cluster = self.cluster
@@ -156,7 +193,7 @@ class Endless:
 
     def _takes_a_plan(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
         alike = all(self.placer.fit_key(member) is batch[0].shape for member in batch)
-        return not alike or self.placer.arranges(group)
+        return not alike or self.placer.arranges(group) or group.gpu_models is not None
 
     def _plan(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> list[PodInfo] | None:
         if self.reserve.fits_eventually(group, batch):

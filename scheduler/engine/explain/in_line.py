@@ -8,7 +8,7 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.enqueue import IN_LINE
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.state.naming import group_ref
-from scheduler.engine.state.work import Change, PodGroupInfo
+from scheduler.engine.state.work import ACCOUNT_LIMITS, Change, PodGroupInfo
 
 
 @dataclass
@@ -44,7 +44,7 @@ class InLine:
     def is_quoted(self, group: PodGroupInfo) -> bool:
         """Whether other groups' reasons may repeat this one's."""
         lines, queue = self.lines, group.queue
-        if queue and queue.fifo and lines.unstarted.first(queue) is group:
+        if queue and queue.fifo and lines.fifo.first(queue) is group:
             return len(lines.unstarted[queue]) > 1
         firsts = lines.pending.first(group.kind), lines.unplaced.first(group.kind)
         return group in firsts and len(lines.pending[group.kind]) > (group in lines.pending)
@@ -53,7 +53,7 @@ class InLine:
 def _behind_an_equal(group: PodGroupInfo, first: PodGroupInfo) -> Wait:
     """The two are of one namespace, and what helps the first helps the other."""
     ref, theirs = group_ref(first, group.namespace), first.wait
-    if theirs and (theirs.cause is Cause.ROOM_HELD or theirs.behind):
+    if theirs and (theirs.cause in (Cause.ROOM_HELD, *ACCOUNT_LIMITS) or theirs.behind):
         return theirs
     summary = f"{_capital(named([ref]))} asks for the same, and {_state(theirs, named=True)}."
     if theirs is None or theirs.cause in (Cause.EVICTING, Cause.BIND_FAILED, Cause.SCHEDULER_ERROR):

@@ -17,7 +17,7 @@ from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_NODES, Failure, PodGroupInfo
+from scheduler.engine.state.work import NO_NODES, SHORT_OF_QUOTA, Failure, PodGroupInfo
 
 
 @dataclass
@@ -41,7 +41,9 @@ class Recheck:
         if group in self.lines.pending:
             new = self.enqueue.refusal(group)
             new = new and self.oversized.instead_of(group, new)
-        elif old.batch and (old.lacks_resources or old.refusal.cause is Cause.IN_LINE):
+        elif old.batch and (
+            old.lacks_resources or old.refusal.cause in (Cause.IN_LINE, Cause.USER_LIMIT)
+        ):
             new = self._placement_refusal(group, old)
         else:
             return None
@@ -56,16 +58,17 @@ class Recheck:
         with self.cluster.trial():
             for reservation in own:
                 self.reservations.lift(reservation)
-            if refusal := self.quota.over_limit(group, growth):
+            if refusal := self.quota.refusal(group, batch, growth):
                 return Failure(refusal, batch)
             # The count of free slots leaves out what is reserved for the group itself.
             lacks_nodes = self.unschedulable.lacks_slots(group) and not (
                 own and self.placer.could_fit(batch, None)
             )
-            if not lacks_nodes and old.lacks_resources and old.refusal is not NO_NODES:
+            by_a_limit = old.refusal.cause in (*SHORT_OF_QUOTA, Cause.USER_LIMIT)
+            if not lacks_nodes and (by_a_limit or self.placer.gpu_budgets.in_the_way(group, batch)):
                 # Some limits show only once the pods are on nodes.
                 before = group.charge
-                lacks_nodes = not self.placer.place_batch(group, batch)
+                lacks_nodes = not self.placer.place_on_any_gpus(group, batch)
                 if not lacks_nodes and (refusal := self.quota.overdrawn(group, batch, before)):
                     return Failure(refusal, batch)
         return Failure(NO_NODES, batch) if lacks_nodes else None

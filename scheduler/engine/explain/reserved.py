@@ -14,7 +14,7 @@ from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.resources import Reserved
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, total
+from scheduler.engine.state.work import ACCOUNT_LIMITS, PodGroupInfo, PodInfo, excess, total
 
 
 @dataclass
@@ -48,11 +48,11 @@ class HeldBack:
         return self._room_held(group, blame, "It would be admitted")
 
     def by_limit(self, group: PodGroupInfo, batch: Sequence[PodInfo], refusal: Wait) -> Wait | None:
-        """For `QueueLimit` and `RoomPromised`. The reason's code stays as it is."""
+        """For a limit, or `RoomPromised`. The reason's code stays as it is."""
         growth, before = self.quota.growth(group, batch), group.charge
 
         def within_limits() -> bool:
-            return self.quota.over_limit(group, growth, expecting=not batch) is None
+            return self.quota.refusal(group, batch, growth, expecting=not batch) is None
 
         def starts() -> bool:
             placed = within_limits() and self.placer.place_batch(group, batch)
@@ -60,7 +60,7 @@ class HeldBack:
 
         if refusal.cause is Cause.PROMISED:
             blame = self._blame(group, batch, Test(starts))
-        elif not (held := self._held_quota(refusal)) or held < refusal.short_by:
+        elif not (held := self._held_quota(group, refusal)) or held < refusal.short_by:
             return None
         else:
             blame = self._blame(group, batch, Test(within_limits, _in_queues))
@@ -72,7 +72,9 @@ class HeldBack:
         reserved = f"What it lacks is not in use, but reserved for {held_for(holders)}."
         return replace(refusal, summary=f"{refusal.summary} {reserved}", reserved_for=holders)
 
-    def _held_quota(self, refusal: Wait) -> int:
+    def _held_quota(self, group: PodGroupInfo, refusal: Wait) -> int:
+        if refusal.cause in ACCOUNT_LIMITS:  # what is reserved of another model may do as well
+            return refusal.short_by * any(any(each.held.values()) for each in group.accounts)
         queue = self.cluster.queues.by_name.get(refusal.queue)
         return queue.held.get(refusal.resource, 0) if queue else 0
 
@@ -99,4 +101,4 @@ def _on_nodes(reserved: Reserved) -> Reserved:
 
 
 def _in_queues(reserved: Reserved) -> Reserved:
-    return Reserved(quota=reserved.quota)
+    return Reserved(quota=reserved.quota, accounts=reserved.accounts)

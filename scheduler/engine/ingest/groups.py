@@ -15,10 +15,12 @@ from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
 from pyroclast.api.submitter import charged_to
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
+from scheduler.engine.ingest.first_shapes import FirstShapes
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota import entry
 from scheduler.engine.reservations.reservations import Reservations, runs_into_downtime
 from scheduler.engine.state import gangs
+from scheduler.engine.state.accounts import users_account
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, GroupOutdated, QuotaFreed, UsageChanged
 from scheduler.engine.state.shapes import Shapes
@@ -44,6 +46,7 @@ class GroupHandler:
         self._repair = repair
         self._decide = decide
         self._arrivals = count()
+        self._first_shapes = FirstShapes(shapes)
 
     def get_or_create(self, key: str) -> PodGroupInfo:
         if key not in self._cluster.groups:
@@ -81,6 +84,9 @@ class GroupHandler:
         group.user = charged_to(podgroup.metadata)
         self._cluster.queues.move(group, queue := self._cluster.queues.named(podgroup.queue))
         group.rules = queue.rules
+        if self._cluster.link_accounts(group):
+            self._reservations.accounts_changed(group)
+        group.first_shapes = None if group.gpu_models is None else self._first_shapes(podgroup)
         group.min_member = max(1, spec.min_member) if gang else 1
         by_role = gang and sum(spec.min_task_member.values()) <= spec.min_member
         group.role_minimums = spec.min_task_member if by_role else {}
@@ -89,7 +95,8 @@ class GroupHandler:
         self._read_run_time(group, podgroup)
         template = podgroup.metadata.annotations.get(names.TEMPLATE_HASH)
         size = (group.min_member, frozenset(group.min_resources.items()))
-        group.kind = (podgroup.queue, group.priority, group.namespace, template, size)
+        user = group.user if users_account(group) else ""
+        group.kind = (podgroup.queue, group.priority, group.namespace, template, size, user)
         if self._cluster.downtime.by_row:
             self._read_downtime(group)
         if group.refusal:

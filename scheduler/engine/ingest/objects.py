@@ -123,10 +123,13 @@ class Ingest:
         policies = {queue: _policies(queue) for queue in tree.by_name.values()}
         with self.moves.changing(None):
             changed = tree.relink()
+            relinked = [g for queue in changed for g in queue.groups if cluster.link_accounts(g)]
         for queue in changed:
             for group in queue.groups if _policies(queue) != policies.get(queue) else ():
                 cluster.emit(events.GroupOutdated(group))
         self.reservations.queues_changed()
+        for group in relinked:
+            self.reservations.accounts_changed(group)
         cluster.emit(events.QueuesChanged())
         # Which nodes a queue may use can depend on other queues, and so can who is protected.
         everybody = tree.guaranteed != guaranteed or (changed and self.profile.queue_filters)

@@ -10,8 +10,10 @@ import numpy as np
 from pyroclast.api.remedies import Action
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores
 from scheduler.devices.kind import Assignments
+from scheduler.engine.gpu_needs import GpuNeeds
 from scheduler.engine.placement import retries
 from scheduler.engine.placement.fit import Fit
+from scheduler.engine.placement.gpu_budget import Budget, GpuBudgets
 from scheduler.engine.placement.rankings import Rankings
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import Arranger, Check, Cost, CurableCheck, Settle
@@ -23,6 +25,7 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo
 _SEARCH_STEPS = 400
 _SEARCH_PODS = 64
 _DEVICE_CHOICES = 4
+_CHOICES_WITHIN_QUOTA = 256
 
 
 class Placer:
@@ -35,10 +38,21 @@ class Placer:
         self._filters = [*profile.shape_filters, self._fit]
         self._rankings = Rankings(cluster.nodes, profile, self._fit, cluster.pacer)
         self._steps_left = 0
+        self.gpu_needs = GpuNeeds(cluster, profile)
+        self.gpu_budgets = GpuBudgets(cluster, self.gpu_needs)
 
     def place_batch(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
         """Place all of the batch, or leave no trace."""
         return self.arrange(group, batch, self.settle)
+
+    def place_on_any_gpus(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
+        """If it fails within the limits on GPUs, go past them, to find out which is in the way."""
+        if self.place_batch(group, batch):
+            return True
+        if not self.gpu_budgets.in_the_way(group, batch):
+            return False
+        with self.gpu_budgets.as_if_freed(None):
+            return self.place_batch(group, batch)
 
     def arrange(
         self,
@@ -63,24 +77,28 @@ class Placer:
             return not batch or self.place(batch[0], within)
         if not self.could_fit(batch, within):
             return False
+        if not self.gpu_budgets.could_allow(batch, partial(self._free_slots, within)):
+            return False
         with self._cluster.trial() as trial, self._cluster.arriving(batch[0].group):
             if self._place_in_turn(batch, within):
                 trial.keep()
                 return True
         return not self._greedy_is_exact(batch) and self.search(batch, within, lambda: True)
 
-    def place(self, member: PodInfo, within: Mask | None = None) -> bool:
+    def place(
+        self, member: PodInfo, within: Mask | None = None, rest: Counter[Shape] | None = None
+    ) -> bool:
+        """It leaves enough GPU quota for the `rest` of its batch."""
+        if budget := self.gpu_budgets.of(member, rest):
+            return self._place_on_first(member, self._options(member, within, 1, budget))
         scores = self._scores(member, within)
         if not len(scores) or scores.item(best := int(scores.argmax())) == -np.inf:
             return False
-        for devices in self._assignments(member, best):
+        for devices in self._assignments(member, best, 1, None):
             self._cluster.place(member, best, devices)
             return True
         # On the best node, each container fits but not all of them together.
-        for row, devices in self._options(member, within, 1):
-            self._cluster.place(member, row, devices)
-            return True
-        return False
+        return self._place_on_first(member, self._options(member, within, 1, None))
 
     def place_on(self, member: PodInfo, row: int) -> bool:
         assignments = self.fits_on(member, row)
@@ -95,7 +113,7 @@ class Placer:
             return []
         if not all(check.passes[row] for check in self._pod_checks(member)):
             return []
-        return self._assignments(member, row)
+        return self._assignments(member, row, 1, self.gpu_budgets.of(member))
 
     def search(
         self, batch: Sequence[PodInfo], within: Mask | None, accept: Callable[[], bool]
@@ -189,10 +207,15 @@ class Placer:
 
     def _place_in_turn(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
         """A pod with required affinity is tried again last, as it may need one of the others."""
+        group = batch[0].group
+        limited = group and self.gpu_budgets.in_the_way(group, batch)
+        rest = Counter(member.shape for member in batch) if limited else None
         while batch:
             left = []
             for member in batch:
-                if not self.place(member, within):
+                if rest:
+                    rest[member.shape] -= 1
+                if not self.place(member, within, rest):
                     if not _needs_other_pods(member):
                         return False
                     left.append(member)
@@ -215,6 +238,26 @@ class Placer:
                 return False
         return True
 
+    def _free_slots(self, within: Mask | None, shape: Shape) -> Ints:
+        slots = self._cluster.copies(shape, empty=False) * self._rankings.of(shape).feasible
+        return slots if within is None else slots * within
+
+    def _place_on_first(self, member: PodInfo, options: Iterator[tuple[int, Assignments]]) -> bool:
+        if option := next(options, None):
+            self._cluster.place(member, *option)
+        return option is not None
+
+    def _assignments(
+        self, member: PodInfo, row: int, limit: int, budget: Budget | None
+    ) -> list[Assignments]:
+        failures = retries.failed_devices(member) if member.failed_on else None
+        if budget is None:
+            return self._fit.assignments(member.shape, row, limit, failures)
+        self._cluster.pacer.spend(0.3)
+        tried = _CHOICES_WITHIN_QUOTA if self._cluster.gpu_types.mixed()[row] else _DEVICE_CHOICES
+        ways = self._fit.assignments(member.shape, row, tried, failures)
+        return list(islice((way for way in ways if budget.allows(row, way)), limit))
+
     def _greedy_is_exact(self, batch: Sequence[PodInfo]) -> bool:
         """Whether a search is pointless: equal pods of one device each fit in any order."""
         shape = batch[0].shape
@@ -226,7 +269,11 @@ class Placer:
     ) -> bool:
         if not pods:
             return accept()
-        options = self._options(pods[0], within, _DEVICE_CHOICES)
+        group = pods[0].group
+        limited = group and group.gpu_models is not None
+        rest = Counter(member.shape for member in pods[1:]) if limited else None
+        budget = self.gpu_budgets.of(pods[0], rest)
+        options = self._options(pods[0], within, _DEVICE_CHOICES, budget)
         for row, devices in islice(options, _SEARCH_STEPS):
             if self._steps_left <= 0:
                 break
@@ -239,18 +286,16 @@ class Placer:
         return False
 
     def _options(
-        self, member: PodInfo, within: Mask | None, per_node: int
+        self, member: PodInfo, within: Mask | None, per_node: int, budget: Budget | None
     ) -> Iterator[tuple[int, Assignments]]:
         """Places for the pod, best first. Undo any placement before asking for the next."""
+        if budget:
+            within = budget.nodes() if within is None else within & budget.nodes()
         scores = self._scores(member, within).copy()
         while len(scores) and scores[row := int(scores.argmax())] > -np.inf:
             scores[row] = -np.inf
-            for devices in self._assignments(member, row, per_node):
+            for devices in self._assignments(member, row, per_node, budget):
                 yield row, devices
-
-    def _assignments(self, member: PodInfo, row: int, limit: int = 1) -> list[Assignments]:
-        failures = retries.failed_devices(member) if member.failed_on else None
-        return self._fit.assignments(member.shape, row, limit, failures)
 
     def _scores(self, member: PodInfo, within: Mask | None) -> Scores:
         """The pod's score on each node. Do not change it: it may be the shape's cached array."""

@@ -5,11 +5,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyroclast.api.waits import Cause
+from pyroclast.api.wording import is_whole_gpus
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
-from scheduler.engine.state.work import NO_NODES, Change, Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import (
+    ACCOUNT_LIMITS,
+    NO_NODES,
+    Change,
+    Failure,
+    PodGroupInfo,
+    PodInfo,
+)
 
 ANY_CHANGE = ~Change.NONE
 _NO_NODES = Change.RESOURCES | Change.NODES | Change.PLUGINS
@@ -23,6 +31,10 @@ TAKING = _NO_NODES | Change.USAGE | Change.SHARES
 """What can help a group that may evict or use a reservation, whatever its refusal was."""
 _CURED_BY = {
     Cause.QUEUE_LIMIT: Change.QUOTA,
+    Cause.GPU_QUOTA: Change.QUOTA | Change.NODES,
+    Cause.USER_LIMIT: Change.QUOTA | Change.NODES,
+    Cause.OVER_GPU_QUOTA: Change.NODES,
+    Cause.OVER_USER_LIMIT: Change.NODES,
     Cause.NAMESPACE_QUOTA: Change.NAMESPACE_QUOTA,
     Cause.PROMISED: _ANYWHERE | Change.NODES | Change.SHARES,
     Cause.NEVER_FITS: Change.NODES | Change.PLUGINS,
@@ -81,6 +93,10 @@ def cures(
             changes |= _NO_NODES | Change.QUOTA  # the charge depends on which devices it gets
         if not exact and batch:
             changes |= _NO_NODES | _ANYWHERE | Change.USAGE  # other pods may have met other limits
+    elif refusal.cause in ACCOUNT_LIMITS:
+        # Quota of another model or queue would do as well, and so would other free GPUs.
+        changes |= _NO_NODES if batch and is_whole_gpus(refusal.resource) else Change.NONE
+        changes |= _NO_NODES | _ANYWHERE | Change.USAGE if batch and not exact else Change.NONE
     if changes and any(map(placer.has_pod_rules, batch)):
         changes |= Change.PODS
     return changes

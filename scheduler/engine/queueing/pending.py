@@ -32,6 +32,7 @@ class Pending:
         self._stable_ranks = profile.has_stable_ranks(profile.group_orders)
         self._changes = Changes()
         self._domains_outdated = False
+        self._changed_nodes: set[int] = set()
         self._searching = False
         """Whether the last search found a group, so that there may be more."""
         self._found: PodGroupInfo | None = None
@@ -48,6 +49,8 @@ class Pending:
         if self.unschedulable:
             self._changes.add(event)
             self._domains_outdated |= isinstance(event, NodeChanged | PluginChanged)
+            if isinstance(event, NodeChanged) and event.more_usable:
+                self._changed_nodes.add(event.row)
 
     def pop(self) -> PodGroupInfo | None:
         """The best group that is worth an attempt."""
@@ -81,6 +84,11 @@ class Pending:
         if group not in self.active:
             self.unschedulable.add(group, admission, placement)
 
+    def rank_changed(self, group: PodGroupInfo) -> None:
+        self.unschedulable.rank_changed(group)
+        if group in self.active and group not in self.active.planning:
+            self.active.add(group)
+
     def forget(self, group: PodGroupInfo) -> None:
         self.unschedulable.remove(group)
         self.active.forget(group)
@@ -97,7 +105,9 @@ class Pending:
         self._changes = Changes()
         if self._domains_outdated:
             self._domains_outdated = False
-            for group in unschedulable.with_other_domains():
+            nodes, self._changed_nodes = self._changed_nodes, set()
+            more_choice = unschedulable.accounts.with_more_choice(nodes)
+            for group in (*unschedulable.with_other_domains(), *more_choice):
                 self.activate(group)
         if unschedulable and changes.happened:
             unschedulable.apply(changes)

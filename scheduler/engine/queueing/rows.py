@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause
+from pyroclast.api.wording import is_whole_gpus
 from scheduler.engine import faults
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
 from scheduler.engine.queueing import hints
+from scheduler.engine.queueing.account_rows import AccountRows
 from scheduler.engine.queueing.prefilter.prefilter import Prefilter
 from scheduler.engine.queueing.slots.free import NO_SHAPE, FreeSlots
 from scheduler.engine.queueing.slots.hints import PlacementHints
@@ -19,7 +21,7 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Purpose, Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import NO_NODES, Change, Failure, PodGroupInfo
+from scheduler.engine.state.work import ACCOUNT_LIMITS, NO_NODES, Change, Failure, PodGroupInfo
 
 
 @dataclass
@@ -35,6 +37,7 @@ class RowWriter:
     queues: QueueColumns
     slots: FreeSlots
     prefilter: Prefilter
+    accounts: AccountRows
 
     def add_for_admission(self, group: PodGroupInfo, failure: Failure) -> None:
         cured_by = hints.cures(self.cluster, self.profile, self.placer, failure, exact=True)
@@ -57,6 +60,8 @@ class RowWriter:
                 wanted - refusal.short_by,
                 columns.namespace_limit,
             )
+        elif refusal.cause in ACCOUNT_LIMITS:
+            self.accounts.add_for_admission(row, group, need)
         self._allow_evictions(row, group, ready=False)
 
     def add_for_placement(self, group: PodGroupInfo, failure: Failure) -> None:
@@ -95,6 +100,8 @@ class RowWriter:
                 columns.promised[row] = 1 + list(self.table.need).index(resource)
             if not evicted:
                 self._allow_evictions(row, group, ready=ready)
+                if failure.refusal.cause in ACCOUNT_LIMITS:
+                    self.accounts.add_for_placement(row, group, required, need)
 
     def _is_special(self, group: PodGroupInfo) -> bool:
         """Whether an attempt may do something for it even though its pods do not fit.
@@ -111,12 +118,16 @@ class RowWriter:
 
     def _add(self, group: PodGroupInfo, failure: Failure, cured_by: Change, need: Amounts) -> int:
         rank = faults.rank_group(self.cluster, self.profile, group)
+        if group.gpu_models is not None:
+            need = {name: value for name, value in need.items() if not is_whole_gpus(name)}
         row = self.table.add(group, rank, need)
         columns, queues, tree = self.table.columns, self.queues, self.cluster.queues
         columns.cured_by[row] = cured_by
         columns.queue[row] = queues.number(group.queue)
         anywhere = cured_by & Change.PODS
         limiting = tree.root if anywhere else tree.by_name.get(failure.refusal.queue, tree.root)
+        if failure.refusal.cause in ACCOUNT_LIMITS and group.accounts and not anywhere:
+            limiting = min((each.queue for each in group.accounts), key=lambda each: len(each.path))
         columns.limiting_queue[row] = queues.number(limiting)
         columns.priority[row] = group.priority
         return row

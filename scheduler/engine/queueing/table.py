@@ -32,6 +32,13 @@ class Columns:
     namespace_limit: Ints
     """If a ResourceQuota refused it, the number of that limit in `NamespaceLimits`."""
     namespace_need: Scores
+    pieces: Scores
+    """If a GPU quota or a per-user limit refused it, how many pieces `AccountLimits` must allow."""
+    pieces_a_slot: Scores
+    other_entry: Ints
+    """Where `FreeSlots` counts its slots on the GPUs that are outside those limits."""
+    at_user_limit: Mask
+    """Whether that is its user's limit, which no eviction gets it past."""
     priority: Ints
     run_time: Scores
     """Infinite if it is not declared."""
@@ -106,6 +113,11 @@ class Table:
             del self._ranked[bisect_left(self._ranked, (self._ranks.pop(row), row))]
             self.groups[row] = None
             self._spare.append(row)
+
+    def rank_again(self, group: PodGroupInfo, rank: Rank) -> None:
+        for row in self.rows.get(group, ()):
+            del self._ranked[bisect_left(self._ranked, (self._ranks[row], row))]
+            self._give_order(row, rank)
 
     def column_of(self, columns: dict[str, Scores], resource: str) -> Scores:
         """The resource's column in `need` or `victim_quota`, made if need be."""

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.arrays import Ints, Mask
+from scheduler.engine import faults
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Profile
+from scheduler.engine.queueing.account_rows import AccountRows
 from scheduler.engine.queueing.changes import Changes
 from scheduler.engine.queueing.prefilter.prefilter import Prefilter
 from scheduler.engine.queueing.prefilter.selection import Selection
@@ -57,6 +59,15 @@ class Unschedulable:
             self._queues,
             self.slots,
         )
+        self.accounts = AccountRows(
+            cluster,
+            placer.gpu_needs,
+            self._hints,
+            self._table,
+            self.slots,
+            self._prefilter.accounts,
+            bool(profile.queue_filters),
+        )
         self._rows = RowWriter(
             cluster,
             profile,
@@ -69,6 +80,7 @@ class Unschedulable:
             self._queues,
             self.slots,
             self._prefilter,
+            self.accounts,
         )
 
     def __bool__(self) -> bool:
@@ -101,7 +113,13 @@ class Unschedulable:
         if rows := self._table.rows.get(group):
             for row in rows:
                 self.slots.release(self._table.columns.entry.item(row))
+            if self.accounts.limits.rows:
+                self.accounts.remove(group, rows)
             self._table.remove(group)
+
+    def rank_changed(self, group: PodGroupInfo) -> None:
+        if group in self:
+            self._table.rank_again(group, faults.rank_group(self._cluster, self._profile, group))
 
     def apply(self, changes: Changes) -> None:
         """Note in each row what has happened that concerns it."""
@@ -168,6 +186,7 @@ class Unschedulable:
         columns = self._table.columns
         rows = np.flatnonzero(columns.refusal_outdated & columns.recheck)
         columns.refusal_outdated[:] = False
+        rows = self._prefilter.within_users_limits(rows)
         return self._table.groups_at(rows)
 
     def lacks_slots(self, group: PodGroupInfo) -> bool:
@@ -204,12 +223,13 @@ class Unschedulable:
         front = chain(front, self._lines.first_of_each_size(queue))
         columns.near_front[[row for group in front for row in table.rows.get(group, ())]] = True
         if queue.fifo:
-            after_admitted = True
-            for position, group in enumerate(line):
+            after_admitted = first = True
+            for group in line:
                 for row in table.rows.get(group, ()):
-                    turn = after_admitted if columns.for_admission[row] else position == 0
+                    turn = after_admitted if columns.for_admission[row] else first
                     columns.in_turn[row] |= turn
-                after_admitted = group.admitted
+                if group in self._lines.fifo:
+                    after_admitted, first = group.admitted, False
 
 
 def _mask(numbers: list[int], size: int) -> Mask:

@@ -6,6 +6,7 @@ from scheduler.engine.profile import Profile
 from scheduler.engine.queueing.lines import Lines
 from scheduler.engine.quota.expected import ExpectedGroups
 from scheduler.engine.state import gangs
+from scheduler.engine.state.accounts import users_account
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import LineMoved, UsageChanged
 from scheduler.engine.state.queues import QueueNode
@@ -20,6 +21,8 @@ class WaitingLines:
         """By queue: every group that wants to start."""
         self.admitted = Lines()
         """By queue: those of them that are admitted, and could start if resources were free."""
+        self.fifo = Lines()
+        """By `fifo` queue: those that want to start, and may hold up the ones behind them."""
         self.by_size = Lines()
         """By queue and size class: those of them that could ever start."""
         self.pending = Lines()
@@ -50,8 +53,11 @@ class WaitingLines:
         self.pending.set(group, kind if wants and not (group.admitted or has_pods) else None, rank)
         moved = self.unstarted.set(group, queue if wants else None, rank)
         moved &= old_queue is not None or bool(queue and queue.fifo)
-        moved |= self.admitted.set(group, queue if admitted and not group.hopeless else None, rank)
-        moved |= self._file_by_size(group, rank, wants=wants and not (group.hopeless or failing))
+        stays = wants and not self.is_set_aside(group)
+        moved |= self.fifo.set(group, queue if stays and queue and queue.fifo else None, rank)
+        hopeful = stays and not (group.hopeless or failing)
+        moved |= self.admitted.set(group, queue if admitted and hopeful else None, rank)
+        moved |= self._file_by_size(group, rank, wants=hopeful)
         moved |= self.unplaced.set(
             group, kind if admitted and has_pods and not expected else None, rank
         )
@@ -63,6 +69,14 @@ class WaitingLines:
     def is_behind_an_equal(self, group: PodGroupInfo) -> bool:
         """Whether an equivalent group is ahead of it in the wait for admission."""
         return group in self.pending and self.pending.first(group.kind) is not group
+
+    def is_set_aside(self, group: PodGroupInfo) -> bool:
+        """Whether its user's limit may forbid it, so that it must hold up nobody.
+
+        That is not known of a group behind an equal one, which stands in line for both.
+        """
+        limited = group.accounts and users_account(group)
+        return bool(limited) and (group.at_user_limit or self.is_behind_an_equal(group))
 
     def is_near_front(self, group: PodGroupInfo) -> bool:
         """Whether only a few admitted groups that could start are ahead of it in its queue.
@@ -85,7 +99,8 @@ class WaitingLines:
         """In a `fifo` queue only the first may start, and groups are admitted in order."""
         if not (group.queue and group.queue.fifo):
             return None
-        line, ahead = self.unstarted[group.queue], self.unstarted.ahead_of(group, group.queue)
+        line, rank = self.fifo[group.queue], self.unstarted[group.queue].ranks.get(group)
+        ahead = line.ahead_of(rank) if rank else 0
         return line[0] if ahead and (placing or not line[ahead - 1].admitted) else None
 
     def first_of_each_size(self, queue: QueueNode) -> list[PodGroupInfo]:

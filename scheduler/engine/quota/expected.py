@@ -56,6 +56,8 @@ class ExpectedGroups:
         self._count_in_namespace(group, self._settings.pod_arrival)
         if group not in self._counted:
             need = self._quota.growth(group, ())
+            if group.gpu_models:
+                need |= self._quota.policy.likely_models(group, expecting=True)
             self._counted[group] = _Counted(group.kind, group.queue, group.priority, need)
             self._count(group, 1)
 

@@ -8,9 +8,11 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.queue import QueueState
 from pyroclast.api.remedies import Action
 from pyroclast.api.waits import Cause, Wait
+from scheduler.engine.gpu_needs import GpuNeeds, least_of
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota import refusals
 from scheduler.engine.quota.guarantees import Guarantees
+from scheduler.engine.quota.policy_limits import PolicyLimits
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
@@ -34,21 +36,41 @@ class _Use(NamedTuple):
 
 
 class Quota:
-    def __init__(self, cluster: Cluster, profile: Profile) -> None:
+    def __init__(self, cluster: Cluster, profile: Profile, gpus: GpuNeeds) -> None:
         self._cluster = cluster
         self._profile = profile
         self._settings = profile.settings
         self.guarantees = Guarantees(cluster, profile)
         self.shares = QueueShares(cluster, profile)
+        self.policy = PolicyLimits(gpus)
 
     def growth(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Amounts:
         """The least that the batch adds to the group's charge. An empty batch means its minimum."""
-        if not batch:
-            return excess(group.charge_with({}, group.min_member, group.min_member), group.charge)
-        more: Amounts = {}
-        for shape, count in Counter(member.shape for member in batch).items():
-            add_amounts(more, self._cluster.least_charge(shape), count)
-        return excess(group.charge_with(more, len(batch), len(batch)), group.charge)
+        if batch:
+            more: Amounts = {}
+            for shape, count in Counter(member.shape for member in batch).items():
+                add_amounts(more, self._cluster.least_charge(shape), count)
+            charge = group.charge_with(more, len(batch), len(batch))
+        else:
+            charge = group.charge_with({}, group.min_member, group.min_member)
+        if group.gpu_models is not None:
+            add_amounts(charge, least_of(self.policy.gpus.of_batch(group, batch)))
+        return excess(charge, group.charge)
+
+    def refusal(
+        self,
+        group: PodGroupInfo,
+        batch: Sequence[PodInfo],
+        growth: Amounts,
+        *,
+        expecting: bool = False,
+    ) -> Wait | None:
+        """The limit that the batch would pass wherever it went, given its `growth`."""
+        wait = self.over_limit(group, growth, expecting=expecting)
+        if not group.gpu_models or (wait and wait.cause.standing):
+            return wait
+        by_models = self.policy.over_all_models(group, batch, expecting=expecting)
+        return by_models if by_models and (by_models.cause.standing or not wait) else wait
 
     def barred(self, group: PodGroupInfo, *, repairing: bool = False) -> Wait | None:
         """Why the group's queue refuses it, whatever its size."""
@@ -77,11 +99,30 @@ class Quota:
         placed: Amounts | None = None,
         batch: Sequence[PodInfo] = (),
     ) -> Wait | None:
-        """The first limit that `more` would pass, in the resources that it names.
+        """A limit that `more` would pass, in the resources that it names.
 
         With `expecting`, groups that were just admitted count as if they were running. `placed` is
         what an open trial has already added to the group's charge, by placing `batch`.
         """
+        wait = self.over_capability(group, more, expecting=expecting, placed=placed, batch=batch)
+        if not group.accounts:
+            return wait
+        waits = [
+            *self.policy.refusals(group, more, expecting=expecting, placed=placed, batch=batch)
+        ]
+        waits += [wait] if wait else []
+        return max(waits, key=lambda each: each.cause.standing, default=None)
+
+    def over_capability(
+        self,
+        group: PodGroupInfo,
+        more: Amounts,
+        *,
+        expecting: bool = False,
+        placed: Amounts | None = None,
+        batch: Sequence[PodInfo] = (),
+    ) -> Wait | None:
+        """The same for the first such capability or strict share."""
         for depth, node in enumerate(path := path_of(group)):
             for resource, limit in self.limits(node).items():
                 if (added := more.get(resource)) is not None:

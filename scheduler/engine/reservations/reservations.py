@@ -325,6 +325,11 @@ class Reservations:
         for reservation in self.every():
             self._reserve_afresh(reservation)
 
+    def accounts_changed(self, group: PodGroupInfo) -> None:
+        """Its plans were made under other limits, which they may pass."""
+        self.displace(self.by_group.get(group))
+        self.displace(self.stages.get(group))
+
     def expire(self, group: PodGroupInfo) -> None:
         """Drop the group's reservation if it has gone too long without progress."""
         if (reservation := self.by_group.get(group)) is None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.devices.kind import AnyKind, Assignments, Usage
+from scheduler.engine.state.accounts import Account
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import QuotaFreed, ResourcesFreed
 from scheduler.engine.state.queues import QueueNode
@@ -31,11 +32,12 @@ class Placement(NamedTuple):
     row: int
     devices: Assignments
     member: PodInfo
+    charge: Amounts
 
 
 def placement_of(member: PodInfo) -> Placement:
     """Where a trial has put the pod."""
-    return Placement(member.uid, member.shape, member.row, member.devices(), member)
+    return Placement(member.uid, member.shape, member.row, member.devices(), member, member.charge)
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Reserved:
     devices: dict[Device, Usage] = field(default_factory=dict)
     quota: dict[QueueNode, Amounts] = field(default_factory=dict)
     promised: Amounts = field(default_factory=dict)
+    accounts: dict[Account, Amounts] = field(default_factory=dict)
 
     def apply(self, cluster: Cluster, sign: int) -> None:
         for row, request in self.nodes.items():
@@ -53,6 +56,9 @@ class Reserved:
         for queue, values in self.quota.items():
             add_amounts(queue.held, values, sign)
             cluster.queues.touch(queue)
+        for account, values in self.accounts.items():
+            add_amounts(account.held, values, sign)
+            cluster.queues.accounts.touch(account)
         add_amounts(cluster.promised, self.promised, sign)
 
     def add_device(self, device: Device, usage: Usage) -> None:
@@ -60,7 +66,8 @@ class Reserved:
         self.devices[device] = tuple(map(add, before, usage)) if before else usage
 
     def copy(self) -> "Reserved":
-        return Reserved(dict(self.nodes), dict(self.devices), dict(self.quota), self.promised)
+        nodes, devices = dict(self.nodes), dict(self.devices)
+        return Reserved(nodes, devices, dict(self.quota), self.promised, self.accounts)
 
     def amounts(self, cluster: Cluster) -> Amounts:
         """At most how much more of the cluster would be free without it."""
@@ -86,11 +93,12 @@ class Reserved:
         """Replace the reserved quota, and what is reserved on the nodes that `changes` names."""
         nodes = {row: self.nodes[row] for row in changes.nodes if row in self.nodes}
         devices = {at: self.devices[at] for at in changes.devices if at in self.devices}
-        Reserved(nodes, devices, self.quota, self.promised).apply(cluster, -1)
+        Reserved(nodes, devices, self.quota, self.promised, self.accounts).apply(cluster, -1)
         changes.apply(cluster, 1)
         self.nodes |= changes.nodes
         self.devices |= changes.devices
         self.quota, self.promised = changes.quota, changes.promised
+        self.accounts = changes.accounts
 
 
 def resources_of(members: Iterable[PodInfo]) -> Reserved:
@@ -124,16 +132,15 @@ class Shortfall:
         awaited: Iterable[PodInfo],
     ) -> None:
         self._path = path_of(group)
+        self._accounts = group.accounts
         self._growth = growth
         self._nodes: dict[int, Amounts] = {placement.row: {} for placement in placements}
         self._devices: dict[int, dict[Device, Usage]] = {row: {} for row in self._nodes}
-        self._in_placements = total(
-            placement.shape.total_charge(placement.devices) for placement in placements
-        )
+        self._in_placements = total(placement.charge for placement in placements)
         self._awaited: defaultdict[PodGroupInfo | None, dict[str, PodInfo]] = defaultdict(dict)
-        self._freed_by: dict[PodGroupInfo | None, tuple[list[QueueNode], Amounts]] = {}
-        self._freed_in: defaultdict[QueueNode | None, Amounts] = defaultdict(dict)
-        """By how much the charge of each queue will fall; under None, that of the cluster."""
+        self._freed_by: dict[PodGroupInfo | None, tuple[list[QueueNode | Account], Amounts]] = {}
+        self._freed_in: defaultdict[QueueNode | Account | None, Amounts] = defaultdict(dict)
+        """How far the charge of each queue and account will fall; under None, the cluster's."""
         for placement in placements:
             for device, usage in usage_of(placement.row, placement.devices):
                 self._devices[placement.row][device] = (0,) * len(usage)
@@ -170,6 +177,7 @@ class Shortfall:
             promised=excess(excess(self._growth, self._in_placements), spare)
             if self._nodes
             else {},
+            accounts={each: excess(self._growth, self._freed_in[each]) for each in self._accounts},
         )
 
     def _count(self, each: Placement | PodInfo, sign: int) -> None:
@@ -191,7 +199,8 @@ class Shortfall:
             live = sum(not member.leaving for member in members)
             freed = excess(group.charge, group.charge_with(change, -len(members), -live))
         old = self._freed_by.get(group, ([], {}))
-        new = self._freed_by[group] = path_of(group) if group else [], freed
+        payers: list[QueueNode | Account] = [*path_of(group), *group.accounts] if group else []
+        new = self._freed_by[group] = payers, freed
         for sign, (path, values) in ((-1, old), (1, new)):
             for queue in (None, *path):
                 add_amounts(self._freed_in[queue], values, sign)

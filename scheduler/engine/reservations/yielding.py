@@ -9,8 +9,9 @@ from scheduler.engine.quota.shares import QueueShares, committed
 from scheduler.engine.reservations.reservations import Purpose, Reservation
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import UsageChanged
+from scheduler.engine.state.queues import is_requested
 from scheduler.engine.state.sizes import SMALL
-from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo
+from scheduler.engine.state.work import PodGroupInfo
 
 _TURN_AFTER = 6 * 3600.0
 
@@ -58,7 +59,7 @@ def terms_of(
         # The queues' shares were compared a moment ago, when it was made.
         return Terms(in_own_queue, within_share_above=owner.queue.priority)
     # A reservation for pods that do not exist keeps another queue below its share only for a time.
-    for_missing_pods = any(name != RUNNING_JOBS for name in reservation.reserved.promised)
+    for_missing_pods = any(map(is_requested, reservation.reserved.promised))
     if for_missing_pods and cluster.now < reservation.granted + KEPT_FOR:
         for_missing_pods = False
         cluster.timers.set(UsageChanged(), reservation.granted + KEPT_FOR)

@@ -15,6 +15,8 @@ from scheduler.arrays import Ints, Mask, enlarged
 from scheduler.devices.kind import AnyKind, Assignments
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.settings import DeviceConfig
+from scheduler.devices.whole_gpus import WholeGpus
+from scheduler.engine.state.accounts import limited_models
 from scheduler.engine.state.downtime import Downtime
 from scheduler.engine.state.events import (
     Event,
@@ -26,6 +28,7 @@ from scheduler.engine.state.events import (
     QuotaFreed,
     UsageChanged,
 )
+from scheduler.engine.state.gpu_types import GpuTypes
 from scheduler.engine.state.journal import Journal, Trial
 from scheduler.engine.state.nodes import Nodes
 from scheduler.engine.state.pacer import Pacer
@@ -34,7 +37,7 @@ from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.sizes import Sizes
 from scheduler.engine.state.timers import Timers
 from scheduler.engine.state.totals import FreeTotals, sum_over
-from scheduler.engine.state.work import NOWHERE, RUNNING_JOBS, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import NOWHERE, RUNNING_JOBS, PodGroupInfo, PodInfo, path_of
 
 Track = Callable[[PodInfo, int], None]
 ErrorLog = Callable[[PodGroupInfo | None, Exception], None]
@@ -59,6 +62,8 @@ class Cluster:
         """The kinds that plugins bring. They are added before any node or pod is."""
         self.cards = GpuLedger(devices)
         """The shared GPUs of every node."""
+        self.whole_gpus = WholeGpus(self.cards)
+        self.gpu_types = GpuTypes(self.nodes, self.whole_gpus)
         self.queues = QueueTree()
         self.groups: dict[str, PodGroupInfo] = {}
         self.members: dict[str, PodInfo] = {}
@@ -192,6 +197,31 @@ class Cluster:
         if group.protected or "protected" in group.posted:
             self.queues.post(group, "protected", charged if group.protected else {})
 
+    def link_accounts(self, group: PodGroupInfo) -> bool:
+        """Follow the group's queue, its user and their limits. Returns whether that changed it."""
+        before, models = group.accounts, limited_models(path_of(group))
+        self.queues.accounts.link(group)
+        if models == group.gpu_models:
+            return before != group.accounts
+        group.gpu_models = models
+        for member in list(group.placed.values()):
+            row, devices = member.row, member.devices()
+            self._take_off(member)
+            self._put(member, row, devices)
+        return True
+
+    def gpu_charge(
+        self, member: PodInfo, row: int, devices: Assignments, models: tuple[str, ...] | None = None
+    ) -> Amounts:
+        """The pod's whole GPUs there: in all, and of these models or else its group's."""
+        shape = member.shape
+        if not self.whole_gpus.asks_for_gpus(shape.request, shape.cards):
+            return {}
+        if models is None:
+            models = (member.group and member.group.gpu_models) or ()
+        slices = next((each for kind, each in devices if shape.devices[kind] is shape.cards), ())
+        return self.whole_gpus.charge(shape.request, slices, row, self.nodes.objects[row], models)
+
     def capacity(self) -> Amounts:
         """All that the schedulable nodes offer."""
         if self._capacity[0] != self.nodes.described:
@@ -244,6 +274,8 @@ class Cluster:
     ) -> None:
         member.row = row
         member.charge = member.shape.total_charge(devices)
+        if member.group and member.group.gpu_models is not None:
+            member.charge = member.charge | self.gpu_charge(member, row, devices)
         for kind, assignment in devices:
             kind.take(member, row, assignment)
         self.on_node[row][member.uid] = member

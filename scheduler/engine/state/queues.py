@@ -10,6 +10,8 @@ from pyroclast.api import names
 from pyroclast.api.policy import NO_POLICY, NO_RULES, InForce, Policy, in_force, read_policy
 from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
 from pyroclast.api.queue import MAX_RUNNING_JOBS, Queue
+from pyroclast.api.wording import is_whole_gpus
+from scheduler.engine.state.accounts import Accounts
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, total
 
 Total = Literal[
@@ -87,7 +89,7 @@ class QueueNode:
         result = dict(self.charged)
         add_amounts(result, self.surplus, -1)
         add_amounts(result, self.leaving, -1)
-        return {name: value for name, value in result.items() if value and name != RUNNING_JOBS}
+        return {name: value for name, value in result.items() if value and is_requested(name)}
 
     def taken(self) -> Amounts:
         """Its charge, with what the groups that were just admitted will add."""
@@ -118,6 +120,7 @@ class QueueTree:
         self.by_name = {names.ROOT_QUEUE: self.root}
         self.guaranteed: set[str] = set()
         """The resources of which some queue has a guarantee."""
+        self.accounts = Accounts()
         self.version = 0
         """Goes up whenever the tree is linked again."""
         self._edited: dict[QueueNode, None] = {}
@@ -172,6 +175,8 @@ class QueueTree:
                 for node in queue.path:
                     add_amounts(getattr(node, which), change)
                 self.touch(queue)
+                if group.accounts:
+                    self.accounts.post(group, which, change)
 
     def set_running(self, group: PodGroupInfo) -> None:
         """List the group among its queue's running groups if it has pods on nodes."""
@@ -194,6 +199,8 @@ class QueueTree:
             queue.groups[group] = None
             self.set_running(group)
             self.touch(queue)
+        elif group.accounts:
+            self.accounts.link(group)
 
     def relink(self) -> list[QueueNode]:
         """Work out the tree's shape and limits again. Returns the queues that this affects."""
@@ -206,6 +213,7 @@ class QueueTree:
         for node in before:
             node.children = []
             node.problem = _read_limits(node)
+            self.accounts.read_limits(node)
         for node in sorted(before, key=lambda each: each.name):
             self._link(node)
             node.rules = in_force([each.policy for each in node.path])
@@ -237,6 +245,11 @@ class QueueTree:
         node.path = path
         if node is not self.root:
             path[1].children.append(node)
+
+
+def is_requested(resource: str) -> bool:
+    """Whether pods ask for it, unlike what is counted only so that a limit can apply to it."""
+    return resource != RUNNING_JOBS and not is_whole_gpus(resource)
 
 
 def _count(group: PodGroupInfo, path: list[QueueNode], sign: int) -> None:

@@ -41,14 +41,14 @@ class Lasting:
             elif value:
                 units[member] = [member], value
         self._units = list(units.values())
-        self._total = sum(value for _, value in self._units)
+        self.total = sum(value for _, value in self._units)
 
     def correct(self, wait: Wait, group: PodGroupInfo, taken: int) -> Wait:
         """For a group that lacks `wait.short_by` under the limit, of which `taken` is in use."""
-        lacking = wait.short_by - (taken - self._total)
+        lacking = wait.short_by - (taken - self.total)
         if lacking <= 0:
             return wait
-        if lacking > self._total:
+        if lacking > self.total:
             return behind_services(wait, ())
         chosen: list[PodInfo] = []
         for pods, value in self._largest_first:

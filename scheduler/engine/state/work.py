@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntFlag, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +21,7 @@ from scheduler.devices.kind import Assignments
 from scheduler.engine.state.shapes import Shape
 
 if TYPE_CHECKING:
+    from scheduler.engine.state.accounts import Account
     from scheduler.engine.state.queues import QueueNode
 
 NOWHERE = -1
@@ -118,6 +119,11 @@ class Change(IntFlag):
 NO_NODES = Wait(Cause.CLUSTER_FULL, "")
 """The pods found no nodes. The details are worked out later, when somebody is to be told."""
 
+QUEUE_LIMITS = (Cause.QUEUE_LIMIT, Cause.GPU_QUOTA)
+SHORT_OF_QUOTA = (*QUEUE_LIMITS, Cause.PROMISED)
+"""A group may evict, or get a reservation, for these. For its user's limit it may do neither."""
+ACCOUNT_LIMITS = (Cause.USER_LIMIT, Cause.GPU_QUOTA)
+
 
 class Failure(NamedTuple):
     """What stopped a scheduling attempt, and the pods that it tried to place, if any."""
@@ -130,7 +136,7 @@ class Failure(NamedTuple):
     @property
     def lacks_resources(self) -> bool:
         """Whether it would succeed if other pods gave up their nodes or their quota."""
-        return self.refusal is NO_NODES or self.refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED)
+        return self.refusal is NO_NODES or self.refusal.cause in SHORT_OF_QUOTA
 
 
 class LaterStage(NamedTuple):
@@ -153,6 +159,14 @@ class PodGroupInfo:
     queue: QueueNode | None = None
     user: str = ""
     """Whom it is charged to. It is kept while its pods outlast the PodGroup."""
+    accounts: tuple[Account, ...] = ()
+    """Its user's, nearest queue first, and then those of GPU quotas."""
+    gpu_models: tuple[str, ...] | None = None
+    """The models that those quotas name. None if its pods are not charged in whole GPUs."""
+    first_shapes: Mapping[Shape, int] | None = None
+    """Where its GPUs are limited, the pods that it will start with, if its PodGroup says."""
+    user_rank: float = 0.0
+    """Less if its user has used less lately. It is zero where users are not ordered."""
     priority: int = 0
     top_priority: bool = False
     """Whether its queue allows no higher priority."""
@@ -228,6 +242,11 @@ class PodGroupInfo:
     @property
     def hopeless(self) -> bool:
         return self.wait is not None and self.wait.cause.standing
+
+    @property
+    def at_user_limit(self) -> bool:
+        causes = Cause.USER_LIMIT, Cause.OVER_USER_LIMIT
+        return self.failure is not None and self.failure.refusal.cause in causes
 
     def counted(self) -> Iterable[PodInfo]:
         yield from (member for member in self.placed.values() if not member.leaving)

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily
 
 from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.api.wording import ONE_GPU
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.queues import QueueNode, is_requested
 from scheduler.engine.state.shapes import Shape
-from scheduler.engine.state.work import RUNNING_JOBS, total
+from scheduler.engine.state.work import total
 from scheduler.plugins.division import dominant_share
 from scheduler.runtime.gauges.families import Series, gauge, lazy_gauge
+from scheduler.runtime.queue_use import by_model
 
-_NOT_SCALAR = frozenset({"cpu", "memory", RUNNING_JOBS})
+_NOT_SCALAR = frozenset({"cpu", "memory"})
 
 
 def families(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
@@ -34,6 +36,20 @@ def families(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
     yield gauge("volcano_queue_share", "Use over deserved share.", "queue_name", shares)
     over = {name: float(share > 1) for name, share in shares.items()}
     yield gauge("volcano_queue_overused", "1 while over its share.", "queue_name", over)
+    yield from _gpu_quotas(queues)
+
+
+def _gpu_quotas(queues: dict[str, QueueNode]) -> Iterator[GaugeMetricFamily]:
+    quota: Series = {}
+    used: Series = {}
+    for name, queue in queues.items():
+        for model, value in by_model(queue).items():
+            quota[name, model] = float(queue.policy.gpu_quota[model])
+            used[name, model] = round(value / ONE_GPU, 4)
+    labels, text = ("queue_name", "model"), "Whole GPUs that the queue's quota allows."
+    yield lazy_gauge("pyroclast_queue_gpu_quota", text, labels, lambda: quota)
+    text = "Whole GPUs that count against the queue's quota."
+    yield lazy_gauge("pyroclast_queue_gpu_quota_used", text, labels, lambda: used)
 
 
 def _requests(cluster: Cluster) -> dict[str, Amounts]:
@@ -77,7 +93,7 @@ def _by_resource(amount: str, values: dict[str, Amounts]) -> Iterator[GaugeMetri
         (queue, resource): value if resource == "pods" else value * 1000
         for queue, amounts in values.items()
         for resource, value in amounts.items()
-        if resource not in _NOT_SCALAR
+        if resource not in _NOT_SCALAR and is_requested(resource)
     }
     text = f"The queue's other {amount} resources: pods in units, the rest in thousandths."
     labels = ("queue_name", "resource")

@@ -261,7 +261,9 @@ class Moves:
             return False
         queue = cluster.queues.by_name.get(stored.queue)
         quota = dict.fromkeys(queue.path if queue else (), stored.quota)
-        move.reserved = Reserved({row: stored.request}, quota=quota)
+        group = cluster.groups.get(stored.group)
+        accounts = dict.fromkeys(group.accounts if group else (), stored.quota)
+        move.reserved = Reserved({row: stored.request}, quota=quota, accounts=accounts)
         for kind, device, usage in stored.devices:
             move.reserved.add_device((kinds[kind], row, device), tuple(usage))
         move.reserved.apply(cluster, 1)

@@ -109,10 +109,12 @@ class Replacements:
         moves = [move.stored for move in matches.values() if move.stored.queue == path[0].name]
         if self.profile.limits or excess(grown, total(move.quota for move in moves)):
             return self.quota.overdrawn(group, batch, before) is not None
+        limits = [(queue.charged, queue.capability) for queue in path]
+        limits += [(account.charged, account.limits) for account in group.accounts]
         return any(
-            queue.charged.get(name, 0) > limit
-            for queue in path
-            for name, limit in queue.capability.items()
+            charged.get(name, 0) > limit
+            for charged, most in limits
+            for name, limit in most.items()
             if name in grown
         )
 

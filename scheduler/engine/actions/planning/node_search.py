@@ -42,6 +42,8 @@ class Progress:
     """The pods whose fit depends on more than their shape."""
     rows: Ints | None = None
     """The nodes that have possible victims, ordered by the least valuable victim on each."""
+    ways_left: list[tuple[str, ...]] | None = None
+    """The limits on GPUs under which the plan may remove pods. The first set is being tried."""
     searches: list["NodeSearch"] = field(default_factory=list)
     """One for each set of pods and nodes that the arrangers have tried, in order."""
 
@@ -65,6 +67,8 @@ class Slice:
         useful = self.placer.slots_if_empty(member) > 0
         if within is not None:
             useful &= within
+        if budget := self.placer.gpu_budgets.of(member):
+            useful &= budget.nodes()
         if not useful.any():
             return []
         if self.progress.rows is None:
@@ -204,6 +208,8 @@ class NodeSearch:
 
     def _cost(self, work: Slice, member: PodInfo, row: int) -> Rank | None:
         self._restore_row(work, row)
+        if (budget := work.placer.gpu_budgets.of(member)) and not budget.nodes()[row]:
+            return None
         return work.victims.cost_of_clearing(member, row)
 
     def _clear_and_place(self, work: Slice, member: PodInfo, row: int) -> bool:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pyroclast.api.quantity import Amounts
-from pyroclast.api.waits import Wait
+from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.engine.actions.planning.node_search import (
     LARGE_BATCH,
@@ -78,6 +78,8 @@ class Planner:
             for member in own:  # its own terminating pods will give their charge back
                 self._before = excess(self._before, member.charge)
             growth = excess(group.charge, self._before) if batch else self._growth
+            if group.gpu_models and not batch:
+                growth = growth | self._quota.policy.likely_models(group, expecting=False)
             return Plan([placement_of(member) for member in batch], growth, awaited)
 
     def _nodes_are_independent(self) -> bool:
@@ -94,7 +96,7 @@ class Planner:
         """Build the plan without placing the batch. None if quota might need more victims."""
         notes = [search.notes[member] for member in self._batch]
         placements = [note.placement for note in notes]
-        charge = total(placement.shape.total_charge(placement.devices) for placement in placements)
+        charge = total(placement.charge for placement in placements)
         growth: Amounts = excess(
             self._group.charge_with(charge, len(placements), len(placements)), {}
         )
@@ -125,7 +127,7 @@ class Planner:
 
     def _refusal(self) -> Wait | None:
         if not self._batch:
-            return self._quota.over_limit(self._group, self._growth)
+            return self._quota.refusal(self._group, (), self._growth)
         return self._quota.overdrawn(self._group, self._batch, self._before)
 
     def _clear_quota(self) -> bool:
@@ -136,7 +138,7 @@ class Planner:
 
     def _free_quota_for(self, refusal: Wait) -> bool:
         """Remove pods that count against this limit, first those whose gang stays ready."""
-        victims, limit = self._victims, (refusal.queue, refusal.resource)
+        victims, limit = self._victims, _limit_of(refusal)
         for breaking in (False, True):
             for member in victims.in_order(self._cluster.queues.by_name.get(refusal.queue)):
                 if member.row == NOWHERE or member in victims.batch:
@@ -145,9 +147,12 @@ class Planner:
                 queues = [node.name for node in path_of(member.group)] if member.group else []
                 if not charge.get(refusal.resource) or refusal.queue not in ("", *queues):
                     continue
+                others = member.group is None or member.group.user != self._group.user
+                if others and refusal.cause is Cause.USER_LIMIT:
+                    continue
                 if (loss := victims.candidates.loss(member)) and loss.breaks_gang <= breaking:
                     victims.take(loss)
-                    if (now := self._refusal()) is None or (now.queue, now.resource) != limit:
+                    if (now := self._refusal()) is None or _limit_of(now) != limit:
                         return True
         return False
 
@@ -201,3 +206,7 @@ class Planner:
         if spared and not self._victims.put_back(spared):
             return False
         return all(map(self._placer.place_on, members, rows))
+
+
+def _limit_of(refusal: Wait) -> tuple[bool, str, str]:
+    return refusal.cause is Cause.USER_LIMIT, refusal.queue, refusal.resource

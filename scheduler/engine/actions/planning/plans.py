@@ -69,9 +69,7 @@ class Plans:
             with cluster.trial():
                 for reservation in lifted:
                     self._reservations.lift(reservation)
-                plan = Planner(
-                    cluster, self._placer, self._quota, group, candidates, progress
-                ).plan()
+                plan = self._plan(group, candidates, progress)
         except UnfinishedError:
             cluster.pacer.end_step()
             progress.last_slice, self.unfinished[key] = cluster.now, progress
@@ -79,6 +77,21 @@ class Plans:
         if plan is None and self._attempting is group:
             self._failed.add(key)
         return plan
+
+    def _plan(self, group: PodGroupInfo, candidates: Candidates, progress: Progress) -> Plan | None:
+        """Models that have quota left come first, and then those whose quota must be freed."""
+        budgets = self._placer.gpu_budgets
+        if progress.ways_left is None:
+            progress.ways_left = budgets.ways_to_free(group, progress.batch)
+        while progress.ways_left:
+            with budgets.as_if_freed(progress.ways_left[0]):
+                planner = Planner(
+                    self._cluster, self._placer, self._quota, group, candidates, progress
+                )
+                if plan := planner.plan():
+                    return plan
+            del progress.ways_left[0], progress.searches[:]
+        return None
 
     def _forget_abandoned(self) -> None:
         since, groups = self._cluster.now - _ABANDONED_AFTER, self._cluster.groups

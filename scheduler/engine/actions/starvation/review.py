@@ -80,7 +80,7 @@ class Review:
             return None if in_use or own.brief else []
         lasting = self._reservations.lasting()
         replaced = [each for each in lasting if each.group.queue is group.queue]
-        if replaced and self._keeps_its_place(replaced[0].group, group):
+        if replaced and self._keeps_its_place(replaced[0], group):
             return None
         # Two gangs that collect the same nodes would keep twice as many idle, and start no sooner.
         for each in lasting if group.failure.refusal is NO_NODES else ():
@@ -98,11 +98,17 @@ class Review:
             return None
         return replaced if replaced or self._is_within_budget(group, held_since) else None
 
-    def _keeps_its_place(self, owner: PodGroupInfo, group: PodGroupInfo) -> bool:
+    def _keeps_its_place(self, reservation: Reservation, group: PodGroupInfo) -> bool:
         """Whether the owner of a queue's reservation keeps it from another group of that queue."""
+        owner = reservation.group
         if owner.queue and owner.queue.fifo and not self._starving.has(owner):
             return False  # it is no longer the first in line
-        return self._starving.plugins_rank(owner) <= self._starving.plugins_rank(group)
+        theirs, own = self._starving.plugins_rank(owner), self._starving.plugins_rank(group)
+        # A user who has used less goes first, unless that would waste what has been collected.
+        begun = reservation.movable or reservation.progressed > reservation.granted
+        if theirs == own and owner.user != group.user and not begun:
+            return owner.user_rank <= group.user_rank
+        return theirs <= own
 
     def _goes_before(self, candidate: Candidate, other: Reservation) -> bool:
         starving = self._starving

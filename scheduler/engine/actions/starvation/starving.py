@@ -12,7 +12,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import ReasonDue, StarvationReviewDue, Starving
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.sizes import size_class
-from scheduler.engine.state.work import Failure, PodGroupInfo, Rank
+from scheduler.engine.state.work import SHORT_OF_QUOTA, Failure, PodGroupInfo, Rank
 
 CURED_BY_WAITING = frozenset(
     {
@@ -22,6 +22,7 @@ CURED_BY_WAITING = frozenset(
         Cause.ROOM_HELD,
         Cause.PROMISED,
         Cause.QUEUE_LIMIT,
+        Cause.GPU_QUOTA,
     }
 )
 _LONG_RUN = 8 * 3600.0
@@ -112,24 +113,30 @@ class StarvingGroups:
             self._cluster.timers.set(StarvationReviewDue(), self.reviewed + _REVIEW_EVERY)
 
     def firsts(self) -> list[PodGroupInfo]:
-        """Each queue's first of each size, unless the plugins put another of that queue first."""
+        """Each queue's first of each size, unless the plugins or fair order put another first."""
         by_queue: defaultdict[QueueNode | None, list[tuple[Rank, PodGroupInfo]]] = defaultdict(list)
         for group in self._cluster.pacer.each(self._lines.firsts(), 0.02):
             by_queue[group.queue].append((self.plugins_rank(group), group))
         found = []
         for ranked in by_queue.values():
             best = min(rank for rank, _ in ranked)
-            found += [group for rank, group in ranked if rank == best]
+            firsts = [group for rank, group in ranked if rank == best]
+            least_used = min(firsts, key=lambda group: group.user_rank)
+            found += [
+                g
+                for g in firsts
+                if g.user == least_used.user or g.user_rank == least_used.user_rank
+            ]
         return found
 
     def is_first(self, group: PodGroupInfo) -> bool:
         return self._lines.first(self._lines.name_of(group)) is group
 
     def plugins_rank(self, group: PodGroupInfo) -> Rank:
-        """Its rank in its queue, leaving out its age."""
+        """Its rank in its queue, leaving out its user's past usage and its age."""
         known = self._lines[self._lines.name_of(group)].ranks.get(group)
         failed, rank = known or faults.rank_group(self._cluster, self._profile, group)
-        return failed, rank[:-2]
+        return failed, rank[:-3]
 
     def agreed_wait(self, group: PodGroupInfo) -> float | None:
         """How long a plugin, such as `sla`, says that the group may wait."""
@@ -142,7 +149,7 @@ class StarvingGroups:
     def nodes(self, group: PodGroupInfo) -> float:
         """Its size. A group that waits for quota counts as one node, whatever it needs."""
         failure = group.failure
-        if failure is None or failure.refusal.cause in (Cause.QUEUE_LIMIT, Cause.PROMISED):
+        if failure is None or failure.refusal.cause in SHORT_OF_QUOTA:
             return 1
         if (known := self._sizes.get(group)) is None or known[0] is not failure:
             nodes = self._cluster.sizes.in_nodes(self._quota.growth(group, failure.batch))

@@ -31,7 +31,7 @@ _PATIENCE = 3.0
 _TOO_OLD = 120.0
 """That is done only if that one was due for renewal less than so many seconds ago."""
 _RESUMED_WITHIN = 60.0
-_FORECAST = CURED_BY_WAITING | {Cause.IN_LINE, Cause.MAINTENANCE}
+_FORECAST = CURED_BY_WAITING | {Cause.IN_LINE, Cause.USER_LIMIT, Cause.MAINTENANCE}
 
 
 class ExpectedStarts:
@@ -62,6 +62,8 @@ class ExpectedStarts:
             return expected_start(reservation.plan.awaited.values(), now)
         if not _ends_with_time(group):
             return wait.start if wait and wait.start and wait.start > now else None
+        if group.accounts and group not in self._starts:  # only the first in line has a sure plan
+            return wait.start if wait and not wait.ahead and (wait.start or 0) > now else None
         start = self._starts.get(group if group in self._known else self._known_before(group))
         return start and max(start, now, (wait and wait.start) or now)
 
@@ -106,7 +108,8 @@ class ExpectedStarts:
             front = list(filter(None, chain(*zip_longest(*lines))))[:_PLAYED]
             starts, given_up = yield from self._play(front)
             lines = [[group for group in line if group not in given_up] for line in lines]
-            yield from extrapolate(self._cluster, lines, starts)
+            unlimited = [[group for group in line if not group.accounts] for line in lines]
+            yield from extrapolate(self._cluster, unlimited, starts)
         self._starts, self._known = starts, known
 
     def _hopeful(self, queue: QueueNode) -> list[PodGroupInfo]:
@@ -127,6 +130,7 @@ class ExpectedStarts:
             if (spent := spent + work) > _MOST_WORK:
                 break
         starts = {groups[index]: at for index, at in playback.starts.items()}
+        starts = {group: at for group, at in starts.items() if not reader.accounts.is_unsure(group)}
         return starts, set() if spent > _MOST_WORK else set(groups) - starts.keys()
 
     def _known_before(self, group: PodGroupInfo) -> PodGroupInfo:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scheduler.arrays import Ints, Mask, Scores
+from scheduler.engine.explain.starts.accounts import Charges
 from scheduler.engine.explain.starts.maintenance import Windows
 
 NO_QUEUE = -1
@@ -18,6 +19,7 @@ class Release(NamedTuple):
     """By entry of `rows`."""
     queue: int
     charge: Scores
+    accounts: Charges = ()
 
 
 class WaitingJob(NamedTuple):
@@ -29,6 +31,7 @@ class WaitingJob(NamedTuple):
     charge: Scores
     run_time: float
     """Infinite if it is not declared."""
+    accounts: Charges = ()
 
 
 @dataclass
@@ -65,5 +68,7 @@ class Model:
     releases: list[Release]
     jobs: list[WaitingJob]
     """Those of one queue are in the order of its line."""
+    accounts_left: Scores
+    """What is left under each GPU quota and per-user limit."""
     windows: Windows | None = None
     """The maintenance to come, which `suitable` leaves out."""

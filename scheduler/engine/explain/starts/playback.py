@@ -12,6 +12,7 @@ from operator import attrgetter
 import numpy as np
 
 from scheduler.arrays import Ints, Mask, Scores
+from scheduler.engine.explain.starts.accounts import JobCharges, give_back
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Release, WaitingJob
 
 _MANY = 1e6
@@ -33,6 +34,7 @@ class Playback:
         self._shape_of = np.array([job.shape for job in jobs], np.int64)
         self._pods = np.array([job.pods for job in jobs], np.int64)
         self._charges = np.array([job.charge for job in jobs])
+        self._accounts = JobCharges([job.accounts for job in jobs])
         self._run_times = np.array([job.run_time for job in jobs])
         self._waiting = np.ones(len(jobs), bool)
         self._unplannable = np.zeros(len(jobs), bool)
@@ -66,6 +68,7 @@ class Playback:
         left = (queues.limits - queues.used)[queues.paths].min(axis=1)
         charges, of = self._charges[fitting], self._queue_of[fitting]
         allowed = ((charges <= left[of]) | (charges == 0)).all(axis=1)
+        allowed &= self._accounts.within(self._model.accounts_left, fitting)
         if (fifo := queues.fifo[of]).any():
             is_next = np.isin(fitting, self._firsts()) & (queues.reserved_until[of] <= self._now)
             allowed &= ~fifo | is_next
@@ -104,7 +107,8 @@ class Playback:
     def _due_a_reservation(self) -> int | None:
         if (self._queues.reserved_until > self._now).any():
             return None
-        return self._best(self._firsts())
+        firsts = self._firsts()
+        return self._best(firsts[self._accounts.within(self._model.accounts_left, firsts)])
 
     def _reserve(self, index: int) -> Iterator[float]:
         """Look ahead to when the job will fit, and take those resources for it now."""
@@ -113,7 +117,7 @@ class Playback:
         need, suitable = model.needs[job.shape], model.suitable[job.shape]
         usable = self._usable[job.shape].copy()
         left = (queues.limits - queues.used)[path]
-        slots = self._slots[job.shape]
+        slots, accounts_left = self._slots[job.shape], model.accounts_left.copy()
         yield 2
         for position in range(self._next, len(self._releases)):
             release = self._releases[position]
@@ -125,7 +129,9 @@ class Playback:
             usable[rows] |= suitable[rows] & self._frees_devices(release)
             slots += new @ usable[rows]
             left[(path[:, None] == queues.paths[release.queue]).any(axis=1)] += release.charge
-            if slots >= job.pods and ((job.charge <= left) | (job.charge == 0)).all():
+            give_back(accounts_left, release.accounts, 1)
+            allowed = all(value <= accounts_left[number] for number, value in job.accounts)
+            if allowed and slots >= job.pods and ((job.charge <= left) | (job.charge == 0)).all():
                 by_node = self._in_service(_slots(free, need) * usable, index, release.at)
                 if by_node.sum() >= job.pods:
                     queues.reserved_until[job.queue] = release.at
@@ -144,7 +150,9 @@ class Playback:
         pods = np.diff(np.minimum(slots[rows].cumsum(), job.pods), prepend=0)
         amounts = np.outer(pods[pods > 0], self._model.needs[job.shape])
         end = at + job.run_time
-        release = Release(end, rows[pods > 0].tolist(), amounts, job.queue, job.charge)
+        release = Release(
+            end, rows[pods > 0].tolist(), amounts, job.queue, job.charge, job.accounts
+        )
         self._apply(release, -1)
         if end < math.inf:
             insort(self._releases, release, lo=self._next, key=_TIME)
@@ -162,6 +170,7 @@ class Playback:
         self._slots += (new * self._usable[:, rows].T).sum(axis=0)
         path = self._queues.paths[release.queue]
         self._queues.used[path[path != NO_QUEUE]] -= sign * release.charge
+        give_back(model.accounts_left, release.accounts, sign)
 
     def _frees_devices(self, release: Release) -> Mask:
         return np.asarray(release.amounts[:, self._model.of_devices].any(axis=1))

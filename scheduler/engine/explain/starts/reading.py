@@ -11,6 +11,7 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.remedies import Action
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.devices.kind import AnyKind
+from scheduler.engine.explain.starts.accounts import AccountReader, Charges, give_back
 from scheduler.engine.explain.starts.maintenance import Windows
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Queues, Release, WaitingJob
 from scheduler.engine.placement.node_checks import NodeChecks
@@ -24,7 +25,7 @@ from scheduler.engine.reservations.reservations import (
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
-from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, PodInfo, total
 
 FuturePods = Callable[[PodGroupInfo], Sequence[PodInfo]]
 
@@ -56,6 +57,8 @@ class ModelReader:
         self._queue_index = {queue: at for at, queue in enumerate(cluster.queues.by_name.values())}
         self._queues = self._read_queues()
         self._releases: list[Release] = []
+        self.accounts = AccountReader()
+        self._in_accounts: list[Charges] = []
         self._sample_pods: dict[Hashable, Sequence[PodInfo]] = {}
         """By equivalence key, the pods of some group. They stand for those of groups with none."""
         self._shapes: dict[Hashable, int] = {}
@@ -88,6 +91,9 @@ class ModelReader:
         capacity = self._offered.sum(axis=0)
         capacity[capacity == 0] = math.inf
         windows = Windows(self._cluster.downtime.every(), self._size)
+        accounts_left = np.array(self.accounts.limits)
+        for charges in self._in_accounts:
+            give_back(accounts_left, charges, -1)
         return Model(
             self._cluster.now,
             capacity,
@@ -99,6 +105,7 @@ class ModelReader:
             self._queues,
             self._releases,
             jobs,
+            accounts_left,
             windows if len(windows.rows) else None,
         )
 
@@ -145,7 +152,11 @@ class ModelReader:
         np.add.at(amounts, positions, np.maximum(charges, least))
         charge = charges.sum(axis=0)
         charge[-1] = last
-        self._take(Release(end, rows.tolist(), amounts, queue, charge))
+        accounts: Charges = ()
+        if (group := pods[0].group) and group.accounts:
+            used = total(pod.charge for pod in pods) | {RUNNING_JOBS: int(last)}
+            accounts = self.accounts.charges(group, used)
+        self._take(Release(end, rows.tolist(), amounts, queue, charge, accounts))
 
     def _count_reserved(self, reservation: Reservation) -> None:
         group, plan = reservation.group, reservation.plan
@@ -153,17 +164,19 @@ class ModelReader:
         end = start + group.run_time if start and group.run_time else math.inf
         queue = self._index_of(group)
         self._queues.reserved_until[queue] = start or 0
-        charge = self._vector(plan.growth)
+        charge, accounts = self._vector(plan.growth), self.accounts.charges(group, plan.growth)
         for placement in plan.placements:
             if placement.row < self._size:
                 need = self._least_need(placement.shape)[None]
-                self._take(Release(end, [placement.row], need, queue, charge))
-                charge = np.zeros_like(charge)
+                self._take(Release(end, [placement.row], need, queue, charge, accounts))
+                charge, accounts = np.zeros_like(charge), ()
 
     def _take(self, release: Release) -> None:
         self._free[release.rows] -= release.amounts
         path = self._queues.paths[release.queue]
         self._queues.used[path[path != NO_QUEUE]] += release.charge
+        if release.accounts:
+            self._in_accounts.append(release.accounts)
         if release.at < math.inf:
             self._releases.append(release)
 
@@ -171,7 +184,10 @@ class ModelReader:
         """Of a gang with several shapes of pod, only the one that takes most is put on nodes."""
         pods = self._pods_of(group)
         known = len(pods) >= group.min_member - group.ready  # else they are only a sample
-        charge = self._vector(self._quota.growth(group, pods if known else ()))
+        growth = self._quota.growth(group, pods if known else ())
+        charge, accounts = self._vector(growth), self.accounts.charges(group, growth)
+        needs = self._quota.policy.gpus.of_batch(group, pods if known else ())
+        self.accounts.note_waiting(group, needs)
         if pods:
             counts, sizes = Counter(member.shape for member in pods), self._cluster.sizes
             least = self._cluster.least_charge
@@ -184,7 +200,7 @@ class ModelReader:
             index = self._add_shape(need.tobytes(), need, self._cluster.nodes.schedulable)
         deadlines = [member.pod.spec.active_deadline_seconds or math.inf for member in pods]
         run_time = min(group.run_time or math.inf, max(deadlines, default=math.inf))
-        return WaitingJob(self._index_of(group), index, count, charge, run_time)
+        return WaitingJob(self._index_of(group), index, count, charge, run_time, accounts)
 
     def _pods_of(self, group: PodGroupInfo) -> Sequence[PodInfo]:
         if batch := gangs.minimum_batch(group, group.waiting.values()):

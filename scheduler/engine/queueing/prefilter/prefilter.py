@@ -10,6 +10,7 @@ from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.engine.profile import Settings
 from scheduler.engine.queueing import hints
+from scheduler.engine.queueing.prefilter.accounts import AccountLimits
 from scheduler.engine.queueing.prefilter.expected import must_yield
 from scheduler.engine.queueing.prefilter.namespaces import NamespaceLimits
 from scheduler.engine.queueing.prefilter.promised import leaves_what_is_promised
@@ -66,6 +67,7 @@ class Prefilter:
         self.victims = PreemptionBounds(cluster, reservations, table, queues, slots)
         self._reserved = ContestedReservations(cluster, settings, reservations, quota.shares, slots)
         self.namespaces = NamespaceLimits()
+        self.accounts = AccountLimits(cluster, table)
         self._cluster = cluster
         self._settings = settings
         self._evicts = settings.preempt or settings.reclaim
@@ -84,7 +86,7 @@ class Prefilter:
         if self._settings.preempt:
             self.victims.refresh(changed_rows, self._reserved.on_nodes())
         admittable = self._left_for_admission()
-        rows = self._shortlist(admittable)
+        rows = self.within_users_limits(self._shortlist(admittable))
         if len(rows):
             rows = self._judge(Selection(self._table, self._queues, rows), admittable)
         if len(rows) and self._expected.by_queue:
@@ -99,6 +101,14 @@ class Prefilter:
                 )
                 rows = rows[~may_yield]
         return rows
+
+    def within_users_limits(self, rows: Ints) -> Ints:
+        """Leave out the rows that are surely still at their user's limit."""
+        self.accounts.refresh()
+        if not self.accounts.rows:
+            return rows
+        allowed = self.accounts.allow(rows, np.full(len(rows), np.inf), may_use_reserved=True)
+        return rows[allowed | ~self._table.columns.at_user_limit.take(rows)]
 
     def _left_for_admission(self) -> Amounts:
         """What is left of the cluster for admitting new work, in the resources that groups need."""
@@ -175,6 +185,8 @@ class Prefilter:
                 fits &= unchecked | (groups.need(name) <= np.maximum(left + means.freed(name), 0))
         for name in self._queues.limited.intersection(self._table.need):
             fits &= means.any_quota | self._within_limit(groups, name, means)
+        if self.accounts.rows:
+            fits &= self._within_accounts(rows, means)
         if (promised := columns.promised.take(rows)).any():
             fits &= (
                 means.any_quota | means.preempts | self._leaves_promised(groups, promised, means)
@@ -217,6 +229,14 @@ class Prefilter:
         if means.preempts.any() and (terminating := self.victims.terminating_slots()) is not None:
             means.slots += terminating[columns.entry[rows]] * means.preempts
             means.any_quota |= means.preempts
+
+    def _within_accounts(self, rows: Ints, means: _Means) -> Mask:
+        """What it could gain from reservations may be on any type of GPU."""
+        columns, counts = self._table.columns, self._slots.counts
+        gain = means.slots - counts.take(columns.entry.take(rows))
+        slots = counts.take(columns.other_entry.take(rows)) + gain
+        allowed = self.accounts.allow(rows, slots, may_use_reserved=means.uses_reserved)
+        return allowed | (means.any_quota | means.preempts) & ~columns.at_user_limit.take(rows)
 
     def _leaves_promised(self, groups: Selection, promised: Ints, means: _Means) -> Mask:
         leaves: Mask = promised == 0

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores, enlarged
+from scheduler.devices.whole_gpus import GpuType
 from scheduler.engine.queueing.slots.hints import PlacementHints, SlotRequest
 from scheduler.engine.queueing.slots.node_state import NodeReader, NodeState
 from scheduler.engine.queueing.slots.shapes import Entries, WaitingShapes
@@ -27,6 +28,7 @@ _CELLS_AT_ONCE = 2**16
 @dataclass
 class _Entry:
     number: int
+    other_than: frozenset[GpuType]
     users: int = 0
     nodes_version: int = -1
 
@@ -55,6 +57,7 @@ class FreeSlots:
         """Goes up whenever the counts change because a node has."""
         self._nodes = cluster.nodes
         self._pacer = cluster.pacer
+        self._gpu_types = cluster.gpu_types
         self._hints = hints
         self._shapes = WaitingShapes(self.reader)
         self._entries: dict[Hashable, _Entry] = {}
@@ -77,7 +80,7 @@ class FreeSlots:
         if (entry := self._entries.get(key := request.key())) is None:
             if not self._spare:
                 self._grow()
-            entry = self._entries[key] = _Entry(self._spare.pop())
+            entry = self._entries[key] = _Entry(self._spare.pop(), request.other_than)
             self._keys[entry.number] = key
         if entry.nodes_version != self._nodes_version:
             self._count_afresh(entry.number, request)
@@ -121,6 +124,9 @@ class FreeSlots:
             node = self._counted.only(np.array([row]))
             self._add(node, -1)
             self._shapes.suitable.put_for_all(row, value=True)
+            for entry in self._entries.values():
+                if entry.other_than and self._gpu_types.on(row) <= entry.other_than:
+                    self._shapes.suitable.leave_out(row, entry.number)
             self._shapes.one_per_node.put_for_all(row, value=False)
             self._add(node, 1)
             self._take_best_domains()

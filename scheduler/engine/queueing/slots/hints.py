@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.arrays import Ints, Mask
+from scheduler.devices.whole_gpus import GpuType
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
@@ -24,13 +25,15 @@ class SlotRequest(NamedTuple):
     domains: Ints | None
     in_service: Mask | None = None
     """The nodes that neither maintenance nor quarantine keeps the pods off; None for all."""
+    other_than: frozenset[GpuType] = frozenset()
+    """Nodes that have only these types of GPU are left out."""
 
     def key(self) -> Hashable:
         """Equal for requests that have the same slots."""
         limited = None if self.one_per_node is None else np.packbits(self.one_per_node).tobytes()
         domains = None if self.domains is None else hash(self.domains.tobytes())
         in_service = None if self.in_service is None else np.packbits(self.in_service).tobytes()
-        return self.shape, self.queue, limited, domains, in_service
+        return self.shape, self.queue, limited, domains, in_service, self.other_than
 
 
 class PlacementHints:
@@ -39,6 +42,7 @@ class PlacementHints:
     def __init__(self, cluster: Cluster, profile: Profile) -> None:
         self._cluster = cluster
         self._nodes = cluster.nodes
+        self._gpu_types = cluster.gpu_types
         self._profile = profile
 
     def request(self, group: PodGroupInfo, shape: Shape, pods: Sequence[PodInfo]) -> SlotRequest:
@@ -74,4 +78,6 @@ class PlacementHints:
                 nodes &= check.passes
         for kind, wanted in shape.devices.items():
             nodes &= kind.slots.suitable_nodes(wanted)
+        if request.other_than:
+            nodes &= self._gpu_types.other_than(request.other_than, request.other_than)
         return nodes

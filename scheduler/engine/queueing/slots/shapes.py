@@ -28,6 +28,9 @@ class NodeBits:
         else:
             self._bits[row >> 3] &= 0xFF ^ 1 << (row & 7)
 
+    def leave_out(self, row: int, entry: int) -> None:
+        self._bits[row >> 3, entry] &= 0xFF ^ 1 << (row & 7)
+
     def get(self, rows: Ints, entries: Entries) -> Mask:
         """By node and entry."""
         bit = (1 << (rows & 7)).astype(np.uint8)[:, None]

@@ -10,9 +10,11 @@ from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import PodTemplate
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.policy import GPU_QUOTA, PER_USER
 from pyroclast.api.queue import HIERARCHY, HIERARCHY_WEIGHTS, MAX_RUNNING_JOBS
-from pyroclast.api.stages import LATER_STAGES, Stage, encode_stages
+from pyroclast.api.stages import FIRST_STAGE, LATER_STAGES, Stage, encode_stages
 from pyroclast.gpus.annotations import HAMI
+from sandbox.nodes import builder
 from scheduler.devices.vgpu.settings import read_device_config
 from scheduler.engine.actions.oversized import FIRST_PODS
 from scheduler.plugins.nodegroup import NODE_GROUP
@@ -127,7 +129,13 @@ class History:
         annotations[HIERARCHY] = f"root/{branch}/{name}"
         annotations[HIERARCHY_WEIGHTS] = f"1/1/{spec['weight']}"
         state = "Closed" if sometimes("closed") and rng.random() < 0.3 else "Open"
-        self.world.queue(name, state=state, annotations=annotations, **spec)
+        self.world.queue(name, state=state, annotations=annotations | self.policy(), **spec)
+
+    def policy(self):
+        return {}
+
+    def submitter(self, tasks, group):
+        return None
 
     def pod_options(self, job):
         rng, sometimes = self.rng, self.sometimes
@@ -200,6 +208,7 @@ class History:
             priority=rng.choice([1, 2]) if sometimes("priorities") else 0,
             runs_for=runs_for,
             estimate=runs_for if sometimes("run times") else None,
+            user=self.submitter(tasks, group),
             group=group,
         )
         if sometimes("pods first"):
@@ -369,3 +378,59 @@ class Backlog(History):
         if gangs := sorted(name for name, pods in world.running().items() if pods > 1):
             for index, pod in enumerate(world.pods(self.rng.choice(gangs))):
                 world.later(index * apart, lambda pod=pod: world.end(pod))
+
+
+class Limited(History):
+    """Users under personal limits, and GPU quotas on nodes of every kind."""
+
+    def sometimes(self, feature):
+        if feature == "vgpu":
+            return self.rng.random() < 0.75
+        self.odds.setdefault(feature, self.rng.choice([0, 0, 0, 0.15, 0.4]))
+        return super().sometimes(feature)
+
+    def put_node(self, name):
+        rng, rack = self.rng, self.rng.choice(["r0", "r1"])
+        protocol = "hami" if self.sometimes("hami") else "volcano"
+        protocol = "nvidia" if self.sometimes("plain GPUs") else protocol
+        body = builder.node(
+            name,
+            cpu=rng.choice([8, 16]),
+            cards=rng.randint(1, 4),
+            card_memory=rng.choice([8192, 16384]),
+            card_type=rng.choice(["T4", "A100", "A10"]),
+            card_mode="mig" if self.sometimes("mig") else "hami-core",
+            protocol=protocol,
+            labels={"rack": rack, NODE_GROUP: rack},
+            taints=["special=yes:NoSchedule"] if self.sometimes("taints") else [],
+        )
+        annotations = body["metadata"].get("annotations", {})
+        if self.sometimes("mixed nodes") and protocol == "volcano":
+            listed = annotations[names.VGPU_REGISTER]
+            annotations[names.VGPU_REGISTER] = listed.replace(",T4,", ",A10,", 1)
+        self.world.put(NODES, body)
+
+    def policy(self):
+        rng, policy = self.rng, {}
+        if rng.random() < 0.5:
+            limits = ["running=1", "running=2", "gpus=1.5", "gpus=3,cpu=6", "cpu=4,running=3"]
+            policy[PER_USER] = rng.choice(limits)
+        if rng.random() < 0.6:
+            quotas = ["A100=2", "A100=1.5,T4=1,A10=2", "gpus=3", "T4=0,A10=1", "A10=2,T4=2,gpus=4"]
+            policy[GPU_QUOTA] = rng.choice(quotas)
+        return policy
+
+    def pod_options(self, job):
+        pod = super().pod_options(job)
+        if "limits" in pod and self.sometimes("plain GPUs"):
+            pod["limits"] = {HAMI.number: self.rng.choice([1, 2])}
+        return pod
+
+    def submitter(self, tasks, group):
+        if self.sometimes("first stages"):
+            stages = [
+                Stage(role, count, parse(template(**options), PodTemplate))
+                for role, (count, options) in tasks.items()
+            ]
+            group["annotations"][FIRST_STAGE] = encode_stages(stages)
+        return self.rng.choice(["ann", "ann", "bob", "cy", None])

@@ -169,6 +169,11 @@ def _is_still_true(engine, group):
     """A permanent reason is true even if an attempt would now meet another one first."""
     if group.wait and group.wait.cause is Cause.QUEUE_CLOSED:
         return engine.cluster.queues.by_name[group.wait.queue].queue.state != "Open"
+    if group.wait and group.wait.cause in (Cause.OVER_GPU_QUOTA, Cause.OVER_USER_LIMIT):
+        # Once no node suits some pods, there is no telling what they would count.
+        gpus, batch = engine.parts.attempt.quota.policy.gpus, group.failure.batch
+        shapes = {member.shape for member in batch} or group.first_shapes or ()
+        return not all(gpus.of(group, shape).options for shape in shapes if shape.cards)
     if not (group.wait and group.wait.cause is Cause.OVER_CAPABILITY):
         return False
     resource, queue = group.wait.resource, engine.cluster.queues.by_name[group.wait.queue]

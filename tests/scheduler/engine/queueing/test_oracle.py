@@ -6,7 +6,7 @@ import pytest
 
 from pyroclast.api import names
 from scheduler.engine.state.timers import Timers
-from tests.scheduler.engine.queueing.histories import Backlog, History
+from tests.scheduler.engine.queueing.histories import Backlog, History, Limited
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
 from tests.scheduler.world import World, conf
 
@@ -24,6 +24,13 @@ def test_no_wake_up_is_missed_in_a_random_history(seed):
 def test_no_wake_up_is_missed_in_a_full_cluster_with_a_backlog_of_gangs(seed):
     history = Backlog(seed, CheckedWorld)
     history.play(50)
+    assert history.world.engine.attempts
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_no_wake_up_is_missed_under_gpu_quotas_and_per_user_limits(seed):
+    history = Limited(seed, CheckedWorld)
+    history.play(60)
     assert history.world.engine.attempts
 
 

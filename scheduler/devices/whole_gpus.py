@@ -1,0 +1,190 @@
+"""Counts pods' GPUs in whole GPUs of each model, whichever device plugin serves them.
+
+A slice is its part of the GPU's memory, or all of the GPU if it has all the cores. One of the N
+replicas of a time-sliced GPU is 1/N. Amounts are in millionths, rounded down, so that three
+thirds fit in one GPU.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+from pyroclast.api.core import Node
+from pyroclast.api.gpu_models import PRODUCT_LABEL, is_model
+from pyroclast.api.quantity import Amounts
+from pyroclast.api.wording import ONE_GPU, WHOLE_GPUS, gpus_of_model
+from pyroclast.gpus.annotations import HAMI, Assignment, Gpu
+from scheduler.devices.vgpu.ledger import GpuLedger
+from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest
+
+_REPLICAS_LABEL = "nvidia.com/gpu.replicas"
+_MEMORY_LABEL = "nvidia.com/gpu.memory"
+_COUNTS = (HAMI.number, "nvidia.com/gpu.shared")
+_MIG = re.compile(r"nvidia\.com/mig-[0-9]{1,2}g\.([0-9]{1,4})gb.*")
+_NOT_SHARED = 0
+
+
+class GpuType(NamedTuple):
+    """GPUs on which equal requests count the same, against the same quotas."""
+
+    name: str
+    """Empty if the node does not say."""
+    plugin: int
+    """The ledger's number for its device plugin, or 0 if the node offers only a count."""
+    memory: int
+    replicas: int = 1
+    mode: str = ""
+    instances: tuple[int, ...] = ()
+    """Under MIG, the sizes that it can give, in rising order."""
+
+
+class Parts(NamedTuple):
+    """What a pod takes of one type of GPU, at least."""
+
+    whole_pod: int
+    smallest: int
+    pieces: int
+    """How many slices it has. On a node with several types, they may be of different ones."""
+
+
+@lru_cache(maxsize=4096)
+def resources_of(gpu_type: str, models: tuple[str, ...]) -> tuple[str, ...]:
+    """All that a GPU of this type counts against, where a quota names these models."""
+    return WHOLE_GPUS, *(gpus_of_model(model) for model in models if is_model(gpu_type, model))
+
+
+class WholeGpus:
+    def __init__(self, ledger: GpuLedger) -> None:
+        self._ledger = ledger
+        self._types: dict[tuple[str, int, str, int], GpuType] = {}
+
+    def types_on(self, row: int, node: Node | None) -> frozenset[GpuType]:
+        if plugin := self._ledger.speaks.item(row) if row < len(self._ledger.speaks) else 0:
+            gpus = self._ledger.listed.get(row, ())
+            return frozenset(self._shared(gpu, plugin) for gpu in gpus)
+        counted = node and any(map(self._is_count, node.status.allocatable))
+        return frozenset([_labelled(node)] if counted else ())
+
+    def asks_for_gpus(self, request: Amounts, shared: GpuRequest | None) -> bool:
+        return shared is not None or any(map(self._is_count, request))
+
+    def charge(
+        self,
+        request: Amounts,
+        assignment: Assignment,
+        row: int,
+        node: Node | None,
+        models: tuple[str, ...],
+    ) -> Amounts:
+        """What a pod on that node counts, in all and for each of these models."""
+        charge: Amounts = {}
+        for gpu_type, value in self._by_type(request, assignment, row, node):
+            for resource in resources_of(gpu_type.name, models) if value else ():
+                charge[resource] = charge.get(resource, 0) + value
+        return charge
+
+    def parts(self, request: Amounts, shared: GpuRequest | None, on: GpuType) -> Parts | None:
+        """None if such GPUs cannot serve the pod."""
+        if shared is None or on.plugin == _NOT_SHARED:
+            value = self._counted(request, on) if shared is None or shared.plain else 0
+            return Parts(value, value, 1) if value else None
+        selector = shared.selector._replace(use_ids=(), avoid_ids=())
+        allowed = selector.allows(Gpu("", 1, on.memory, on.name, True, on.mode))
+        if on.plugin != self._ledger.number_of(shared.dialect) or not allowed:
+            return None
+        asks = shared.containers
+        sizes = [(_least_slice(ask, on), ask.number) for ask in asks]
+        if not (fitting := [size for size, _ in sizes if size]):
+            return None
+        whole_pod = sum(size * number for size, number in sizes)
+        return Parts(whole_pod, min(fitting), sum(ask.number for ask in asks))
+
+    def parts_of_minimum(self, minimum: Amounts, pods: int, on: GpuType) -> Parts | None:
+        """The same for a PodGroup's `minResources`, which do not say how they are divided."""
+        plugin = self._ledger.dialects[on.plugin - 1] if on.plugin else self._ledger.dialects[1]
+        memory, percent = minimum.get(plugin.memory, 0), minimum.get(plugin.percentage, 0)
+        if on.plugin == _NOT_SHARED and (memory or percent):
+            return None
+        if percent and not (memory and plugin.hami):
+            memory = on.memory * percent // 100 - pods
+        if memory or percent:
+            value = max(1, memory * ONE_GPU // max(1, on.memory) - pods)
+            return Parts(value, 1, value)
+        value = minimum.get(plugin.number, 0) * ONE_GPU if on.plugin else self._counted(minimum, on)
+        if on.plugin == _NOT_SHARED and (on.replicas > 1 or value % ONE_GPU):
+            return Parts(value, 1, value) if value else None
+        return Parts(value, ONE_GPU, value // ONE_GPU) if value else None
+
+    def _by_type(
+        self, request: Amounts, assignment: Assignment, row: int, node: Node | None
+    ) -> Sequence[tuple[GpuType, int]]:
+        """A slice of a GPU that the node no longer lists counts as a whole one."""
+        ledger = self._ledger
+        plugin, listed = ledger.speaks.item(row), ledger.listed.get(row, ())
+        usual = self._shared(listed[0], plugin) if listed else _labelled(node)
+        if not any(assignment):
+            return [(usual, self._counted(request, usual))]
+        found = []
+        for part in chain(*assignment):
+            if (column := ledger.column(row, part.uuid)) is None:
+                found.append((usual, ONE_GPU))
+            else:
+                gpu_type = self._shared(listed[column], plugin)
+                found.append((gpu_type, _share(part.memory, part.cores, gpu_type.memory)))
+        return found
+
+    def _is_count(self, resource: str) -> bool:
+        volcano, hami = self._ledger.dialects
+        return resource in (*_COUNTS, volcano.number, hami.number) or _mig_memory(resource) > 0
+
+    def _counted(self, request: Amounts, on: GpuType) -> int:
+        """For GPUs that are given by number, with no assignment to say more."""
+        value = 0
+        for resource, count in request.items():
+            if instance := _mig_memory(resource):
+                value += count * _share(instance, 0, on.memory)
+            elif self._is_count(resource):
+                value += count * (ONE_GPU // on.replicas)
+        return value
+
+    def _shared(self, gpu: Gpu, plugin: int) -> GpuType:
+        key = gpu.model, gpu.memory, gpu.mode, plugin
+        if key not in self._types:
+            groups = self._ledger.config.geometries(gpu.model) if gpu.mode == "mig" else {}
+            memory = max(map(sum, groups.values()), default=gpu.memory)
+            sizes = tuple(sorted({*chain(*groups.values())}))
+            self._types[key] = GpuType(gpu.model, plugin, memory, 1, gpu.mode, sizes)
+        return self._types[key]
+
+
+def _labelled(node: Node | None) -> GpuType:
+    """NVIDIA's GPU feature discovery sets these labels."""
+    labels: Mapping[str, str] = node.metadata.labels if node else {}
+    memory, replicas = (_number(labels.get(key, "")) for key in (_MEMORY_LABEL, _REPLICAS_LABEL))
+    return GpuType(labels.get(PRODUCT_LABEL, ""), _NOT_SHARED, memory, min(replicas or 1, ONE_GPU))
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isascii() and text.isdecimal() else 0
+
+
+@lru_cache(maxsize=1024)
+def _mig_memory(resource: str) -> int:
+    """The MiB of an instance that NVIDIA's own plugin offers under this name, or 0."""
+    found = _MIG.fullmatch(resource)
+    return int(found[1]) * 1024 if found else 0
+
+
+def _least_slice(ask: ContainerRequest, on: GpuType) -> int:
+    """Zero if the GPU is too small."""
+    memory = max(1, ask.memory_on(on.memory))
+    if memory > max(on.instances, default=on.memory):
+        return 0
+    memory = next((size for size in on.instances if size >= memory), memory)
+    return _share(memory, ask.cores, on.memory)
+
+
+def _share(memory: int, cores: int, of: int) -> int:
+    return ONE_GPU if cores >= 100 or memory >= of else max(1, memory * ONE_GPU // of)
