@@ -1,6 +1,7 @@
 """Times and lengths of time as people type them, and as they are shown back."""
 
 import re
+import time as clock
 from datetime import UTC, datetime, timedelta
 
 from cli.common import CliError
@@ -32,6 +33,8 @@ def read_time(flag: str, text: str, now: float) -> int:
         return int(now) + read_length(flag, text.strip()[1:])
     today = datetime.fromtimestamp(now).date()
     clock_only = _CLOCK.fullmatch(typed)
+    if (zone := typed.rpartition(" ")[2]) in set(clock.tzname) - {"UTC", "GMT"}:
+        typed = typed.removesuffix(f" {zone}")  # as `with_zone` writes it
     typed = re.sub(r" ?(UTC|GMT|Z)$", "Z", re.sub(r" ([-+][0-9:]+)$", r"\1", typed))
     try:
         time = datetime.fromisoformat(f"{today} {typed}" if clock_only else typed)

@@ -1,13 +1,16 @@
 """What the pages need of each object, worked out once when it changes and not at each request."""
 
 import contextlib
+import time
 from collections.abc import Mapping
 
 import msgspec
 
 from pyroclast.api import names
+from pyroclast.api.cordons import Cordon, gpu_cordons, quarantine_of
 from pyroclast.api.core import Node
 from pyroclast.api.job import JOBS, Job, JobPhase
+from pyroclast.api.maintenance import Window, schedule_of
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import Amounts, Quantity, QuantityError, amount
@@ -96,6 +99,9 @@ class NodeRow(msgspec.Struct):
     closed: str
     """Why it takes no pods, if so."""
     problem: str
+    cordons: dict[str, Cordon] = {}
+    """By GPU ID. Those GPUs are not `healthy` in `cards`."""
+    maintenance: list[Window] = []
     replicas: int = 1
     """How many of `nvidia.com/gpu` each GPU is offered as, if it is time-sliced."""
 
@@ -181,6 +187,8 @@ def node_row(node: Node) -> NodeRow:
             cards = plugin.cards(meta.annotations[plugin.register])
         except AnnotationError as error:
             problem = f"Annotation {plugin.register} cannot be read: {error}"
+    cordons, schedule = gpu_cordons(node), schedule_of(node, time.time())
+    cards = tuple(c._replace(healthy=False) if c.uuid in cordons else c for c in cards)
     healthy = [card for card in cards if card.healthy]
     offers[CARD_MEMORY] = sum(card.memory for card in healthy)
     shared = {}
@@ -190,8 +198,21 @@ def node_row(node: Node) -> NodeRow:
         shared[plugin.cores] = 100 * len(healthy)
     ready = any(each.type == "Ready" and each.status == "True" for each in node.status.conditions)
     closed = "cordoned" if node.spec.unschedulable else "" if ready else "not ready"
+    closed = closed or ("" if quarantine_of(node) is None else "quarantined")
+    problem = problem or schedule.problem
     model = meta.labels.get("nvidia.com/gpu.product", "")
-    return NodeRow(meta.name, offers, shared, cards, model, closed, problem, replicas_of(node))
+    return NodeRow(
+        meta.name,
+        offers,
+        shared,
+        cards,
+        model,
+        closed,
+        problem,
+        cordons,
+        schedule.windows,
+        replicas_of(node),
+    )
 
 
 def _slices(pod: Pod) -> list[Slice]:

@@ -1,5 +1,6 @@
 """Every node's GPUs, with their slices, their reservations and their stranded memory."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from dashboard.mirror import NODES, PODS
 from dashboard.pages.paging import matches, page_of
 from dashboard.rows import CARD_MEMORY, WHOLE_CARDS, NodeRow, PodRow
 from dashboard.sight import Sight
-from pyroclast.api.meta import Json, split_key
+from pyroclast.api.meta import Json, rfc3339, split_key
 from pyroclast.api.scheduler_state import RESERVATIONS, RESERVED_IDLE_GPUS, StoredReservation
 from pyroclast.gpus.annotations import MOST_GPUS, Gpu, Slice
 
@@ -51,6 +52,8 @@ class CardView(msgspec.Struct):
     free: int = 0
     stranded: str = ""
     """Why its free memory is of no use, if so."""
+    cordon: str = ""
+    """As `cordoned: Xid 79`, if it is cordoned or quarantined. It is then not `healthy`."""
 
 
 class NodeView(msgspec.Struct):
@@ -58,6 +61,8 @@ class NodeView(msgspec.Struct):
     closed: str
     problem: str
     cards: list[CardView]
+    maintenance: str = ""
+    """When its next maintenance is, in words."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,8 @@ def totals(views: list[NodeView]) -> Json:
     return {
         "nodes": len(views),
         "cards": len(every),
-        "unhealthy": sum(not card.healthy for card in every),
+        "unhealthy": sum(not card.healthy and not card.cordon for card in every),
+        "cordoned": sum(bool(card.cordon) for card in every),
         "idle": sum(card.healthy and not card.tenants for card in every),
         CARD_MEMORY: sum(card.memory for card in every if card.healthy),
         "free": sum(card.free for card in every),
@@ -137,19 +143,27 @@ def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
     for pod in pods:
         for part in pod.slices:
             tenants[part.uuid].append(_tenant(pod, part))
-    blocked = _why_node_is_unusable(node, pods)
+    now = time.time()
+    window = next((each for each in node.maintenance if each.end > now), None)
+    closed = node.closed or ("under maintenance" if window and window.start <= now else "")
+    blocked = f"the node is {closed}" if closed else _why_node_is_full(node, pods)
     views = []
     for card in node.cards:
         reservations = context.reserved_for.get((node.name, card.uuid), [])
         view = CardView(
             card.uuid, card.model, card.memory, card.healthy, tenants[card.uuid], reservations
         )
+        if cordon := node.cordons.get(card.uuid):
+            view.cordon = ": ".join(filter(None, (cordon.state, cordon.reason)))
         if context.complete and card.healthy:
             view.free = max(0, card.memory - sum(each.memory for each in view.tenants))
         if view.free and not reservations:
             view.stranded = blocked or _why_gpu_is_unusable(card, view, context.smallest_wanted)
         views.append(view)
-    return NodeView(node.name, node.closed, node.problem, views or _unshared(node, pods))
+    planned = (
+        f"Maintenance from {rfc3339(window.start)} until {rfc3339(window.end)}" if window else ""
+    )
+    return NodeView(node.name, closed, node.problem, views or _unshared(node, pods), planned)
 
 
 def _unshared(node: NodeRow, pods: list[PodRow]) -> list[CardView]:
@@ -172,9 +186,7 @@ def _tenant(pod: PodRow, part: Slice) -> Tenant:
     return Tenant(*owner, part.memory, part.cores, part.instance)
 
 
-def _why_node_is_unusable(node: NodeRow, pods: list[PodRow]) -> str:
-    if node.closed:
-        return f"the node is {node.closed}"
+def _why_node_is_full(node: NodeRow, pods: list[PodRow]) -> str:
     for resource, (word, least) in _NODE_NEEDS.items():
         if node.offers.get(resource, 0) - sum(pod.holds[resource] for pod in pods) < least:
             return f"the node has no {word} left"

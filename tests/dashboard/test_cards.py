@@ -2,6 +2,8 @@ import pytest
 
 from dashboard.pages.cards import survey, totals
 from pyroclast.api import names
+from pyroclast.api.cordons import CORDONED_GPUS, QUARANTINED, QUARANTINED_GPUS
+from pyroclast.api.maintenance import MAINTENANCE
 from pyroclast.api.scheduler_state import StoredReservation
 from pyroclast.gpus.annotations import HAMI, VOLCANO
 from tests.dashboard.made import node, pod
@@ -84,6 +86,7 @@ def test_bad_annotations_spoil_only_their_own_objects():
         "nodes": 2,
         "cards": 2,
         "unhealthy": 1,
+        "cordoned": 0,
         "idle": 0,
         "card-memory": 16384,
         "free": 16000,
@@ -101,3 +104,23 @@ def test_the_replicas_of_a_time_sliced_gpu_are_one_gpu():
     sliced = node(resources={HAMI.number: 8}, labels={"nvidia.com/gpu.replicas": "4"})
     cards = cards_of([sliced], [pod(name, limits={HAMI.number: 1}) for name in "ab"])
     assert [[each.cores for each in card.tenants] for card in cards] == [[25, 25], []]
+
+
+def test_cordons_quarantines_and_maintenance_are_shown():
+    cordons = {CORDONED_GPUS: "GPU-a-0: Xid 79", QUARANTINED_GPUS: "GPU-a-1"}
+    nodes = [
+        node("a", cards=3, annotations=cordons | {MAINTENANCE: "2999-01-05T08:00Z/4h"}),
+        node("b", cards=1, annotations={QUARANTINED: "Jobs failed"}),
+        node("c", cards=1, annotations={MAINTENANCE: "2001-01-01T00:00Z/2999-01-01T00:00Z"}),
+    ]
+    views = survey(nodes, [], {}, complete=True)
+    assert [(card.cordon, card.free) for card in views[0].cards] == [
+        ("cordoned: Xid 79", 0),
+        ("quarantined", 0),
+        ("", 16384),
+    ]
+    assert (
+        views[0].maintenance == "Maintenance from 2999-01-05T08:00:00Z until 2999-01-05T12:00:00Z"
+    )
+    assert [view.closed for view in views] == ["", "quarantined", "under maintenance"]
+    assert (totals(views)["cordoned"], totals(views)["unhealthy"]) == (2, 0)

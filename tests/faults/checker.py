@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from tests.faults import world as w
+from tests.faults.hardware import OutOfUse
 from tests.faults.world import name, note, owner, phase, uid
 
 WEATHER = "weather"
@@ -31,6 +32,7 @@ class Checker:
         """By lease duration, the seconds from a lost leader's last renewal to its successor."""
         self._change = {}
         self._cards = {}
+        self._out_of_use = OutOfUse()
         self._calm = False
         self._partial_since = {}
         self._succeeded = {}
@@ -107,7 +109,9 @@ class Checker:
                 self._fail(f"lease: {name(new)} was taken {silence} s after a renewal")
 
     def _node(self, _, new):
-        self._cards |= w.cards(new) if new else {}
+        if new:
+            self._cards |= w.cards(new)
+            self._out_of_use.node_changed(new)
 
     def _pod(self, old, new):
         if new is None:
@@ -135,6 +139,8 @@ class Checker:
     def _bound(self, pod):
         """A node or card may go while a bind is on its way, so the last known size counts."""
         self.seen["binds"] += 1
+        for text in self._out_of_use.violations(pod, self._change["at"]):
+            self._fail(text)
         used, node = self.world.usage(), self.world.get("Node", w.node_of(pod))
         limits = {("card", card): self._cards.get(card) for card, _, _ in w.assigned(pod)}
         if node:

@@ -8,7 +8,9 @@ import signal
 import time
 from functools import partial
 
+from pyroclast.api.cordons import QUARANTINED_GPUS
 from pyroclast.api.core import NODES, Node
+from pyroclast.api.maintenance import MAINTENANCE, Window
 from pyroclast.api.meta import parse
 from pyroclast.kube.errors import AlreadyExistsError, KubeError, NotFoundError
 from sandbox.nodes import builder, keys
@@ -58,6 +60,8 @@ class Faults:
             "outage": (2, self._outage),
             "remove node": (3, self._remove_node),
             "remove card": (3, self._remove_card),
+            "quarantine card": (2, self._quarantine_card),
+            "maintenance": (2, self._maintain),
             "withhold acknowledgements": (4, self._withhold),
         }
         """By name: how often it comes, and the fault, which takes its own `Random`."""
@@ -224,6 +228,22 @@ class Faults:
             for each in (options, options | damage)
         )
         return self._alone(name, self._annotated(name, after, random.uniform(1, 5), before))
+
+    def _quarantine_card(self, random):
+        name = random.choice(workload.CARD_NODES)
+        during, after = ({QUARANTINED_GPUS: text} for text in (builder.card_id(name, 0), None))
+        return self._alone(name, self._annotated(name, during, random.uniform(1, 3), after))
+
+    def _maintain(self, random):
+        """Nothing undoes it: the node must come back by itself."""
+        name = random.choice(workload.CARD_NODES)
+
+        def steps():
+            start = int(time.time()) + random.randint(0, 1)
+            window = Window(start, start + random.randint(1, 3))
+            yield from insist(partial(self._annotate, name, {MAINTENANCE: str(window)}))
+
+        return self._alone(name, steps())
 
     def _withhold(self, random):
         name, seconds = random.choice(workload.CARD_NODES), random.uniform(1, 8)

@@ -7,6 +7,7 @@ import pytest
 
 from sandbox.nodes import builder, keys
 from tests.faults.checker import EXPECTED_FAILURES, PARTLY_BOUND, WEATHER, check
+from tests.faults.hardware import CORDONED_GPUS, MAINTENANCE
 
 SLICE = "GPU-n-0,NVIDIA,9000,10:"
 
@@ -82,6 +83,9 @@ FORBID = thing("CronJob", "c", spec={"concurrencyPolicy": "Forbid"})
 FLOW = thing("JobFlow", "f", spec={"flows": [{"name": "b", "dependsOn": {"targets": ["a"]}}]})
 CALM = [weather("calm"), PARTLY_BOUND + 1, job()]
 ONCE = {EXPECTED_FAILURES: "1"}
+ON_X = {"volcano.sh/vgpu-ids-new": "GPU-x-0,NVIDIA,9000,10:"}
+CORDONED = builder.node("x", cards=1, annotations={CORDONED_GPUS: "GPU-x-0"})
+MAINTAINED = builder.node("x", annotations={MAINTENANCE: "1970-01-01T00:00Z/1970-01-01T00:01Z"})
 STORIES = {
     "a full node": ([pod(0, cpu=2), pod(1, cpu=2)], []),
     "an overfull node": ([pod(0, cpu=2), pod(1, cpu=3)], ["limit"]),
@@ -90,6 +94,13 @@ STORIES = {
     "the right card": ([carded(0, "GPU-n-0")], []),
     "another card": ([carded(0, "GPU-n-1")], ["wrong card"]),
     "an overfull card": ([carded(0), carded(1)], ["limit"]),
+    "a card that was always cordoned": ([CORDONED, pod(node="x", notes=ON_X)], ["cordon"]),
+    "a cordon that may not have been seen": (
+        [builder.node("x", cards=1), CORDONED, pod(node="x", notes=ON_X)],
+        [],
+    ),
+    "a bind during maintenance": ([MAINTAINED, 5, pod(node="x")], ["maintenance"]),
+    "a bind after it": ([MAINTAINED, 60, pod(node="x")], []),
     "a rerun": ([DONE, gone(DONE), pod(uid="2")], ["rerun"]),
     "a retry": ([DONE, gone(DONE), pod(uid="2", notes={"volcano.sh/job-retry-count": "1"})], []),
     "one failure, one retry": ([FAILED, job(retries=1)], []),

@@ -23,11 +23,13 @@ from sandbox.nodes import keys
 from tests.e2e.harness.builders import job, task, vgpu
 from tests.faults import world as w
 from tests.faults.checker import EXPECTED_END, EXPECTED_FAILURES
+from tests.faults.hardware import CORDONED_GPUS, MAINTENANCE
 
 NAMESPACE = "faults"
 NODES = {
     "cpu": {"cpu": 8},
-    "vgpu-a": {"cpu": 7, "cards": 2},
+    "vgpu-a": {"cpu": 7, "cards": 3, "annotations": {CORDONED_GPUS: "GPU-vgpu-a-1"}},
+    "closed": {"cpu": 8, "annotations": {MAINTENANCE: "2001-01-01T00:00Z/2999-01-01T00:00Z"}},
     "vgpu-b": {"cpu": 7, "cards": 2, "card_slots": 1},
     "hami": {"cpu": 6, "cards": 2, "protocol": "hami"},
 }

@@ -6,9 +6,13 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from pyroclast.api.attempts import HISTORY_KEY
+from pyroclast.api.cordons import CORDONED_GPUS
 from pyroclast.api.core import Data
+from pyroclast.api.maintenance import MAINTENANCE
 from pyroclast.api.meta import parse, rfc3339
 from sandbox.nodes.builder import node
+from simulator.cluster.kubelets import Kubelets
 from simulator.errors import InputError
 from simulator.input.changes import Changes, changed
 from simulator.input.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP, take
@@ -85,7 +89,10 @@ tiers:
         },
     }
 
-    snapshot = taken(pod, stored(train, status={"state": {"message": SECRET}}), maps=maps)
+    attempts = json.dumps({"attempts": [{"message": SECRET, "pods": [{"message": SECRET}]}]})
+    status = {"state": {"message": SECRET}, "controlledResources": {HISTORY_KEY: attempts}}
+
+    snapshot = taken(pod, stored(train, status=status), maps=maps)
 
     text = json.dumps(snapshot)
     assert SECRET not in text
@@ -163,3 +170,30 @@ def test_hamis_resource_names_are_kept():
     placed = work(simulate(base), "j").placements.values()
 
     assert [each.cards for each in placed] == [["GPU-node-0-0"]] * 2
+
+
+def test_maintenance_and_cordons_hold_in_a_simulation_of_a_snapshot():
+    notes = {MAINTENANCE: f"{rfc3339(NOW + 600)}/1h", CORDONED_GPUS: "GPU-node-0-0"}
+    snapshot = taken(stored(node("node-0", cards=2, annotations=notes)))
+    gpu = {"limits": builders.vgpu(), "run_for": "1m"}
+    result = simulate(
+        scenario(
+            snapshot,
+            job("first", spec={"runningEstimate": "1m"}, **gpu),
+            job("second", spec={"runningEstimate": "1m"}, **gpu),
+            job("long", spec={"runningEstimate": "20m"}, **gpu),
+        )
+    )
+    assert [work(result, name).started for name in ("first", "second", "long")] == [0, 60, 4200]
+
+
+@pytest.mark.parametrize("action", ["RestartJob", "RestartPod"])
+def test_a_simulated_retry_takes_another_node(action, monkeypatch):
+    nodes, accept = [], Kubelets._accept
+    monkeypatch.setattr(
+        Kubelets, "_accept", lambda self, pod: (nodes.append(pod.spec.node_name), accept(self, pod))
+    )
+    spec = {"policies": [{"event": "PodFailed", "action": action}], "maxRetry": 3}
+    failing = job("failing", cpu=1, run_for="1m", exit_code=1, spec=spec)
+    simulate(scenario(*(node(name) for name in "abc"), failing))
+    assert sorted(nodes[:3]) == ["a", "b", "c"]

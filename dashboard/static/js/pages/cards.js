@@ -43,7 +43,7 @@ function tiles(totals, claims, complete) {
   const memory = totals["card-memory"];
   const stranded = totals.stranded.reduce((sum, [, size]) => sum + size, 0);
   return [
-    tile("GPUs", number(totals.cards), `on ${count(totals.nodes, "node")}${totals.unhealthy ? `, ${number(totals.unhealthy)} unhealthy` : ""}`),
+    tile("GPUs", number(totals.cards), `on ${count(totals.nodes, "node")}${totals.unhealthy ? `, ${number(totals.unhealthy)} unhealthy` : ""}${totals.cordoned ? `, ${number(totals.cordoned)} cordoned` : ""}`),
     complete && tile("Idle GPUs", number(totals.idle), "with no tenant"),
     complete && memory > 0 && [
       tile("Memory in use", percent(memory - totals.free, memory), `${cardMemory(memory - totals.free)} of ${cardMemory(memory)}`),
@@ -77,20 +77,21 @@ function claimsPanel(claims) {
   return panel("Reservations", table(columns, claims.items, (claim) => `${claim.namespace}/${claim.name}`, "Nothing is reserved."), more);
 }
 
-function node({ name, closed, problem, cards }, complete) {
+function node({ name, closed, problem, maintenance, cards }, complete) {
   const models = [...new Set(cards.map((each) => each.model))].join(", ");
   return h(
     "section.panel.node",
     { key: name, "aria-label": name },
     h("div.panel-head", {}, h("h2", {}, name, closed && badge(closed, "bad")), h("span.muted", {}, models)),
     problem && h("p.notice.bad", {}, problem),
+    maintenance && h("p.muted", {}, maintenance),
     cards.map((each, index) => card(each, index, complete)),
   );
 }
 
-function card({ id, memory, healthy, tenants, claims, free, stranded }, index, complete) {
+function card({ id, memory, healthy, tenants, claims, free, stranded, cordon }, index, complete) {
   const claimants = claims.map((key) => groupLabel(key.split("/").at(-1))).join(", ");
-  const rest = !healthy ? "unhealthy" : claimants ? `reserved for ${claimants}` : stranded;
+  const rest = !healthy ? cordon || "unhealthy" : claimants ? `reserved for ${claimants}` : stranded;
   const room = id ? (free ? `${cardMemory(free)} free` : "full") : tenants.length ? "in use" : "idle";
   return h(
     "div.card",
@@ -102,7 +103,7 @@ function card({ id, memory, healthy, tenants, claims, free, stranded }, index, c
       tenants.map((each) => slice(each, memory)),
       rest && h("span", { title: rest }, h("span", {}, rest)),
     ),
-    h("span.muted", {}, healthy && complete ? room : id && cardMemory(memory)),
+    h("span.muted", {}, cordon ? cordon.split(":")[0] : healthy && complete ? room : id && cardMemory(memory)),
   );
 }
 
