@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_PAUSE = 2
 _QUIET_PAUSE = 10
-"""Seconds between two checkpoints while pods run and none starts or ends."""
+"""Seconds. While pods only run, a checkpoint just keeps its resource version fresh."""
+_HEARTBEAT = 60
 _LONGEST_PAUSE = 30
 _BYTES_A_SECOND = 5_000
 """A large checkpoint is written less often."""
@@ -151,7 +152,7 @@ class UsageController:
             size = await self._save(meter, checkpoint)
             if size and closed and await self._archive(closed, now):
                 closed = None
-            await self._pause(meter, size)
+            await self._pause(meter, size, checkpoint.versions[PODS.kind])
 
     async def _save(self, meter: Meter, checkpoint: Checkpoint) -> int:
         """Returns its size, or 0 if it could not be stored."""
@@ -176,14 +177,20 @@ class UsageController:
             return False
         return True
 
-    async def _pause(self, meter: Meter, size: int) -> None:
-        overdue, tree = time.monotonic() + _QUIET_PAUSE, dict(self._payers.parents)
-        await asyncio.sleep(min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, size / _BYTES_A_SECOND)))
-        while not (meter.changed or (meter.running and time.monotonic() > overdue)):
-            if tree != self._payers.parents:
-                break
-            await asyncio.sleep(0.5)
-        await self._client.lull(_SHORTEST_PAUSE)
+    async def _pause(self, meter: Meter, size: int, version: int) -> None:
+        began, tree = time.monotonic(), dict(self._payers.parents)
+
+        def is_due() -> bool:
+            quiet = _HEARTBEAT if self._pods.version == version else _QUIET_PAUSE
+            overdue = meter.running and time.monotonic() > began + quiet
+            return meter.changed or overdue or tree != self._payers.parents
+
+        pause = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, size / _BYTES_A_SECOND))
+        while True:
+            await asyncio.sleep(pause)
+            if is_due():
+                return await self._client.lull(_SHORTEST_PAUSE)
+            pause = 0.5
 
     def _forget_queues(self, checkpoint: Checkpoint) -> None:
         """A deleted queue stays in the tree until its last usage is in a closed batch."""

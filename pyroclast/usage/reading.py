@@ -14,7 +14,7 @@ from pyroclast.usage.record import Archive, Checkpoint, Content
 from pyroclast.usage.rows import Row, UsageError, checked_keys, grouped
 from pyroclast.usage.tables import Periods, add_periods, ancestors, summed
 
-_OVERDUE = 120
+_OVERDUE = 180
 """Seconds. While pods run, the controllers write several checkpoints in this time."""
 
 
