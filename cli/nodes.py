@@ -13,6 +13,7 @@ from cli.node_edits import NodeNames, Selector, annotate, find_nodes
 from cli.node_survey import NodeView, node_view, pods_by_node
 from cli.output import Format
 from pyroclast.api.cordons import QUARANTINED, QUARANTINED_GPUS
+from pyroclast.api.maintenance import MAINTENANCE
 from pyroclast.api.node_failures import MOST_FAILURES
 
 app = typer.Typer(no_args_is_help=True, help="See nodes' GPUs and failures; plan maintenance.")
@@ -38,7 +39,7 @@ def known(value: float | None) -> str:
 
 
 def _next_maintenance(view: NodeView) -> str:
-    if any("maintenance" in each for each in view.problems[:1]):
+    if any(MAINTENANCE in each for each in view.problems):
         return "<invalid>"
     return "".join(f"{each.start}/{each.end}" for each in view.maintenance[:1])
 

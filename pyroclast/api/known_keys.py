@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pyroclast.api import evictions, names, policy, submitter
+from pyroclast.api.failed_on import FAILED_ON
 from pyroclast.api.meta import ObjectMeta
 from pyroclast.api.queue import ALLOWED_NAMESPACES, MAX_RUNNING_JOBS
 from pyroclast.api.stages import FIRST_STAGE, LATER_STAGES
@@ -15,7 +16,7 @@ _OF_QUEUES = (MAX_RUNNING_JOBS, ALLOWED_NAMESPACES, *policy.KEYS)
 _OF_WORK = (names.MOVABLE, names.RUNNING_ESTIMATE, names.ELASTIC)
 _NOT_SETTINGS = (
     *(submitter.USER, submitter.GROUPS, names.TEMPLATE_HASH, names.RELEASED, evictions.NOTES),
-    *(FIRST_STAGE, LATER_STAGES, names.SUBMIT_AFTER, names.FLOW_OUTCOME),
+    *(FIRST_STAGE, LATER_STAGES, names.SUBMIT_AFTER, names.FLOW_OUTCOME, FAILED_ON),
 )
 """Our own processes write these, or only the simulator reads them."""
 _LIKE_OURS = re.compile(r"([a-z.]*\.)?(pyroc?[a-z]{3,6}\.[a-z]+|volcano\.sh)/")

@@ -94,7 +94,7 @@ class Downtime:
     def overlaps_of(self, member: PodInfo, now: float) -> int:
         later = self._later
         start = max(now, later[1]) if later and later[0] is member.group else now
-        return self.overlaps(start, member.run_time)
+        return self.overlaps(start, time_left(member, start))
 
     def next_overlap(self, now: float, run_time: float | None) -> float | None:
         """When such a run could no longer start and end before one more closure."""
@@ -123,7 +123,7 @@ class Downtime:
     def would_overlap(self, places: Iterable[tuple[PodInfo, int]], start: float) -> bool:
         """Whether one of these pods, started then on its row, would run into a closure."""
         return any(
-            self.by_row[row][0].start < start + (member.run_time or math.inf)
+            self.by_row[row][0].start < start + (time_left(member, start) or math.inf)
             for member, row in places
             if row in self.by_row
         )
@@ -145,6 +145,19 @@ class Downtime:
             self._later = None
 
 
+def time_left(member: PodInfo, start: float) -> float | None:
+    """How long the pod would run. A Job's run time covers all its stages."""
+    group, run_time = member.group, member.run_time
+    if not (group and run_time and group.run_time and member.role in group.later):
+        return run_time
+    starts = (each.pod.status.start_time for each in group.counted())
+    began = min((each.timestamp() for each in starts if each), default=start)
+    left = began + group.run_time - start
+    return min(run_time, left) if left > 0 else run_time
+
+
 def has_own_run_time(member: PodInfo) -> bool:
-    """Whether its deadline sets it apart from other pods of its group and shape."""
-    return member.run_time != (member.group and member.group.run_time)
+    """Whether its deadline or its stage sets it apart from other pods of its group and shape."""
+    if (group := member.group) is None:
+        return member.run_time is not None
+    return member.run_time != group.run_time or member.role in group.later

@@ -4,6 +4,7 @@ import pytest
 
 from pyroclast.api.cordons import CORDONED_GPUS, QUARANTINED_GPUS
 from pyroclast.api.failed_on import FAILED_ON
+from pyroclast.api.policy import GPU_QUOTA
 from pyroclast.api.remedies import Action
 from pyroclast.api.waits import Cause
 from pyroclast.gpus.annotations import HAMI
@@ -102,3 +103,14 @@ def test_a_retry_that_fits_only_where_it_failed_runs_there_at_once():
     world.node("without-gpus")
     world.job("job", limits=vgpu(), annotations={FAILED_ON: f"node-0,{FIRST} gone,,"})
     assert world.run().bound() == {"job-0": "node-0"}
+
+
+def test_a_tenant_of_a_cordoned_gpu_still_counts_against_its_queues_quota():
+    world = CheckedWorld()
+    world.queue("team", annotations={GPU_QUOTA: "T4=1"})
+    world.node(cards=3)
+    world.job("old", queue="team", limits=vgpu(8192))
+    world.run().annotate_node("node-0", {CORDONED_GPUS: FIRST})
+    for name in ("half", "more"):
+        world.job(name, queue="team", limits=vgpu(8192))
+    assert world.run(5).running().keys() == {"old", "half"}

@@ -2,12 +2,16 @@
 
 import pytest
 
+from pyroclast.api import names
 from pyroclast.api.cordons import QUARANTINED
 from pyroclast.api.maintenance import MAINTENANCE
-from pyroclast.api.meta import rfc3339
+from pyroclast.api.meta import parse, rfc3339
+from pyroclast.api.pod import PodTemplate
 from pyroclast.api.remedies import Action
+from pyroclast.api.stages import LATER_STAGES, Stage, encode_stages
 from pyroclast.api.waits import Cause
 from scheduler.engine.decisions import Notice
+from tests.e2e.harness.builders import template
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
 from tests.scheduler.world import START, World, conf
 
@@ -168,3 +172,31 @@ def test_a_quarantined_node_keeps_its_work_and_takes_no_more_until_it_is_release
     assert actions(wait)[0] is Action.RELEASE_NODES
     world.annotate_node("node-0", {QUARANTINED: ""})
     assert "next" in world.run().running()
+
+
+def test_a_later_stage_needs_only_what_is_left_of_its_jobs_run_time():
+    world = CheckedWorld()
+    world.node(cpu=2)
+    world.maintain("node-0", (1000, 2000))
+    stages = {LATER_STAGES: encode_stages([Stage("last", 1, parse(template(cpu=1), PodTemplate))])}
+    world.job("job", cpu=1, estimate=900, group={"annotations": stages})
+    world.run(600).pod("job-last-0", group="job", cpu=1, annotations={names.TASK_SPEC: "last"})
+    assert world.run().running() == {"job": 2}
+
+
+@pytest.mark.parametrize(("estimate", "moved"), [(500, 1), (1500, 0)])
+def test_a_pod_is_moved_only_to_a_node_on_which_it_would_end_in_time(estimate, moved):
+    world = World(conf(actions="consolidate"))
+    for name in ("node-0", "node-1"):
+        world.node(name, cpu=4)
+        world.job(f"filler-{name}", cpu=2)
+        movable = {names.MOVABLE: str(name == "node-0").lower()}
+        world.job(f"on-{name}", cpu=2, estimate=estimate, annotations=movable)
+        world.run()
+    for name in ("node-0", "node-1"):
+        world.finish(f"filler-{name}")
+    world.maintain("node-1", (1000, 2000))
+    world.job("large", cpu=4)
+    world.run(120)
+    assert len(world.evicted()) == moved
+    assert ("large" in world.running()) == moved

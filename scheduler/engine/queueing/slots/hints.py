@@ -10,6 +10,7 @@ from scheduler.arrays import Ints, Mask
 from scheduler.devices.whole_gpus import GpuType
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.downtime import time_left
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
@@ -58,8 +59,9 @@ class PlacementHints:
         """Any of its pods may be the next to be tried, so the shortest run time counts."""
         if not (downtime := self._cluster.downtime).by_row:
             return None
-        run_times = (member.run_time or math.inf for member in group.waiting.values())
-        overlaps = downtime.overlaps(self._cluster.now, min(run_times, default=group.run_time))
+        now = self._cluster.now
+        run_times = (time_left(member, now) or math.inf for member in group.waiting.values())
+        overlaps = downtime.overlaps(now, min(run_times, default=group.run_time))
         return downtime.usable(overlaps) if overlaps else None
 
     def domains(self, group: PodGroupInfo) -> Ints | None:
