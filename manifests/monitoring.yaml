@@ -147,7 +147,7 @@ data:
         annotations:
           summary: Part of the scheduler's configuration is not in force. See the events of its ConfigMap.
       - alert: PyroclastWorkCannotStart
-        expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|NotAQueueMember|ExceedsQueueTimeLimit|MissingPodGroup|Unsupported|VolumeUnavailable"})
+        expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|ExceedsGpuModelQuota|ExceedsUserLimit|QueueClosed|QueueUnusable|NotAQueueMember|ExceedsQueueTimeLimit|MissingPodGroup|Unsupported|VolumeUnavailable"})
           > 0
         for: 30m
         labels:
@@ -198,7 +198,7 @@ spec:
       labels:
         app: prometheus
       annotations:
-        pyroclast.io/files-sha256: 92ad48322ab8afef56f59b379c930831a0da5981ffac9505c9acde20480d0f39
+        pyroclast.io/files-sha256: 2c0e312d8f8893ff5014911608dad9ef14ba6c9a6bcacecff8efac56a5b73f70
     spec:
       serviceAccountName: prometheus
       automountServiceAccountToken: true

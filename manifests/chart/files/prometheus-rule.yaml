@@ -47,7 +47,7 @@ spec:
       annotations:
         summary: Part of the scheduler's configuration is not in force. See the events of its ConfigMap.
     - alert: PyroclastWorkCannotStart
-      expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|QueueClosed|QueueUnusable|NotAQueueMember|ExceedsQueueTimeLimit|MissingPodGroup|Unsupported|VolumeUnavailable"})
+      expr: sum by (cause) (pyroclast_waiting_groups{cause=~"NeverFits|ExceedsQueueCapability|ExceedsGpuModelQuota|ExceedsUserLimit|QueueClosed|QueueUnusable|NotAQueueMember|ExceedsQueueTimeLimit|MissingPodGroup|Unsupported|VolumeUnavailable"})
         > 0
       for: 30m
       labels:
