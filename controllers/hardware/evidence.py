@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from controllers.job.blame import follows_another
+from controllers.job.blame import after_a_gap, follows_another
 from pyroclast.api.attempts import PodRun, Reason, read_history
 from pyroclast.api.job import Job
 from pyroclast.api.node_failures import Failure, digest
@@ -28,8 +28,9 @@ def findings(job: Job) -> Iterator[Finding]:
     """The runs that exited with an error. An OOM kill, a deadline or an eviction is not one."""
     uid, work = job.metadata.uid, work_of(job)
     for attempt in read_history(job.status).attempts:
+        unclear = after_a_gap(attempt)
         for run in attempt.pods:
-            if run.reason == Reason.ERROR and run.node and run.ended:
+            if run.reason == Reason.ERROR and run.node and run.ended and run is not unclear:
                 at = int(run.ended.timestamp())
                 started = run.started and int(run.started.timestamp())
                 run_id = digest(uid, attempt.number, run.task, run.index, started, at)

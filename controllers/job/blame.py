@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from controllers.job.history_limits import FIRST_RUNS
 from controllers.job.record import Slot
 from pyroclast.api.attempts import (
     FAILURES,
@@ -26,7 +27,7 @@ _AVOIDED = (Reason.ERROR, Reason.OOM_KILLED, Reason.NODE_LOST)
 def follows_another(run: PodRun, attempt: Attempt) -> bool:
     """Whether the pod may have died only because another pod of its attempt was lost first."""
     troubles = [each for each in attempt.pods if each.reason not in UNEVENTFUL and each.ended]
-    if run.ended is None or (len(troubles) == 1 and _troubles_left_out(attempt)):
+    if run.ended is None:
         return True
     end, start = run.ended.timestamp(), (run.started or run.ended).timestamp()
     recorded_earlier = True
@@ -42,6 +43,15 @@ def follows_another(run: PodRun, attempt: Attempt) -> bool:
             if first and theirs >= max(start, end - _PEERS_FOLLOW_WITHIN):
                 return True
     return False
+
+
+def after_a_gap(attempt: Attempt) -> PodRun | None:
+    """The run before which a long history has left some out. What it followed is not known."""
+    troubles = [each for each in attempt.pods if each.reason not in UNEVENTFUL]
+    every = sum(count for why, count in attempt.counts.items() if why not in UNEVENTFUL)
+    if every <= len(troubles) or 1 < len(troubles) <= FIRST_RUNS:
+        return None
+    return troubles[min(FIRST_RUNS, len(troubles) - 1)] if troubles else None
 
 
 def may_have_failed(status: JobStatus) -> bool:
@@ -74,7 +84,3 @@ def _failed_runs(text: str) -> list[tuple[Slot | None, Place]]:
 
 def _only_a_peer(run: PodRun, attempt: Attempt) -> bool:
     return run is not attempt.culprit and follows_another(run, attempt)
-
-
-def _troubles_left_out(attempt: Attempt) -> bool:
-    return sum(count for why, count in attempt.counts.items() if why not in UNEVENTFUL) > 1

@@ -82,7 +82,8 @@ class Historian:
 
     def _extend(self, history: History) -> None:
         life, last = self._life, history.attempts[-1] if history.attempts else None
-        runs = sorted(filter(None, (self._run(slot, last) for slot in self._ended)), key=_end)
+        slots = sorted(self._ended, key=self._reported)
+        runs = sorted(filter(None, (self._run(slot, last) for slot in slots)), key=_end)
         placed = [
             pod
             for slot, pod in self._job_pods.pods.items()
@@ -107,6 +108,11 @@ class Historian:
         """The pod as it was before its deletion, if that is known."""
         pod, before = self._job_pods.pods.get(slot), self._departed.get(slot)
         return before if pod is None or (pod.terminating and before) else pod
+
+    def _reported(self, slot: Slot) -> int:
+        """Times are in whole seconds. Within one, this tells which pod's end was stored first."""
+        version = pod.metadata.resource_version if (pod := self._pod(slot)) else ""
+        return int(version) if version.isdecimal() else 0
 
     def _run(self, slot: Slot, last: Attempt | None) -> PodRun | None:
         """None for a pod that never had a node."""

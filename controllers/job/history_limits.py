@@ -11,7 +11,7 @@ _MOST_ATTEMPTS = 20
 _FEW_ATTEMPTS = 5
 _MOST_RUNS = 64
 _MOST_UNEVENTFUL = 16
-_FIRST_RUNS = 8
+FIRST_RUNS = 8
 _SHORT_MESSAGE = 200
 
 
@@ -52,7 +52,7 @@ def _keep_runs(attempt: Attempt, count: int) -> None:
     runs = attempt.pods
     plain = [at for at, run in enumerate(runs) if run.reason in UNEVENTFUL]
     troubles = [at for at, run in enumerate(runs) if run.reason not in UNEVENTFUL]
-    ranked = [*troubles[:_FIRST_RUNS], *reversed(troubles[_FIRST_RUNS:]), *plain[:_MOST_UNEVENTFUL]]
+    ranked = [*troubles[:FIRST_RUNS], *reversed(troubles[FIRST_RUNS:]), *plain[:_MOST_UNEVENTFUL]]
     cause = attempt.cause if attempt.culprit else None
     kept = sorted({*ranked[:count], *([] if cause is None else [cause])})
     attempt.pods = [runs[at] for at in kept]

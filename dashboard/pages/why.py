@@ -6,7 +6,7 @@ from pyroclast.api.questions import GroupAnswer
 from pyroclast.api.stored_waits import from_condition
 from pyroclast.api.waits import Cause, Wait
 
-_PERMANENT = frozenset(cause for cause in Cause if cause.standing)
+_PERMANENT = frozenset(cause for cause in Cause if cause.needs_a_change)
 
 
 def is_permanent(reason: str) -> bool:
@@ -47,7 +47,7 @@ def live(answer: GroupAnswer) -> Json | None:
 
 def _from_wait(wait: Wait, source: str) -> Json:
     return from_text(wait.cause, wait.details(), source) | {
-        "standing": wait.cause.standing or not wait.ends_by_itself,
+        "standing": wait.cause.needs_a_change or not wait.ends_by_itself,
         "advice": wait.advice,
         "asOf": rfc3339(wait.at),
     }

@@ -51,6 +51,11 @@ class Cause(StrEnum):
         return self in _PERMANENT
 
     @property
+    def needs_a_change(self) -> bool:
+        """Whether it lasts until somebody acts."""
+        return self.standing and self is not Cause.MAINTENANCE
+
+    @property
     def clause(self) -> str:
         """The cause in a few words that name nothing, to follow `because`."""
         return _CLAUSES[self]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pyroclast.api.meta import Json
 from pyroclast.api.waits import Cause
 
-_STANDING = "|".join(cause for cause in Cause if cause.standing and cause is not Cause.MAINTENANCE)
+_STANDING = "|".join(cause for cause in Cause if cause.needs_a_change)
 
 
 class Alert(NamedTuple):

@@ -5,7 +5,15 @@ import pytest
 from controllers.hardware import evidence, plan
 from controllers.job.blame import places_to_avoid
 from controllers.job.record import Slot
-from pyroclast.api.attempts import HISTORY_KEY, Attempt, History, PodRun, Reason, encode_history
+from pyroclast.api.attempts import (
+    HISTORY_KEY,
+    Attempt,
+    History,
+    PodRun,
+    Reason,
+    encode_history,
+    read_history,
+)
 from pyroclast.api.core import Node
 from pyroclast.api.job import Job
 from pyroclast.api.meta import moment, parse
@@ -71,3 +79,20 @@ def test_a_nodes_record_is_bounded_fades_and_counts_nothing_twice():
     assert len(plan.with_findings(node_with(stored), findings, NOW + KEPT_FOR + 60)) == 9
     excused = findings[-1]._replace(counts=False)
     assert plan.with_findings(node_with(stored), [excused], NOW + 70) == stored[:-1]
+
+
+def test_a_run_is_not_judged_again_once_those_before_it_are_left_out():
+    def found(runs, every):
+        made = job(runs)
+        history = read_history(made.status)
+        history.attempts[0].counts = {ERROR: every}
+        made.status.controlled_resources[HISTORY_KEY] = encode_history(history).decode()
+        return {each.node: each.counts for each in evidence.findings(made)}
+
+    early, late = [run(n, ERROR, 0) for n in range(8)], [run(n, ERROR, 9000) for n in (20, 21)]
+    assert found(early[:1], every=8) == {}
+    assert [node for node, counts in found([*early, *late], every=10).items() if counts] == [
+        "n0",
+        "n20",
+    ]
+    assert "n20" not in found([*early, *late], every=11)

@@ -301,3 +301,12 @@ def test_every_run_is_recorded_once_wherever_the_controller_is_killed(seed, acti
     recorded = Counter(f"a-{run.index}" for each in attempts(scene) for run in each.pods)
     assert recorded == Counter(ran.values())
     assert all(each.ended for each in attempts(scene))
+
+
+def test_of_pods_that_end_in_one_second_the_first_to_be_reported_comes_first():
+    scene = Scene.running(task("a", 2))
+    for name, version in (("a-1", "99"), ("a-0", "100")):
+        scene.set(name, "Failed", containerStatuses=[exited(1)])
+        scene.pods[name].metadata.resource_version = version
+    (attempt,) = attempts(scene.settle())
+    assert [run.index for run in attempt.pods] == [1, 0]

@@ -8,8 +8,10 @@ from playwright.sync_api import expect
 
 from pyroclast.api import policy
 from pyroclast.api.attempts import HISTORY_KEY, Attempt, History, encode_history
+from pyroclast.api.cordons import CORDONED_GPUS
 from pyroclast.api.core import EVENTS, NODES
 from pyroclast.api.job import JOBS
+from pyroclast.api.maintenance import MAINTENANCE
 from pyroclast.api.queue import QUEUES
 from sandbox.nodes import builder
 from tests.e2e.cli import kubelet_logs
@@ -66,6 +68,12 @@ def test_gpus_that_are_idle_and_reserved_are_counted_and_their_holder_is_named(
     cluster.client.delete(JOBS, cluster.get(JOBS, "gang"))
     follow(page, "GPUs")
     expect(figure.locator("strong")).to_have_text("0 GPUs")
+
+    planned = {CORDONED_GPUS: "GPU-gpu-1: Xid 79", MAINTENANCE: "2999-01-05T08:00Z/4h"}
+    cluster.annotate(NODES, "gpu", planned)
+    node = page.get_by_role("region", name="gpu", exact=True)
+    expect(node).to_contain_text("cordoned: Xid 79")
+    expect(node).to_contain_text("Maintenance from 2999-01-05T08:00:00Z")
 
 
 def test_submit_suspend_resume_and_delete(cluster, local, page):
