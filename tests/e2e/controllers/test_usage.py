@@ -1,5 +1,6 @@
 """The usage record, through kills of the processes, and `pyroclast usage`."""
 
+import asyncio
 import csv
 import json
 import re
@@ -154,3 +155,14 @@ async def test_a_batch_is_counted_once_whichever_write_comes_last(cluster):
             await leader.save(with_batch)
         with pytest.raises(UsageError, match="has format 2"):
             hours()
+
+
+async def test_a_deletion_waits_while_other_calls_go_on(cluster):
+    stored = cluster.create({"metadata": {"name": "evidence"}}, record.RECORDS)
+    async with Client(cluster.client.connection) as client:
+        client.may_delete.clear()
+        deletion = asyncio.create_task(client.delete(record.RECORDS, stored))
+        for _ in range(3):
+            assert await client.patch(record.RECORDS, stored, {})
+        client.may_delete.set()
+        assert await deletion
