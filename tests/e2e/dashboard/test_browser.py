@@ -152,6 +152,7 @@ def test_by_keyboard_alone(cluster, local, page):
     expect(page.get_by_role("heading", name="Queues")).to_be_visible()
     keys, rows = page.keyboard, page.locator("tbody tr td.name")
     keys.press("3")
+    expect(page.get_by_role("heading", name="Jobs", exact=True)).to_be_visible()
     expect(rows).to_have_count(3)
     keys.type("/apr")
     expect(rows).to_have_text(["apricot"])
