@@ -67,6 +67,7 @@ def test_cancelling_starts_the_waiting_work_and_a_gap_between_windows_is_used():
     world.job("fits-between", cpu=1, estimate=150)
     world.job("too-long", cpu=1, estimate=250)
     assert f"until {rfc3339(START + 400)}" in world.run(5).wait("too-long").summary
+    assert expected_start(world, "too-long") == 400
     assert world.run(100).running().keys() == {"fits-between"}
     world.maintain("node-0")
     assert "too-long" in world.run().running()

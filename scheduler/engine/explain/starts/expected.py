@@ -100,7 +100,8 @@ class ExpectedStarts:
     def _forecast(self) -> Iterator[float]:
         cluster, lines = self._cluster, []
         starts: Starts = {}
-        for queue in list(cluster.queues.by_name.values()) if cluster.timed else ():
+        any_known_end = cluster.timed or cluster.downtime.by_row
+        for queue in list(cluster.queues.by_name.values()) if any_known_end else ():
             lines.append(self._hopeful(queue))
             yield len(lines[-1]) / 200
         known = set(chain(*lines))
