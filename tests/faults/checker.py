@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.faults import world as w
 from tests.faults.hardware import OutOfUse
+from tests.faults.policy import PolicyRules
 from tests.faults.world import name, note, owner, phase, uid
 
 WEATHER = "weather"
@@ -30,6 +31,7 @@ class Checker:
         """How much of each thing happened, to show that the rules had something to judge."""
         self.takeovers = defaultdict(list)
         """By lease duration, the seconds from a lost leader's last renewal to its successor."""
+        self._policy = PolicyRules(self.world, self.seen)
         self._change = {}
         self._cards = {}
         self._out_of_use = OutOfUse()
@@ -57,6 +59,8 @@ class Checker:
         kind = (new or old)["kind"]
         if kind in rule:
             rule[kind](old, new)
+        for text in self._policy.judge(old, new, change["at"]):
+            self._fail(text)
         if kind != "Event":
             partial = self._partial_gangs() if self._calm else ()
             self._partial_since = {g: self._partial_since.get(g, change["at"]) for g in partial}
@@ -145,8 +149,7 @@ class Checker:
         limits = {("card", card): self._cards.get(card) for card, _, _ in w.assigned(pod)}
         if node:
             limits["node", name(node)] = w.amounts(node["status"]["allocatable"])
-        for queue in self.world.queues_over(pod):
-            limits["queue", name(queue)] = w.amounts(queue["spec"].get("capability", {}))
+        limits |= self.world.limits_over(pod)
         for (kind, called), most in limits.items():
             if most is None:
                 self._fail(f"limit: pod {name(pod)} was given card {called}, which never existed")

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from sandbox.nodes import builder, keys
-from tests.faults.checker import EXPECTED_FAILURES, PARTLY_BOUND, WEATHER, check
+from tests.faults.checker import EXPECTED_END, EXPECTED_FAILURES, PARTLY_BOUND, WEATHER, check
 from tests.faults.hardware import CORDONED_GPUS, MAINTENANCE
 
 SLICE = "GPU-n-0,NVIDIA,9000,10:"
@@ -86,7 +86,42 @@ ONCE = {EXPECTED_FAILURES: "1"}
 ON_X = {"volcano.sh/vgpu-ids-new": "GPU-x-0,NVIDIA,9000,10:"}
 CORDONED = builder.node("x", cards=1, annotations={CORDONED_GPUS: "GPU-x-0"})
 MAINTAINED = builder.node("x", annotations={MAINTENANCE: "1970-01-01T00:00Z/1970-01-01T00:01Z"})
+ADA, BOB = ({"pyroclast.io/submitted-by": user} for user in ("ada", "bob"))
+PREEMPTED = pod()
+PREEMPTED["status"]["conditions"] = [
+    {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+]
+TIMED_OUT = job("Failed", notes={EXPECTED_END: "Failed"})
+TIMED_OUT["status"]["state"]["reason"], TIMED_OUT["spec"]["queue"] = "TimeLimitExceeded", "q"
+
+
+def top(setting, value):
+    return thing("Queue", "top", spec={}, notes={f"pyroclast.io/{setting}": value})
+
+
+def other_job(user):
+    place = thing("Pod", "k-main-0", owner=("Job", "k"), notes={"volcano.sh/queue-name": "q"})
+    theirs = pod() | place
+    return [job(name="k", notes=user), theirs]
+
+
 STORIES = {
+    "within a model's quota": ([top("gpu-quota", "T4=0.6,H100=0"), carded(0)], []),
+    "beyond a model's quota": ([top("gpu-quota", "T4=0.5"), carded(0)], ["limit"]),
+    "beyond a user's GPUs": ([top("per-user", "gpus=0.5"), carded(0)], ["limit"]),
+    "one Job each": ([top("per-user", "running=1"), pod(0), pod(1), *other_job(BOB)], []),
+    "a user's second Job": ([top("per-user", "running=1"), pod(0), *other_job({})], ["limit"]),
+    "a member": ([top("allowed-users", "ada"), *other_job(ADA)], []),
+    "a stranger": ([top("allowed-users", "ada"), *other_job(BOB)], ["stranger"]),
+    "another submitter": ([job(notes=ADA)], ["submitter"]),
+    "a run without its CronJob's submitter": (
+        [thing("CronJob", "c", spec={}, notes=ADA), cron_run("a", "1")],
+        ["submitter"],
+    ),
+    "an eviction in time": ([top("min-run-time", "10s"), pod(), 10, PREEMPTED], []),
+    "an early eviction": ([top("min-run-time", "10s"), pod(), 5, PREEMPTED], ["evicted early"]),
+    "an end at the limit": ([top("max-run-time", "10s"), pod(), 10, TIMED_OUT], []),
+    "an end before it": ([top("max-run-time", "10s"), pod(), 5, TIMED_OUT], ["ended early"]),
     "a full node": ([pod(0, cpu=2), pod(1, cpu=2)], []),
     "an overfull node": ([pod(0, cpu=2), pod(1, cpu=3)], ["limit"]),
     "room that a finished pod left": ([pod(cpu=4), DONE, pod(1, cpu=4)], []),

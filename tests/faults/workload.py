@@ -5,11 +5,13 @@ shows as a Job that never ends.
 """
 
 import contextlib
+import copy
 import itertools
 import time
+import zlib
 from collections import defaultdict
 
-from pyroclast.api import names
+from pyroclast.api import names, policy
 from pyroclast.api.core import NAMESPACES, PRIORITY_CLASSES
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.job import JOBS
@@ -17,6 +19,7 @@ from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
 from pyroclast.api.meta import Object, parse
 from pyroclast.api.pod import PODS
 from pyroclast.api.queue import QUEUES
+from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.errors import AlreadyExistsError, KubeError
 from sandbox.install import SERVICE_ACCOUNTS
 from sandbox.nodes import keys
@@ -30,7 +33,7 @@ NODES = {
     "cpu": {"cpu": 8},
     "vgpu-a": {"cpu": 7, "cards": 3, "annotations": {CORDONED_GPUS: "GPU-vgpu-a-1"}},
     "closed": {"cpu": 8, "annotations": {MAINTENANCE: "2001-01-01T00:00Z/2999-01-01T00:00Z"}},
-    "vgpu-b": {"cpu": 7, "cards": 2, "card_slots": 1},
+    "vgpu-b": {"cpu": 7, "cards": 2, "card_slots": 1, "card_type": "NVIDIA-H100"},
     "hami": {"cpu": 6, "cards": 2, "protocol": "hami"},
 }
 CARD_NODES = [name for name, options in NODES.items() if "cards" in options]
@@ -39,6 +42,17 @@ _QUEUES = {
     "vision": {"parent": "lab", "capability": {"cpu": 14}},
     "speech": {"parent": "lab", "capability": {"cpu": 14}},
     "small": {"capability": {"cpu": 2}},
+    "timed": {},
+}
+_USERS = ("ada", "bob")
+_POLICIES = {
+    "lab": {
+        policy.GPU_QUOTA: "T4=2.5,H100=1",
+        policy.PER_USER: "gpus=2,running=3",
+        policy.ALLOWED_USERS: ",".join(_USERS),
+    },
+    "small": {policy.MIN_RUN_TIME: "3s"},
+    "timed": {policy.MAX_RUN_TIME: "3s"},
 }
 _ROLE = "faults.pyroclast.io/role"
 
@@ -73,6 +87,11 @@ _JOBS = {
         "tasks": [_task("work", 1), _task("serve", 2, "server")],
         "policies": [{"event": "TaskCompleted", "action": "CompleteJob"}],
     },
+    "endless": {
+        "tasks": [_task("serve", 1)],
+        "queue": "timed",
+        "annotations": {EXPECTED_END: "Failed"},
+    },
     "squatter": {"tasks": [_task("squat", 2)], "queue": "small", "priorityClassName": "low"},
 }
 _USURPER = {"tasks": [_task("work", 2)], "queue": "small", "priorityClassName": "high"}
@@ -92,7 +111,7 @@ def fixtures():
     for name, value in (("low", 1), ("high", 100)):
         yield PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value}
     for name, spec in _QUEUES.items():
-        yield QUEUES, {"metadata": {"name": name}, "spec": spec}
+        yield QUEUES, {"metadata": {"name": name, "annotations": _POLICIES.get(name)}, "spec": spec}
     for step in _FLOW:
         yield JOB_TEMPLATES, _named(step["name"], spec=_BRIEF)
     cron = {"schedule": "@every 2s", "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": _BRIEF}}
@@ -115,6 +134,12 @@ def evict(client, pod, reason, grace=30):
     client.delete(PODS, marked, gracePeriodSeconds=grace, preconditions=same)
 
 
+def _as_user(client, name):
+    connection = copy.copy(client.connection)
+    connection.impersonate(name, ["system:masters"])
+    return BlockingClient(connection, timeout=5)
+
+
 def _named(name, **fields):
     return {"metadata": {"namespace": NAMESPACE, "name": name}, **fields}
 
@@ -130,6 +155,7 @@ class Workload:
 
     def __init__(self, client, world, random, at_once, hold):
         self._client = client
+        self._users = [_as_user(client, name) for name in _USERS]
         self._world = world
         self._random = random
         self._at_once = at_once
@@ -165,7 +191,8 @@ class Workload:
             if self._world.get(resource.kind, name):
                 del self._unseen[name]
             else:
-                self._try(name, create, self._client, resource, body)
+                user = self._users[zlib.crc32(name.encode()) % len(self._users)]
+                self._try(name, create, user, resource, body)
         tasks = defaultdict(list)
         for pod in self._world.all("Pod"):
             if w.note(pod, _ROLE, "serve") != "serve" and not w.leaving(pod):

@@ -3,8 +3,11 @@
 It imports nothing of Pyroclast, so that a wrong sum there cannot excuse itself here.
 """
 
+import copy
 import json
+import re
 from collections import Counter, defaultdict
+from fractions import Fraction
 
 from kubernetes.utils import parse_quantity
 
@@ -76,6 +79,24 @@ def given(pod):
     return sorted((s["card"], s["memory"], s["cores"]) for each in containers for s in each)
 
 
+def user_of(each):
+    return note(each, "pyroclast.io/submitted-by")
+
+
+def _settings(queue, key):
+    parts = (part.split("=") for part in note(queue, f"pyroclast.io/{key}", "").split(",") if part)
+    return {limited: Fraction(most) for limited, most in parts}
+
+
+def _kinds_of_card(node):
+    """The model and the memory of each card. The workload's types end in the model."""
+    entries = note(node, "volcano.sh/node-vgpu-register", "").split(":")
+    listed = [(f[0], f[3], f[2]) for f in (e.split(",") for e in entries if e)]
+    for card in json.loads(note(node, "hami.io/node-nvidia-register", "[]")):
+        listed.append((card["id"], card["type"], card["devmem"]))
+    return {card: (re.split("[- ]", kind)[-1], int(memory)) for card, kind, memory in listed}
+
+
 def cards(node):
     """What each healthy card offers."""
     entries = note(node, "volcano.sh/node-vgpu-register", "").split(":")
@@ -97,6 +118,9 @@ class World:
     def __init__(self):
         self._stored = {}
         self._kinds = defaultdict(dict)
+        self._cards = {}
+        self._users = {}
+        """By the UID of a Job. Its pods may outlast it."""
 
     def apply(self, change):
         """Returns the object before and after."""
@@ -104,6 +128,10 @@ class World:
         old = self._stored.pop(key, None)
         if new:
             self._stored[key] = self._kinds[new["kind"]][name(new)] = new
+            if new["kind"] == "Node":
+                self._cards |= _kinds_of_card(new)
+            elif new["kind"] == "Job":
+                self._users[uid(new)] = user_of(new)
         elif old:
             self._kinds[old["kind"]].pop(name(old), None)
         return old, new
@@ -124,13 +152,28 @@ class World:
 
     def queues_over(self, pod):
         """The pod's queue and its ancestors."""
-        queue = self.get("Queue", note(pod, "volcano.sh/queue-name"))
+        return self.path_of(note(pod, "volcano.sh/queue-name"))
+
+    def path_of(self, called):
+        queue = self.get("Queue", called)
         while queue:
             yield queue
             queue = self.get("Queue", queue["spec"].get("parent"))
 
+    def user_behind(self, pod):
+        return self._users.get(owner(pod))
+
+    def limits_over(self, pod):
+        """By account, the limits that the pod's queues put on it."""
+        limits = {}
+        for queue in self.queues_over(pod):
+            limits["queue", name(queue)] = amounts(queue["spec"].get("capability", {}))
+            limits["GPUs of queue", name(queue)] = _settings(queue, "gpu-quota")
+            limits["user", (self.user_behind(pod), name(queue))] = _settings(queue, "per-user")
+        return limits
+
     def usage(self):
-        """What is held of each node, card and queue."""
+        """What is held of each node, card, queue and user's part of a queue."""
         used = defaultdict(Counter)
         for pod in self.holders():
             self.charge(used, pod, node_of(pod), assigned(pod))
@@ -138,8 +181,16 @@ class World:
 
     def charge(self, used, pod, node, slices):
         used["node", node] += request(pod)
+        gpus = Counter()
+        for card, memory, cores in slices:
+            model, whole = self._cards.get(card, ("", memory))
+            gpus += dict.fromkeys((model, "gpus"), 1 if cores == 100 else Fraction(memory, whole))
         for queue in self.queues_over(pod):
             used["queue", name(queue)] += request(pod)
+            used["GPUs of queue", name(queue)] += gpus
+            own = used["user", (self.user_behind(pod), name(queue))]
+            first_of_its_job = not own[owner(pod)]
+            own += gpus + Counter({"running": first_of_its_job, owner(pod): 1})
         for card, memory, cores in slices:
             used["card", card] += Counter(slots=1, memory=memory, cores=cores)
 
@@ -148,19 +199,20 @@ class World:
         used = self.usage()
         for pod in pods:
             places = (p for node in self.all("Node") for p in self._places(used, pod, node))
-            if (place := next(places, None)) is None:
+            if (place := next((p for p in places if self._allows(used, pod, p)), None)) is None:
                 return False
             self.charge(used, pod, *place)
         return True
 
+    def _allows(self, used, pod, place):
+        after = copy.deepcopy(used)
+        self.charge(after, pod, *place)
+        return not any(excess(after[key], most) for key, most in self.limits_over(pod).items())
+
     def _places(self, used, pod, node):
         asked = request(pod)
         offered = amounts(node["status"]["allocatable"])
-        limits = [(("node", name(node)), offered)] + [
-            (("queue", name(queue)), amounts(queue["spec"].get("capability", {})))
-            for queue in self.queues_over(pod)
-        ]
-        if node["spec"].get("taints") or any(excess(used[k] + asked, most) for k, most in limits):
+        if node["spec"].get("taints") or excess(used["node", name(node)] + asked, offered):
             return
         number = next((k for k in ("volcano.sh/vgpu-number", "nvidia.com/gpu") if asked[k]), None)
         if number is None:
