@@ -44,6 +44,10 @@ class Cluster:
     def add_namespace(self, **metadata):
         name = f"test-{secrets.token_hex(4)}"
         self.client.create(NAMESPACES, {"metadata": {"name": name, **metadata}})
+        return self.adopt_namespace(name)
+
+    def adopt_namespace(self, name):
+        """Make a new namespace ready for pods, and clean it up after the test."""
         self._namespaces.append(name)
         with contextlib.suppress(AlreadyExistsError):
             account = {"metadata": {"namespace": name, "name": "default"}}
