@@ -58,10 +58,15 @@ def replicas_of(node: Node) -> int:
 
 
 def models_of(nodes: Iterable[Node]) -> set[str]:
+    """`UNKNOWN_MODEL` is among them if a node has GPUs and does not say which."""
     found = set()
-    for gpus in map(node_gpus, nodes):
-        found |= {gpus.model, *(_model(gpu.model) for gpu in gpus.listed.values())}
-    return found - {UNKNOWN_MODEL}
+    for node in nodes:
+        gpus = node_gpus(node)
+        found |= {_model(gpu.model) for gpu in gpus.listed.values()}
+        offered = (name for name, count in node.status.allocatable.items() if str(count) != "0")
+        if not gpus.listed and any(name in _COUNTED or _MIG.fullmatch(name) for name in offered):
+            found.add(gpus.model)
+    return found
 
 
 def gpus_by_model(pod: Pod, node: NodeGpus, request: Amounts | None = None) -> dict[str, float]:

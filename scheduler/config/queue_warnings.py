@@ -5,9 +5,10 @@ from itertools import islice
 
 from pyroclast.api import policy
 from pyroclast.api.core import PRIORITY_CLASSES
-from pyroclast.api.gpu_models import is_model
+from pyroclast.api.gpu_models import PRODUCT_LABEL, is_model
 from pyroclast.api.known_keys import stray_queue_keys
 from pyroclast.api.queue import HIERARCHY, NODE_GROUP_LIMITS, Queue
+from pyroclast.gpus.shares import UNKNOWN_MODEL
 from pyroclast.spelling import did_you_mean
 from scheduler.engine.loop import Engine
 from scheduler.engine.profile import Profile
@@ -35,6 +36,9 @@ def _warnings(queue: Queue, engine: Engine, models: Callable[[], Collection[str]
         if name != policy.GPUS and not any(is_model(each, name) for each in models()):
             near = did_you_mean(name, {word for each in models() for word in each.split("-")})
             yield f"{policy.GPU_QUOTA}: no node has a GPU of model {name}{near}"
+    if own.gpu_quota and policy.GPUS not in own.gpu_quota and UNKNOWN_MODEL in models():
+        unlabelled = f"some GPU nodes lack the label {PRODUCT_LABEL}"
+        yield f"{policy.GPU_QUOTA}: {unlabelled}, so only a limit on {policy.GPUS} covers them"
 
 
 def _ignored(queue: Queue, profile: Profile) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Awaitable, Callable
 
-from pyroclast.api.core import NODES, PRIORITY_CLASSES
+from pyroclast.api.core import NODES, PRIORITY_CLASSES, Node
 from pyroclast.api.meta import Object
 from pyroclast.api.queue import QUEUES, Queue
 from pyroclast.gpus.shares import models_of
@@ -64,4 +64,5 @@ def _reviewed(queue: Queue) -> object:
 
 
 def _described(each: Object) -> object:
-    return each.metadata.labels, each.metadata.annotations
+    offered = each.status.allocatable if isinstance(each, Node) else None
+    return each.metadata.labels, each.metadata.annotations, offered

@@ -7,6 +7,7 @@ from pyroclast.api.queue import NODE_GROUP_LIMITS
 from pyroclast.api.remedies import Action
 from pyroclast.api.submitter import GROUPS, USER
 from pyroclast.api.waits import Cause
+from pyroclast.gpus.shares import models_of
 from scheduler.config.queue_warnings import queue_warnings
 from tests.scheduler.world import World, conf
 
@@ -153,3 +154,15 @@ def test_so_are_misspelt_keys_models_and_classes():
     assert "did you mean pyroclast.io/max-running-jobs?" in key
     assert "no PriorityClass nope" in priority
     assert model.endswith("no node has a GPU of model H10O; did you mean H100?")
+
+
+def test_so_is_a_quota_that_misses_nodes_of_no_known_model():
+    def warnings(quota, **node):
+        world = World()
+        queue = world.queue("q", annotations={policy.GPU_QUOTA: quota})
+        nodes = [world.node("a", cards=1), world.node("b", **node)]
+        return queue_warnings(queue, world.engine, lambda: models_of(nodes))
+
+    unlabelled = {"resources": {"nvidia.com/gpu": 8}}
+    assert "lack the label nvidia.com/gpu.product" in warnings("T4=1", **unlabelled)[0]
+    assert warnings("T4=1,gpus=4", **unlabelled) == warnings("T4=1") == []
