@@ -1,8 +1,10 @@
 """The nodes and pod templates of a scenario, as they would be sent to an API server."""
 
 from benchmarks import work
+from benchmarks.busy import limits
 from benchmarks.busy.workload import GPU_MEMORY, GPUS_PER_NODE, Gang, Scenario
 from pyroclast.api import names
+from pyroclast.api.gpu_models import PRODUCT_LABEL
 from pyroclast.api.meta import Json
 from sandbox.nodes import builder
 
@@ -22,6 +24,7 @@ def node(index: int, scenario: Scenario) -> Json:
         cards=GPUS_PER_NODE if scenario.vgpu else 0,
         card_memory=GPU_MEMORY,
         card_slots=16,
+        labels={PRODUCT_LABEL: limits.model_of(index)} if scenario.limits else {},
         resources={} if scenario.vgpu else {_WHOLE_GPU: GPUS_PER_NODE},
     )
 

@@ -77,6 +77,7 @@ class Cluster:
                 slices = objects.assignment(gang, placement) if self._workload.scenario.vgpu else {}
                 node = bodies.node_name(placement.node)
                 self._start(job, objects.started(pod, node, slices, began), began)
+        self.usage.limits.in_force = True
 
     def submit(self, gang: Gang, age: float = 0) -> None:
         job = self._add_job(gang, self.now - age, running=False)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from benchmarks.busy import bodies
 from benchmarks.busy.layout import Placement
 from benchmarks.busy.workload import Gang, Scenario
-from pyroclast.api import names
+from pyroclast.api import names, submitter
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import ObjectMeta, OwnerReference, moment, parse
 from pyroclast.api.pod import Pod, PodSpec, PodStatus
@@ -52,6 +52,8 @@ def pod_group(gang: Gang, spec: PodSpec, scenario: Scenario, created: float) -> 
     shape = f"{gang.gpus}-{gang.gpu_memory}-{gang.cpus_per_gpu}"
     # An anti-affinity term names its own Job, so no two such templates are equal.
     meta.annotations = {names.TEMPLATE_HASH: gang.name if scenario.anti_affinity else shape}
+    if gang.user:
+        meta.annotations[submitter.USER] = gang.user
     if scenario.run_times:
         meta.annotations[names.RUNNING_ESTIMATE] = f"{2 * gang.run_time + 60:.0f}s"
     if scenario.exact_run_times:

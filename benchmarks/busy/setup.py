@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from benchmarks.busy import bodies, layout
+from benchmarks.busy import bodies, layout, limits
 from benchmarks.busy.objects import priority_class
 from benchmarks.busy.workload import PRIORITIES, Scenario, Workload
 from pyroclast.api import names
@@ -32,8 +32,14 @@ def objects(workload: Workload) -> Iterator[tuple[Resource[Any], Object]]:
 def _bodies(workload: Workload) -> Iterator[tuple[Resource[Any], Json]]:
     for value in PRIORITIES:
         yield PRIORITY_CLASSES, {"metadata": {"name": priority_class(value)}, "value": value}
-    for name in (names.DEFAULT_QUEUE, *workload.queues):
-        yield QUEUES, {"metadata": {"name": name}, "status": {"state": "Open"}}
+    policies: dict[str, dict[str, str]] = {n: {} for n in (names.DEFAULT_QUEUE, *workload.queues)}
+    if workload.scenario.limits:
+        policies = dict.fromkeys(policies, limits.OF_A_QUEUE) | {
+            names.ROOT_QUEUE: limits.OF_THE_ROOT
+        }
+    for name, annotations in policies.items():
+        metadata = {"name": name, "annotations": annotations}
+        yield QUEUES, {"metadata": metadata, "status": {"state": "Open"}}
     for at in range(workload.nodes):
         yield NODES, bodies.node(at, workload.scenario)
     for at, rack in enumerate(layout.racks(workload.nodes) if workload.scenario.topology else ()):

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from benchmarks.audit import CardAudit
+from benchmarks.busy.limits import LimitAudit
 from benchmarks.busy.workload import GPU_MEMORY, GPUS_PER_NODE, Gang, Workload
 from benchmarks.report import BenchmarkError
 from pyroclast.api.pod import Pod
@@ -27,9 +28,10 @@ class Usage:
         self.capacity = workload.nodes * GPUS_PER_NODE
         self._by_node: Counter[str] = Counter()
         self._slices = CardAudit(GPU_MEMORY) if workload.scenario.vgpu else None
+        self.limits = LimitAudit()
 
     def start(self, pod: Pod, gang: Gang) -> None:
-        """Raises if the pod overcommits its node or a GPU."""
+        """Raises if the pod overcommits its node or a GPU, or passes a limit."""
         node = pod.spec.node_name
         self.gpus += gang.pod_gpus
         self._by_node[node] += gang.gpus * gang.gpu_memory
@@ -37,9 +39,15 @@ class Usage:
             raise BenchmarkError(f"pod {pod.metadata.name} overcommits the GPUs of {node}")
         if self._slices:
             self._slices.start(pod, gang.gpus, gang.gpu_memory)
+        self._count_in_limits(pod, gang, 1)
 
     def end(self, pod: Pod, gang: Gang) -> None:
         self.gpus -= gang.pod_gpus
         self._by_node[pod.spec.node_name] -= gang.gpus * gang.gpu_memory
         if self._slices:
             self._slices.end(pod)
+        self._count_in_limits(pod, gang, -1)
+
+    def _count_in_limits(self, pod: Pod, gang: Gang, sign: int) -> None:
+        if gang.user:
+            self.limits.count(gang, int(pod.spec.node_name.rpartition("-")[2]), sign)

@@ -14,6 +14,7 @@ SLICES = range(5 * 256, GPU_MEMORY + 1, 256)
 FINISH_EVERY = 0.2
 """The seconds from one finished job to the next."""
 
+_NODES_PER_USER = 5
 _LARGEST_GANG = 16
 _MOST_CPUS_PER_GPU = 12
 _MEAN_GPUS_PER_GANG = 14
@@ -27,6 +28,8 @@ class Scenario(NamedTuple):
     topology: bool = False
     exact_run_times: bool = False
     """Whether jobs declare their true run times. With `run_times`, they declare over twice that."""
+    limits: bool = False
+    """Whether there are users with limits, and two models of GPU with quotas."""
 
 
 SCENARIOS = {
@@ -36,6 +39,7 @@ SCENARIOS = {
     "eviction": Scenario(eviction=True),
     "anti-affinity": Scenario(anti_affinity=True),
     "topology": Scenario(topology=True),
+    "limits": Scenario(limits=True),
 }
 
 
@@ -52,6 +56,7 @@ class Gang(NamedTuple):
     cpus_per_gpu: int = 1
     priority: int = PRIORITIES[0]
     run_time: float = 0
+    user: str = ""
 
     @property
     def pod_gpus(self) -> float:
@@ -73,6 +78,7 @@ class Workload:
         self.chance = random.Random(seed)
         self._largest_gang = min(_LARGEST_GANG, nodes)
         self._serial = count()
+        self._users = random.Random(seed)  # of its own, so that the gangs are those of `whole`
         # About as long as a job lasts, given how many run at once and how often one finishes.
         self._mean_run_time = FINISH_EVERY * nodes * GPUS_PER_NODE / _MEAN_GPUS_PER_GANG
 
@@ -87,6 +93,7 @@ class Workload:
             cpus_per_gpu=chance.randint(1, _MOST_CPUS_PER_GPU),
             priority=chance.choice(PRIORITIES) if scenario.eviction else PRIORITIES[0],
             run_time=self._mean_run_time * chance.uniform(0.25, 1.75),
+            user=self._user() if scenario.limits else "",
         )
 
     def backlog(self, length: int) -> list[Gang]:
@@ -96,6 +103,11 @@ class Workload:
             gang._replace(priority=PRIORITIES[0]) if at % 20 else gang
             for at, gang in enumerate(gangs)
         ]
+
+    def _user(self) -> str:
+        """A tenth of the users submit about a third of the gangs."""
+        users = max(10, self.nodes // _NODES_PER_USER)
+        return f"user-{int(users * self._users.random() ** 2)}"
 
     def _mostly_small(self, most: int) -> int:
         """From 1 to `most`, where 1 is n times as likely as n."""

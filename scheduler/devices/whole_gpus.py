@@ -111,6 +111,7 @@ class WholeGpus:
             memory = on.memory * percent // 100 - pods
         if memory or percent:
             value = max(1, memory * ONE_GPU // max(1, on.memory) - pods)
+            value = min(value, minimum.get(plugin.number, 0) * ONE_GPU or value)
             return Parts(value, 1, value)
         value = minimum.get(plugin.number, 0) * ONE_GPU if on.plugin else self._counted(minimum, on)
         if on.plugin == _NOT_SHARED and (on.replicas > 1 or value % ONE_GPU):

@@ -245,6 +245,8 @@ class Commit:
 
     def _fail(self, group: PodGroupInfo, failure: Failure, *, after: float = 0) -> None:
         group.failure = failure
+        if group.accounts and group.at_user_limit:
+            self.preempt.forget(group)  # nobody is kept off the nodes that it meant to clear
         self.quota.note_refusal(group, failure.refusal)
         self.reasons.schedule(group, after=after)
 

@@ -180,6 +180,7 @@ class Reports:
             queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
         }
         self._store.put(SHARES.record(shares) | RESERVED_IDLE_GPUS.record(idle_by_purpose(engine)))
+        self._queue_work.add(_ALL_QUEUES)  # a node's new labels change no group, but may change use
         users = queue_use.largest_users(engine.cluster)
         if users or USERS.key in self._store.records:
             self._store.put(USERS.record(users))

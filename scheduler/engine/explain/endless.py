@@ -151,7 +151,7 @@ class Endless:
 
     def _refresh(self) -> None:
         version = self.services.refresh(), self.cluster.queues.version
-        if version != self._version or len(self._planned) > _PLANS_KEPT:
+        if version != self._version or len(self._planned) + len(self._lasting) > _PLANS_KEPT:
             self._version, self._planned, self._lasting = version, {}, {}
 
     def _under(self, queue: QueueNode | None, resource: str) -> Lasting:

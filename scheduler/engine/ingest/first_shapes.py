@@ -5,7 +5,12 @@ from functools import lru_cache
 
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
-from pyroclast.api.stages import FIRST_STAGE, LONGEST_FIRST_STAGE, decode_stages
+from pyroclast.api.stages import (
+    FIRST_STAGE,
+    LONGEST_FIRST_STAGE,
+    MOST_IN_FIRST_STAGE,
+    decode_stages,
+)
 from scheduler.engine.state.shapes import Shape, Shapes
 
 
@@ -15,20 +20,20 @@ class FirstShapes:
         self._read = lru_cache(maxsize=256)(self._decode)
 
     def __call__(self, podgroup: PodGroup) -> Counter[Shape] | None:
-        """Do not change the result: equal groups share it."""
         text = podgroup.metadata.annotations.get(FIRST_STAGE, "")
         if not 0 < len(text) <= LONGEST_FIRST_STAGE:
             return None
-        return self._read(text, podgroup.spec.min_member)
+        spec, found = podgroup.spec, Counter[Shape]()
+        for task, shape, pods in self._read(text):
+            # Of a large gang, the annotation lists only one pod of each task.
+            listed = spec.min_member <= MOST_IN_FIRST_STAGE
+            found[shape] += pods if listed else spec.min_task_member.get(task, pods)
+        return found if 0 < found.total() <= spec.min_member else None
 
-    def _decode(self, text: str, min_member: int) -> Counter[Shape] | None:
-        """Of a large gang, the annotation lists only one pod of each task."""
+    def _decode(self, text: str) -> list[tuple[str, Shape, int]]:
         try:
             stages = decode_stages(text)
         except ValueError:
-            return None
-        found: Counter[Shape] = Counter()
-        for stage in stages:
-            pod = Pod(metadata=stage.template.metadata, spec=stage.template.spec)
-            found[self._shapes.of(pod)] += min_member if len(stages) == 1 else stage.pods
-        return found if found.total() <= min_member else None
+            return []
+        pods = (Pod(metadata=each.template.metadata, spec=each.template.spec) for each in stages)
+        return [(s.task, self._shapes.of(pod), s.pods) for s, pod in zip(stages, pods, strict=True)]

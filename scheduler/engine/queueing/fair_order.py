@@ -28,6 +28,7 @@ _AHEAD = 60.0
 """Running work counts as if it had run for so much longer, so that each start counts at once."""
 _DRIFT = 0.05
 """While a user runs work, their rank is renewed when their usage has grown by this part."""
+_RENEWED_WITHIN = 3600.0
 
 
 @dataclass(eq=False)
@@ -114,7 +115,8 @@ class FairOrder:
         user.rank = math.log2(used) + at / HALF_LIFE if used > 0 else _NOTHING_USED
         self._outdated[user] = None
         if usage.holding and user.account.groups:
-            due = now + max(1, _DRIFT * used / usage.holding * HALF_LIFE / math.log(2))
+            drifted_in = _DRIFT * used / usage.holding * HALF_LIFE / math.log(2)
+            due = now + min(max(1, drifted_in), _RENEWED_WITHIN)
             if due < user.renew_at:
                 user.renew_at = due
                 heapq.heappush(self._renewals, (due, next(self._serial), user))

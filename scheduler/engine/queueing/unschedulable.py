@@ -110,6 +110,7 @@ class Unschedulable:
         columns.evict_after[self._table.rows.get(group, [])] = self._cluster.now // 1 + delay
 
     def remove(self, group: PodGroupInfo) -> None:
+        self.accounts.limits.refresh()  # or changed accounts would pile up while nothing waits
         if rows := self._table.rows.get(group):
             for row in rows:
                 self.slots.release(self._table.columns.entry.item(row))

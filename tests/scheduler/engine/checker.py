@@ -84,8 +84,11 @@ def check_within_racks(world):
     assert all(len(each) == 1 for each in racks.values()), racks
 
 
-def can_place(world, name):
-    """By trying everything: whether the job's pods fit beside what is bound."""
+def can_place(world, name, allowed=lambda places: True):
+    """By trying everything: whether the job's pods fit beside what is bound.
+
+    `allowed` judges some of the pods, each given with its node and its slices.
+    """
     group = world.objects[POD_GROUPS][f"default/{name}"]
     pods = world.wanted_pods(name)[: group.spec.min_member]
     cpu, cards = free_room(world)
@@ -95,12 +98,12 @@ def can_place(world, name):
         domains = [[n for n in nodes if nodes[n].metadata.labels["rack"] == rack] for rack in racks]
     else:
         domains = [list(nodes)]
-    return any(_fit(pods, [nodes[n] for n in domain], cpu, cards) for domain in domains)
+    return any(_fit(pods, [nodes[n] for n in domain], cpu, cards, allowed) for domain in domains)
 
 
-def _fit(pods, nodes, cpu, cards):
-    if not pods:
-        return True
+def _fit(pods, nodes, cpu, cards, allowed, places=()):
+    if not (within := allowed(places)) or not pods:
+        return within
     ask = asked(pods[0])
     for node in nodes:
         name = node.metadata.name
@@ -121,8 +124,8 @@ def _fit(pods, nodes, cpu, cards):
                 card: (m - memory, c - cores, s - 1) if card in chosen else (m, c, s)
                 for card, (m, c, s) in cards[name].items()
             }
-            if _fit(
-                pods[1:], nodes, cpu | {name: cpu[name] - ask.get("cpu", 0)}, cards | {name: left}
-            ):
+            place = pods[0], name, [(card, memory, cores) for card in chosen]
+            cpu_left = cpu | {name: cpu[name] - ask.get("cpu", 0)}
+            if _fit(pods[1:], nodes, cpu_left, cards | {name: left}, allowed, (*places, place)):
                 return True
     return False

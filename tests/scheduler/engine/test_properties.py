@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from pyroclast.api.core import NODES, NodeSpec
 from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.pod import PODS
+from pyroclast.api.policy import GPU_QUOTA, PER_USER
 from pyroclast.api.waits import Cause
 from scheduler.engine.placement.placer import Placer
 from tests.e2e.harness.builders import vgpu
-from tests.scheduler.engine import checker
+from tests.scheduler.engine import checker, limits_checker
 from tests.scheduler.world import World, conf
 
 SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "10")))
@@ -164,6 +165,52 @@ def test_a_backlog_of_gangs_and_small_jobs_runs_safely_to_its_end(seed):
     assert not [name for name, table in tables if isinstance(table, dict | set | list) and table]
     assert world.engine.cluster.timers.next() is None
     assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
+
+
+def limited_world(seed):
+    rng, world = (
+        Random(seed),
+        World(conf(actions=("", "preempt, reclaim", "consolidate")[seed % 3])),
+    )
+    for index, model in enumerate(["H100", "A10", *rng.sample(["H100", "A10", "T4"], 2)]):
+        size, labels = rng.choice([8192, 16384]), {"rack": f"r{index % 2}"}
+        cards = rng.randint(1, 3)
+        world.node(
+            f"n{index}", cpu=8, cards=cards, card_memory=size, card_type=model, labels=labels
+        )
+    for name in ("org", "a", "b"):
+        quota = rng.choice(["", "H100=2", "H100=1.5,A10=2,T4=0", "gpus=3", "A10=1,gpus=4"])
+        per_user = rng.choice(["", "", "running=1", "gpus=2,running=3", "cpu=5"])
+        parent = {} if name == "org" else {"parent": "org"}
+        fifo = {"dequeueStrategy": "fifo"} if rng.random() < 0.2 else {}
+        world.queue(name, annotations={GPU_QUOTA: quota, PER_USER: per_user}, **parent, **fifo)
+    return world
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_gpu_quotas_and_per_user_limits_are_never_passed_and_stop_no_work_that_fits(seed):
+    rng, world, empty = Random(seed), limited_world(seed), limited_world(seed)
+    world.after_step = lambda: (check_always(world), limits_checker.check_within_limits(world))
+    for index in range(16):
+        job = random_job(rng) | {"queue": rng.choice("ab"), "user": rng.choice("uuvw"), "group": {}}
+        empty.job("probe", **deepcopy(job) | {"minimum": None})
+        if limits_checker.can_place(empty, "probe"):
+            world.later(rng.randint(0, 60), lambda n=f"j{index}", job=job: world.job(n, **job))
+    world.run(0.5)
+    while world.elapsed < 61 or not all(job.finished for job in world.jobs.values()):
+        world.run(rng.randint(1, 40))
+        waiting = [n for n, j in world.jobs.items() if not (j.finished or j.started)]
+        settled = world.at_rest() and not any(pod.terminating for pod in world.pods())
+        for name in waiting if settled and not world.engine.reservations.every() else ():
+            if (wait := world.fresh_wait(name)).cause is not Cause.IN_LINE:
+                assert not wait.cause.standing, (name, wait)
+                assert not limits_checker.can_place(world, name), (name, wait)
+        if rng.random() < 0.05:
+            world.restart()
+        assert world.elapsed < 16 * 3 * 300, {name: world.wait(name) for name in waiting}
+    for accounts in world.run(60).engine.cluster.queues.accounts.of_queue.values():
+        for each in accounts.values():
+            assert not any((*each.charged.values(), *each.held.values(), *each.expected.values()))
 
 
 def mishap(world, rng):

@@ -6,7 +6,9 @@ from pyroclast.api.cordons import CORDONED_GPUS, QUARANTINED
 from pyroclast.api.core import NODES
 from pyroclast.api.maintenance import schedule_of
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.policy import GPU_QUOTA, PER_USER
 from pyroclast.api.remedies import Action
+from pyroclast.api.wording import ONE_GPU, RUNNING_JOBS, is_whole_gpus
 from scheduler.plugins.nodegroup import NODE_GROUP
 from tests.scheduler.engine.explain.full_clusters import CORDON, NOT_READY, SPECIAL
 
@@ -95,6 +97,8 @@ class Follower:
             return replace(spec, replicas=amount, launcher=0)
         number = next(name for name in spec.limits if name.endswith(("-number", "/gpu")))
         limits = spec.limits | {number: 1}
+        if is_whole_gpus(resource):
+            return replace(spec, limits=limits if amount >= ONE_GPU else {}, replicas=1)
         each = amount if resource == number else amount // pods
         return replace(
             spec, limits=limits | {resource: each}, replicas=1 if each == amount else pods
@@ -148,6 +152,19 @@ class Follower:
         (queue,) = remedy.objects
         self.cluster.queues[queue.name]["limits"][remedy.resource] = remedy.amount
         self.cluster.put_queue(queue.name)
+
+    def _raise_gpu_quota(self, remedy, key=GPU_QUOTA):
+        (queue,), resource = remedy.objects, remedy.resource
+        name, unit = {"cpu": ("cpu", 1000), RUNNING_JOBS: ("running", 1)}.get(
+            resource, (resource.partition(": ")[2] or "gpus", ONE_GPU)
+        )
+        limits = self.cluster.queues[queue.name][key]
+        assert remedy.amount / unit > limits[name]
+        limits[name] = remedy.amount / unit if unit > 1 else remedy.amount
+        self.cluster.put_queue(queue.name)
+
+    def _raise_user_limit(self, remedy):
+        self._raise_gpu_quota(remedy, PER_USER)
 
     def _raise_node_group_limit(self, remedy):
         group, queue = remedy.objects

@@ -9,8 +9,10 @@ from msgspec import structs
 
 from pyroclast.api import names
 from pyroclast.api.core import NODES, RESOURCE_QUOTAS, NodeSpec, Taint
+from pyroclast.api.gpu_models import PRODUCT_LABEL
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.policy import GPU_QUOTA, PER_USER
 from pyroclast.api.quantity import format_amount
 from pyroclast.api.queue import MAX_RUNNING_JOBS, NODE_GROUP_LIMITS
 from pyroclast.api.requests import quota_usage
@@ -47,6 +49,7 @@ class Spec:
     """Whether each pod needs a node of its own."""
     launcher: int = 0
     """The millicores of one further pod, of another task."""
+    user: str | None = None
 
     def template(self, name):
         pod = {"cpu": f"{self.cpu}m", "limits": self.limits, "labels": {"job": name}}
@@ -118,6 +121,7 @@ class FullCluster:
         options = {"cpu": cpu, "labels": {"zone": zone, NODE_GROUP: group or zone}}
         if self.gpus == "plain":
             options["resources"] = {HAMI.number: gpus}
+            options["labels"][PRODUCT_LABEL] = model
         elif self.gpus != "none":
             options |= {"cards": gpus, "card_type": f"NVIDIA-{model}", "protocol": self.gpus}
             options["card_memory"] = 16384 if model == "T4" and not group else 81920
@@ -155,6 +159,9 @@ class FullCluster:
         annotations = {}
         if jobs := limits.pop(RUNNING_JOBS, None):
             annotations[MAX_RUNNING_JOBS] = str(jobs)
+        for key in (GPU_QUOTA, PER_USER):
+            if entries := queue.get(key):
+                annotations[key] = ",".join(f"{name}={value}" for name, value in entries.items())
         if by_group := queue["group limits"]:
             written = {group: {"cpu": f"{cpu}m"} for group, cpu in by_group.items()}
             annotations[NODE_GROUP_LIMITS] = json.dumps(written)
@@ -209,7 +216,7 @@ class FullCluster:
         if spec.launcher:
             tasks["l"] = (1, replace(spec, cpu=spec.launcher, limits={}, apart=False).template("l"))
         options = {"minimum": spec.minimum, "priority": spec.priority, "estimate": spec.estimate}
-        self.world.job(name, tasks=tasks, queue=spec.queue, **options)
+        self.world.job(name, tasks=tasks, queue=spec.queue, user=spec.user, **options)
         return name
 
     def submit_pods(self, spec, private, restart):
@@ -241,3 +248,20 @@ class FullCluster:
         world, bound = self.world, {pod.metadata.name for pod in self.running()}
         jobs = (world.jobs[name] for name in self.specs)
         return [job.name for job in jobs if job.templates.keys() - job.done - bound]
+
+
+class LimitedCluster(FullCluster):
+    """Its queues have GPU quotas and per-user limits, and little else."""
+
+    def sometimes(self, feature):
+        self.odds.setdefault(feature, self.rng.choice([0, 0, 0, 0.3]))
+        return super().sometimes(feature)
+
+    def random_queue(self, name):
+        quotas = [{}, {"H100": 1}, {"H100": 1.5, "T4": 1}, {"T4": 0}, {"gpus": 2}]
+        per_user = [{}, {}, {"running": 1}, {"gpus": 1.5}, {"cpu": 4}]
+        policy = {GPU_QUOTA: self.rng.choice(quotas), PER_USER: self.rng.choice(per_user)}
+        return super().random_queue(name) | policy
+
+    def random_spec(self):
+        return replace(super().random_spec(), user=self.rng.choice(["secret-a", "secret-b", None]))

@@ -16,11 +16,13 @@ from pyroclast.api.requests import pod_request
 from pyroclast.api.stored_waits import from_condition, to_condition
 from pyroclast.api.waits import Cause, Wait
 from tests.scheduler.engine.explain.advice import Follower
-from tests.scheduler.engine.explain.full_clusters import SPECIAL, FullCluster
+from tests.scheduler.engine.explain.full_clusters import SPECIAL, FullCluster, LimitedCluster
 
 FIRST = int(os.environ.get("PYROCLAST_FIRST_SEED", "16"))
 """The few seeds from here on have services in the way, and limits whose use changes."""
 SEEDS = range(FIRST, FIRST + int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "8")))
+CLUSTERS = [(FullCluster, seed) for seed in SEEDS]
+CLUSTERS += [(LimitedCluster, seed) for seed in SEEDS[: len(SEEDS) // 3]]
 MOST_REASONS = 10
 NO_NODES = {Cause.CLUSTER_FULL, Cause.FRAGMENTED, Cause.CONSTRAINTS}
 
@@ -90,9 +92,9 @@ def check_numbers(cluster, name, wait):
         assert wait.short_by == need - (sum(nodes.values()) - used)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_every_reason_is_true_right_after_a_change(seed):
-    cluster = FullCluster(seed)
+@pytest.mark.parametrize(("made", "seed"), CLUSTERS)
+def test_every_reason_is_true_right_after_a_change(made, seed):
+    cluster = made(seed)
     rng, world = cluster.rng, cluster.world
     world.terminate_for = 0
     for _ in range(4):
@@ -108,13 +110,13 @@ def test_every_reason_is_true_right_after_a_change(seed):
                 ask(cluster, name)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_doing_what_the_advice_says_starts_the_job(seed):
+@pytest.mark.parametrize(("made", "seed"), CLUSTERS)
+def test_doing_what_the_advice_says_starts_the_job(made, seed):
     """The cluster is made again for each remedy of the first reason."""
-    cluster = FullCluster(seed)
+    cluster = made(seed)
     name = cluster.rng.choice(cluster.waiting())
     for index in range(len(ask(cluster, name).remedies)):
-        follow(Follower(FullCluster(seed) if index else cluster, name), index)
+        follow(Follower(made(seed) if index else cluster, name), index)
 
 
 def follow(user, index):

@@ -4,12 +4,15 @@ import json
 
 import pytest
 
-from pyroclast.api.policy import PER_USER
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.policy import GPU_QUOTA, PER_USER
+from pyroclast.api.questions import Question
 from pyroclast.api.waits import Cause
+from scheduler.engine.explain.live import Asked
 from scheduler.engine.queueing.past_usage import PAST_USAGE
 from scheduler.runtime.queue_use import QueueUse, largest_users
 from tests.e2e.harness.builders import vgpu
-from tests.scheduler.world import World, conf
+from tests.scheduler.world import START, World, conf
 
 
 def cluster(limits, *, cpu=32, configuration=None, **spec):
@@ -178,3 +181,41 @@ def test_the_stored_usage_is_bounded_and_a_damaged_entry_is_dropped():
     stored = world.run(200).records[PAST_USAGE]
     assert len(stored) == 2000
     assert len(json.dumps(stored)) < 150_000
+
+
+def test_a_gang_that_waits_to_evict_keeps_nobody_off_nodes_once_its_user_is_at_the_limit():
+    world = cluster("running=1", cpu=7, configuration=conf(actions="preempt"))
+    for user in ("bob", "dee"):
+        world.job(user, user=user, cpu=3)
+    world.run(5 * 3600).job("urgent", user="ann", cpu=3, priority=9)
+    world.run(5).job("ann-small", user="ann", cpu="1m", priority=10)
+    world.run(70).job("cy", user="cy", cpu="500m")
+    assert world.run(5).wait("urgent").cause is Cause.USER_LIMIT
+    assert "cy" in world.running()
+
+
+def test_expected_starts_follow_the_users_own_jobs_and_the_quota():
+    world = cluster("running=1")
+    world.queue("gpu", annotations={GPU_QUOTA: "T4=1"})
+    flood(world, "ann", 3, runs_for=100, estimate=100)
+    flood(world, "bob", 3, runs_for=500, estimate=500, queue="gpu", limits=vgpu())
+    world.job("short", user="cy", cpu=1, runs_for=10, estimate=10)
+    expected = expected_starts(world.run(2), "ann1", "ann2", "bob1", "bob2")
+    assert expected == pytest.approx([100, 200, 500, 1000], abs=3)
+
+
+def test_no_start_is_expected_where_it_depends_on_the_model_that_a_job_takes():
+    world = cluster("")
+    world.node("other", cards=2, card_type="A10")
+    world.queue("default", annotations={GPU_QUOTA: "T4=1,A10=1"})
+    flood(world, "ann", 6, runs_for=100, estimate=100, limits=vgpu())
+    assert expected_starts(world.run(2), "ann2", "ann5") == [pytest.approx(100, abs=3), None]
+
+
+def expected_starts(world, *jobs):
+    uids = {name: world.objects[POD_GROUPS][f"default/{name}"].metadata.uid for name in jobs}
+    answers = []
+    world.engine.ask(Asked(Question(namespace="default", groups=uids), answers.append))
+    world.run()
+    places = (answers[0].groups[name].place for name in jobs)
+    return [place.start and place.start - START for place in places]
