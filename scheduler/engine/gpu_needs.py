@@ -18,6 +18,7 @@ from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 
 _PLENTY = 2**62
+_MINIMUMS_KEPT = 8192
 
 
 class Option(NamedTuple):
@@ -54,6 +55,7 @@ class GpuNeeds:
         self._profile = profile
         self._as_of = (0, 0, 0)
         self._of_shapes: WeakKeyDictionary[Shape, dict[Hashable, GpuNeed]] = WeakKeyDictionary()
+        self._of_minimums: dict[Hashable, GpuNeed] = {}
 
     def of_batch(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Needs:
         """An empty batch stands for the gang's minimum, whose pods need not exist."""
@@ -65,7 +67,13 @@ class GpuNeeds:
             return []
         if group.first_shapes:
             return self.of_shapes(group, group.first_shapes, future=True)
-        return [(need, 1)] if (need := self._of_minimum(group)).options else []
+        self._forget_if_outdated()
+        key = group.gpu_models, group.min_member, *group.min_resources.items()
+        if (need := self._of_minimums.get(key)) is None:
+            if len(self._of_minimums) >= _MINIMUMS_KEPT:
+                self._of_minimums.clear()
+            need = self._of_minimums[key] = self._of_minimum(group)
+        return [(need, 1)] if need.options else []
 
     def of_shapes(
         self, group: PodGroupInfo, counts: Mapping[Shape, int], *, future: bool = False
@@ -76,16 +84,21 @@ class GpuNeeds:
     def of(self, group: PodGroupInfo, shape: Shape, *, future: bool = False) -> GpuNeed:
         """A `future` pod may be given tolerations when it is created, so no taint stops it."""
         cluster = self._cluster
-        as_of = cluster.nodes.described, cluster.nodes.size, cluster.queues.version
-        if as_of != self._as_of:
-            self._as_of = as_of
-            self._of_shapes.clear()
+        self._forget_if_outdated()
         known = self._of_shapes.setdefault(shape, {})
         key = group.gpu_models, group.queue if self._profile.queue_filters else None, future
         if key not in known:
             wanted = cluster.whole_gpus.asks_for_gpus(shape.request, shape.cards)
             known[key] = self._of_shape(group, shape, future=future) if wanted else NO_NEED
         return known[key]
+
+    def _forget_if_outdated(self) -> None:
+        cluster = self._cluster
+        as_of = cluster.nodes.described, cluster.nodes.size, cluster.queues.version
+        if as_of != self._as_of:
+            self._as_of = as_of
+            self._of_shapes.clear()
+            self._of_minimums.clear()
 
     def _of_shape(self, group: PodGroupInfo, shape: Shape, *, future: bool) -> GpuNeed:
         cluster = self._cluster

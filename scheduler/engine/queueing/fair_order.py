@@ -29,6 +29,11 @@ _AHEAD = 60.0
 _DRIFT = 0.05
 """While a user runs work, their rank is renewed when their usage has grown by this part."""
 _RENEWED_WITHIN = 3600.0
+_MOVED_A_SECOND = 200
+"""With a long backlog, those renewals are so far apart that they move at most so many groups."""
+_NEGLIGIBLE = 0.002
+"""A rank is left as it is if it would change by less than this for each group to be moved."""
+_MOST_NEGLIGIBLE = 0.25
 
 
 @dataclass(eq=False)
@@ -112,11 +117,13 @@ class FairOrder:
         now, usage = self._cluster.now, self._past.of(user.account)
         at = now + _AHEAD if usage.holding else usage.at
         used = usage.as_of(at)
-        user.rank = math.log2(used) + at / HALF_LIFE if used > 0 else _NOTHING_USED
-        self._outdated[user] = None
+        rank = math.log2(used) + at / HALF_LIFE if used > 0 else _NOTHING_USED
+        if abs(rank - user.rank) > min(_NEGLIGIBLE * len(user.exact), _MOST_NEGLIGIBLE):
+            user.rank, self._outdated[user] = rank, None
         if usage.holding and user.account.groups:
             drifted_in = _DRIFT * used / usage.holding * HALF_LIFE / math.log(2)
-            due = now + min(max(1, drifted_in), _RENEWED_WITHIN)
+            soonest = max(1, len(self._where) / _MOVED_A_SECOND)
+            due = now + min(max(soonest, drifted_in), _RENEWED_WITHIN)
             if due < user.renew_at:
                 user.renew_at = due
                 heapq.heappush(self._renewals, (due, next(self._serial), user))
