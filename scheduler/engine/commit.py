@@ -284,7 +284,7 @@ class Commit:
         self.changed_groups.add(group.key)
 
     def _update_demand(self, group: PodGroupInfo) -> None:
-        set_aside = group.hopeless or self.lines.is_set_aside(group)
+        set_aside = self.lines.is_set_aside(group)
         self.demand.update(group, in_line=group in self.lines.unstarted, set_aside=set_aside)
 
     def _update_lines(self, group: PodGroupInfo) -> None:

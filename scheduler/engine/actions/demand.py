@@ -4,20 +4,29 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.engine.actions import stages
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.events import SharesDue
 from scheduler.engine.state.queues import is_requested
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, excess, total
+
+_GATHERED_FOR = 1.0
+"""Thousands of groups may reach or leave their users' limits at once, and dividing is slow."""
 
 
 class Demand:
     def __init__(self, cluster: Cluster, shares: QueueShares) -> None:
         self._cluster = cluster
         self._shares = shares
+        self._set_aside: set[PodGroupInfo] = set()
 
     def update(self, group: PodGroupInfo, *, in_line: bool, set_aside: bool) -> None:
-        """A group that waits for admission requests its `minResources` before it has pods."""
+        """A group that waits for admission requests its `minResources` before it has pods.
+
+        One that is `set_aside`, as at its user's limit, requests nothing.
+        """
         least_charge = self._cluster.least_charge
         request: Amounts = {}
-        if (in_line or group.waiting or group.later) and group.podgroup and not set_aside:
+        wants = (in_line or group.waiting or group.later) and not (group.hopeless or set_aside)
+        if wants and group.podgroup:
             for shape, count in group.waiting_shapes.items():
                 add_amounts(request, least_charge(shape), count)
             if in_line:
@@ -30,6 +39,11 @@ class Demand:
         demand.pop(RUNNING_JOBS, None)
         if group.gpu_models is not None:
             demand = {name: value for name, value in demand.items() if is_requested(name)}
+        if turned := set_aside != (group in self._set_aside):
+            self._set_aside ^= {group}
         if demand != group.demand:
             group.demand = demand
-            self._shares.outdate()
+            if turned and not group.placed:
+                self._cluster.timers.set(SharesDue(), self._cluster.now + _GATHERED_FOR)
+            else:
+                self._shares.outdate()

@@ -31,7 +31,7 @@ _DRIFT = 0.05
 _RENEWED_WITHIN = 3600.0
 _MOVED_A_SECOND = 200
 """With a long backlog, those renewals are so far apart that they move at most so many groups."""
-_NEGLIGIBLE = 0.002
+_NEGLIGIBLE = 0.01
 """A rank is left as it is if it would change by less than this for each group to be moved."""
 _MOST_NEGLIGIBLE = 0.25
 
@@ -39,6 +39,9 @@ _MOST_NEGLIGIBLE = 0.25
 @dataclass(eq=False)
 class _User:
     account: Account
+    known_since: float
+    """If the user had no history, when it began. What ran before that is added to it."""
+    backdated: set[PodGroupInfo] = field(default_factory=set)
     rank: float = _NOTHING_USED
     ceiling: float = _NOTHING_USED
     renew_at: float = math.inf
@@ -68,6 +71,7 @@ class FairOrder:
         user = self._users.get(account) or self._add(account)
         if group.live or group.hopeless or gangs.is_ready(group):
             self._leave(group)
+            self._backdate(user, group)
             group.user_rank = user.rank if group.live else user.ceiling
             return
         rank = -group.priority, podgroup.metadata.created, group.arrival
@@ -98,10 +102,18 @@ class FairOrder:
         return True
 
     def _add(self, account: Account) -> _User:
-        user = self._users[account] = _User(account)
+        known_since = 0.0 if self._past.of(account).at else self._cluster.now
+        user = self._users[account] = _User(account, known_since)
         self._past.update(account)
         self._renew(user)
         return user
+
+    def _backdate(self, user: _User, group: PodGroupInfo) -> None:
+        first = next(iter(group.placed.values()), None)
+        if first and 0 < first.started < user.known_since and group not in user.backdated:
+            user.backdated.add(group)
+            self._past.add(user.account, group.charge, user.known_since - first.started)
+            self._renew(user)
 
     def _leave(self, group: PodGroupInfo) -> None:
         if where := self._where.pop(group, None):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from pyroclast.api.meta import Json
+from pyroclast.api.quantity import Amounts
 from scheduler.engine.state.accounts import Account
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import CheckpointDue
@@ -53,19 +54,21 @@ class PastUsage:
 
     def update(self, account: Account) -> bool:
         """Note what the account is charged now. Returns whether its share has changed."""
-        cluster, old = self._cluster, self.of(account)
-        capacity, charged = cluster.capacity(), account.charged.items()
-        shares = (
-            v / capacity[name] for name, v in charged if name != "pods" and capacity.get(name)
-        )
-        # Pods that ask for nothing still count for a little.
-        holding = max(shares, default=0.0) or account.charged.get("pods", 0) * 1e-9
+        cluster, old, holding = self._cluster, self.of(account), self._share(account.charged)
         if holding == old.holding:
             return False
         key = _key(account.queue.name, account.user)
         self._usage[key] = Usage(cluster.now, old.as_of(cluster.now), holding)
         self._unwritten = True
         return True
+
+    def add(self, account: Account, charge: Amounts, seconds: float) -> None:
+        """Count work that had run for so long when the user's history began."""
+        now, old = self._cluster.now, self.of(account)
+        earlier = Usage(now - seconds, 0, self._share(charge)).as_of(now)
+        key = _key(account.queue.name, account.user)
+        self._usage[key] = Usage(now, old.as_of(now) + earlier, old.holding)
+        self._unwritten = True
 
     def record(self) -> Json | None:
         if not self._unwritten:
@@ -96,6 +99,12 @@ class PastUsage:
             if all(0 <= each < 1e30 for each in usage):
                 self._usage[key] = Usage(now, usage.as_of(now))
                 self._unwritten |= usage.holding > 0
+
+    def _share(self, charge: Amounts) -> float:
+        """Pods that ask for nothing still count for a little."""
+        capacity = self._cluster.capacity()
+        shares = (v / capacity[r] for r, v in charge.items() if r != "pods" and capacity.get(r))
+        return max(shares, default=0.0) or charge.get("pods", 0) * 1e-9
 
 
 @lru_cache(maxsize=16384)

@@ -23,6 +23,8 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import ACCOUNT_LIMITS, NO_NODES, Change, Failure, PodGroupInfo
 
+_BY_AN_ACCOUNT = (*ACCOUNT_LIMITS, Cause.OVER_USER_LIMIT, Cause.OVER_GPU_QUOTA)
+
 
 @dataclass
 class RowWriter:
@@ -60,7 +62,7 @@ class RowWriter:
                 wanted - refusal.short_by,
                 columns.namespace_limit,
             )
-        elif refusal.cause in ACCOUNT_LIMITS:
+        elif refusal.cause in _BY_AN_ACCOUNT:
             self.accounts.add_for_admission(row, group, need)
         self._allow_evictions(row, group, ready=False)
 
@@ -100,7 +102,7 @@ class RowWriter:
                 columns.promised[row] = 1 + list(self.table.need).index(resource)
             if not evicted:
                 self._allow_evictions(row, group, ready=ready)
-                if failure.refusal.cause in ACCOUNT_LIMITS:
+                if failure.refusal.cause in _BY_AN_ACCOUNT:
                     self.accounts.add_for_placement(row, group, required, need)
 
     def _is_special(self, group: PodGroupInfo) -> bool:

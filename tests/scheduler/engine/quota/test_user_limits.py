@@ -172,6 +172,16 @@ def test_past_usage_survives_a_restart_and_fades():
     assert (order(0), order(5)) == ("ba", "ab")
 
 
+def test_work_that_ran_before_the_limits_were_set_counts():
+    world = cluster("", cpu=2)
+    world.job("ann-long", user="ann", cpu=1)
+    world.run(5000).job("bob-short", user="bob", cpu=1, runs_for=200)
+    world.run(1).queue("default", annotations={PER_USER: "running=9"})
+    flood(world.run(1), "ann", 1, runs_for=5)
+    flood(world.run(1), "bob", 1, runs_for=5)
+    assert starts(world.run(300)) == "abba"
+
+
 def test_the_stored_usage_is_bounded_and_a_damaged_entry_is_dropped():
     world = cluster("running=9")
     world.records[PAST_USAGE] = {f"{n:016x}": [world.now, 0.1, 0.1] for n in range(5000)}
