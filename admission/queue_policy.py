@@ -1,5 +1,6 @@
 """Checks a queue's policy, and checks work against the policy of its queue."""
 
+import shlex
 from collections.abc import Container, Iterable
 
 from admission.problems import Problem, Problems, hint, quoted
@@ -46,7 +47,7 @@ def membership_problems(path: list[Queue], who: Submitter) -> Problems:
             subject = f"user {quoted(who.user)}"
             if who.user.startswith(NAMESPACE_PREFIX):
                 subject = f"this work has no user, and is charged to {quoted(who.user)}, which"
-            cure = f"pyroclast queue set {queue.key} --allow-user"
+            cure = f"pyroclast queue set {queue.key} --allow-user {shlex.quote(who.user[:253])}"
             yield Problem("queue", f"{subject} {lists}; ask an administrator for access ({cure})")
             return
 

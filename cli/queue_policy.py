@@ -8,6 +8,7 @@ from cli.common import Cluster, say, warn
 from cli.output import print_table, readable
 from pyroclast.api import names
 from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.name_lists import NameListError, read_names
 from pyroclast.api.policy_rows import Row, figure, own_rows, rows_in_force
 from pyroclast.api.queue import QUEUES, Queue
 from pyroclast.api.scheduler_state import USERS, config_map_name, decode_records
@@ -67,11 +68,13 @@ def brief(queues: dict[str, Queue], queue: Queue) -> str:
     rows = (
         _cut(row) if row.setting.startswith("allow-") else row for row in own_rows(queues, queue)
     )
-    return ",".join(row.brief.replace(" ", "") for row in rows)
+    return ",".join(row.brief for row in rows)
 
 
 def _cut(row: Row) -> Row:
-    listed = row.limit.split(",")
+    listed = [row.limit]
+    with contextlib.suppress(NameListError):
+        listed = read_names(row.limit)
     more = [f"{len(listed) - _MOST_NAMES}more"] if len(listed) > _MOST_NAMES else []
     return row._replace(limit="+".join(listed[:_MOST_NAMES] + more))
 

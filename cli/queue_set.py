@@ -1,5 +1,6 @@
 """`queue set`: changes a queue's policy, which is stored in its annotations."""
 
+import time
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated
@@ -20,6 +21,8 @@ from pyroclast.kube.errors import ConflictError
 app = typer.Typer()
 
 _TRIES = 10
+_LOOKS, _BETWEEN_LOOKS = 4, 0.2
+_MAY_BE_IGNORED = ("quota", "min-run-time", "preemptible", "max-priority")
 _KEYS = {
     "per-user": policy.PER_USER,
     "quota": policy.GPU_QUOTA,
@@ -86,7 +89,10 @@ def set_command(
         typer.Option(metavar="FLAG", help="Remove a setting, such as max-run-time."),
     ] = None,
 ) -> None:
-    """Set a queue's limits and members. What you do not name stays; H100=none removes one limit."""
+    """Set a queue's limits and members. What you do not name stays.
+
+    The value none removes a limit, as in --quota H100=none or --max-run-time none.
+    """
     name = one_name(QUEUES, queue, name)
     values = {
         "max-running-jobs": None if max_running_jobs is None else str(max_running_jobs),
@@ -110,13 +116,28 @@ def set_command(
         edits += ((flag, Edit.REMOVE, text) for text in removed or ())
     if not edits:
         raise CliError("name a setting to change, such as --quota H100=4; see --help")
-    _store(cluster, name, edits)
+    before = _store(cluster, name, edits)
     say(f"set queue {name} successfully")
     queue_policy.describe(cluster, name)
+    if before.status.warnings or any(flag in _MAY_BE_IGNORED for flag, _, _ in edits):
+        queue_policy.warn_of([_reviewed(cluster, before)])
 
 
-def _store(cluster: Cluster, name: str, edits: Sequence[tuple[str, Edit, str]]) -> None:
-    """The write fails if another has come between, so two administrators lose nothing."""
+def _reviewed(cluster: Cluster, before: Queue) -> Queue:
+    """The queue once the scheduler has changed its warnings, or has had time to."""
+    for _ in range(_LOOKS):
+        time.sleep(_BETWEEN_LOOKS)
+        queue = parse(objects.fetch(cluster, QUEUES, "", before.key), Queue)
+        if queue.status.warnings != before.status.warnings:
+            break
+    return queue
+
+
+def _store(cluster: Cluster, name: str, edits: Sequence[tuple[str, Edit, str]]) -> Queue:
+    """Returns the queue as it was.
+
+    The write fails if another has come between, so two administrators lose nothing.
+    """
     for tries_left in reversed(range(_TRIES)):
         stored = parse(objects.fetch(cluster, QUEUES, "", name), Queue)
         changes = _changes(stored.metadata.annotations, edits)
@@ -130,6 +151,7 @@ def _store(cluster: Cluster, name: str, edits: Sequence[tuple[str, Edit, str]]) 
     for flag in dict.fromkeys(flag for flag, _, _ in edits):
         if changes[_KEYS[flag]] == "":
             warn(f"that list is now empty, and lets nobody in; --unset {flag} removes it")
+    return stored
 
 
 def _changes(

@@ -17,6 +17,7 @@ from pyroclast.kube.errors import KubeError
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 _SWITCH = re.compile(r"(--all-namespaces)=(true|false)")
+_PREEMPTIBLE = re.compile(r"--preemptible=((?i:true|false))")
 _LOG_FLAG = re.compile(r"-v=?[0-9]+|--v=[0-9]+|--(vmodule|log-flush-frequency)=.*")
 
 
@@ -71,9 +72,16 @@ def _hide_switch_types(command: Any, settings: dict[str, Any]) -> None:
 
 
 def _go_style(args: Sequence[str]) -> Iterator[str]:
-    """Accept `-n=value` and `--all-namespaces=true`, as Go's flag parsers do."""
-    for arg in args:
-        if re.match(r"-[A-Za-z]=", arg):
+    """Accept `-n=value` and `--all-namespaces=true`, as Go's flag parsers do.
+
+    `--preemptible` may have a value too, as its annotation does.
+    """
+    for before, arg, after in zip(["", *args], args, [*args[1:], ""], strict=False):
+        if _PREEMPTIBLE.fullmatch(f"{before}={arg}"):
+            continue
+        if given := _PREEMPTIBLE.fullmatch(arg) or _PREEMPTIBLE.fullmatch(f"{arg}={after}"):
+            yield "--preemptible" if given[1].lower() == "true" else "--no-preemptible"
+        elif re.match(r"-[A-Za-z]=", arg):
             yield from (arg[:2], arg[3:])
         elif switch := _SWITCH.fullmatch(arg):
             yield from [switch[1]] if switch[2] == "true" else []

@@ -5,8 +5,7 @@ import time as clock
 from datetime import UTC, datetime, timedelta
 
 from cli.common import CliError
-from pyroclast.api.duration import DurationError
-from pyroclast.api.maintenance import parse_length
+from pyroclast.api.duration import DurationError, parse_length
 
 _FORMS = "now, +2h, 08:00, 2027-01-05 08:00 or 2027-01-05T08:00:00Z"
 _SHORT_HOUR = re.compile(r"(^|[ T])([0-9]:)")
@@ -16,9 +15,9 @@ _CLOCK = re.compile(r"[0-9]{2}:[0-9]{2}(:[0-9]{2})?")
 def read_length(flag: str, text: str) -> int:
     """In seconds."""
     try:
-        seconds = int(parse_length("".join(text.split())))
-    except DurationError:
-        raise CliError(f"{flag}: {text[:40]!r} is not a duration, such as 30m, 4h or 2d") from None
+        seconds = int(parse_length(text))
+    except DurationError as error:
+        raise CliError(f"{flag}: {error}") from None
     if seconds < 1:
         raise CliError(f"{flag} must be at least one second")
     return seconds

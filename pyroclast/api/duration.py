@@ -8,6 +8,8 @@ _PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
 _WHOLE = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern})+)")
 _LONGEST = (2**63 - 1) / 1e9
 _MAX_LENGTH = 128
+_DAYS = re.compile(r"([0-9]{1,5}(?:\.[0-9]{1,6})?)d(?![-+])(.*)")
+_DAY = 86400
 
 
 class DurationError(ValueError):
@@ -17,11 +19,33 @@ class DurationError(ValueError):
 def parse_duration(text: str) -> float:
     """The duration in seconds."""
     if len(text) > _MAX_LENGTH or not _WHOLE.fullmatch(text):
-        raise DurationError(f"{text[:40]!r} is not a duration, such as 30s, 5m or 1h30m")
+        days = _DAYS.fullmatch(text)
+        hours = f"; for days, write hours: {float(days[1]) * 24:g}h" if days and not days[2] else ""
+        raise DurationError(f"{text[:40]!r} is not a duration, such as 30s, 5m or 1h30m{hours}")
     seconds: float = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
     if seconds > _LONGEST:
         raise DurationError(f"{text[:40]!r} is longer than 292 years")
     return -seconds if text.startswith("-") else seconds
+
+
+def parse_length(text: str) -> float:
+    """A duration that may have spaces, and may begin with days, as `7d` or `1d 12h`."""
+    typed = re.sub(r"(?<=[a-z]) +| +(?=[a-z])", "", text.strip())
+    days = _DAYS.fullmatch(typed)
+    try:
+        return (
+            float(days[1]) * _DAY + parse_duration(days[2] or "0")
+            if days
+            else parse_duration(typed)
+        )
+    except DurationError:
+        raise DurationError(f"{text[:40]!r} is not a duration, such as 30m, 4h or 2d") from None
+
+
+def short_length(seconds: float) -> str:
+    """As `short_duration`, but with days from two on: `36h`, `7d`, `2d12h`."""
+    days, rest = divmod(round(seconds), _DAY)
+    return f"{days}d{short_duration(rest) if rest else ''}" if days > 1 else short_duration(seconds)
 
 
 def format_duration(seconds: float) -> str:

@@ -18,7 +18,8 @@ def is_model(gpu_type: str, model: str) -> bool:
 
 
 def words(name: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(name.upper()))
+    """Without the vendor, which only some device plugins report."""
+    return frozenset(_WORD.findall(name.upper())) - {"NVIDIA"}
 
 
 def short_name(gpu_type: str) -> str:

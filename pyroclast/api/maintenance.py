@@ -1,13 +1,12 @@
 """A node's maintenance windows, as its annotation gives them."""
 
-import re
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 from pyroclast.api.cordons import LONGEST_REASON, one_line
 from pyroclast.api.core import Node
-from pyroclast.api.duration import DurationError, parse_duration
+from pyroclast.api.duration import DurationError, parse_length
 from pyroclast.api.meta import rfc3339
 
 MAINTENANCE = "pyroclast.io/maintenance"
@@ -15,7 +14,6 @@ MAINTENANCE = "pyroclast.io/maintenance"
 MOST_WINDOWS = 32
 _EXAMPLE = "2027-01-05T08:00:00Z/4h"
 _LAST_YEAR = 9000
-_DAYS = re.compile(r"([0-9]{1,4})d(.*)")
 
 
 class WindowError(ValueError):
@@ -63,13 +61,6 @@ def schedule_of(node: Node, now: float) -> Schedule:
 def write_schedule(windows: Iterable[Window], unreadable: Iterable[str] = ()) -> str | None:
     """None if nothing is left, so that a merge patch removes the annotation."""
     return "\n".join([*map(str, sorted(windows)), *unreadable]) or None
-
-
-def parse_length(text: str) -> float:
-    """A duration that may begin with days, as `2d` or `1d12h`. Raises `DurationError`."""
-    if days := _DAYS.fullmatch(text):
-        return int(days[1]) * 86400 + parse_duration(days[2] or "0")
-    return parse_duration(text)
 
 
 def _window(line: str) -> Window:

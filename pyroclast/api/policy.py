@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pyroclast.api import gpu_models
 from pyroclast.api.booleans import parse_bool
-from pyroclast.api.duration import parse_duration
+from pyroclast.api.duration import parse_length
 from pyroclast.api.name_lists import read_names
 from pyroclast.api.quantity import parse_quantity
 from pyroclast.api.submitter import Submitter
@@ -36,7 +36,7 @@ PER_USER_KEYS = (GPUS, RUNNING, "cpu", "memory")
 MOST_MODELS = 32
 _MODEL = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_. ]{0,61}[A-Za-z0-9])?")
 _NUMBER = re.compile(r"[0-9]{1,7}(\.[0-9]{1,6})?|\.[0-9]{1,6}")
-_DAYS = re.compile(r"^([0-9]{1,5})d")
+_YAML_LIST = re.compile(r"\A\[.*\]\Z|^\s*- ", re.DOTALL | re.MULTILINE)
 _CLASS = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
@@ -124,6 +124,8 @@ def _per_user(text: str) -> dict[str, Fraction]:
         limits[key] = _number(key, value) if key in (GPUS, RUNNING) else parse_quantity(value)
         if limits[key] < 0 or (key == RUNNING and limits[key].denominator > 1):
             raise ValueError(f"{key} must be {'a whole number' if key == RUNNING else '0 or more'}")
+        if key == "memory" and 0 < limits[key] < 2**20:
+            raise ValueError(f"memory: {value[:40]} is in bytes; give a unit, as in 64Gi")
     return limits
 
 
@@ -147,6 +149,8 @@ def pairs(text: str) -> Iterator[tuple[str, str]]:
         key, equals, value = map(str.strip, part.partition("="))
         if not (key and equals):
             raise ValueError(f"{part[:40]!r} is not a name and a number, as in gpus=4")
+        if "=" in value:
+            raise ValueError(f"{part[:40]!r} needs a comma between its limits")
         if gpu_models.words(key) in seen:
             raise ValueError(f"names {key[:70]} twice")
         seen.add(gpu_models.words(key))
@@ -159,19 +163,14 @@ def _number(key: str, text: str) -> Fraction:
     return Fraction(text)
 
 
-def _seconds(text: str) -> float:
-    """A duration that may begin with days, as in `7d` or `1d12h`."""
-    return parse_duration(_DAYS.sub(lambda days: f"{int(days[1]) * 24}h", text))
-
-
 def _max_run_time(text: str) -> float:
-    if (seconds := _seconds(text)) < 1:
+    if (seconds := parse_length(text)) < 1:
         raise ValueError("must be 1s or more; remove it for no limit")
     return seconds
 
 
 def _min_run_time(text: str) -> float:
-    if (seconds := _seconds(text)) < 0:
+    if (seconds := parse_length(text)) < 0:
         raise ValueError("must not be negative")
     return seconds
 
@@ -189,7 +188,11 @@ def _priority_class(text: str) -> str:
 
 
 def _members(text: str) -> frozenset[str]:
-    return frozenset(read_names(text))
+    if _YAML_LIST.search(text):
+        raise ValueError("is not a YAML list; write the names with commas between them, as a,b")
+    if "*" in (names := frozenset(read_names(text))):
+        raise ValueError("has no wildcards; the group system:authenticated stands for every user")
+    return names
 
 
 _SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {

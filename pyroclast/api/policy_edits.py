@@ -20,7 +20,7 @@ class Edit(Enum):
 
 def edited(key: str, stored: str | None, edit: Edit, text: str) -> str | None:
     """The annotation's new value, or None to remove it. Raises `ValueError` for a bad `text`."""
-    if edit is Edit.UNSET:
+    if edit is Edit.UNSET or (edit is Edit.REPLACE and text.strip().lower() == _NO_LIMIT):
         return None
     if not text.strip(", "):
         raise ValueError("needs a value")
@@ -36,11 +36,14 @@ def edited(key: str, stored: str | None, edit: Edit, text: str) -> str | None:
 
 
 def _merged(stored: str, text: str) -> str | None:
-    limits: dict[frozenset[str], tuple[str, str]] = {}
-    for part in (stored, text):
-        limits |= {gpu_models.words(name): (name, n) for name, n in policy.pairs(part)}
-    kept = (f"{name}={value}" for name, value in limits.values() if value.lower() != _NO_LIMIT)
-    return ",".join(kept) or None
+    limits = {gpu_models.words(name): (name, value) for name, value in policy.pairs(stored)}
+    for name, value in policy.pairs(text):
+        if value.lower() != _NO_LIMIT:
+            limits[gpu_models.words(name)] = name, value
+        elif not limits.pop(gpu_models.words(name), None):
+            near = did_you_mean(name, (known for known, _ in limits.values()))
+            raise ValueError(f"there is no limit on {name[:70]!r} to remove{near}")
+    return ",".join(map("=".join, limits.values())) or None
 
 
 def _listed(stored: str, text: str, *, add: bool) -> str:

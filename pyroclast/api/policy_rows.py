@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from pyroclast.api.duration import short_duration
+from pyroclast.api.duration import short_length
 from pyroclast.api.name_lists import write_names
 from pyroclast.api.quantity import format_amount
 from pyroclast.api.queue import ALLOWED_NAMESPACES, MAX_RUNNING_JOBS, Queue, Use, queue_path
@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
     @property
     def brief(self) -> str:
-        """Without spaces, as `H100=3/4`, `per-user:gpus=2/4` or `max-run-time=30m`."""
+        """As `H100=3/4`, `per-user:gpus=2/4` or `max-run-time=30m`."""
         name = self.of if self.setting == "quota" else ":".join(filter(None, self[:2]))
         return f"{name}={'/'.join(filter(None, (self.used, self.limit)))}"
 
@@ -50,8 +50,8 @@ def own_rows(queues: Mapping[str, Queue], queue: Queue) -> Iterator[Row]:
         running = sum(each.status.running + each.status.unknown for each in below)
         yield Row("max-running-jobs", "", count, str(running), name)
     values = {
-        "max-run-time": None if own.max_run_time is None else short_duration(own.max_run_time),
-        "min-run-time": None if own.min_run_time is None else short_duration(own.min_run_time),
+        "max-run-time": None if own.max_run_time is None else short_length(own.max_run_time),
+        "min-run-time": None if own.min_run_time is None else short_length(own.min_run_time),
         "preemptible": None if own.preemptible is None else str(own.preemptible).lower(),
         "max-priority": own.max_priority or None,
         "allow-user": None if own.users is None else write_names(sorted(own.users)),
@@ -69,7 +69,10 @@ def _is_under(queues: Mapping[str, Queue], queue: Queue, name: str) -> bool:
 
 def figure(key: str, value: float) -> str:
     """An amount under one of `policy.PER_USER_KEYS`."""
-    return format_amount(key, round(value)) if key == "memory" else number(value)
+    if key != "memory":
+        return number(value)
+    decimal = value % 10**9 == 0 and value % 2**20
+    return f"{value // 10**9:.0f}G" if decimal else format_amount(key, round(value))
 
 
 def number(value: float) -> str:

@@ -146,7 +146,7 @@ _WORDS = {
     Action.OPEN_QUEUE: "open it (vcctl queue operate -a open -n {name})",
     Action.CORRECT_QUEUE: "have an administrator correct {objects}",
     Action.ALLOW_NAMESPACE: "ask for access to {objects}",
-    Action.ALLOW_USER: "ask for access (pyroclast queue set {name} --allow-user)",
+    Action.ALLOW_USER: "ask for access (pyroclast queue set {name} --allow-user USER)",
     Action.RAISE_TIME_LIMIT: "raise the time limit of {objects} to {duration}",
     Action.USE_CHILD_QUEUE: "use a child of {objects}",
     Action.USE_QUEUE: "use {other_queue}",

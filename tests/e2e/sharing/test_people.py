@@ -72,7 +72,9 @@ def test_a_team_sees_its_policy_and_only_an_administrator_sets_it(cluster, ada, 
     cluster.add_queue("team", parent="org")
     assert admin("set", "org", "--allow-group", "vision", "--max-run-time", "30m").code == 0
     assert admin("set", "team", "--quota", "H100=4", "--per-user", "running=10").code == 0
-    assert admin("set", "team", "--quota", "A10=2", "--no-preemptible").code == 0
+    assert admin("set", "team", "--quota", "A10=2", "--preemptible", "false").code == 0
+    cluster.eventually(lambda: len(cluster.get(QUEUES, "team").status.warnings), 2)
+    assert "no node has a GPU of model A10" in admin("set", "team", "--preemptible=False").err
     assert "--per-user: 'gpu' cannot" in admin("set", "team", "--per-user", "gpu=1").err
     assert cluster.get(QUEUES, "team").metadata.annotations == {
         policy.GPU_QUOTA: "H100=4,A10=2",
