@@ -6,6 +6,7 @@ from admission.queue_access import check_queue, job_work, policy_problems
 from admission.review import Context, Request, Verdict
 from pyroclast.api import schedule
 from pyroclast.api.cronjob import CronJob, CronJobSpec
+from pyroclast.api.meta import ObjectMeta
 
 _NAME_LENGTH = 52
 _TEMPLATE = "spec.jobTemplate.spec"
@@ -29,7 +30,7 @@ def validate(request: Request, context: Context) -> Verdict:
         verdict.problems += label_problems("spec.jobTemplate.metadata.labels", meta.labels)
         field = "spec.jobTemplate.metadata.annotations"
         verdict.problems += label_problems(field, meta.annotations, values=False)
-        strays = stray_keys(meta.labels, meta.annotations)
+        strays = stray_keys(ObjectMeta(labels=meta.labels, annotations=meta.annotations))
         verdict.warnings += under("spec.jobTemplate", strays)
         work, lookups = job_work(job, request, context), context.lookups
         if old is None or jobs.filled_in(old.spec.job_template.spec, context).queue != job.queue:

@@ -66,7 +66,7 @@ HOOKS = {
     "/gpus/warn": Hook(gpu_slips.warn, looks_up=True),
     "/kept/validate": Hook(kept.validate, looks_up=False),
     "/outcomes/record": Hook(outcomes.record, looks_up=True),
-    _SUBMITTERS: Hook(submitters.record, looks_up=False),
+    _SUBMITTERS: Hook(podgroups.record, looks_up=True),
     _QUESTIONS: Hook(questions.answer, looks_up=True),
 }
 _SEE_DELETIONS = ("/queues/validate", "/kept/validate", "/outcomes/record")

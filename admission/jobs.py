@@ -12,6 +12,7 @@ from admission.problems import LABEL_LENGTH, Problem, Problems, stray_keys, unde
 from admission.queue_access import Work, check_queue, estimate_problems, job_work, policy_problems
 from admission.review import Context, Options, Request, Verdict
 from pyroclast.api.job import Job, JobSpec
+from pyroclast.api.known_keys import stray_pod_keys
 from pyroclast.api.meta import Json, ObjectMeta, parse
 
 
@@ -29,7 +30,7 @@ def mutate(request: Request, context: Context) -> Verdict:
 
 def validate(request: Request, context: Context) -> Verdict:
     if request.keeps("spec"):
-        return Verdict()
+        return Verdict(warnings=_new_strays(request))
     job, old = request.new(Job), request.old(Job)
     name = job.metadata.name
     spec = filled_in(job.spec, context, old)
@@ -42,11 +43,11 @@ def validate(request: Request, context: Context) -> Verdict:
             named = {"priorityClassName": spec.priority_class_name}
             work = Work(spec.queue, request.namespace, None, priority_classes=named)
             problems += policy_problems(context.lookups.queues(exact=True), work, context.lookups)
-        return Verdict(list(under("spec", problems)))
+        return Verdict(list(under("spec", problems)), _new_strays(request))
     verdict = check_spec("spec", spec, name, request, context)
     if len(name) > LABEL_LENGTH:
         verdict.problems.insert(0, Problem("metadata.name", "must be at most 63 characters"))
-    verdict.warnings += stray_keys(job.metadata.labels, job.metadata.annotations)
+    verdict.warnings += stray_keys(job.metadata)
     problems = check_queue(context.lookups, job_work(spec, request, context))
     verdict.problems += under("spec", problems)
     verdict.problems += estimate_problems(job.metadata, spec.queue, context.lookups)
@@ -84,10 +85,18 @@ def check_spec(
     return verdict
 
 
+def _new_strays(request: Request) -> list[Problem]:
+    old, new = (
+        list(stray_keys(parse((body or {}).get("metadata") or {}, ObjectMeta)))
+        for body in (request.old_object, request.object)
+    )
+    return [each for each in new if each not in old]
+
+
 def _stray_template_keys(template: Json) -> Problems:
     with contextlib.suppress(msgspec.ValidationError):  # the API server names that fault
         meta = parse(template.get("metadata") or {}, ObjectMeta)
-        yield from stray_keys(meta.labels, meta.annotations)
+        yield from stray_keys(meta, stray_pod_keys)
 
 
 def with_plugin_volumes(template: Json, spec: JobSpec, job_name: str) -> Json:

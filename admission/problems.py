@@ -3,12 +3,13 @@
 import graphlib
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 
-from pyroclast.api.known_keys import stray_work_keys
+from pyroclast.api.known_keys import Stray, stray_work_keys
+from pyroclast.api.meta import ObjectMeta
 from pyroclast.spelling import did_you_mean
 
 LABEL_LENGTH = 63
@@ -102,9 +103,11 @@ def label_problems(field: str, labels: Mapping[str, str], *, values: bool = True
             yield Problem(field, f"{quoted(value)} is not a valid label value")
 
 
-def stray_keys(labels: Collection[str], annotations: Collection[str]) -> Problems:
+def stray_keys(
+    meta: ObjectMeta, find: Callable[[ObjectMeta], Iterator[Stray]] = stray_work_keys
+) -> Problems:
     """Keys that look like settings of a Job, a PodGroup or a pod, and would do nothing."""
-    for each in itertools.islice(stray_work_keys(labels, annotations), _FEW):
+    for each in itertools.islice(find(meta), _FEW):
         yield Problem(*each)
 
 

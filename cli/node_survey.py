@@ -8,6 +8,7 @@ from cli.common import Cluster, warn
 from pyroclast.api.cordons import cordon_without_gpu, gpu_cordons, quarantine_of
 from pyroclast.api.core import Node
 from pyroclast.api.gpu_models import short_name
+from pyroclast.api.known_keys import stray_node_keys
 from pyroclast.api.maintenance import Window, schedule_of
 from pyroclast.api.meta import Model, rfc3339
 from pyroclast.api.node_failures import Failure, on_gpu, read_failures
@@ -81,6 +82,7 @@ def node_view(node: Node, pods: Sequence[Pod] | None, now: float) -> NodeView:
     gpus, problem = gpus_of(node)
     ids, cordons, described = [gpu.uuid for gpu in gpus], gpu_cordons(node), node_gpus(node)
     unknown = [cordon_without_gpu(gpu, ids) for gpu in cordons if gpu not in ids]
+    strays = [f"{field} {why}" for field, why in stray_node_keys(node.metadata)]
     plain = 0 if gpus or problem else plain_gpus(node) / described.replicas
     in_use = 0.0
     for pod in pods or ():
@@ -99,7 +101,7 @@ def node_view(node: Node, pods: Sequence[Pod] | None, now: float) -> NodeView:
         failed_jobs=len({each.job for each in failures}),
         last_failure=_last(failures),
         maintenance=window_views(node, schedule.windows),
-        problems=list(filter(None, (schedule.problem, problem, *unknown[:3]))),
+        problems=list(filter(None, (schedule.problem, problem, *unknown[:3], *strays[:3]))),
     )
 
 

@@ -1,6 +1,7 @@
 """Applies a queue's time limit to pods that belong to no Job, such as those of operators.
 
-Each gets an `activeDeadlineSeconds`, which kubelet enforces and nobody can raise again.
+Each gets an `activeDeadlineSeconds`, which kubelet enforces. Nobody can raise that again, so it is
+set only once the pod has a node.
 """
 
 import contextlib
@@ -61,7 +62,9 @@ class PodTimeLimits:
                 self._pod_changed(None, pod)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if self._limited and new and new.group_key and not (old and old.group_key == new.group_key):
+        if not (self._limited and new and new.group_key and new.spec.node_name):
+            return
+        if not (old and old.group_key == new.group_key and old.spec.node_name):
             self._work.add(new.key)
 
     async def _reconcile(self, key: str) -> None:

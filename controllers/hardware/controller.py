@@ -7,6 +7,7 @@ after a restart all Jobs are simply read again.
 import logging
 import time
 from collections import defaultdict
+from itertools import islice
 
 from prometheus_client import REGISTRY
 
@@ -21,6 +22,7 @@ from pyroclast.api.attempts import HISTORY_KEY
 from pyroclast.api.cordons import gpu_cordons, quarantine_of
 from pyroclast.api.core import CONFIG_MAPS, NODES, Data, Node
 from pyroclast.api.job import JOBS, Job
+from pyroclast.api.known_keys import stray_node_keys
 from pyroclast.api.node_failures import FAILURES, read_failures, write_failures
 from pyroclast.gpus.registered import registered_ids
 from pyroclast.kube.workqueue import WorkQueue
@@ -28,6 +30,7 @@ from pyroclast.process.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
+_FEW = 3
 _GATHER = 1.0
 """A gang's pods end at about the same time, and one write should have all of a node's failures."""
 _JUDGE_AFTER = 2.0
@@ -77,6 +80,9 @@ class HardwareController:
                 self._judging.add_after(name, _JUDGE_AFTER)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new and not (old and _keys(old) == _keys(new)):
+            for field, why in islice(stray_node_keys(new.metadata), _FEW):
+                self._events.warning(NODES, new, "SettingIgnored", f"{field} {why}")
         if (node := new or old) and _failures_text(old) != _failures_text(new):
             self._record.set_failures(node.key, read_failures(new, time.time()) if new else [])
             if self._rule:
@@ -124,6 +130,10 @@ class HardwareController:
         body = {"metadata": {"annotations": annotations}}
         stored = await self._client.patch(NODES, node, body, sub="status", unchanged=True)
         self._nodes.remember(stored)
+
+
+def _keys(node: Node) -> object:
+    return node.metadata.annotations.keys(), node.metadata.labels.keys()
 
 
 def _failures_text(node: Node | None) -> str | None:

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 
 from controllers.pacing import revisit
 from controllers.workload.owners import OWNER_KINDS, Owner
-from controllers.workload.plan import Observed, Plan, generated_name, group_key_for, plan
+from controllers.workload.plan import (
+    Observed,
+    Plan,
+    generated_name,
+    group_key_for,
+    ignored_settings,
+    plan,
+)
 from pyroclast.api import names
 from pyroclast.api.meta import Object, object_key, rfc3339
 from pyroclast.api.pod import PODS, Pod
@@ -87,6 +94,9 @@ class WorkloadController:
         except ApiError as error:
             await self._explain(pods, f"Its PodGroup was refused: {error}")
             raise
+        if steps.create:
+            for warning in ignored_settings(pods[0], owner):
+                self._events.warning(PODS, pods[0], "SettingIgnored", warning)
         await asyncio.gather(*(self._enrol(pod) for pod in steps.enrol[:_BATCH]))
 
     async def _fetch_owner(self, pod: Pod) -> tuple[Owner | None, bool]:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from controllers.groups import group_patch, new_group, passed_annotations, passed_labels
 from controllers.workload.owners import Owner
 from pyroclast.api import names
+from pyroclast.api.known_keys import stray_pod_keys, stray_work_keys
 from pyroclast.api.meta import Json, Object, object_key, to_json
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import NetworkTopology, PodGroup, PodGroupSpec
@@ -15,6 +17,7 @@ from pyroclast.api.requests import quota_usage
 
 _INHERITED = ("volcano.sh/", names.RUNNING_ESTIMATE)
 _DEPLOYMENT_SIZE = "deployment.kubernetes.io/desired-replicas"
+_FEW = 3
 _COUNT = re.compile(r"\+?[0-9]{1,10}")
 
 
@@ -74,6 +77,13 @@ def plan(observed: Observed) -> Plan:
     others = {k: v for k, v in meta.annotations.items() if not k.startswith(_INHERITED)}
     patch = group_patch(group, spec, others | annotations, meta.labels | labels)
     return Plan(patch=patch, enrol=enrol)
+
+
+def ignored_settings(pod: Pod, owner: Owner | None) -> list[str]:
+    """No webhook sees every plain pod, so these are told in events when its group is made."""
+    found = [f"{field} {why}" for field, why in islice(stray_pod_keys(pod.metadata), _FEW)]
+    strays = islice(stray_work_keys(owner.metadata), _FEW) if owner else ()
+    return [*found, *(f"Its owner's {field} {why}" for field, why in strays)]
 
 
 def _identity(pod: Pod) -> Json:

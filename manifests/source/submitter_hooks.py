@@ -50,7 +50,8 @@ def matching(namespace: str, *, has_cel: bool) -> dict[str, Json]:
         fields["failurePolicy"] = "Fail"
         fields["matchConditions"] = conditions(
             needed=f"request.userInfo.username != 'system:serviceaccount:{namespace}:{CONTROLLERS}'"
-            f" && (oldObject == null || {differs})"
+            f" && (oldObject == null || {differs}"
+            " || object.?spec.?queue != oldObject.?spec.?queue)"
         )
     return {_POD_GROUPS: fields}
 

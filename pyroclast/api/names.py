@@ -38,6 +38,7 @@ SUBMIT_AFTER = "pyroclast.io/submit-after"
 """On any object in a file: how long after the start it is applied."""
 
 # Controllers to scheduler, on a PodGroup.
+GANG_ATTEMPT = "pyroclast.io/gang-attempt"
 RUNNING_ESTIMATE = "pyroclast.io/running-estimate"
 """How long the group runs once started, as a duration."""
 TEMPLATE_HASH = "pyroclast.io/template-hash"

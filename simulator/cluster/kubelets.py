@@ -121,7 +121,8 @@ class Kubelets:
         owner = pod.metadata.controller
         if pod.spec.restart_policy == "Always" and not (owner and JOBS.is_target_of(owner)):
             return None
-        self.untimed.add(pod.metadata.uid)
+        if not (group and time_limit(self._world.all(QUEUES), group.queue)):
+            self.untimed.add(pod.metadata.uid)
         return self._run_time
 
     def _end(self, seen: Pod, exit_code: int) -> None:

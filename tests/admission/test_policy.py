@@ -156,3 +156,32 @@ def test_work_is_warned_of_keys_that_do_nothing():
     assert in_template.startswith("spec.tasks[0].template.metadata.annotations[")
     assert "did you mean pyroclast.io/movable?" in in_template
     assert "a setting of a Queue" in on_job
+
+
+@pytest.mark.parametrize(
+    ("phase", "source", "target", "user", "refusal"),
+    [
+        ("Pending", "team", "default", "guest", ""),
+        ("Pending", "default", "team", "guest", ""),
+        ("Pending", "default", "team", "ada", "is not among"),
+        ("Running", "team", "default", "guest", "only by an administrator of queue 'org'"),
+        ("Running", "default", "team", "guest", "only by an administrator of queue 'org'"),
+        ("Running", "default", "other", "ada", ""),
+        ("Running", "team", "default", "admin", ""),
+    ],
+)
+def test_a_group_cannot_be_moved_past_a_policy(phase, source, target, user, refusal):
+    old, new = (
+        pod_group("g", queue=name, annotations={USER: user}) | {"status": {"phase": phase}}
+        for name in (source, target)
+    )
+    who = {"facts": FACTS, "user": user, "kind": {"kind": "PodGroup"}}
+    found = problems("/submitters/record", new, old, **who).get("spec.queue", "")
+    assert refusal in found if refusal else not found
+
+
+def test_an_edit_of_a_job_warns_of_the_idle_settings_that_it_adds():
+    old = job("j", annotations={"pyroclast.io/movabel": "true"})
+    new = job("j", annotations=old["metadata"]["annotations"] | {names.RUNNING_ESTIMATE: "2d"})
+    (warning,) = review("/jobs/validate", new, old)["warnings"]
+    assert "running-estimate]: is ignored" in warning

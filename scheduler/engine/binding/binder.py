@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pyroclast.api import names
 from pyroclast.api.core import Node
 from pyroclast.api.pod import PODS
 from scheduler.devices.kind import Handshake
@@ -20,7 +21,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import BindCancelled, BindsDue, NodeChanged, PodStuck
 from scheduler.engine.state.work import PodInfo
 
-ATTEMPT = "pyroclast.io/gang-attempt"
+ATTEMPT = names.GANG_ATTEMPT
 """On the pods with which this scheduler began a gang: when it began, in Unix seconds."""
 
 

@@ -138,7 +138,10 @@ class OutOfUse:
         if start <= now:
             return f"{_which(cancel, 'is', 'are')} under maintenance until {end}.", [cancel]
         words = f"{_which(cancel, 'has', 'have')} maintenance from {rfc3339(start)} until {end}. "
-        if member.run_time:
+        if member.group and member.run_time and member.run_time == member.group.rules.max_run_time:
+            limit = wording.period(member.run_time)
+            words += f"It may run for {limit}, its queue's limit, and so might not end before that."
+        elif member.run_time:
             words += f"Its run time of {wording.period(member.run_time)} would not end before that."
         else:
             words += "It declares no run time, so it might not end before that."

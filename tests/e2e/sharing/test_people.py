@@ -93,6 +93,9 @@ def test_a_team_sees_its_policy_and_only_an_administrator_sets_it(cluster, ada, 
     ada.create(JOBS, job("member", queue="team"))
     with pytest.raises(ApiError, match="user 'bob' is not among"):
         bob.create(JOBS, job("stranger", queue="team"))
+    outside = bob.create(POD_GROUPS, pod_group("outside"))
+    with pytest.raises(ApiError, match="user 'bob' is not among"):
+        bob.client.patch(POD_GROUPS, outside, {"spec": {"queue": "team"}})
     with pytest.raises(ApiError, match="longer than the time limit"):
         ada.create(JOBS, job("long", queue="team", runningEstimate="1h"))
     assert "lets nobody in" in admin("set", "org", "--remove-group", "vision").err
@@ -105,13 +108,17 @@ def test_work_ends_at_the_time_limit_across_a_restart_and_a_dead_setting_is_repo
     settings = {policy.MAX_RUN_TIME: "3s", policy.MIN_RUN_TIME: "1m"}
     cluster.add_queue("short", annotations=settings)
     cluster.create(job("long", queue="short", policies=[{"event": "*", "action": "RestartJob"}]))
-    cluster.create(pod("plain", annotations={names.GROUP_QUEUE: "short"}))
+    queued = {names.GROUP_QUEUE: "short"}
+    cluster.create(pod("plain", annotations=queued))
+    cluster.create(pod("waits", cpu=1000, annotations=queued | {"pyroclast.io/movabel": "true"}))
     cluster.await_phase(JOBS, "long", "Running")
+    cluster.eventually(lambda: "did you mean" in cluster.kubectl("get", "events"))
     cluster.restart("controllers")
 
     ended = cluster.await_phase(JOBS, "long", "Failed")
     assert (ended.status.state.reason, ended.status.retry_count) == ("TimeLimitExceeded", 0)
     assert cluster.await_phase(PODS, "plain", "Failed").status.reason == "DeadlineExceeded"
+    assert cluster.get(PODS, "waits").spec.active_deadline_seconds is None
     cluster.eventually(lambda: cluster.pods("long"), [])
     told = invoke(
         "pyroclast", "why", "long", "-n", cluster.namespace, "-k", cluster.sandbox.kubeconfig

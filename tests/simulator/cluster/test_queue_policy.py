@@ -13,8 +13,10 @@ def test_time_limits_members_and_warnings_work_in_a_simulation():
     own, other = job("own", **long), job("other", **long)
     own["metadata"]["annotations"][USER], other["metadata"]["annotations"][USER] = "ada", "bob"
     plain = builders.pod("plain", annotations={"scheduling.volcano.sh/queue-name": "team"})
+    plain["spec"]["restartPolicy"] = "Never"
     result = run(FOUR_CPUS, team, own, other, plain)
     jobs = {each.name: each for each in result.jobs}
     assert (jobs["own"].finished, jobs["plain"].finished) == (1800, 1800)
     assert "user 'bob' is not among" in repr(jobs["other"])
     assert any("min-run-time has no effect" in note for note in result.notes)
+    assert not any("never end" in note for note in result.notes)
