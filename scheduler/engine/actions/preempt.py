@@ -74,7 +74,8 @@ class Preempt:
         """Whether a group without pods could evict enough for its `minResources`."""
         if not self._may_evict(group, ()):
             return False
-        return self._plan(group, (), self._quota.growth(group, ()), ()) is not None
+        growth = self._quota.growth(group, ())
+        return self._plan(group, (), growth, self._takeover.outranked(group, growth)) is not None
 
     def foresee(
         self, group: PodGroupInfo, batch: Sequence[PodInfo], guards: Sequence[VictimGuard]

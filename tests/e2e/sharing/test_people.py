@@ -112,7 +112,7 @@ def test_work_ends_at_the_time_limit_across_a_restart_and_a_dead_setting_is_repo
     cluster.create(pod("plain", annotations=queued))
     cluster.create(pod("waits", cpu=1000, annotations=queued | {"pyroclast.io/movabel": "true"}))
     cluster.await_phase(JOBS, "long", "Running")
-    cluster.eventually(lambda: "did you mean" in cluster.kubectl("get", "events"))
+    cluster.eventually(lambda: "did you mean" in cluster.kubectl("get", "events").stdout)
     cluster.restart("controllers")
 
     ended = cluster.await_phase(JOBS, "long", "Failed")

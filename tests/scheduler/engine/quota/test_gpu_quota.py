@@ -199,6 +199,18 @@ def test_preemption_frees_the_quota_that_it_can_and_evicts_nobody_else():
     assert world.evicted() == ["low-0"]
 
 
+@pytest.mark.parametrize(
+    ("quota", "spec"), [("H100=2,A10=0", {}), ("", {"capability": {"volcano.sh/vgpu-number": 2}})]
+)
+def test_a_lower_priority_that_awaits_the_victims_does_not_delay_preemption(quota, spec):
+    world = cluster("", configuration=conf(actions="enqueue, allocate, preempt"))
+    set_quota(world, quota, **spec)
+    world.job("low", 2, limits=vgpu())
+    world.run(2).job("starving", limits=vgpu())
+    world.run(60).job("high", priority=9, limits=vgpu())
+    assert "high" in world.run(10).running()
+
+
 def test_a_gang_gets_the_quota_reserved_while_small_jobs_keep_coming():
     world = cluster("H100=4,A10=0")
     for index in range(60):
