@@ -2,9 +2,11 @@
 
 import copy
 
+import msgspec
+
 from admission import submitters
 from admission.job_rules import topology_problems
-from admission.problems import Problem, Problems, quoted, stray_keys, under
+from admission.problems import Problem, Problems, misfit, quoted, stray_keys, under
 from admission.quantities import quote_fractions
 from admission.queue_access import Work, check_queue, estimate_problems, policy_problems
 from admission.review import Context, Request, Verdict
@@ -47,7 +49,10 @@ def record(request: Request, context: Context) -> Verdict:
     """Records the submitter. No other hook sees a PodGroup's updates, so this one checks a move."""
     verdict = submitters.record(request, context)
     if request.kind.kind == POD_GROUPS.kind and not request.keeps("spec", "queue"):
-        verdict.problems += under("spec", _move_problems(request, context))
+        try:
+            verdict.problems += under("spec", _move_problems(request, context))
+        except msgspec.ValidationError as error:
+            verdict.problems.append(misfit(error))
     return verdict
 
 

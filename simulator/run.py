@@ -10,7 +10,7 @@ from pyroclast.api.core import NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Object, parse
 from pyroclast.api.queue import QUEUES
-from pyroclast.gpus.shares import models_of
+from pyroclast.gpus.shares import models_of, whole_gpus
 from scheduler.config.queue_warnings import queue_warnings
 from simulator.cluster.groups import Groups
 from simulator.cluster.intake import Intake
@@ -158,7 +158,7 @@ class _Run:
         return Result(
             name=self._scenario.name,
             nodes=int(cluster.nodes.present.sum()),
-            cards=sum(map(len, cluster.cards.listed.values())),
+            cards=round(sum(map(whole_gpus, self._world.all(NODES).values()))),
             duration=end,
             cut_short=cut_short,
             summary=summarise(jobs),

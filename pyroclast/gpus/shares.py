@@ -14,7 +14,7 @@ from typing import NamedTuple
 from pyroclast.api.core import Node
 from pyroclast.api.gpu_models import PRODUCT_LABEL, short_name
 from pyroclast.api.pod import Pod
-from pyroclast.api.quantity import Amounts
+from pyroclast.api.quantity import Amounts, QuantityError, amount
 from pyroclast.api.requests import pod_request
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError, Gpu, Slice, decode_assignment
 from pyroclast.gpus.assigned import ASSIGNED
@@ -55,6 +55,15 @@ def node_gpus(node: Node) -> NodeGpus:
 def replicas_of(node: Node) -> int:
     """How many of `nvidia.com/gpu` make one GPU there."""
     return _number(node.metadata.labels.get(_REPLICAS_LABEL, "")) or 1
+
+
+def whole_gpus(node: Node) -> float:
+    """How many GPUs it has, whichever device plugin gives them out."""
+    if listed := node_gpus(node).listed:
+        return len(listed)
+    with contextlib.suppress(QuantityError):
+        return amount(HAMI.number, node.status.allocatable.get(HAMI.number, 0)) / replicas_of(node)
+    return 0
 
 
 def models_of(nodes: Iterable[Node]) -> set[str]:

@@ -25,3 +25,8 @@ def test_the_bill_has_slices_users_and_the_gang_that_an_eviction_restarted():
 def test_work_that_still_runs_is_counted_to_the_end():
     (row,) = run(node("n"), job("long", cpu=2, memory="4Gi", run_for="9h"), until=3600).usage
     assert (row["queue"], row["cpuHours"], row["memoryGibHours"]) == ("default", 2, 4)
+
+
+def test_the_gpus_of_every_device_plugin_are_counted():
+    nodes = [node(each, cards=2, protocol=each) for each in ("volcano", "hami", "nvidia")]
+    assert run(*nodes, job("j", cpu=1)).cards == 6
