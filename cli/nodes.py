@@ -39,7 +39,7 @@ def known(value: float | None) -> str:
 
 
 def _next_maintenance(view: NodeView) -> str:
-    if any(MAINTENANCE in each for each in view.problems):
+    if any(MAINTENANCE in each and not each.startswith("metadata.") for each in view.problems):
         return "<invalid>"
     return "".join(f"{each.start}/{each.end}" for each in view.maintenance[:1])
 

@@ -89,6 +89,10 @@ def test_maintenance_is_planned_listed_and_cancelled_and_ends_by_itself(cluster,
     listed = call("pyroclast node list")
     assert (listed.rows[0]["Maintenance"], "has no time zone" in listed.err) == ("<invalid>", True)
     cluster.eventually(lambda: "BadMaintenanceAnnotation" in node_events(cluster, "a"))
+    cluster.annotate(NODES, "a", {MAINTENANCE: None, "pyroclast.io/maintainance": "x"})
+    listed = call("pyroclast node list")
+    assert (listed.rows[0]["Maintenance"], "did you mean" in listed.err) == ("<none>", True)
+    cluster.eventually(lambda: "SettingIgnored" in node_events(cluster, "a"))
 
 
 def test_retries_move_on_and_failures_are_counted_and_lead_to_quarantine(cluster, call):
