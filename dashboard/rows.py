@@ -16,6 +16,7 @@ from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import Amounts, Quantity, QuantityError, amount
 from pyroclast.api.requests import pod_request
 from pyroclast.api.waits import Cause
+from pyroclast.gpus import nvidia
 from pyroclast.gpus.annotations import (
     HAMI,
     VOLCANO,
@@ -25,7 +26,6 @@ from pyroclast.gpus.annotations import (
     decode_assignment,
 )
 from pyroclast.gpus.node_plugin import plugin_of, renamed_counts
-from pyroclast.gpus.shares import replicas_of
 
 CARD_MEMORY = "card-memory"
 """The memory of shared GPUs, under either device plugin."""
@@ -211,7 +211,7 @@ def node_row(node: Node) -> NodeRow:
         problem,
         cordons,
         schedule.windows,
-        replicas_of(node),
+        nvidia.labels_of(node).replicas,
     )
 
 

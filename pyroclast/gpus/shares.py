@@ -5,25 +5,21 @@ time-sliced GPU's N replicas counts as 1/N.
 """
 
 import contextlib
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
 
 from pyroclast.api.core import Node
-from pyroclast.api.gpu_models import PRODUCT_LABEL, short_name
+from pyroclast.api.gpu_models import short_name
 from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts, QuantityError, amount
 from pyroclast.api.requests import pod_request
+from pyroclast.gpus import nvidia
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError, Gpu, Slice, decode_assignment
 from pyroclast.gpus.assigned import ASSIGNED
 
 UNKNOWN_MODEL = "unknown"
-_REPLICAS_LABEL = "nvidia.com/gpu.replicas"
-_MEMORY_LABEL = "nvidia.com/gpu.memory"
-_COUNTED = (HAMI.number, "nvidia.com/gpu.shared")
-_MIG = re.compile(r"nvidia\.com/mig-[0-9]{1,2}g\.([0-9]{1,4})gb.*")
 
 
 class NodeGpus(NamedTuple):
@@ -44,25 +40,17 @@ def node_gpus(node: Node) -> NodeGpus:
         if text := meta.annotations.get(plugin.register):
             with contextlib.suppress(AnnotationError):
                 listed |= {gpu.uuid: gpu for gpu in plugin.cards(text)}
-    return NodeGpus(
-        listed,
-        _model(meta.labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED")),
-        replicas_of(node),
-        _number(meta.labels.get(_MEMORY_LABEL, "")),
-    )
-
-
-def replicas_of(node: Node) -> int:
-    """How many of `nvidia.com/gpu` make one GPU there."""
-    return _number(node.metadata.labels.get(_REPLICAS_LABEL, "")) or 1
+    labels = nvidia.labels_of(node)
+    return NodeGpus(listed, _model(labels.product), labels.replicas, labels.memory)
 
 
 def whole_gpus(node: Node) -> float:
     """How many GPUs it has, whichever device plugin gives them out."""
-    if listed := node_gpus(node).listed:
-        return len(listed)
+    gpus = node_gpus(node)
+    if gpus.listed:
+        return len(gpus.listed)
     with contextlib.suppress(QuantityError):
-        return amount(HAMI.number, node.status.allocatable.get(HAMI.number, 0)) / replicas_of(node)
+        return amount(HAMI.number, node.status.allocatable.get(HAMI.number, 0)) / gpus.replicas
     return 0
 
 
@@ -73,7 +61,7 @@ def models_of(nodes: Iterable[Node]) -> set[str]:
         gpus = node_gpus(node)
         found |= {_model(gpu.model) for gpu in gpus.listed.values()}
         offered = (name for name, count in node.status.allocatable.items() if str(count) != "0")
-        if not gpus.listed and any(name in _COUNTED or _MIG.fullmatch(name) for name in offered):
+        if not gpus.listed and any(n in nvidia.COUNTS or nvidia.mig_memory(n) for n in offered):
             found.add(gpus.model)
     return found
 
@@ -110,16 +98,12 @@ def _slices(pod: Pod) -> Iterator[Slice]:
 def _counted(request: Amounts, node: NodeGpus) -> Iterator[float]:
     """What the pod has from NVIDIA's own device plugin."""
     for resource, count in request.items():
-        if resource in _COUNTED:
+        if resource in nvidia.COUNTS:
             yield count / node.replicas
-        elif instance := _MIG.fullmatch(resource):
-            yield count * slice_share(Slice("", int(instance[1]) * 1024, 0), node.memory)
+        elif instance := nvidia.mig_memory(resource):
+            yield count * slice_share(Slice("", instance, 0), node.memory)
 
 
 def _model(gpu_type: str) -> str:
     """A label cannot hold a space, and one model must have one name however it is reported."""
     return short_name(gpu_type).replace(" ", "-") or UNKNOWN_MODEL
-
-
-def _number(text: str) -> int:
-    return int(text) if re.fullmatch("[0-9]{1,9}", text) else 0

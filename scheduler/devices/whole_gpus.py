@@ -5,24 +5,20 @@ replicas of a time-sliced GPU is 1/N. Amounts are in millionths, rounded down, s
 thirds fit in one GPU.
 """
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
 from pyroclast.api.core import Node
-from pyroclast.api.gpu_models import PRODUCT_LABEL, is_model
+from pyroclast.api.gpu_models import is_model
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.wording import ONE_GPU, WHOLE_GPUS, gpus_of_model
-from pyroclast.gpus.annotations import HAMI, Assignment, Gpu
+from pyroclast.gpus import nvidia
+from pyroclast.gpus.annotations import Assignment, Gpu
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest
 
-_REPLICAS_LABEL = "nvidia.com/gpu.replicas"
-_MEMORY_LABEL = "nvidia.com/gpu.memory"
-_COUNTS = (HAMI.number, "nvidia.com/gpu.shared")
-_MIG = re.compile(r"nvidia\.com/mig-[0-9]{1,2}g\.([0-9]{1,4})gb.*")
 _NOT_SHARED = 0
 
 
@@ -138,13 +134,16 @@ class WholeGpus:
 
     def _is_count(self, resource: str) -> bool:
         volcano, hami = self._ledger.dialects
-        return resource in (*_COUNTS, volcano.number, hami.number) or _mig_memory(resource) > 0
+        return (
+            resource in (*nvidia.COUNTS, volcano.number, hami.number)
+            or nvidia.mig_memory(resource) > 0
+        )
 
     def _counted(self, request: Amounts, on: GpuType) -> int:
         """For GPUs that are given by number, with no assignment to say more."""
         value = 0
         for resource, count in request.items():
-            if instance := _mig_memory(resource):
+            if instance := nvidia.mig_memory(resource):
                 value += count * _share(instance, 0, on.memory)
             elif self._is_count(resource):
                 value += count * (ONE_GPU // on.replicas)
@@ -161,21 +160,8 @@ class WholeGpus:
 
 
 def _labelled(node: Node | None) -> GpuType:
-    """NVIDIA's GPU feature discovery sets these labels."""
-    labels: Mapping[str, str] = node.metadata.labels if node else {}
-    memory, replicas = (_number(labels.get(key, "")) for key in (_MEMORY_LABEL, _REPLICAS_LABEL))
-    return GpuType(labels.get(PRODUCT_LABEL, ""), _NOT_SHARED, memory, min(replicas or 1, ONE_GPU))
-
-
-def _number(text: str) -> int:
-    return int(text) if text.isascii() and text.isdecimal() else 0
-
-
-@lru_cache(maxsize=1024)
-def _mig_memory(resource: str) -> int:
-    """The MiB of an instance that NVIDIA's own plugin offers under this name, or 0."""
-    found = _MIG.fullmatch(resource)
-    return int(found[1]) * 1024 if found else 0
+    labels = nvidia.labels_of(node) if node else nvidia.Labels()
+    return GpuType(labels.product, _NOT_SHARED, labels.memory, min(labels.replicas, ONE_GPU))
 
 
 def _least_slice(ask: ContainerRequest, on: GpuType) -> int:

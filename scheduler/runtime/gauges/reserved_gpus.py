@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from pyroclast.gpus import nvidia
 from pyroclast.gpus.annotations import HAMI
-from pyroclast.gpus.shares import replicas_of
 from scheduler.devices.vgpu.kind import SharedGpus
 from scheduler.engine.loop import Engine
 from scheduler.engine.reservations.reservations import Purpose
@@ -52,5 +52,7 @@ def _unreserved_and_size(cluster: Cluster, place: _Place) -> tuple[int, int]:
     row, column = place
     if column is None:
         node = cluster.nodes.objects[row]
-        return cluster.nodes.free[_UNSHARED].item(row), replicas_of(node) if node else 1
+        return cluster.nodes.free[_UNSHARED].item(row), nvidia.labels_of(
+            node
+        ).replicas if node else 1
     return cluster.cards.free_memory.item(row, column), cluster.cards.memory.item(row, column)
