@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-node test-takeover test-frameworks test-operators test-browser soak lint manifests
+.PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-browser soak lint manifests
 
 install: .venv/installed
 
@@ -16,9 +16,15 @@ install: .venv/installed
 demo: install
 	$(BIN)/pyroclast demo $(ARGS)
 
+# Upgrades, outages and lost leaders. Most of these tests start a sandbox of their own.
+RESILIENCE := tests/e2e/install tests/e2e/resilience tests/faults
+
 # Each worker has a sandbox of its own.
 test: install
-	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadfile $(addprefix --ignore=,$(RESILIENCE)) $(ARGS)
+
+test-resilience: install
+	$(BIN)/pytest -q -n 2 --dist loadfile $(RESILIENCE) $(ARGS)
 
 # Needs root, and the packages that docs/sandbox.md lists.
 test-node: install

@@ -41,7 +41,11 @@ def test_a_member_of_one_namespace_is_served_nothing_else(cluster, shared, elsew
     cluster.eventually(lambda: shared.read(waiting, token)["points"][-1]["groups"]["waiting"], 1)
     assert {point["capacity"] for point in shared.read(waiting, token)["points"]} == {None}
 
-    closed = ["queues", "cards", f"pods/{elsewhere}/theirs-main-0/log"]
+    queues = shared.read("queues", token)
+    assert "default" in [each["name"] for each in queues["queues"]]
+    assert (queues["line"], queues["capacity"], queues["sharesHidden"]) == (None, None, True)
+
+    closed = ["cards", f"pods/{elsewhere}/theirs-main-0/log"]
     closed += [f"jobs/{elsewhere}/theirs{part}" for part in ("", "/events", "/yaml")]
     for page in ("jobs", "podgroups", "overview"):
         closed += [page, f"{page}?namespace={elsewhere}"]
@@ -61,7 +65,8 @@ def test_rbac_decides_what_a_viewer_may_do(cluster, shared):
         return shared.request(f"api/{path}", {"action": action, "uid": uid}, token=token).status
 
     assert [order(viewer, "suspend"), order(viewer, "delete")] == [403, 403]
-    assert order(editor, "close", path="queues/default") == 403
+    queue_uid = cluster.get(QUEUES, "default").metadata.uid
+    assert order(editor, "close", queue_uid, "queues/default") == 403
     assert order(editor, "delete", uid="an-earlier-job") == 409
     text = yaml.safe_dump(builders.job("new"))
     body = {"text": text, "namespace": cluster.namespace, "dryRun": False}
@@ -90,13 +95,15 @@ def test_a_viewer_gets_none_of_the_processs_own_credentials(cluster):
     token = token_of(cluster.sandbox, cluster.namespace, "default")
     viewer = sign_in.viewer(f"Bearer {token}")
     assert viewer.name() == f"system:serviceaccount:{cluster.namespace}:default"
-    assert not viewer.may("list", QUEUES)
+    assert not viewer.may("update", QUEUES)
     with pytest.raises(ApiError, match="Unauthorized"):
         sign_in.viewer("Bearer not-a-token")
 
 
 def test_a_viewer_signs_in_where_the_server_has_no_self_reviews(cluster, monkeypatch):
-    monkeypatch.setattr("dashboard.access._SELF_REVIEWS", "/apis/authentication.k8s.io/v1/absent")
+    monkeypatch.setattr(
+        "pyroclast.kube.identity._SELF_REVIEWS", "/apis/authentication.k8s.io/v1/absent"
+    )
     token = token_of(cluster.sandbox, cluster.namespace)
     viewer = SignIn(cluster.client.connection).viewer(f"Bearer {token}")
     assert viewer.name() == f"system:serviceaccount:{cluster.namespace}:default"
