@@ -9,6 +9,7 @@ from colocation.plan.usage import Usage
 from colocation.pods import ALL_PODS, BEST_EFFORT, BURSTABLE, NodePod, PodInfo
 from pyroclast.api import agent
 from pyroclast.api.meta import parse
+from tests.e2e.harness.waiting import eventually
 
 MI, GI = 2**20, 2**30
 BATCH = AgentOptions("node").batch
@@ -116,7 +117,8 @@ class Folders:
         draft.replace(path)
 
     def get(self, group, *files):
-        return [self.path(group, file).read_text().strip() for file in files]
+        """Unlike the kernel's, a plain file is empty for a moment while the agent writes it."""
+        return [eventually(self.path(group, file).read_text).strip() for file in files]
 
     def path(self, group, file):
         controller = file.partition(".")[0]

@@ -6,10 +6,10 @@ from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import PODS
-from pyroclast.api.queue import QUEUES
+from pyroclast.api.queue import NODE_GROUP_LIMITS, QUEUES
 from pyroclast.api.waits import Cause
 from pyroclast.kube.errors import ApiError
-from scheduler.plugins.nodegroup import NODE_GROUP, RESOURCE_LIMITS
+from scheduler.plugins.nodegroup import NODE_GROUP
 from tests.e2e.harness.builders import job, task, vgpu
 from tests.e2e.scheduler.looking import await_cause, running, told
 from tests.e2e.scheduler.test_why import pod_reason
@@ -38,7 +38,7 @@ def test_the_cordoned_node_that_would_do_is_named(cluster):
 
 def test_a_node_groups_limit_calls_no_autoscaler(cluster):
     def limit(cpu):
-        annotations = {RESOURCE_LIMITS: json.dumps({"x": {"cpu": cpu}})}
+        annotations = {NODE_GROUP_LIMITS: json.dumps({"x": {"cpu": cpu}})}
         cluster.client.patch(QUEUES, queue, {"metadata": {"annotations": annotations}})
 
     cluster.use_scheduler_conf(conf("nodegroup"))
