@@ -132,7 +132,9 @@ def test_a_line_names_only_the_viewers_own_jobs(cluster, local, shared, page, fu
     answer = str(shared.read(f"queues?namespace={cluster.namespace}", token))
     assert "theirs" not in answer
     assert other not in answer
-    assert shared.request(f"api/queues?namespace={other}&line=default", token=token).status == 403
+    elsewhere = shared.read(f"queues?namespace={other}&line=default", token)
+    assert elsewhere["line"] is None
+    assert "theirs" not in str(elsewhere)
 
 
 def test_open_pages_share_one_question_and_do_not_wait_for_it(cluster, relayed, page, full):
