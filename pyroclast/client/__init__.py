@@ -1,0 +1,1 @@
+"""Run and follow Jobs from Python. See docs/python.md."""
