@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from pyroclast.api import agent, cordons, evictions, names, policy, submitter
+from pyroclast.api import agent, arrays, cordons, evictions, names, policy, submitter
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.failed_on import FAILED_ON
 from pyroclast.api.maintenance import MAINTENANCE
@@ -16,7 +16,7 @@ from pyroclast.spelling import did_you_mean
 
 PREFIX = "pyroclast.io/"
 _OF_QUEUES = (MAX_RUNNING_JOBS, ALLOWED_NAMESPACES, *policy.KEYS)
-_OF_WORK = (names.MOVABLE, names.RUNNING_ESTIMATE, names.ELASTIC)
+_OF_WORK = (names.MOVABLE, names.RUNNING_ESTIMATE, names.ELASTIC, arrays.ARRAY)
 _OF_NODES = (MAINTENANCE, cordons.CORDONED_GPUS)
 _WRITTEN_ON_NODES = (
     *(cordons.QUARANTINED, cordons.QUARANTINED_GPUS, FAILURES),
@@ -27,6 +27,7 @@ _NOT_SETTINGS = (
     names.GANG_ATTEMPT,
     *(submitter.USER, submitter.GROUPS, names.TEMPLATE_HASH, names.RELEASED, evictions.NOTES),
     *(FIRST_STAGE, LATER_STAGES, names.SUBMIT_AFTER, names.FLOW_OUTCOME, FAILED_ON),
+    *(arrays.NAME, arrays.INDEX, arrays.RETRY),
 )
 """Our own processes write these, or only the simulator reads them."""
 _LIKE_OURS = re.compile(r"([a-z.]*\.)?(pyroc?[a-z]{3,6}\.[a-z]+|volcano\.sh)/")
@@ -64,6 +65,9 @@ def stray_pod_keys(meta: ObjectMeta) -> Iterator[Stray]:
         if key in meta.annotations:
             why = "does nothing on a pod; it is a setting of its Job, PodGroup or other owner"
             yield Stray(f"metadata.annotations[{key}]", why)
+    if arrays.ARRAY in meta.annotations:
+        why = "does nothing on a pod; it is a setting of its Job"
+        yield Stray(f"metadata.annotations[{arrays.ARRAY}]", why)
 
 
 def stray_node_keys(meta: ObjectMeta) -> Iterator[Stray]:

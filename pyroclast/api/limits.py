@@ -22,3 +22,8 @@ MAX_HYPERNODE_PATTERNS = 100
 MAX_PATTERN_LENGTH = 1024
 MAX_PATTERN_BYTES = 256 * 2**10
 """Memory for one compiled pattern."""
+MAX_TRIALS = 100_000
+"""Trials of one array. Its status holds a few bits for each."""
+MAX_ARRAY_INDEX = 999_999_999
+MAX_ARRAY_LENGTH = 32_768
+"""Characters in the list of an array's indexes."""
