@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cli.common import connect
+from cli.common import Cluster
 from pyroclast.api import limits, names
 
 app = typer.Typer()
@@ -99,7 +99,7 @@ def admission_init(
     from manifests import init
     from pyroclast.process import logs
 
-    steps = init.steps(connect(kubeconfig), namespace, secret_name if certificate else None)
+    steps = init.steps(Cluster(kubeconfig).client, namespace, secret_name if certificate else None)
     if once:
         for step in steps:
             step()

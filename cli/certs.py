@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cli.common import connect
+from cli.common import Cluster
 from pyroclast.api import names
 
 app = typer.Typer(no_args_is_help=True, help="Look after the webhook's certificate.")
@@ -33,7 +33,7 @@ def ensure(
         if not each or not each.isascii():
             raise typer.BadParameter(f"{each!r} is not a DNS name or address", param_hint="--host")
     outcome = secret.ensure(
-        connect(kubeconfig), namespace, name=secret_name, extra_hosts=host or (), force=renew
+        Cluster(kubeconfig).client, namespace, name=secret_name, extra_hosts=host or (), force=renew
     )
     reason = outcome.issued_because
     verdict = f"holds a new certificate: {reason}" if reason else "is up to date"

@@ -1,29 +1,27 @@
 """What the commands share: flags, the cluster connection, users' files, and safe printing."""
 
+import contextlib
 import functools
 import inspect
-import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
 from pyroclast.api.core import NAMESPACES
 from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.client import Client, InvalidError, manifests
+from pyroclast.client import cluster as connected
 from pyroclast.kube import calls
 from pyroclast.kube.errors import KubeError
 from pyroclast.terminal import printable
 
-if TYPE_CHECKING:
-    from pyroclast.kube.blocking import BlockingClient
-
 FAILURE = 255
 """The exit code of every error, as with Volcano's vcctl."""
-_NAMESPACE = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class CliError(Exception):
@@ -39,72 +37,50 @@ def warn(message: object, label: str = "Warning") -> None:
     print(f"{label}: {printable(' '.join(filter(None, lines)))}", file=sys.stderr)
 
 
+@contextlib.contextmanager
+def as_flags(*arguments: str) -> Iterator[None]:
+    """Report a wrong argument of the Python client as the flag of the same name."""
+    try:
+        yield
+    except InvalidError as error:
+        if error.field not in arguments:
+            raise
+        raise CliError(f"--{error.field.replace('_', '-')}: {error.problem}") from None
+
+
 def read_file(path: str | Path) -> list[Json]:
     """The documents in a user's file, or on standard input for `-`. There is at least one."""
-    from pyroclast.api.documents import DocumentError, read_documents
-
-    piped = str(path) == "-"
-    where = "standard input" if piped else path
-    try:
-        documents = read_documents(sys.stdin.buffer.read() if piped else Path(path).read_bytes())
-    except OSError as error:
-        raise CliError(f"cannot read {where}: {error.strerror}") from None
-    except DocumentError as error:
-        raise CliError(f"{where}: {error}") from None
-    if not documents:
-        raise CliError(f"{where} holds no objects")
-    return documents
-
-
-def connect(
-    kubeconfig: str | None = None,
-    master: str | None = None,
-    context: str | None = None,
-    *,
-    timeout: float = 30,
-) -> "BlockingClient":
-    from pyroclast.kube.blocking import BlockingClient
-    from pyroclast.kube.connection import Connection
-
-    if master and "://" not in master:
-        master = f"https://{master}"
-    return BlockingClient(Connection(kubeconfig, master=master, context=context), timeout=timeout)
+    if str(path) == "-":
+        return manifests.documents_in(sys.stdin.buffer.read(), "standard input")
+    return manifests.documents_in(Path(path), str(path))
 
 
 @dataclass
-class Cluster:
-    """The cluster that the flags name. Nothing is read until it is needed."""
+class Cluster(connected.Cluster):
+    """The cluster that the flags name."""
 
-    kubeconfig: str | None = None
-    master: str | None = None
-    context: str | None = None
+    warn: Callable[[str], None] = warn
     home: str | None = None
     """The namespace to assume instead of the context's. Volcano's commands assume `default`."""
-    timeout: float = 30
-    acts_as: str | None = None
-    acts_as_groups: Sequence[str] = ()
 
     @classmethod
     def of(cls, command: typer.Context) -> "Cluster":
         flags = command.params
-        home = (command.find_root().obj or {}).get("home")
-        cluster = cls(flags.get("kubeconfig"), flags.get("master"), flags.get("context"), home)
+        cluster = cls(flags.get("kubeconfig"), flags.get("master"), flags.get("context"))
+        cluster.home = (command.find_root().obj or {}).get("home")
         cluster.acts_as, cluster.acts_as_groups = flags.get("as_user"), flags.get("as_group") or ()
+        if cluster.acts_as_groups and not cluster.acts_as:
+            raise CliError("--as-group needs --as")
         return cluster
 
-    @functools.cached_property
-    def client(self) -> "BlockingClient":
-        client = connect(self.kubeconfig, self.master, self.context, timeout=self.timeout)
-        if self.acts_as:
-            client.connection.impersonate(self.acts_as, self.acts_as_groups)
-        elif self.acts_as_groups:
-            raise CliError("--as-group needs --as")
-        return client
-
     def namespace(self, given: str | None) -> str:
-        if given and not _NAMESPACE.fullmatch(given):
-            raise CliError(f"--namespace: {given[:80]!r} is not the name of a namespace")
-        return given or self.home or self.client.connection.namespace
+        if given:
+            return connected.checked_namespace(given, "--namespace")
+        return self.home or self.client.connection.namespace
+
+    def within(self, namespace: str | None) -> Client:
+        """The Python client, in the namespace of `--namespace` or in the default one."""
+        return Client.of(self, self.namespace(namespace))
 
 
 @dataclass(frozen=True)
@@ -114,9 +90,9 @@ class Names:
     resource: Resource[Any]
 
     def complete(self, ctx: typer.Context) -> list[str]:
-        cluster = Cluster.of(ctx)
-        cluster.timeout = 3
         try:
+            cluster = Cluster.of(ctx)
+            cluster.timeout = 3
             namespace = cluster.namespace(ctx.params.get("namespace"))
             body = cluster.client.send(calls.page(self.resource, namespace, {}, ""))
         except (KubeError, CliError):

@@ -15,7 +15,6 @@ import typer
 
 from cli import output
 from cli.common import FAILURE, CliError, Cluster, Namespace, name_option, say, with_cluster
-from cli.finder import Finder, kind_and_name
 from cli.simulate import SchedulerNames, SystemNamespace, take_snapshot
 from pyroclast.api import names
 from pyroclast.api.core import CONFIG_MAPS, Data
@@ -31,6 +30,7 @@ from pyroclast.api.scheduler_state import (
     decode_records,
     defrag_requests,
 )
+from pyroclast.client.finder import Finder, kind_and_name
 from pyroclast.kube.errors import ApiError
 
 app = typer.Typer()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cli import objects
+from cli import files
 from cli.common import (
     AllNamespaces,
     CliError,
@@ -21,6 +21,7 @@ from cli.common import (
 from cli.output import Column, Output, age, dump, show
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES, JobFlow, JobTemplate
 from pyroclast.api.meta import Json, Resource
+from pyroclast.client import objects
 
 File = Annotated[str, typer.Option("--file", "-f", help="YAML or JSON; - is standard input.")]
 
@@ -35,7 +36,7 @@ def _create(cluster: Cluster, resource: Resource[Any], file: str, namespace: str
         metadata = objects.create(cluster, resource, document)["metadata"]
         say(f"Created {resource.kind}: {metadata['namespace']}/{metadata['name']}")
 
-    objects.for_each(objects.from_file(cluster, file, resource, namespace), create)
+    files.for_each(files.from_file(cluster, file, resource, namespace), create)
 
 
 def _delete(cluster: Cluster, resource: Resource[Any], documents: list[Json]) -> None:
@@ -46,7 +47,7 @@ def _delete(cluster: Cluster, resource: Resource[Any], documents: list[Json]) ->
         objects.delete(cluster, resource, namespace, name)
         say(f"Deleted {resource.kind}: {namespace}/{name}")
 
-    objects.for_each(documents, delete)
+    files.for_each(documents, delete)
 
 
 def _describe(found: list[Json], syntax: Syntax) -> None:
@@ -118,7 +119,7 @@ def _commands(resource: Resource[Any], columns: Sequence[Column[Any]], help: str
         if file and (target or name):
             raise CliError("give a name or --file, not both")
         if file:
-            documents = objects.from_file(cluster, file, resource, namespace)
+            documents = files.from_file(cluster, file, resource, namespace)
         else:
             name = one_name(resource, target, name)
             documents = [{"metadata": {"name": name, "namespace": cluster.namespace(namespace)}}]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cli import job_view, objects
+from cli import files, job_view
 from cli.common import (
     AllNamespaces,
     CliError,
@@ -20,10 +20,11 @@ from cli.common import (
 from cli.job_filter import JobFilter, Mine, SubmittedBy, chosen_user, submitter_of
 from cli.job_shape import CommandLine, Limits, Minimum, Replicas, Requests, Shape
 from cli.output import Column, Format, Output, age, dump, show
-from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobAction
+from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Json, Object, moment, parse
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.submitter import charged_to
+from pyroclast.client import objects
 
 app = typer.Typer(no_args_is_help=True, help="Run, inspect and steer Jobs.")
 
@@ -86,7 +87,7 @@ def run(
     if filename and shape != Shape():
         warn("the file describes the Job, so flags such as --name and --image are ignored")
     if filename:
-        jobs = objects.from_file(cluster, filename, JOBS, namespace)
+        jobs = files.from_file(cluster, filename, JOBS, namespace)
     else:
         jobs = [from_shape(cluster, shape, namespace)]
     for job in jobs:
@@ -113,7 +114,7 @@ def submit(
             say(f"job {name} is valid (dry run)" if dry_run else f"run job {name} successfully")
 
     try:
-        objects.for_each(jobs, create)
+        files.for_each(jobs, create)
     finally:
         if output and created:
             show(created if len(jobs) > 1 else created[0], Job, _COLUMNS, output)
@@ -200,7 +201,7 @@ def _delete_of(cluster: Cluster, namespace: str, user: str, name: str) -> None:
         cluster.client.delete(JOBS, parse(job, Object))
         say(f"delete job {job['metadata']['name']} successfully")
 
-    objects.for_each(own, delete_one)
+    files.for_each(own, delete_one)
 
 
 @app.command()
@@ -209,7 +210,8 @@ def suspend(
     cluster: Cluster, job: JobArgument = "", name: JobName = "", namespace: Namespace = None
 ) -> None:
     """Stop a Job's pods and keep it, as Aborted, until it is resumed."""
-    steer(cluster, namespace, one_name(JOBS, job, name), JobAction.ABORT_JOB)
+    name = one_name(JOBS, job, name)
+    cluster.within(namespace).job(name).suspend()
 
 
 @app.command()
@@ -218,11 +220,5 @@ def resume(
     cluster: Cluster, job: JobArgument = "", name: JobName = "", namespace: Namespace = None
 ) -> None:
     """Start a suspended Job again."""
-    steer(cluster, namespace, one_name(JOBS, job, name), JobAction.RESUME_JOB)
-
-
-def steer(cluster: Cluster, namespace: str | None, name: str, action: JobAction) -> None:
-    stored = objects.fetch(cluster, JOBS, cluster.namespace(namespace), name)
-    if (phase := parse(stored, Job).phase) in FINISHED_PHASES:
-        warn(f"job {name} is already {phase}, so this changes nothing")
-    objects.send_command(cluster, JOBS, stored, action)
+    name = one_name(JOBS, job, name)
+    cluster.within(namespace).job(name).resume()

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from cli import objects
-from cli.attempts import attempt_lines
 from cli.common import Cluster, warn
 from cli.output import NONE, age, print_table, readable
-from cli.waiting import why_job_waits
 from pyroclast.api.attempts import HISTORY_KEY
 from pyroclast.api.core import EVENTS, Event
 from pyroclast.api.job import Job
 from pyroclast.api.meta import Json
+from pyroclast.client import objects
+from pyroclast.client.attempts import attempt_lines
+from pyroclast.client.reasons import why_job_waits
 from pyroclast.kube.errors import ApiError
 from pyroclast.terminal import printable
 

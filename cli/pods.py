@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from cli import objects
 from cli.common import AllNamespaces, CliError, Cluster, Namespace, name_option, with_cluster
 from cli.output import Column, Output, age, show
 from pyroclast.api import names
@@ -13,6 +12,7 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json, Object, parse
 from pyroclast.api.pod import PODS, ContainerStatus, Pod
 from pyroclast.api.queue import QUEUES
+from pyroclast.client import objects
 
 app = typer.Typer(no_args_is_help=True, help="List the pods of Jobs and queues.")
 

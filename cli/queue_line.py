@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from cli import objects, output
+from cli import output
 from cli.common import (
     AllNamespaces,
     CliError,
@@ -23,6 +23,7 @@ from pyroclast.api.meta import Json, rfc3339
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
 from pyroclast.api.questions import MOST_IN_LINE, Answer, Line, Place, Question, fingerprint
 from pyroclast.api.queue import QUEUES
+from pyroclast.client import objects
 
 app = typer.Typer()
 

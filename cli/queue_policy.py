@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterable
 
-from cli import objects
 from cli.common import Cluster, say, warn
 from cli.output import print_table, readable
 from pyroclast.api import names
@@ -12,6 +11,7 @@ from pyroclast.api.name_lists import NameListError, read_names
 from pyroclast.api.policy_rows import Row, figure, own_rows, rows_in_force
 from pyroclast.api.queue import QUEUES, Queue
 from pyroclast.api.scheduler_state import USERS, config_map_name, decode_records
+from pyroclast.client import objects
 from pyroclast.kube.errors import ApiError
 
 _MOST_USERS = 20

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cli import objects, queue_policy
+from cli import queue_policy
 from cli.common import CliError, Cluster, name_option, one_name, say, warn, with_cluster
 from cli.queues import QueueArgument, QueueName
 from pyroclast.api import policy
@@ -15,6 +15,7 @@ from pyroclast.api.core import PRIORITY_CLASSES
 from pyroclast.api.meta import parse
 from pyroclast.api.policy_edits import Edit, edited
 from pyroclast.api.queue import ALLOWED_NAMESPACES, MAX_RUNNING_JOBS, QUEUES, Queue
+from pyroclast.client import objects
 from pyroclast.kube import calls
 from pyroclast.kube.errors import ConflictError
 

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from cli import objects, queue_policy
+from cli import queue_policy
 from cli.common import CliError, Cluster, name_argument, name_option, one_name, with_cluster
 from cli.output import Column, Format, Output, age, dump, print_table, readable, resources, show
 from pyroclast.api.command import CLOSE_QUEUE, OPEN_QUEUE
 from pyroclast.api.meta import Json, parse
 from pyroclast.api.queue import QUEUES, Queue
+from pyroclast.client import objects
 
 app = typer.Typer(no_args_is_help=True, help="Create, inspect, open and close queues.")
 

@@ -7,14 +7,15 @@ from typing import Annotated
 
 import typer
 
-from cli import job, objects, queues
+from cli import job, queues
 from cli.common import AllNamespaces, Cluster, name_option, one_name, say, with_cluster
 from cli.job_filter import JobFilter
 from cli.job_shape import CommandLine, Limits, Minimum, Replicas, Requests, Shape
 from cli.output import Output, show
 from pyroclast.api.core import NAMESPACES
-from pyroclast.api.job import JOBS, JobAction
+from pyroclast.api.job import JOBS
 from pyroclast.api.queue import QUEUES, Queue
+from pyroclast.client import objects
 
 PROGRAMS = {
     name: typer.Typer() for name in ("vsub", "vjobs", "vqueues", "vcancel", "vsuspend", "vresume")
@@ -92,11 +93,13 @@ def vcancel(cluster: Cluster, name: Name = "", namespace: Namespace = None) -> N
 @with_cluster
 def vsuspend(cluster: Cluster, name: Name = "", namespace: Namespace = None) -> None:
     """Stop a Job's pods until it is resumed."""
-    job.steer(cluster, namespace, one_name(JOBS, "", name), JobAction.ABORT_JOB)
+    name = one_name(JOBS, "", name)
+    cluster.within(namespace).job(name).suspend()
 
 
 @PROGRAMS["vresume"].command()
 @with_cluster
 def vresume(cluster: Cluster, name: Name = "", namespace: Namespace = None) -> None:
     """Start a suspended Job again."""
-    job.steer(cluster, namespace, one_name(JOBS, "", name), JobAction.RESUME_JOB)
+    name = one_name(JOBS, "", name)
+    cluster.within(namespace).job(name).resume()

@@ -7,15 +7,15 @@ import msgspec
 import typer
 
 from cli import output
-from cli.attempts import attempt_data, attempt_lines
 from cli.common import CliError, Cluster, Names, Namespace, say, with_cluster
-from cli.explaining import Explanation
-from cli.finder import Finder, kind_and_name
-from cli.podless import explain_podless, explain_stopped_owner
-from cli.waiting import Findings, look_into, reason_lines
 from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Json, rfc3339
 from pyroclast.api.questions import Answer
+from pyroclast.client.attempts import attempt_data, attempt_lines
+from pyroclast.client.explaining import Explanation
+from pyroclast.client.finder import Finder, kind_and_name
+from pyroclast.client.podless import explain_podless, explain_stopped_owner
+from pyroclast.client.reasons import Findings, look_into
 
 app = typer.Typer()
 
@@ -70,7 +70,7 @@ def _find(cluster: Cluster, namespace: str, text: str) -> tuple[Findings, list[J
 
 def _print(found: Explanation, job: Job | None) -> None:
     say(f"{found.subject} {found.state}.")
-    for line in (*reason_lines(found), *(attempt_lines(job, brief=True) if job else ())):
+    for line in (*found.lines(), *(attempt_lines(job, brief=True) if job else ())):
         say(f"  {line}")
 
 

@@ -1,1 +1,34 @@
-"""Run and follow Jobs from Python. See docs/python.md."""
+"""Run and follow Jobs from Python. The names here are the public ones; see docs/python.md."""
+
+from pyroclast.api.attempts import Attempt
+from pyroclast.client.client import Client
+from pyroclast.client.errors import InvalidError, JobFailedError, LogError, WaitTimeoutError
+from pyroclast.client.explaining import Explanation
+from pyroclast.client.handle import JobHandle
+from pyroclast.client.info import JobInfo
+from pyroclast.kube.errors import (
+    AlreadyExistsError,
+    ApiError,
+    ConfigError,
+    KubeError,
+    NotFoundError,
+    UnreachableError,
+)
+
+__all__ = [
+    "AlreadyExistsError",
+    "ApiError",
+    "Attempt",
+    "Client",
+    "ConfigError",
+    "Explanation",
+    "InvalidError",
+    "JobFailedError",
+    "JobHandle",
+    "JobInfo",
+    "KubeError",
+    "LogError",
+    "NotFoundError",
+    "UnreachableError",
+    "WaitTimeoutError",
+]

@@ -38,13 +38,26 @@ class BlockingClient:
         except NotFoundError:
             return None
 
+    def close(self) -> None:
+        """Close the idle connections. A later call opens a new one."""
+        pools = self._pool.pools
+        for key in pools.keys():  # noqa: SIM118 (this container cannot be iterated)
+            pools[key].close()
+        self._pool.clear()
+
     def items(self, resource: Resource[Any], namespace: str = "", **query: str) -> Iterator[bytes]:
         """Each listed object as JSON, whole."""
+        for page in self.pages(resource, namespace, **query):
+            yield from map(bytes, page.items or ())
+
+    def pages(
+        self, resource: Resource[Any], namespace: str = "", **query: str
+    ) -> Iterator[calls.Page]:
         token = ""
         while True:
             body = self.send(calls.page(resource, namespace, query, token))
             page = nesting.decode(body, calls.Page)
-            yield from map(bytes, page.items or ())
+            yield page
             if not (token := page.metadata.next_page):
                 return
 
@@ -80,11 +93,16 @@ class BlockingClient:
     def send(self, call: calls.Call) -> bytes:
         return self.respond(call).data
 
-    def respond(self, call: calls.Call, *, stream: bool = False) -> urllib3.BaseHTTPResponse:
-        """The successful response, with its headers. With `stream`, its body is still unread."""
+    def respond(
+        self, call: calls.Call, *, stream: bool = False, silence: float | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        """The successful response, with its headers.
+
+        With `stream`, its body is still unread, and each read waits for at most `silence` seconds.
+        """
         attempts = 0
         while True:
-            response = self._request(call, stream)
+            response = self._request(call, stream, silence)
             if response.status < 400:
                 return response
             attempts += 1
@@ -98,7 +116,9 @@ class BlockingClient:
     def _fetch(self, resource: Resource[T], call: calls.Call) -> T:
         return nesting.decode(self.send(call), resource.model)
 
-    def _request(self, call: calls.Call, stream: bool) -> urllib3.BaseHTTPResponse:
+    def _request(
+        self, call: calls.Call, stream: bool, silence: float | None
+    ) -> urllib3.BaseHTTPResponse:
         server = self.connection.server
         try:
             return self._pool.request(
@@ -106,7 +126,7 @@ class BlockingClient:
                 server + call.target,
                 body=call.payload,
                 headers=urllib3.HTTPHeaderDict(self.connection.headers_for(call)),
-                timeout=urllib3.Timeout(self._timeout, read=None if stream else self._timeout),
+                timeout=urllib3.Timeout(self._timeout, read=silence if stream else self._timeout),
                 preload_content=not stream,
                 retries=False,
             )

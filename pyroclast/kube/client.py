@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from typing import Any, Self
 
 import aiohttp
@@ -153,16 +153,22 @@ class Client:
 
     async def stream(self, call: calls.Call, silence: float) -> AsyncIterator[Sequence[bytes]]:
         """The lines of a long response, in the batches in which they arrive."""
-        timeout = aiohttp.ClientTimeout(connect=silence, sock_read=silence)
+        rest = b""
+        async with contextlib.aclosing(self.chunks(call, silence)) as chunks:
+            async for chunk in chunks:
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield lines
+
+    async def chunks(self, call: calls.Call, silence: float | None) -> AsyncGenerator[bytes]:
+        """A long response, as it arrives."""
+        timeout = aiohttp.ClientTimeout(connect=silence or self._timeout.total, sock_read=silence)
         async with self._open(call, timeout) as response:
             if response.status >= 400:
                 error = api_error(response.status, await response.read())
                 await asyncio.sleep(self._retry_delay(response) or 0)  # the caller will try again
                 raise error
-            rest = b""
             async for chunk in response.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
-                yield lines
+                yield chunk
 
     async def _fetch(self, resource: Resource[T], call: calls.Call) -> T:
         return nesting.decode(await self.send(call), resource.model)

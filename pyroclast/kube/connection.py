@@ -9,15 +9,16 @@ import urllib.request
 from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
-
-from kubernetes import config as kube_config
-from kubernetes.client import Configuration
-from kubernetes.config.kube_config import KubeConfigMerger
 
 from pyroclast import __version__
 from pyroclast.kube import calls
 from pyroclast.kube.errors import ConfigError
+
+# Importing `kubernetes` is slow, so it waits until a connection is made.
+if TYPE_CHECKING:
+    from kubernetes.client import Configuration
 
 _RENEWAL_PAUSE = 1.0
 
@@ -85,7 +86,10 @@ class Connection:
                 self._config = config
         return self.headers() != before
 
-    def _load(self) -> Configuration:
+    def _load(self) -> "Configuration":
+        from kubernetes import config as kube_config
+        from kubernetes.client import Configuration
+
         config = Configuration()
         config.proxy = None  # so that one set from here on is the kubeconfig's own
         if self._path:
@@ -94,7 +98,10 @@ class Connection:
             kube_config.load_incluster_config(config)
         return config
 
-    def _load_file(self, path: str, context: str | None, config: Configuration) -> None:
+    def _load_file(self, path: str, context: str | None, config: "Configuration") -> None:
+        from kubernetes import config as kube_config
+        from kubernetes.config.kube_config import KubeConfigMerger
+
         if not any(Path(part).expanduser().is_file() for part in path.split(os.pathsep)):
             raise FileNotFoundError("no such file; set KUBECONFIG or pass --kubeconfig")
         kube_config.load_kube_config(path, context, config, persist_config=False)

@@ -73,6 +73,10 @@ class Informer(Generic[T]):
         self.synced = asyncio.Event()
         self.on_unreadable: Callable[[Object, str], None] = lambda _meta, _error: None
         """Told of an object that does not fit its type. Its last readable version stays."""
+        self.on_failure: Callable[[Exception], None] = lambda error: log.warning(
+            "watch failed", extra={"kind": resource.kind, "error": str(error)}
+        )
+        """Told of a list or a watch that failed. It is tried again."""
         self.list_after_failure = False
         """A resumed watch does not tell when it has caught up. If this is set, the objects are
         listed again instead, so that `stale_for` covers the whole of an outage."""
@@ -141,8 +145,7 @@ class Informer(Generic[T]):
                 self._must_list = True
             except (KubeError, msgspec.DecodeError) as error:
                 if not (isinstance(error, NotFoundError) and self._fall_back()):
-                    about = {"kind": self.resource.kind, "error": str(error)}
-                    log.warning("watch failed", extra=about)
+                    self.on_failure(error)
                 self._must_list |= self.list_after_failure
                 pause = min(pause * 2, _LONGEST_PAUSE)
             await asyncio.sleep(pause)

@@ -16,7 +16,7 @@ TABLE = {
 @pytest.fixture
 def usage(monkeypatch, capsys):
     found = reading.Usage({0: TABLE}, {"vision": "lab"})
-    monkeypatch.setattr(common, "connect", lambda *_, **__: None)
+    monkeypatch.setattr(common.Cluster, "client", None)
     monkeypatch.setattr(reading, "read_usage", lambda *_, **__: found)
 
     def run(*flags):

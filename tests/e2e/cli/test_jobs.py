@@ -2,8 +2,8 @@ import json
 
 import yaml
 
-from cli.job_wait import Wait
 from pyroclast.api.job import JOBS
+from pyroclast.client.waiting import Wait
 from tests.e2e.harness import builders, versions
 from tests.e2e.harness.accounts import token_of
 

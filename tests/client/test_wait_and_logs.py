@@ -1,14 +1,15 @@
-"""The decisions of `job wait` and `job logs`."""
+"""The decisions of `wait` and `logs`."""
+
+import json
 
 import pytest
 
-from cli.common import CliError
-from cli.job_logs import Choice, for_terminal
-from cli.job_wait import Goal, Wait
 from pyroclast.api import names
-from pyroclast.api.job import Job
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import Pod
+from pyroclast.client import InvalidError, JobInfo
+from pyroclast.client.log_sources import Choice
+from pyroclast.client.waiting import Wait
 
 
 def job(phase="Running", uid="u"):
@@ -20,37 +21,38 @@ def job(phase="Running", uid="u"):
         )
     ]
     status = {"state": {"phase": phase}}
-    return parse({"metadata": {"uid": uid}, "spec": {"tasks": tasks}, "status": status}, Job)
+    stored = {"metadata": {"uid": uid}, "spec": {"tasks": tasks}, "status": status}
+    return JobInfo(json.dumps(stored).encode())
 
 
 @pytest.mark.parametrize(
-    ("phases", "options", "code"),
+    ("phases", "options", "outcome"),
     [
         (["", "Running", "Restarting", "Completing"], {}, None),
-        (["Running", "Completed", None], {}, 0),
-        (["Failed"], {}, 1),
-        (["Terminated"], {}, 2),
-        (["Aborted"], {}, 3),
-        (["Running", None], {}, 4),
-        (["Running", "Failed"], {"goal": Goal.RUNNING}, 0),
-        (["Completed"], {"goal": Goal.RUNNING}, 0),
-        (["Pending", "Failed"], {"goal": Goal.RUNNING}, 1),
-        (["Aborting", "Aborted", "Restarting", "Completed"], {"resuming": True}, 0),
-        (["Aborted", "Running", "Aborted"], {"resuming": True}, 3),
-        (["Failed"], {"resuming": True}, 1),
+        (["Running", "Completed", None], {}, "Completed"),
+        (["Failed"], {}, "Failed"),
+        (["Terminated"], {}, "Terminated"),
+        (["Aborted"], {}, "Aborted"),
+        (["Running", None], {}, "Deleted"),
+        (["Running", "Failed"], {"goal": "Running"}, "Running"),
+        (["Completed"], {"goal": "Running"}, "Completed"),
+        (["Pending", "Failed"], {"goal": "Running"}, "Failed"),
+        (["Aborting", "Aborted", "Restarting", "Completed"], {"resuming": True}, "Completed"),
+        (["Aborted", "Running", "Aborted"], {"resuming": True}, "Aborted"),
+        (["Failed"], {"resuming": True}, "Failed"),
     ],
 )
-def test_the_first_ending_settles_the_code(phases, options, code):
+def test_the_first_ending_settles_the_outcome(phases, options, outcome):
     wait = Wait(job(), **options)
     for phase in phases:
         wait.see(None if phase is None else job(phase))
-    assert wait.code == code
+    assert wait.outcome == outcome
 
 
 def test_a_new_job_of_the_same_name_is_not_the_one_awaited():
     wait = Wait(job())
     wait.see(job("Completed", uid="other"))
-    assert wait.code == 4
+    assert wait.outcome == "Deleted"
 
 
 def pod(task, index, state=None, owner="u"):
@@ -76,25 +78,21 @@ PODS = [
 @pytest.mark.parametrize(
     ("choice", "labels", "single"),
     [
-        (Choice(), ["worker-2", "worker-4", "worker-10", "master-0/main", "master-0/side"], False),
-        (Choice(index=2), ["worker-2"], True),
-        (Choice(("master",), container="side"), ["master-0"], True),
+        ({}, ["worker-2", "worker-4", "worker-10", "master-0/main", "master-0/side"], False),
+        ({"index": 2}, ["worker-2"], True),
+        ({"tasks": ("master",), "container": "side"}, ["master-0"], True),
     ],
 )
 def test_which_logs_are_read(choice, labels, single):
-    assert [source.label for source in choice.sources(job(), PODS)] == labels
-    assert choice.is_single(job()) == single
+    choice = Choice(job().model, **choice)
+    assert [source.label for source in choice.sources(PODS)] == labels
+    assert choice.is_single == single
 
 
 @pytest.mark.parametrize(
     ("choice", "message"),
-    [(Choice(("wrker",)), "the Job has worker, master"), (Choice(index=11), "the index 11")],
+    [({"tasks": ("wrker",)}, "the Job has worker, master"), ({"index": 11}, "the index 11")],
 )
 def test_a_choice_that_cannot_match(choice, message):
-    with pytest.raises(CliError, match=message):
-        choice.containers(job())
-
-
-def test_a_log_may_colour_a_terminal_and_no_more():
-    line = "\x1b[31mé\x1b[0m\t\x1b]0;title\x07\x9b\r\n".encode()
-    assert for_terminal(line).decode() == "\x1b[31mé\x1b[0m\t\\x1b]0;title\\x07\\x9b\r\n"
+    with pytest.raises(InvalidError, match=message):
+        Choice(job().model, **choice)

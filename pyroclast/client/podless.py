@@ -2,11 +2,11 @@
 
 import msgspec
 
-from cli.common import Cluster
-from cli.explaining import Explanation
-from cli.finder import Subject, is_kind
 from pyroclast.api.meta import Model, Object, Resource
 from pyroclast.api.pod import Condition
+from pyroclast.client.cluster import Cluster
+from pyroclast.client.explaining import Explanation
+from pyroclast.client.finder import Subject, is_kind
 from pyroclast.kube.errors import ApiError
 
 

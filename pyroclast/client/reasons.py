@@ -1,19 +1,18 @@
 """Asks the scheduler about waiting work, for `why`, `job view` and `job wait`."""
 
 import time
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from cli.common import Cluster
-from cli.explaining import Explanation, explain, may_be_waiting
-from cli.finder import Finder, Subject
 from pyroclast.api.job import Job, JobPhase
 from pyroclast.api.pod import Pod
 from pyroclast.api.questions import MOST_GROUPS, Answer, GroupAnswer, Question, Silence
+from pyroclast.client.cluster import Cluster
+from pyroclast.client.explaining import STORED, Explanation, explain, may_be_waiting
+from pyroclast.client.finder import Finder, Subject
+from pyroclast.kube.asking import NotAllowedError, ask
 
-_STORED = "That is the stored reason, which may be out of date."
 _KUBERNETES_SCHEDULER = "default-scheduler"
 
 
@@ -34,15 +33,6 @@ def look_into(cluster: Cluster, finder: Finder, subjects: list[Subject]) -> Find
     return Findings(answer, [explain(*each, answer, time.time()) for each in found])
 
 
-def reason_lines(found: Explanation) -> Iterator[str]:
-    if found.explanation or found.reason:
-        yield ": ".join(filter(None, (found.reason, found.explanation)))
-    if found.advice:
-        yield f"What would help: {found.advice}"
-    if found.source == "stored":
-        yield _STORED
-
-
 def why_job_waits(cluster: Cluster, job: Job) -> list[str]:
     """Lines on what holds the Job or some of its pods back now. Empty if nothing does."""
     partly_started = job.phase == JobPhase.RUNNING and job.status.pending
@@ -52,14 +42,12 @@ def why_job_waits(cluster: Cluster, job: Job) -> list[str]:
     subject = finder.of_job(job)
     if finder.refusal:  # The user may not read PodGroups, which leaves the Job's own message.
         message = job.status.state.message
-        return [message, _STORED] if message else []
+        return [message, STORED] if message else []
     findings = look_into(cluster, finder, [subject])
-    return list(filter(None, (findings.notice, *reason_lines(findings.explanations[0]))))
+    return list(filter(None, (findings.notice, *findings.explanations[0].lines())))
 
 
 def _ask(cluster: Cluster, namespace: str, waiting: list[tuple[Subject, list[Pod]]]) -> Answer:
-    from pyroclast.kube.asking import NotAllowedError, ask
-
     if not waiting:
         return Answer()
     first, pods = waiting[0]

@@ -1,10 +1,10 @@
 """What `pyroclast why` says of one subject, given what is stored and what the scheduler answers."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from cli.finder import Subject
 from pyroclast.api import names, wording
 from pyroclast.api.job import DependsOn, Job, JobPhase
 from pyroclast.api.pod import Condition, ContainerStatus, Pod
@@ -12,7 +12,9 @@ from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
 from pyroclast.api.questions import Answer, Place, Silence
 from pyroclast.api.stored_waits import from_condition
 from pyroclast.api.waits import Cause, Wait
+from pyroclast.client.finder import Subject
 
+STORED = "That is the stored reason, which may be out of date."
 _NO_REASON_YET = "The scheduler has not said why yet."
 _NO_GROUP_YET = "It has no PodGroup yet. If that lasts, check that the controllers are running."
 _NOT_HELD_BACK = "The scheduler holds nothing back: it waits for its pods to be made, or bound."
@@ -20,6 +22,8 @@ _NOT_HELD_BACK = "The scheduler holds nothing back: it waits for its pods to be 
 
 @dataclass(frozen=True)
 class Explanation:
+    """How something stands, and why. `str` gives what `pyroclast why` prints."""
+
     subject: str
     state: str
     reason: str = ""
@@ -29,6 +33,21 @@ class Explanation:
     """Whether a pending reason is the scheduler's answer of this moment, or the stored one."""
     wait: Wait | None = None
     place: Place | None = None
+
+    def lines(self) -> Iterator[str]:
+        """All but the subject and its state."""
+        if self.explanation or self.reason:
+            yield ": ".join(filter(None, (self.reason, self.explanation)))
+        if self.advice:
+            yield f"What would help: {self.advice}"
+        if self.source == "stored":
+            yield STORED
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.subject} {self.state}.", *self.lines()])
+
+    def __repr__(self) -> str:
+        return f"<Explanation: {self}>"
 
 
 def may_be_waiting(subject: Subject, pods: list[Pod]) -> bool:

@@ -1,7 +1,7 @@
 """A Job's history in a terminal, and as data."""
 
-from cli.attempts import attempt_data, attempt_lines
 from pyroclast.api.meta import rfc3339
+from pyroclast.client.attempts import attempt_data, attempt_lines
 from tests.controllers.job.scene import Scene
 from tests.controllers.job.test_history import evict, exited
 from tests.controllers.objects import START, job, on, task

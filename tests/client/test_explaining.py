@@ -1,12 +1,12 @@
 """What `why` says of work that the scheduler does not hold back."""
 
-from cli.explaining import explain
-from cli.finder import Subject
 from pyroclast.api.job import Job
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.questions import Answer, GroupAnswer
+from pyroclast.client.explaining import explain
+from pyroclast.client.finder import Subject
 from tests.e2e.harness.builders import job, pod, pod_group, task
 
 RUNNING = parse(pod_group("train") | {"status": {"phase": "Running"}}, PodGroup)

@@ -6,12 +6,12 @@ It reads nothing outside the namespace, so a tenant's own rights are enough.
 from dataclasses import dataclass
 from functools import cached_property
 
-from cli.common import Cluster
 from pyroclast.api import names
 from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Object, OwnerReference, Resource, T
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
+from pyroclast.client.cluster import Cluster
 from pyroclast.kube.errors import ApiError
 
 

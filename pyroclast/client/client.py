@@ -1,0 +1,82 @@
+"""The entry point: a cluster, and a namespace in it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from pyroclast.api.job import JOBS
+from pyroclast.client import manifests, objects
+from pyroclast.client.cluster import Cluster, checked_namespace
+from pyroclast.client.errors import InvalidError
+from pyroclast.client.handle import JobHandle
+from pyroclast.client.info import JobInfo
+from pyroclast.kube import submitting
+
+
+class Client:
+    """Submits and finds Jobs. Every call blocks, and failures raise a `KubeError`.
+
+    Threads may share one. `close`, or the end of a `with` block, closes its connections.
+    """
+
+    def __init__(
+        self,
+        kubeconfig: str | Path | None = None,
+        *,
+        context: str | None = None,
+        namespace: str | None = None,
+        on_warning: Callable[[str], None] | None = None,
+    ) -> None:
+        """The defaults are kubectl's. `on_warning` is told of the server's warnings and outages."""
+        cluster = Cluster(kubeconfig, context=context)
+        cluster.warn = on_warning or cluster.warn
+        self._join(cluster, namespace)
+        _ = cluster.client  # A kubeconfig that cannot be used fails here, not at the first call.
+
+    @classmethod
+    def of(cls, cluster: Cluster, namespace: str | None = None) -> Self:
+        """A client on a connection that exists already, as the command line's."""
+        client = cls.__new__(cls)
+        client._join(cluster, namespace)
+        return client
+
+    def _join(self, cluster: Cluster, namespace: str | None) -> None:
+        self._cluster = cluster
+        self._chosen_namespace = namespace
+        self.namespace = checked_namespace(namespace or cluster.client.connection.namespace)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Client {self._cluster.client.connection.server}, namespace {self.namespace}>"
+
+    def close(self) -> None:
+        """Close its connections, and end the logs that are being followed. The Jobs go on."""
+        self._cluster.close()
+
+    def submit(self, manifest: manifests.Manifest, *, dry_run: bool = False) -> JobHandle:
+        """Submit one Job, given as a dict, as YAML or JSON text, or as the path of a file.
+
+        With `dry_run` the cluster checks it and stores nothing. A refusal raises `InvalidError`.
+        """
+        document = manifests.one_document(manifest)
+        manifests.check(document, JOBS, self._chosen_namespace, "the client's namespace")
+        warnings: list[str] = []
+        body = submitting.placed(document, self.namespace)
+        stored = objects.create(self._cluster, JOBS, body, dry_run, warnings)
+        return JobHandle(self._cluster, JobInfo(msgspec.json.encode(stored)), warnings, dry_run)
+
+    def job(self, name: str | JobInfo) -> JobHandle:
+        """The Job of this name, or one that `jobs` has listed. Raises `NotFoundError`."""
+        if isinstance(name, JobInfo):
+            return JobHandle(self._cluster, name)
+        if not (isinstance(name, str) and name):
+            raise InvalidError("name", f"{name!r} is not the name of a Job")
+        stored = objects.read(self._cluster, JOBS, self.namespace, name)
+        return JobHandle(self._cluster, JobInfo(stored))
