@@ -1,11 +1,12 @@
 """The hook for CronJobs. A template is checked now, rather than when its first run is refused."""
 
-from admission import jobs
+from admission import arrays, jobs
 from admission.problems import Problem, Problems, hint, label_problems, stray_keys, under
 from admission.queue_access import check_queue, job_work, policy_problems
 from admission.review import Context, Request, Verdict
 from pyroclast.api import schedule
 from pyroclast.api.cronjob import CronJob, CronJobSpec
+from pyroclast.api.known_keys import stray_job_keys
 from pyroclast.api.meta import ObjectMeta
 
 _NAME_LENGTH = 52
@@ -25,12 +26,16 @@ def validate(request: Request, context: Context) -> Verdict:
         spec.schedule,
     ):
         job = jobs.filled_in(spec.job_template.spec, context)
-        verdict = jobs.check_spec(_TEMPLATE, job, _job_name(name, spec), request, context)
         meta = spec.job_template.metadata
+        job_name = arrays.longest_job_name(_job_name(name, spec), meta.annotations)
+        verdict = jobs.check_spec(_TEMPLATE, job, job_name, request, context)
+        verdict.problems += under("spec.jobTemplate", arrays.array_problems(meta.annotations))
         verdict.problems += label_problems("spec.jobTemplate.metadata.labels", meta.labels)
         field = "spec.jobTemplate.metadata.annotations"
         verdict.problems += label_problems(field, meta.annotations, values=False)
-        strays = stray_keys(ObjectMeta(labels=meta.labels, annotations=meta.annotations))
+        strays = stray_keys(
+            ObjectMeta(labels=meta.labels, annotations=meta.annotations), stray_job_keys
+        )
         verdict.warnings += under("spec.jobTemplate", strays)
         work, lookups = job_work(job, request, context), context.lookups
         if old is None or jobs.filled_in(old.spec.job_template.spec, context).queue != job.queue:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from admission import jobs
+from admission import arrays, jobs
 from admission.problems import (
     LABEL_LENGTH,
     MOST_SHOWN,
@@ -26,6 +26,7 @@ from admission.problems import (
 from admission.queue_access import access_problems, check_queue, job_work, policy_problems
 from admission.review import Context, Request, Verdict
 from pyroclast.api import limits
+from pyroclast.api.arrays import ARRAY
 from pyroclast.api.flow_patch import step_spec
 from pyroclast.api.job import JobSpec, Task
 from pyroclast.api.jobflow import PROBE_PHASES, JobFlow, JobTemplate, Step, waits_for
@@ -33,12 +34,14 @@ from pyroclast.api.meta import parse
 
 
 def validate_template(request: Request, context: Context) -> Verdict:
-    if request.keeps("spec"):
+    if request.keeps("spec") and request.keeps("metadata", "annotations", ARRAY):
         return Verdict()
     template = request.new(JobTemplate)
     spec = jobs.filled_in(template.spec, context)
-    shortest_job = f"f-{template.metadata.name}"
+    meta = template.metadata
+    shortest_job = arrays.longest_job_name(f"f-{meta.name}", meta.annotations)
     verdict = jobs.check_spec("spec", spec, shortest_job, request, context)
+    verdict.problems += arrays.array_problems(meta.annotations)
     work = dataclasses.replace(job_work(spec, request, context), submitter=None)
     verdict.warnings += under("spec", check_queue(context.lookups, work))
     return verdict
@@ -118,6 +121,8 @@ class _StepChecker:
             near = hint(step.name, self._unused[:MOST_SHOWN])
             verdict.warnings.append(Problem("name", message + near))
         elif spec := self._specs.get(step.name):
+            annotations = self._templates[step.name].metadata.annotations
+            job_name = arrays.longest_job_name(job_name, annotations)
             found = jobs.check_spec("spec", spec, job_name, self._request, self._context)
             work, lookups = job_work(spec, self._request, self._context), self._context.lookups
             refused = list(policy_problems(self._queues, work, lookups))

@@ -4,15 +4,16 @@ import contextlib
 
 import msgspec
 
-from admission import gpu_slips, job_rules, submitters
+from admission import arrays, gpu_slips, job_rules, submitters
 from admission.cron_runs import late_run_problems
 from admission.job_defaults import defaulted, keep_claim_names, with_defaults
 from admission.job_updates import frozen_problems
 from admission.problems import LABEL_LENGTH, Problem, Problems, stray_keys, under
 from admission.queue_access import Work, check_queue, estimate_problems, job_work, policy_problems
 from admission.review import Context, Options, Request, Verdict
+from pyroclast.api.arrays import ARRAY, RETRY
 from pyroclast.api.job import Job, JobSpec
-from pyroclast.api.known_keys import stray_pod_keys
+from pyroclast.api.known_keys import stray_job_keys, stray_pod_keys
 from pyroclast.api.meta import Json, ObjectMeta, parse
 
 
@@ -30,9 +31,9 @@ def mutate(request: Request, context: Context) -> Verdict:
 
 def validate(request: Request, context: Context) -> Verdict:
     if request.keeps("spec"):
-        return Verdict(warnings=_new_strays(request))
+        return Verdict(_array_changes(request), _new_strays(request))
     job, old = request.new(Job), request.old(Job)
-    name = job.metadata.name
+    name = arrays.longest_job_name(job.metadata.name, job.metadata.annotations)
     spec = filled_in(job.spec, context, old)
     if old:
         problems = list(job_rules.size_problems(spec)) or [
@@ -43,11 +44,12 @@ def validate(request: Request, context: Context) -> Verdict:
             named = {"priorityClassName": spec.priority_class_name}
             work = Work(spec.queue, request.namespace, None, priority_classes=named)
             problems += policy_problems(context.lookups.queues(exact=True), work, context.lookups)
-        return Verdict(list(under("spec", problems)), _new_strays(request))
+        return Verdict([*under("spec", problems), *_array_changes(request)], _new_strays(request))
     verdict = check_spec("spec", spec, name, request, context)
-    if len(name) > LABEL_LENGTH:
+    if len(job.metadata.name) > LABEL_LENGTH:
         verdict.problems.insert(0, Problem("metadata.name", "must be at most 63 characters"))
-    verdict.warnings += stray_keys(job.metadata)
+    verdict.problems += arrays.array_problems(job.metadata.annotations)
+    verdict.warnings += stray_keys(job.metadata, stray_job_keys)
     problems = check_queue(context.lookups, job_work(spec, request, context))
     verdict.problems += under("spec", problems)
     verdict.problems += estimate_problems(job.metadata, spec.queue, context.lookups)
@@ -85,9 +87,16 @@ def check_spec(
     return verdict
 
 
+def _array_changes(request: Request) -> list[Problem]:
+    if all(request.keeps("metadata", "annotations", key) for key in (ARRAY, RETRY)):
+        return []
+    old = request.old(Job)
+    return list(arrays.update_problems(old, request.new(Job))) if old else []
+
+
 def _new_strays(request: Request) -> list[Problem]:
     old, new = (
-        list(stray_keys(parse((body or {}).get("metadata") or {}, ObjectMeta)))
+        list(stray_keys(parse((body or {}).get("metadata") or {}, ObjectMeta), stray_job_keys))
         for body in (request.old_object, request.object)
     )
     return [each for each in new if each not in old]

@@ -3,6 +3,7 @@
 from functools import partial
 
 from controllers import colocation, commands, cronjob, hypernode, jobflow, pod_time_limits
+from controllers.array import controller as arrays
 from controllers.hardware import controller as hardware
 from controllers.job import controller as jobs
 from controllers.podgroup import controller as podgroups
@@ -25,6 +26,7 @@ def _set_up(runtime: Runtime, *, inherit_owner_annotations: bool) -> None:
     queues.register(runtime)
     podgroups.register(runtime)
     jobs.register(runtime)
+    arrays.register(runtime)
     workloads.register(runtime, inherit_owner_annotations=inherit_owner_annotations)
     pod_time_limits.register(runtime)
     commands.register(runtime)

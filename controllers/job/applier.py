@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections.abc import Awaitable, Iterable
 from typing import Any
@@ -13,13 +14,13 @@ from controllers.job import owned_objects
 from controllers.job.blueprint import Blueprint
 from controllers.job.job_pods import pod_name
 from controllers.job.plan import Plan
-from controllers.job.problem import JobError, reported
+from controllers.job.problem import JobError, Notice, reported
 from controllers.job.record import Slot
 from controllers.job.volumes import claims
 from controllers.patches import difference
 from pyroclast.api import names
 from pyroclast.api.command import COMMANDS
-from pyroclast.api.job import JOBS, Job
+from pyroclast.api.job import JOBS, Job, JobStatus
 from pyroclast.api.meta import Json, Object, Resource, to_json
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
@@ -33,22 +34,13 @@ _WAVE = 32
 class Applier:
     def __init__(self, runtime: Runtime) -> None:
         self._client = runtime.client
-        self._events = runtime.events
+        self._runtime = runtime
         self._jobs = runtime.informer(JOBS)
         self._groups = runtime.informer(POD_GROUPS)
         self._pods = runtime.informer(PODS)
 
     async def store(self, job: Job, steps: Plan) -> Job:
-        """Write the status, unless the Job changed since the plan was made."""
-        body = {"status": difference(to_json(job.status), to_json(steps.status))}
-        stored = await self._client.patch(JOBS, job, body, sub="status", unchanged=True)
-        self._jobs.remember(stored)
-        for event in steps.events:
-            self._events.normal(JOBS, job, *event)
-        if steps.warning:
-            self._events.warning(JOBS, job, *steps.warning)
-        if stored.phase != job.phase:
-            metrics.count_phase(stored)
+        stored = await store_status(self._runtime, job, steps.status, steps.events, steps.warning)
         return msgspec.structs.replace(stored, spec=job.spec)
 
     async def remove(self, job: Job, group: PodGroup | None, steps: Plan, sent: set[str]) -> None:
@@ -61,8 +53,7 @@ class Applier:
             targets.append((POD_GROUPS, group))
         sent &= {target.metadata.uid for _, target in targets}
         targets = [each for each in targets if each[1].metadata.uid not in sent]
-        for start in range(0, len(targets), _WAVE):
-            await _all(self._delete(*each, sent) for each in targets[start : start + _WAVE])
+        await in_waves(self._delete(*each, sent) for each in targets)
         if steps.delete_job:
             await self._client.delete(JOBS, job, propagationPolicy="Foreground")
 
@@ -165,8 +156,29 @@ def _holds_volumes(manager: Json) -> bool:
     return "f:volumes" in manager.get("fieldsV1", {}).get("f:spec", {})
 
 
-async def _all(steps: Iterable[Awaitable[None]]) -> None:
-    """Let every step end before raising the first failure, so that none outlives its pass."""
-    for result in await asyncio.gather(*steps, return_exceptions=True):
-        if result:
-            raise result
+async def store_status(
+    runtime: Runtime, job: Job, status: JobStatus, events: list[Notice], warning: Notice | None
+) -> Job:
+    """Write the status, unless the Job changed since the plan was made. Then record the events."""
+    body = {"status": difference(to_json(job.status), to_json(status))}
+    stored = await runtime.client.patch(JOBS, job, body, sub="status", unchanged=True)
+    runtime.informer(JOBS).remember(stored)
+    for event in events:
+        runtime.events.normal(JOBS, job, *event)
+    if warning:
+        runtime.events.warning(JOBS, job, *warning)
+    if stored.phase != job.phase:
+        metrics.count_phase(stored)
+    return stored
+
+
+async def in_waves(steps: Iterable[Awaitable[None]]) -> None:
+    """Take steps a few at a time, and none after the wave in which one fails.
+
+    That whole wave ends before the failure is raised, so that no step outlives its pass.
+    """
+    remaining = iter(steps)
+    while wave := list(itertools.islice(remaining, _WAVE)):
+        for result in await asyncio.gather(*wave, return_exceptions=True):
+            if result:
+                raise result

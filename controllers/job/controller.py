@@ -3,6 +3,7 @@
 import time
 
 from controllers import metrics
+from controllers.array.orders import TrialOrders
 from controllers.commands import Inbox
 from controllers.job import owned_objects
 from controllers.job.applier import Applier
@@ -13,6 +14,7 @@ from controllers.job.problem import JobError
 from controllers.job.tracker import JobTracker
 from controllers.pacing import Coalescer, revisit, soonest
 from pyroclast.api import names
+from pyroclast.api.arrays import is_array
 from pyroclast.api.core import PRIORITY_CLASSES, PriorityClass
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
 from pyroclast.api.meta import Object, object_key
@@ -35,6 +37,7 @@ class JobController:
         self._priorities: dict[str, int] = {}
         self._commands = Inbox(runtime, JOBS, self._work)
         self._owners = Owners(runtime, self._work)
+        self._trial_orders = TrialOrders(runtime, self._work)
         self._jobs = runtime.informer(JOBS)
         self._in_queue = self._jobs.index(lambda job: job.queue)
         self._jobs.subscribe(self._job_changed)
@@ -99,7 +102,9 @@ class JobController:
 
     async def _reconcile(self, key: str) -> float | None:
         job = self._jobs.get(key)
-        if job is None or job.metadata.deletion_timestamp or not self._owners.may_start(job):
+        if job is None or job.metadata.deletion_timestamp or is_array(job):
+            return None
+        if not (self._owners.may_start(job) and self._trial_orders.may_start(job)):
             return None
         job, tracker, now = with_task_names(job), self._trackers[key], time.time()
         observed = self._observe(job, tracker)
@@ -129,6 +134,7 @@ class JobController:
             ),
             queues=self._queues.objects,
             commands=self._commands[job],
+            order=self._trial_orders.order(job),
             priorities=self._priorities,
             may_expire=job.phase in FINISHED_PHASES and self._owners.may_expire(job),
         )

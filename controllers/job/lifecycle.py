@@ -1,10 +1,13 @@
 """A Job's phases: what each action does to them, and how they follow from pod counts."""
 
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from typing import NamedTuple
 
 from controllers.job.job_pods import FINISHED, TERMINATING, JobPods
+from controllers.job.problem import Notice
 from controllers.job.record import WHOLE_JOB, Slot
+from pyroclast.api.command import Command
 from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent, JobPhase
 
 STALE = "stale"
@@ -20,11 +23,37 @@ _STOPS: dict[str, JobPhase] = {
     JobAction.TERMINATE_JOB: JobPhase.TERMINATING,
     JobAction.COMPLETE_JOB: JobPhase.COMPLETING,
 }
-_ONCE_DRAINED: dict[str, JobPhase] = {
+ONCE_DRAINED: dict[str, JobPhase] = {
     JobPhase.ABORTING: JobPhase.ABORTED,
     JobPhase.TERMINATING: JobPhase.TERMINATED,
     JobPhase.COMPLETING: JobPhase.COMPLETED,
 }
+
+
+class Order(NamedTuple):
+    """An action on the whole Job that its owner asks for, with the reason and message to show."""
+
+    action: str
+    reason: str
+    message: str
+
+
+def next_command(commands: Sequence[Command], last: str) -> Command | None:
+    """The one with the UID `last`, which was carried out and must be deleted; else the oldest."""
+    done = next((each for each in commands if each.metadata.uid == last), None)
+    return done or next(iter(commands), None)
+
+
+def command_notice(command: Command, unaffected: str | None) -> tuple[Notice, Notice]:
+    """A Command's event, and what the Job's state says after it.
+
+    `unaffected` describes the Job if the Command does nothing to it.
+    """
+    message = f"Command {command.metadata.name} asked for {command.action[:63]}"
+    said = f"{message}: {command.message[:256]}" if command.message else message
+    if unaffected:
+        message += f", which does nothing to {unaffected}"
+    return Notice("CommandIssued", message), Notice(command.reason[:63] or "CommandIssued", said)
 
 
 def gang_size(job: Job) -> int:
@@ -112,9 +141,9 @@ class Lifecycle:
             enough = room >= gang_size(self._job) or not counts[TERMINATING]
             if enough and not self._job_pods.doomed() and (cleared or not self._record.clearing):
                 self.phase, self._record.clearing = JobPhase.PENDING, False
-        elif self.phase in _ONCE_DRAINED:
+        elif self.phase in ONCE_DRAINED:
             if not counts[TERMINATING]:
-                self.phase = _ONCE_DRAINED[self.phase]
+                self.phase = ONCE_DRAINED[self.phase]
         elif self.active:
             self._progress(tally, counts, blocked)
         if self.phase == JobPhase.COMPLETED != self._job.phase and counts["Failed"]:

@@ -23,10 +23,14 @@ def owns(job: Job, other: Object) -> bool:
     return owner is not None and owner.uid == job.metadata.uid
 
 
-async def ensure(client: Client, job: Job, blueprint: Blueprint) -> None:
+async def ensure_claims(client: Client, job: Job) -> None:
     for volume, claim in zip(job.spec.volumes, claims(job), strict=True):
         with reported("PVCError", f"provide PersistentVolumeClaim {claim.name}"):
             await _ensure_claim(client, job, claim, named=bool(volume.volume_claim_name))
+
+
+async def ensure(client: Client, job: Job, blueprint: Blueprint) -> None:
+    await ensure_claims(client, job)
     for wanted in _objects(blueprint):
         with reported("PluginError", f"provide {wanted.resource.kind} {wanted.name}"):
             await _ensure_object(client, job, wanted)

@@ -8,7 +8,7 @@ from controllers.job import gang, policies, time_limit
 from controllers.job.blueprint import FORWARDING, Blueprint
 from controllers.job.history import Historian
 from controllers.job.job_pods import Cause, JobPods, by_slot, pod_name
-from controllers.job.lifecycle import STALE, Lifecycle
+from controllers.job.lifecycle import STALE, Lifecycle, Order, command_notice, next_command
 from controllers.job.problem import Notice
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Mark, Record, Slot, read_record
 from controllers.job.status import PLUGIN_KEY, job_status
@@ -40,6 +40,7 @@ class Observed:
     time_limit: float | None = None
     """The longest that its queue lets it run."""
     commands: Sequence[Command] = ()
+    order: Order | None = None
     priorities: Mapping[str, int] = field(default_factory=dict)
     supplied: str | None = None
     """The version of the Job's PVCs and plugin objects that this process last created. Empty if it
@@ -151,6 +152,7 @@ class _Pass:
             self._answer(causes)
         if life.phase == self._job.phase and not self._plan.events:
             life.advance(cleared=self._cleared(), blocked=gang.blocked_tasks(job_pods))
+        self._obey_owner()
         self._keep_time()
 
     def _keep_time(self) -> None:
@@ -178,19 +180,23 @@ class _Pass:
 
     def _obey_command(self) -> None:
         """Carry out the oldest Command. The record keeps its UID, so it cannot act twice."""
-        commands, record, steps = self._observed.commands, self._record, self._plan
-        done = next((each for each in commands if each.metadata.uid == record.command), None)
-        steps.spent_command = command = done or next(iter(commands), None)
-        if done or command is None:
+        life, record, steps = self._life, self._record, self._plan
+        steps.spent_command = command = next_command(self._observed.commands, record.command)
+        if command is None or command.metadata.uid == record.command:
             return
         record.command = command.metadata.uid
-        message = f"Command {command.metadata.name} asked for {command.action[:63]}"
-        if self._life.can(command.action):
-            said = f"{message}: {command.message[:256]}" if command.message else message
-            self._life.act(command.action, WHOLE_JOB, command.reason[:63] or "CommandIssued", said)
-        else:
-            message += f", which does nothing to a Job that is {self._life.phase}"
-        steps.events.append(Notice("CommandIssued", message))
+        acts = life.can(command.action)
+        event, state = command_notice(command, None if acts else f"a Job that is {life.phase}")
+        steps.events.append(event)
+        if acts:
+            life.act(command.action, WHOLE_JOB, *state)
+
+    def _obey_owner(self) -> None:
+        """A Job whose pods have just finished ends as they call for, and not as its owner does."""
+        order, life = self._observed.order, self._life
+        if order and life.can(order.action):
+            life.act(order.action, WHOLE_JOB, order.reason, order.message)
+            self._plan.events.append(Notice(order.reason, order.message))
 
     def _answer(self, causes: list[Cause]) -> None:
         life = self._life

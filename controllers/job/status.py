@@ -8,7 +8,7 @@ from controllers.job.record import RECORD_KEY, write_record
 from controllers.job.volumes import claims
 from pyroclast.api import outcomes
 from pyroclast.api.duration import format_duration
-from pyroclast.api.job import JobCondition, JobState, JobStatus, TaskState
+from pyroclast.api.job import Job, JobCondition, JobState, JobStatus, TaskState
 from pyroclast.api.meta import moment
 
 PLUGIN_KEY = "plugin-"
@@ -37,13 +37,23 @@ def job_status(job_pods: JobPods, life: Lifecycle) -> JobStatus:
         task_status_count=tasks,
         controlled_resources=_controlled(job_pods, life),
     )
-    if life.phase != before.state.phase:
-        status.state.last_transition_time = entered = moment(job_pods.now)
-        earlier = [each for each in before.conditions if each.status != life.phase]
-        status.conditions = [*earlier, JobCondition(life.phase, entered)]
-        if not life.active:
-            status.running_duration = format_duration(entered.timestamp() - job.metadata.created)
+    note_phase(job, status, job_pods.now, stopped=not life.active)
     return status
+
+
+def note_phase(job: Job, status: JobStatus, now: float, *, stopped: bool) -> None:
+    """If the Job's new `status` has another phase, add the time of that change to it."""
+    phase = status.state.phase
+    if phase != job.status.state.phase:
+        status.state.last_transition_time = entered = moment(now)
+        earlier = [each for each in job.status.conditions if each.status != phase]
+        status.conditions = [*earlier, JobCondition(phase, entered)]
+        if stopped:
+            status.running_duration = format_duration(entered.timestamp() - job.metadata.created)
+
+
+def claim_entries(job: Job) -> dict[str, str]:
+    return {f"volume-pvc-{claim.name}": claim.name for claim in claims(job)}
 
 
 def _controlled(job_pods: JobPods, life: Lifecycle) -> dict[str, str]:
@@ -54,5 +64,5 @@ def _controlled(job_pods: JobPods, life: Lifecycle) -> dict[str, str]:
         held = {key: value for key, value in held.items() if not key.startswith(PLUGIN_KEY)}
     elif supplied != STALE:
         held |= {PLUGIN_KEY + name: name for name in job.spec.plugins if name != "hcclrank"}
-        held |= {f"volume-pvc-{claim.name}": claim.name for claim in claims(job)}
+        held |= claim_entries(job)
     return held | {RECORD_KEY: write_record(job_pods.record, life.version)}

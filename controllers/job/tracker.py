@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from controllers.job.blueprint import Blueprint
+from controllers.job.lifecycle import Order
 from controllers.job.plan import Observed
 from controllers.job.problem import JobError, Notice
 from controllers.job.record import RECORD_KEY
@@ -64,6 +65,7 @@ class JobTracker:
         queues: Mapping[str, Queue],
         priorities: Mapping[str, int],
         commands: Sequence[Command] = (),
+        order: Order | None = None,
         may_expire: bool = True,
     ) -> Observed:
         """Begin a pass: the input of `plan`, from the cluster's objects and what is remembered."""
@@ -80,6 +82,7 @@ class JobTracker:
             queue=queues.get(job.queue),
             time_limit=time_limit(queues, job.queue, group.queue if group else job.queue),
             commands=commands,
+            order=order,
             priorities=priorities,
             supplied=self.supplied,
             problem=self.problem,

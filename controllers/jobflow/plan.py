@@ -8,8 +8,9 @@ import msgspec
 
 from controllers.jobflow.status import flow_status
 from pyroclast.api import limits
+from pyroclast.api.arrays import ARRAY
 from pyroclast.api.flow_patch import step_spec
-from pyroclast.api.job import Job, JobPhase, JobSpec
+from pyroclast.api.job import Job, JobPhase
 from pyroclast.api.jobflow import (
     CREATED_BY_FLOW,
     CREATED_BY_TEMPLATE,
@@ -109,24 +110,25 @@ def _start(result: Plan, observed: Observed, step: Step) -> None:
         result.warnings.append(("NameTaken", message))
     else:
         try:
-            result.create.append(_job(observed.flow, step, step_spec(template.spec, step)))
+            result.create.append(_job(observed.flow, step, template))
         except msgspec.ValidationError as error:
             result.warnings.append(("InvalidFlow", f"Step {step.name} has a bad patch: {error}"))
 
 
-def _job(flow: JobFlow, step: Step, spec: JobSpec) -> Json:
+def _job(flow: JobFlow, step: Step, template: JobTemplate) -> Json:
     namespace = flow.metadata.namespace
     origin = {
         CREATED_BY_TEMPLATE: f"{namespace}.{step.name}",
         CREATED_BY_FLOW: f"{namespace}.{flow.metadata.name}",
     }
+    indexes = {key: text for key, text in template.metadata.annotations.items() if key == ARRAY}
     return {
         "metadata": {
             "name": flow.job_name(step.name),
             "namespace": namespace,
             "labels": {key: value for key, value in origin.items() if len(value) <= 63},
-            "annotations": handed_on(flow.metadata, origin),
+            "annotations": handed_on(flow.metadata, origin | indexes),
             "ownerReferences": [JOB_FLOWS.owner_reference(flow)],
         },
-        "spec": to_json(spec),
+        "spec": to_json(step_spec(template.spec, step)),
     }

@@ -23,6 +23,8 @@ _SETS = ("active", "held", "ended", "failed")
 class ArrayRecord:
     indexes: str
     """As they were when the array began. The bits of the sets stand for these."""
+    limit: int | None = None
+    """The last valid limit on the trials that run at once."""
     active: int = 0
     """Trials that have a Job and have not ended. A trial's Job does nothing until it is here."""
     held: int = 0
@@ -40,6 +42,7 @@ class ArrayRecord:
 
 class _Stored(Model):
     indexes: str
+    limit: int | None = None
     active: str = ""
     held: str = ""
     ended: str = ""

@@ -25,9 +25,7 @@ INDEX = "pyroclast.io/array-index"
 INDEX_VARIABLE = "PYROCLAST_ARRAY_INDEX"
 TRIALS_FAILED = "TrialsFailed"
 """The reason of an array that is `Failed`."""
-STOPPED_PHASES = frozenset(
-    {JobPhase.TERMINATING, JobPhase.TERMINATED, JobPhase.COMPLETING, JobPhase.COMPLETED}
-)
+STOPPED_PHASES = frozenset({JobPhase.TERMINATING, JobPhase.TERMINATED, JobPhase.COMPLETED})
 """An array in one of these never starts another trial, not even after a request to retry."""
 
 _LABEL_LENGTH = 63
@@ -66,6 +64,14 @@ def is_array(job: Job) -> bool:
 def is_trial(job: Job) -> bool:
     owner = job.metadata.controller
     return INDEX in job.metadata.labels and owner is not None and JOBS.is_target_of(owner)
+
+
+def indexes_of(job: Job) -> Indexes:
+    """Those that an array began with, or will begin with. Empty if they are not valid."""
+    record = read_record(job.status)
+    with contextlib.suppress(ArrayError):
+        return parse(record.indexes if record else job.metadata.annotations.get(ARRAY, "")).indexes
+    return Indexes()
 
 
 def index_of(labels: Mapping[str, str]) -> int | None:
@@ -139,9 +145,7 @@ class Progress:
 
 def progress(job: Job) -> Progress:
     """All zero for a Job that is no valid array. Trials that are to be retried count as waiting."""
-    record, indexes = read_record(job.status), Indexes()
-    with contextlib.suppress(ArrayError):
-        indexes = parse(record.indexes if record else job.metadata.annotations.get(ARRAY, ""))[0]
+    record, indexes = read_record(job.status), indexes_of(job)
     total = len(indexes)
     if record is None:
         return Progress(total, waiting=total)

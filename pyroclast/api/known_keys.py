@@ -49,7 +49,12 @@ def stray_queue_keys(meta: ObjectMeta) -> Iterator[Stray]:
 
 
 def stray_work_keys(meta: ObjectMeta) -> Iterator[Stray]:
-    """For a Job, a PodGroup or the owner of plain pods."""
+    """For a PodGroup or the owner of plain pods."""
+    yield from stray_job_keys(meta)
+    yield from _stray_array(meta)
+
+
+def stray_job_keys(meta: ObjectMeta) -> Iterator[Stray]:
     yield from _strays(meta)
     if text := meta.annotations.get(names.RUNNING_ESTIMATE):
         try:
@@ -65,8 +70,12 @@ def stray_pod_keys(meta: ObjectMeta) -> Iterator[Stray]:
         if key in meta.annotations:
             why = "does nothing on a pod; it is a setting of its Job, PodGroup or other owner"
             yield Stray(f"metadata.annotations[{key}]", why)
+    yield from _stray_array(meta)
+
+
+def _stray_array(meta: ObjectMeta) -> Iterator[Stray]:
     if arrays.ARRAY in meta.annotations:
-        why = "does nothing on a pod; it is a setting of its Job"
+        why = "does nothing here; it belongs in the metadata of a Volcano Job"
         yield Stray(f"metadata.annotations[{arrays.ARRAY}]", why)
 
 

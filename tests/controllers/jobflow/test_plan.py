@@ -4,6 +4,7 @@ import pytest
 from controllers.jobflow.plan import Observed, plan
 from controllers.jobflow.status import lacks_outcome
 from controllers.jobflow.templates import template_key
+from pyroclast.api.arrays import ARRAY
 from pyroclast.api.job import Job
 from pyroclast.api.jobflow import CREATED_BY_FLOW, CREATED_BY_TEMPLATE, JobFlow, JobTemplate
 from pyroclast.api.meta import moment, parse
@@ -163,3 +164,10 @@ def test_an_origin_too_long_for_a_label_is_only_an_annotation():
 @pytest.mark.parametrize(("origin", "key"), [("n.a.b", "n/a.b"), ("other.a", None), ("n", None)])
 def test_a_job_counts_only_for_a_template_in_its_namespace(origin, key):
     assert template_key(job("a", "Running", {CREATED_BY_TEMPLATE: origin})) == key
+
+
+def test_a_step_is_an_array_if_its_template_is():
+    annotations = {ARRAY: "0-9%2", "note": "x"}
+    template = parse({"metadata": {"annotations": annotations}, "spec": SPEC}, JobTemplate)
+    (made,) = plan(Observed(flow(step("a")), [], lambda _: template, lambda _: False), 0).create
+    assert made["metadata"]["annotations"].items() & annotations.items() == {(ARRAY, "0-9%2")}
