@@ -73,6 +73,11 @@ class Cluster(connected.Cluster):
             raise CliError("--as-group needs --as")
         return cluster
 
+    @property
+    def is_volcanos(self) -> bool:
+        """Whether the command is one of Volcano's, which print only what their scripts expect."""
+        return self.home is not None
+
     def namespace(self, given: str | None) -> str:
         if given:
             return connected.checked_namespace(given, "--namespace")

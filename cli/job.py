@@ -1,12 +1,12 @@
-"""`job run`, `list`, `view`, `delete`, `suspend` and `resume`."""
+"""`job run`, `view`, `suspend`, `resume` and `retry`."""
 
 from typing import Annotated
 
+import msgspec
 import typer
 
 from cli import files, job_view
 from cli.common import (
-    AllNamespaces,
     CliError,
     Cluster,
     Namespace,
@@ -17,43 +17,20 @@ from cli.common import (
     warn,
     with_cluster,
 )
-from cli.job_filter import JobFilter, Mine, SubmittedBy, chosen_user, submitter_of
 from cli.job_shape import CommandLine, Limits, Minimum, Replicas, Requests, Shape
-from cli.output import Column, Format, Output, age, dump, show
-from pyroclast.api.job import JOBS, Job
-from pyroclast.api.meta import Json, Object, moment, parse
+from cli.job_table import View, show_jobs
+from cli.output import Format, Output, dump
+from pyroclast.api import wording
+from pyroclast.api.arrays import Indexes
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Json
 from pyroclast.api.queue import QUEUES
-from pyroclast.api.submitter import charged_to
-from pyroclast.client import objects
+from pyroclast.client import JobInfo, objects
 
 app = typer.Typer(no_args_is_help=True, help="Run, inspect and steer Jobs.")
 
 JobArgument = Annotated[str, name_argument(JOBS)]
 JobName = Annotated[str, name_option(JOBS, "--name", "-N")]
-Scheduler = Annotated[str, typer.Option("--scheduler", "-S", help="Only this scheduler's Jobs.")]
-Selector = Annotated[str, typer.Option("--selector", help="Only names that contain this text.")]
-
-_NAMESPACE = Column[Job]("Namespace", lambda job: job.metadata.namespace)
-_COLUMNS: tuple[Column[Job], ...] = (
-    Column("Name", lambda job: job.metadata.name),
-    Column("Creation", lambda job: moment(job.metadata.created).astimezone().date()),
-    Column("Phase", lambda job: job.phase),
-    Column("JobType", lambda job: job.metadata.labels.get("volcano.sh/job-type") or "Batch"),
-    Column("Replicas", lambda job: job.spec.total_replicas),
-    Column("Min", lambda job: job.spec.min_available),
-    Column("Pending", lambda job: job.status.pending),
-    Column("Running", lambda job: job.status.running),
-    Column("Succeeded", lambda job: job.status.succeeded),
-    Column("Failed", lambda job: job.status.failed),
-    Column("Unknown", lambda job: job.status.unknown),
-    Column("RetryCount", lambda job: job.status.retry_count),
-    Column("Queue", lambda job: job.queue, wide=True),
-    Column("Priority", lambda job: job.spec.priority_class_name, wide=True),
-    Column("Scheduler", lambda job: job.spec.scheduler_name, wide=True),
-    Column("Age", lambda job: age(job.metadata.creation_timestamp), wide=True),
-    Column("Reason", lambda job: job.status.state.reason, wide=True),
-    Column("Submitter", lambda job: charged_to(job.metadata), wide=True),
-)
 
 
 @app.command()
@@ -116,32 +93,10 @@ def submit(
     try:
         files.for_each(jobs, create)
     finally:
-        if output and created:
-            show(created if len(jobs) > 1 else created[0], Job, _COLUMNS, output)
-
-
-@app.command("list")
-@with_cluster
-def list_command(
-    cluster: Cluster,
-    namespace: Namespace = None,
-    all_namespaces: AllNamespaces = False,
-    queue: Annotated[str, name_option(QUEUES, "--queue", "-q", help="Only its Jobs.")] = "",
-    scheduler: Scheduler = "",
-    selector: Selector = "",
-    mine: Mine = False,
-    submitter: SubmittedBy = "",
-    output: Output = None,
-) -> None:
-    """List Jobs."""
-    where = "" if all_namespaces else cluster.namespace(namespace)
-    wanted = JobFilter(queue, scheduler, selector, chosen_user(cluster, mine, submitter))
-    list_jobs(cluster, where, wanted, output)
-
-
-def list_jobs(cluster: Cluster, namespace: str, wanted: JobFilter, output: Format | None) -> None:
-    found = list(filter(wanted.matches, objects.fetch_all(cluster, JOBS, namespace)))
-    show(found, Job, _COLUMNS if namespace else (_NAMESPACE, *_COLUMNS), output)
+        if output is Format.WIDE and created:
+            show_jobs([JobInfo(msgspec.json.encode(job)) for job in created], View(output))
+        elif output and created:
+            dump(created if len(jobs) > 1 else created[0], output)
 
 
 @app.command()
@@ -167,45 +122,6 @@ def view_job(cluster: Cluster, namespace: str | None, name: str, output: Format 
 
 @app.command()
 @with_cluster
-def delete(
-    cluster: Cluster,
-    job: JobArgument = "",
-    name: JobName = "",
-    namespace: Namespace = None,
-    mine: Mine = False,
-    submitter: SubmittedBy = "",
-) -> None:
-    """Delete a Job and its pods. With --mine and no name, delete all of yours in the namespace."""
-    where = cluster.namespace(namespace)
-    if user := chosen_user(cluster, mine, submitter):
-        _delete_of(cluster, where, user, one_name(JOBS, job, name) if job or name else "")
-        return
-    name = one_name(JOBS, job, name)
-    objects.delete(cluster, JOBS, where, name)
-    say(f"delete job {name} successfully")
-
-
-def _delete_of(cluster: Cluster, namespace: str, user: str, name: str) -> None:
-    """Each is deleted by its UID, so another user's new Job of the same name stays."""
-    if name:
-        found = [objects.fetch(cluster, JOBS, namespace, name)]
-    else:
-        found = objects.fetch_all(cluster, JOBS, namespace)
-    own = list(filter(JobFilter(submitter=user).matches, found))
-    if name and not own:
-        raise CliError(f"job {name} was submitted by {submitter_of(found[0])}, not by {user}")
-    if not own:
-        say(f"{user} has no Jobs in namespace {namespace}")
-
-    def delete_one(job: Json) -> None:
-        cluster.client.delete(JOBS, parse(job, Object))
-        say(f"delete job {job['metadata']['name']} successfully")
-
-    files.for_each(own, delete_one)
-
-
-@app.command()
-@with_cluster
 def suspend(
     cluster: Cluster, job: JobArgument = "", name: JobName = "", namespace: Namespace = None
 ) -> None:
@@ -222,3 +138,27 @@ def resume(
     """Start a suspended Job again."""
     name = one_name(JOBS, job, name)
     cluster.within(namespace).job(name).resume()
+
+
+@app.command()
+@with_cluster
+def retry(
+    cluster: Cluster,
+    job: JobArgument = "",
+    name: JobName = "",
+    namespace: Namespace = None,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Required: only the trials that failed.")
+    ] = False,
+) -> None:
+    """Run the failed trials of an array again. Any other Job is refused."""
+    name = one_name(JOBS, job, name)
+    handle = cluster.within(namespace).job(name)
+    if handle.last_seen.progress and not failed:
+        raise CliError(
+            "add --failed to run the failed trials again; to run all of them, submit it again"
+        )
+    if indexes := Indexes.of(handle.retry()):
+        say(f"retry {wording.count(len(indexes), 'trial')} of job {name}: {indexes.brief()}")
+    else:
+        say(f"job {name} has no failed trial to retry")

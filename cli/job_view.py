@@ -7,13 +7,15 @@ from typing import Any
 
 from cli.common import Cluster, warn
 from cli.output import NONE, age, print_table, readable
+from pyroclast.api import arrays
+from pyroclast.api.array_record import RECORD_KEY
 from pyroclast.api.attempts import HISTORY_KEY
 from pyroclast.api.core import EVENTS, Event
 from pyroclast.api.job import Job
 from pyroclast.api.meta import Json
 from pyroclast.client import objects
-from pyroclast.client.attempts import attempt_lines
 from pyroclast.client.reasons import why_job_waits
+from pyroclast.client.trials import history_lines
 from pyroclast.kube.errors import ApiError
 from pyroclast.terminal import printable
 
@@ -35,11 +37,13 @@ class _TimedEvent(Event):
 
 def describe(cluster: Cluster, job: Json) -> None:
     print("\n".join(job_lines(job)))
-    if cluster.home is None:  # Volcano's commands print only what scripts for them expect.
+    if not cluster.is_volcanos:
         for readable_job in readable([job], Job):
+            if arrays.is_array(readable_job):
+                print(f"Trials:\t{arrays.progress(readable_job)}")
             if lines := why_job_waits(cluster, readable_job):
                 print("\n  ".join(["Waiting:", *map(printable, lines)]))
-            if lines := attempt_lines(readable_job):
+            if lines := history_lines(cluster, readable_job):
                 print("\n  ".join(["Attempts:", *lines]))
     metadata = job["metadata"]
     selector = f"involvedObject.uid={metadata['uid']}"
@@ -60,7 +64,8 @@ def job_lines(job: Json) -> Iterator[str]:
     annotations = {k: v for k, v in metadata.pop("annotations", {}).items() if k != _LAST_APPLIED}
     status = dict(job.get("status", {}))
     if held := status.get("controlledResources"):
-        status["controlledResources"] = {k: v for k, v in held.items() if k != HISTORY_KEY}
+        hidden = HISTORY_KEY, RECORD_KEY
+        status["controlledResources"] = {k: v for k, v in held.items() if k not in hidden}
     # On one line a task, so that `Phase:` appears once and a script can grep for it.
     by_task = {
         task: ", ".join(f"{count} {phase}" for phase, count in counts.get("phase", {}).items())

@@ -18,6 +18,7 @@ from cli import (
     flows,
     gpus,
     job,
+    job_list,
     job_logs,
     job_wait,
     maintenance,
@@ -36,6 +37,7 @@ from cli import (
     why,
 )
 
+job.app.add_typer(job_list.app)
 job.app.add_typer(job_logs.app)
 job.app.add_typer(job_wait.app)
 queues.app.add_typer(queue_line.app)

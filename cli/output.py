@@ -68,15 +68,26 @@ def readable(found: Iterable[Json], model: type[T]) -> list[T]:
     return objects
 
 
-def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+class Table:
     """No cell is empty, cut or wrapped, so that `awk` finds each in its column."""
-    cells = [
-        list(map(printable, titles)),
-        *([printable(cell) or NONE for cell in row] for row in rows),
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print(indent + _GAP.join(map(str.ljust, row, widths)).rstrip())
+
+    def __init__(self, titles: Sequence[str], indent: str = "") -> None:
+        self._unprinted = [list(map(printable, titles))]
+        self._widths = [0] * len(titles)
+        self._indent = indent
+
+    def print(self, rows: Iterable[Sequence[object]]) -> None:
+        """The titles come before the first rows. Later rows keep to their columns, if they fit."""
+        cells = [*self._unprinted, *([printable(cell) or NONE for cell in row] for row in rows)]
+        self._unprinted = []
+        for at, column in enumerate(zip(*cells, strict=True)):
+            self._widths[at] = max(self._widths[at], *map(len, column))
+        for row in cells:
+            print(self._indent + _GAP.join(map(str.ljust, row, self._widths)).rstrip())
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    Table(titles, indent).print(rows)
 
 
 def dump(found: Json | list[Json], output: str) -> None:

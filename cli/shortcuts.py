@@ -9,13 +9,15 @@ import typer
 
 from cli import job, queues
 from cli.common import AllNamespaces, Cluster, name_option, one_name, say, with_cluster
-from cli.job_filter import JobFilter
+from cli.job_list import Scheduler, Selector
 from cli.job_shape import CommandLine, Limits, Minimum, Replicas, Requests, Shape
+from cli.job_table import View, show_jobs
 from cli.output import Output, show
 from pyroclast.api.core import NAMESPACES
 from pyroclast.api.job import JOBS
 from pyroclast.api.queue import QUEUES, Queue
 from pyroclast.client import objects
+from pyroclast.client.listing import JobFilter, list_jobs
 
 PROGRAMS = {
     name: typer.Typer() for name in ("vsub", "vjobs", "vqueues", "vcancel", "vsuspend", "vresume")
@@ -59,8 +61,8 @@ def vjobs(
     name: Name = "",
     namespace: Namespace = None,
     all_namespaces: AllNamespaces = False,
-    scheduler: job.Scheduler = "",
-    selector: job.Selector = "",
+    scheduler: Scheduler = "",
+    selector: Selector = "",
     output: Output = None,
 ) -> None:
     """List Jobs, or show the one that is named."""
@@ -68,7 +70,8 @@ def vjobs(
         job.view_job(cluster, namespace, name, output)
     else:
         where = "" if all_namespaces else cluster.namespace(namespace)
-        job.list_jobs(cluster, where, JobFilter("", scheduler, selector), output)
+        found = list_jobs(cluster, where, JobFilter("", scheduler, selector, trials=True))
+        show_jobs(found, View(output, all_namespaces=all_namespaces))
 
 
 @PROGRAMS["vqueues"].command()

@@ -3,22 +3,19 @@
 import csv
 import json
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from cli.common import CliError, Cluster, name_option, say, warn, with_cluster
+from cli.common import Cluster, as_flags, name_option, say, with_cluster
 from cli.output import print_table
 from pyroclast.api import names
-from pyroclast.api.meta import rfc3339
 from pyroclast.api.queue import QUEUES
+from pyroclast.client.accounts import month_usage
 from pyroclast.terminal import printable
-
-if TYPE_CHECKING:
-    from pyroclast.usage.rows import Row
+from pyroclast.usage.rows import FIGURES, Row
 
 app = typer.Typer()
 
@@ -29,7 +26,6 @@ _TITLES = {
     "lostGpuHours": "LOST-GPU-HOURS",
     "lostCpuHours": "LOST-CPU-HOURS",
 }
-_Value = TypeVar("_Value")
 
 
 class Format(StrEnum):
@@ -58,26 +54,14 @@ def usage(
     ] = names.SYSTEM_NAMESPACE,
 ) -> None:
     """Show a month's GPU-, CPU- and memory-hours, and how many of them evictions lost."""
-    from pyroclast.usage import periods, reading, rows
-
-    keys = _checked("--by: ", lambda: rows.checked_keys(",".join(by or ["queue"])))
-    name = periods.month_name(
-        _checked("--month: ", lambda: reading.checked_month(month, time.time()))
-    )
-    found = _checked(
-        "", lambda: reading.read_usage(cluster.client, name, namespace=system_namespace)
-    )
-    if queue:
-        _checked("--queue: ", lambda: found.check_queue(queue))
-        found = found.under(queue)
-    if found.stale_since:
-        warn(
-            f"usage is recorded only up to {rfc3339(found.stale_since)}. Are the controllers down?"
+    with as_flags("by", "month", "queue"):
+        found, keys, name = month_usage(
+            cluster, month, ",".join(by or ["queue"]), queue, system_namespace
         )
     if output is Format.JSON:
         print(json.dumps(found.rows(keys), indent=2))
     elif output is Format.CSV:
-        _print_csv(found.rows(keys), (*keys, *rows.FIGURES))
+        _print_csv(found.rows(keys), (*keys, *FIGURES))
     elif listed := found.rows(keys):
         totals = found.rows(()) if len(listed) > 1 else []
         print_usage([*listed, *({keys[0]: "TOTAL"} | total for total in totals)], keys)
@@ -85,7 +69,7 @@ def usage(
         say(f"No usage is recorded for {name}")
 
 
-def print_usage(rows: "Sequence[Row]", keys: Sequence[str]) -> None:
+def print_usage(rows: Sequence[Row], keys: Sequence[str]) -> None:
     cells = [
         [*(row.get(key) or "-" for key in keys), *(_hours(row[figure]) for figure in _TITLES)]
         for row in rows
@@ -97,7 +81,7 @@ def _hours(value: float) -> str:
     return f"{value:.4f}" if 0 < value < 1 else f"{value:.2f}"
 
 
-def _print_csv(rows: "Sequence[Row]", columns: Sequence[str]) -> None:
+def _print_csv(rows: Sequence[Row], columns: Sequence[str]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows([_cell(row[column]) for column in columns] for row in rows)
@@ -109,12 +93,3 @@ def _cell(value: str | float) -> str:
         return f"{value:.8f}".rstrip("0").rstrip(".")
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _checked(flag: str, read: Callable[[], _Value]) -> _Value:
-    from pyroclast.usage.rows import UsageError
-
-    try:
-        return read()
-    except UsageError as error:
-        raise CliError(f"{flag}{error}") from None

@@ -7,15 +7,12 @@ import msgspec
 import typer
 
 from cli import output
-from cli.common import CliError, Cluster, Names, Namespace, say, with_cluster
+from cli.common import Cluster, Names, Namespace, say, with_cluster
 from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Json, rfc3339
-from pyroclast.api.questions import Answer
-from pyroclast.client.attempts import attempt_data, attempt_lines
 from pyroclast.client.explaining import Explanation
-from pyroclast.client.finder import Finder, kind_and_name
-from pyroclast.client.podless import explain_podless, explain_stopped_owner
-from pyroclast.client.reasons import Findings, look_into
+from pyroclast.client.lookup import explain_named
+from pyroclast.client.trials import history_data, history_lines
 
 app = typer.Typer()
 
@@ -29,7 +26,7 @@ def why(
     name: Annotated[
         str,
         typer.Argument(
-            help="A Job, a PodGroup, a pod or a group's owner; or KIND/NAME.",
+            help="A Job, a PodGroup, a pod, a group's owner or a CronJob; or KIND/NAME.",
             autocompletion=Names(JOBS).complete,
         ),
     ],
@@ -40,43 +37,27 @@ def why(
 ) -> None:
     """Say why something waits, what would help, and how a Job's attempts have ended."""
     namespace = cluster.namespace(namespace)
-    findings, jobs = _find(cluster, namespace, name)
+    findings, jobs = explain_named(cluster, namespace, name)
     explained = list(zip(findings.explanations, jobs, strict=True))
     if form:
-        answers = [_data(*each) for each in explained]
+        answers = [_data(cluster, *each) for each in explained]
         output.dump({"scheduler": findings.answer.silence_data(), "answers": answers}, form)
         return
     if findings.notice:
         say(findings.notice)
     for each in explained:
-        _print(*each)
+        _print(cluster, *each)
 
 
-def _find(cluster: Cluster, namespace: str, text: str) -> tuple[Findings, list[Job | None]]:
-    """It also takes `NAMESPACE/NAME`, which is how its answers name their subjects."""
-    kind, name = kind_and_name(text)
-    finder = Finder(cluster, namespace)
-    for wanted in ([kind, ""] if kind == namespace else [kind]) if name else ():
-        if subjects := finder.subjects(wanted, name):
-            if stopped := explain_stopped_owner(cluster, subjects[0]):
-                return Findings(Answer(), [stopped]), [None]
-            return look_into(cluster, finder, subjects), [subject.job for subject in subjects]
-        if not finder.refusal and (podless := explain_podless(cluster, namespace, wanted, name)):
-            return Findings(Answer(), [podless]), [None]
-    missing = f"no Job, PodGroup, pod or owner of a PodGroup is named {text[:300]!r} in {namespace}"
-    hint = " (write KIND/NAME, and give a namespace with -n)" if "/" in text else ""
-    raise finder.refusal or CliError(missing + hint)
-
-
-def _print(found: Explanation, job: Job | None) -> None:
+def _print(cluster: Cluster, found: Explanation, job: Job | None) -> None:
     say(f"{found.subject} {found.state}.")
-    for line in (*found.lines(), *(attempt_lines(job, brief=True) if job else ())):
+    for line in (*found.lines(), *(history_lines(cluster, job, brief=True) if job else ())):
         say(f"  {line}")
 
 
-def _data(found: Explanation, job: Job | None) -> Json:
+def _data(cluster: Cluster, found: Explanation, job: Job | None) -> Json:
     data: Json = _with_api_names(msgspec.to_builtins(found))
-    return data | (attempt_data(job) if job else {})
+    return data | (history_data(cluster, job) if job else {})
 
 
 def _with_api_names(value: Any, name: str = "") -> Any:

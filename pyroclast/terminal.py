@@ -8,8 +8,10 @@ _BEYOND_ASCII = re.compile(r"[^\n -~]")
 
 def printable(text: object) -> str:
     """One line in which nothing can steer a terminal: control characters are spelt out."""
+    if (line := str(text)).isprintable():
+        return line
     return "".join(
-        each if each.isprintable() else each.encode("unicode_escape").decode() for each in str(text)
+        each if each.isprintable() else each.encode("unicode_escape").decode() for each in line
     )
 
 

@@ -1,6 +1,7 @@
 """Run and follow Jobs from Python. The names here are the public ones; see docs/python.md."""
 
 from pyroclast.api.attempts import Attempt
+from pyroclast.client.accounts import QueueInfo, UsageRow
 from pyroclast.client.client import Client
 from pyroclast.client.errors import InvalidError, JobFailedError, LogError, WaitTimeoutError
 from pyroclast.client.explaining import Explanation
@@ -29,6 +30,8 @@ __all__ = [
     "KubeError",
     "LogError",
     "NotFoundError",
+    "QueueInfo",
     "UnreachableError",
+    "UsageRow",
     "WaitTimeoutError",
 ]

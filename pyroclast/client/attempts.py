@@ -15,13 +15,13 @@ _BRIEF = 3
 """How many attempts, pods of each and lines of a message the brief form shows."""
 
 
-def attempt_lines(job: Job, *, brief: bool = False) -> list[str]:
+def attempt_lines(job: Job, *, brief: bool = False, latest: int = _BRIEF) -> list[str]:
     """The attempts, earliest first, in lines that are safe to print. Empty if it has not run.
 
-    The `brief` form has only the latest few, and no pod that simply completed.
+    The `brief` form has only the `latest` few, and no pod that simply completed.
     """
     history = read_history(job.status)
-    shown = history.attempts[-_BRIEF:] if brief else history.attempts
+    shown = history.attempts[-latest:] if brief else history.attempts
     lines = []
     if brief and (earlier := history.total - len(shown)):
         command = f"pyroclast job view {job.metadata.name} -n {job.metadata.namespace}"

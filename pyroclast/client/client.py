@@ -1,13 +1,15 @@
 """The entry point: a cluster, and a namespace in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
+from pyroclast.api import names
 from pyroclast.api.job import JOBS
-from pyroclast.client import manifests, objects
+from pyroclast.client import accounts, listing, manifests, objects
+from pyroclast.client.accounts import QueueInfo, UsageRow
 from pyroclast.client.cluster import Cluster, checked_namespace
 from pyroclast.client.errors import InvalidError
 from pyroclast.client.handle import JobHandle
@@ -80,3 +82,44 @@ class Client:
             raise InvalidError("name", f"{name!r} is not the name of a Job")
         stored = objects.read(self._cluster, JOBS, self.namespace, name)
         return JobHandle(self._cluster, JobInfo(stored))
+
+    def jobs(
+        self,
+        *,
+        labels: str | Mapping[str, str] = "",
+        queue: str = "",
+        mine: bool = False,
+        submitter: str = "",
+        all_namespaces: bool = False,
+        trials: bool = False,
+        places: bool = False,
+    ) -> list[JobInfo]:
+        """The Jobs that match all that is given, by name. `labels` is a selector or a dict.
+
+        `trials` includes the trials of arrays. `places` asks the scheduler for the `place` and
+        the present `reason` of those that wait.
+        """
+        user = listing.chosen_user(self._cluster, mine, submitter)
+        selector = listing.label_selector(labels)
+        wanted = listing.JobFilter(queue, submitter=user, labels=selector, trials=trials)
+        namespace = "" if all_namespaces else self.namespace
+        return listing.list_jobs(self._cluster, namespace, wanted, places)
+
+    def queues(self) -> list[QueueInfo]:
+        """The cluster's queues, by name."""
+        return accounts.list_queues(self._cluster)
+
+    def usage(
+        self,
+        month: str | None = None,
+        *,
+        by: str | Iterable[str] = "queue",
+        queue: str = "",
+        system_namespace: str = names.SYSTEM_NAMESPACE,
+    ) -> list[UsageRow]:
+        """The hours of a month such as `2026-12`, or of this one.
+
+        `by` is any of queue, user, namespace and model. `queue` keeps it and those below it.
+        """
+        found, keys, _ = accounts.month_usage(self._cluster, month, by, queue, system_namespace)
+        return list(map(UsageRow.of, found.rows(keys)))

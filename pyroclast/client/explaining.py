@@ -66,7 +66,7 @@ def explain(subject: Subject, pods: list[Pod], answer: Answer, now: float) -> Ex
     title, group, job = subject.title, subject.group, subject.job
     if subject.pod and not _unbound(pods):
         return _about_bound_pod(title, subject.pod)
-    if job and (own := _about_job(title, job, has_group=group is not None)):
+    if job and (own := about_job(title, job, has_group=group is not None)):
         return own
     waits = Explanation(
         title, _state(group, pods) if group and not subject.pod else "waits for a node"
@@ -88,7 +88,7 @@ def explain(subject: Subject, pods: list[Pod], answer: Answer, now: float) -> Ex
     return _about_placed(waits, group, pods, _held_back_tasks(job) if job else "")
 
 
-def _about_job(title: str, job: Job, *, has_group: bool) -> Explanation | None:
+def about_job(title: str, job: Job, *, has_group: bool) -> Explanation | None:
     """None if it is for the scheduler to say."""
     state, active = job.status.state, job.phase in (JobPhase.PENDING, JobPhase.RUNNING)
     if active and not job.spec.total_replicas:
@@ -99,10 +99,10 @@ def _about_job(title: str, job: Job, *, has_group: bool) -> Explanation | None:
     found = Explanation(title, f"is {job.phase}", state.reason, message)
     if job.phase in (JobPhase.ABORTING, JobPhase.ABORTED):
         command = f"pyroclast job resume {job.metadata.name} -n {job.metadata.namespace}"
-        text = _sentences("It is suspended", message)
+        text = sentences("It is suspended", message)
         return replace(found, explanation=text, advice=f"resume it with `{command}`.")
     if job.phase == JobPhase.RESTARTING and (left := job.status.terminating):
-        text = _sentences(message, f"It waits for {wording.count(left, 'old pod')} to terminate")
+        text = sentences(message, f"It waits for {wording.count(left, 'old pod')} to terminate")
         return replace(found, explanation=text)
     return found
 
@@ -118,7 +118,7 @@ def _of_another_scheduler(waits: Explanation, scheduler: str, pods: list[Pod]) -
 
 def _held_back_tasks(job: Job) -> str:
     """A sentence for each task that has no pod yet because it depends on others."""
-    return _sentences(
+    return sentences(
         *(
             f"Task {task.name} waits for {_awaited(needs)} to be ready (dependsOn)"
             for task in job.spec.tasks
@@ -133,7 +133,7 @@ def _awaited(needs: DependsOn) -> str:
     return wording.listed(tasks, " or " if needs.iteration == "any" else " and ")
 
 
-def _sentences(*parts: str) -> str:
+def sentences(*parts: str) -> str:
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)
 
 
@@ -174,7 +174,7 @@ def _about_placed(
         verb = "has" if len(pending) == 1 else "have"
         some = f"{len(pending)} of its {len(pods)} pods" if len(pods) > 1 else "its pod"
         found = _about_bound_pod(waits.subject, pending[0])
-        text = _sentences(found.explanation, held_back)
+        text = sentences(found.explanation, held_back)
         return replace(found, state=f"is {place}, and {some} {verb} not started", explanation=text)
     counts = Counter(pod.status.phase for pod in pods)
     listed = ", ".join(f"{count} {phase}" for phase, count in counts.items()) or "none"
@@ -184,7 +184,7 @@ def _about_placed(
         ended = "has ended" if group.phase == GroupPhase.COMPLETED else "has no pod running"
         state = f"{ended} in queue {group.queue} (pods: {listed})"
     crashes = map(_crash, live or sorted(pods, key=lambda pod: -pod.metadata.created))
-    text = _sentences(held_back, next(filter(None, crashes), ""))
+    text = sentences(held_back, next(filter(None, crashes), ""))
     return replace(waits, state=state, explanation=text)
 
 
@@ -192,10 +192,10 @@ def _about_bound_pod(title: str, pod: Pod) -> Explanation:
     where = f" on node {pod.spec.node_name}" if pod.spec.node_name else ""
     state = f"is {pod.status.phase}{where}"
     if pod.status.phase != "Pending":
-        text = _sentences(pod.status.message, _crash(pod))
+        text = sentences(pod.status.message, _crash(pod))
         return Explanation(title, state, pod.status.reason, text)
     held = [each.state.waiting.reason for each in _containers(pod) if each.state.waiting]
-    text = _sentences("It waits for its node to start it", _crash(pod))
+    text = sentences("It waits for its node to start it", _crash(pod))
     return Explanation(title, state, next(iter(held), ""), text)
 
 

@@ -34,11 +34,11 @@ class Finder:
 
     def subjects(self, kind: str, name: str) -> list[Subject]:
         """An owner gives one for each of its PodGroups."""
-        if _is(kind, JOBS) and (job := self._get(JOBS, name)):
+        if _is(kind, JOBS) and (job := self.get(JOBS, name)):
             return [self.of_job(job)]
-        if _is(kind, POD_GROUPS) and (group := self._get(POD_GROUPS, name)):
+        if _is(kind, POD_GROUPS) and (group := self.get(POD_GROUPS, name)):
             return [Subject(f"PodGroup {group.key}", group)]
-        if _is(kind, PODS) and (pod := self._get(PODS, name)):
+        if _is(kind, PODS) and (pod := self.get(PODS, name)):
             self.refusal = None
             group = self._group_of_pod(pod)
             lacks = group is None and self.refusal is None
@@ -67,13 +67,13 @@ class Finder:
         return self._list(PODS)
 
     def _group_of_job(self, job: Job) -> PodGroup | None:
-        return self._get(POD_GROUPS, job.group_name) or self._get(POD_GROUPS, job.metadata.name)
+        return self.get(POD_GROUPS, job.group_name) or self.get(POD_GROUPS, job.metadata.name)
 
     def _group_of_pod(self, pod: Pod) -> PodGroup | None:
         name = (pod.group_key or "").partition("/")[2]
-        return self._get(POD_GROUPS, name) if name else None
+        return self.get(POD_GROUPS, name) if name else None
 
-    def _get(self, resource: Resource[T], name: str) -> T | None:
+    def get(self, resource: Resource[T], name: str) -> T | None:
         try:
             return self._client.get(resource, self.namespace, name)
         except ApiError as error:

@@ -32,6 +32,10 @@ _BEFORE_REOPENING = 2.0
 _ABANDONED_AFTER = 30
 """Seconds of silence from the log of a container that is gone, as when its node was lost."""
 _CHUNKS_AHEAD = 64
+_FINISHED_AT_ONCE = 16
+"""How many logs of containers that have ended are read at a time."""
+_EAGER_FOR = 5
+"""Seconds after the last log has ended, in which the Job's end is looked for at every tick."""
 
 
 @dataclass
@@ -51,6 +55,7 @@ class Follower:
         self._state = waiting.look(reader.cluster, reader.job)
         self._out: queue.SimpleQueue[list[bytes] | Callable[[], None] | None] = queue.SimpleQueue()
         self._room = asyncio.Semaphore(_CHUNKS_AHEAD)  # A slow reader holds the streams back.
+        self._backlog = asyncio.Semaphore(_FINISHED_AT_ONCE)
         self._logs: dict[str, dict[str, _Log]] = {}
         """By the pod's UID, and then by container."""
         self._heard: dict[asyncio.Task[None], tuple[Source, float]] = {}
@@ -93,9 +98,11 @@ class Follower:
             self._pods.list_after_failure = True  # So it serves a user who may not watch, too.
             self._pods.on_failure = lambda _error: None
             self._pods.subscribe(self._changed)
-            self._start(await self._client.list(PODS, job.namespace, labelSelector=selector))
+            # An informer retries for ever, so find out now whether this user may list pods.
+            await self._client.send(calls.page(PODS, job.namespace, {"limit": "1"}, ""))
             watching = asyncio.create_task(self._pods.run())
             try:
+                await self._pods.synced.wait()
                 await self._until_the_end()
             finally:
                 tasks = [watching, *self._heard]
@@ -106,10 +113,12 @@ class Follower:
             raise LogError(f"job {job.name} ended with no matching container left")
 
     async def _until_the_end(self) -> None:
-        looked_at = -math.inf
+        looked_at = streamed_at = -math.inf
         while True:
             now = time.monotonic()
-            if not self._ended and now - looked_at > _BETWEEN_LOOKS:
+            streamed_at = now if self._heard else streamed_at
+            eager = 0 < now - streamed_at < _EAGER_FOR
+            if not self._ended and (eager or now - looked_at > _BETWEEN_LOOKS):
                 looked_at = now
                 await self._look_at_job()
             for task, (source, heard) in list(self._heard.items()):
@@ -168,7 +177,7 @@ class Follower:
     def _is_running(self, source: Source) -> bool:
         pod = self._pods.get(object_key(self._reader.job.namespace, source.pod))
         if pod is None or pod.metadata.uid != source.uid or pod.finished:
-            return not self._pods.synced.is_set()
+            return False
         return any(
             (each.name, each.restart_count) == (source.container, source.restarts)
             for each in (*pod.status.init_container_statuses, *pod.status.container_statuses)
@@ -177,7 +186,8 @@ class Follower:
 
     async def _read(self, source: Source, log: _Log) -> None:
         """A stream can break, or end early, while its container runs. It is then opened again."""
-        async with log.turn:
+        slot = contextlib.nullcontext() if self._is_running(source) else self._backlog
+        async with log.turn, slot:
             reopened = False
             while True:
                 try:

@@ -9,7 +9,7 @@ from typing import Literal, overload
 from pyroclast.api import arrays
 from pyroclast.api.attempts import Attempt
 from pyroclast.api.job import JOBS, JobAction, JobPhase
-from pyroclast.client import objects, waiting
+from pyroclast.client import objects, trials, waiting
 from pyroclast.client.cluster import Cluster
 from pyroclast.client.errors import InvalidError, LogError
 from pyroclast.client.explaining import Explanation
@@ -131,8 +131,20 @@ class JobHandle:
         return replace(found, explanation=f"{findings.notice} {found.explanation}".strip())
 
     def attempts(self) -> list[Attempt]:
-        """Its attempts, earliest first: where each ran, and how it ended."""
-        return self.info().attempts
+        """Its attempts, earliest first: where each ran, and how it ended.
+
+        For an array they are those of its `trials`, and each has the index as its `trial`.
+        """
+        job = self.info()
+        return trials.trial_attempts(self._cluster, job.model) if job.progress else job.attempts
+
+    def trials(self) -> list[JobInfo]:
+        """An array's trials that have a Job now, by index. The oldest finished ones have none."""
+        return trials.trial_jobs(self._stored(), self.last_seen.model)
+
+    def retry(self) -> list[int]:
+        """Run an array's failed trials again, and no others. Returns their indexes."""
+        return list(trials.retry_failed(self._cluster, self.info().model))
 
     def suspend(self) -> None:
         """Stop its pods and keep it, as Aborted. This returns before the controllers act."""

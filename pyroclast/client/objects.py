@@ -81,17 +81,28 @@ def create(
     except NotFoundError as error:
         raise _missing(error, resource, "") from None
     except ApiError as error:
-        raise _naming_the_field(error) from None
+        raise _naming_the_field(error, body) from None
 
 
-def _naming_the_field(error: ApiError) -> KubeError:
+def _naming_the_field(error: ApiError, body: Json) -> KubeError:
     if error.code == 400 and (wrong := _WRONG_METADATA.search(str(error))):
         return InvalidError(f"metadata.{wrong[2]}", f"cannot hold a {wrong[1]}", str(error))
     # The API server gives the field `<nil>` to a remark about the object as a whole.
     named = [cause for cause in error.causes if cause.get("field", "<nil>") != "<nil>"]
     if error.code == 422 and named:
-        return InvalidError(named[0]["field"], named[0].get("message", ""), str(error))
+        # A wrong value spoils the defaults that come from it. The user's own field is the cause.
+        cause = next((each for each in named if _has(body, each["field"])), named[0])
+        return InvalidError(cause["field"], cause.get("message", ""), str(error))
     return error
+
+
+def _has(body: Any, field: str) -> bool:
+    try:
+        for step in re.findall(r"[^.\[\]]+", field):
+            body = body[int(step) if isinstance(body, list) else step]
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
 
 
 def send(cluster: Cluster, call: calls.Call, warnings: list[str] | None = None) -> Json:

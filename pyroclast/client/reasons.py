@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import msgspec
 
+from pyroclast.api.arrays import is_array
 from pyroclast.api.job import Job, JobPhase
 from pyroclast.api.pod import Pod
 from pyroclast.api.questions import MOST_GROUPS, Answer, GroupAnswer, Question, Silence
+from pyroclast.client.array_reasons import explain_array
 from pyroclast.client.cluster import Cluster
 from pyroclast.client.explaining import STORED, Explanation, explain, may_be_waiting
 from pyroclast.client.finder import Finder, Subject
+from pyroclast.client.trials import trial_jobs
 from pyroclast.kube.asking import NotAllowedError, ask
 
 _KUBERNETES_SCHEDULER = "default-scheduler"
@@ -28,6 +31,31 @@ class Findings(NamedTuple):
 
 
 def look_into(cluster: Cluster, finder: Finder, subjects: list[Subject]) -> Findings:
+    """An array is explained by its next trial."""
+    if not any(subject.job and is_array(subject.job) for subject in subjects):
+        return _look_into(cluster, finder, subjects)
+    parts = [
+        _look_into_array(cluster, finder, subject.job)
+        if subject.job and is_array(subject.job)
+        else _look_into(cluster, finder, [subject])
+        for subject in subjects
+    ]
+    answer = next((part.answer for part in parts if part.notice), parts[0].answer)
+    return Findings(answer, [part.explanations[0] for part in parts])
+
+
+def _look_into_array(cluster: Cluster, finder: Finder, array: Job) -> Findings:
+    active = array.phase in (JobPhase.PENDING, JobPhase.RUNNING)
+    waiting = (
+        [t for t in trial_jobs(cluster, array) if t.phase == JobPhase.PENDING] if active else []
+    )
+    # A trial that has its nodes is Pending until its containers start, and has no reason.
+    waiting.sort(key=lambda trial: not trial.reason)
+    answer, trials = _look_into(cluster, finder, [finder.of_job(t.model) for t in waiting[:1]])
+    return Findings(answer, [explain_array(array, trials[0] if trials else None)])
+
+
+def _look_into(cluster: Cluster, finder: Finder, subjects: list[Subject]) -> Findings:
     found = [(subject, finder.pods(subject)) for subject in subjects]
     answer = _ask(cluster, finder.namespace, [each for each in found if may_be_waiting(*each)])
     return Findings(answer, [explain(*each, answer, time.time()) for each in found])

@@ -1,9 +1,27 @@
 """An array's trials, as a user asks about them."""
 
+import msgspec
+
 from pyroclast.api import arrays
 from pyroclast.api.array_record import read_record
-from pyroclast.api.job import Job
+from pyroclast.api.attempts import Attempt
+from pyroclast.api.job import JOBS, Job
+from pyroclast.api.meta import Json
+from pyroclast.client import objects
+from pyroclast.client.attempts import attempt_data, attempt_lines
+from pyroclast.client.cluster import Cluster
 from pyroclast.client.errors import InvalidError
+from pyroclast.client.info import JobInfo
+from pyroclast.kube import calls
+from pyroclast.kube.errors import KubeError
+
+_BRIEF, _FULL = 3, 20
+"""How many failed trials have their last attempt shown."""
+
+
+class TrialAttempt(Attempt):
+    trial: int = 0
+    """The index of the trial."""
 
 
 def trial_indexes(job: Job) -> arrays.Indexes:
@@ -21,3 +39,74 @@ def trial_has_ended(job: Job, index: int) -> bool:
     if record is None or at is None or arrays.retry_pending(job):
         return False
     return bool(record.ended >> at & 1)
+
+
+def trial_jobs(cluster: Cluster, array: Job) -> list[JobInfo]:
+    """The trials that have a Job now, by index."""
+    meta = array.metadata
+    selector = f"{arrays.NAME}={meta.name}"
+    jobs = map(JobInfo, objects.read_all(cluster, JOBS, meta.namespace, labelSelector=selector))
+    own = (j for j in jobs if (owner := j.model.metadata.controller) and owner.uid == meta.uid)
+    return sorted(own, key=lambda job: job.index or 0)
+
+
+def trial_attempts(cluster: Cluster, array: Job) -> list[Attempt]:
+    return [
+        TrialAttempt(**msgspec.structs.asdict(attempt), trial=job.index or 0)
+        for job in trial_jobs(cluster, array)
+        for attempt in job.attempts
+    ]
+
+
+def retry_failed(cluster: Cluster, job: Job) -> arrays.Indexes:
+    """Returns the indexes that will run again."""
+    name, owner = job.metadata.name, job.metadata.controller
+    if owner and arrays.is_trial(job):
+        raise KubeError(f"job {name} is a trial; retry its array, {owner.name}")
+    if not arrays.is_array(job):
+        raise KubeError(
+            f"job {name} is not an array, and only an array's failed trials can be retried. "
+            "To run it again, submit it again"
+        )
+    failed = arrays.progress(job).failed_indexes
+    if failed and job.phase in arrays.STOPPED_PHASES:
+        raise KubeError(
+            f"job {name} is {job.phase}, and starts no more trials. "
+            f"Submit a new array of the failed ones: {failed}"
+        )
+    if failed:
+        objects.send(cluster, calls.patch(JOBS, job, arrays.retry_patch(job), "", "merge", False))
+    return failed
+
+
+def history_lines(cluster: Cluster, job: Job, *, brief: bool = False) -> list[str]:
+    """A Job's attempts; for an array, the last attempts of its first few failed trials."""
+    if not arrays.is_array(job):
+        return attempt_lines(job, brief=brief)
+    if not (failed := arrays.progress(job).failed_indexes):
+        return []
+    lines = [f"Failed trials: {failed.brief()}."]
+    for trial in _failed_trials(cluster, job)[: _BRIEF if brief else _FULL]:
+        said = attempt_lines(trial.model, brief=True, latest=1)
+        lines += [f"Trial {trial.name} is {trial.phase}.", *(f"  {line}" for line in said)]
+    return lines
+
+
+def history_data(cluster: Cluster, job: Job) -> Json:
+    """The same for `-o json`."""
+    if not arrays.is_array(job):
+        return attempt_data(job)
+    progress = arrays.progress(job)
+    counts = ("total", "waiting", "running", "succeeded", "failed", "cancelled")
+    failed = [
+        {"name": trial.name, "index": trial.index} | attempt_data(trial.model)
+        for trial in _failed_trials(cluster, job)
+    ]
+    about = {"failedIndexes": str(progress.failed_indexes), "failedTrials": failed}
+    return attempt_data(job) | {"array": {name: getattr(progress, name) for name in counts} | about}
+
+
+def _failed_trials(cluster: Cluster, array: Job) -> list[JobInfo]:
+    failed = arrays.progress(array).failed_indexes
+    jobs = trial_jobs(cluster, array) if failed else []
+    return [job for job in jobs if job.index is not None and job.index in failed]

@@ -72,8 +72,13 @@ def checked_timeout(timeout: float | str | timedelta | None) -> float:
 
 
 def summary(job: JobInfo, still: bool = False) -> str:
-    state = f"{job.phase}: {job.message}" if job.message else job.phase
+    state = f"{_phase(job)}: {job.message}" if job.message else _phase(job)
     return f"job {job.name} is {'still ' if still else ''}{state}"
+
+
+def _phase(job: JobInfo) -> str:
+    trials = job.progress
+    return f"{job.phase} ({trials})" if trials and job.phase != JobPhase.FAILED else job.phase
 
 
 def look(cluster: Cluster, job: JobInfo, goal: str = JobPhase.COMPLETED) -> Wait:
@@ -120,7 +125,7 @@ def result(cluster: Cluster, state: Wait) -> JobInfo:
     with contextlib.suppress(KubeError):
         lines = why_job_waits(cluster, job.model)
     if lines:
-        raise WaitTimeoutError(f"job {job.name} is still {job.phase}: {' '.join(lines)}")
+        raise WaitTimeoutError(f"job {job.name} is still {_phase(job)}: {' '.join(lines)}")
     raise WaitTimeoutError(summary(job, still=True))
 
 

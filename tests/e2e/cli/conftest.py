@@ -5,7 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
+from pyroclast.api.core import NODES
+from pyroclast.client import Client
 from tests.cli.invoke import invoke
+from tests.e2e.cli import kubelet_logs
 
 
 @pytest.fixture
@@ -38,3 +41,21 @@ def background():
     pool = ThreadPoolExecutor(1)
     yield pool.submit
     pool.shutdown(wait=False)
+
+
+@pytest.fixture
+def kubelet(cluster, tmp_path):
+    with kubelet_logs.serve(tmp_path) as server:
+        host, port = server.server_address
+        status = {
+            "addresses": [{"type": "InternalIP", "address": host}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+        }
+        cluster.client.patch(NODES, cluster.add_node(), {"status": status}, sub="status")
+        yield server
+
+
+@pytest.fixture
+def client(kubeconfig):
+    with Client() as made:
+        yield made

@@ -1,23 +1,11 @@
 import io
+import threading
 
 import pytest
 
-from pyroclast.api.core import NODES
 from pyroclast.api.job import JOBS
-from tests.e2e.cli import kubelet_logs
+from pyroclast.client import LogError
 from tests.e2e.harness import builders
-
-
-@pytest.fixture
-def kubelet(cluster, tmp_path):
-    with kubelet_logs.serve(tmp_path) as server:
-        host, port = server.server_address
-        status = {
-            "addresses": [{"type": "InternalIP", "address": host}],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
-        }
-        cluster.client.patch(NODES, cluster.add_node(), {"status": status}, sub="status")
-        yield server
 
 
 def test_logs_by_task_and_index(cluster, call, kubelet):
@@ -52,3 +40,44 @@ def test_following_takes_in_later_pods_and_ends_with_the_job(cluster, call, kube
     cluster.finish("j-main-1")
     cluster.finish("j-main-0")
     assert following.result(60).out == "[j-main-0] first\n[j-main-0] second\n[j-main-1] late\n"
+
+
+def stamped(second, text):
+    return f"2026-01-01T00:00:{second:02}.000000000Z {text}\n".encode()
+
+
+def test_a_log_that_ends_early_goes_on_where_it_stopped(cluster, client, kubelet):
+    kubelet.logs["j-main-0"] = stamped(1, "one") + stamped(2, "two")
+    lines = client.submit(builders.job("j")).logs(follow=True)
+    assert [next(lines), next(lines)] == ["one\n", "two\n"]
+
+    kubelet.logs["j-main-0"] += stamped(2, "two") + stamped(3, "three")
+    kubelet.later["j-main-0"].put(None)
+    assert [next(lines), next(lines)] == ["two\n", "three\n"]
+    assert kubelet.queries[-1]["sinceTime"] == "2026-01-01T00:00:02Z"
+    cluster.finish("j-main-0")
+    cluster.await_phase(JOBS, "j", "Completed")
+    kubelet.later["j-main-0"].put(None)
+    assert list(lines) == []
+
+
+def test_many_pods_are_followed_by_one_thread_that_ends_with_the_client(cluster, client, kubelet):
+    pods = [f"j-main-{index}" for index in range(20)]
+    kubelet.logs |= dict.fromkeys(pods, b"\xff\n")
+    job = client.submit(builders.job("j", builders.task(replicas=20)))
+    lines = job.logs(follow=True)
+
+    def followers():
+        return [each for each in threading.enumerate() if each.name == "pyroclast-logs"]
+
+    assert {next(lines) for _ in pods} == {f"[{pod}] \ufffd\n" for pod in pods}
+    assert len(followers()) == 1
+    client.close()
+    assert (followers(), list(lines)) == ([], [])
+    for pod in pods:
+        kubelet.later[pod].put(None)
+
+    del kubelet.logs["j-main-7"]
+    with pytest.raises(LogError, match="cannot read the log of j-main-7") as raised:
+        job.logs()
+    assert len(raised.value.text.splitlines()) == 19
