@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from pyroclast.api import names
+from pyroclast.api import arrays, names
 from pyroclast.api.cordons import Cordon, gpu_cordons, quarantine_of
 from pyroclast.api.core import Node
 from pyroclast.api.job import JOBS, Job, JobPhase
@@ -33,6 +33,7 @@ WHOLE_CARDS = HAMI.number
 """Also the name under which NVIDIA's own plugin counts unshared GPUs."""
 
 _CAUSES = frozenset(Cause)
+_SUSPENSIONS = ("CommandIssued", arrays.HELD)
 _DEVICE_PLUGINS = (VOLCANO, HAMI)
 
 
@@ -56,6 +57,10 @@ class WorkRow(msgspec.Struct):
     uid: str = ""
     job: str = ""
     """The Job that made this PodGroup, if one did."""
+    progress: str = ""
+    """Only an array has one. Its `running`, `pending` and `size` count trials."""
+    array: str = ""
+    """The array that this Job is a trial of, if it is one."""
 
     @property
     def waiting(self) -> bool:
@@ -82,6 +87,7 @@ class PodRow(msgspec.Struct):
     """Its GPU slices, or those that it had if it has finished."""
     wants: int | None
     """While it waits for GPU slices: the memory of the smallest, or 0 if that is not fixed."""
+    array: str = ""
 
     @property
     def unbound(self) -> bool:
@@ -117,6 +123,8 @@ def readable_amounts(resources: Mapping[str, Quantity]) -> Amounts:
 
 def job_row(job: Job) -> WorkRow:
     meta, reason = job.metadata, job.status.state.reason
+    trials = arrays.progress(job) if arrays.is_array(job) else None
+    waits = job.phase == JobPhase.PENDING or (job.phase == JobPhase.RUNNING and trials is not None)
     return WorkRow(
         namespace=meta.namespace,
         name=meta.name,
@@ -124,11 +132,13 @@ def job_row(job: Job) -> WorkRow:
         queue=job.queue,
         priority=job.spec.priority_class_name,
         running=job.status.running,
-        size=job.spec.total_replicas,
+        size=trials.total if trials else job.spec.total_replicas,
         created=meta.created,
-        reason=reason if reason in _CAUSES or job.phase == JobPhase.PENDING else "",
-        suspended=job.phase in (JobPhase.ABORTING, JobPhase.ABORTED) and reason == "CommandIssued",
+        reason=reason if reason in _CAUSES or waits else "",
+        suspended=job.phase in (JobPhase.ABORTING, JobPhase.ABORTED) and reason in _SUSPENSIONS,
         pending=job.status.pending,
+        progress=str(trials) if trials else "",
+        array=meta.labels.get(arrays.NAME, "") if arrays.is_trial(job) else "",
         uid=meta.uid,
     )
 
@@ -171,6 +181,7 @@ def pod_row(pod: Pod) -> PodRow:
         holds=_allocated(pod, slices) if placed else {},
         slices=slices,
         wants=None if spec.node_name or pod.finished else _wanted_slice(pod),
+        array=meta.labels.get(arrays.NAME, ""),
     )
 
 

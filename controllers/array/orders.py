@@ -13,8 +13,6 @@ from pyroclast.api.meta import object_key
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 
-HELD = "HeldByArray"
-"""The reason of a trial that its array has suspended, and will resume."""
 SUSPENDED_PHASES = (JobPhase.ABORTING, JobPhase.ABORTED)
 ACTIVE_PHASES = (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
 UNFINISHED_PHASES = (*ACTIVE_PHASES, *SUSPENDED_PHASES)
@@ -50,7 +48,7 @@ class Orders:
     def order(self, job: Job) -> Order | None:
         array = self._array
         name, active = array.metadata.name, job.phase in ACTIVE_PHASES
-        if not active and job.status.state.reason != HELD:
+        if not active and job.status.state.reason != arrays.HELD:
             return None
         if not self._is_in(self._record.active, job):
             return None
@@ -59,9 +57,15 @@ class Orders:
             return stop if active else None
         if self._is_in(self._record.held, job):
             why = "is suspended" if array.phase in SUSPENDED_PHASES else "has a lower limit now"
-            return Order(JobAction.ABORT_JOB, HELD, f"Array {name} {why}") if active else None
+            return (
+                Order(JobAction.ABORT_JOB, arrays.HELD, f"Array {name} {why}") if active else None
+            )
         resume = Order(JobAction.RESUME_JOB, "ResumedByArray", f"Array {name} has room for it")
         return None if active else resume
+
+    def concern(self, job: Job) -> bool:
+        """Whether the Job controller may have something to do about them for this trial."""
+        return not job.status.state.phase or self.order(job) is not None
 
     def _is_in(self, trials: int, job: Job) -> bool:
         index = trial_index(self._array, job)
@@ -103,5 +107,5 @@ class TrialOrders:
         if new and arrays.is_array(new):
             orders = self._orders[new.metadata.uid] = Orders(new)
             for trial in self._trials[new.key]:
-                if not trial.status.state.phase or orders.order(trial):
+                if orders.concern(trial):
                     self._work.add(trial.key)

@@ -19,10 +19,8 @@ from pyroclast.api.pod import Pod
 
 KEPT = 200
 """Finished trials that stay for their logs: this many that failed, and as many that succeeded."""
-MOST_WAITING = 64
-"""Trials in line at once. As each gets a node another joins, so any free room still fills."""
-_WAITING_PODS, _FEWEST_WAITING = 1024, 4
-"""An array of large gangs keeps fewer trials in line: about this many pods, but a few trials."""
+_WAITING_PODS = 1024
+"""About how many pods the trials that are in line may have between them."""
 _LOOK_AGAIN = 2.0
 """Seconds until a name that was taken is checked again."""
 
@@ -165,7 +163,7 @@ class _Pass:
         if (excess := len(trials.active - trials.held) - limit) > 0:
             trials.held.update(waiting[-excess:])
         gangs = _WAITING_PODS // max(self._array.spec.total_replicas, 1)
-        in_line = max(_FEWEST_WAITING, min(MOST_WAITING, gangs))
+        in_line = max(arrays.FEWEST_WAITING, min(arrays.MOST_WAITING, gangs))
         room = max(0, min(limit - len(trials.counted()), in_line - len(waiting)))
         ready = [*trials.at_rest(), *trials.unlisted()][:room]
         trials.held.difference_update(ready)

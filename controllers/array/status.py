@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from controllers.array.orders import ACTIVE_PHASES, HELD, UNFINISHED_PHASES
+from controllers.array.orders import ACTIVE_PHASES, UNFINISHED_PHASES
 from controllers.array.trials import Trials
 from controllers.job.lifecycle import gang_size
 from controllers.job.problem import Notice
@@ -50,7 +50,7 @@ def ending(trials: Trials, record: ArrayRecord) -> JobState:
 def why_it_waits(trials: Trials) -> Notice:
     """Empty while a trial runs, unless one needs to be resumed."""
     for at in trials.suspended_alone():
-        if trials.jobs[at].status.state.reason != HELD:
+        if trials.jobs[at].status.state.reason != arrays.HELD:
             return Notice("TrialSuspended", f"Trial {trials.name(at)} waits to be resumed")
     if trials.in_phase(JobPhase.RUNNING):
         return Notice("", "")

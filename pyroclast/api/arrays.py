@@ -25,6 +25,11 @@ INDEX = "pyroclast.io/array-index"
 INDEX_VARIABLE = "PYROCLAST_ARRAY_INDEX"
 TRIALS_FAILED = "TrialsFailed"
 """The reason of an array that is `Failed`."""
+HELD = "HeldByArray"
+"""The reason of a trial that its array has suspended, and will resume."""
+FEWEST_WAITING, MOST_WAITING = 4, 64
+"""The trials that an array keeps in line, if its limit allows: the larger its gangs, the fewer.
+As each gets a node another joins, so any free room still fills."""
 STOPPED_PHASES = frozenset({JobPhase.TERMINATING, JobPhase.TERMINATED, JobPhase.COMPLETED})
 """An array in one of these never starts another trial, not even after a request to retry."""
 

@@ -13,7 +13,8 @@ from prometheus_client import REGISTRY
 
 from pyroclast.api.endpoint import ANSWER_PATH
 from pyroclast.api.meta import Object, Resource
-from pyroclast.api.pod import Pod
+from pyroclast.api.pod import PODS, Pod
+from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
@@ -35,6 +36,7 @@ from scheduler.runtime import metrics
 from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
 from scheduler.runtime.fence import bindable, fence
+from scheduler.runtime.handovers import Handovers, waiting_for_array
 from scheduler.runtime.questions import Questions
 from scheduler.runtime.queue_warnings import QueueWarnings
 from scheduler.runtime.reports import Reports
@@ -75,6 +77,8 @@ class Loop:
         self._reports = Reports(runtime, self._store, self.engine, side_by_side)
         self._queue_warnings = QueueWarnings(runtime, self.engine)
         runtime.routes.append(web.post(ANSWER_PATH, Questions(self._ask).handle))
+        waiting = runtime.informer(POD_GROUPS).index(waiting_for_array)
+        self._handovers = Handovers(partial(self._tell, PODS), waiting.__getitem__)
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
         REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
@@ -140,7 +144,11 @@ class Loop:
             self._unconfirmed.pop(subject.metadata.uid, None)
         if self._engine and subject:
             self._wakeup.set()
-            self._engine.observe(resource, old, new, time.time())
+            if not self._handovers.holds_back(old, new, time.time()):
+                self._tell(resource, old, new)
+
+    def _tell(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
+        self._built_engine().observe(resource, old, new, time.time())
 
     def _ask(self, asked: Asked) -> bool:
         """Returns False if there is no engine to ask yet."""
@@ -190,6 +198,7 @@ class Loop:
             engine.assume(bind, now)
         engine.restore(self._store.records)
         self._engine, self._needs_rebuild = engine, False
+        self._handovers.forget()
         self._sources.in_force()
         self._queue_warnings.review()
 
@@ -198,6 +207,7 @@ class Loop:
         self._built_engine().parts.consolidate.keep_requests(requests)
         for key, request in requests.items():
             self._built_engine().defragment(key, request, time.time())
+        overdue_at = self._handovers.release_overdue(time.time())
         outcome = await self._run_step(self._built_engine())
         metrics.decided(self._built_engine().cluster, outcome.decisions, time.time())
         self._store.put(outcome.records)
@@ -205,7 +215,7 @@ class Loop:
             tasks.create_task(self._flush())
         self._carry_out(outcome, tasks)
         self._reports.changed(outcome.changed_groups)
-        return outcome.due
+        return min((at for at in (outcome.due, overdue_at) if at is not None), default=None)
 
     async def _run_step(self, engine: Engine) -> Outcome:
         """While the engine pauses in a long step, watches and writes under way are served."""

@@ -1,4 +1,4 @@
-from controllers.array.plan import KEPT, MOST_WAITING
+from controllers.array.plan import KEPT
 from controllers.array.trial_job import trial_job
 from controllers.job.problem import Notice
 from pyroclast.api import arrays, submitter
@@ -37,7 +37,7 @@ def test_a_trial_is_the_arrays_spec_with_its_index():
 
 def test_it_fills_any_room_and_keeps_a_short_line():
     sweep = Sweep("0-99999", nodes=300).settle()
-    assert (len(sweep.pods), len(sweep.in_phase("Pending"))) == (300, MOST_WAITING)
+    assert (len(sweep.pods), len(sweep.in_phase("Pending"))) == (300, arrays.MOST_WAITING)
     assert (sweep.array.status.running, sweep.array.status.pending) == (300, 99_700)
     gangs = Sweep("0-99", objects.task(replicas=500), nodes=0).settle()
     assert len(gangs.jobs) == 4

@@ -4,6 +4,7 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.storage import VOLUME_CLAIMS
 from tests.e2e.controllers.steps import await_reason, order
+from tests.e2e.examples.seen import EXAMPLES, Seen
 from tests.e2e.harness.builders import job, task
 
 
@@ -74,3 +75,23 @@ def test_an_array_says_what_holds_it_up_and_then_goes_on(cluster):
     cluster.client.delete(RESOURCE_QUOTAS, quota)
     (volume,) = cluster.eventually(lambda: cluster.get(JOBS, "a-0")).spec.volumes
     assert cluster.get(VOLUME_CLAIMS, volume.volume_claim_name).metadata.controller.name == "a"
+
+
+def test_a_backlog_of_lower_priority_does_not_get_in_between_two_trials(cluster):
+    cluster.add_node(cpu=1)
+    cluster.add_priority_class("high", 100, preemptionPolicy="Never")
+    cluster.create(array("a", "0-1%1", task(cpu=1), priorityClassName="high"))
+    cluster.await_phase(JOBS, "a-0", "Running")
+    cluster.create(job("low", task(cpu=1)))
+    await_reason(cluster, "low", "NotEnoughResources")
+    cluster.finish("a-0-main-0")
+    cluster.eventually(lambda: running(cluster), ["a-1-main-0"])
+    cluster.finish("a-1-main-0")
+    cluster.await_phase(JOBS, "low", "Running")
+
+
+def test_the_example_gives_its_trials_their_index(cluster):
+    cluster.add_node()
+    cluster.kubectl("apply", "--validate=true", "-f", EXAMPLES / "array.yaml")
+    cluster.eventually(lambda: cluster.pods("seeds-3"))
+    assert Seen(cluster, "seeds-3-main-0").unset == set()
