@@ -8,6 +8,7 @@ from controllers.jobflow import plan as flows
 from controllers.owned_jobs import controls
 from preflight.findings import Findings, blocker, change
 from preflight.survey import Survey
+from pyroclast.api import arrays
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobSpec
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES, FlowPhase, JobFlow
@@ -22,6 +23,7 @@ def check(survey: Survey) -> Findings:
     for body, job in jobs:
         if job.phase not in FINISHED_PHASES:
             yield from _runnable(body, job)
+            yield from _array(body, job)
             yield from _behaviour_changes(body, job.spec)
     for body, cron_job in survey.each(CRON_JOBS):
         yield from _behaviour_changes(body, cron_job.spec.job_template.spec)
@@ -41,6 +43,13 @@ def _runnable(body: Json, job: Job) -> Findings:
         Blueprint(with_task_names(job))
     except JobError as error:
         yield blocker(body, f"it would get no more pods: {error}")
+
+
+def _array(body: Json, job: Job) -> Findings:
+    if arrays.is_array(job):
+        yield change(body, f"its annotation {arrays.ARRAY} would take effect, and run its trials")
+    elif arrays.ARRAY in job.metadata.annotations:
+        yield change(body, f"it began as one Job, so {arrays.ARRAY} would still make no trials")
 
 
 def _behaviour_changes(body: Json, spec: JobSpec) -> Findings:

@@ -12,6 +12,7 @@ from pyroclast.api.meta import Object, parse
 from pyroclast.api.queue import QUEUES
 from pyroclast.gpus.shares import models_of, whole_gpus
 from scheduler.config.queue_warnings import queue_warnings
+from simulator.cluster.arrays import Arrays
 from simulator.cluster.groups import Groups
 from simulator.cluster.intake import Intake
 from simulator.cluster.jobs import Jobs
@@ -60,7 +61,8 @@ class _Run:
         self._intake = Intake(world, scenario.scheduler_names)
         self._kubelets = Kubelets(world, engine.cluster.cards.dialects, scenario.run_time)
         self._groups = Groups(world, self._intake, scenario.scheduler_names)
-        self._jobs = Jobs(world, self._intake, self._kubelets)
+        self._arrays = Arrays(world, self._intake)
+        self._jobs = Jobs(world, self._intake, self._kubelets, self._arrays)
         self._storage = Storage(world)
         self._scheduler = Scheduler(engine, world, self._recorder, self._kubelets.delete)
         self._to_come = 0
@@ -169,7 +171,13 @@ class _Run:
             timeline=timeline,
             jobs=jobs,
             usage=self._usage.rows(end),
-            notes=[*self._notes, *self._scheduler.warnings, *self._ignored(), *self._untimed()],
+            notes=[
+                *self._notes,
+                *self._scheduler.warnings,
+                *self._ignored(),
+                *self._untimed(),
+                *self._arrays.notes(),
+            ],
         )
 
     def _ignored(self) -> list[str]:

@@ -16,6 +16,7 @@ from dashboard.pages.paging import page_of
 from dashboard.pages.waiting import waiting
 from dashboard.rows import PodRow
 from dashboard.sight import Sight, checked
+from pyroclast.api import arrays
 from pyroclast.api.attempts import read_history
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.core import EVENTS, Event
@@ -115,6 +116,9 @@ def _pods_of(sight: Sight, subject: Job | PodGroup) -> list[PodRow] | None:
     pods = sight.rows_if_allowed(PODS, subject.metadata.namespace)
     if pods is None:
         return None
+    if isinstance(subject, Job) and arrays.is_array(subject):
+        trials = (pod for pod in pods if pod.array == subject.metadata.name)
+        return sorted(trials, key=lambda pod: (pod.phase == "Succeeded", len(pod.job), pod.name))
     group = subject.group_name if isinstance(subject, Job) else subject.metadata.name
     own = (pod for pod in pods if pod.group == group)
     return sorted(own, key=lambda pod: (pod.task, len(pod.name), pod.name))
@@ -122,12 +126,14 @@ def _pods_of(sight: Sight, subject: Job | PodGroup) -> list[PodRow] | None:
 
 def _job(job: Job) -> Json:
     row, state = rows.job_row(job), job.status.state
+    failed = arrays.progress(job).failed_indexes
     return {
         "row": row,
         "minimum": job.spec.min_available,
         "retries": job.status.retry_count,
         "owner": _owner(job),
         "note": "" if row.reason else state.message,
+        "failures": {"count": len(failed), "indexes": failed.brief(8)},
         "tasks": [_task(job, task) for task in job.spec.tasks],
         "attempts": attempts(job.metadata.name, read_history(job.status)),
     }
@@ -139,7 +145,7 @@ def _task(job: Job, task: Task) -> Json:
         request, images = pod_request(spec), [each.image for each in spec.containers]
     except ValueError:  # stored while the webhook was off; the YAML still shows it
         request, images = {}, []
-    active = job.phase in (JobPhase.PENDING, JobPhase.RUNNING)
+    active = job.phase in (JobPhase.PENDING, JobPhase.RUNNING) and not arrays.is_array(job)
     counts = job.status.task_status_count.get(task.name)
     return {
         "name": task.name,

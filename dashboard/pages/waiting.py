@@ -6,6 +6,7 @@ from dashboard import rows
 from dashboard.pages import scheduler, why
 from dashboard.rows import PodRow
 from dashboard.sight import Sight
+from pyroclast.api.arrays import is_array
 from pyroclast.api.job import Job, JobPhase
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import PODS
@@ -17,6 +18,10 @@ _CAUSES = frozenset(Cause)
 
 
 def waiting(sight: Sight, job: Job | None, group: PodGroup | None, pods: list[PodRow]) -> Json:
+    if job and is_array(job):  # the scheduler knows only its trials
+        reason = rows.job_row(job).reason
+        own = why.from_text(reason, job.status.state.message, "controllers") if reason else None
+        return {"why": own, "place": None, "scheduler": None}
     unbound = [pod for pod in pods if pod.unbound]
     if not _may_wait(job, group, unbound):
         return {"why": None, "place": None, "scheduler": None}

@@ -19,13 +19,22 @@ class Search(msgspec.Struct):
     phase: str = ""
     queue: str = ""
     reason: str = ""
+    array: str = ""
+    """As `namespace/name`."""
     sort: Literal["age", "name", "phase", "queue", "reason"] = "age"
     reverse: bool = False
     page: int = 1
 
 
 def listing(rows: list[WorkRow], search: Search) -> Json:
-    """One page of what matches, and the values that each filter could take."""
+    """One page of what matches, and the values that each filter could take.
+
+    An array stands for its trials, unless they are asked for or match a search.
+    """
+    if search.array:
+        rows = [row for row in rows if f"{row.namespace}/{row.array}" == search.array]
+    elif not search.q.strip():
+        rows = [row for row in rows if not row.array]
     choices = {name: sorted(Counter(map(attrgetter(name), rows)).items()) for name in _FILTERS}
     for name in _FILTERS:
         if wanted := getattr(search, name):

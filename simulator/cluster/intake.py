@@ -83,6 +83,9 @@ class Intake:
             kept = {"status": old.status} if resource is QUEUES and "status" not in body else {}
             world.put(resource, replace(new, metadata=metadata, **kept))
 
+    def create_job(self, body: Json) -> None:
+        self._world.create(JOBS, parse(self._review(JOBS, body, None), JOBS.model))
+
     def create_pod(self, pod: Pod) -> Pod:
         if pod.key in self._world.all(PODS):
             raise RefusedError(f"a pod named {pod.metadata.name} exists already")

@@ -8,12 +8,14 @@ from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.plan import Observed, Plan, plan
 from controllers.job.problem import JobError, Notice
 from controllers.job.tracker import JobTracker
+from pyroclast.api.arrays import is_array
 from pyroclast.api.core import PRIORITY_CLASSES, RESOURCE_QUOTAS
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
 from pyroclast.api.meta import Object, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.api.queue import QUEUES, Queue
+from simulator.cluster.arrays import Arrays
 from simulator.cluster.intake import Intake
 from simulator.cluster.kubelets import Kubelets
 from simulator.cluster.world import World
@@ -40,7 +42,8 @@ class _Entry:
 
 
 class Jobs:
-    def __init__(self, world: World, intake: Intake, kubelets: Kubelets) -> None:
+    def __init__(self, world: World, intake: Intake, kubelets: Kubelets, arrays: Arrays) -> None:
+        self._arrays = arrays
         self._world = world
         self._intake = intake
         self._kubelets = kubelets
@@ -60,8 +63,13 @@ class Jobs:
         return self._entries[key]
 
     def _job_changed(self, old: Job | None, job: Job | None) -> None:
-        if job:
+        if job and not is_array(job):
             self._enqueue(job.key)
+        elif job:
+            for trial in self._arrays.trials_of(job):
+                orders = self._arrays.orders_for(trial)
+                if orders and orders.concern(trial):
+                    self._enqueue(trial.key)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) and (key := owning_job(pod)):
@@ -92,7 +100,9 @@ class Jobs:
         world, entry = self._world, self._entries[key]
         if (stored := world.all(JOBS).get(key)) is None:
             return
-        job = with_task_names(stored)
+        job, orders = with_task_names(stored), self._arrays.orders_for(stored)
+        if orders and not orders.may_start(job):
+            return
         if job.phase in FINISHED_PHASES and entry.group is None:
             self._retire(job, entry)
             return
@@ -101,6 +111,7 @@ class Jobs:
             pods=list(entry.pods.values()),
             group=entry.group,
             queues=world.all(QUEUES),
+            order=orders.order(job) if orders else None,
             priorities={name: each.value for name, each in world.all(PRIORITY_CLASSES).items()},
         )
         steps = plan(observed, world.now)

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from pyroclast.api import names
+from pyroclast.api.arrays import is_array
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobPhase
 from pyroclast.api.meta import Object, object_key
 from pyroclast.api.pod import PODS, Pod
@@ -113,7 +114,9 @@ class Recorder:
         return self._tracks[key]
 
     def _job_changed(self, old: Job | None, job: Job | None) -> None:
-        if job is None or (job.phase in _OVER and ("Job", job.key) not in self._tracks):
+        if job is None or is_array(job):
+            return
+        if job.phase in _OVER and ("Job", job.key) not in self._tracks:
             return
         name = self.labels.get(job.key, job.metadata.name)
         track, state = self._open(("Job", job.key), name, job.queue, job), job.status.state

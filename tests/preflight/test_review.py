@@ -5,6 +5,7 @@ import pytest
 from preflight.programs import programs_in
 from preflight.review import review
 from preflight.survey import Survey
+from pyroclast.api.arrays import ARRAY
 from sandbox.nodes.builder import node
 from tests.e2e.harness.builders import job, pod, pod_group, task
 from tests.preflight import volcano
@@ -286,3 +287,9 @@ def test_a_failed_flow_whose_other_branch_would_wake(after, wanted):
     steps = [{"name": "a"}, {"name": "b"}, {"name": "c", "dependsOn": {"targets": [after]}}]
     templates = [stored("JobTemplate", name, **job("")["spec"]) for name in "abc"]
     says(found(stored("JobFlow", "f", status, flows=steps), *templates), *wanted)
+
+
+def test_a_job_that_volcano_began_does_not_become_an_array():
+    waiting = job("a", annotations={ARRAY: "0-9"})
+    says(found(waiting), "change...would take effect")
+    says(found(waiting | {"status": {"state": {"phase": "Running"}}}), "change...make no trials")

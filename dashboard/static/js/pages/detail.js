@@ -32,12 +32,12 @@ export function draw(data, place) {
       { key: "facts" },
       tile("Queue", h("a", { href: link([place.parts[0]], { queue: row.queue }) }, row.queue), row.priority && `Priority ${row.priority}`),
       data.place && inLine(data.place, data.answeredAt),
-      tile("Running pods", number(row.running), `${number(data.minimum)} must start together`),
-      isJob && tile("Restarts", number(data.retries)),
+      row.progress ? trials(data) : tile("Running pods", number(row.running), `${number(data.minimum)} must start together`),
+      isJob && !row.progress && tile("Restarts", number(data.retries)),
       tile("Age", age(row.created), moment(row.created)),
     ),
     (isJob || data.tasks.length > 0 || amounts(data.needs)) && panel("Tasks", tasks(data.tasks), !isJob && h("span.muted", {}, amounts(data.needs))),
-    isJob && drawAttempts(data, place),
+    isJob && !row.progress && drawAttempts(data, place),
     drawTab(data, place),
   ];
 }
@@ -48,6 +48,11 @@ function relative({ row, group, owner }, isJob) {
     owner && [` · made by ${owner.kind} `, ownerName],
     isJob && group && [" · ", h("a", { href: link(["podgroups", row.namespace, group]) }, "its PodGroup")],
   ];
+}
+
+function trials({ row, failures }) {
+  const listed = h("a", { href: link(["jobs"], { array: `${row.namespace}/${row.name}` }) }, number(row.size));
+  return [tile("Trials", listed, row.progress), failures.count > 0 && tile("Failed trials", number(failures.count), `Indexes: ${failures.indexes}`)];
 }
 
 function inLine({ position, length, start }, now) {
@@ -65,7 +70,7 @@ function unexplained({ group, heldBack }, isJob) {
 
 function why({ source, reason, standing, explanation, advice, asOf, rest }, scheduler) {
   const when = asOf ? ` at ${moment(Date.parse(asOf) / 1000)}` : "";
-  const awaited = !scheduler.answers && !scheduler.silence ? "The scheduler has not answered yet. " : "";
+  const awaited = scheduler && !scheduler.answers && !scheduler.silence ? "The scheduler has not answered yet. " : "";
   const origin = {
     scheduler: `The scheduler's answer${when}.`,
     stored: `${awaited}This is the stored reason${asOf ? `, as it was${when}` : ""}. It may be out of date.`,
@@ -86,7 +91,7 @@ function actions({ row, uid, owner, mayCommand, mayDelete }, path, isJob) {
   if (!isJob && owner?.isJob) return h("a.button", { href: link(["jobs", row.namespace, owner.name]) }, "Open its Job");
   const button = (verb, allowed, onclick) => actionButton(verb, uid, allowed, onclick, { key: verb === "Delete" });
   const remove = async () => {
-    const loss = isJob ? "Its pods and their logs go with it." : "Those of its pods that have not started will wait for it.";
+    const loss = isJob ? `Its ${row.progress ? "trials" : "pods"} and their logs go with it.` : "Those of its pods that have not started will wait for it.";
     const done = await act(path, uid, "Delete", `${loss} This cannot be undone.`);
     if (done && String(current().parts) === String(path)) go(link([path[0]]));
   };

@@ -13,13 +13,13 @@ export const load = ({ parts, query }) => get([parts[0]], query);
 export const groupLabel = (name) => name.replace(/(?<!^podgroup)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/, "");
 
 export function draw(data, place) {
-  const filtered = ["q", "phase", "queue", "reason"].some((name) => place.query[name]);
+  const filtered = ["q", "phase", "queue", "reason", "array"].some((name) => place.query[name]);
   const filter = (label, name, all, text = String) => {
     const options = data.choices[name].filter(([value]) => value).map(([value, rows]) => [value, `${text(value)} (${number(rows)})`]);
     return choice(label, name, [["", all], ...options]);
   };
   return [
-    heading(title(place), h("span.muted", { role: "status" }, `${number(data.total)} ${filtered ? "found" : "in all"}`)),
+    heading(place.query.array ? `Trials of ${place.query.array}` : title(place), h("span.muted", { role: "status" }, `${number(data.total)} ${filtered ? "found" : "in all"}`)),
     h(
       "div.filters",
       {},
@@ -45,7 +45,7 @@ function columns({ parts: [plural], query }) {
     return h("a", { href, title: `Sort by ${sort}` }, text, active && (query.reverse ? " ↓" : " ↑"));
   };
   const name = (row) => h("a", { href: link([plural, row.namespace, row.name]), title: row.name }, plural === "jobs" ? row.name : groupLabel(row.name));
-  const rest = ({ phase, pending }) => phase === "Running" && pending > 0 && `${count(pending, "pod")} yet to start`;
+  const rest = ({ phase, pending, progress }) => !progress && phase === "Running" && pending > 0 && `${count(pending, "pod")} yet to start`;
   return [
     [sorter("Name", "name"), name, "name"],
     ["Namespace", (row) => row.namespace],
@@ -53,7 +53,7 @@ function columns({ parts: [plural], query }) {
     [sorter("Queue", "queue"), (row) => row.queue],
     ["Priority", (row) => row.priority],
     [sorter("Why it waits", "reason"), (row) => reasonText(row.reason) || rest(row)],
-    [plural === "jobs" ? "Running / pods" : "Running / minimum", (row) => `${number(row.running)} / ${number(row.size)}`, "figure"],
+    [plural === "jobs" ? "Running / pods" : "Running / minimum", (row) => row.progress || `${number(row.running)} / ${number(row.size)}`, "figure"],
     [sorter("Age", "age"), (row) => since(row.created), "figure"],
   ];
 }
