@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Protocol
 
-from benchmarks import admission, backlog, binds, drain, engine, jobs, latency, packing
+from benchmarks import admission, arrays, backlog, binds, drain, engine, jobs, latency, packing
 from benchmarks.busy import in_engine, on_sandbox, questions
 from benchmarks.colocation import cost, service
 from benchmarks.report import BenchmarkError, Report
@@ -26,6 +26,7 @@ class Benchmark(Protocol):
 BENCHMARKS: dict[str, Benchmark] = {
     "binds": binds,
     "jobs": jobs,
+    "arrays": arrays,
     "latency": latency,
     "engine": engine,
     "backlog": backlog,

@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from tests.faults import world as w
+from tests.faults.arrays import ArrayRules, is_array, retried
 from tests.faults.hardware import OutOfUse
 from tests.faults.policy import PolicyRules
 from tests.faults.world import name, note, owner, phase, uid
@@ -32,6 +33,7 @@ class Checker:
         self.takeovers = defaultdict(list)
         """By lease duration, the seconds from a lost leader's last renewal to its successor."""
         self._policy = PolicyRules(self.world, self.seen)
+        self._arrays = ArrayRules(self.world, self.seen)
         self._change = {}
         self._cards = {}
         self._out_of_use = OutOfUse()
@@ -59,7 +61,7 @@ class Checker:
         kind = (new or old)["kind"]
         if kind in rule:
             rule[kind](old, new)
-        for text in self._policy.judge(old, new, change["at"]):
+        for text in (*self._policy.judge(old, new, change["at"]), *self._arrays.judge(old, new)):
             self._fail(text)
         if kind != "Event":
             partial = self._partial_gangs() if self._calm else ()
@@ -72,6 +74,8 @@ class Checker:
             if phase(job) not in w.ENDS:
                 state = job.get("status", {}).get("state")
                 yield f"unfinished: Job {name(job)} is {state}"
+            elif is_array(job) and phase(job) == "Failed" and not retried(job):
+                yield f"unfinished: array {name(job)} has not been retried"
         for flow in self.world.all("JobFlow"):
             if phase(flow) != "Succeed":
                 yield f"unfinished: JobFlow {name(flow)} is {phase(flow)!r}"
@@ -165,6 +169,8 @@ class Checker:
             self._jobs.add(uid(new))
             self._created(new)
             return
+        if is_array(new):
+            return
         if w.retries(new) != w.retries(old):
             self.seen["retries"] += 1
             causes = len(self._failures[uid(new)] | self._evictions[uid(new)])
@@ -177,7 +183,7 @@ class Checker:
 
     def _created(self, job):
         parent = next(iter(job["metadata"].get("ownerReferences", ())), None)
-        if parent is None:
+        if parent is None or parent["kind"] == "Job":
             return
         run = parent["uid"], note(job, "volcano.sh/cronjob-scheduled-timestamp", name(job))
         self.seen[f"{parent['kind']} runs"] += 1

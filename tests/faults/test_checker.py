@@ -6,6 +6,7 @@ import json
 import pytest
 
 from sandbox.nodes import builder, keys
+from tests.faults.arrays import ARRAY
 from tests.faults.checker import EXPECTED_END, EXPECTED_FAILURES, PARTLY_BOUND, WEATHER, check
 from tests.faults.hardware import CORDONED_GPUS, MAINTENANCE
 
@@ -105,7 +106,32 @@ def other_job(user):
     return [job(name="k", notes=user), theirs]
 
 
+def array(phase="Running", **counts):
+    made = job(phase, name="a", notes={ARRAY: "0-1%1"})
+    made["status"] |= counts
+    return made
+
+
+def of_array(each):
+    each["metadata"]["labels"] = {"pyroclast.io/array-name": "a"}
+    return each
+
+
+def trial(index, uid=None):
+    """Its Job, as it is created and as it starts."""
+    options = {"name": f"a-{index}", "uid": uid, "owner": ("Job", "a")}
+    return [of_array(job(phase, **options)) for phase in ("", "Pending")]
+
+
+def trial_pod(index):
+    return of_array(pod() | thing("Pod", f"a-{index}-main-0", owner=("Job", f"a-{index}")))
+
+
 STORIES = {
+    "one trial at a time": ([array(), *trial(0), *trial(1), trial_pod(0)], []),
+    "a trial too many": ([array(), *trial(0), *trial(1), trial_pod(0), trial_pod(1)], ["limit"]),
+    "a trial twice": ([array(), *trial(0), *trial(0, uid="again")], ["twice"]),
+    "skipped trials": ([array(), array("Completed", succeeded=2)], ["wrong end"]),
     "within a model's quota": ([top("gpu-quota", "T4=0.6,H100=0"), carded(0)], []),
     "beyond a model's quota": ([top("gpu-quota", "T4=0.5"), carded(0)], ["limit"]),
     "beyond a user's GPUs": ([top("per-user", "gpus=0.5"), carded(0)], ["limit"]),

@@ -25,6 +25,7 @@ from sandbox.install import SERVICE_ACCOUNTS
 from sandbox.nodes import keys
 from tests.e2e.harness.builders import job, task, vgpu
 from tests.faults import world as w
+from tests.faults.arrays import ARRAY, RETRY, is_array
 from tests.faults.checker import EXPECTED_END, EXPECTED_FAILURES
 from tests.faults.hardware import CORDONED_GPUS, MAINTENANCE
 
@@ -91,6 +92,12 @@ _JOBS = {
         "tasks": [_task("serve", 1)],
         "queue": "timed",
         "annotations": {EXPECTED_END: "Failed"},
+    },
+    "array": {"tasks": [_task("work", 2)], "annotations": {ARRAY: "0-2%2"}},
+    "retried": {
+        **_failing("RestartJob", "fail", 1, "Failed", 1),
+        "maxRetry": 1,
+        "annotations": {ARRAY: "0-1%1", EXPECTED_END: "Failed", EXPECTED_FAILURES: "1"},
     },
     "squatter": {"tasks": [_task("squat", 2)], "queue": "small", "priorityClassName": "low"},
 }
@@ -193,6 +200,10 @@ class Workload:
             else:
                 user = self._users[zlib.crc32(name.encode()) % len(self._users)]
                 self._try(name, create, user, resource, body)
+        for array in filter(is_array, self._world.all("Job")):
+            if array.get("status", {}).get("failed") and not w.note(array, RETRY):
+                body = {"metadata": {"annotations": {RETRY: "1"}}}
+                self._try(w.uid(array), self._client.patch, JOBS, parse(array, Object), body)
         tasks = defaultdict(list)
         for pod in self._world.all("Pod"):
             if w.note(pod, _ROLE, "serve") != "serve" and not w.leaving(pod):
