@@ -16,6 +16,7 @@ from pyroclast.api.pod import Pod
 
 _OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 _LONGEST_BACK_OFF = 60
+_SHUTDOWNS = ("Terminated", "NodeShutdown", "Shutdown")
 FINISHED = (Mark.SUCCEEDED, Mark.FAILED)
 TERMINATING = "Terminating"
 
@@ -127,8 +128,8 @@ class JobPods:
             return None
         if seen and _ended_by_itself(seen):
             return self._finish(slot, seen)
-        if pod is None:
-            self.record.marks.pop(slot, None)
+        if pod is None or _shut_down(pod):
+            self.drop(slot)
             return Cause(self.now, slot, JobEvent.POD_EVICTED)
         self.record.marks[slot] = Mark.LIVE
         if pod.status.phase == "Running" and not pod.terminating:
@@ -196,10 +197,15 @@ def _succeeded(pod: Pod) -> bool:
 
 def _ended_by_itself(pod: Pod) -> bool:
     """Whether it finished unaided. A pod that was deleted or lost its node counts as evicted."""
-    if not pod.finished or pod.terminating:
+    if not pod.finished or pod.terminating or _shut_down(pod):
         return False
     disruption = pod.condition("DisruptionTarget")
     return not (disruption and disruption.reason == "DeletionByPodGC")
+
+
+def _shut_down(pod: Pod) -> bool:
+    """Whether kubelet failed it as its node shut down. Nothing else would delete such a pod."""
+    return pod.status.phase == "Failed" and pod.status.reason in _SHUTDOWNS
 
 
 def _outcome(pod: Pod) -> Mark:
