@@ -110,17 +110,18 @@ def _start(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> No
     control_plane.define(sandbox, chosen["apiserver"], real_node=options.real_node)
     sandbox.process("etcd").start()
     sandbox.await_condition("etcd", "listen", (sandbox.state / "etcd.sock:0").exists)
+    # The API server calls the webhook, and the webhook takes questions to the scheduler.
+    inside = [name for name in components if options.real_node and name != "controllers"]
     if options.real_node:
-        inside = {"apiserver", *components} & {"apiserver", "admission"}
-        real.make_namespaces(sandbox, [chosen[name] for name in inside])
+        real.make_namespaces(sandbox, [chosen[name] for name in ("apiserver", *inside)])
         real.move_inside(sandbox, "apiserver")
     sandbox.restart("apiserver")
 
     if not options.bare:
         install.apply_manifests(sandbox, chosen["admission"] if "admission" in components else None)
         install.define_components(sandbox, chosen)
-    if options.real_node and "admission" in components:
-        real.move_inside(sandbox, "admission")
+    for name in inside:
+        real.move_inside(sandbox, name)
     address = f"{ports.HOST}:{chosen['nodes']}"
     simulator = [sys.executable, "-P", "-m", "sandbox.nodes", str(sandbox.kubeconfig), address]
     sandbox.process("nodes").define(simulator, f"http://{address}")
