@@ -23,9 +23,9 @@ from benchmarks.trace import WHOLE, TraceNode, TracePod
 from pyroclast.api import names
 from pyroclast.api.core import NODES
 from pyroclast.api.meta import Json
+from pyroclast.gpus.annotations import USE_MODELS
 from sandbox.nodes import builder
 from scheduler.config.parsing import default_text
-from scheduler.devices.vgpu.requests import USE_MODELS
 
 DEFAULT = "default"
 POLICIES = (DEFAULT, "binpack", "spread")

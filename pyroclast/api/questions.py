@@ -11,6 +11,7 @@ from typing import Annotated
 import msgspec
 
 from pyroclast.api import wording
+from pyroclast.api.gpu_pools import GpuPool
 from pyroclast.api.meta import Json, Model, rfc3339
 from pyroclast.api.waits import Cause, Wait
 
@@ -25,7 +26,7 @@ _Name = Annotated[str, msgspec.Meta(max_length=253)]
 
 
 class Question(Model):
-    """With neither `groups` nor `queue`, it only asks whether a scheduler is running."""
+    """Without `groups`, `queue` or `gpus`, it only asks whether a scheduler is running."""
 
     namespace: _Name = ""
     """The asker must be allowed to read its PodGroups. Empty means every namespace."""
@@ -35,10 +36,12 @@ class Question(Model):
     """The queue whose line is wanted, with the lines of the queues under it."""
     limit: Annotated[int, msgspec.Meta(ge=0, le=MOST_IN_LINE)] = 100
     """At most how many of the namespace's groups to list."""
+    gpus: bool = False
+    """Whether to say which GPUs the cluster has."""
 
     @property
     def is_empty(self) -> bool:
-        return not (self.groups or self.queue)
+        return not (self.groups or self.queue or self.gpus)
 
 
 class Place(Model):
@@ -113,6 +116,8 @@ class Answer(Model):
     silence: Silence | None = None
     """If this is set, the answer has nothing but `detail`."""
     detail: str = ""
+    gpus: list[GpuPool] | None = None
+    """None if they were not asked for, or if the scheduler is of a release that cannot tell."""
 
     @property
     def notice(self) -> str:

@@ -11,6 +11,9 @@ from pyroclast.api.meta import Object, rfc3339
 
 MOST_GPUS = 64
 """The most GPUs that one node may list. It bounds the size of the scheduler's arrays."""
+USE_MODELS = "nvidia.com/use-gputype"
+AVOID_MODELS = "nvidia.com/nouse-gputype"
+"""On a pod: comma lists of parts of the types of GPU that it may, or may not, have."""
 _NEVER = str(2**64 - 1)
 _LONGEST_LABEL = 63
 _COUNT = r"([0-9]{1,9})"

@@ -10,6 +10,8 @@ from pyroclast.gpus.annotations import HAMI
 
 COUNTS = (HAMI.number, "nvidia.com/gpu.shared")
 """The resources that count whole GPUs, or replicas of time-sliced ones."""
+MEMORY_LABEL = "nvidia.com/gpu.memory"
+REPLICAS_LABEL = "nvidia.com/gpu.replicas"
 
 _MIG = re.compile(r"nvidia\.com/mig-[0-9]{1,2}g\.([0-9]{1,4})gb.*")
 
@@ -26,8 +28,8 @@ def labels_of(node: Node) -> Labels:
     labels = node.metadata.labels
     return Labels(
         labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED"),
-        _number(labels.get("nvidia.com/gpu.memory", "")),
-        _number(labels.get("nvidia.com/gpu.replicas", "")) or 1,
+        _number(labels.get(MEMORY_LABEL, "")),
+        _number(labels.get(REPLICAS_LABEL, "")) or 1,
     )
 
 

@@ -5,16 +5,17 @@ replicas of a time-sliced GPU is 1/N. Amounts are in millionths, rounded down, s
 thirds fit in one GPU.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
 from pyroclast.api.core import Node
 from pyroclast.api.gpu_models import is_model
+from pyroclast.api.gpu_pools import GpuPool
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.wording import ONE_GPU, WHOLE_GPUS, gpus_of_model
-from pyroclast.gpus import nvidia
+from pyroclast.gpus import nvidia, pools
 from pyroclast.gpus.annotations import Assignment, Gpu
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest
@@ -62,6 +63,24 @@ class WholeGpus:
             return frozenset(self._shared(gpu, plugin) for gpu in gpus)
         counted = node and any(map(self._is_count, node.status.allocatable))
         return frozenset([_labelled(node)] if counted else ())
+
+    def pools_on(self, row: int, node: Node, offered: Amounts, free: Amounts) -> Iterator[GpuPool]:
+        ledger = self._ledger
+        if (plugin := ledger.dialect_of(row) if row < len(ledger.speaks) else None) is None:
+            return pools.counted_pools(node, offered, free)
+        gpus = ledger.listed.get(row, ())
+        idle = [g.uuid for at, g in enumerate(gpus) if g.healthy and not ledger.tenants[row, at]]
+        resources = pools.resources_of(plugin, ledger.config.gpu_memory_factor or 1)
+        return pools.registered_pools(resources, gpus, idle)
+
+    def installed_plugins(self) -> list[GpuPool]:
+        """An empty pool for each device plugin whose ConfigMap exists."""
+        config, (volcano, hami) = self._ledger.config, self._ledger.dialects
+        return [
+            GpuPool(pools.resources_of(plugin, config.gpu_memory_factor or 1))
+            for plugin, exists in ((hami, config.hami is not None), (volcano, config.exists))
+            if exists
+        ]
 
     def asks_for_gpus(self, request: Amounts, shared: GpuRequest | None) -> bool:
         return shared is not None or any(map(self._is_count, request))

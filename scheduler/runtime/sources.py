@@ -156,6 +156,7 @@ class Sources:
         try:
             text = found.data.get(CONFIG_KEY, "") if found else ""
             devices = read_device_config(text, self.devices.hami)
+            devices.exists = found is not None
         except DeviceConfigError as error:
             message = f"The last good one stays in force: {error}"
             self._runtime.events.warning(

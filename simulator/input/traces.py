@@ -12,10 +12,9 @@ from pyroclast.api.limits import MAX_REPLICAS
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import resource_list
 from pyroclast.api.queue import QUEUES
-from pyroclast.gpus.annotations import MOST_GPUS
+from pyroclast.gpus.annotations import MOST_GPUS, USE_MODELS
 from pyroclast.spelling import did_you_mean
 from sandbox.nodes import builder, keys
-from scheduler.devices.vgpu.requests import USE_MODELS
 from simulator.input import cells
 from simulator.input.arrivals import arrivals
 from simulator.input.scenario import Document, Scenario

@@ -7,11 +7,9 @@ from typing import NamedTuple
 from pyroclast.api.pod import Container, Pod
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.requests import container_request
-from pyroclast.gpus.annotations import Assignment, DevicePlugin, Gpu
+from pyroclast.gpus.annotations import AVOID_MODELS, USE_MODELS, Assignment, DevicePlugin, Gpu
 from scheduler.devices.vgpu.settings import Sharing
 
-USE_MODELS = "nvidia.com/use-gputype"
-AVOID_MODELS = "nvidia.com/nouse-gputype"
 GROUP_POLICY = "volcano.sh/vgpu-podgroup-policy"
 _LARGEST = 2**31
 _MOST_ASKED = 2**20

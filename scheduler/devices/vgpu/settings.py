@@ -63,6 +63,8 @@ class DeviceConfig(ResourceNames):
     known_mig_geometries: list[ModelGeometries] = []
     hami: ResourceNames | None = None
     """From HAMi's ConfigMap instead, if there is one."""
+    exists: bool = False
+    """Whether there is such a ConfigMap, or these are only the defaults."""
 
     def dialects(self) -> tuple[DevicePlugin, ...]:
         return self.applied_to(VOLCANO), self.hami.applied_to(HAMI) if self.hami else HAMI

@@ -5,10 +5,9 @@ import pytest
 
 from pyroclast.api import names
 from pyroclast.api.core import NODES
-from pyroclast.gpus.annotations import decode_assignment
+from pyroclast.gpus.annotations import USE_MODELS, decode_assignment
 from scheduler.arrays import one_row
 from scheduler.config.arguments import ConfigurationError
-from scheduler.devices.vgpu.requests import USE_MODELS
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.world import World, conf
 
