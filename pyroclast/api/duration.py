@@ -1,5 +1,6 @@
 """Durations in Go's notation, such as `90s` or `1h30m`."""
 
+import operator
 import re
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60}
@@ -9,6 +10,7 @@ _WHOLE = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern})+)")
 _LONGEST = (2**63 - 1) / 1e9
 _MAX_LENGTH = 128
 _DAYS = re.compile(r"([0-9]{1,5}(?:\.[0-9]{1,6})?)d(?![-+])(.*)")
+_SLURM = re.compile(r"(?:([0-9]{1,5})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
 _DAY = 86400
 
 
@@ -40,6 +42,22 @@ def parse_length(text: str) -> float:
         )
     except DurationError:
         raise DurationError(f"{text[:40]!r} is not a duration, such as 30m, 4h or 2d") from None
+
+
+def parse_time_limit(text: str) -> float:
+    """As `parse_length`, or in one of Slurm's forms.
+
+    Those are minutes, `M:S`, `H:M:S`, `D-H`, `D-H:M` and `D-H:M:S`.
+    """
+    if (found := _SLURM.fullmatch(text.strip())) is None:
+        try:
+            return parse_length(text)
+        except DurationError:
+            examples = "4h, 2d, 90 (minutes), 4:00:00 or 1-12:00:00"
+            raise DurationError(f"{text[:40]!r} is not a time, such as {examples}") from None
+    parts = [int(each) for each in found[2].split(":")]
+    units = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
+    return int(found[1] or 0) * _DAY + sum(map(operator.mul, parts, units))
 
 
 def short_length(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """The entry point: a cluster, and a namespace in it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from pyroclast.client.cluster import Cluster, checked_namespace
 from pyroclast.client.errors import InvalidError
 from pyroclast.client.handle import JobHandle
 from pyroclast.client.info import JobInfo
+from pyroclast.client.options import Framework, Pairs, RunOptions
 from pyroclast.kube import submitting
 
 
@@ -73,6 +75,57 @@ class Client:
         body = submitting.placed(document, self.namespace)
         stored = objects.create(self._cluster, JOBS, body, dry_run, warnings)
         return JobHandle(self._cluster, JobInfo(msgspec.json.encode(stored)), warnings, dry_run)
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        image: str,
+        name: str | None = None,
+        queue: str | None = None,
+        gpus: float | str | None = None,
+        gpu_memory: str | None = None,
+        gpu_type: str | None = None,
+        cpu: float | str | None = None,
+        memory: str | None = None,
+        time: str | timedelta | None = None,
+        priority: str | None = None,
+        env: Pairs = (),
+        volumes: Sequence[str] = (),
+        workdir: str | None = None,
+        labels: Pairs = (),
+        nodes: int = 1,
+        framework: Framework | None = None,
+        array: str | range | None = None,
+        dry_run: bool = False,
+    ) -> JobHandle:
+        """Submit a command as a Job, and return at once. The arguments are `pyroclast run`'s flags.
+
+        Resources are those of each pod. A wrong argument raises `InvalidError`, which names it.
+        """
+        from pyroclast.client.spec_submit import submit
+
+        options = RunOptions(
+            command=command,
+            image=image,
+            name=name,
+            queue=queue,
+            gpus=gpus,
+            gpu_memory=gpu_memory,
+            gpu_type=gpu_type,
+            cpu=cpu,
+            memory=memory,
+            time=time,
+            priority=priority,
+            env=env,
+            volumes=volumes,
+            workdir=workdir,
+            labels=labels,
+            nodes=nodes,
+            framework=framework,
+            array=array,
+        )
+        return submit(self, self._cluster.client, options, dry_run=dry_run)
 
     def job(self, name: str | JobInfo) -> JobHandle:
         """The Job of this name, or one that `jobs` has listed. Raises `NotFoundError`."""
