@@ -29,6 +29,7 @@ from cli import (
     queue_line,
     queue_set,
     queues,
+    run,
     running,
     sandbox,
     shortcuts,
@@ -57,6 +58,7 @@ def _client_commands() -> typer.Typer:
 
 
 app = _client_commands()
+app.add_typer(run.app)
 app.add_typer(usage.app)
 for module in (why, defrag, preflight, simulate, dashboard, demo, admission, processes, agent):
     app.add_typer(module.app)

@@ -24,7 +24,7 @@ _LOG_FLAG = re.compile(r"-v=?[0-9]+|--v=[0-9]+|--(vmodule|log-flush-frequency)=.
 def run(app: typer.Typer, program: str, args: Sequence[str], home: str | None = None) -> int:
     """The exit code. `home` is the namespace to assume instead of the kubeconfig context's."""
     try:
-        return _invoke(app, program, list(_go_style(args)), home)
+        return _invoke(app, program, list(_go_style(list(args))), home)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except BrokenPipeError:
@@ -74,8 +74,12 @@ def _hide_switch_types(command: Any, settings: dict[str, Any]) -> None:
 def _go_style(args: Sequence[str]) -> Iterator[str]:
     """Accept `-n=value` and `--all-namespaces=true`, as Go's flag parsers do.
 
-    `--preemptible` may have a value too, as its annotation does.
+    `--preemptible` may have a value too, as its annotation does. The command of `run` is left
+    alone: it may begin at any word.
     """
+    if args[:1] == ["run"]:
+        yield from args
+        return
     for before, arg, after in zip(["", *args], args, [*args[1:], ""], strict=False):
         if _PREEMPTIBLE.fullmatch(f"{before}={arg}"):
             continue

@@ -30,20 +30,23 @@ def container(job, task_name):
 
 class Runner:
     def __init__(self, installation):
-        self._cluster = installation
+        self.cluster = installation
         self._loaded = set()
 
+    def load(self, image):
+        if image not in self._loaded:
+            node.load(self.cluster.sandbox, RECIPES[image].archive())
+            self._loaded.add(image)
+
     def load_busybox(self, tag):
-        folder = self._cluster.sandbox.node
+        folder = self.cluster.sandbox.node
         images.write_archive(folder / "retagged.tar", tag, folder / "busybox")
-        node.load(self._cluster.sandbox, folder / "retagged.tar")
+        node.load(self.cluster.sandbox, folder / "retagged.tar")
 
     def run(self, image, job, *pods):
         """Run the Job, which must complete with no restart. Return each pod's lines of output."""
-        cluster, name = self._cluster, job["metadata"]["name"]
-        if image not in self._loaded:
-            node.load(cluster.sandbox, RECIPES[image].archive())
-            self._loaded.add(image)
+        cluster, name = self.cluster, job["metadata"]["name"]
+        self.load(image)
         cluster.kubectl("create", "-f", "-", stdin=json.dumps(job))
         try:
             phase = cluster.eventually(lambda: self._outcome(name), timeout=_PATIENCE)
@@ -53,7 +56,7 @@ class Runner:
             cluster.kubectl("delete", "vcjob", name, "--cascade=foreground", "--timeout=3m")
 
     def _outcome(self, name):
-        job = self._cluster.client.get(JOBS, "default", name)
+        job = self.cluster.client.get(JOBS, "default", name)
         if job.status.retry_count:
             return "Restarted"
         return job.phase if job.phase in ("Completed", "Failed") else None

@@ -1,0 +1,178 @@
+"""`pyroclast run` and `Client.run` on simulated nodes, with only the documented Role."""
+
+import shlex
+import signal
+
+import pytest
+import yaml
+
+from pyroclast.api import arrays
+from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.job import JOBS
+from pyroclast.api.pod import PODS
+from pyroclast.client import Client, InvalidError
+from pyroclast.client.gpu_pools import find_pools
+from sandbox.nodes import builder
+from tests.cli.invoke import invoke
+from tests.e2e.harness.researcher import Researcher, steps
+from tests.scheduler.devices.hami import hami_map, renamed
+
+
+@pytest.fixture
+def user(cluster, tmp_path, monkeypatch):
+    made = Researcher(cluster.sandbox, cluster.namespace, tmp_path)
+    monkeypatch.setenv("KUBECONFIG", str(made.kubeconfig))
+    yield made
+    made.close()
+
+
+def run(*flags):
+    return invoke("pyroclast", "run", "--image", "busybox", *flags, "--", "true")
+
+
+def given(cluster, flags):
+    """The node of a Job with these flags, and the memory and cores of each of its GPUs."""
+    done = run("--detach", *flags.split())
+    assert (done.code, done.err) == (0, "")
+    pod = cluster.await_phase(PODS, f"{done.out.strip()}-main-0", "Running")
+    slices = [(each["memory"], each["cores"]) for each in cluster.devices(pod).get("main", ())]
+    return pod.spec.node_name, slices
+
+
+def await_pools(cluster, read, expected):
+    cluster.eventually(lambda: read(find_pools(cluster.client, cluster.namespace)), expected)
+
+
+def add_mixed_nodes(cluster):
+    cluster.add_node(
+        "plain", cards=2, protocol="nvidia", card_type="NVIDIA H100", card_memory=81920
+    )
+    cluster.add_node("l4", cards=4, protocol="nvidia", card_type="NVIDIA L4")
+    cluster.add_node("hami", cards=3, protocol="hami", card_type="NVIDIA-A40")
+    cluster.add_node("a100", cards=1, card_type="NVIDIA-A100")
+    cluster.add_node("a10", cards=3, card_type="NVIDIA-A10", taints=["nvidia.com/gpu:NoSchedule"])
+    await_pools(cluster, len, 5)
+
+
+def test_each_kind_of_request_gets_its_gpus_in_a_mixed_cluster(cluster, user):
+    add_mixed_nodes(cluster)
+
+    for node, model in (("hami", "a40"), ("a10", "a10")):
+        assert given(cluster, f"--gpus 2 --gpu-type {model}") == (node, [(16384, 0)] * 2)
+        assert given(cluster, f"--gpus 0.25 --gpu-type {model}") == (node, [(4096, 25)])
+        assert given(cluster, f"--gpu-memory 8G --gpu-type {model}") == (node, [(8192, 0)])
+    assert given(cluster, "--gpu-memory 40G")[0] == "plain"
+    assert given(cluster, "--gpu-type h100")[0] == "plain"
+    assert given(cluster, "--gpus 4")[0] == "l4"
+    assert given(cluster, "--gpus 1")[0] == "a100"  # the only idle one
+    assert "there are: A10, A100, A40, H100, L4" in run("--gpu-type", "V100").error
+
+
+def test_renamed_resources_and_the_memory_factor_are_known_before_any_node_is(cluster, user):
+    config = "nvidia: {gpuMemoryFactor: 10}"
+    metadata = {"namespace": "kube-system", "name": "volcano-vgpu-device-config"}
+    volcano = {"metadata": metadata, "data": {"device-config.yaml": config}}
+    cluster.defer(await_pools, cluster, lambda pools: [p for p in pools if not p.gpus], [])
+    cluster.defer(cluster.client.delete, CONFIG_MAPS, cluster.client.create(CONFIG_MAPS, volcano))
+    await_pools(cluster, len, 1)
+    assert run("--detach", "--name", "early", "--gpu-memory", "1000M").out == "early\n"
+    cluster.add_node("late", cards=1, card_memory=2400)
+    early = cluster.await_phase(PODS, "early-main-0", "Running")
+    assert cluster.devices(early)["main"][0]["memory"] == 100
+
+    cluster.defer(
+        cluster.client.delete, CONFIG_MAPS, cluster.client.create(CONFIG_MAPS, hami_map())
+    )
+    builder.add_node(cluster.client, renamed(builder.node("hami", cards=1, protocol="hami")))
+    await_pools(cluster, len, 4)
+    assert run("--detach", "--name", "half", "--gpus", "0.5").code == 0
+    cluster.eventually(lambda: [pod.spec.node_name for pod in cluster.pods("half")], ["hami"])
+
+
+def test_without_a_scheduler_the_nodes_are_read_by_those_who_may(cluster, user):
+    cluster.add_node(cards=1)
+    cluster.stop("scheduler")
+
+    assert "You may not read its nodes either" in run("--gpus", "1").error
+    printed = run("--gpus", "0.5", "--dry-run", "-k", cluster.sandbox.kubeconfig).out
+    assert "volcano.sh/vgpu-memory-percentage: 50" in printed
+
+
+def test_a_dry_run_stores_nothing_and_kubectl_takes_what_it_prints(cluster, user):
+    frameworks = ("pytorch", "mpi", "ray", "tensorflow")
+    modes = [("-i",), ("-a", "0-9%2"), *(("-N", 2, "--framework", each) for each in frameworks)]
+    printed = [run("--dry-run", "-e", "A=1e3", "-e", "B=on", *each).out for each in modes]
+    assert cluster.list(JOBS) == []
+
+    assert cluster.kubectl("apply", "-f", "-", stdin="---\n".join(printed)).stderr == ""
+    assert {yaml.safe_load(each)["metadata"]["name"] for each in printed} <= {*cluster.phases(JOBS)}
+
+
+def test_what_the_cluster_refuses_names_the_flag_or_the_argument(cluster, user):
+    cluster.add_queue("short", annotations={"pyroclast.io/max-run-time": "30m"})
+    assert run("--detach", "--name", "taken").code == 0
+
+    assert run("--name", "taken").error.startswith("--name: a Job named taken exists")
+    assert run("-d", "--queue", "shrot").error.startswith("--queue: ")
+    assert run("-d", "--gpus", "0.5").error.startswith("--gpus: this cluster cannot give 0.5")
+    cluster.eventually(lambda: run("-d", "-q", "short", "--time", "2h").err[:14], "Error: --time:")
+    with Client() as client, pytest.raises(InvalidError) as raised:
+        client.run(["true"], image="busybox", queue="shrot")
+    assert raised.value.field == "queue"
+
+
+def test_the_examples_of_the_page_are_scheduled(cluster, user):
+    cluster.add_node(cards=8)
+    await_pools(cluster, len, 1)
+    for command, _ in steps():
+        if command.startswith("pyroclast run"):
+            flags = [each for each in shlex.split(command)[2:] if each not in ("-it", "--detach")]
+            assert invoke("pyroclast", "run", "--detach", *flags).code == 0
+
+    cluster.eventually(lambda: list(cluster.phases().values()), ["Running"] * 6)
+
+
+def test_in_a_full_cluster_it_says_once_why_it_waits_and_outlives_preemption(cluster, user):
+    cluster.use_scheduler_conf(
+        cluster.sandbox.scheduler_conf.read_text().replace("allocate", "allocate, preempt", 1)
+    )
+    cluster.add_priority_class("urgent", 1000)
+    cluster.add_node(cards=2)
+    await_pools(cluster, len, 1)
+    given(cluster, "--name first --gpus 2")
+    flags = ("run", "--image", "busybox", "--gpus", 1)
+    started = user.start(*flags, "--name", "pair", "--nodes", 2, "true")
+    no_claim = user.start(*flags, "--volume", "absent:/data", "true")
+
+    started.expect("Job pair waits. NotEnoughResources")
+    no_claim.expect("absent")
+    no_claim.process.send_signal(signal.SIGTERM)
+    assert no_claim.wait() == 143
+    cluster.finish("first-main-0")
+    started.expect("Job pair runs on node-0")
+    given(cluster, "--name rush --gpus 1 --priority urgent")
+    started.expect("was preempted by Job rush")
+    assert started.err.count(b"Job pair waits. NotEnoughResources") <= 2
+    cluster.finish("rush-main-0")
+    started.expect("Job pair runs on node-0", 2)
+    cluster.finish("pair-main-0")
+    cluster.finish("pair-main-1")
+
+    assert (started.wait(), started.out) == (0, b"")
+    assert sorted(cluster.phases(JOBS)) == ["first", "pair", "rush"]
+
+
+def test_a_hangup_leaves_the_job_and_a_stopped_array_keeps_its_results(cluster, user):
+    cluster.add_node()
+    left = user.start("run", "--image", "busybox", "--name", "left", "true")
+    array = user.start("run", "--image", "busybox", "--name", "sweep", "--array", "0-3%1", "true")
+    left.expect("runs on")
+    left.process.send_signal(signal.SIGHUP)
+    cluster.finish("sweep-0-main-0")
+    array.expect("1/4 done")
+    array.process.send_signal(signal.SIGTERM)
+
+    assert (left.wait(), b"pyroclast job logs -f left" in left.err) == (129, True)
+    assert array.wait() == 143
+    assert arrays.progress(cluster.await_phase(JOBS, "sweep", "Aborted")).succeeded == 1
+    assert cluster.phases(JOBS)["left"] == "Running"
