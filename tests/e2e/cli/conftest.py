@@ -51,7 +51,7 @@ def kubelet(cluster, tmp_path):
             "addresses": [{"type": "InternalIP", "address": host}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
         }
-        cluster.client.patch(NODES, cluster.add_node(), {"status": status}, sub="status")
+        cluster.client.patch(NODES, cluster.add_node(cpu=8), {"status": status}, sub="status")
         yield server
 
 
