@@ -1,10 +1,12 @@
 """Follows the logs of any number of pods, on an event loop in one thread of its own."""
 
 import asyncio
+import atexit
 import contextlib
 import functools
 import math
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -32,6 +34,7 @@ _BEFORE_REOPENING = 2.0
 _ABANDONED_AFTER = 30
 """Seconds of silence from the log of a container that is gone, as when its node was lost."""
 _CHUNKS_AHEAD = 64
+_MANY, _MOST_FILES = 100, 10_240
 _FINISHED_AT_ONCE = 16
 """How many logs of containers that have ended are read at a time."""
 _EAGER_FOR = 5
@@ -62,32 +65,40 @@ class Follower:
         self._found_any = False
         self._ended = False
         self._down = False
+        self._closed = False
+        self._told_of_a_broken_log = False
         self._loop = asyncio.new_event_loop()
         self._main = self._loop.create_task(self._follow())
         self._thread = threading.Thread(target=self._run, name="pyroclast-logs", daemon=True)
         self._thread.start()
+        atexit.register(self.close)
 
     def lines(self) -> Iterator[bytes]:
-        while (item := self._out.get()) is not None and not self._loop.is_closed():
+        while (item := self._out.get()) is not None and not self._closed:
             if isinstance(item, list):
-                self._loop.call_soon_threadsafe(self._room.release)
+                self._call_soon(self._room.release)
                 yield from item
             else:
                 item()
-        if not self._main.cancelled():
+        if not self._closed:
             self._main.result()
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._main.cancel)
+        """Any thread may call it: the garbage collector does so in whichever it runs."""
+        self._closed = True
+        atexit.unregister(self.close)
+        self._call_soon(self._main.cancel)
+        if threading.current_thread() is not self._thread:
             self._thread.join()
-            self._loop.close()
+
+    def _call_soon(self, callback: Callable[[], object]) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has ended, and needs nothing more.
+            self._loop.call_soon_threadsafe(callback)
 
     def _run(self) -> None:
         try:
-            self._loop.run_until_complete(asyncio.gather(self._main, return_exceptions=True))
-            self._loop.run_until_complete(self._loop.shutdown_asyncgens())
-            self._loop.run_until_complete(self._loop.shutdown_default_executor())
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                runner.run(asyncio.wait([self._main]))
         finally:
             self._out.put(None)
 
@@ -155,8 +166,7 @@ class Follower:
             if not self._down:
                 if isinstance(error, ApiError) and error.code in (401, 403):
                     raise
-                warn = self._reader.cluster.warn
-                self._out.put(functools.partial(warn, f"{error}; still trying"))
+                self._still_trying(str(error))
             self._down = True
 
     def _changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -172,6 +182,8 @@ class Follower:
             if source.restarts not in log.runs:
                 log.runs.add(source.restarts)
                 self._found_any = True
+                if len(self._heard) == _MANY:
+                    _allow_more_connections()
                 self._heard[asyncio.create_task(self._read(source, log))] = source, math.inf
 
     def _is_running(self, source: Source) -> bool:
@@ -201,6 +213,9 @@ class Follower:
                     if not (passing and log.cursor.can_resume) or (reopened and self._ended):
                         self._report(source, error)
                         return
+                    if reopened and not (self._down or self._told_of_a_broken_log):
+                        self._told_of_a_broken_log = True
+                        self._still_trying(unreadable(source, error))
                     await asyncio.sleep(_BEFORE_REOPENING)
                 reopened = True
 
@@ -234,3 +249,17 @@ class Follower:
     def _report(self, source: Source, error: KubeError) -> None:
         if problem := unreadable(source, error):
             self._out.put(functools.partial(self._reader.on_error, problem))
+
+    def _still_trying(self, problem: str) -> None:
+        self._out.put(functools.partial(self._reader.cluster.warn, f"{problem}; still trying"))
+
+
+def _allow_more_connections() -> None:
+    """Each running container takes one, and a process may have only 256 open files on macOS."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+        if 0 <= soft < most:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

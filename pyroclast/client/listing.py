@@ -82,7 +82,8 @@ def watch_list(
     """First all the Jobs, and then those that change, each with whether it is gone."""
     every: dict[str, JobInfo] = {}
     lines = Places(cluster, namespace)
-    objects.check_path(namespace)
+    # A watch outlasts an outage, so find out now whether the cluster answers at all.
+    next(objects.read_all(cluster, JOBS, namespace, limit="1"), None)
     events = watch_jobs(cluster, namespace, {"labelSelector": wanted.labels})
     with _checking(wanted), contextlib.closing(events):
         for event in events:

@@ -17,7 +17,7 @@ _WRONG_METADATA = re.compile(r"cannot unmarshal (\w+) into Go struct field Objec
 
 
 def read(cluster: Cluster, resource: Resource[Any], namespace: str, name: str) -> bytes:
-    check_path(namespace, name)
+    _check_path(namespace, name)
     try:
         return cluster.client.send(calls.get(resource, namespace, name))
     except NotFoundError as error:
@@ -27,7 +27,7 @@ def read(cluster: Cluster, resource: Resource[Any], namespace: str, name: str) -
 def read_all(
     cluster: Cluster, resource: Resource[Any], namespace: str = "", **query: str
 ) -> Iterator[bytes]:
-    check_path(namespace)
+    _check_path(namespace)
     try:
         yield from cluster.client.items(resource, namespace, **query)
     except NotFoundError as error:
@@ -46,7 +46,7 @@ def fetch_all(
     return [header | msgspec.json.decode(item, type=Json) for item in items]
 
 
-def check_path(namespace: str, name: str = "") -> None:
+def _check_path(namespace: str, name: str = "") -> None:
     for field, part in (("namespace", namespace), ("name", name)):
         if not submitting.fits_path(part):
             problem = f"{part!r} is not a valid name"
@@ -74,7 +74,7 @@ def create(
     warnings: list[str] | None = None,
 ) -> Json:
     """Create an object. The server's warnings are passed on, and added to `warnings`."""
-    check_path(body["metadata"].get("namespace", ""))
+    _check_path(body["metadata"].get("namespace", ""))
     call = calls.create(resource, body, {"dryRun": "All" if dry_run else ""})
     try:
         return send(cluster, call, warnings)
@@ -116,7 +116,7 @@ def send(cluster: Cluster, call: calls.Call, warnings: list[str] | None = None) 
 
 
 def delete(cluster: Cluster, resource: Resource[Any], namespace: str, name: str) -> None:
-    check_path(namespace, name)
+    _check_path(namespace, name)
     target = parse({"metadata": {"namespace": namespace, "name": name}}, Object)
     try:
         cluster.client.send(calls.delete(resource, target, {}))

@@ -49,6 +49,7 @@ def watch_jobs(
             if not version:
                 listed, version = _list(cluster, namespace, query)
                 yield listed
+            began = time.monotonic()
             with contextlib.closing(changes(cluster, namespace, query, version, left)) as events:
                 for version, change in events:  # noqa: B007
                     down = False
@@ -56,6 +57,8 @@ def watch_jobs(
                         yield change
                     if time.monotonic() >= deadline:
                         return
+            # A proxy that ends every watch at once must not make this spin.
+            time.sleep(max(0, min(began + _PAUSE, deadline) - time.monotonic()))
         except ExpiredError:
             version = ""
         except (UnreachableError, ApiError) as error:
