@@ -29,7 +29,7 @@ def explain_array(array: Job, next_trial: Explanation | None) -> Explanation:
     if next_trial:
         said = f"Its next trial, {next_trial.subject.rpartition('/')[2]}, {next_trial.state}"
         other = "" if state.reason == next_trial.reason else own
-        text = sentences(said, next_trial.explanation, other, held)
+        text = " ".join(filter(None, (f"{said}.", next_trial.explanation, sentences(other, held))))
         return replace(next_trial, subject=title, state=stands, explanation=text)
     if held and not own:
         wider = f"{arrays.ARRAY}={meta.annotations[arrays.ARRAY].partition('%')[0].strip()}%N"
@@ -37,7 +37,7 @@ def explain_array(array: Job, next_trial: Explanation | None) -> Explanation:
         return Explanation(title, stands, ARRAY_LIMIT, held, f"raise its limit with `{command}`.")
     if not state.phase:
         own = "It has no trial yet. If that lasts, check that the controllers are running."
-    return Explanation(title, stands, state.reason if own else "", sentences(own, held))
+    return Explanation(title, stands, state.reason if own else "", f"{own} {held}".strip())
 
 
 def _held_by_limit(array: Job) -> str:

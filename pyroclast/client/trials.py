@@ -85,7 +85,7 @@ def history_lines(cluster: Cluster, job: Job, *, brief: bool = False) -> list[st
         return attempt_lines(job, brief=brief)
     if not (failed := arrays.progress(job).failed_indexes):
         return []
-    lines = [f"Failed trials: {failed.brief()}."]
+    lines = [f"Indexes of the failed trials: {failed.brief()}."]
     for trial in _failed_trials(cluster, job)[: _BRIEF if brief else _FULL]:
         said = attempt_lines(trial.model, brief=True, latest=1)
         lines += [f"Trial {trial.name} is {trial.phase}.", *(f"  {line}" for line in said)]
