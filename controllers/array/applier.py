@@ -3,14 +3,12 @@
 from controllers.array.plan import Plan
 from controllers.array.trial_job import trial_job
 from controllers.job.applier import in_waves
-from controllers.job.problem import JobError, reported
+from controllers.job.problem import reported
 from pyroclast.api import arrays
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.job import JOBS, Job
 from pyroclast.kube.errors import AlreadyExistsError
 from pyroclast.process.runtime import Runtime
-
-_OVER_QUOTA = "exceeded quota"
 
 
 class Applier:
@@ -22,7 +20,7 @@ class Applier:
         """`sent` holds the UIDs of trials that are deleted but still in the cache."""
         if steps.spent_command:
             await self._client.delete(COMMANDS, steps.spent_command)
-        sent &= {job.metadata.uid for job in (*steps.stale, *steps.prune, *steps.spare)}
+        sent &= {job.metadata.uid for job in (*steps.stale, *steps.prune)}
         # A stale Job keeps its name until its pods are gone, so the next run cannot meet them.
         await in_waves(self._delete(job, sent, "Foreground") for job in steps.stale)
         await in_waves(self._delete(job, sent) for job in steps.prune)
@@ -37,16 +35,11 @@ class Applier:
     async def reprioritize(self, array: Job, steps: Plan) -> None:
         await in_waves(self._reprioritize(array, job) for job in steps.reprioritize)
 
-    async def create(self, array: Job, steps: Plan, sent: set[str], *, wary: bool) -> None:
+    async def create(self, array: Job, steps: Plan, *, wary: bool) -> None:
         """If `wary`, the others are tried only once the first has been accepted."""
         first = 1 if wary else 0
-        try:
-            for indexes in (steps.create[:first], steps.create[first:]):
-                await in_waves(self._create(array, index) for index in indexes)
-        except JobError as error:
-            if _OVER_QUOTA in error.notice.message and steps.spare:
-                await self._delete(steps.spare[0], sent)
-            raise
+        for indexes in (steps.create[:first], steps.create[first:]):
+            await in_waves(self._create(array, index) for index in indexes)
 
     async def _create(self, array: Job, index: int) -> None:
         with reported(

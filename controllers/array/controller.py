@@ -4,8 +4,9 @@ import time
 from dataclasses import dataclass, field
 
 from controllers.array.applier import Applier
-from controllers.array.orders import array_of_trial
+from controllers.array.orders import array_of_trial, trial_index
 from controllers.array.plan import Observed, Plan, plan
+from controllers.array.quota import is_over_quota
 from controllers.array.trials import array_of_pod
 from controllers.commands import Inbox
 from controllers.job import owned_objects
@@ -13,12 +14,12 @@ from controllers.job.applier import in_waves, store_status
 from controllers.job.owners import Owners
 from controllers.job.problem import JobError
 from controllers.job.tracker import JobTracker
-from controllers.owned_jobs import controls
 from controllers.pacing import Coalescer, revisit, soonest
 from pyroclast.api import arrays
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobPhase
 from pyroclast.api.meta import object_key
 from pyroclast.api.pod import PODS, Pod
+from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
@@ -29,6 +30,7 @@ class _Memory:
     tracker: JobTracker = field(default_factory=JobTracker)
     """For the back-off after a refusal, and the deletions under way."""
     completed: set[int] = field(default_factory=set)
+    over_quota_since: float | None = None
     has_claims: bool = False
 
 
@@ -44,6 +46,7 @@ class ArrayController:
         self._jobs = runtime.informer(JOBS)
         self._trials = self._jobs.index(array_of_trial)
         self._jobs.subscribe(self._job_changed)
+        self._groups = runtime.informer(POD_GROUPS)
         pods = runtime.informer(PODS)
         self._pods = pods.index(array_of_pod)
         pods.subscribe(self._pod_changed)
@@ -59,11 +62,17 @@ class ArrayController:
             self._statuses.settle(old.key)
         for job in (old, new):
             if job and (array := self._array(array_of_trial(job))):
-                index = arrays.index_of(job.metadata.labels)
-                succeeded = job.phase == JobPhase.COMPLETED and controls(array, job)
-                if new is None and succeeded and index is not None:
-                    self._arrays[array.key].completed.add(index)
+                if new is None:
+                    self._trial_deleted(array, job)
                 revisit(self._work, array.key, array.status.running)
+
+    def _trial_deleted(self, array: Job, trial: Job) -> None:
+        memory, index = self._arrays[array.key], trial_index(array, trial)
+        if trial.phase == JobPhase.COMPLETED and index is not None:
+            memory.completed.add(index)
+        memory.over_quota_since = None
+        memory.tracker.succeeded()  # that may have made room under a quota
+        memory.tracker.retry_now()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if not self._arrays:
@@ -100,17 +109,23 @@ class ArrayController:
         return soonest(write_in, retry_in, wake_in)
 
     def _observe(self, array: Job, memory: _Memory) -> Observed:
-        namespace = array.metadata.namespace
+        namespace, jobs = array.metadata.namespace, self._trials[array.key]
+        over = is_over_quota(memory.tracker.problem, jobs, self._group_of)
+        memory.over_quota_since = (memory.over_quota_since or time.time()) if over else None
         return Observed(
             array,
-            jobs=self._trials[array.key],
+            jobs=jobs,
             pods=self._pods[array.key],
             completed=frozenset(memory.completed),
             commands=self._commands[array],
             name_taken=lambda name: object_key(namespace, name) in self._jobs.objects,
             problem=memory.tracker.problem,
+            over_quota_since=memory.over_quota_since,
             may_expire=array.phase in FINISHED_PHASES and self._owners.may_expire(array),
         )
+
+    def _group_of(self, trial: Job) -> PodGroup | None:
+        return self._groups.get(object_key(trial.metadata.namespace, trial.group_name))
 
     async def _carry_out(self, array: Job, steps: Plan, memory: _Memory) -> float | None:
         """Returns the seconds until a retry. One refused step does not keep the others back."""
@@ -137,10 +152,7 @@ class ArrayController:
         if steps.create and not memory.has_claims:
             await owned_objects.ensure_claims(self._runtime.client, array)
             memory.has_claims = True
-        tracker = memory.tracker
-        await self._applier.create(
-            array, steps, tracker.deletes_sent, wary=tracker.problem is not None
-        )
+        await self._applier.create(array, steps, wary=memory.tracker.problem is not None)
 
 
 def register(runtime: Runtime) -> None:

@@ -22,7 +22,9 @@ KEPT = 200
 _WAITING_PODS = 1024
 """About how many pods the trials that are in line may have between them."""
 _LOOK_AGAIN = 2.0
-"""Seconds until a name that was taken is checked again."""
+"""Seconds until an array that is held up by a name or a quota is planned again."""
+_QUOTA_PATIENCE = 30.0
+"""Seconds for which a quota may stop an array before its failed trials are deleted too."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Observed:
     """Whether any Job in its namespace has a name."""
     problem: Notice | None = None
     """Why the last write failed."""
+    over_quota_since: float | None = None
+    """Since when a ResourceQuota that counts finished Jobs or pods has held up a trial."""
     may_expire: bool = True
 
 
@@ -59,8 +63,6 @@ class Plan:
     """Trials that are to get the array's new PriorityClass."""
     create: list[int] = field(default_factory=list)
     """Indexes."""
-    spare: list[Job] = field(default_factory=list)
-    """Finished trials to delete, in this order, if a ResourceQuota leaves no room for new ones."""
     wake_at: float | None = None
 
 
@@ -228,16 +230,24 @@ class _Pass:
                 steps.stale.append(job)
             elif self._stored.ended >> at & 1:
                 (succeeded if job.phase == JobPhase.COMPLETED else failed).append(job)
-        for jobs in (succeeded, failed):
-            jobs.sort(key=_ended_at)
-            steps.prune += jobs[:-KEPT]
-            steps.spare += jobs[-KEPT:]
+        for jobs, kept in zip((succeeded, failed), self._kept(), strict=True):
+            steps.prune += sorted(jobs, key=_ended_at, reverse=True)[kept:]
         ttl = array.spec.ttl_seconds_after_finished
         over = self._state.phase == array.phase and array.phase in FINISHED_PHASES
         if ttl is not None and over and self._observed.may_expire:
             expiry = _ended_at(array) + ttl
             steps.delete_array = expiry <= self._now
             steps.wake_at = None if steps.delete_array else expiry
+
+    def _kept(self) -> tuple[int, int]:
+        """How many succeeded and failed trials stay. Under a quota, logs give way to work."""
+        since = self._observed.over_quota_since
+        if since is None:
+            return KEPT, KEPT
+        if self._now < since + _QUOTA_PATIENCE:
+            self._plan.wake_at = self._now + _LOOK_AGAIN
+            return 0, KEPT
+        return 0, KEPT if self._trials.in_phase(JobPhase.RUNNING) else 1
 
 
 def _ended_at(job: Job) -> float:

@@ -126,6 +126,12 @@ def test_only_the_latest_finished_trials_are_kept_and_only_once_recorded():
     assert sweep.retry().settle().in_phase("Running") == list(range(1, 2 * KEPT + 20, 2))
 
 
+def test_under_a_quota_succeeded_trials_make_room_before_failed_ones_do():
+    sweep = Sweep("0-3", nodes=0).settle().end("Completed", 0).end("Failed", 1, 2)
+    assert sweep.plan(over_quota_since=sweep.now).prune == [sweep.jobs[0]]
+    assert sweep.plan(over_quota_since=sweep.now - 30).prune == [sweep.jobs[0], sweep.jobs[1]]
+
+
 def test_a_retry_of_a_running_array_leaves_later_failures_failed():
     sweep = Sweep("0-2").settle().end("Failed", 0).retry().settle().end("Failed", 1)
     assert (sweep.in_phase("Running"), str(sweep.progress.failed_indexes)) == ([0, 2], "1")

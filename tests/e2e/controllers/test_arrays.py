@@ -1,3 +1,5 @@
+import pytest
+
 from pyroclast.api import arrays, submitter
 from pyroclast.api.core import RESOURCE_QUOTAS
 from pyroclast.api.job import JOBS
@@ -75,6 +77,15 @@ def test_an_array_says_what_holds_it_up_and_then_goes_on(cluster):
     cluster.client.delete(RESOURCE_QUOTAS, quota)
     (volume,) = cluster.eventually(lambda: cluster.get(JOBS, "a-0")).spec.volumes
     assert cluster.get(VOLUME_CLAIMS, volume.volume_claim_name).metadata.controller.name == "a"
+
+
+@pytest.mark.parametrize("hard", [{"count/jobs.batch.volcano.sh": "2"}, {"count/pods": "1"}])
+def test_finished_trials_make_room_under_a_quota(cluster, hard):
+    cluster.add_node()
+    cluster.create({"metadata": {"name": "few"}, "spec": {"hard": hard}}, RESOURCE_QUOTAS)
+    cluster.eventually(lambda: cluster.get(RESOURCE_QUOTAS, "few").status.used)
+    cluster.create(array("a", "0-1%1", task(run_for="0s")))
+    assert cluster.await_phase(JOBS, "a", "Completed").status.succeeded == 2
 
 
 def test_a_backlog_of_lower_priority_does_not_get_in_between_two_trials(cluster):
