@@ -23,7 +23,7 @@ from pyroclast.api.questions import (
 )
 from pyroclast.api.waits import Wait
 from scheduler.engine.explain.explainer import Explainer
-from scheduler.engine.explain.gpu_pools import gpu_pools
+from scheduler.engine.explain.gpu_pools import GpuPools
 from scheduler.engine.explain.starts.expected import ExpectedStarts
 from scheduler.engine.explain.unadmitted import Unadmitted
 from scheduler.engine.queueing.waiting import WaitingLines
@@ -59,6 +59,7 @@ class LiveAnswers:
         self._explainer = explainer
         self._unadmitted = unadmitted
         self._starts = starts
+        self._gpus = GpuPools(cluster)
         self._open: deque[tuple[Asked, Iterator[Answer | None]]] = deque()
 
     def add(self, asked: Asked) -> None:
@@ -93,7 +94,7 @@ class LiveAnswers:
             groups[name] = GroupAnswer(wait, place)
             yield None
         line = (yield from self._line(question)) if question.queue else None
-        pools = (yield from gpu_pools(self._cluster)) if question.gpus else None
+        pools = (yield from self._gpus.current()) if question.gpus else None
         yield Answer(self._cluster.now, groups, line, gpus=pools)
 
     def _groups_of(self, question: Question) -> dict[str, PodGroupInfo]:

@@ -162,6 +162,17 @@ def test_in_a_full_cluster_it_says_once_why_it_waits_and_outlives_preemption(clu
     assert sorted(cluster.phases(JOBS)) == ["first", "pair", "rush"]
 
 
+def test_a_job_that_someone_deletes_has_no_exit_code_of_its_own(cluster, user):
+    started = user.start(
+        "run", "--image", "busybox", "--name", "doomed", "--priority", "no", "true"
+    )
+    started.expect("no PriorityClass with name no")
+
+    cluster.client.delete(JOBS, cluster.get(JOBS, "doomed"))
+
+    assert (started.wait(), started.err.endswith(b"Job doomed was deleted.\n")) == (255, True)
+
+
 def test_a_hangup_leaves_the_job_and_a_stopped_array_keeps_its_results(cluster, user):
     cluster.add_node()
     left = user.start("run", "--image", "busybox", "--name", "left", "true")

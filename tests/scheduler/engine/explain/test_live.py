@@ -261,3 +261,19 @@ def test_a_slow_forecast_holds_no_answer_up_and_is_finished_by_later_questions(m
         world.run()
     starts = [answer.groups[last].place.start for answer in answers]
     assert (starts[0], starts[-1]) == (None, pytest.approx(world.now + 5 * HOUR))
+
+
+def test_the_gpus_are_counted_by_type_and_a_large_clusters_count_is_reused_for_a_moment():
+    def counts():
+        return [(pool.gpus, pool.idle, pool.most_on_a_node) for pool in ask(world, gpus=True).gpus]
+
+    world = World()
+    world.nodes(250, cards=2, protocol="nvidia")
+    world.run()
+    assert (ask(world).gpus, counts()) == (None, [(500, 500, 2)])
+
+    world.job("one", limits={"nvidia.com/gpu": 1})
+    world.run()
+    assert counts() == [(500, 500, 2)]
+    world.run(1)
+    assert counts() == [(500, 499, 2)]
