@@ -68,10 +68,14 @@ def test_each_way_of_ending_has_its_exit_code_and_its_words(run):
     assert cases[2][0].out == b"once\n"
 
 
-def test_words_go_in_and_output_comes_out_unchanged(run):
+def test_words_go_in_and_output_comes_out_unchanged(node, run):
     words = run("printf", "<%s>", *WORDS)
-    script = r'seq 20000; printf "%050000d\n\033[2J\377\r%s" 0 "$A"'
-    output = run("--env", "A=$(HOME)", "--", "sh", "-c", script)
+    # It waits after its burst, as containerd 1.6 drops what it has not stored when a command ends.
+    script = r'seq 20000; printf "%050000d\n" 0; until [ -e /go ]; do sleep 0.1; done'
+    script += r'; printf "\033[2J\377\r%s" "$A"'
+    output = run("--name", "burst", "--env", "A=$(HOME)", "--", "sh", "-c", script)
+    output.expect("0" * 50000)
+    node.sandbox.kubectl("exec", "burst-main-0", "--", "sh", "-c", ": >/go")  # may die with it
 
     assert (words.wait(), words.out.decode()) == (0, "".join(f"<{word}>" for word in WORDS))
     numbers = b"".join(b"%d\n" % number for number in range(1, 20001))
