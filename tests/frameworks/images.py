@@ -24,6 +24,9 @@ RECIPES = {
         script="echo {} > /root/ray_bootstrap_config.yaml",
         env=("RAY_USAGE_STATS_ENABLED=0",),
     ),
+    "tensorflow": Recipe(
+        "tensorflow/tensorflow:2.17.0", debian=("libstdc++6",), pypi=("tensorflow-cpu==2.17.0",)
+    ),
 }
 
 if __name__ == "__main__":

@@ -32,6 +32,12 @@ calls = [name.options(scheduling_strategy=On(n["NodeID"], False)).remote() for n
 print(*sorted(ray.get(calls)), sys.argv[2])
 sys.exit(int(sys.argv[1]))
 """
+TENSORFLOW = """
+import tensorflow as tf
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+mine = strategy.run(lambda: tf.constant(10.0 ** strategy.cluster_resolver.task_id))
+print("sum:", strategy.reduce("SUM", mine, axis=None).numpy())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +69,13 @@ def test_plain_python_joins_a_pytorch_group(runner, user):
     assert (code, phase) == (0, "Completed")
     assert "[two-master-0] rank 0 of 2: the ranks add up to 1" in lines
     assert "[two-worker-0] rank 1 of 2: the ranks add up to 1" in lines
+
+
+def test_tensorflow_workers_reduce_together(runner, user):
+    code, lines, said, phase = on_two_nodes(runner, user, "tensorflow", "python", "-c", TENSORFLOW)
+
+    assert (code, phase) == (0, "Completed"), (lines, said)
+    assert {"[two-worker-0] sum: 11.0", "[two-worker-1] sum: 11.0"} <= set(lines)
 
 
 @pytest.mark.parametrize(("exits", "ends"), [(0, "Completed"), (5, "Terminated")])
