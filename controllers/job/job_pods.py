@@ -7,9 +7,9 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from controllers.job.record import BACK_OFF, Mark, Record, Slot, Timer
+from controllers.job.responses import Cause, respond
 from pyroclast.api import names
 from pyroclast.api.job import Job, JobEvent
 from pyroclast.api.pod import Pod
@@ -19,15 +19,6 @@ _LONGEST_BACK_OFF = 60
 _SHUTDOWNS = ("Terminated", "NodeShutdown", "Shutdown")
 FINISHED = (Mark.SUCCEEDED, Mark.FAILED)
 TERMINATING = "Terminating"
-
-
-class Cause(NamedTuple):
-    """An event, such as PodFailed, that a policy may respond to."""
-
-    at: float
-    slot: Slot
-    event: str
-    exit_codes: frozenset[int] = frozenset()
 
 
 def pod_name(job: Job, slot: Slot) -> str:
@@ -126,9 +117,10 @@ class JobPods:
         if seen and (seen.refused_by_kubelet or _released(seen)):
             self._replace_pod(slot, refused=seen.refused_by_kubelet)
             return None
-        if seen and _ended_by_itself(seen):
-            return self._finish(slot, seen)
-        if pod is None or _shut_down(pod):
+        ended = seen if seen and _ended_by_itself(seen) else None
+        if ended and not self._evicted_by_shutdown(slot, ended):
+            return self._finish(slot, ended)
+        if ended or pod is None:
             self.drop(slot)
             return Cause(self.now, slot, JobEvent.POD_EVICTED)
         self.record.marks[slot] = Mark.LIVE
@@ -147,6 +139,19 @@ class JobPods:
     def _finish(self, slot: Slot, pod: Pod) -> Cause:
         self.record.marks[slot] = _outcome(pod)
         self._recovered(slot)
+        return self._end_of(slot, pod)
+
+    def _evicted_by_shutdown(self, slot: Slot, pod: Pod) -> bool:
+        """Whether a pod that kubelet failed as its node shut down counts as evicted.
+
+        Volcano raises PodFailed for it, so a Job with a policy for only that still gets its action.
+        """
+        if not (pod.status.phase == "Failed" and pod.status.reason in _SHUTDOWNS):
+            return False
+        eviction = Cause(self.now, slot, JobEvent.POD_EVICTED)
+        return bool(respond(self.job, eviction)) or not respond(self.job, self._end_of(slot, pod))
+
+    def _end_of(self, slot: Slot, pod: Pod) -> Cause:
         statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
         ends = [each.state.terminated for each in statuses if each.state.terminated]
         # Stored times are cut to the second, and a time-out must not end early.
@@ -197,15 +202,10 @@ def _succeeded(pod: Pod) -> bool:
 
 def _ended_by_itself(pod: Pod) -> bool:
     """Whether it finished unaided. A pod that was deleted or lost its node counts as evicted."""
-    if not pod.finished or pod.terminating or _shut_down(pod):
+    if not pod.finished or pod.terminating:
         return False
     disruption = pod.condition("DisruptionTarget")
     return not (disruption and disruption.reason == "DeletionByPodGC")
-
-
-def _shut_down(pod: Pod) -> bool:
-    """Whether kubelet failed it as its node shut down. Nothing else would delete such a pod."""
-    return pod.status.phase == "Failed" and pod.status.reason in _SHUTDOWNS
 
 
 def _outcome(pod: Pod) -> Mark:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from controllers.job import gang, policies, time_limit
 from controllers.job.blueprint import FORWARDING, Blueprint
 from controllers.job.history import Historian
-from controllers.job.job_pods import Cause, JobPods, by_slot, pod_name
+from controllers.job.job_pods import JobPods, by_slot, pod_name
 from controllers.job.lifecycle import STALE, Lifecycle, Order, command_notice, next_command
 from controllers.job.problem import Notice
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Mark, Record, Slot, read_record
+from controllers.job.responses import Cause
 from controllers.job.status import PLUGIN_KEY, job_status
 from pyroclast.api import outcomes
 from pyroclast.api.attempts import Reason

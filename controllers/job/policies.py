@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from controllers.job.job_pods import Cause, JobPods
+from controllers.job.job_pods import JobPods
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Slot, Timer
-from pyroclast.api.duration import DurationError, parse_duration
-from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent, Policy
+from controllers.job.responses import Cause, respond
+from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent
 
 
 class Firing(NamedTuple):
@@ -19,18 +19,13 @@ class Firing(NamedTuple):
     action: str
 
 
-class _Response(NamedTuple):
-    action: str
-    timeout: float
-
-
 def firings(job_pods: JobPods, causes: list[Cause], group_unknown: bool) -> list[Firing]:
     """Every action that is or will be due, earliest first. Also sets and clears the record's
     timers."""
     timers = job_pods.record.timers
     immediate = []
     for cause in (*causes, *_crashing(job_pods), *_unknown(job_pods, group_unknown)):
-        if response := _respond(job_pods.job, cause):
+        if response := respond(job_pods.job, cause):
             if response.timeout > 0:
                 due = float(math.ceil(cause.at + response.timeout))
                 timers.setdefault((cause.slot, cause.event), Timer(response.action, due))
@@ -44,31 +39,13 @@ def firings(job_pods: JobPods, causes: list[Cause], group_unknown: bool) -> list
     return sorted(immediate + deferred + _overdue_starts(job_pods))
 
 
-def _respond(job: Job, cause: Cause) -> _Response | None:
-    task = next((task for task in job.spec.tasks if task.name == cause.slot.task), None)
-    for policy in (*(task.policies if task else ()), *job.spec.policies):
-        if _matches(policy, cause):
-            try:
-                return _Response(policy.action, parse_duration(policy.timeout or "0"))
-            except DurationError:
-                continue  # `Blueprint` reports the invalid timeout
-    return None
-
-
-def _matches(policy: Policy, cause: Cause) -> bool:
-    if cause.event == JobEvent.POD_PENDING and not policy.timeout:
-        return False
-    events = policy.all_events
-    return cause.event in events or JobEvent.ANY in events or policy.exit_code in cause.exit_codes
-
-
 def _overdue_starts(job_pods: JobPods) -> list[Firing]:
     """PodPending actions. They need no stored timer, as each pod has its creation time."""
     job = job_pods.job
     responses = {
         task.name: response
         for task in job.spec.tasks
-        if (response := _respond(job, Cause(0, Slot(task.name, 0), JobEvent.POD_PENDING)))
+        if (response := respond(job, Cause(0, Slot(task.name, 0), JobEvent.POD_PENDING)))
     }
     if not responses:
         return []
@@ -121,5 +98,5 @@ def _unknown(job_pods: JobPods, group_unknown: bool) -> list[Cause]:
 def eviction_spreads(job: Job) -> bool:
     """Whether evicting one pod makes a policy restart or end more than that pod."""
     causes = (Cause(0, Slot(task.name, 0), JobEvent.POD_EVICTED) for task in job.spec.tasks)
-    responses = (_respond(job, cause) for cause in causes)
+    responses = (respond(job, cause) for cause in causes)
     return any(each and each.action != JobAction.RESTART_POD for each in responses)

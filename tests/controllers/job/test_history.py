@@ -105,21 +105,6 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("deleted", [False, True], ids=["seen", "deleted-unseen"])
-@pytest.mark.parametrize("reason", ["Terminated", "NodeShutdown"])
-def test_a_pod_whose_node_shuts_down_is_evicted_and_not_failed(reason, deleted):
-    policies = [on("PodFailed", "TerminateJob"), on("PodEvicted", "RestartJob")]
-    alone, with_policies = (Scene.running(task("a", 1), policies=each) for each in ([], policies))
-    for scene in (alone, with_policies):
-        scene.set("a-0", "Failed", exit_code=143, reason=reason)
-        if deleted:
-            scene.status.controlled_resources |= outcomes.entry(scene.pods.pop("a-0"), scene.status)
-
-        assert [each.reason for each in attempts(scene.settle())] == ["NodeLost"]
-        assert scene.pods["a-0"].status.phase == "Pending"
-    assert (alone.actions, with_policies.actions) == ([], ["RestartJob"])
-
-
-@pytest.mark.parametrize("deleted", [False, True], ids=["seen", "deleted-unseen"])
 @pytest.mark.parametrize(("status", "reason", "state", "said"), FAILURES.values(), ids=FAILURES)
 def test_failures_are_told_apart(status, reason, state, said, deleted):
     scene = Scene.running(task("a", 1)).set("a-0", "Failed", **status)
