@@ -1,6 +1,7 @@
 """Watches Jobs and the objects that affect them, and reconciles each Job that may have changed."""
 
 import time
+from collections.abc import Sequence
 
 from controllers import metrics
 from controllers.array.orders import TrialOrders
@@ -11,6 +12,7 @@ from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.owners import Owners
 from controllers.job.plan import Observed, Plan, plan
 from controllers.job.problem import JobError
+from controllers.job.start_errors import StartErrors
 from controllers.job.tracker import JobTracker
 from controllers.pacing import Coalescer, revisit, soonest
 from pyroclast.api import names
@@ -49,6 +51,9 @@ class JobController:
         self._owned = pods.index(_owner_identity)
         pods.subscribe(self._pod_changed)
         runtime.informer(PRIORITY_CLASSES).subscribe(self._priority_changed)
+        start_errors = StartErrors(runtime.client, self._jobs.get, self._pods_of, self._work.add)
+        self._start_failure = start_errors.failure
+        runtime.add_worker(start_errors.run)
 
     async def run(self) -> None:
         await self._work.run(self._reconcile, workers=16)
@@ -122,19 +127,23 @@ class JobController:
         wake_in = None if steps.wake_at is None else steps.wake_at - time.time()
         return soonest(write_in, retry_in, wake_in)
 
+    def _pods_of(self, job: Job) -> Sequence[Pod]:
+        return self._owned[object_key(job.metadata.namespace, job.metadata.uid)]
+
     def _observe(self, job: Job, tracker: JobTracker) -> Observed:
         meta = job.metadata
         # Early versions of Volcano gave a group the very name of its Job.
         groups = map(self._groups.get, (object_key(meta.namespace, job.group_name), job.key))
         return tracker.observe(
             job,
-            pods=self._owned[object_key(meta.namespace, meta.uid)],
+            pods=self._pods_of(job),
             group=next(
                 (group for group in groups if group and owned_objects.owns(job, group)), None
             ),
             queues=self._queues.objects,
             commands=self._commands[job],
             order=self._trial_orders.order(job),
+            failure=self._start_failure(job),
             priorities=self._priorities,
             may_expire=job.phase in FINISHED_PHASES and self._owners.may_expire(job),
         )

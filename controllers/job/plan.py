@@ -42,6 +42,8 @@ class Observed:
     """The longest that its queue lets it run."""
     commands: Sequence[Command] = ()
     order: Order | None = None
+    failure: Notice | None = None
+    """Why the Job must fail, whatever its policies are."""
     priorities: Mapping[str, int] = field(default_factory=dict)
     supplied: str | None = None
     """The version of the Job's PVCs and plugin objects that this process last created. Empty if it
@@ -154,6 +156,8 @@ class _Pass:
         if life.phase == self._job.phase and not self._plan.events:
             life.advance(cleared=self._cleared(), blocked=gang.blocked_tasks(job_pods))
         self._obey_owner()
+        if self._observed.failure and life.active:
+            self._fail(self._observed.failure)
         self._keep_time()
 
     def _keep_time(self) -> None:
@@ -166,9 +170,12 @@ class _Pass:
             self._plan.wake_by(clock.deadline)
             return
         message = f"It has run for {short_duration(clock.limit)}, the time limit of its queue"
-        life.fail(Reason.TIME_LIMIT, message)
+        self._fail(Notice(Reason.TIME_LIMIT, message))
+
+    def _fail(self, why: Notice) -> None:
+        self._life.fail(*why)
         self._record.clock = None
-        self._plan.events.append(Notice(Reason.TIME_LIMIT, message))
+        self._plan.events.append(why)
 
     def _inherit(self) -> None:
         self._job_pods.inherit()

@@ -66,6 +66,7 @@ class JobTracker:
         priorities: Mapping[str, int],
         commands: Sequence[Command] = (),
         order: Order | None = None,
+        failure: Notice | None = None,
         may_expire: bool = True,
     ) -> Observed:
         """Begin a pass: the input of `plan`, from the cluster's objects and what is remembered."""
@@ -83,6 +84,7 @@ class JobTracker:
             time_limit=time_limit(queues, job.queue, group.queue if group else job.queue),
             commands=commands,
             order=order,
+            failure=failure,
             priorities=priorities,
             supplied=self.supplied,
             problem=self.problem,

@@ -11,7 +11,7 @@ CLUSTER_RULES = [
     rule("", "nodes", READ),
     # Not `nodes` itself: whoever may patch those is exempt from the rules for GPU pods.
     rule("", "nodes/status", "patch"),
-    rule("", "events", "create patch"),
+    rule("", "events", "list create patch"),  # they tell why a pod cannot start
     rule("networking.k8s.io", "networkpolicies", "get create delete"),
     rule("apps", "replicasets statefulsets daemonsets", READ),
     rule("batch", "jobs", READ),

@@ -27,6 +27,8 @@ class JobPhase(StrEnum):
 
 
 FINISHED_PHASES = frozenset({JobPhase.COMPLETED, JobPhase.TERMINATED, JobPhase.FAILED})
+START_FAILED = "StartFailed"
+"""The reason of a Job that failed because kubelet could not start one of its pods."""
 
 
 class JobEvent(StrEnum):

@@ -16,7 +16,8 @@ from pyroclast.spelling import did_you_mean
 
 PREFIX = "pyroclast.io/"
 _OF_QUEUES = (MAX_RUNNING_JOBS, ALLOWED_NAMESPACES, *policy.KEYS)
-_OF_WORK = (names.MOVABLE, names.RUNNING_ESTIMATE, names.ELASTIC, arrays.ARRAY)
+_OF_JOBS = (arrays.ARRAY, names.START_ERROR_TIMEOUT)
+_OF_WORK = (names.MOVABLE, names.RUNNING_ESTIMATE, names.ELASTIC, *_OF_JOBS)
 _OF_NODES = (MAINTENANCE, cordons.CORDONED_GPUS)
 _WRITTEN_ON_NODES = (
     *(cordons.QUARANTINED, cordons.QUARANTINED_GPUS, FAILURES),
@@ -51,16 +52,16 @@ def stray_queue_keys(meta: ObjectMeta) -> Iterator[Stray]:
 def stray_work_keys(meta: ObjectMeta) -> Iterator[Stray]:
     """For a PodGroup or the owner of plain pods."""
     yield from stray_job_keys(meta)
-    yield from _stray_array(meta)
+    yield from _only_for_jobs(meta)
 
 
 def stray_job_keys(meta: ObjectMeta) -> Iterator[Stray]:
     yield from _strays(meta)
-    if text := meta.annotations.get(names.RUNNING_ESTIMATE):
+    for key in (names.RUNNING_ESTIMATE, names.START_ERROR_TIMEOUT):
         try:
-            parse_duration(text)
+            parse_duration(meta.annotations.get(key) or "0")
         except DurationError as error:
-            yield Stray(f"metadata.annotations[{names.RUNNING_ESTIMATE}]", f"is ignored: {error}")
+            yield Stray(f"metadata.annotations[{key}]", f"is ignored: {error}")
 
 
 def stray_pod_keys(meta: ObjectMeta) -> Iterator[Stray]:
@@ -70,13 +71,14 @@ def stray_pod_keys(meta: ObjectMeta) -> Iterator[Stray]:
         if key in meta.annotations:
             why = "does nothing on a pod; it is a setting of its Job, PodGroup or other owner"
             yield Stray(f"metadata.annotations[{key}]", why)
-    yield from _stray_array(meta)
+    yield from _only_for_jobs(meta)
 
 
-def _stray_array(meta: ObjectMeta) -> Iterator[Stray]:
-    if arrays.ARRAY in meta.annotations:
-        why = "does nothing here; it belongs in the metadata of a Volcano Job"
-        yield Stray(f"metadata.annotations[{arrays.ARRAY}]", why)
+def _only_for_jobs(meta: ObjectMeta) -> Iterator[Stray]:
+    for key in _OF_JOBS:
+        if key in meta.annotations:
+            why = "does nothing here; it belongs in the metadata of a Volcano Job"
+            yield Stray(f"metadata.annotations[{key}]", why)
 
 
 def stray_node_keys(meta: ObjectMeta) -> Iterator[Stray]:

@@ -37,6 +37,10 @@ FLOW_OUTCOME = "pyroclast.io/flow-outcome"
 SUBMIT_AFTER = "pyroclast.io/submit-after"
 """On any object in a file: how long after the start it is applied."""
 
+# Users to controllers, on a Job.
+START_ERROR_TIMEOUT = "pyroclast.io/start-error-timeout"
+"""How long kubelet may keep failing to start one of its pods before the Job fails."""
+
 # Controllers to scheduler, on a PodGroup.
 GANG_ATTEMPT = "pyroclast.io/gang-attempt"
 RUNNING_ESTIMATE = "pyroclast.io/running-estimate"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pyroclast.api import arrays
 from pyroclast.api.attempts import FAILURES, PodRun, Reason, read_history
-from pyroclast.api.job import Job, JobPhase
+from pyroclast.api.job import START_FAILED, Job, JobPhase
 
 TIMED_OUT = 124
 NOT_EXECUTABLE = 126
@@ -34,6 +34,8 @@ def ending(job: Job) -> Ending:
         return Ending(NO_RESULT, f"was suspended; `{command}` starts it again")
     if state.reason == Reason.TIME_LIMIT:
         return Ending(TIMED_OUT, f"was stopped. {state.message}")
+    if state.reason == START_FAILED:
+        return Ending(NO_RESULT, f"failed. {state.message}")
     if state.reason == arrays.TRIALS_FAILED:
         return Ending(1, f"failed: {state.message}")
     attempts = read_history(job.status).attempts

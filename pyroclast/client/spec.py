@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from pyroclast.api import arrays, limits
+from pyroclast.api import arrays, limits, names
 from pyroclast.api.gpu_pools import GpuPool
 from pyroclast.api.job import JOBS, JobAction, JobEvent, JobSpec
 from pyroclast.api.meta import Json, parse
@@ -21,6 +21,7 @@ from pyroclast.spelling import did_you_mean
 SESSION_PATIENCE = 60
 """The seconds for which an interactive Job outlives the last sign of its client."""
 
+_START_ERROR_TIMEOUT = "15m"
 _LONGEST_POD_NAME = 63
 _LONGEST_STEM = 20
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -130,8 +131,9 @@ def _metadata(options: RunOptions, name: str, namespace: str) -> Json:
     metadata: Json = {"name": name, "namespace": namespace}
     if labels := read.label_values(options.labels):
         metadata["labels"] = labels
+    metadata["annotations"] = {names.START_ERROR_TIMEOUT: _START_ERROR_TIMEOUT}
     if options.array is not None:
-        metadata["annotations"] = {arrays.ARRAY: _array(options.array)}
+        metadata["annotations"][arrays.ARRAY] = _array(options.array)
     return metadata
 
 
@@ -159,7 +161,7 @@ def _generated_name(command: list[str]) -> str:
 
 
 def _check_name(metadata: Json, spec: JobSpec) -> None:
-    if array := metadata.get("annotations", {}).get(arrays.ARRAY):
+    if array := metadata["annotations"].get(arrays.ARRAY):
         longest = arrays.longest_name(arrays.parse(array).indexes, spec)
     else:
         endings = (f"-{task.name}-{task.replicas - 1}" for task in spec.tasks)

@@ -21,7 +21,7 @@ def test_the_commands_own_flags_are_left_alone(separator):
 
     job = yaml.safe_load(run(f"--name train {separator} {command}").out)
 
-    assert job["metadata"] == {"name": "train", "namespace": "vision"}
+    assert (job["metadata"]["name"], job["metadata"]["namespace"]) == ("train", "vision")
     (container,) = job["spec"]["tasks"][0]["template"]["spec"]["containers"]
     assert container["command"] == command.split()
 

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from pyroclast.api import names
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
 from pyroclast.client import spec
@@ -82,13 +83,16 @@ def test_words_go_in_and_output_comes_out_unchanged(node, run):
     assert (output.wait(), output.out) == (0, numbers + b"0" * 50000 + b"\n\033[2J\377\r$(HOME)")
 
 
-def test_what_the_node_lacks_is_said_and_an_interrupt_cancels_the_wait(node, lacking):
+def test_what_the_node_lacks_is_said_and_in_the_end_fails_the_job(node, lacking):
     lacking["no-image"].expect("its image absent.invalid/image:1 cannot be pulled")
     lacking["no-secret"].expect('secret "absent" not found')
+    for name in lacking:
+        node.kubectl("annotate", "--overwrite", "vcjob", name, f"{names.START_ERROR_TIMEOUT}=1s")
 
     for name, started in lacking.items():
-        started.process.send_signal(signal.SIGINT)
-        assert (started.wait(), started.out, phase(node, name)) == (130, b"", None)
+        assert (started.wait(), started.out, phase(node, name)) == (255, b"", "Failed")
+        assert b"absent" in started.err.partition(b"could not start on node")[2]
+        node.eventually(lambda name=name: pod(node, name), None)
 
 
 def test_an_evicted_job_starts_again_and_only_a_second_ctrl_c_stops_it(node, run):

@@ -347,6 +347,7 @@ rules:
   resources:
   - events
   verbs:
+  - list
   - create
   - patch
 - apiGroups:

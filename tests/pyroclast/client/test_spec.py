@@ -131,7 +131,7 @@ def test_a_generated_name_tells_the_program_and_fits_any_job(command, stem, fram
     ("array", "text"), [("0-199%8", "0-199%8"), (range(200), "0-199"), (range(9, 0, -2), "1-9:2")]
 )
 def test_an_array_is_an_annotation(array, text):
-    assert manifest(array=array)["metadata"]["annotations"] == {arrays.ARRAY: text}
+    assert manifest(array=array)["metadata"]["annotations"][arrays.ARRAY] == text
 
 
 def test_only_mpi_has_a_pod_beyond_its_nodes_and_that_one_takes_no_gpu():
