@@ -9,7 +9,14 @@ from admission.cron_runs import late_run_problems
 from admission.job_defaults import defaulted, keep_claim_names, with_defaults
 from admission.job_updates import frozen_problems
 from admission.problems import LABEL_LENGTH, Problem, Problems, stray_keys, under
-from admission.queue_access import Work, check_queue, estimate_problems, job_work, policy_problems
+from admission.queue_access import (
+    Work,
+    check_queue,
+    estimate_problems,
+    job_work,
+    policy_problems,
+    unknown_priorities,
+)
 from admission.review import Context, Options, Request, Verdict
 from pyroclast.api.arrays import ARRAY, RETRY
 from pyroclast.api.job import Job, JobSpec
@@ -50,9 +57,11 @@ def validate(request: Request, context: Context) -> Verdict:
         verdict.problems.insert(0, Problem("metadata.name", "must be at most 63 characters"))
     verdict.problems += arrays.array_problems(job.metadata.annotations)
     verdict.warnings += stray_keys(job.metadata, stray_job_keys)
-    problems = check_queue(context.lookups, job_work(spec, request, context))
-    verdict.problems += under("spec", problems)
+    work = job_work(spec, request, context)
+    verdict.problems += under("spec", check_queue(context.lookups, work))
     verdict.problems += estimate_problems(job.metadata, spec.queue, context.lookups)
+    if request.dry_run:
+        verdict.warnings += under("spec", unknown_priorities(work, context.lookups))
     verdict.problems += late_run_problems(job, request.namespace, context)
     return verdict
 

@@ -96,3 +96,12 @@ def estimate_problems(meta: ObjectMeta, queue: str, lookups: Lookups) -> Problem
         path = queue_path(lookups.queues(exact=False), queue)
         field = f"metadata.annotations[{names.RUNNING_ESTIMATE}]"
         yield from queue_policy.run_time_problems(path, field, seconds)
+
+
+def unknown_priorities(work: Work, lookups: Lookups) -> Problems:
+    """No cause for a refusal, since the class may be created next. Few users can list them."""
+    known = lookups.priorities() if any(work.priority_classes.values()) else {}
+    for field, name in work.priority_classes.items():
+        if name and name not in known:
+            choices = sorted(each for each in known if not each.startswith("system-"))
+            yield Problem(field, f"there is no PriorityClass {quoted(name)}{hint(name, choices)}")

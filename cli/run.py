@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from cli import output
 from cli.common import CliError, Cluster, Namespace, name_option, say, with_cluster
+from cli.run_parsing import RunCommand
 from cli.run_signals import Signals, tell
 from pyroclast.api.core import PRIORITY_CLASSES
 from pyroclast.api.queue import QUEUES
 from pyroclast.client import AlreadyExistsError, InvalidError
 from pyroclast.client.options import RunOptions
+from pyroclast.kube.errors import ApiError
 
 app = typer.Typer()
 
@@ -27,8 +28,7 @@ def _of_a_pod(*flags: str, metavar: str, help: str) -> Any:
     return _option(*flags, metavar=metavar, help=help, panel=_OF_A_POD)
 
 
-# As with srun, the first word that is no option begins the command, even without `--`.
-@app.command(context_settings={"allow_interspersed_args": False})
+@app.command(cls=RunCommand)
 @with_cluster
 def run(
     cluster: Cluster,
@@ -122,7 +122,9 @@ def run(
     _check_mode(options, stdin=stdin, tty=tty, detach=detach)
     try:
         if dry_run:
-            _print(cluster, cluster.namespace(namespace), options, stdin)
+            from cli.run_yaml import print_job
+
+            print_job(cluster, namespace, options, interactive=stdin)
         else:
             raise typer.Exit(_start(cluster, namespace, options, stdin, tty, detach))
     except InvalidError as error:
@@ -130,7 +132,11 @@ def run(
             raise
         flag = _FLAGS.get(error.field, f"--{error.field.replace('_', '-')}")
         raise CliError(f"{flag}: {error.problem}") from None
-    except AlreadyExistsError:
+    except ApiError as error:
+        if error.code in (403, 404) and namespace and namespace.isdecimal():
+            raise CliError(f"{error}; -n is the namespace, and -N the number of pods") from None
+        if not isinstance(error, AlreadyExistsError):
+            raise
         raise CliError(f"--name: a Job named {name} exists; delete it, or choose another") from None
 
 
@@ -141,16 +147,6 @@ def _check_mode(options: RunOptions, *, stdin: bool, tty: bool, detach: bool) ->
     for flag, given in (several | {"--array": options.array, "--detach": detach}).items():
         if stdin and given:
             raise CliError(f"-i joins you to a single pod, so it cannot go with {flag}")
-
-
-def _print(cluster: Cluster, namespace: str, options: RunOptions, stdin: bool) -> None:
-    from pyroclast.client.gpu_pools import find_pools
-    from pyroclast.client.spec import job_manifest
-
-    manifest = job_manifest(
-        options, namespace, lambda: find_pools(cluster.client, namespace), interactive=stdin
-    )
-    output.dump(manifest, "yaml")
 
 
 def _start(

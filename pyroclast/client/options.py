@@ -70,7 +70,13 @@ def command_words(command: Sequence[str]) -> list[str]:
     words = [_text("command", word) for word in command]
     if not words or not words[0]:
         raise InvalidError("command", "is missing; give the program to run, and its arguments")
-    if " " in words[0] and len(words) == 1 and not words[0].startswith(("/", ".")):
+    if words[0].startswith("-"):
+        problem = "is no program; the command replaces the image's entry point, so begin with that"
+        raise InvalidError("command", f"{_shown(words[0])} {problem}")
+    if variable := re.match(r"\w+=", words[0]):
+        problem = "sets a variable, which only a shell can; put env before it"
+        raise InvalidError("command", f"{_shown(variable[0] + '...')} {problem}")
+    if " " in words[0] and not words[0].startswith(("/", ".")):
         problem = "is one word with spaces; give the words apart, or put sh -c before it"
         raise InvalidError("command", f"{_shown(words[0])} {problem}")
     return words

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from pyroclast.client.errors import InvalidError
 from pyroclast.client.gpu_pools import find_pools
 from pyroclast.client.handle import JobHandle
-from pyroclast.client.options import RunOptions
+from pyroclast.client.options import RunOptions, mounts
 from pyroclast.client.spec import in_terms_of_options, job_manifest
+from pyroclast.client.spec_lookups import check_priority, check_volumes
+from pyroclast.client.spec_namespace import conform, read_rules
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.errors import AlreadyExistsError, UnreachableError
 
@@ -27,9 +29,13 @@ def submit(
 ) -> JobHandle:
     """A generated name that is taken is generated again."""
     pools = functools.cache(lambda: find_pools(api, client.namespace))
+    rules = functools.cache(lambda: read_rules(api, client.namespace))
     tried = 0
     while True:
         manifest = job_manifest(options, client.namespace, pools, interactive=interactive)
+        conform(manifest, rules())
+        check_volumes(api, client.namespace, mounts(options.volumes))
+        check_priority(api, manifest)
         tried += 1
         try:
             return client.submit(manifest, dry_run=dry_run)

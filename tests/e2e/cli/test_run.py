@@ -10,7 +10,7 @@ from pyroclast.api import arrays
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
-from pyroclast.client import Client, InvalidError
+from pyroclast.client import Client, InvalidError, JobFailedError
 from pyroclast.client.gpu_pools import find_pools
 from sandbox.nodes import builder
 from tests.cli.invoke import invoke
@@ -94,6 +94,7 @@ def test_without_a_scheduler_the_nodes_are_read_by_those_who_may(cluster, user):
     cluster.stop("scheduler")
 
     assert "You may not read its nodes either" in run("--gpus", "1").error
+    assert "nvidia.com/gpu: 1" in run("--gpus", "1", "--dry-run").out
     printed = run("--gpus", "0.5", "--dry-run", "-k", cluster.sandbox.kubeconfig).out
     assert "volcano.sh/vgpu-memory-percentage: 50" in printed
 
@@ -110,20 +111,66 @@ def test_a_dry_run_stores_nothing_and_kubectl_takes_what_it_prints(cluster, user
 
 def test_what_the_cluster_refuses_names_the_flag_or_the_argument(cluster, user):
     cluster.add_queue("short", annotations={"pyroclast.io/max-run-time": "30m"})
-    assert run("--detach", "--name", "taken").code == 0
+    cluster.add_queue("theirs", annotations={"pyroclast.io/allowed-users": "grace"})
+    cluster.add_priority_class("high", 10)
+    assert run("--detach", "--name", "taken", "--priority", "high").code == 0
+    written = run("--dry-run", "--priority", "later").out
+    assert cluster.kubectl("create", "-f", "-", stdin=written).stderr == ""
 
     assert run("--name", "taken").error.startswith("--name: a Job named taken exists")
     assert run("-d", "--queue", "shrot").error.startswith("--queue: ")
     assert run("-d", "--gpus", "0.5").error.startswith("--gpus: this cluster cannot give 0.5")
     cluster.eventually(lambda: run("-d", "-q", "short", "--time", "2h").err[:14], "Error: --time:")
+    assert run("-d", "-v", "absent:/data").error.startswith("--volume: there is no Persistent")
+    assert run("-d", "-v", "configmap/absent:/a").error.startswith("--volume: there is no Config")
+    assert run("-d", "--priority", "hihg").error == (
+        "--priority: there is no PriorityClass 'hihg'; did you mean 'high'?"
+    )
+    assert run("-d", "-q", "theirs").error.startswith("--queue: user 'ada' is not among")
+    assert "-N the number of pods" in run("-d", "-n", "4").error
     with Client() as client, pytest.raises(InvalidError) as raised:
         client.run(["true"], image="busybox", queue="shrot")
     assert raised.value.field == "queue"
 
 
+def test_its_pods_meet_the_rules_of_the_namespace(cluster, user):
+    cluster.add_node()
+    level = "pod-security.kubernetes.io/enforce=restricted"
+    cluster.kubectl("label", "namespace", cluster.namespace, level)
+    cluster.kubectl("create", "quota", "team", "--hard=limits.memory=64Gi")
+    cpu = {"type": "Container", "default": {"cpu": "250m"}, "max": {"cpu": "500m"}}
+    body = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}}
+    cluster.kubectl("create", "-f", "-", stdin=yaml.dump(body | {"spec": {"limits": [cpu]}}))
+
+    assert run("-d", "--cpu", "2").error.endswith("this namespace demands at most 500m")
+    assert run("-d", "--framework", "mpi").error.startswith("--framework: mpi runs as root")
+    assert run("-d", "--name", "fits").err == ""
+    cluster.kubectl("apply", "-f", "-", stdin=run("--dry-run", "-N", 2, "--framework", "ray").out)
+
+    cluster.eventually(lambda: list(cluster.phases().values()), ["Running"] * 3)
+    (container,) = cluster.get(PODS, "fits-main-0").spec.containers
+    assert container.resources.limits == {"cpu": "500m", "memory": "2Gi"}
+
+
+def test_a_gang_that_fails_tells_every_reader_its_exit_code(cluster, user):
+    cluster.add_node()
+    assert run("-d", "--name", "pair", "-N", 2).code == 0
+    cluster.await_phase(JOBS, "pair", "Running")
+    cluster.finish("pair-main-1", 9)
+    cluster.finish("pair-main-0", 1)
+
+    with Client() as client, pytest.raises(JobFailedError) as raised:
+        client.job("pair").wait(30)
+    waited = invoke("pyroclast", "job", "wait", "pair")
+    assert (raised.value.job.exit_code, waited.code) == (9, 1)
+    for said in (str(raised.value), waited.err, invoke("pyroclast", "why", "pair").out):
+        assert "pair-main-1, which exited with code 9" in said
+
+
 def test_the_examples_of_the_page_are_scheduled(cluster, user):
     cluster.add_node(cards=8)
     await_pools(cluster, len, 1)
+    cluster.kubectl("create", "configmap", "code")
     for command, _ in steps():
         if command.startswith("pyroclast run"):
             flags = [each for each in shlex.split(command)[2:] if each not in ("-it", "--detach")]
@@ -142,12 +189,12 @@ def test_in_a_full_cluster_it_says_once_why_it_waits_and_outlives_preemption(clu
     given(cluster, "--name first --gpus 2")
     flags = ("run", "--image", "busybox", "--gpus", 1)
     started = user.start(*flags, "--name", "pair", "--nodes", 2, "true")
-    no_claim = user.start(*flags, "--volume", "absent:/data", "true")
+    cancelled = user.start(*flags, "true")
 
     started.expect("Job pair waits. NotEnoughResources")
-    no_claim.expect("absent")
-    no_claim.process.send_signal(signal.SIGTERM)
-    assert no_claim.wait() == 143
+    cancelled.expect("waits")
+    cancelled.process.send_signal(signal.SIGINT)
+    assert cancelled.wait() == 130
     cluster.finish("first-main-0")
     started.expect("Job pair runs on node-0")
     given(cluster, "--name rush --gpus 1 --priority urgent")
@@ -163,10 +210,8 @@ def test_in_a_full_cluster_it_says_once_why_it_waits_and_outlives_preemption(clu
 
 
 def test_a_job_that_someone_deletes_has_no_exit_code_of_its_own(cluster, user):
-    started = user.start(
-        "run", "--image", "busybox", "--name", "doomed", "--priority", "no", "true"
-    )
-    started.expect("no PriorityClass with name no")
+    started = user.start("run", "--image", "busybox", "--name", "doomed", "true")
+    started.expect("is submitted")
 
     cluster.client.delete(JOBS, cluster.get(JOBS, "doomed"))
 
