@@ -7,6 +7,7 @@ from typing import NamedTuple
 from controllers.job.job_pods import JobPods
 from controllers.job.record import BACK_OFF, WHOLE_JOB, Slot, Timer
 from controllers.job.responses import Cause, respond
+from pyroclast.api.attempts import read_history
 from pyroclast.api.job import DEFAULT_MAX_RETRY, Job, JobAction, JobEvent
 
 
@@ -36,7 +37,17 @@ def firings(job_pods: JobPods, causes: list[Cause], group_unknown: bool) -> list
         for (slot, event), timer in timers.items()
         if event != BACK_OFF
     ]
-    return sorted(immediate + deferred + _overdue_starts(job_pods))
+    found = sorted(immediate + deferred + _overdue_starts(job_pods))
+    if sum(each.at <= job_pods.now for each in deferred) > 1:
+        ended = _order_of_ending(job_pods.job)
+        found.sort(key=lambda each: (each.at, ended.get(each.slot, math.inf)))
+    return found
+
+
+def _order_of_ending(job: Job) -> dict[Slot, int]:
+    """Timers are in whole seconds, and a pod's peers often fail within the same one."""
+    runs = (run for attempt in read_history(job.status).attempts[-1:] for run in attempt.pods)
+    return {Slot(run.task, run.index): position for position, run in enumerate(runs)}
 
 
 def _overdue_starts(job_pods: JobPods) -> list[Firing]:

@@ -228,3 +228,11 @@ def test_a_refused_pod_is_replaced_ever_more_slowly_until_one_runs():
     scene.run()
     assert pause() == 1
     assert (scene.actions, scene.status.retry_count, scene.status.failed) == ([], 0, 0)
+
+
+def test_of_pods_that_fail_within_a_second_a_deferred_action_names_the_first():
+    scene = Scene.running(task("a", 3), policies=[on("PodFailed", "TerminateJob", timeout="10s")])
+
+    scene.fail("a-1", exit_code=9).fail("a-0").wait(11)
+
+    assert scene.status.state.message.endswith("train-a-1, which exited with code 9")
