@@ -44,18 +44,11 @@ def lacking(run):
     }
 
 
-def phase(node, name):
-    found = node.client.get(JOBS, "default", name)
-    return found and found.phase
-
-
-def pod(node, name):
-    return node.client.get(PODS, "default", f"{name}-main-0")
-
-
-def test_each_way_of_ending_has_its_exit_code_and_its_words(run):
+@pytest.fixture(scope="module", autouse=True)
+def endings(run):
+    """They too run beside the other tests, as some wait for a timer."""
     one_fails = 'echo "pod $VC_TASK_INDEX"; [ $VC_TASK_INDEX = 1 ] && exit 9; sleep 600'
-    cases = [
+    return [
         (run("-N", 2, "-J", "pair", "sh", "-c", one_fails), 9, "pair-main-1 exited with code 9"),
         (run("--time", "0:05", "--", "sleep", 600), 124, "time limit"),
         (run("--", "sh", "-c", "echo once; exit 3"), 3, "exited with code 3"),
@@ -63,10 +56,14 @@ def test_each_way_of_ending_has_its_exit_code_and_its_words(run):
         (run("--", "pyhton", "train.py"), 127, '"pyhton": executable file not found'),
     ]
 
-    for started, code, said in cases:
-        assert (started.wait(), said in started.err.decode()) == (code, True), started
-    assert sorted(cases[0][0].out.splitlines()) == [b"[pair-main-0] pod 0", b"[pair-main-1] pod 1"]
-    assert cases[2][0].out == b"once\n"
+
+def phase(node, name):
+    found = node.client.get(JOBS, "default", name)
+    return found and found.phase
+
+
+def pod(node, name):
+    return node.client.get(PODS, "default", f"{name}-main-0")
 
 
 def test_words_go_in_and_output_comes_out_unchanged(node, run):
@@ -81,18 +78,6 @@ def test_words_go_in_and_output_comes_out_unchanged(node, run):
     assert (words.wait(), words.out.decode()) == (0, "".join(f"<{word}>" for word in WORDS))
     numbers = b"".join(b"%d\n" % number for number in range(1, 20001))
     assert (output.wait(), output.out) == (0, numbers + b"0" * 50000 + b"\n\033[2J\377\r$(HOME)")
-
-
-def test_what_the_node_lacks_is_said_and_in_the_end_fails_the_job(node, lacking):
-    lacking["no-image"].expect("its image absent.invalid/image:1 cannot be pulled")
-    lacking["no-secret"].expect('secret "absent" not found')
-    for name in lacking:
-        node.kubectl("annotate", "--overwrite", "vcjob", name, f"{names.START_ERROR_TIMEOUT}=1s")
-
-    for name, started in lacking.items():
-        assert (started.wait(), started.out, phase(node, name)) == (255, b"", "Failed")
-        assert b"absent" in started.err.partition(b"could not start on node")[2]
-        node.eventually(lambda name=name: pod(node, name), None)
 
 
 def test_an_evicted_job_starts_again_and_only_a_second_ctrl_c_stops_it(node, run):
@@ -159,3 +144,25 @@ def test_a_session_ends_when_its_client_is_killed_or_never_comes(node, run):
     assert (hung_up.wait(), phase(node, "hung-up")) == (129, None)
     for name in ("killed", "alone"):
         node.eventually(lambda name=name: phase(node, name), "Completed", timeout=40)
+
+
+def test_each_way_of_ending_has_its_exit_code_and_its_words(endings):
+    for started, code, said in endings:
+        assert (started.wait(), said in started.err.decode()) == (code, True), started
+    assert sorted(endings[0][0].out.splitlines()) == [
+        b"[pair-main-0] pod 0",
+        b"[pair-main-1] pod 1",
+    ]
+    assert endings[2][0].out == b"once\n"
+
+
+def test_what_the_node_lacks_is_said_and_in_the_end_fails_the_job(node, lacking):
+    lacking["no-image"].expect("its image absent.invalid/image:1 cannot be pulled")
+    lacking["no-secret"].expect('secret "absent" not found')
+    for name in lacking:
+        node.kubectl("annotate", "--overwrite", "vcjob", name, f"{names.START_ERROR_TIMEOUT}=1s")
+
+    for name, started in lacking.items():
+        assert (started.wait(), started.out, phase(node, name)) == (255, b"", "Failed")
+        assert b"absent" in started.err.partition(b"could not start on node")[2]
+        node.eventually(lambda name=name: pod(node, name), None)

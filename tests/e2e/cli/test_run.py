@@ -30,11 +30,19 @@ def run(*flags):
     return invoke("pyroclast", "run", "--image", "busybox", *flags, "--", "true")
 
 
-def given(cluster, flags):
-    """The node of a Job with these flags, and the memory and cores of each of its GPUs."""
+def submitted(flags):
     done = run("--detach", *flags.split())
     assert (done.code, done.err) == (0, "")
-    pod = cluster.await_phase(PODS, f"{done.out.strip()}-main-0", "Running")
+    return done.out.strip()
+
+
+def given(cluster, flags):
+    return placed(cluster, submitted(flags))
+
+
+def placed(cluster, name):
+    """The Job's node, and the memory and cores of each of its GPUs."""
+    pod = cluster.await_phase(PODS, f"{name}-main-0", "Running")
     slices = [(each["memory"], each["cores"]) for each in cluster.devices(pod).get("main", ())]
     return pod.spec.node_name, slices
 
@@ -57,13 +65,15 @@ def add_mixed_nodes(cluster):
 def test_each_kind_of_request_gets_its_gpus_in_a_mixed_cluster(cluster, user):
     add_mixed_nodes(cluster)
 
+    expected = {}
     for node, model in (("hami", "a40"), ("a10", "a10")):
-        assert given(cluster, f"--gpus 2 --gpu-type {model}") == (node, [(16384, 0)] * 2)
-        assert given(cluster, f"--gpus 0.25 --gpu-type {model}") == (node, [(4096, 25)])
-        assert given(cluster, f"--gpu-memory 8G --gpu-type {model}") == (node, [(8192, 0)])
-    assert given(cluster, "--gpu-memory 40G")[0] == "plain"
-    assert given(cluster, "--gpu-type h100")[0] == "plain"
-    assert given(cluster, "--gpus 4")[0] == "l4"
+        expected[submitted(f"--gpus 2 --gpu-type {model}")] = node, [(16384, 0)] * 2
+        expected[submitted(f"--gpus 0.25 --gpu-type {model}")] = node, [(4096, 25)]
+        expected[submitted(f"--gpu-memory 8G --gpu-type {model}")] = node, [(8192, 0)]
+    whole = [submitted(flags) for flags in ("--gpu-memory 40G", "--gpu-type h100", "--gpus 4")]
+
+    assert {name: placed(cluster, name) for name in expected} == expected
+    assert [placed(cluster, name)[0] for name in whole] == ["plain", "plain", "l4"]
     assert given(cluster, "--gpus 1")[0] == "a100"  # the only idle one
     assert "there are: A10, A100, A40, H100, L4" in run("--gpu-type", "V100").error
 
@@ -154,16 +164,16 @@ def test_its_pods_meet_the_rules_of_the_namespace(cluster, user):
 
 def test_a_gang_that_fails_tells_every_reader_its_exit_code(cluster, user):
     cluster.add_node()
-    assert run("-d", "--name", "pair", "-N", 2).code == 0
+    quicker = run("--dry-run", "--name", "pair", "-N", 2).out.replace("timeout: 10s", "timeout: 1s")
+    cluster.kubectl("create", "-f", "-", stdin=quicker)
     cluster.await_phase(JOBS, "pair", "Running")
     cluster.finish("pair-main-1", 9)
-    cluster.finish("pair-main-0", 1)
 
     with Client() as client, pytest.raises(JobFailedError) as raised:
         client.job("pair").wait(30)
     waited = invoke("pyroclast", "job", "wait", "pair")
-    assert (raised.value.job.exit_code, waited.code) == (9, 1)
-    for said in (str(raised.value), waited.err, invoke("pyroclast", "why", "pair").out):
+    assert (raised.value.job.exit_code, waited.code) == (9, 2)
+    for said in (str(raised.value), waited.out, invoke("pyroclast", "why", "pair").out):
         assert "pair-main-1, which exited with code 9" in said
 
 
