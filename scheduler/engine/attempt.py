@@ -74,7 +74,7 @@ class Attempt:
             return Incomplete(Failure(incomplete.missing_group(group)))
         if group.problem:
             return NotAdmitted(Failure(incomplete.unreadable(group)))
-        if group.protected:  # a cool-down may have ended
+        if group.protected:  # a plugin's protection may have ended without an event
             self.quota.guarantees.review(group)
         if self.replacements.moves.under_way and (result := self._place_replacements(group)):
             return result

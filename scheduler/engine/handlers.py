@@ -12,6 +12,7 @@ from scheduler.engine.commit import Commit
 from scheduler.engine.explain.pending_reasons import PendingReasons
 from scheduler.engine.ingest.objects import Ingest
 from scheduler.engine.quota.expected import ExpectedGroups
+from scheduler.engine.quota.guarantees import Guarantees
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.results import Error
@@ -24,6 +25,7 @@ class Handlers:
     cluster: Cluster
     ingest: Ingest
     shares: QueueShares
+    guarantees: Guarantees
     expected: ExpectedGroups
     reservations: Reservations
     allocate: Allocate
@@ -82,6 +84,8 @@ class Handlers:
             self.starvation.groups.cluster_changed()
         if isinstance(event, events.NodeChanged | events.QueuesChanged | events.PluginChanged):
             self.shares.outdate()
+        if isinstance(event, events.PluginChanged):
+            self.guarantees.plugin_changed()
         if isinstance(event, events.NodeChanged) and event.more_usable:
             self.starvation.freed.node_freed(event.row)
 

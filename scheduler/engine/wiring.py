@@ -249,6 +249,7 @@ def build(
         cluster,
         ingest,
         shares,
+        quota.guarantees,
         expected,
         reservations,
         allocate,

@@ -9,10 +9,11 @@ from pyroclast.api import names
 from pyroclast.api.booleans import parse_bool
 from pyroclast.api.meta import Object
 from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import Cooldown, Watcher
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import QuotaFreed
+from scheduler.engine.state.events import GroupChanged, QuotaFreed
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, path_of
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of
 
 
 def preemptable(each: Object, group: PodGroupInfo | None) -> bool:
@@ -28,6 +29,8 @@ class Guarantees:
         self._cluster = cluster
         self._settings = profile.settings
         self._guards = profile.guards
+        self._cooldowns = [each for each in profile.guards if isinstance(each, Cooldown)]
+        self._guards_watch = any(isinstance(each, Watcher) for each in profile.guards)
 
     def review(self, group: PodGroupInfo) -> None:
         """Note whether anything protects the group from eviction, if a guarantee depends on it."""
@@ -38,6 +41,16 @@ class Guarantees:
             self._cluster.recharge(group)
             if group.queue:
                 self._cluster.emit(QuotaFreed(group.queue))
+
+    def plugin_changed(self) -> None:
+        """A group may have lost its protection, as when a PodDisruptionBudget allows more."""
+        cluster = self._cluster
+        if self._guards_watch and self._settings.reclaim and cluster.queues.guaranteed:
+            for group in cluster.pacer.each(cluster.groups.values(), 0.002):
+                if group.protected:
+                    cluster.pacer.spend(0.05)
+                    with cluster.guarded(group):
+                        self.review(group)
 
     def kept_from(
         self, group: PodGroupInfo, path: list[QueueNode], resource: str, more: int
@@ -77,8 +90,14 @@ class Guarantees:
                 if not preemptable(member.pod, group):
                     return True
                 if any(guard.spares([member]) for guard in self._guards):
+                    self._review_after_cooldown(group, member)
                     return True
         return False
+
+    def _review_after_cooldown(self, group: PodGroupInfo, member: PodInfo) -> None:
+        end = max((each.protected_until(member) for each in self._cooldowns), default=0)
+        if end > self._cluster.now:
+            self._cluster.timers.set(GroupChanged(group), end)
 
 
 def _guarantee(queue: QueueNode, resource: str) -> int:

@@ -3,6 +3,7 @@
 import pytest
 
 from pyroclast.api.waits import Cause
+from scheduler.plugins.pdb import BUDGETS
 from tests.scheduler.world import World, conf
 
 GUARANTEED = {"guarantee": {"resource": {"cpu": 2}}}
@@ -56,6 +57,33 @@ def test_protected_work_may_use_idle_resources_while_borrowers_can_make_way_for_
     assert (world.run(5).running(), world.evicted()) == ({"borrower": 6, "protected": 2}, [])
     world.job("owner", 2, cpu=1, queue="owner")
     assert world.run(5).running() == {"borrower": 4, "protected": 2, "owner": 2}
+
+
+def beside_a_protected_borrower(*plugins, **borrower):
+    """The last job may start only once the borrower could make way for the guarantee."""
+    world = World(conf(*plugins, actions="reclaim"))
+    world.node(cpu=8)
+    world.queue("owner", **GUARANTEED)
+    world.queue("protected", reclaimable=False)
+    world.job("borrower", 6, minimum=1, cpu=1, **borrower)
+    return world
+
+
+def test_a_guarantee_is_no_longer_kept_idle_once_a_borrowers_cool_down_ends():
+    world = beside_a_protected_borrower(annotations={"volcano.sh/cooldown-time": "100s"})
+    world.run(1).job("protected", 2, cpu=1, queue="protected")
+    assert world.run(98).running() == {"borrower": 6}
+    assert world.run(2).running() == {"borrower": 6, "protected": 2}
+
+
+def test_a_guarantee_is_no_longer_kept_idle_once_a_disruption_budget_allows_evictions():
+    world = beside_a_protected_borrower("pdb")
+    budget = {"metadata": {"name": "b"}, "spec": {"selector": {}}}
+    world.put(BUDGETS, budget)
+    world.run(1).job("protected", 2, cpu=1, queue="protected")
+    assert world.run(100).running() == {"borrower": 6}
+    world.put(BUDGETS, budget | {"status": {"disruptionsAllowed": 2}})
+    assert world.run(1).running() == {"borrower": 6, "protected": 2}
 
 
 def driver(world, name, cpus, queue="default"):
