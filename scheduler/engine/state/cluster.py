@@ -167,6 +167,11 @@ class Cluster:
 
     def remove(self, member: PodInfo) -> None:
         row, devices = member.row, member.devices()
+        self._journal.keep_order(self.on_node[row])
+        if member.group:
+            self._journal.keep_order(member.group.placed)
+        if member.leaving:
+            self._journal.keep_order(self.leaving)
         self._take_off(member)
         self.on_undo(lambda: self._put(member, row, devices))
 

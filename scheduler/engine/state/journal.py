@@ -1,18 +1,36 @@
 """The undo journal, which lets the engine try placements and evictions and take them back."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 
 class Journal:
     def __init__(self) -> None:
         self.undos: list[Callable[[], None]] = []
         self.open_trials = 0
+        self._orders: dict[int, tuple[dict[str, Any], list[str]]] = {}
 
     def on_undo(self, undo: Callable[[], None]) -> None:
         """Have the open trial, if there is one, call `undo` when it is rolled back."""
         if self.open_trials:
             self.undos.append(undo)
+
+    def keep_order(self, pods: dict[str, Any]) -> None:
+        """Call this before removing one of these pods. Undoing that would put it last.
+
+        Their order breaks ties between victims, so it is restored when the outermost trial ends.
+        """
+        if self.open_trials and len(pods) > 1 and id(pods) not in self._orders:
+            self._orders[id(pods)] = pods, list(pods)
+
+    def close(self) -> None:
+        """The outermost trial has ended."""
+        self.undos.clear()
+        while self._orders:
+            pods, order = self._orders.popitem()[1]
+            ordered = {uid: pods[uid] for uid in order if uid in pods} | pods
+            pods.clear()
+            pods.update(ordered)
 
 
 class Trial:
@@ -40,4 +58,4 @@ class Trial:
             while len(journal.undos) > self._mark:
                 journal.undos.pop()()
         if not journal.open_trials:
-            journal.undos.clear()
+            journal.close()

@@ -79,7 +79,8 @@ class Ending:
     def in_order(self, queue: QueueNode | None) -> Iterator[PodInfo]:
         members: Iterable[PodInfo] = self._cluster.members.values()
         if queue:
-            groups = (group for node in queue.subtree() for group in node.running)
+            running = (group for node in queue.subtree() for group in node.running)
+            groups = sorted(running, key=lambda each: each.arrival)
             members = (member for group in groups for member in group.placed.values())
         ending = (member for member in members if member.row >= 0 and self.loss(member))
         yield from sorted(ending, key=lambda member: _order(member, self._cluster.now))
