@@ -2,7 +2,8 @@
 
 import pytest
 
-from pyroclast.api.meta import rfc3339
+from pyroclast.api.job import JOBS
+from pyroclast.api.meta import OwnerReference, rfc3339
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
 from scheduler.runtime.conditions import pod_status
@@ -162,3 +163,35 @@ def test_the_words_in_a_topology_key_do_not_choose_the_cause(key):
     spread = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": "x"}}}
     world.job("second", cpu=1, labels={"app": "x"}, topologySpreadConstraints=[spread])
     assert world.run(2).wait("second").cause is Cause.CONSTRAINTS
+
+
+def test_a_job_in_line_is_told_its_place_and_the_job_that_it_waits_for():
+    world = World()
+    world.node()
+    world.queue("default", capability={"cpu": 10})
+    world.job("running", 9, minimum=1, cpu=1)
+    world.run()
+    for index in range(1, 8):
+        world.job(f"l{index}", cpu=8)
+    owner = OwnerReference(api_version=JOBS.api_version, kind="Job", name="l1", controller=True)
+    world.objects[POD_GROUPS]["default/l1"].metadata.owner_references = [owner]
+    assert world.run(5).wait("l7").explanation().partition(" (As of")[0] == (
+        "It is 7th in line, behind Job l1. "
+        "Job l1 asks for the same, and waits because a limit of its queue is reached."
+    )
+
+    world.queue("default", capability={"cpu": 11})
+    for index in range(4):
+        world.end(world.get(f"running-{index}"))
+    assert world.run().fresh_wait("l7").remedies[1].amount == 13_000
+    assert "limited to 11 CPUs; 5 are taken, and it needs 8." in world.fresh_wait("l1").summary
+
+
+def test_a_pod_for_another_scheduler_is_not_said_to_be_missing():
+    world = World()
+    world.node()
+    world.group("g")
+    assert world.run(30).wait("g").summary == "It has no pods yet."
+    world.pod("p", group="g", schedulerName="vulcano")
+    world.run(30)
+    assert stored(world, "g").message.startswith("Pod p has the schedulerName vulcano, which ")
