@@ -161,11 +161,6 @@ class Engine:
             pod_limit=group.pod_limit,
         )
 
-    def explain(self, key: str) -> None:
-        """Work a waiting group's reason out now, rather than when it next falls due."""
-        if group := self.cluster.groups.get(key):
-            self.parts.explainer.explain(group)
-
     def ask(self, asked: Asked) -> None:
         """Have a user's question answered in later steps, whenever nothing can start."""
         self.parts.answers.add(asked)

@@ -1,6 +1,7 @@
 """Builds the engine's parts, in the order in which they depend on each other."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from scheduler.engine.actions.allocate import Allocate
@@ -24,6 +25,7 @@ from scheduler.engine.binding.repair import Repair
 from scheduler.engine.checkpoint import Checkpoint
 from scheduler.engine.commit import Commit
 from scheduler.engine.decisions import Decision
+from scheduler.engine.explain.current import CurrentReasons
 from scheduler.engine.explain.diagnosis import Diagnosis
 from scheduler.engine.explain.endless import Endless
 from scheduler.engine.explain.evictions import Evictions
@@ -79,6 +81,7 @@ class Parts(NamedTuple):
     commit: Commit
     starvation: Starvation
     explainer: Explainer
+    current_reasons: CurrentReasons
     answers: LiveAnswers
     repair: Repair
     checkpoint: Checkpoint
@@ -168,6 +171,7 @@ def build(
     )
     holders = Holders(cluster, reservations, consolidate.consolidations)
     held_back = HeldBack(cluster, placer, quota, takeover, enqueue, holders)
+    services = Services(cluster)
     diagnosis = Diagnosis(
         cluster,
         profile,
@@ -179,7 +183,7 @@ def build(
         InLine(lines),
         held_back,
         Evictions(cluster, profile, reservations, consolidate.consolidations, preempt, delay),
-        Endless(cluster, placer, quota, reservations, reserve, plans, Services(cluster)),
+        Endless(cluster, placer, quota, reservations, reserve, plans, services),
         starvation.groups,
         repair,
     )
@@ -261,9 +265,18 @@ def build(
         commit,
         consolidate,
     )
-    unadmitted = Unadmitted(lines, diagnosis, groups.stand_ins)
+
+    # Users' questions. No plan or cache that they leave behind is used for anything else.
+    asked_plans = Plans(cluster, placer, quota, reservations)
+    asked_reserve = Reserve(cluster, quota, reservations, takeover, asked_plans, repair)
+    endless = Endless(cluster, placer, quota, reservations, asked_reserve, asked_plans, services)
+    asked = replace(diagnosis, crowding=Crowding(cluster, placer), endless=endless)
+    asked_forecasts = Forecasts(cluster, reservations, lines, asked_reserve)
+    current = CurrentReasons(cluster, recheck, asked, asked_forecasts)
+    unadmitted = Unadmitted(lines, asked, groups.stand_ins)
     starts = ExpectedStarts(cluster, placer, quota, reservations, lines, unadmitted.future_pods)
-    answers = LiveAnswers(cluster, lines, explainer, unadmitted, starts)
+    answers = LiveAnswers(cluster, lines, current, unadmitted, starts)
+
     checkpoint = Checkpoint(cluster, profile, reservations, consolidate, decide)
     return Parts(
         ingest,
@@ -278,6 +291,7 @@ def build(
         commit,
         starvation,
         explainer,
+        current,
         answers,
         repair,
         checkpoint,

@@ -243,8 +243,8 @@ class World:
 
     def fresh_wait(self, group):
         """Its reason as of now, which the engine would otherwise get round to in a while."""
-        self.engine.explain(f"default/{group}")
-        return self.wait(group)
+        with self.engine.parts.current_reasons.of(self.engine.cluster.groups[f"default/{group}"]):
+            return self.wait(group)
 
     def at_rest(self):
         """Whether every admitted job has the pods that it should have."""

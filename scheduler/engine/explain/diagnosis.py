@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pyroclast.api import wording
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.starvation.starving import StarvingGroups
 from scheduler.engine.binding.repair import Repair
@@ -32,6 +33,8 @@ from scheduler.engine.state.work import (
     PodGroupInfo,
     PodInfo,
 )
+
+_RAISE_PRIORITY = Remedy(Action.RAISE_PRIORITY)
 
 
 @dataclass
@@ -61,6 +64,8 @@ class Diagnosis:
         hides_a_refusal = not wait.cause.standing and wait.cause is not Cause.BIND_FAILED
         if hides_a_refusal and (refusal := self.repair.refused_bind(group)):
             wait = replace(refusal, underlying=wait.underlying or wait.cause)
+        if group.top_priority and _RAISE_PRIORITY in wait.remedies:
+            wait = wait.advising(*(each for each in wait.remedies if each != _RAISE_PRIORITY))
         return wait.amended(
             summary=_further_pods(group) + wait.summary + _later_stages(failure.batch),
             short_by=int(wait.short_by),  # a plugin's number may be NumPy's

@@ -90,7 +90,8 @@ class Evictions:
         elif (ahead or 0) < _GROUPS_PER_QUEUE and any(c.last_end() > now for c in self._cooldowns):
             foreseen = self._after_cooldown(group, failure.batch, asked=asked)
         else:
-            self._foreseen.pop(group, None)
+            if not asked:
+                self._foreseen.pop(group, None)
             return None
         running = [each for each in foreseen.victims if each.row != NOWHERE]
         if not running or foreseen.at <= now:
@@ -125,7 +126,9 @@ class Evictions:
         known = self._foreseen.get(group)
         if known is None or now > known.planned + (0 if asked else _KEPT_FOR):
             try:
-                known = self._foreseen[group] = self._plan(group, batch)
+                known = self._plan(group, batch)
+                if not asked:
+                    self._foreseen[group] = known
             except UnfinishedError:
                 self._cluster.timers.set(ReasonDue(group), now + _NEXT_SLICE)
         return known or _Foreseen(now)

@@ -54,15 +54,7 @@ class Explainer:
             return False
         return True
 
-    def explain(self, group: PodGroupInfo) -> None:
-        """Make the group's reason true as of now, after those that it is made from."""
-        chain = [group]
-        while (leader := self._reasons.leader(chain[-1])) and leader not in chain:
-            chain.append(leader)
-        for each in reversed(chain):
-            self._renew(each, asked=True)
-
-    def _renew(self, group: PodGroupInfo, *, fresh: bool = False, asked: bool = False) -> None:
+    def _renew(self, group: PodGroupInfo, *, fresh: bool) -> None:
         """`fresh` says that nothing has changed since the group's last attempt."""
         self._cluster.pacer.spend(4)
         if not fresh:
@@ -71,7 +63,7 @@ class Explainer:
         if leader and leader.failure and not leader.wait and not self._reasons.leader(leader):
             self._renew(leader, fresh=self._reasons.is_fresh(leader))
         old = group.wait
-        if not self._reasons.update(group, asked=asked):
+        if not self._reasons.update(group):
             return
         new = group.wait
         if old and new and replace(old, reserved_for=new.reserved_for).gist == new.gist:

@@ -3,6 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.planning.node_search import LARGE_BATCH, UnfinishedError
@@ -35,7 +36,11 @@ class Forecasts:
         self._busy_until = -math.inf
         """When the forecasts made so far would have ended at the limited rate."""
 
-    def start(self, group: PodGroupInfo, batch: Sequence[PodInfo], wait: Wait) -> float | None:
+    def with_start(self, group: PodGroupInfo, batch: Sequence[PodInfo], wait: Wait) -> Wait:
+        start = self._start(group, batch, wait)
+        return wait if start is None else replace(wait, start=start)
+
+    def _start(self, group: PodGroupInfo, batch: Sequence[PodInfo], wait: Wait) -> float | None:
         """The expected start time. If it cannot be computed now, the old forecast is kept."""
         if reservation := self._reservations.by_group.get(group):
             return self._after(reservation.plan.awaited.values())

@@ -22,7 +22,7 @@ from pyroclast.api.questions import (
     fingerprint,
 )
 from pyroclast.api.waits import Wait
-from scheduler.engine.explain.explainer import Explainer
+from scheduler.engine.explain.current import CurrentReasons
 from scheduler.engine.explain.gpu_pools import GpuPools
 from scheduler.engine.explain.starts.expected import ExpectedStarts
 from scheduler.engine.explain.unadmitted import Unadmitted
@@ -50,13 +50,13 @@ class LiveAnswers:
         self,
         cluster: Cluster,
         lines: WaitingLines,
-        explainer: Explainer,
+        reasons: CurrentReasons,
         unadmitted: Unadmitted,
         starts: ExpectedStarts,
     ) -> None:
         self._cluster = cluster
         self._lines = lines
-        self._explainer = explainer
+        self._reasons = reasons
         self._unadmitted = unadmitted
         self._starts = starts
         self._gpus = GpuPools(cluster)
@@ -87,8 +87,7 @@ class LiveAnswers:
             yield from self._starts.update()
         groups = {}
         for name, group in asked_about.items():
-            wait = self._explain(group)
-            place = self._place(group, wait)
+            wait, place = self._as_of_now(group)
             ahead = place.position - 1 if place else None
             wait = wait and replace(wait, ahead=ahead, start=None, at=self._cluster.now)
             groups[name] = GroupAnswer(wait, place)
@@ -118,9 +117,9 @@ class LiveAnswers:
         for index, group in enumerate(own[: question.limit]):
             if (current := index < _EXPLAINED_IN_A_LINE) or index % _LISTED_IN_A_PIECE == 0:
                 yield None
-            wait = self._explain(group) if current else group.wait
+            wait, place = self._as_of_now(group) if current else self._as_stored(group)
             self._cluster.pacer.spend(0.05)
-            if group.podgroup and (place := self._place(group, wait)):
+            if group.podgroup and place:
                 cause = wait.cause if wait else None
                 uid = group.podgroup.metadata.uid
                 entries.append(LineEntry(fingerprint(uid), place, cause, current))
@@ -137,13 +136,17 @@ class LiveAnswers:
             if is_asked and group.podgroup:
                 yield fingerprint(group.podgroup.metadata.uid)
 
-    def _explain(self, group: PodGroupInfo) -> Wait | None:
-        if self._cluster.groups.get(group.key) is group:
-            with self._cluster.guarded(group):
-                self._explainer.explain(group)
+    def _as_of_now(self, group: PodGroupInfo) -> tuple[Wait | None, Place | None]:
+        if self._cluster.groups.get(group.key) is not group:
+            return self._as_stored(group)
+        with self._reasons.of(group):
+            wait = group.wait
             with self._cluster.guarded(None):
-                return self._unadmitted.reason(group)
-        return group.wait
+                wait = self._unadmitted.reason(group)
+            return wait, self._place(group, wait)
+
+    def _as_stored(self, group: PodGroupInfo) -> tuple[Wait | None, Place | None]:
+        return group.wait, self._place(group, group.wait)
 
     def _place(self, group: PodGroupInfo, wait: Wait | None) -> Place | None:
         unstarted, queue = self._lines.unstarted, group.queue

@@ -1,11 +1,9 @@
 """Decides when to turn a group's last failure into a pending reason, which is slow to do."""
 
 from collections import OrderedDict
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from pyroclast.api.remedies import Action, Remedy
 from scheduler.engine.explain.diagnosis import Diagnosis
 from scheduler.engine.explain.forecast import Forecasts
 from scheduler.engine.reservations.reservations import Reservations
@@ -14,7 +12,6 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import ReasonDue, ReasonReviewDue
 from scheduler.engine.state.work import NO_NODES, PodGroupInfo
 
-_RAISE_PRIORITY = Remedy(Action.RAISE_PRIORITY)
 _MIN_INTERVAL = 1.0
 _STEADY_INTERVAL = (5.0, 60.0)
 """If the failure is unchanged, its reason is renewed after a tenth of the wait, within these."""
@@ -104,7 +101,7 @@ class PendingReasons:
         """The group whose reason this one's is made from, if there is one."""
         return self._diagnosis.in_line.leader(group)
 
-    def update(self, group: PodGroupInfo, *, asked: bool = False) -> bool:
+    def update(self, group: PodGroupInfo) -> bool:
         """Compute the group's pending reason now. Returns whether it must be stored again."""
         failure, now = group.failure, self._cluster.now
         if failure is None:
@@ -113,11 +110,8 @@ class PendingReasons:
         self._computed[group] = _Computed(now, self._signature(group), self._version)
         if not gangs.still_waiting(group, failure.batch):
             return False  # its pods have changed, so it has another attempt coming
-        old, wait = group.wait, self._diagnosis.reason(group, failure, asked=asked)
-        if group.top_priority and _RAISE_PRIORITY in wait.remedies:
-            wait = wait.advising(*(each for each in wait.remedies if each != _RAISE_PRIORITY))
-        start = self._forecasts.start(group, failure.batch, wait)
-        group.wait = wait if start is None else replace(wait, start=start)
+        old, wait = group.wait, self._diagnosis.reason(group, failure)
+        group.wait = self._forecasts.with_start(group, failure.batch, wait)
         if self._forecasts.postponed:
             self.review_soon()
         other_holders = (old.reserved_for if old else ()) != wait.reserved_for

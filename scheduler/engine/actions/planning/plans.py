@@ -39,9 +39,7 @@ class Plans:
         if unfinished and self._attempting:
             self._paused[self._attempting] = self._failed
         self._attempting = None
-        if self._cluster.now >= self._tidied + _ABANDONED_AFTER:
-            self._tidied = self._cluster.now
-            self._forget_abandoned()
+        self._forget_abandoned()
 
     def make(
         self,
@@ -60,6 +58,7 @@ class Plans:
         key = group, type(candidates).__name__, foreseen, len(batch), *batch[:1]
         if self._attempting is group and key in self._failed:
             return None
+        self._forget_abandoned()
         progress = self.unfinished.pop(key, None)
         if progress is None or progress.batch != list(batch):
             progress = Progress(list(batch), cluster.now)
@@ -94,6 +93,9 @@ class Plans:
         return None
 
     def _forget_abandoned(self) -> None:
+        if self._cluster.now < self._tidied + _ABANDONED_AFTER:
+            return
+        self._tidied = self._cluster.now
         since, groups = self._cluster.now - _ABANDONED_AFTER, self._cluster.groups
         self.unfinished = {key: p for key, p in self.unfinished.items() if p.last_slice > since}
         self._paused = {g: keys for g, keys in self._paused.items() if g.key in groups}
