@@ -79,11 +79,11 @@ class Diagnosis:
         """Why pods that do not exist yet would find no nodes now. None if they might."""
         self.cluster.pacer.spend(4)
         checks = checks_once(self.cluster.nodes, self.placer)
-        if wait := self.fit_errors.impossible(batch, checks):
+        if wait := self.fit_errors.impossible(batch, checks) or self._node_limit(group, batch):
             return wait
         if self.placer.could_fit(batch, None):
             return None
-        return self._node_limit(group, batch) or self._no_nodes(group, batch, checks, asked=True)
+        return self._no_nodes(group, batch, checks, asked=True)
 
     def _cause(
         self, group: PodGroupInfo, failure: Failure, ahead: int | None, *, asked: bool

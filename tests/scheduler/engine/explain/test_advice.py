@@ -34,6 +34,11 @@ def obstacle(wait):
     )
 
 
+def node_groups(wait):
+    """A queue's limit in a node group and its capability are two limits with one reason code."""
+    return {ref.name for each in wait.remedies for ref in each.objects if ref.kind == "NodeGroup"}
+
+
 def ask(cluster, name):
     """The job's reason, checked against the cluster's objects."""
     wait = cluster.world.run().fresh_wait(name)
@@ -163,6 +168,7 @@ def wait_it_out(user, wait, story):
         if not (now := ask(cluster, user.name)).ends_by_itself:
             new = {p.key for p in cluster.running() if p.spec.restart_policy == "Always"} - services
             further = obstacle(now) != obstacle(wait) or wait.behind
+            further = further or node_groups(now) != node_groups(wait)
             # A job that was admitted meanwhile may turn out never to fit, and keep its quota.
             further = further or now.remedies[0].action is Action.REMOVE_AHEAD
             assert further or new, "\n".join([*story, now.message()])

@@ -12,6 +12,7 @@ from pyroclast.api.waits import Cause
 from sandbox.nodes.builder import node
 from tests.e2e.harness import builders
 from tests.e2e.harness.builders import vgpu
+from tests.scheduler.engine.explain.scenes import limited_to_two_cpus, service
 from tests.scheduler.engine.explain.test_live import ask, timed
 from tests.scheduler.world import World
 
@@ -86,3 +87,16 @@ def test_a_taint_is_not_blamed_as_the_pods_may_be_given_its_toleration(world):
 @pytest.mark.parametrize("annotation", ["[", '[{"pods": 5000}]', " " * 10_000 + "[]"])
 def test_a_bad_annotation_is_ignored(world, annotation):
     assert answer_for(world, annotation).wait.cause is Cause.IN_LINE
+
+
+def test_a_service_that_takes_a_node_groups_limit_is_named_although_the_capability_refuses_first():
+    world = limited_to_two_cpus(32, capability={"cpu": 3})
+    service(world, "web", cpu=2)
+    world.run().group("batch")
+    world.pod("batch", group="batch", cpu=1, nodeName="node-0")
+    body = builders.job("mine", builders.task(cpu=1))
+    world.run().job(
+        "mine", cpu=1, group={"annotations": Blueprint(parse(body, Job)).group_annotations}
+    )
+    assert world.run().wait("mine").ends_by_itself
+    assert ask(world, "mine").groups["mine"].wait.advice.startswith("delete or move pod web")
