@@ -23,6 +23,8 @@ _CAUSE_KNOWN_WITHIN = 5
 
 def _early_end(job: JobInfo) -> Ending:
     """A session's pod succeeds only when it stops hearing from its client."""
+    if job.phase == JobPhase.ABORTED:
+        return Ending(FAILURE, "was suspended, which ends a session")
     end = exit_codes.ending(job.model)
     return end if end.code else Ending(FAILURE, "ended, as it lost touch with this client")
 

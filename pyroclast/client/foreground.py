@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable, Iterator
 
 from pyroclast.api import arrays, names, wording
-from pyroclast.api.attempts import FAILURES, UNEVENTFUL
+from pyroclast.api.attempts import FAILURES, Reason
 from pyroclast.api.core import EVENTS
 from pyroclast.api.job import JobPhase
 from pyroclast.api.pod import PODS, Pod
@@ -36,6 +36,7 @@ class Narrator:
 
     def _begin_waiting(self) -> None:
         self._since, self._asked_at = time.monotonic(), -math.inf
+        self._placed_at = math.inf
         self._running = False
         self._cause: Hashable = None
         self._position: int | None = None
@@ -83,10 +84,10 @@ class Narrator:
     def _restarts(self, job: JobInfo) -> Iterator[str]:
         for attempt in job.attempts:
             if attempt.ended and attempt.number > self._attempts_told:
-                self._attempts_told = attempt.number
                 goes_on = job.phase in (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
-                interrupted = attempt.reason not in (*FAILURES, *UNEVENTFUL)
+                interrupted = attempt.reason not in (*FAILURES, Reason.COMPLETED, Reason.STOPPED)
                 if (goes_on and interrupted) or attempt.number < job.attempts[-1].number:
+                    self._attempts_told = attempt.number
                     self._begin_waiting()
                     yield f"Job {job.name} {attempt.phrase}, and starts again from the beginning."
 
@@ -106,9 +107,12 @@ class Narrator:
     def _why(self, job: JobInfo) -> Iterator[str]:
         pods = self.pods(job)
         if pods and all(pod.spec.node_name for pod in pods):
+            self._placed_at = min(self._placed_at, time.monotonic())
+            slow = time.monotonic() - self._placed_at > _SLOW_START
             for pod in pods[:_NODES_NAMED]:
-                yield from self._held_by_node(job, pod, slow=self._is_slow)
+                yield from self._held_by_node(job, pod, slow=slow)
         else:
+            self._placed_at = math.inf
             yield from self._scheduling(job)
 
     def _scheduling(self, job: JobInfo) -> Iterator[str]:

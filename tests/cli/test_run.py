@@ -3,6 +3,8 @@
 import pytest
 import yaml
 
+from cli import run_session
+from pyroclast.client import JobInfo
 from tests.cli.invoke import invoke
 
 
@@ -65,3 +67,9 @@ def test_a_dry_run_needs_no_cluster_and_says_what_it_assumes():
 
     assert (done.code, "nvidia.com/gpu: 2" in done.out, "namespace" in done.out) == (0, True, False)
     assert done.err.startswith("Warning: the GPUs are asked of NVIDIA's own device plugin")
+
+
+def test_a_suspended_session_is_not_said_to_be_resumable():
+    job = JobInfo(b'{"status": {"state": {"phase": "Aborted"}}}')
+
+    assert run_session._early_end(job) == (255, "was suspended, which ends a session")

@@ -219,9 +219,17 @@ def test_in_a_full_cluster_it_says_once_why_it_waits_and_outlives_preemption(clu
     assert sorted(cluster.phases(JOBS)) == ["first", "pair", "rush"]
 
 
-def test_a_job_that_someone_deletes_has_no_exit_code_of_its_own(cluster, user):
+def test_a_resume_is_said_and_a_job_that_someone_deletes_has_no_exit_code(cluster, user):
+    cluster.add_node()
     started = user.start("run", "--image", "busybox", "--name", "doomed", "true")
-    started.expect("is submitted")
+    started.expect("runs on")
+    cluster.annotate(PODS, "doomed-main-0", {"sandbox.pyroclast.io/terminate-for": "1h"})
+    with Client() as client:
+        client.job("doomed").suspend()
+        cluster.await_phase(JOBS, "doomed", "Aborting")
+        client.job("doomed").resume()
+    started.expect("was suspended, and starts again")
+    cluster.kubectl("delete", "pod", "doomed-main-0", "--force")
 
     cluster.client.delete(JOBS, cluster.get(JOBS, "doomed"))
 
