@@ -26,6 +26,16 @@ def array_problems(annotations: dict[str, str]) -> Problems:
         yield Problem(_RETRY, f"{quoted(annotations[arrays.RETRY])} must be a whole number")
 
 
+def copy_problems(job: Job) -> Problems:
+    """For a Job that a user creates. An array would delete a trial that it has not asked for."""
+    if (owner := job.metadata.controller) and arrays.is_trial(job):
+        yield Problem(
+            "metadata.ownerReferences",
+            f"only array {quoted(owner.name)} makes its trials; run a failed one again with "
+            f"`pyroclast job retry --failed {owner.name}`, or give this copy another name",
+        )
+
+
 def update_problems(old: Job, new: Job) -> Problems:
     """Only what an update changes is checked, so that any stored Job can still be deleted."""
     before, after = old.metadata.annotations, new.metadata.annotations

@@ -56,6 +56,8 @@ def validate(request: Request, context: Context) -> Verdict:
     if len(job.metadata.name) > LABEL_LENGTH:
         verdict.problems.insert(0, Problem("metadata.name", "must be at most 63 characters"))
     verdict.problems += arrays.array_problems(job.metadata.annotations)
+    if request.user_info.username not in ("", context.settings.controllers_user):
+        verdict.problems += arrays.copy_problems(job)
     verdict.warnings += stray_keys(job.metadata, stray_job_keys)
     work = job_work(spec, request, context)
     verdict.problems += under("spec", check_queue(context.lookups, work))

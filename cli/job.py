@@ -26,6 +26,7 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json
 from pyroclast.api.queue import QUEUES
 from pyroclast.client import JobInfo, objects
+from pyroclast.client.trials import naming_trials
 
 app = typer.Typer(no_args_is_help=True, help="Run, inspect and steer Jobs.")
 
@@ -113,7 +114,9 @@ def view(
 
 
 def view_job(cluster: Cluster, namespace: str | None, name: str, output: Format | None) -> None:
-    stored = objects.fetch(cluster, JOBS, cluster.namespace(namespace), name)
+    where = cluster.namespace(namespace)
+    with naming_trials(cluster, where, name):
+        stored = objects.fetch(cluster, JOBS, where, name)
     if output in (Format.JSON, Format.YAML):
         dump(stored, output)
     else:

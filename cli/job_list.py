@@ -24,6 +24,7 @@ from pyroclast.api.job import JOBS
 from pyroclast.api.queue import QUEUES
 from pyroclast.client import JobInfo, listing, objects
 from pyroclast.client.listing import JobFilter
+from pyroclast.client.trials import naming_trials
 
 app = typer.Typer()
 
@@ -118,7 +119,8 @@ def _delete_named(cluster: Cluster, namespace: str, name: str, user: str) -> Non
             raise CliError(f"job {name} was submitted by {job.submitter}, not by {user}")
         _delete(cluster, job)
     else:  # This needs no right to read the Job.
-        objects.delete(cluster, JOBS, namespace, name)
+        with naming_trials(cluster, namespace, name):
+            objects.delete(cluster, JOBS, namespace, name)
         say(f"delete job {name} successfully")
 
 

@@ -7,7 +7,7 @@ import typer
 
 from cli.common import AllNamespaces, CliError, Cluster, Namespace, name_option, with_cluster
 from cli.output import Column, Output, age, show
-from pyroclast.api import names
+from pyroclast.api import arrays, names
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json, Object, parse
 from pyroclast.api.pod import PODS, ContainerStatus, Pod
@@ -108,6 +108,9 @@ def list_command(
     where = "" if all_namespaces else cluster.namespace(namespace)
     selector = f"{names.JOB_NAME}={job}" if job else "" if queue else names.JOB_NAME
     found = objects.fetch_all(cluster, PODS, where, labelSelector=selector)
+    if job and not found:
+        labelled = objects.fetch_all(cluster, PODS, where, labelSelector=f"{arrays.NAME}={job}")
+        found = [pod for pod in labelled if arrays.array_of_part(parse(pod, Object).metadata)]
     pods: list[Json] = [pod for pod in found if queue in ("", _queue(parse(pod, Object)))]
     if job and found and not pods:
         raise CliError(f"job {job} is not in the queue {queue}")

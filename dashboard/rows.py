@@ -181,7 +181,7 @@ def pod_row(pod: Pod) -> PodRow:
         holds=_allocated(pod, slices) if placed else {},
         slices=slices,
         wants=None if spec.node_name or pod.finished else _wanted_slice(pod),
-        array=meta.labels.get(arrays.NAME, ""),
+        array=arrays.array_of_part(meta) or "",
     )
 
 

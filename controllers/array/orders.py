@@ -25,11 +25,9 @@ def array_of_trial(job: Job) -> str | None:
 
 
 def trial_index(array: Job, job: Job) -> int | None:
-    """None unless the array controls the Job, which has the name of a trial. A copy has not."""
-    index = arrays.index_of(job.metadata.labels)
-    if index is None or not controls(array, job):
-        return None
-    return index if job.metadata.name == arrays.trial_name(array.metadata.name, index) else None
+    """None unless the Job is a trial of this very array."""
+    own = controls(array, job) and arrays.is_trial(job)
+    return arrays.index_of(job.metadata.labels) if own else None
 
 
 class Orders:

@@ -85,7 +85,9 @@ class _Pass:
         self._record = ArrayRecord(**vars(stored))
         self._problem = observed.problem
         indexes = self._read_annotation()
-        self._trials = Trials(array, indexes, self._record, observed.jobs, observed.pods)
+        self._trials = Trials(
+            array, indexes, self._record, observed.jobs, observed.pods, observed.name_taken
+        )
         self._state = replace(array.status.state, phase=array.phase)
         self._plan = Plan(array.status)
 

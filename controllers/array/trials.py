@@ -3,7 +3,7 @@
 A trial goes by its position among the array's indexes, which is its bit in the record.
 """
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 
 from controllers.array.orders import SUSPENDED_PHASES, trial_index
 from pyroclast.api import arrays
@@ -15,7 +15,7 @@ from pyroclast.api.pod import Pod
 
 def array_of_pod(pod: Pod) -> str | None:
     """The key of the array that has this pod, for as long as the pod may be using a node."""
-    name = pod.metadata.labels.get(arrays.NAME)
+    name = arrays.array_of_part(pod.metadata)
     return object_key(pod.metadata.namespace, name) if name and not pod.finished else None
 
 
@@ -27,6 +27,7 @@ class Trials:
         record: ArrayRecord,
         jobs: Iterable[Job],
         pods: Iterable[Pod],
+        name_taken: Callable[[str], bool],
     ) -> None:
         self.indexes = indexes
         self.active = set(positions(record.active))
@@ -39,7 +40,9 @@ class Trials:
         """Trials that have an unfinished pod. Their Job may have ended, or be gone."""
         self._placed: set[int] = set()
         for pod in pods:
-            if (at := self._position(arrays.index_of(pod.metadata.labels))) is not None:
+            at = self._position(arrays.index_of(pod.metadata.labels))
+            # A Job of that name which is not the array's, such as an orphan, has its own pods.
+            if at is not None and (at in self.jobs or not name_taken(self.name(at))):
                 self.with_pods.add(at)
                 if pod.spec.node_name:
                     self._placed.add(at)

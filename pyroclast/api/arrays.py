@@ -13,7 +13,7 @@ from pyroclast.api.array_indexes import parse_indexes, whole_number
 from pyroclast.api.array_record import RECORD_KEY, positions, read_record
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobPhase, JobSpec
 from pyroclast.api.limits import MAX_ARRAY_LENGTH
-from pyroclast.api.meta import Json
+from pyroclast.api.meta import Json, ObjectMeta
 
 ARRAY = "pyroclast.io/array"
 """The annotation that makes a Job an array. `parse` reads it."""
@@ -67,8 +67,22 @@ def is_array(job: Job) -> bool:
 
 
 def is_trial(job: Job) -> bool:
-    owner = job.metadata.controller
-    return INDEX in job.metadata.labels and owner is not None and JOBS.is_target_of(owner)
+    """A copy of one under another name is an ordinary Job, though it has its labels and owner."""
+    meta = job.metadata
+    if INDEX not in meta.labels or (owner := meta.controller) is None:
+        return False
+    return JOBS.is_target_of(owner) and _array_name(meta.labels, meta.name) == owner.name
+
+
+def array_of_part(meta: ObjectMeta) -> str | None:
+    """The name of the array, if this is a pod or the PodGroup of a trial."""
+    owner = meta.controller if NAME in meta.labels else None
+    return _array_name(meta.labels, owner.name) if owner else None
+
+
+def _array_name(labels: Mapping[str, str], job_name: str) -> str | None:
+    name, index = labels.get(NAME), index_of(labels)
+    return name if name and index is not None and job_name == trial_name(name, index) else None
 
 
 def indexes_of(job: Job) -> Indexes:

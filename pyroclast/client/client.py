@@ -16,6 +16,7 @@ from pyroclast.client.errors import InvalidError
 from pyroclast.client.handle import JobHandle
 from pyroclast.client.info import JobInfo
 from pyroclast.client.options import Framework, Pairs, RunOptions
+from pyroclast.client.trials import naming_trials
 from pyroclast.kube import submitting
 
 
@@ -133,7 +134,8 @@ class Client:
             return JobHandle(self._cluster, name)
         if not (isinstance(name, str) and name):
             raise InvalidError("name", f"{name!r} is not the name of a Job")
-        stored = objects.read(self._cluster, JOBS, self.namespace, name)
+        with naming_trials(self._cluster, self.namespace, name):
+            stored = objects.read(self._cluster, JOBS, self.namespace, name)
         return JobHandle(self._cluster, JobInfo(stored))
 
     def jobs(

@@ -21,7 +21,7 @@ from pyroclast.client.info import JobInfo
 from pyroclast.client.log_cursor import Cursor
 from pyroclast.client.log_sources import Source
 from pyroclast.client.logs import LogReader, unreadable
-from pyroclast.client.trials import trial_has_ended
+from pyroclast.client.trials import retried_pods, trial_has_ended
 from pyroclast.kube import calls
 from pyroclast.kube.client import Client
 from pyroclast.kube.errors import ApiError, KubeError, NotFoundError, UnreachableError
@@ -55,7 +55,10 @@ class Follower:
 
     def __init__(self, reader: LogReader) -> None:
         self._reader = reader
+        # These are read before the array is, as `retried_pods` needs.
+        pods = reader.pods() if reader.choice.of_array else []
         self._state = waiting.look(reader.cluster, reader.job)
+        self._retried = retried_pods(self._state.job.model, pods) if pods else set()
         self._out: queue.SimpleQueue[list[bytes] | Callable[[], None] | None] = queue.SimpleQueue()
         self._room = asyncio.Semaphore(_CHUNKS_AHEAD)  # A slow reader holds the streams back.
         self._backlog = asyncio.Semaphore(_FINISHED_AT_ONCE)
@@ -176,7 +179,8 @@ class Follower:
             self._logs.pop(old.metadata.uid, None)
 
     def _start(self, pods: list[Pod]) -> None:
-        for source in self._reader.choice.sources(pods):
+        current = [pod for pod in pods if pod.metadata.uid not in self._retried]
+        for source in self._reader.choice.sources(current):
             logs = self._logs.setdefault(source.uid, {})
             log = logs.setdefault(source.container, _Log(Cursor(self._reader.timestamps)))
             if source.restarts not in log.runs:

@@ -82,7 +82,8 @@ class Choice:
         if owner is None or labels.get(names.TASK_SPEC) not in self._containers:
             return False
         if self.of_array:  # An older pod is left from an earlier array of this name.
-            return pod.metadata.created >= self.job.metadata.created
+            is_recent = pod.metadata.created >= self.job.metadata.created
+            return is_recent and arrays.array_of_part(pod.metadata) == self.job.metadata.name
         wanted = self.index is None or labels.get(names.TASK_INDEX) == str(self.index)
         return wanted and owner.uid == self.job.metadata.uid
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import urllib3
 
-from pyroclast.api.pod import PODS
+from pyroclast.api.pod import PODS, Pod
 from pyroclast.client.cluster import Cluster
 from pyroclast.client.errors import LogError
 from pyroclast.client.info import JobInfo
@@ -29,11 +29,12 @@ class LogReader:
     prefix: bool | None = None
     """Whether to mark lines with their pod. By default, if several can match."""
 
+    def pods(self) -> list[Pod]:
+        selector = self.choice.selector
+        return self.cluster.client.list(PODS, self.job.namespace, labelSelector=selector)
+
     def once(self) -> Generator[bytes]:
-        pods = self.cluster.client.list(
-            PODS, self.job.namespace, labelSelector=self.choice.selector
-        )
-        if not (sources := self.choice.sources(pods)):
+        if not (sources := self.choice.sources(self.pods())):
             raise LogError(
                 f"job {self.job.name} is {self.job.phase}, and no matching container"
                 " has started or is left"

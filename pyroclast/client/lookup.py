@@ -10,6 +10,7 @@ from pyroclast.client.explaining import Explanation, sentences
 from pyroclast.client.finder import Finder, is_kind, kind_and_name
 from pyroclast.client.podless import explain_podless, explain_stopped_owner
 from pyroclast.client.reasons import Findings, look_into
+from pyroclast.client.trials import missing_trial
 
 _CRON_KINDS = (CRON_JOBS, Resource("batch/v1", "CronJob", "cronjobs", CronJob, short_names=("cj",)))
 Found = tuple[Findings, list[Job | None]]
@@ -31,7 +32,8 @@ def explain_named(cluster: Cluster, namespace: str, text: str) -> Found:
             return cron
     missing = f"no Job, PodGroup, pod or owner of a PodGroup is named {text[:300]!r} in {namespace}"
     hint = " (write KIND/NAME, and give a namespace with -n)" if "/" in text else ""
-    raise finder.refusal or objects.not_found(missing + hint)
+    trial = missing_trial(cluster, namespace, name)
+    raise finder.refusal or trial or objects.not_found(missing + hint)
 
 
 def _cron_job(cluster: Cluster, namespace: str, kind: str, name: str) -> Found | None:

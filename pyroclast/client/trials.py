@@ -1,22 +1,27 @@
 """An array's trials, as a user asks about them."""
 
+import contextlib
+from collections.abc import Generator, Iterable
+
 import msgspec
 
 from pyroclast.api import arrays
-from pyroclast.api.array_record import read_record
+from pyroclast.api.array_record import ArrayRecord, read_record
 from pyroclast.api.attempts import Attempt
 from pyroclast.api.job import JOBS, Job
 from pyroclast.api.meta import Json
+from pyroclast.api.pod import Pod
 from pyroclast.client import objects
 from pyroclast.client.attempts import attempt_data, attempt_lines
 from pyroclast.client.cluster import Cluster
 from pyroclast.client.errors import InvalidError
 from pyroclast.client.info import JobInfo
 from pyroclast.kube import calls
-from pyroclast.kube.errors import KubeError
+from pyroclast.kube.errors import KubeError, NotFoundError
 
 _BRIEF, _FULL = 3, 20
 """How many failed trials have their last attempt shown."""
+_MOST_RANGES = 200
 
 
 class TrialAttempt(Attempt):
@@ -34,11 +39,28 @@ def trial_indexes(job: Job) -> arrays.Indexes:
 
 
 def trial_has_ended(job: Job, index: int) -> bool:
-    """It has not while a retry is on its way."""
-    record, at = read_record(job.status), trial_indexes(job).position(index)
-    if record is None or at is None or arrays.retry_pending(job):
-        return False
-    return bool(record.ended >> at & 1)
+    """A failed one has not while a retry is on its way."""
+    record, at = _record_after_retry(job), trial_indexes(job).position(index)
+    return at is not None and bool(record.ended >> at & 1)
+
+
+def retried_pods(array: Job, pods: Iterable[Pod]) -> set[str]:
+    """The UIDs of the pods of failed runs that a retry replaces. Read `pods` before `array`.
+
+    A trial starts only once the record lists it, so any pod of one that has yet to start is old.
+    """
+    record, indexes = _record_after_retry(array), trial_indexes(array)
+    begun = record.active | record.ended
+    found = ((pod, arrays.index_of(pod.metadata.labels)) for pod in pods)
+    places = ((pod, indexes.position(index)) for pod, index in found if index is not None)
+    return {pod.metadata.uid for pod, at in places if at is not None and not begun >> at & 1}
+
+
+def _record_after_retry(array: Job) -> ArrayRecord:
+    record = read_record(array.status) or ArrayRecord("")
+    if arrays.retry_pending(array) and array.phase not in arrays.STOPPED_PHASES:
+        record.ended &= ~record.failed
+    return record
 
 
 def trial_jobs(cluster: Cluster, array: Job) -> list[JobInfo]:
@@ -47,7 +69,38 @@ def trial_jobs(cluster: Cluster, array: Job) -> list[JobInfo]:
     selector = f"{arrays.NAME}={meta.name}"
     jobs = map(JobInfo, objects.read_all(cluster, JOBS, meta.namespace, labelSelector=selector))
     own = (j for j in jobs if (owner := j.model.metadata.controller) and owner.uid == meta.uid)
-    return sorted(own, key=lambda job: job.index or 0)
+    return sorted((job for job in own if job.index is not None), key=lambda job: job.index or 0)
+
+
+def missing_trial(cluster: Cluster, namespace: str, name: str) -> NotFoundError | None:
+    """The error for a Job that does not exist, if its name is that of an array's trial."""
+    array_name, _, digits = name.rpartition("-")
+    index = arrays.index_of({arrays.INDEX: digits})
+    if index is None or name != arrays.trial_name(array_name, index):
+        return None
+    try:
+        array = JobInfo(objects.read(cluster, JOBS, namespace, array_name)).model
+    except KubeError:
+        return None
+    if not (arrays.is_array(array) and index in arrays.indexes_of(array)):
+        return None
+    if trial_has_ended(array, index):
+        outcome = "failed" if index in arrays.progress(array).failed_indexes else "succeeded"
+        state = f"has {outcome}, and its Job was deleted"
+    elif array.phase in arrays.STOPPED_PHASES:
+        state = "was cancelled, and has no Job"
+    else:
+        state = f"has no Job yet; `pyroclast why {array_name} -n {namespace}` says why"
+    return objects.not_found(f"trial {index} of array {array_name} {state}")
+
+
+@contextlib.contextmanager
+def naming_trials(cluster: Cluster, namespace: str, name: str) -> Generator[None]:
+    """If no Job has this name, tell what became of the trial that has."""
+    try:
+        yield
+    except NotFoundError as error:
+        raise missing_trial(cluster, namespace, name) or error from None
 
 
 def trial_attempts(cluster: Cluster, array: Job) -> list[Attempt]:
@@ -72,7 +125,7 @@ def retry_failed(cluster: Cluster, job: Job) -> arrays.Indexes:
     if failed and job.phase in arrays.STOPPED_PHASES:
         raise KubeError(
             f"job {name} is {job.phase}, and starts no more trials. "
-            f"Submit a new array of the failed ones: {failed}"
+            f"Submit a new array of the failed ones: {failed.brief(_MOST_RANGES)}"
         )
     if failed:
         objects.send(cluster, calls.patch(JOBS, job, arrays.retry_patch(job), "", "merge", False))

@@ -20,7 +20,7 @@ LONGEST = 2.0
 
 def array_of(each: Object) -> str | None:
     """The key of the array that a pod or a PodGroup belongs to."""
-    name = each.metadata.labels.get(arrays.NAME)
+    name = arrays.array_of_part(each.metadata)
     return object_key(each.metadata.namespace, name) if name else None
 
 

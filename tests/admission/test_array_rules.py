@@ -1,8 +1,10 @@
 import pytest
 
+from admission.settings import Settings
 from pyroclast.api import arrays
 from pyroclast.api.array_record import RECORD_KEY, ArrayRecord, write_record
 from tests.admission.reviews import problems, review
+from tests.controllers.array.sweep import part_of
 from tests.e2e.harness.builders import job, pod_group
 
 ARRAY = f"metadata.annotations[{arrays.ARRAY}]"
@@ -66,3 +68,12 @@ def test_updates(old, new, refused):
 
 def test_a_job_cannot_become_an_array():
     assert "cannot be added" in problems("/jobs/validate", array("0-9"), array(None))[ARRAY]
+
+
+def test_only_the_controllers_create_trials():
+    trial = job("a-7")
+    trial["metadata"] |= part_of("a", {arrays.NAME: "a", arrays.INDEX: "7"})
+    assert "job retry --failed a" in problems("/jobs/validate", trial)["metadata.ownerReferences"]
+    assert not problems("/jobs/validate", trial, user=Settings().controllers_user)
+    trial["metadata"]["name"] = "copy"
+    assert not problems("/jobs/validate", trial)

@@ -9,11 +9,17 @@ from controllers.array.orders import Orders
 from controllers.array.plan import Observed, plan
 from controllers.array.trial_job import trial_job
 from pyroclast.api import arrays
-from pyroclast.api.job import Job, JobState, JobStatus
+from pyroclast.api.job import JOBS, Job, JobState, JobStatus
 from pyroclast.api.meta import moment, parse
 from tests.controllers import objects
 
 _AFTER = {"AbortJob": "Aborted", "TerminateJob": "Terminated", "ResumeJob": "Pending"}
+
+
+def part_of(job, labels):
+    """Metadata for a pod or the PodGroup of the Job with this name."""
+    owner = {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "name": job, "controller": True}
+    return {"labels": labels, "ownerReferences": [owner]}
 
 
 class Sweep:
@@ -75,7 +81,8 @@ class Sweep:
         elif order := orders.order(job):
             self.set(index, _AFTER[order.action], order.reason)
         elif job.phase == "Pending" and index not in self.pods and len(self.pods) < self.nodes:
-            self.pods[index] = objects.pod(node="n", metadata={"labels": job.metadata.labels})
+            metadata = part_of(job.metadata.name, job.metadata.labels)
+            self.pods[index] = objects.pod(node="n", metadata=metadata | {"uid": job.metadata.uid})
             self.set(index, "Running")
 
     def set(self, index, phase, reason="", message=""):

@@ -161,3 +161,12 @@ def test_a_new_priority_reaches_the_trials_that_have_not_ended():
     sweep = Sweep("0-2").settle().end("Completed", 0)
     sweep.array.spec.priority_class_name = "high"
     assert sweep.plan().reprioritize == [sweep.jobs[1], sweep.jobs[2]]
+
+
+def test_the_pods_of_an_orphaned_trial_hold_nothing_up():
+    sweep = Sweep("0-2%1").settle()
+    orphans = sweep.pods
+    sweep = Sweep("0-2%1")
+    sweep.pods, sweep.taken = orphans, {"train-0"}
+    assert sweep.settle().in_phase("Running") == [1]
+    assert sweep.order("AbortJob").settle().state.phase == "Aborted"

@@ -1,11 +1,17 @@
 """The everyday verbs on an array."""
 
 import json
+from contextlib import closing
 
 import pytest
 
 from pyroclast.api import arrays
+from pyroclast.api.job import JOBS
+from pyroclast.api.pod import PODS
 from pyroclast.client import JobFailedError
+from pyroclast.client.following import Follower
+from pyroclast.client.log_sources import Choice
+from pyroclast.client.logs import LogReader
 from tests.e2e.harness import builders
 
 
@@ -69,3 +75,42 @@ def test_following_one_trial_ends_with_that_trial(cluster, client, kubelet):
     assert next(lines) == "mine\n"
     cluster.finish("sweep-1-main-0")
     assert (list(lines), job.info().phase) == ([], "Running")
+
+
+def test_following_after_a_retry_leaves_out_the_failed_run(cluster, client, kubelet):
+    job = client.submit(sweep("0"))
+    cluster.finish("sweep-0-main-0", 1)
+    cluster.await_phase(JOBS, "sweep", "Failed")
+    hold = {"metadata": {"finalizers": ["example.com/hold"]}}
+    old = cluster.client.patch(PODS, cluster.get(PODS, "sweep-0-main-0"), hold)
+    kubelet.logs["sweep-0-main-0"] = b"old\n"
+    job.retry()
+    reader = LogReader(job._cluster, job.last_seen, Choice(job.last_seen.model), pytest.fail)
+    with closing(Follower(reader)) as follower:
+        cluster.eventually(lambda: job.why().reason, "TrialTerminating")
+        kubelet.logs["sweep-0-main-0"] = b"new\n"
+        kubelet.later["sweep-0-main-0"].put(None)
+        cluster.client.patch(PODS, old, {"metadata": {"finalizers": None}})
+        assert next(follower.lines()) == b"[sweep-0-main-0] new\n"
+
+
+def test_a_copy_of_a_trial_is_an_ordinary_job(cluster, call, client, kubelet):
+    job = client.submit(sweep("0-2%1"))
+    job.wait(60, until="Running")
+    copy = client.job("sweep-0").info().manifest
+    copy["metadata"]["name"] = "debug"
+    client.submit(copy).wait(60, until="Running")
+    assert [each.name for each in client.jobs()] == ["debug", "sweep"]
+    assert [each.name for each in job.trials()] == ["sweep-0"]
+    assert [row["Name"] for row in call("pyroclast pod list --job sweep").rows] == [
+        "sweep-0-main-0"
+    ]
+    cluster.finish("sweep-0-main-0")
+    cluster.await_phase(JOBS, "sweep-1", "Running")
+
+    call("pyroclast job delete sweep-0")
+    for verb in ("why", "job view", "job logs", "job wait", "job delete"):
+        gone, later = (call(f"pyroclast {verb} sweep-{n}", check=False).error for n in (0, 2))
+        assert "trial 0 of array sweep has succeeded, and its Job was deleted" in gone
+        assert "trial 2 of array sweep has no Job yet" in later
+    assert "not found" in call("pyroclast job view sweep-3", check=False).error

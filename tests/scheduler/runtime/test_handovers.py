@@ -1,20 +1,22 @@
 import pytest
 
 from pyroclast.api import arrays, names
-from pyroclast.api.meta import ObjectMeta
+from pyroclast.api.meta import parse
 from pyroclast.api.podgroup import PodGroup
 from scheduler.runtime.handovers import LONGEST, Handovers
 from tests.controllers import objects
+from tests.controllers.array.sweep import part_of
 
 
 def pod(uid, phase, *, trial="a-0", array="a"):
-    labels = {arrays.NAME: array} if array else {}
-    metadata = {"uid": uid, "labels": labels, "annotations": {names.GROUP_NAME: trial}}
+    labels = {arrays.NAME: array, arrays.INDEX: trial[-1]} if array else {}
+    metadata = {"uid": uid, "annotations": {names.GROUP_NAME: trial}} | part_of(trial, labels)
     return objects.pod(phase, node="n", metadata=metadata)
 
 
 def group(array):
-    return PodGroup(ObjectMeta("next", namespace="ml", labels={arrays.NAME: array}))
+    metadata = part_of(f"{array}-9", {arrays.NAME: array, arrays.INDEX: "9"})
+    return parse({"metadata": {"name": "next", "namespace": "ml"} | metadata}, PodGroup)
 
 
 def end(handovers, uid, now=0, **options):
@@ -58,5 +60,6 @@ def test_an_end_is_told_before_the_pods_deletion(handovers, told):
 
 def test_other_ends_are_told_at_once(handovers):
     assert not end(handovers, "1", array=None)
+    assert not end(handovers, "2", trial="copy-of-0")
     in_line = Handovers(None, lambda _: [group("a")] * arrays.FEWEST_WAITING)
     assert not end(in_line, "1")
