@@ -9,7 +9,7 @@ import msgspec
 
 from pyroclast.api import names
 from pyroclast.api.job import JOBS
-from pyroclast.client import accounts, listing, manifests, objects
+from pyroclast.client import accounts, arguments, listing, manifests, objects
 from pyroclast.client.accounts import QueueInfo, UsageRow
 from pyroclast.client.cluster import Cluster, checked_namespace
 from pyroclast.client.errors import InvalidError
@@ -35,6 +35,8 @@ class Client:
         on_warning: Callable[[str], None] | None = None,
     ) -> None:
         """The defaults are kubectl's. `on_warning` is told of the server's warnings and outages."""
+        if not (on_warning is None or callable(on_warning)):
+            raise InvalidError("on_warning", f"{on_warning!r:.60} is not a function, such as print")
         cluster = Cluster(kubeconfig, context=context)
         cluster.warn = on_warning or cluster.warn
         self._join(cluster, namespace)
@@ -154,6 +156,7 @@ class Client:
         `trials` includes the trials of arrays. `places` asks the scheduler for the `place` and
         the present `reason` of those that wait.
         """
+        queue, submitter = arguments.text("queue", queue), arguments.text("submitter", submitter)
         user = listing.chosen_user(self._cluster, mine, submitter)
         selector = listing.label_selector(labels)
         wanted = listing.JobFilter(queue, submitter=user, labels=selector, trials=trials)
@@ -176,5 +179,7 @@ class Client:
 
         `by` is any of queue, user, namespace and model. `queue` keeps it and those below it.
         """
+        month = None if month is None else arguments.text("month", month)
+        by, queue = ",".join(arguments.texts("by", by)), arguments.text("queue", queue)
         found, keys, _ = accounts.month_usage(self._cluster, month, by, queue, system_namespace)
         return list(map(UsageRow.of, found.rows(keys)))

@@ -9,7 +9,7 @@ from typing import Literal, overload
 from pyroclast.api import arrays
 from pyroclast.api.attempts import Attempt
 from pyroclast.api.job import JOBS, JobAction, JobPhase
-from pyroclast.client import objects, trials, waiting
+from pyroclast.client import arguments, objects, trials, waiting
 from pyroclast.client.cluster import Cluster
 from pyroclast.client.errors import InvalidError, LogError
 from pyroclast.client.explaining import Explanation
@@ -110,9 +110,9 @@ class JobHandle:
         `index` is that of a pod, or of an array's trial. If several containers can match, each
         line starts with `[pod]`. A log that cannot be read raises `LogError` after all the others.
         """
-        if tail is not None and not (isinstance(tail, int) and tail >= 0):
-            raise InvalidError("tail", f"{tail!r} is not a number of lines")
-        job, tasks = self.info(), (task,) if isinstance(task, str) and task else tuple(task)
+        tail, index = arguments.count("tail", tail), arguments.count("index", index)
+        tasks, container = arguments.texts("task", task), arguments.text("container", container)
+        job = self.info()
         problems: list[str] = []
         choice = Choice(job.model, tasks, index, container)
         reader = LogReader(self._cluster, job, choice, problems.append, tail, timestamps, prefix)

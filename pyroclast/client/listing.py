@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pyroclast.api import arrays
 from pyroclast.api.job import JOBS
-from pyroclast.client import objects
+from pyroclast.client import arguments, objects
 from pyroclast.client.cluster import Cluster
 from pyroclast.client.errors import InvalidError
 from pyroclast.client.info import JobInfo
@@ -43,13 +43,13 @@ class JobFilter:
         )
 
 
-def label_selector(labels: str | Mapping[str, str]) -> str:
-    if isinstance(labels, str):
-        return labels
+def label_selector(labels: str | Mapping[str, str] | None) -> str:
+    if labels is None or isinstance(labels, str):
+        return arguments.text("labels", labels)
     if not isinstance(labels, Mapping):
         raise InvalidError("labels", f"{labels!r:.60} is neither a selector nor a dict")
     for part in (*labels, *labels.values()):
-        if not _LABEL_PART.fullmatch(str(part)):
+        if part is None or not _LABEL_PART.fullmatch(str(part)):
             raise InvalidError("labels", f"{part!r:.60} cannot be part of a label")
     return ",".join(f"{key}={value}" for key, value in labels.items())
 

@@ -42,8 +42,6 @@ class Choice:
         }
 
     def _check(self, index: int) -> None:
-        if not isinstance(index, int) or index < 0:
-            raise InvalidError("index", f"{index!r} is not a whole number from 0 up")
         if self.of_array and index not in (indexes := trial_indexes(self.job)):
             raise InvalidError("index", f"no trial {index}; the array has {indexes.brief()}")
         if not self.of_array and all(index >= task.replicas for task in self._tasks):

@@ -1,6 +1,7 @@
 """A user's manifests, from a mapping, text or a file, checked before anything is sent."""
 
 import math
+import numbers
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from pyroclast.api.limits import MAX_NESTING
 from pyroclast.api.meta import Json, Resource
+from pyroclast.client import arguments
 from pyroclast.client.errors import InvalidError
 from pyroclast.kube import submitting
 
@@ -21,7 +23,8 @@ def one_document(manifest: Manifest) -> Json:
     if isinstance(manifest, str) and ("\n" in manifest or manifest.lstrip("\ufeff \t")[:1] == "{"):
         found = documents_in(manifest, "the text")
     elif isinstance(manifest, str | os.PathLike) and manifest:
-        found = documents_in(Path(manifest).expanduser(), os.fspath(manifest))
+        path = os.path.expanduser(manifest)  # noqa: PTH111 (Path's raises for an unknown user)
+        found = documents_in(Path(path), os.fspath(manifest))
     else:
         raise InvalidError("manifest", f"{manifest!r:.60} is not a dict, YAML text or a path")
     if len(found) > 1:
@@ -31,13 +34,13 @@ def one_document(manifest: Manifest) -> Json:
 
 def documents_in(source: Path | str | bytes, where: str) -> list[Json]:
     """The documents in a file or a text. There is at least one."""
-    from pyroclast.api.documents import DocumentError, read_documents
+    from pyroclast.api.documents import read_documents
 
     try:
         found = read_documents(source.read_bytes() if isinstance(source, Path) else source)
     except OSError as error:
         problem = f"cannot read {where}: {error.strerror}"
-    except DocumentError as error:
+    except ValueError as error:  # A `DocumentError`, or a path that no file can have.
         problem = f"{where}: {error}"
     else:
         if found:
@@ -75,8 +78,12 @@ def _plain(value: Any, path: str, depth: int) -> Any:
         return [_plain(part, f"{path}[{at}]", depth + 1) for at, part in enumerate(value)]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, float) and math.isfinite(value):
-        return float(value)
-    if value is None or isinstance(value, str | int):
+    if isinstance(value, str):
+        return arguments.text(path, value)
+    if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real) and math.isfinite(value):
+        return float(value)
     raise InvalidError(path, f"{value!r:.60} is not text, a number, a list or a dict")

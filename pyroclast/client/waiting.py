@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 import time
 from dataclasses import dataclass
 from datetime import timedelta
@@ -64,11 +65,11 @@ def checked_timeout(timeout: float | str | timedelta | None) -> float:
             timeout = parse_duration(f"{timeout}s" if timeout.isdecimal() else timeout)
         except DurationError as error:
             raise InvalidError("timeout", str(error)) from None
-    if not isinstance(timeout, int | float) or math.isnan(timeout):
+    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real) or math.isnan(timeout):
         raise InvalidError("timeout", f"{timeout!r} is not a number of seconds")
     if timeout < 0:
         raise InvalidError("timeout", "cannot be negative")
-    return timeout
+    return float(timeout)
 
 
 def summary(job: JobInfo, still: bool = False) -> str:

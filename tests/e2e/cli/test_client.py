@@ -6,6 +6,7 @@ import signal
 import threading
 from datetime import date, timedelta
 
+import numpy
 import psutil
 import pytest
 import yaml
@@ -18,6 +19,7 @@ from pyroclast.client import (
     InvalidError,
     JobFailedError,
     KubeError,
+    LogError,
     NotFoundError,
     WaitTimeoutError,
 )
@@ -154,3 +156,30 @@ def test_wrong_input_names_its_field(cluster, client, tmp_path):
     assert [each.name for each in client.jobs()] == ["kept"]
     with pytest.raises(ConfigError, match="no such file"):
         Client(tmp_path / "absent", namespace="default")
+
+
+def test_arguments_of_the_wrong_type_are_named(client):
+    job = client.submit(builders.job("j", builders.task(replicas=numpy.int64(2))))
+    assert [each.name for each in client.jobs(labels=None, queue=None, submitter=None)] == ["j"]
+    with pytest.raises(WaitTimeoutError):
+        job.wait(numpy.float32(0))
+    with pytest.raises(LogError):
+        job.logs(index=numpy.int64(1), task=None)
+    for call, wrong in [
+        (Client, {"on_warning": "print"}),
+        (client.submit, {"manifest": "a\0b"}),
+        (client.submit, {"manifest": "~no-such-user/job.yaml"}),
+        (client.jobs, {"queue": client.queues()[0]}),
+        (client.jobs, {"submitter": ["ada"]}),
+        (client.jobs, {"labels": {"team": None}}),
+        (client.usage, {"month": date.min}),
+        (client.usage, {"by": [3]}),
+        (job.wait, {"timeout": True}),
+        (job.logs, {"task": 3}),
+        (job.logs, {"index": "1"}),
+        (job.logs, {"tail": True}),
+        (job.logs, {"container": ["main"]}),
+    ]:
+        with pytest.raises(InvalidError) as raised:
+            call(**wrong)
+        assert [raised.value.field] == list(wrong)
