@@ -26,15 +26,19 @@ class Places:
         self._namespace = namespace
         self._entries: dict[str, LineEntry] = {}
         """By the UID of a Job. An array has that of its foremost trial."""
+        self._lines: set[tuple[str, str]] = set()
+        """The schedulers and queues that were last asked about."""
         self._ask_after = -math.inf
         self._warned = False
 
     def fill(self, jobs: list[JobInfo], every: Iterable[JobInfo]) -> None:
         """Set the place of each of `jobs` that waits. The trials of arrays are among `every`."""
         waiting = list(filter(_may_be_in_line, jobs))
-        if waiting and (began := time.monotonic()) >= self._ask_after:
+        lines = set(map(_line, waiting))
+        began = time.monotonic()
+        if lines and (began >= self._ask_after or not lines <= self._lines):
             try:
-                self._renew({(job.model.spec.scheduler_name, job.queue) for job in waiting}, every)
+                self._renew(lines, every)
             except KubeError as error:
                 self._warn(f"places in line are not known: {error}")
             self._ask_after = began + (time.monotonic() - began) * (1 + _REST)
@@ -42,6 +46,9 @@ class Places:
             job.in_line = self._entries.get(job.uid)
 
     def _renew(self, lines: set[tuple[str, str]], every: Iterable[JobInfo]) -> None:
+        """The lines of earlier rounds are asked about again, while any Job may wait in them."""
+        every = list(every)
+        self._lines = lines | (self._lines & set(map(_line, filter(_may_be_in_line, every))))
         owners = {}
         for stored in objects.read_all(self._cluster, POD_GROUPS, self._namespace):
             group = nesting.decode(stored, Object).metadata
@@ -53,7 +60,7 @@ class Places:
             if arrays.is_trial(job.model) and (owner := job.model.metadata.controller)
         }
         self._entries = {}
-        for scheduler, queue in sorted(lines):
+        for scheduler, queue in sorted(self._lines):
             question = Question(self._namespace, queue=queue, limit=MOST_IN_LINE)
             answer = ask(self._cluster.client, question, scheduler)
             if answer.silence not in (None, Silence.NOT_SERVED):
@@ -68,6 +75,10 @@ class Places:
         if not self._warned:
             self._cluster.warn(text)
         self._warned = True
+
+
+def _line(job: JobInfo) -> tuple[str, str]:
+    return job.model.spec.scheduler_name, job.queue
 
 
 def _may_be_in_line(job: JobInfo) -> bool:

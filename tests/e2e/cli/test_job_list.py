@@ -35,6 +35,14 @@ def test_places_and_reasons_cost_one_question_for_each_queue(cluster, call, clie
     ]
     assert rows["b"]["Reason"] == client.job("b").why().reason
 
+    # A watch asks at intervals. A change in one queue must not cost another its places.
+    monkeypatch.setattr(places, "_REST", 10**6)
+    every, lines = client.jobs(), places.Places(client._cluster, client.namespace)
+    for name in ("a", "gpus", "b"):
+        changed = client.job(name).last_seen
+        lines.fill([changed], every)
+        assert changed.place == expected[name]
+
     assert " ".join(call("pyroclast job list").rows[0]) == VOLCANO_COLUMNS
     assert " ".join(call("pyroclast job list -o wide").rows[0]) == f"{RELEASED_WIDE} GPUs Place"
     volcanos = call(f"vcctl job list -o wide -n {cluster.namespace}")
