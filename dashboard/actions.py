@@ -12,6 +12,7 @@ from werkzeug.exceptions import Conflict, GatewayTimeout, NotFound
 
 from dashboard import failures
 from dashboard.sight import Sight
+from pyroclast.api.arrays import held_by
 from pyroclast.api.command import CLOSE_QUEUE, COMMANDS, OPEN_QUEUE
 from pyroclast.api.job import JOBS, Job, JobAction, JobPhase
 from pyroclast.api.meta import Resource
@@ -89,6 +90,8 @@ def _is_done(sight: Sight, target: Job | Queue, command: _Command) -> bool:
         return True
     if state not in command.before:
         raise Conflict(f"It is {state} by now.")
+    if isinstance(target, Job) and (array := held_by(target)) and state in _STOPPED:
+        raise Conflict(f"Its array holds it. Resume {array}, or raise that array's limit.")
     parent = target.parent if isinstance(target, Queue) and command.action == OPEN_QUEUE else None
     if parent and sight.viewer.may("get", QUEUES, name=parent):
         stored = sight.viewer.client.get(QUEUES, "", parent)

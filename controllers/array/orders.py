@@ -104,6 +104,6 @@ class TrialOrders:
             self._orders.pop(old.metadata.uid, None)
         if new and arrays.is_array(new):
             orders = self._orders[new.metadata.uid] = Orders(new)
-            for trial in self._trials[new.key]:
-                if orders.concern(trial):
-                    self._work.add(trial.key)
+            concerned = (trial.key for trial in self._trials[new.key] if orders.concern(trial))
+            for key in sorted(concerned, key=lambda key: (len(key), key)):  # by index
+                self._work.add(key)

@@ -74,6 +74,12 @@ def is_trial(job: Job) -> bool:
     return JOBS.is_target_of(owner) and _array_name(meta.labels, meta.name) == owner.name
 
 
+def held_by(job: Job) -> str | None:
+    """The name of the array that keeps this trial suspended. Nothing else can resume it."""
+    owner = job.metadata.controller
+    return owner.name if owner and job.status.state.reason == HELD and is_trial(job) else None
+
+
 def array_of_part(meta: ObjectMeta) -> str | None:
     """The name of the array, if this is a pod or the PodGroup of a trial."""
     owner = meta.controller if NAME in meta.labels else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pyroclast.api import names, wording
+from pyroclast.api.arrays import held_by
 from pyroclast.api.job import DependsOn, Job, JobPhase
 from pyroclast.api.pod import Condition, ContainerStatus, Pod
 from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
@@ -100,6 +101,10 @@ def about_job(title: str, job: Job, *, has_group: bool) -> Explanation | None:
     if job.phase in (JobPhase.ABORTING, JobPhase.ABORTED):
         command = f"pyroclast job resume {job.metadata.name} -n {job.metadata.namespace}"
         text = sentences("It is suspended", message)
+        if array := held_by(job):
+            command = f"pyroclast why {array} -n {job.metadata.namespace}"
+            advice = f"only its array can resume it, so see `{command}`."
+            return replace(found, explanation=text, advice=advice)
         return replace(found, explanation=text, advice=f"resume it with `{command}`.")
     if job.phase == JobPhase.RESTARTING and (left := job.status.terminating):
         text = sentences(message, f"It waits for {wording.count(left, 'old pod')} to terminate")

@@ -162,6 +162,11 @@ class JobHandle:
         job = self.info()
         if arrays.has_ended(job.model):
             self._cluster.warn(f"job {self.name} is already {job.phase}, so this changes nothing")
+        if action == JobAction.RESUME_JOB and (array := arrays.held_by(job.model)):
+            raise KubeError(
+                f"job {self.name} is a trial that its array holds; "
+                f"resume array {array}, or raise its limit"
+            )
         objects.send_command(self._cluster, JOBS, job.manifest, action)
 
     def _stored(self) -> Cluster:

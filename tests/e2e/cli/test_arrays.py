@@ -114,3 +114,12 @@ def test_a_copy_of_a_trial_is_an_ordinary_job(cluster, call, client, kubelet):
         assert "trial 0 of array sweep has succeeded, and its Job was deleted" in gone
         assert "trial 2 of array sweep has no Job yet" in later
     assert "not found" in call("pyroclast job view sweep-3", check=False).error
+
+
+def test_only_its_array_resumes_a_held_trial(cluster, call, client):
+    job = client.submit(sweep("0"))
+    cluster.eventually(lambda: cluster.get(JOBS, "sweep").status.state.reason)
+    job.suspend()
+    cluster.await_phase(JOBS, "sweep", "Aborted")
+    assert "pyroclast why sweep -n" in client.job("sweep-0").why().advice
+    assert "resume array sweep" in call("pyroclast job resume sweep-0", check=False).error
