@@ -7,6 +7,7 @@ from pyroclast.client.errors import InvalidError, JobFailedError, LogError, Wait
 from pyroclast.client.explaining import Explanation
 from pyroclast.client.handle import JobHandle
 from pyroclast.client.info import JobInfo
+from pyroclast.client.trials import TrialAttempt
 from pyroclast.kube.errors import (
     AlreadyExistsError,
     ApiError,
@@ -31,6 +32,7 @@ __all__ = [
     "LogError",
     "NotFoundError",
     "QueueInfo",
+    "TrialAttempt",
     "UnreachableError",
     "UsageRow",
     "WaitTimeoutError",

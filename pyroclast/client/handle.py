@@ -7,7 +7,6 @@ from datetime import timedelta
 from typing import Literal, overload
 
 from pyroclast.api import arrays
-from pyroclast.api.attempts import Attempt
 from pyroclast.api.job import JOBS, JobAction, JobPhase
 from pyroclast.client import arguments, objects, trials, waiting
 from pyroclast.client.cluster import Cluster
@@ -18,6 +17,7 @@ from pyroclast.client.info import JobInfo
 from pyroclast.client.log_sources import Choice
 from pyroclast.client.logs import LogReader
 from pyroclast.client.reasons import look_into
+from pyroclast.client.trials import TrialAttempt
 from pyroclast.kube.errors import KubeError
 
 
@@ -94,6 +94,19 @@ class JobHandle:
         prefix: bool | None = None,
     ) -> Generator[str]: ...
 
+    @overload
+    def logs(
+        self,
+        *,
+        follow: bool,
+        task: str | Sequence[str] = (),
+        index: int | None = None,
+        container: str = "",
+        tail: int | None = None,
+        timestamps: bool = False,
+        prefix: bool | None = None,
+    ) -> str | Generator[str]: ...
+
     def logs(
         self,
         *,
@@ -130,13 +143,12 @@ class JobHandle:
         found = findings.explanations[0]
         return replace(found, explanation=f"{findings.notice} {found.explanation}".strip())
 
-    def attempts(self) -> list[Attempt]:
+    def attempts(self) -> list[TrialAttempt]:
         """Its attempts, earliest first: where each ran, and how it ended.
 
         For an array they are those of its `trials`, and each has the index as its `trial`.
         """
-        job = self.info()
-        return trials.trial_attempts(self._cluster, job.model) if job.progress else job.attempts
+        return trials.attempts_of(self._cluster, self.info())
 
     def trials(self) -> list[JobInfo]:
         """An array's trials that have a Job now, by index. The oldest finished ones have none."""

@@ -25,8 +25,8 @@ _MOST_RANGES = 200
 
 
 class TrialAttempt(Attempt):
-    trial: int = 0
-    """The index of the trial."""
+    trial: int | None = None
+    """The index of the trial, or None if the Job is no trial."""
 
 
 def trial_indexes(job: Job) -> arrays.Indexes:
@@ -103,11 +103,12 @@ def naming_trials(cluster: Cluster, namespace: str, name: str) -> Generator[None
         raise missing_trial(cluster, namespace, name) or error from None
 
 
-def trial_attempts(cluster: Cluster, array: Job) -> list[Attempt]:
+def attempts_of(cluster: Cluster, job: JobInfo) -> list[TrialAttempt]:
+    """For an array, those of its trials."""
     return [
-        TrialAttempt(**msgspec.structs.asdict(attempt), trial=job.index or 0)
-        for job in trial_jobs(cluster, array)
-        for attempt in job.attempts
+        TrialAttempt(**msgspec.structs.asdict(attempt), trial=each.index)
+        for each in (trial_jobs(cluster, job.model) if job.progress else [job])
+        for attempt in each.attempts
     ]
 
 
