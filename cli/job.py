@@ -25,7 +25,7 @@ from pyroclast.api.arrays import Indexes
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json
 from pyroclast.api.queue import QUEUES
-from pyroclast.client import JobInfo, objects
+from pyroclast.client import JobInfo, manifests, objects
 from pyroclast.client.trials import naming_trials
 
 app = typer.Typer(no_args_is_help=True, help="Run, inspect and steer Jobs.")
@@ -86,6 +86,8 @@ def submit(
     created: list[Json] = []
 
     def create(job: Json) -> None:
+        if not cluster.is_volcanos:
+            manifests.check_texts(job)
         created.append(objects.create(cluster, JOBS, job, dry_run))
         name = created[-1]["metadata"]["name"]
         if not output:

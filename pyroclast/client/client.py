@@ -74,6 +74,7 @@ class Client:
         """
         document = manifests.one_document(manifest)
         manifests.check(document, JOBS, self._chosen_namespace, "the client's namespace")
+        manifests.check_texts(document)
         warnings: list[str] = []
         body = submitting.placed(document, self.namespace)
         stored = objects.create(self._cluster, JOBS, body, dry_run, warnings)

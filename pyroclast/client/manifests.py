@@ -68,6 +68,15 @@ def check(
         raise InvalidError("metadata.namespace", problem, f"metadata.namespace {problem}")
 
 
+def check_texts(document: Json) -> None:
+    """The API server refuses a label or annotation such as `seed: 7` without saying which."""
+    for part in ("labels", "annotations"):
+        given = document["metadata"].get(part)
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if not isinstance(value, str | None):
+                raise InvalidError(f"metadata.{part}[{key:.320}]", "must be text; put it in quotes")
+
+
 def _plain(value: Any, path: str, depth: int) -> Any:
     """A copy that JSON can hold. A path becomes text."""
     if depth > MAX_NESTING:
