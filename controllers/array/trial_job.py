@@ -4,6 +4,7 @@ from typing import Any
 
 from controllers.job.volumes import claims
 from pyroclast.api import arrays, names
+from pyroclast.api.array_record import read_record
 from pyroclast.api.cronjob import SCHEDULED_TIMESTAMP
 from pyroclast.api.job import JOBS, Job
 from pyroclast.api.jobflow import CREATED_BY_FLOW, CREATED_BY_TEMPLATE
@@ -32,8 +33,9 @@ def trial_job(array: Job, index: int) -> Json:
             {"mountPath": claim.mount_path, "volumeClaimName": claim.name}
             for claim in claims(array)
         ]
+    pod_labels = labels | ({arrays.HANDS_OVER: "true"} if _may_hand_over(array, index) else {})
     for task in spec.get("tasks", ()):
-        _add_index(task.setdefault("template", {}), labels)
+        _add_index(task.setdefault("template", {}), pod_labels)
     metadata = {
         "name": arrays.trial_name(meta.name, index),
         "namespace": meta.namespace,
@@ -42,6 +44,12 @@ def trial_job(array: Job, index: int) -> Json:
         "ownerReferences": [JOBS.owner_reference(array)],
     }
     return {"metadata": metadata, "spec": spec}
+
+
+def _may_hand_over(array: Job, index: int) -> bool:
+    """Without a limit the next trials are in line already, and none comes after the last."""
+    record, indexes = read_record(array.status), arrays.indexes_of(array)
+    return bool(record and record.limit and record.limit < len(indexes) and index != indexes[-1])
 
 
 def _passed_on(keys: dict[str, str]) -> dict[str, str]:

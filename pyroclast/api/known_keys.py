@@ -28,7 +28,7 @@ _NOT_SETTINGS = (
     names.GANG_ATTEMPT,
     *(submitter.USER, submitter.GROUPS, names.TEMPLATE_HASH, names.RELEASED, evictions.NOTES),
     *(FIRST_STAGE, LATER_STAGES, names.SUBMIT_AFTER, names.FLOW_OUTCOME, FAILED_ON),
-    *(arrays.NAME, arrays.INDEX, arrays.RETRY),
+    *(arrays.NAME, arrays.INDEX, arrays.RETRY, arrays.HANDS_OVER),
 )
 """Our own processes write these, or only the simulator reads them."""
 _LIKE_OURS = re.compile(r"([a-z.]*\.)?(pyroc?[a-z]{3,6}\.[a-z]+|volcano\.sh)/")

@@ -15,7 +15,7 @@ from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup, Verdict
 
 LONGEST = 2.0
-"""Seconds. After an array's last trials no other comes, and their resources are idle this long."""
+"""Seconds. Near a throttled array's end no other trial comes, and resources are idle this long."""
 
 
 def array_of(each: Object) -> str | None:
@@ -75,7 +75,7 @@ class Handovers:
     def _awaits_another(self, pod: Pod) -> bool:
         """An array with enough trials in line needs no help, and may create none for now."""
         key = array_of(pod)
-        if key is None or pod.terminating:
+        if key is None or pod.terminating or arrays.HANDS_OVER not in pod.metadata.labels:
             return False
         return len(self._waiting(key)) < arrays.FEWEST_WAITING
 

@@ -1,3 +1,5 @@
+import pytest
+
 from controllers.array.plan import KEPT
 from controllers.array.trial_job import trial_job
 from controllers.job.problem import Notice
@@ -170,3 +172,11 @@ def test_the_pods_of_an_orphaned_trial_hold_nothing_up():
     sweep.pods, sweep.taken = orphans, {"train-0"}
     assert sweep.settle().in_phase("Running") == [1]
     assert sweep.order("AbortJob").settle().state.phase == "Aborted"
+
+
+@pytest.mark.parametrize(("text", "expected"), [("0-2%1", [0, 1]), ("0-2%3", []), ("0-2", [])])
+def test_a_trial_hands_over_only_if_another_may_wait_for_it(text, expected):
+    array = Sweep(text).settle().array
+    templates = [trial_job(array, index)["spec"]["tasks"][0]["template"] for index in range(3)]
+    marked = [arrays.HANDS_OVER in each["metadata"]["labels"] for each in templates]
+    assert marked == [index in expected for index in range(3)]

@@ -8,8 +8,9 @@ from tests.controllers import objects
 from tests.controllers.array.sweep import part_of
 
 
-def pod(uid, phase, *, trial="a-0", array="a"):
+def pod(uid, phase, *, trial="a-0", array="a", throttled=True):
     labels = {arrays.NAME: array, arrays.INDEX: trial[-1]} if array else {}
+    labels |= {arrays.HANDS_OVER: "true"} if throttled else {}
     metadata = {"uid": uid, "annotations": {names.GROUP_NAME: trial}} | part_of(trial, labels)
     return objects.pod(phase, node="n", metadata=metadata)
 
@@ -61,5 +62,6 @@ def test_an_end_is_told_before_the_pods_deletion(handovers, told):
 def test_other_ends_are_told_at_once(handovers):
     assert not end(handovers, "1", array=None)
     assert not end(handovers, "2", trial="copy-of-0")
+    assert not end(handovers, "3", throttled=False)
     in_line = Handovers(None, lambda _: [group("a")] * arrays.FEWEST_WAITING)
     assert not end(in_line, "1")
