@@ -4,14 +4,17 @@ A trial starts only once that status lists it. So a trial that ran is never forg
 controllers cannot both fill the same place under the array's limit.
 """
 
+from typing import TYPE_CHECKING
+
 from controllers.job.lifecycle import Order
-from controllers.owned_jobs import controls
 from pyroclast.api import arrays
 from pyroclast.api.array_record import ArrayRecord, read_record
 from pyroclast.api.job import JOBS, Job, JobAction, JobPhase
 from pyroclast.api.meta import object_key
 from pyroclast.kube.workqueue import WorkQueue
-from pyroclast.process.runtime import Runtime
+
+if TYPE_CHECKING:  # The simulator uses this module, also where the runtime cannot be imported.
+    from pyroclast.process.runtime import Runtime
 
 SUSPENDED_PHASES = (JobPhase.ABORTING, JobPhase.ABORTED)
 ACTIVE_PHASES = (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
@@ -26,8 +29,13 @@ def array_of_trial(job: Job) -> str | None:
 
 def trial_index(array: Job, job: Job) -> int | None:
     """None unless the Job is a trial of this very array."""
-    own = controls(array, job) and arrays.is_trial(job)
+    own = _controls(array, job) and arrays.is_trial(job)
     return arrays.index_of(job.metadata.labels) if own else None
+
+
+def _controls(array: Job, job: Job) -> bool:
+    owner = job.metadata.controller
+    return owner is not None and owner.uid == array.metadata.uid
 
 
 class Orders:
@@ -74,7 +82,7 @@ class Orders:
 class TrialOrders:
     """The orders of every array. Queues a trial's key whenever there is a new one for it."""
 
-    def __init__(self, runtime: Runtime, work: WorkQueue) -> None:
+    def __init__(self, runtime: "Runtime", work: WorkQueue) -> None:
         self._work = work
         self._orders: dict[str, Orders] = {}
         """By the array's UID."""
@@ -89,7 +97,7 @@ class TrialOrders:
         if orders := self._orders_for(job):
             return orders.may_start(job)
         owner = self._jobs.get(key)
-        return owner is not None and controls(owner, job)
+        return owner is not None and _controls(owner, job)
 
     def order(self, job: Job) -> Order | None:
         orders = self._orders_for(job)
