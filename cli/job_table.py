@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cli.common import say, warn
 from cli.output import Format, Table, age, dump
+from pyroclast.api.job import FINISHED_PHASES, JobPhase
 from pyroclast.client import JobInfo
 from pyroclast.client.asked_gpus import asked_gpus
 
@@ -31,6 +32,7 @@ _CELLS: dict[str, Callable[[JobInfo], object]] = {
     "Submitter": lambda job: job.submitter,
     "GPUs": lambda job: asked_gpus(job.model),
     "Place": lambda job: job.place or "",
+    "Exit": lambda job: _exit_code(job),
     "Progress": lambda job: _progress(job),
 }
 _VOLCANOS = (
@@ -38,7 +40,16 @@ _VOLCANOS = (
     *("Pending", "Running", "Succeeded", "Failed", "Unknown", "RetryCount"),
 )
 _WIDE = ("Queue", "Priority", "Scheduler", "Age", "Reason", "Submitter")
-_SHORT = ("Name", "Phase", "Queue", "Submitter", "GPUs", "Age", "Place", "Reason")
+_SHORT = ("Name", "Phase", "Queue", "Submitter", "GPUs", "Age", "Place", "Reason", "Exit")
+
+
+def _exit_code(job: JobInfo) -> int | str:
+    """While a Job goes on, the code of an earlier attempt would mislead."""
+    if job.progress or job.phase not in FINISHED_PHASES:
+        return ""
+    if job.phase == JobPhase.COMPLETED:
+        return 0
+    return "" if (code := job.exit_code) is None else code
 
 
 def _progress(job: JobInfo) -> str:
@@ -62,7 +73,7 @@ class View(NamedTuple):
     def titles(self, with_arrays: bool = False) -> list[str]:
         titles = ["Namespace"] * self.all_namespaces + list(_SHORT if self.short else _VOLCANOS)
         if self.output is Format.WIDE:
-            titles += _WIDE if self.volcanos else (*_WIDE, "GPUs", "Place")
+            titles += _WIDE if self.volcanos else (*_WIDE, "GPUs", "Place", "Exit")
         return titles + ["Progress"] * (with_arrays and (self.short or not self.volcanos))
 
     @property

@@ -29,7 +29,7 @@ def test_places_and_reasons_cost_one_question_for_each_queue(cluster, call, clie
     monkeypatch.setattr(places, "ask", lambda *args: (asked.append(args[1].queue), ask(*args))[1])
     rows = {row["Name"]: row for row in call("pyroclast job list --short").rows}
     assert asked == ["default", "other"]
-    assert " ".join(rows["a"]) == "Name Phase Queue Submitter GPUs Age Place Reason"
+    assert " ".join(rows["a"]) == "Name Phase Queue Submitter GPUs Age Place Reason Exit"
     assert [(row["Place"], row["GPUs"]) for row in rows.values()] == [
         *(("1", "0"), ("2", "0"), ("3", "0"), ("<none>", "0"), ("1", "8"))
     ]
@@ -44,7 +44,9 @@ def test_places_and_reasons_cost_one_question_for_each_queue(cluster, call, clie
         assert changed.place == expected[name]
 
     assert " ".join(call("pyroclast job list").rows[0]) == VOLCANO_COLUMNS
-    assert " ".join(call("pyroclast job list -o wide").rows[0]) == f"{RELEASED_WIDE} GPUs Place"
+    assert (
+        " ".join(call("pyroclast job list -o wide").rows[0]) == f"{RELEASED_WIDE} GPUs Place Exit"
+    )
     volcanos = call(f"vcctl job list -o wide -n {cluster.namespace}")
     assert " ".join(volcanos.rows[0]) == RELEASED_WIDE
     assert [row["Name"] for row in call("pyroclast job list -l team -l team!=b").rows] == ["a", "c"]
@@ -99,4 +101,15 @@ def test_why_of_a_cron_job(cluster, call):
     assert (cron["state"], job["subject"]) == (
         "has 1 active Job",
         f"Job {cluster.namespace}/{active.name}",
+    )
+
+
+def test_exit_codes_of_jobs_that_have_ended(cluster, call):
+    cluster.add_node()
+    for name, code in (("bad", 7), ("good", 0)):
+        cluster.create(builders.job(name, builders.task(run_for="0s", exit_code=code)))
+    cluster.create(builders.job("running"))
+    cluster.eventually(
+        lambda: [row["Exit"] for row in call("pyroclast job list --short").rows],
+        ["7", "0", "<none>"],
     )
