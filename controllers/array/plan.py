@@ -97,6 +97,8 @@ class _Pass:
         ended = trials.record_endings(self._observed.completed, stopped=stopped)
         self._obey_retry()
         self._obey_command()
+        if ended:
+            self._suspend_if_none_starts()
         listed = set(trials.active), set(trials.held)
         if self._state.phase in SUSPENDED_PHASES:
             trials.held = set(trials.active)
@@ -159,6 +161,13 @@ class _Pass:
         steps.events.append(event)
         if following:
             self._state = JobState(following, *state)
+
+    def _suspend_if_none_starts(self) -> None:
+        if self._state.phase in ACTIVE_PHASES and (
+            notice := status.none_starts(self._trials, self._record)
+        ):
+            self._state = JobState(JobPhase.ABORTING, *notice)
+            self._plan.warning = notice
 
     def _fill(self) -> None:
         """Give each free place to a held trial, else to a Job that exists, else to a new one."""

@@ -9,9 +9,11 @@ from controllers.job.problem import Notice
 from controllers.job.status import claim_entries, note_phase
 from pyroclast.api import arrays
 from pyroclast.api.array_record import RECORD_KEY, ArrayRecord, positions, write_record
-from pyroclast.api.job import Job, JobPhase, JobState, JobStatus
+from pyroclast.api.job import START_FAILED, Job, JobPhase, JobState, JobStatus
 
 INVALID = "InvalidJob"
+_FAILED_STARTS = 3
+"""How many trials must fail to start before the fault is taken to be the array's."""
 
 
 def array_status(
@@ -45,6 +47,19 @@ def ending(trials: Trials, record: ArrayRecord) -> JobState:
         return JobState(JobPhase.COMPLETED)
     count = f"{record.failed.bit_count()} of {len(trials.indexes)} trials failed"
     return JobState(JobPhase.FAILED, arrays.TRIALS_FAILED, f"{count}: {failures(trials, record)}")
+
+
+def none_starts(trials: Trials, record: ArrayRecord) -> Notice | None:
+    """Why to suspend an array whose other trials would only hold GPUs and fail to start too."""
+    if record.ended != record.failed or trials.in_phase(JobPhase.RUNNING):
+        return None
+    if record.ended.bit_count() + len(trials.active) == len(trials.indexes):
+        return None  # no more trials are to come
+    states = [job.status.state for at, job in sorted(trials.jobs.items()) if trials.has_ended(at)]
+    if len(states) < _FAILED_STARTS or any(each.reason != START_FAILED for each in states):
+        return None
+    message = f"No trial has run, and {len(states)} could not start: {states[-1].message}"
+    return Notice(START_FAILED, message)
 
 
 def why_it_waits(trials: Trials) -> Notice:

@@ -180,3 +180,29 @@ def test_a_trial_hands_over_only_if_another_may_wait_for_it(text, expected):
     templates = [trial_job(array, index)["spec"]["tasks"][0]["template"] for index in range(3)]
     marked = [arrays.HANDS_OVER in each["metadata"]["labels"] for each in templates]
     assert marked == [index in expected for index in range(3)]
+
+
+def fail_to_start(sweep, *indexes):
+    for index in indexes:
+        sweep.set(index, "Failed", "StartFailed", "No image").settle()
+    return sweep
+
+
+def test_an_array_is_suspended_when_no_trial_can_start():
+    sweep = fail_to_start(Sweep("0-9%2", nodes=0).settle(), 0, 1)
+    assert sweep.state.phase == "Running"
+    state = fail_to_start(sweep, 2).state
+    assert (state.phase, state.reason) == ("Aborted", "StartFailed")
+    assert state.message == "No trial has run, and 3 could not start: No image"
+    sweep.nodes = 9
+    assert sweep.order("ResumeJob").settle().in_phase("Running") == [3, 4]
+
+
+@pytest.mark.parametrize("phase", ["Running", "Completed", "Failed"])
+def test_an_array_goes_on_if_any_trial_has_started(phase):
+    sweep = Sweep("0-9%2", nodes=0).settle().end(phase, 0)
+    assert fail_to_start(sweep, 1, 2, 3).state.phase == "Running"
+
+
+def test_an_array_with_no_more_trials_to_come_fails_instead():
+    assert fail_to_start(Sweep("0-3", nodes=0).settle(), 0, 1, 2, 3).state.phase == "Failed"
