@@ -52,8 +52,8 @@ class UsageController:
         self._payers = Payers()
         self._counters = metrics.Counters()
         self._meter: Meter | None = None
-        self._missed: list[tuple[Pod, bool]] = []
-        """Changes to pods, while there is no meter to take them."""
+        self._missed: list[tuple[Pod, bool, int]] = []
+        """Changes to pods with their times, while there is no meter to take them."""
         self._outcomes: dict[str, Pod] = {}
         self._pods = runtime.informer(PODS)
         self._pods.subscribe(self._pod_changed)
@@ -83,10 +83,13 @@ class UsageController:
             await asyncio.sleep(0.5)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """A pod that a new list lacks went during a gap in the watch, so it ends as that began."""
+        gap = (self._pods.stale_for() or 0) if new is None else 0
+        at = int(time.time() - gap)
         if (pod := new or old) and self._meter:
-            self._meter.observe(pod, int(time.time()), gone=new is None)
+            self._meter.observe(pod, at, gone=new is None)
         elif pod:
-            self._missed.append((pod, new is None))
+            self._missed.append((pod, new is None, at))
 
     def _other_changed(self, old: Object | None, new: Object | None) -> None:
         self._payers.changed(old, new, int(time.time()))
@@ -113,11 +116,13 @@ class UsageController:
                     self._payers.changed(each, None, now)
                     self._payers.changed(None, current, now)
         meter = Meter(self._payers, self._served, last)
-        for pod, gone in (*pods, *self._missed[:seen], *((pod, False) for pod in listed)):
+        for pod, gone in pods:
             meter.observe(pod, now, gone=gone)
+        for pod, gone, at in (*self._missed[:seen], *((pod, False, now) for pod in listed)):
+            meter.observe(pod, at, gone=gone)
         meter.close_missing(set(map(runs.pod_id, listed)), self._outcomes)
-        for pod, gone in self._missed[seen:]:
-            meter.observe(pod, now, gone=gone)
+        for pod, gone, at in self._missed[seen:]:
+            meter.observe(pod, at, gone=gone)
         self._meter, self._missed, self._outcomes = meter, [], {}
         return meter, last
 

@@ -9,7 +9,8 @@ import time
 import pytest
 import yaml
 
-from controllers.usage import packing
+from controllers.usage import packing, runs
+from controllers.usage.controller import UsageController
 from controllers.usage.store import OvertakenError, Store
 from pyroclast.api import names
 from pyroclast.api.core import NODES
@@ -18,6 +19,8 @@ from pyroclast.api.meta import to_json
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.kube.client import Client
+from pyroclast.process.options import ProcessOptions
+from pyroclast.process.runtime import Runtime
 from pyroclast.usage import record
 from pyroclast.usage.periods import DAY, Unit, month_name
 from pyroclast.usage.reading import read_usage
@@ -25,6 +28,7 @@ from pyroclast.usage.rows import UsageError
 from pyroclast.usage.tables import Account, Ledger
 from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
+from tests.e2e.harness.waiting import soon
 from tests.faults import bills
 
 
@@ -124,6 +128,42 @@ def test_the_bill_is_right_through_kills_and_deletions(cluster, tmp_path):
         (row["queue"], row["model"], float(row["gpuHours"]))
         for row in csv.DictReader(text.splitlines())
     } == {(team, row["model"], row["gpuHours"]) for row in recorded() if row["queue"] == team}
+
+
+async def test_a_pod_that_went_in_a_gap_of_the_watch_is_not_charged_for_the_gap(cluster):
+    def seconds():
+        rows = read_usage(cluster.client, namespace=cluster.namespace).rows("namespace")
+        return sum(row["cpuHours"] * 3600 for row in rows if row["namespace"] == cluster.namespace)
+
+    def still_counted():
+        checkpoint = record.decode(
+            cluster.get(record.RECORDS, record.CHECKPOINT), record.Checkpoint
+        )
+        return any(runs.pod_id(running) in each.starts for each in checkpoint.pods)
+
+    cluster.add_node("node")
+    cluster.create(pod_group("group"))
+    cluster.create(pod("brief", group="group", cpu=1))
+    running = cluster.await_phase(PODS, "brief", "Running")
+    async with Client(cluster.client.connection) as client, asyncio.TaskGroup() as tasks:
+        runtime = Runtime(client, "test", ProcessOptions(lease_namespace=cluster.namespace))
+        controller, pods = UsageController(runtime), runtime.informer(PODS)
+        began, watch = int(time.time()), tasks.create_task(pods.run())
+        await pods.synced.wait()
+        recording = tasks.create_task(controller.run())
+        await soon(client.may_delete.is_set)  # the first checkpoint is stored
+        assert still_counted()
+
+        watch.cancel()
+        last_heard = time.time()
+        cluster.kubectl("delete", "pod", "brief")
+        await soon(lambda: time.time() > last_heard + 3)
+        pods._must_list = True  # as when the API server no longer has the changes
+        watch = tasks.create_task(pods.run())
+        await soon(lambda: not still_counted())
+        watch.cancel()
+        recording.cancel()
+    assert seconds() <= last_heard - began + 0.01
 
 
 async def test_a_batch_is_counted_once_whichever_write_comes_last(cluster):
