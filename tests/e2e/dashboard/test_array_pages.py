@@ -32,6 +32,19 @@ def test_an_array_stands_for_its_trials(cluster, local, sweep):
     assert page["pods"]["items"][0]["name"] == "sweep-0-main-0"
 
 
+def test_an_array_is_resumed_and_not_its_held_trial(cluster, local, sweep):
+    def act(action, name):
+        order = {"action": action, "uid": cluster.get(JOBS, name).metadata.uid}
+        return local.request(f"api/jobs/{cluster.namespace}/{name}", order)
+
+    assert act("suspend", "sweep").status == 200
+    cluster.await_phase(JOBS, "sweep", "Aborted")
+    refused = act("resume", "sweep-1")
+    assert (refused.status, b"Resume sweep" in refused.data) == (409, True)
+    assert act("resume", "sweep").status == 200
+    cluster.await_phase(JOBS, "sweep-1", "Pending")
+
+
 @pytest.mark.browser
 def test_from_an_array_to_a_trial(local, page, sweep):
     page.goto(local.link_to("jobs"))
