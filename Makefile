@@ -34,7 +34,7 @@ test-node: install
 test-takeover: install
 	$(BIN)/pytest -q --timeout 900 tests/takeover $(ARGS)
 
-# Needs the same as test-node. The first run builds three images.
+# Needs the same as test-node. The first run builds the frameworks' images.
 test-frameworks: install
 	$(BIN)/pytest -q --timeout 1800 tests/frameworks $(ARGS)
 
