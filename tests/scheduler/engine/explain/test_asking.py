@@ -9,6 +9,7 @@ from pyroclast.api.waits import Cause
 from scheduler.engine.explain.diagnosis import Diagnosis
 from tests.scheduler.engine.explain.scenes import apart_from
 from tests.scheduler.engine.explain.test_live import ask
+from tests.scheduler.engine.queueing.comparing import assert_same_history
 from tests.scheduler.engine.queueing.histories import Backlog, History, Limited
 from tests.scheduler.world import World, conf
 
@@ -30,11 +31,7 @@ class AskedWorld(World):
 
 @pytest.mark.parametrize(("made", "seed"), HISTORIES)
 def test_questions_do_not_change_a_random_history(made, seed):
-    plain, asked = (made(seed, world_class) for world_class in (World, AskedWorld))
-    for history in (plain, asked):
-        history.play(60)
-    assert plain.world.decisions == asked.world.decisions
-    assert plain.world.engine.attempts == asked.world.engine.attempts
+    assert_same_history(made, seed, AskedWorld)
 
 
 def test_an_answer_is_not_stored():

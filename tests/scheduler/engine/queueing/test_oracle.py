@@ -6,9 +6,10 @@ import pytest
 
 from pyroclast.api import names
 from scheduler.engine.state.timers import Timers
+from tests.scheduler.engine.queueing.comparing import assert_same_history
 from tests.scheduler.engine.queueing.histories import Backlog, History, Limited
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
-from tests.scheduler.world import World, conf
+from tests.scheduler.world import conf
 
 SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "12")))
 
@@ -36,11 +37,7 @@ def test_no_wake_up_is_missed_under_gpu_quotas_and_per_user_limits(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
 def test_the_oracle_does_not_change_the_history(seed):
-    plain, checked = (History(seed, world_class) for world_class in (World, CheckedWorld))
-    for history in (plain, checked):
-        history.play(60)
-    assert plain.world.decisions == checked.world.decisions
-    assert plain.world.engine.attempts == checked.world.engine.attempts
+    assert_same_history(History, seed, CheckedWorld)
 
 
 def test_the_oracle_notices_a_timer_that_was_lost():
