@@ -42,6 +42,8 @@ class Engine:
         self.attempts = 0
         """How many scheduling attempts it has made."""
         self._idle = False
+        self._last_event = 0.0
+        """When it last handled an event. A user's question causes a step too, but is no event."""
         self._deferred: deque[tuple[float, Callable[..., None], tuple[object, ...]]] = deque()
         self._decisions: list[Decision] = []
         self.parts = wiring.build(
@@ -72,12 +74,13 @@ class Engine:
             # 1. Handle every event, so that the next group is chosen with all that is known.
             if event := cluster.inbox.pop() or cluster.timers.pop_due(cluster.now):
                 cluster.pacer.spend(0.25)
+                self._last_event = cluster.now
                 parts.handle(event)
                 parts.pending.wake(event)
             # 2. Settle what all groups depend on: their order, the shares, and the reservations.
             elif (
                 parts.consolidate.settle()
-                or parts.fair_order.settle(parts.commit.rank_changed)
+                or parts.fair_order.settle(parts.commit.rank_changed, self._last_event)
                 or parts.shares.divide()
                 or parts.reserve.replan_displaced()
                 or parts.starvation.freed.offer()

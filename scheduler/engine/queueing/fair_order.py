@@ -81,9 +81,9 @@ class FairOrder:
             user.lines.setdefault(queue, Line()).add(group, rank)
             group.user_rank = user.ceiling
 
-    def settle(self, on_new_rank: Callable[[PodGroupInfo], None]) -> bool:
-        """Bring the ranks up to date. Returns False if there was nothing to do."""
-        renewals, now = self._renewals, self._cluster.now
+    def settle(self, on_new_rank: Callable[[PodGroupInfo], None], last_event: float) -> bool:
+        """Bring the ranks up to date as of that time. Returns False if there was nothing to do."""
+        renewals = self._renewals
         while self._changed:
             account, _ = self._changed.popitem()
             changed = account.user and self._past.update(account)
@@ -91,7 +91,7 @@ class FairOrder:
                 self._users.pop(account, None)
             elif changed and (user := self._users.get(account)):
                 self._renew(user)
-        while renewals and renewals[0][0] <= now:
+        while renewals and renewals[0][0] <= last_event:
             at, _, user = heapq.heappop(renewals)
             if at == user.renew_at:
                 user.renew_at = math.inf
@@ -125,7 +125,7 @@ class FairOrder:
             self._outdated[user] = None
 
     def _renew(self, user: _User) -> None:
-        """No timer is set: a rank matters only when something else has caused a step."""
+        """No timer is set: a rank matters only when something has happened."""
         now, usage = self._cluster.now, self._past.of(user.account)
         at = now + _AHEAD if usage.holding else usage.at
         used = usage.as_of(at)

@@ -17,6 +17,7 @@ SEEDS = range(3, 3 + int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "1")))
 HISTORIES = [(History, seed) for seed in SEEDS]
 HISTORIES += [(Limited, seed) for seed in SEEDS[: len(SEEDS) // 3]]
 HISTORIES += [(Backlog, seed) for seed in SEEDS[: len(SEEDS) // 10]]
+HISTORIES += [pytest.param(Limited, 14, id="a user's rank is due for renewal")]
 
 
 class AskedWorld(World):
