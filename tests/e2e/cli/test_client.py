@@ -153,7 +153,8 @@ def test_wrong_input_names_its_field(cluster, client, tmp_path):
     }.items():
         with pytest.raises(InvalidError) as raised:
             call()
-        assert raised.value.field == field, raised.value
+        # The API server of Kubernetes 1.23 leaves a list's index out of the path.
+        assert raised.value.field in (field, field.replace("[0]", "")), raised.value
     assert [each.name for each in client.jobs()] == ["kept"]
     with pytest.raises(ConfigError, match="no such file"):
         Client(tmp_path / "absent", namespace="default")
