@@ -97,12 +97,15 @@ def _naming_the_field(error: ApiError, body: Json) -> KubeError:
 
 
 def _has(body: Any, field: str) -> bool:
-    try:
-        for step in re.findall(r"[^.\[\]]+", field):
-            body = body[int(step) if isinstance(body, list) else step]
-    except (LookupError, TypeError, ValueError):
-        return False
-    return True
+    """Kubernetes 1.23 leaves a list's index out of a field's path. Then any item will do."""
+    found = [body]
+    for step in re.findall(r"[^.\[\]]+", field):
+        lists = [each for each in found if isinstance(each, list)]
+        found += [item for each in lists for item in each]
+        found = [each[step] for each in found if isinstance(each, dict) and step in each]
+        if step.isdecimal():
+            found += [each[int(step)] for each in lists if int(step) < len(each)]
+    return bool(found)
 
 
 def send(cluster: Cluster, call: calls.Call, warnings: list[str] | None = None) -> Json:
