@@ -18,35 +18,30 @@ from pyroclast.client.exit_codes import Ending, ending
 from pyroclast.client.foreground import Narrator
 from pyroclast.client.log_sources import Choice
 from pyroclast.client.logs import LogReader
+from pyroclast.client.outages import Outages
 from pyroclast.kube.errors import ApiError, KubeError, NotFoundError, UnreachableError
 
 _SHORTEST_PAUSE = 0.1
 _LONGEST_PAUSE = 2.0
-_PATIENCE_AFTER_OUTAGE = 30
-"""Seconds. An API server that is starting refuses even those who have the right."""
 
 
 def states(
     cluster: Cluster, handle: JobHandle, narrator: Narrator, signals: Signals
 ) -> Iterator[JobInfo]:
     """The Job, again and again and after each signal. Raises `NotFoundError` once it is gone."""
-    began, failed_at, down = time.monotonic(), -float("inf"), False
+    began, outages = time.monotonic(), Outages(cluster.warn)
     while True:
         try:
             if not signals.pending:
                 for line in narrator.news(handle.info()):
                     tell(line)
-                down = False
+                outages.end()
         except NotFoundError:
             raise
         except (UnreachableError, ApiError) as error:
-            if not isinstance(error, ApiError) or error.code >= 500 or error.code == 429:
-                failed_at = time.monotonic()
-            elif time.monotonic() - failed_at > _PATIENCE_AFTER_OUTAGE:
+            if not outages.explain(error):
                 raise
-            if not down:
-                cluster.warn(f"{error}; still trying")
-            down = True
+            outages.report(error)
         yield handle.last_seen
         signals.sleep(min(_SHORTEST_PAUSE + (time.monotonic() - began) / 20, _LONGEST_PAUSE))
 

@@ -95,10 +95,15 @@ def _array_name(labels: Mapping[str, str], job_name: str) -> str | None:
 
 def indexes_of(job: Job) -> Indexes:
     """Those that an array began with, or will begin with. Empty if they are not valid."""
-    record = read_record(job.status)
     with contextlib.suppress(ArrayError):
-        return parse(record.indexes if record else job.metadata.annotations.get(ARRAY, "")).indexes
+        return parse_indexes_of(job)
     return Indexes()
+
+
+def parse_indexes_of(job: Job) -> Indexes:
+    """As `indexes_of`, but raises `ArrayError` if they are not valid."""
+    record = read_record(job.status)
+    return parse(record.indexes if record else job.metadata.annotations.get(ARRAY, "")).indexes
 
 
 def index_of(labels: Mapping[str, str]) -> int | None:

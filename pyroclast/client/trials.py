@@ -30,10 +30,8 @@ class TrialAttempt(Attempt):
 
 
 def trial_indexes(job: Job) -> arrays.Indexes:
-    record = read_record(job.status)
-    text = record.indexes if record else job.metadata.annotations.get(arrays.ARRAY, "")
     try:
-        return arrays.parse(text).indexes
+        return arrays.parse_indexes_of(job)
     except arrays.ArrayError as error:
         raise InvalidError(f"metadata.annotations[{arrays.ARRAY}]", str(error)) from None
 

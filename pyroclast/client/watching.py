@@ -12,6 +12,7 @@ import urllib3
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Object
 from pyroclast.client.cluster import Cluster
+from pyroclast.client.outages import Outages
 from pyroclast.kube import calls, nesting
 from pyroclast.kube.errors import ApiError, ExpiredError, UnreachableError, api_error
 
@@ -19,8 +20,6 @@ _LONGEST_WATCH = 45
 _SILENCE = 60
 """The server ends each watch sooner, so this many seconds of silence mean a dead connection."""
 _PAUSE = 1.0
-_PATIENCE_AFTER_OUTAGE = 30
-"""Seconds. An API server that is starting refuses even those who have the right to watch."""
 
 
 class Listed(NamedTuple):
@@ -43,7 +42,7 @@ def watch_jobs(
     cluster: Cluster, namespace: str, query: dict[str, str], deadline: float = math.inf
 ) -> Generator[Listed | Changed]:
     """Until `deadline`, a `time.monotonic()`. It outlasts outages, and warns once of each."""
-    version, down, failed_at = "", False, -math.inf
+    version, outages = "", Outages(cluster.warn)
     while (left := deadline - time.monotonic()) > 0:
         try:
             if not version:
@@ -52,7 +51,7 @@ def watch_jobs(
             began = time.monotonic()
             with contextlib.closing(changes(cluster, namespace, query, version, left)) as events:
                 for version, change in events:  # noqa: B007
-                    down = False
+                    outages.end()
                     if change:
                         yield change
                     if time.monotonic() >= deadline:
@@ -62,14 +61,10 @@ def watch_jobs(
         except ExpiredError:
             version = ""
         except (UnreachableError, ApiError) as error:
-            now = time.monotonic()
-            if not isinstance(error, ApiError) or error.code >= 500 or error.code == 429:
-                failed_at = now
-            elif now - failed_at > _PATIENCE_AFTER_OUTAGE:
+            if not outages.explain(error):
                 raise
-            if now < deadline and not down:
-                cluster.warn(f"{error}; still trying")
-            down = True
+            if (now := time.monotonic()) < deadline:
+                outages.report(error)
             time.sleep(max(0, min(_PAUSE, deadline - now)))
 
 
