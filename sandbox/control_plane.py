@@ -1,6 +1,8 @@
 """etcd, kube-apiserver and kube-controller-manager, set up to start fast and idle cheaply."""
 
+import re
 import secrets
+import subprocess
 from base64 import b64encode
 from datetime import UTC, datetime
 from pathlib import Path
@@ -52,9 +54,25 @@ _CONTROLLERS = (
     "statefulset",
     "ttl-after-finished",
 )
+_FIRST_WITH_DRA = 34
+
+DRA_GATES = (
+    "DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRADeviceTaints=true,"
+    "DRAExtendedResource=true,DRAPartitionableDevices=true"
+)
+"""The parts of dynamic resource allocation that the pinned Kubernetes has off by default."""
+DRA_APIS = "resource.k8s.io/v1alpha3=true"
+"""Where it has DeviceTaintRules."""
 
 
-def define(sandbox: Sandbox, port: int, *, real_node: bool = False) -> None:
+def define(
+    sandbox: Sandbox,
+    port: int,
+    *,
+    real_node: bool = False,
+    feature_gates: str = "",
+    runtime_config: str = "",
+) -> None:
     """Write the keys and the administrator's kubeconfig, and record the three command lines."""
     hosts = [HOST, "localhost", API_SERVICE_ADDRESS, "kubernetes.default.svc"]
     write_tls(sandbox, "apiserver", issue(hosts, datetime.now(UTC)))
@@ -63,8 +81,10 @@ def define(sandbox: Sandbox, port: int, *, real_node: bool = False) -> None:
     (sandbox.state / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     sandbox.process("etcd").define(_etcd(sandbox))
     apiserver = _apiserver(sandbox, port) + (_FOR_PODS if real_node else _ON_LOOPBACK)
+    gates = [f"--feature-gates={feature_gates}"] if feature_gates else []
+    apiserver += gates + ([f"--runtime-config={runtime_config}"] if runtime_config else [])
     sandbox.process("apiserver").define(apiserver, f"https://{HOST}:{port}")
-    sandbox.process("controller-manager").define(_controller_manager(sandbox, real_node))
+    sandbox.process("controller-manager").define(_controller_manager(sandbox, real_node) + gates)
     write_kubeconfig(sandbox, sandbox.kubeconfig, token)
 
 
@@ -133,6 +153,9 @@ def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
 
 def _controller_manager(sandbox: Sandbox, real_node: bool) -> list[str]:
     controllers = _CONTROLLERS + (("cronjob", "endpoint", "endpointslice") if real_node else ())
+    # It refuses to start if it is asked for a controller that its version does not have.
+    if _minor_version(sandbox.bin / "kube-controller-manager") >= _FIRST_WITH_DRA:
+        controllers += ("resourceclaim-controller", "device-taint-eviction-controller")
     return [
         str(sandbox.bin / "kube-controller-manager"),
         f"--kubeconfig={sandbox.kubeconfig}",
@@ -144,3 +167,12 @@ def _controller_manager(sandbox: Sandbox, real_node: bool) -> list[str]:
         "--kube-api-qps=1000",
         "--kube-api-burst=2000",
     ]
+
+
+def _minor_version(program: Path) -> int:
+    said = programs.KUBERNETES_VERSION
+    if not programs.is_pinned(program):
+        command = [str(program), "--version"]
+        said = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    found = re.search(r"1\.(\d+)\.", said)
+    return int(found[1]) if found else 0

@@ -32,6 +32,10 @@ class Options:
     programs: Path | None = None
     real_node: bool = False
     """Add a node that runs containers. Needs root."""
+    feature_gates: str = ""
+    """For the API server and kube-controller-manager, as their flag takes them."""
+    runtime_config: str = ""
+    """For the API server, as its flag takes it."""
 
 
 def up(folder: Path, options: Options) -> Sandbox:
@@ -107,7 +111,13 @@ def _claim(sandbox: Sandbox, given_conf: Path | None, held: contextlib.ExitStack
 def _start(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> None:
     chosen = {name: ports.reserve(held) for name in ("apiserver", "nodes", *COMPONENTS)}
     components = [] if options.bare else [n for n in COMPONENTS if n not in options.without]
-    control_plane.define(sandbox, chosen["apiserver"], real_node=options.real_node)
+    control_plane.define(
+        sandbox,
+        chosen["apiserver"],
+        real_node=options.real_node,
+        feature_gates=options.feature_gates,
+        runtime_config=options.runtime_config,
+    )
     sandbox.process("etcd").start()
     sandbox.await_condition("etcd", "listen", (sandbox.state / "etcd.sock:0").exists)
     # The API server calls the webhook, and the webhook takes questions to the scheduler.

@@ -147,6 +147,8 @@ class Resource(Generic[T]):
     namespaced: bool = True
     older_versions: tuple[str, ...] = field(default=(), kw_only=True)
     """Where older servers have it, with the same fields. Only informers look there."""
+    optional: bool = field(default=False, kw_only=True)
+    """Whether a server may lack it. An informer then holds no objects, and looks again later."""
     short_names: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
     status_subresource: bool = False

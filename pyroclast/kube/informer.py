@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 3.0
+_LOOK_AGAIN_AFTER = 30.0
 _Indexed = TypeVar("_Indexed", bound=Object)
 
 
@@ -144,11 +145,24 @@ class Informer(Generic[T]):
             except ExpiredError:
                 self._must_list = True
             except (KubeError, msgspec.DecodeError) as error:
-                if not (isinstance(error, NotFoundError) and self._fall_back()):
+                if not isinstance(error, NotFoundError):
                     self.on_failure(error)
+                elif not self._fall_back():
+                    await self._not_served(error)
                 self._must_list |= self.list_after_failure
                 pause = min(pause * 2, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
+
+    async def _not_served(self, error: NotFoundError) -> None:
+        """An optional kind may come later, with an upgrade or with its CRD."""
+        if not self.resource.optional:
+            self.on_failure(error)
+            return
+        for key in list(self.objects):
+            self._store(key, None)
+        self._must_list = True
+        self.synced.set()
+        await asyncio.sleep(_LOOK_AGAIN_AFTER)
 
     def _fall_back(self) -> bool:
         """Go to an older version. After the oldest comes the newest, as clusters get upgraded."""

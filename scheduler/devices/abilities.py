@@ -1,9 +1,10 @@
 """What a `DeviceKind` may be able to do besides. The engine works without any of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from pyroclast.api.meta import Object, Resource
 from scheduler.devices.kind import PodShape
 
 
@@ -30,3 +31,33 @@ class Avoiding(Protocol):
         self, failures: Mapping[str, int], shape: PodShape, request: Any, row: int, limit: int
     ) -> Sequence[Any]:
         """Like `assign`, but devices with fewer `failures`, which is by ID, come first."""
+
+
+class Outdated(NamedTuple):
+    """What the engine must look at again. It then wakes the groups that this can help."""
+
+    nodes: Collection[str] = ()
+    """The names of nodes that have other devices now. `update_node` is called for each that
+    exists, and the kind must leave its account of the node as it is until then."""
+    freed: Collection[int] = ()
+    """Rows with the same devices as before, of which the kind now counts more as free."""
+    taken: Collection[int] = ()
+    """Rows on which it counts less as free. These two cost far less than `nodes`."""
+    pods: Collection[str] = ()
+    """The UIDs of pods for which `pod_key` or `read_assignment` may give another answer."""
+    templates: bool = False
+    """Whether `pod_key` may have changed for pods that do not exist yet, as of a later stage."""
+    every_pod: bool = False
+
+
+@runtime_checkable
+class Watching(Protocol):
+    """Devices or requests depend on other objects than Nodes and pods.
+
+    The plugin that brings the kind lists those in its `watches`.
+    """
+
+    def object_changed(
+        self, resource: Resource[Any], old: Object | None, new: Object | None
+    ) -> Outdated | None:
+        """Any watched object has changed. At a start, these come before the nodes and pods."""

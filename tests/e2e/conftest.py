@@ -14,9 +14,17 @@ from pathlib import Path
 
 import pytest
 
-from sandbox import launch
+from sandbox import control_plane, launch, programs
 from sandbox.folder import Sandbox
 from tests.e2e.harness.cluster import Cluster
+
+
+def _options():
+    """With all of DRA on. Another version of Kubernetes may not know those gates."""
+    if not programs.is_pinned(programs.locate() / "kube-apiserver"):
+        return launch.Options(nodes=0)
+    gates, apis = control_plane.DRA_GATES, control_plane.DRA_APIS
+    return launch.Options(nodes=0, feature_gates=gates, runtime_config=apis)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +36,7 @@ def sandbox(tmp_path_factory):
         yield running
         return
     with launch.exit_on_termination():
-        started = launch.up(tmp_path_factory.mktemp("sandbox"), launch.Options(nodes=0))
+        started = launch.up(tmp_path_factory.mktemp("sandbox"), _options())
         try:
             yield started
         finally:

@@ -23,7 +23,7 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.accounts import users_account
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, GroupOutdated, QuotaFreed, UsageChanged
-from scheduler.engine.state.shapes import Shapes
+from scheduler.engine.state.shapes import Shape, Shapes
 from scheduler.engine.state.work import LaterStage, PodGroupInfo, PodInfo
 
 _QUOTA_SPELLINGS = ("requests.", "limits.", "count/")
@@ -110,6 +110,20 @@ class GroupHandler:
     def outdate_all(self) -> None:
         for group in self._cluster.groups.values():
             self._cluster.emit(GroupOutdated(group))
+
+    def read_templates_again(self) -> None:
+        """The pods that groups have yet to get may ask for other devices than before."""
+        self._first_shapes = FirstShapes(self._shapes)
+        for group in self._cluster.groups.values():
+            if group.later:
+                before = _stage_shapes(group), group.later
+                self._read_stages(group)
+                if _stage_shapes(group) == before[0]:
+                    group.later = before[1]
+                else:
+                    self._reservations.displace(self._reservations.stages.get(group))
+            if group.later or group.first_shapes:
+                self._cluster.emit(GroupOutdated(group))
 
     def _read_downtime(self, group: PodGroupInfo) -> None:
         """Groups that maintenance keeps off different nodes are not equal."""
@@ -200,6 +214,10 @@ class GroupHandler:
                 kind.note_pod(member)
             members.append(member)
         return members
+
+
+def _stage_shapes(group: PodGroupInfo) -> list[Shape]:
+    return [member.shape for stage in group.later.values() for member in stage.stand_ins[:1]]
 
 
 def _stages_text(podgroup: PodGroup | None) -> str:

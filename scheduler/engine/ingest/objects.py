@@ -10,10 +10,12 @@ from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.policy import NO_POLICY, Policy
 from pyroclast.api.queue import QUEUES, Queue
+from scheduler.devices.abilities import Watching
 from scheduler.engine.actions.moving.moves import Moves
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
+from scheduler.engine.ingest.devices import DeviceHandler
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler
 from scheduler.engine.ingest.pods import PodHandler
@@ -44,6 +46,10 @@ class Ingest:
     decide: Callable[[Decision], None]
     _node_keys: list[object] = field(default_factory=list)
     _queue_problems: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.devices = DeviceHandler(self.cluster, self.groups, self.pods, self.read_node_again)
+        self._watching = [kind for kind in self.cluster.device_kinds if isinstance(kind, Watching)]
 
     def observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
         match subject := new or old:
@@ -83,7 +89,7 @@ class Ingest:
             self.binder.clearing_failed(member)
 
     def read_node_again(self, name: str) -> None:
-        """What the node's annotations mean has changed with time."""
+        """Its devices have changed, or what its annotations mean has changed with time."""
         nodes = self.cluster.nodes
         if (row := nodes.rows.get(name)) is not None and (node := nodes.objects[row]):
             self._update_node(name, node, events.NodeChanged(row, more_usable=True))
@@ -154,6 +160,10 @@ class Ingest:
             self.groups.outdate_all()
         if isinstance(subject, ResourceQuota):
             self.cluster.emit(events.NamespaceQuotaFreed(subject.metadata.namespace))
+        for kind in self._watching:
+            with self.cluster.guarded(None):
+                if outdated := kind.object_changed(resource, old, new):
+                    self.devices.apply(outdated)
         for watcher in self.profile.watchers:
             self.cluster.tell(self._tell_watcher, watcher, resource, old, new)
 

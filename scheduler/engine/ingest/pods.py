@@ -27,7 +27,7 @@ from scheduler.engine.state.events import (
     ResourcesFreed,
     UsageChanged,
 )
-from scheduler.engine.state.shapes import Shapes
+from scheduler.engine.state.shapes import Shape, Shapes
 from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo
 
 
@@ -75,6 +75,33 @@ class PodHandler:
             self._vacate(member)
             member.sent = member.leaving = False
             self._update(member, member.pod)
+
+    def read_again(self, member: PodInfo) -> None:
+        """What the pod asks for, or what it holds, may have changed although the pod has not."""
+        group, shape = member.group, self._shapes.of(member.pod)
+        if member.row != NOWHERE:
+            if member.bound:
+                self._read_bound_again(member, shape)
+        elif shape is not member.shape:
+            if group:
+                group.remove_waiting(member)
+                self._reservations.displace(self._reservations.by_group.get(group))
+            member.shape = shape
+            for kind in shape.devices:
+                kind.note_pod(member)
+            self._update(member, member.pod)
+
+    def _read_bound_again(self, member: PodInfo, shape: Shape) -> None:
+        cluster, row = self._cluster, member.row
+        before = member.shape, member.devices(), member.charge
+        cluster.remove(member)
+        self._end_suspensions(member, row)
+        member.shape = shape
+        cluster.place(member, row, self._read_devices(member, row))
+        if before != (shape, member.devices(), member.charge):
+            for reservation in list(self._reservations.awaiting.get(member.uid, ())):
+                self._reservations.displace(reservation)
+            self._announce_freed(member, row)
 
     def assume(self, bind: Bind) -> None:
         """Count a pod on its node as if its bind had landed."""
@@ -200,10 +227,16 @@ class PodHandler:
         row = member.row
         self._reservations.pod_gone(member)
         self._cluster.remove(member)
+        self._end_suspensions(member, row)
+        self._nodes.forget_if_gone(row)
+        self._announce_freed(member, row)
+
+    def _end_suspensions(self, member: PodInfo, row: int) -> None:
         for kind in self._unreadable.pop(member.uid, ()):
             kind.suspend(row, -1)
             self._cluster.emit(NodeChanged(row, more_usable=True))
-        self._nodes.forget_if_gone(row)
+
+    def _announce_freed(self, member: PodInfo, row: int) -> None:
         self._cluster.emit(ResourcesFreed(row))
         self._cluster.emit(PodsMoved())
         if member.group and member.group.queue:
