@@ -1,5 +1,7 @@
 """Kubernetes' own kinds other than pods, as far as Pyroclast reads them."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from pyroclast.api.meta import Model, Object, Resource
@@ -12,7 +14,7 @@ class Taint(Model):
     value: str = ""
     effect: str = ""
 
-    def tolerated_by(self, tolerations: list[Toleration]) -> bool:
+    def tolerated_by(self, tolerations: Sequence[Toleration]) -> bool:
         return any(
             each.effect in ("", self.effect)
             and each.key in ("", self.key)

@@ -1,0 +1,1 @@
+"""Dynamic resource allocation (DRA): devices that pods ask for through ResourceClaims."""

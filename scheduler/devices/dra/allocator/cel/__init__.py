@@ -1,0 +1,1 @@
+"""Device selectors, which are written in the Common Expression Language (CEL)."""
