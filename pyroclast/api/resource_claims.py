@@ -117,7 +117,13 @@ class ResourceClaimTemplate(Object):
     spec: ClaimTemplateSpec = msgspec.field(default_factory=ClaimTemplateSpec)
 
 
-RESOURCE_CLAIMS = Resource(API_VERSION, "ResourceClaim", "resourceclaims", ResourceClaim)
+RESOURCE_CLAIMS = Resource(
+    API_VERSION, "ResourceClaim", "resourceclaims", ResourceClaim, optional=True
+)
 CLAIM_TEMPLATES = Resource(
-    API_VERSION, "ResourceClaimTemplate", "resourceclaimtemplates", ResourceClaimTemplate
+    API_VERSION,
+    "ResourceClaimTemplate",
+    "resourceclaimtemplates",
+    ResourceClaimTemplate,
+    optional=True,
 )

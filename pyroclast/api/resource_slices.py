@@ -120,10 +120,10 @@ class DeviceTaintRule(Object):
 
 
 RESOURCE_SLICES = Resource(
-    API_VERSION, "ResourceSlice", "resourceslices", ResourceSlice, namespaced=False
+    API_VERSION, "ResourceSlice", "resourceslices", ResourceSlice, namespaced=False, optional=True
 )
 DEVICE_CLASSES = Resource(
-    API_VERSION, "DeviceClass", "deviceclasses", DeviceClass, namespaced=False
+    API_VERSION, "DeviceClass", "deviceclasses", DeviceClass, namespaced=False, optional=True
 )
 DEVICE_TAINT_RULES = Resource(
     API_VERSION,
@@ -131,5 +131,6 @@ DEVICE_TAINT_RULES = Resource(
     "devicetaintrules",
     DeviceTaintRule,
     namespaced=False,
+    optional=True,
     older_versions=("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"),
 )
