@@ -11,6 +11,7 @@ import msgspec
 
 from admission.problems import MOST_SHOWN, Problem, Problems, quoted
 from admission.review import Context, GpuLookups, Request, Verdict
+from pyroclast.api import names
 from pyroclast.api.meta import Json, Model, parse
 from pyroclast.api.pod import Resources
 from pyroclast.api.quantity import Quantity, QuantityError, parse_quantity
@@ -30,7 +31,7 @@ _SPELLINGS = {
 }
 _MEANINGS = {spelling: field for field, each in _SPELLINGS.items() for spelling in each}
 _KNOWN = {getattr(plugin, field) for plugin in (VOLCANO, HAMI) for field in _SPELLINGS}
-_OTHERS = {"nvidia.com/pgpu"}
+_OTHERS = {"nvidia.com/pgpu", names.GPU_SHARE_MEMORY, names.GPU_SHARE_NUMBER}
 """Real resources that look like slips."""
 
 

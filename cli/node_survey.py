@@ -14,10 +14,9 @@ from pyroclast.api.meta import Model, rfc3339
 from pyroclast.api.node_failures import Failure, on_gpu, read_failures
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import QuantityError, amount
-from pyroclast.gpus.annotations import HAMI, AnnotationError, Gpu, decode_assignment
-from pyroclast.gpus.assigned import ASSIGNED
+from pyroclast.gpus.annotations import HAMI, AnnotationError, Gpu
 from pyroclast.gpus.registered import registered_gpus
-from pyroclast.gpus.shares import gpus_by_model, node_gpus, slice_share
+from pyroclast.gpus.shares import gpus_by_model, node_gpus, slice_share, slices_of
 from pyroclast.kube.errors import ApiError
 
 _ON_A_NODE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
@@ -114,11 +113,9 @@ def gpu_views(node: Node, pods: Sequence[Pod] | None, now: float) -> list[GpuVie
     used: defaultdict[str, float] = defaultdict(float)
     tenants: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for pod in pods or ():
-        for text in filter(None, map(pod.metadata.annotations.get, ASSIGNED)):
-            with suppress(AnnotationError):
-                for part in (p for each in decode_assignment(text) for p in each if p.uuid in gpus):
-                    used[part.uuid] += slice_share(part, gpus[part.uuid].memory)
-                    tenants[part.uuid][pod.key] += 1
+        for part in (each for each in slices_of(pod) if each.uuid in gpus):
+            used[part.uuid] += slice_share(part, gpus[part.uuid].memory)
+            tenants[part.uuid][pod.key] += 1
     cordons, on_node, views = gpu_cordons(node), read_failures(node, now), []
     for uuid, gpu in gpus.items():
         cordon, failures = cordons.get(uuid), on_gpu(on_node, uuid)

@@ -89,6 +89,9 @@ class Plugin(StrEnum):
     VOLCANO = "volcano"
     HAMI = "hami"
     NVIDIA = "nvidia"
+    GPU_SHARE = "gpu-share"
+    GPU_NUMBER = "gpu-number"
+    ASCEND = "ascend"
 
 
 @app.command("add-node")
@@ -101,7 +104,10 @@ def add_node(
         str, typer.Option(help="Of each GPU, as 80Gi or in MiB.", show_default="the model's own")
     ] = "",
     device_plugin: Annotated[
-        Plugin, typer.Option(help="Volcano's vGPU plugin, HAMi's, or NVIDIA's own.")
+        Plugin,
+        typer.Option(
+            help="Volcano's vGPU plugin, HAMi's, NVIDIA's own, Volcano's older one, or Ascend's."
+        ),
     ] = Plugin.VOLCANO,
     count: Annotated[int, typer.Option(min=1, max=5000, help="How many such nodes.")] = 1,
     cpu: Annotated[str, typer.Option(help="CPUs of each node.")] = "32",

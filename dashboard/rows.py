@@ -16,16 +16,16 @@ from pyroclast.api.podgroup import GroupPhase, PodGroup, Verdict
 from pyroclast.api.quantity import Amounts, Quantity, QuantityError, amount
 from pyroclast.api.requests import pod_request
 from pyroclast.api.waits import Cause
-from pyroclast.gpus import nvidia
+from pyroclast.gpus import gpu_share, nvidia
 from pyroclast.gpus.annotations import (
     HAMI,
     VOLCANO,
     AnnotationError,
     Gpu,
     Slice,
-    decode_assignment,
 )
 from pyroclast.gpus.node_plugin import plugin_of, renamed_counts
+from pyroclast.gpus.shares import slices_of
 
 CARD_MEMORY = "card-memory"
 """The memory of shared GPUs, under either device plugin."""
@@ -163,7 +163,7 @@ def group_row(group: PodGroup) -> WorkRow:
 def pod_row(pod: Pod) -> PodRow:
     meta, spec = pod.metadata, pod.spec
     placed = bool(spec.node_name) and not pod.finished
-    slices = _slices(pod) if spec.node_name else []
+    slices = slices_of(pod) if spec.node_name else []
     return PodRow(
         namespace=meta.namespace,
         name=meta.name,
@@ -198,6 +198,11 @@ def node_row(node: Node) -> NodeRow:
             cards = plugin.cards(meta.annotations[plugin.register])
         except AnnotationError as error:
             problem = f"Annotation {plugin.register} cannot be read: {error}"
+    else:
+        try:
+            cards = _indexed_gpus(node, offers)
+        except AnnotationError as error:
+            problem = f"Its GPUs are out of use: {error}"
     cordons, schedule = gpu_cordons(node), schedule_of(node, time.time())
     cards = tuple(c._replace(healthy=False) if c.uuid in cordons else c for c in cards)
     healthy = [card for card in cards if card.healthy]
@@ -226,22 +231,23 @@ def node_row(node: Node) -> NodeRow:
     )
 
 
-def _slices(pod: Pod) -> list[Slice]:
-    found: list[Slice] = []
-    for plugin in _DEVICE_PLUGINS:
-        with contextlib.suppress(AnnotationError):
-            assignment = decode_assignment(pod.metadata.annotations.get(plugin.assigned, ""))
-            found += [part for container in assignment for part in container]
-    return found
+def _indexed_gpus(node: Node, offers: Amounts) -> tuple[Gpu, ...]:
+    """Under gpu-number they are shown like other unshared GPUs, with no memory."""
+    cards = gpu_share.gpus_on(node)
+    if not cards or gpu_share.shares_memory(node):
+        return cards
+    offers[WHOLE_CARDS] = offers.get(gpu_share.NUMBER, 0)
+    return tuple(card._replace(memory=0) for card in cards)
 
 
 def _allocated(pod: Pod, slices: list[Slice]) -> Amounts:
     request = pod_request(pod.spec, pod.status)
+    indexed = 0 if request.get(gpu_share.MEMORY) else request.get(gpu_share.NUMBER, 0)
     return {
         "cpu": request.get("cpu", 0),
         "memory": request.get("memory", 0),
         CARD_MEMORY: sum(part.memory for part in slices),
-        WHOLE_CARDS: 0 if slices else request.get(WHOLE_CARDS, 0),
+        WHOLE_CARDS: indexed or (0 if slices else request.get(WHOLE_CARDS, 0)),
     }
 
 
@@ -250,7 +256,7 @@ def _wanted_slice(pod: Pod) -> int | None:
     sizes = (
         limit.get(plugin.memory, 0)
         for limit in limits
-        for plugin in _DEVICE_PLUGINS
+        for plugin in (*_DEVICE_PLUGINS, gpu_share.BY_MEMORY)
         if limit.get(plugin.number) or limit.get(plugin.memory)
     )
     return min(sizes, default=None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from preflight import other_devices
 from preflight.findings import Findings, blocker, change
 from preflight.survey import Survey
 from pyroclast.api import names
@@ -22,6 +23,9 @@ def check(survey: Survey, about: Json, configuration: Configuration) -> Findings
     yield from _queues(survey, about, plugins, settings)
     yield from _eviction(about, configuration.actions, plugins, settings)
     yield from _gpus(survey, about, plugins.get("deviceshare"))
+    if entry := plugins.get("deviceshare"):
+        given = entry.arguments
+        yield from other_devices.check(survey, lambda n: _is(given.get(f"deviceshare.{n}"), True))
     if "resourcequota" not in plugins:
         for quota, _ in survey.each(RESOURCE_QUOTAS):
             yield change(quota, "a gang that would exceed it would wait, with no pod created")

@@ -205,8 +205,10 @@ def _add_places(attempt: Attempt, pods: list[Pod]) -> None:
     ids = [gpu_ids(pod) for pod in pods]
     gpus = dict.fromkeys([*attempt.gpus, *sorted(gpu for each in ids for gpu in each)])
     unnamed = sum(whole_gpus(pod) for pod, each in zip(pods, ids, strict=True) if not each)
+    # Under gpu-share a GPU's ID is its index, which other nodes have too.
+    places = {(p.spec.node_name, gpu) for p, each in zip(pods, ids, strict=True) for gpu in each}
     attempt.gpus = list(gpus)[: history_limits.MOST_GPUS]
-    attempt.gpu_count = max(attempt.gpu_count, len(gpus) + unnamed)
+    attempt.gpu_count = max(attempt.gpu_count, max(len(gpus), len(places)) + unnamed)
 
 
 def _add_runs(attempt: Attempt, runs: list[PodRun]) -> None:

@@ -140,9 +140,11 @@ def totals(views: list[NodeView]) -> Json:
 
 def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
     tenants = defaultdict(list)
+    sizes = {card.uuid: card.memory for card in node.cards}
     for pod in pods:
         for part in pod.slices:
-            tenants[part.uuid].append(_tenant(pod, part))
+            memory = part.memory or sizes.get(part.uuid, 0) * (part.cores == 100)  # gpu-number
+            tenants[part.uuid].append(_tenant(pod, part._replace(memory=memory)))
     now = time.time()
     window = next((each for each in node.maintenance if each.end > now), None)
     closed = node.closed or ("under maintenance" if window and window.start <= now else "")

@@ -11,10 +11,11 @@ class PluginKind(StrEnum):
     NVIDIA = "nvidia"
     VOLCANO = "volcano"
     HAMI = "hami"
+    GPU_SHARE = "gpu-share"
 
 
 class GpuResources(Struct, frozen=True, rename="camel"):
-    """One device plugin's resource names. NVIDIA's own has only `number`."""
+    """One device plugin's resource names. NVIDIA's has only `number`; gpu-share, `memory`."""
 
     plugin: PluginKind
     number: str

@@ -55,6 +55,8 @@ RELEASED = "pyroclast.io/released"
 """Why the scheduler gave up a Job's pod. The Job controller replaces it and raises no event."""
 
 # volcano-vgpu-device-plugin.
+GPU_SHARE_MEMORY = "volcano.sh/gpu-memory"
+GPU_SHARE_NUMBER = "volcano.sh/gpu-number"
 VGPU_NUMBER = "volcano.sh/vgpu-number"
 VGPU_MEMORY = "volcano.sh/vgpu-memory"
 VGPU_MEMORY_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"

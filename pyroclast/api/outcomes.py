@@ -24,6 +24,7 @@ from pyroclast.api.pod import (
 )
 from pyroclast.gpus.annotations import HAMI
 from pyroclast.gpus.assigned import ASSIGNED
+from pyroclast.gpus.gpu_share import INDEX
 
 KEY_PREFIX = "pyroclast.io/deleted-pod/"
 _DETAILED = 32 * 1024
@@ -44,7 +45,9 @@ def _detailed(pod: Pod) -> Pod:
     """What the Job's history reads of it."""
     meta, status = pod.metadata, pod.status
     kept = {
-        key: meta.annotations[key] for key in (names.RELEASED, *ASSIGNED) if key in meta.annotations
+        key: meta.annotations[key]
+        for key in (names.RELEASED, INDEX, *ASSIGNED)
+        if key in meta.annotations
     }
     gpus = [
         count for each in pod.spec.containers if (count := each.resources.limits.get(HAMI.number))

@@ -15,7 +15,9 @@ GPU_PRECISION = 100
 GPU_MEMORY = frozenset({names.VGPU_MEMORY, "nvidia.com/gpumem"})
 """Resources that are counted in MiB, or in a multiple of that."""
 
-_GPU_COUNTS = frozenset({names.VGPU_NUMBER, "nvidia.com/gpu", "amd.com/gpu"})
+_GPU_COUNTS = frozenset(
+    {names.VGPU_NUMBER, names.GPU_SHARE_NUMBER, "nvidia.com/gpu", "amd.com/gpu"}
+)
 _GPU_CORES = frozenset({names.VGPU_CORES, "nvidia.com/gpucores"})
 _BYTES = {"memory": "memory", "ephemeral-storage": "ephemeral storage", "storage": "storage"}
 _COUNTED = {"pods": "pod", "count/pods": "pod", RUNNING_JOBS: "running job"}

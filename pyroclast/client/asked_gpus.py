@@ -10,7 +10,7 @@ from pyroclast.api.job import Job
 from pyroclast.api.pod import PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.requests import container_request
-from pyroclast.gpus import nvidia
+from pyroclast.gpus import gpu_share, nvidia
 from pyroclast.gpus.annotations import HAMI, VOLCANO
 from pyroclast.kube import nesting
 
@@ -56,7 +56,11 @@ def _of_container(request: Amounts) -> Iterator[Asked]:
     for resource, count in request.items():
         if resource == HAMI.number or not count:
             continue
-        if resource in nvidia.COUNTS or nvidia.mig_memory(resource):
+        if resource == gpu_share.MEMORY:
+            yield Asked(1, True)
+        elif resource == gpu_share.NUMBER:
+            yield Asked(0 if request.get(gpu_share.MEMORY) else count)
+        elif resource in nvidia.COUNTS or nvidia.mig_memory(resource):
             yield Asked(count, True)
         elif resource.endswith("/gpu"):
             yield Asked(count)

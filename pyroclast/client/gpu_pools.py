@@ -8,7 +8,7 @@ from pyroclast.api.core import NODES, Node
 from pyroclast.api.gpu_pools import GpuPool, merged
 from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.questions import Answer, Question, Silence
-from pyroclast.gpus import pools
+from pyroclast.gpus import gpu_share, pools
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError
 from pyroclast.gpus.node_plugin import plugin_of
 from pyroclast.kube.asking import NotAllowedError, ask
@@ -54,4 +54,8 @@ def _pools_on(node: Node) -> Iterator[GpuPool]:
             gpus = plugin.cards(node.metadata.annotations[plugin.register])
             yield from pools.registered_pools(pools.resources_of(plugin, 0), gpus)
         else:
+            strategy = gpu_share.BY_MEMORY if gpu_share.shares_memory(node) else gpu_share.BY_NUMBER
+            yield from pools.registered_pools(
+                pools.resources_of(strategy, 0), gpu_share.gpus_on(node)
+            )
             yield from pools.counted_pools(node, amounts(node.status.allocatable), {})

@@ -53,14 +53,19 @@ def gpu_request(wish: GpuWish, pools: Sequence[GpuPool]) -> GpuRequest:
     suitable = _with_memory(wish, _of_type(wish, _able_to_share(wish, pools)))
     resources, chosen = _best_plugin(wish, suitable)
     others = [p for p in pools if p.gpus and p.resources == resources and p not in chosen]
-    annotations, terms = {}, []
+    annotations, terms, by_memory = {}, [], resources.plugin is PluginKind.GPU_SHARE
     if wish.node_label:
         terms = [_term(wish.node_label[0], "In", [wish.node_label[1]])]
+    elif by_memory:
+        terms = (
+            [_term(PRODUCT_LABEL, "In", sorted({p.type for p in chosen}))] if wish.models else []
+        )
     elif not resources.shares:
         terms = _product_terms(wish, chosen, others)
     elif wish.models:
         annotations = _type_annotation(wish, chosen, others)
-    return GpuRequest(_limits(wish, resources), annotations, terms)
+    limits = _memory_only(wish, chosen) if by_memory else _limits(wish, resources)
+    return GpuRequest(limits, annotations, terms)
 
 
 def _able_to_share(wish: GpuWish, pools: Sequence[GpuPool]) -> list[GpuPool]:
@@ -97,7 +102,9 @@ def _with_memory(wish: GpuWish, pools: list[GpuPool]) -> list[GpuPool]:
         return pools
     if found := [pool for pool in pools if _mib(pool) >= wish.memory]:
         return found
-    if not all(pool.resources.memory_unit for pool in pools):
+    if all(pool.resources.plugin is PluginKind.GPU_SHARE for pool in pools):
+        problem = "gpu-share does not tell the unit of its memory; ask for a part of a GPU instead"
+    elif not all(pool.resources.memory_unit for pool in pools):
         problem = "only the scheduler knows the unit of GPU memory here, and it does not answer"
     elif largest := max(map(_mib, pools)):
         problem = f"{wish.memory}Mi is more than any such GPU has; the largest has {largest}Mi"
@@ -139,6 +146,14 @@ def _limits(wish: GpuWish, resources: GpuResources) -> dict[str, int]:
         # HAMi's count alone would also fit a node of NVIDIA's own plugin, of any type.
         limits[resources.percentage] = percent
     return limits | ({resources.cores: percent} if percent < 100 else {})
+
+
+def _memory_only(wish: GpuWish, chosen: list[GpuPool]) -> dict[str, int]:
+    """Under gpu-share: that part of the largest GPU, which is enough on any other too."""
+    if wish.count > 1:
+        raise InvalidError("gpus", "gpu-share gives a pod at most one GPU")
+    largest = max(pool.memory for pool in chosen)
+    return {chosen[0].resources.memory: max(1, math.floor(wish.amount * largest))}
 
 
 def _product_terms(wish: GpuWish, chosen: list[GpuPool], others: list[GpuPool]) -> list[Json]:

@@ -64,19 +64,27 @@ class _HamiGpu(msgspec.Struct):
 class DevicePlugin:
     """One device plugin's protocol: its resource names, annotation keys and encodings."""
 
+    position: int
+    """From 1. It tells apart the plugins whose devices are counted together."""
     hami: bool
     number: str
-    memory: str
-    percentage: str
-    cores: str
-    prefix: str
-    register: str
-    assigned: str
-    to_allocate: str
-    use_ids: str
-    avoid_ids: str
-    mode: str
-    lock: str
+    memory: str = ""
+    percentage: str = ""
+    cores: str = ""
+    prefix: str = ""
+    register: str = ""
+    assigned: str = ""
+    to_allocate: str = ""
+    use_ids: str = ""
+    avoid_ids: str = ""
+    mode: str = ""
+    lock: str = ""
+    vendor: str = "NVIDIA"
+    """The type of device that each entry of an assignment names."""
+    device: str = "GPU"
+    """What messages call one of its devices."""
+    counts_mib: bool = True
+    """False if the size of a unit of its memory is known only to the plugin."""
 
     def cards(self, text: str) -> tuple[Gpu, ...]:
         """The GPUs in a node's register annotation."""
@@ -88,7 +96,7 @@ class DevicePlugin:
         return gpus
 
     def encode(self, assignment: Assignment) -> str:
-        segments = ["".join(map(_encode_slice, slices)) for slices in assignment]
+        segments = ["".join([_encode_slice(s, self.vendor) for s in each]) for each in assignment]
         return ";".join(segments) + (";" if self.hami else "")
 
     def bind_annotations(
@@ -138,6 +146,7 @@ class DevicePlugin:
 
 
 VOLCANO = DevicePlugin(
+    position=1,
     hami=False,
     number=names.VGPU_NUMBER,
     memory=names.VGPU_MEMORY,
@@ -153,6 +162,7 @@ VOLCANO = DevicePlugin(
     lock="hamivgpu",
 )
 HAMI = DevicePlugin(
+    position=2,
     hami=True,
     number="nvidia.com/gpu",
     memory="nvidia.com/gpumem",
@@ -183,9 +193,9 @@ def _decode_slice(entry: str) -> Slice:
     return Slice(found[1], int(found[3]), int(found[4]), found[2] or "")
 
 
-def _encode_slice(part: Slice) -> str:
+def _encode_slice(part: Slice, vendor: str) -> str:
     instance = f"[{part.instance}]" if part.instance else ""
-    return f"{part.uuid}{instance},NVIDIA,{part.memory},{part.cores}:"
+    return f"{part.uuid}{instance},{vendor},{part.memory},{part.cores}:"
 
 
 def _volcano_gpus(text: str) -> tuple[Gpu, ...]:

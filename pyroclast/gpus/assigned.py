@@ -6,6 +6,7 @@ import re
 
 from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import QuantityError, amount
+from pyroclast.gpus import gpu_share
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError, decode_assignment
 
 ASSIGNED = (VOLCANO.assigned, HAMI.assigned)
@@ -15,6 +16,9 @@ _ID = re.compile(r"[\w./-]{1,64}", re.ASCII)
 def gpu_ids(pod: Pod) -> tuple[str, ...]:
     annotations = pod.metadata.annotations
     text = annotations.get(VOLCANO.assigned) or annotations.get(HAMI.assigned)
+    if not text and (listed := annotations.get(gpu_share.INDEX)):
+        with contextlib.suppress(AnnotationError):
+            return gpu_share.indexes(listed)
     return _ids(text) if text else ()
 
 

@@ -6,12 +6,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pyroclast.api.core import Node
 from pyroclast.api.gpu_models import PRODUCT_LABEL
 from pyroclast.api.gpu_pools import GpuPool, GpuResources, PluginKind
-from pyroclast.gpus import nvidia
+from pyroclast.gpus import gpu_share, nvidia
 from pyroclast.gpus.annotations import DevicePlugin, Gpu
 
 
 def resources_of(plugin: DevicePlugin, memory_factor: int) -> GpuResources:
     """`memory_factor` is that of Volcano's plugin. HAMi's memory counts in MiB."""
+    if plugin is gpu_share.BY_NUMBER:
+        return GpuResources(PluginKind.NVIDIA, plugin.number)
+    if plugin is gpu_share.BY_MEMORY:
+        return GpuResources(PluginKind.GPU_SHARE, "", plugin.memory, memory_unit=0)
     kind, unit = (PluginKind.HAMI, 1) if plugin.hami else (PluginKind.VOLCANO, memory_factor)
     return GpuResources(kind, plugin.number, plugin.memory, plugin.percentage, plugin.cores, unit)
 
@@ -19,10 +23,12 @@ def resources_of(plugin: DevicePlugin, memory_factor: int) -> GpuResources:
 def registered_pools(
     resources: GpuResources, gpus: Sequence[Gpu], idle: Collection[str] = ()
 ) -> Iterator[GpuPool]:
-    """For a node of Volcano's or HAMi's device plugin. `idle` holds IDs of GPUs."""
+    """For a node whose GPUs are given out by ID. `idle` holds IDs of GPUs."""
     unused = Counter((gpu.model, gpu.memory) for gpu in gpus if gpu.uuid in idle)
     for (model, memory), count in Counter((gpu.model, gpu.memory) for gpu in gpus).items():
-        yield GpuPool(resources, model, memory, 1, count, unused[model, memory], count)
+        most = count if resources.number else 1
+        size = memory if memory != gpu_share.UNKNOWN_MEMORY else 0
+        yield GpuPool(resources, model, size, 1, count, unused[model, memory], most)
 
 
 def counted_pools(

@@ -15,7 +15,7 @@ from pyroclast.api.gpu_models import short_name
 from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts, QuantityError, amount
 from pyroclast.api.requests import pod_request
-from pyroclast.gpus import nvidia
+from pyroclast.gpus import gpu_share, nvidia
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError, Gpu, Slice, decode_assignment
 from pyroclast.gpus.assigned import ASSIGNED
 
@@ -26,11 +26,13 @@ class NodeGpus(NamedTuple):
     """What a node says of its GPUs."""
 
     listed: Mapping[str, Gpu] = {}
-    """By ID, those that Volcano's or HAMi's device plugin has registered."""
+    """By ID, those that its device plugin gives out by ID."""
     model: str = UNKNOWN_MODEL
     """This and the rest are from the labels that NVIDIA's own software sets."""
     replicas: int = 1
     memory: int = 0
+    share_memory: int = 0
+    """Not from a label: under gpu-share, how much of `volcano.sh/gpu-memory` each GPU is."""
 
 
 def node_gpus(node: Node) -> NodeGpus:
@@ -40,8 +42,12 @@ def node_gpus(node: Node) -> NodeGpus:
         if text := meta.annotations.get(plugin.register):
             with contextlib.suppress(AnnotationError):
                 listed |= {gpu.uuid: gpu for gpu in plugin.cards(text)}
-    labels = nvidia.labels_of(node)
-    return NodeGpus(listed, _model(labels.product), labels.replicas, labels.memory)
+    labels, each = nvidia.labels_of(node), 0
+    with contextlib.suppress(AnnotationError):
+        if indexed := gpu_share.gpus_on(node):
+            listed = listed or {gpu.uuid: gpu for gpu in indexed}
+            each = indexed[0].memory if gpu_share.shares_memory(node) else 0
+    return NodeGpus(listed, _model(labels.product), labels.replicas, labels.memory, each)
 
 
 def whole_gpus(node: Node) -> float:
@@ -68,6 +74,8 @@ def models_of(nodes: Iterable[Node]) -> set[str]:
 
 def gpus_by_model(pod: Pod, node: NodeGpus, request: Amounts | None = None) -> dict[str, float]:
     """For a bound pod. `request` saves working out `pod_request` again."""
+    if indexed := _indexed(pod, node, request):
+        return {node.model: indexed}
     found: defaultdict[str, float] = defaultdict(float)
     taken: defaultdict[str, float] = defaultdict(float)
     for part in _slices(pod):
@@ -86,6 +94,27 @@ def gpus_by_model(pod: Pod, node: NodeGpus, request: Amounts | None = None) -> d
 def slice_share(part: Slice, gpu_memory: int) -> float:
     """A slice of a GPU whose size is not known counts as 1."""
     return 1.0 if part.cores >= 100 or part.memory >= gpu_memory else part.memory / gpu_memory
+
+
+def slices_of(pod: Pod) -> list[Slice]:
+    """Under any device plugin. Under gpu-number, a slice has all the cores and no stated memory."""
+    found = list(_slices(pod))
+    if gpu_share.INDEX in pod.metadata.annotations:
+        with contextlib.suppress(QuantityError):
+            found += gpu_share.slices_of(pod, pod_request(pod.spec))
+    return found
+
+
+def _indexed(pod: Pod, node: NodeGpus, request: Amounts | None) -> float:
+    """Under gpu-share and gpu-number a pod gets what it asks for, whatever its annotations say."""
+    if request is None:
+        if gpu_share.INDEX not in pod.metadata.annotations:
+            return 0
+        request = pod_request(pod.spec)
+    memory, number = request.get(gpu_share.MEMORY, 0), request.get(gpu_share.NUMBER, 0)
+    if memory and (node.share_memory or not number):
+        return max(slice_share(Slice("", memory, 0), node.share_memory), number * (number > 1))
+    return number
 
 
 def _slices(pod: Pod) -> Iterator[Slice]:

@@ -11,7 +11,7 @@ from pyroclast.api.quantity import QuantityError, amount
 from sandbox.errors import SandboxError
 from sandbox.folder import Sandbox
 from sandbox.nodes import builder
-from sandbox.nodes.models import read_gpus
+from sandbox.nodes.models import read_gpus, read_npus
 
 _MIB = 2**20
 _MOST_MIB = 10**7
@@ -55,7 +55,11 @@ def builder_options(wanted: Wanted) -> dict[str, Any]:
         if wanted.gpu_memory:
             raise SandboxError("--gpu-memory needs --gpus")
         return options
-    gpus = read_gpus(wanted.gpus, _mib(wanted.gpu_memory) if wanted.gpu_memory else None)
+    memory = _mib(wanted.gpu_memory) if wanted.gpu_memory else None
+    if wanted.device_plugin == "ascend":
+        gpus, options["card_slots"] = read_npus(wanted.gpus, memory)
+    else:
+        gpus = read_gpus(wanted.gpus, memory)
     return options | {
         "cards": gpus.number,
         "card_memory": gpus.memory,

@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pyroclast.api.core import NODES, Node
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import PODS, Pod
@@ -12,9 +14,17 @@ from pyroclast.api.quantity import Amounts, add_amounts, amounts
 from pyroclast.api.requests import container_request, pod_request
 from pyroclast.kube.client import Client
 from pyroclast.kube.errors import ApiError, ConflictError, NotFoundError
-from pyroclast.kube.informer import Index, Informer
+from pyroclast.kube.informer import Informer
 from sandbox.nodes import keys
-from sandbox.nodes.plugins import PLUGINS, Allocation, DevicePlugin, HamiPlugin, plugins_of
+from sandbox.nodes.plugins import (
+    GPU_NUMBER,
+    GPU_SHARE,
+    PLUGINS,
+    Allocation,
+    DevicePlugin,
+    HamiPlugin,
+    plugins_of,
+)
 from sandbox.nodes.script import ScriptError, read_script
 
 
@@ -66,7 +76,8 @@ class Admission:
     def __init__(self, client: Client, pods: Informer[Pod]) -> None:
         self._client = client
         self._pods = pods
-        self._annotated = {each: self._index(each.node_annotation) for each in PLUGINS.values()}
+        plugins = (*PLUGINS.values(), GPU_SHARE, GPU_NUMBER)
+        self._by_node = {each.resource: pods.index(each.node_of) for each in plugins}
 
     async def judge(self, node: Node, pod: Pod, neighbours: Iterable[Pod]) -> Refusal | None:
         """Why the node refuses the pod, if it does. `node` must be fresh from the API server."""
@@ -84,8 +95,10 @@ class Admission:
                 return _device_error(f"rpc error: code = Unknown desc = {error_text}")
         return short
 
-    def _index(self, annotation: str) -> Index[Pod]:
-        return self._pods.index(lambda pod: pod.metadata.annotations.get(annotation))
+    def _candidates(self, plugin: DevicePlugin, node: Node) -> list[Pod]:
+        """All of HAMi's plugins find their pods by the same annotation."""
+        resource = keys.HAMI_NUMBER if isinstance(plugin, HamiPlugin) else plugin.resource
+        return sorted(self._by_node[resource][node.key], key=lambda each: each.key)
 
     async def _told_to_refuse(self, node: Node, pod: Pod) -> bool:
         listed = [
@@ -109,13 +122,13 @@ class Admission:
             count = container_request(container.resources).get(plugin.resource)
             if not count or container.name in given:
                 continue
-            annotated = sorted(self._annotated[plugin][node.key], key=lambda each: each.key)
-            allocation = plugin.allocate(node, annotated, count)
+            allocation = plugin.allocate(node, self._candidates(plugin, node), count)
             if not allocation.error:
                 given[container.name] = allocation.devices
             await self._record(pod, allocation, given)
             if allocation.unlock:
                 await self._unlock(plugin, node)
+                node = _without(node, plugin.lock)
             if allocation.error:
                 return allocation.error
         return ""
@@ -145,6 +158,11 @@ class Admission:
         steps = [{"op": "test", "path": path, "value": held}, {"op": "remove", "path": path}]
         with contextlib.suppress(ApiError):
             await self._client.patch(NODES, node, steps, kind="json")
+
+
+def _without(node: Node, annotation: str) -> Node:
+    kept = {key: text for key, text in node.metadata.annotations.items() if key != annotation}
+    return replace(node, metadata=replace(node.metadata, annotations=kept))
 
 
 def _given(pod: Pod) -> Json:

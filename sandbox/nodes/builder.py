@@ -9,6 +9,7 @@ from pyroclast.api.core import NODES, Node
 from pyroclast.api.gpu_models import PRODUCT_LABEL
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import Quantity
+from pyroclast.gpus import ascend, gpu_share
 from pyroclast.kube.blocking import BlockingClient
 from sandbox.nodes import keys
 
@@ -29,7 +30,7 @@ def node(
     card_mode: str = "hami-core",
     card_slots: int = 10,
     unhealthy: Sequence[int] = (),
-    protocol: Literal["volcano", "hami", "nvidia"] = "volcano",
+    protocol: Literal["volcano", "hami", "nvidia", "gpu-share", "gpu-number", "ascend"] = "volcano",
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
     taints: Sequence[str] = (),
@@ -38,14 +39,22 @@ def node(
 ) -> Json:
     """A ready Node. Taints read `key=value:Effect`, and `unhealthy` lists cards by index.
 
-    With the protocol `nvidia`, the GPUs are a plain count, and labels give their type.
+    With the protocol `nvidia`, the GPUs are a plain count, and labels give their type, as
+    under `gpu-share` and `gpu-number`. With `ascend`, `card_type` is a chip such as `Ascend310P`.
     """
     offered: Json = {"cpu": cpu, "memory": memory, "pods": pods, "ephemeral-storage": "1Ti"}
     register: dict[str, str] = {}
     health = {card_id(name, index): index not in unhealthy for index in range(cards)}
     described: dict[str, str] = {}
-    if cards and protocol == "nvidia":
-        offered[keys.HAMI_NUMBER] = sum(health.values())
+    capacity: Json = {}
+    if cards and protocol in ("nvidia", "gpu-share", "gpu-number"):
+        count = keys.HAMI_NUMBER if protocol == "nvidia" else names.GPU_SHARE_NUMBER
+        offered[count] = cards if protocol == "gpu-share" else sum(health.values())
+        if protocol == "gpu-share":
+            offered[names.GPU_SHARE_MEMORY] = cards * card_memory
+        if protocol != "nvidia" and unhealthy:
+            capacity[count] = str(cards)
+            register[gpu_share.UNHEALTHY] = ",".join(map(str, unhealthy))
         described = {
             PRODUCT_LABEL: card_type.replace(" ", "-"),
             "nvidia.com/gpu.count": str(cards),
@@ -59,6 +68,10 @@ def node(
             f"{card},{card_slots},{card_memory},{card_type},{str(well).lower()},{card_mode}:"
             for card, well in health.items()
         )
+    elif cards and protocol == "ascend":
+        offered[f"huawei.com/{card_type}"] = sum(health.values()) * card_slots
+        npus = _npus(list(health.values()), name, card_type, card_memory, card_slots)
+        register[ascend.REGISTER_PREFIX + card_type] = json.dumps(npus)
     elif cards:
         offered[keys.HAMI_NUMBER] = cards * card_slots
         model = {"count": card_slots, "devmem": card_memory, "devcore": 100}
@@ -91,7 +104,7 @@ def node(
         },
         "spec": {"taints": [_taint(text) for text in taints]},
         "status": {
-            "capacity": offered,
+            "capacity": offered | capacity,
             "allocatable": offered,
             "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
         },
@@ -101,6 +114,16 @@ def node(
 def add_node(client: BlockingClient, body: Json) -> Node:
     """Create a node, without the not-ready taint that the API server gives every new one."""
     return client.patch(NODES, client.create(NODES, body), {"spec": body["spec"]})
+
+
+def _npus(health: Sequence[bool], name: str, chip: str, memory: int, slots: int) -> list[Json]:
+    """The plugin puts an Ascend 910's first four cards in one network, and the rest in another."""
+    model = {"count": slots, "devmem": memory, "type": chip}
+    return [
+        {"id": f"NPU-{name}-{index}", "index": index, **model, "health": well}
+        | ({"custominfo": {"NetworkID": int(index > 3)}} if chip.startswith("Ascend910") else {})
+        for index, well in enumerate(health)
+    ]
 
 
 def _taint(text: str) -> Json:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pyroclast.api.gpu_models import is_model, short_name
 from pyroclast.gpus.annotations import MOST_GPUS
+from pyroclast.gpus.ascend import ASCEND_310P
 from pyroclast.spelling import did_you_mean
 from sandbox.errors import SandboxError
 
@@ -47,6 +48,16 @@ def read_gpus(text: str, memory: int | None = None) -> Gpus:
         raise SandboxError(f"--gpus: a node has from 1 to {MOST_GPUS} GPUs, not {number}")
     model = model.upper() if model.upper() in _GIB else model
     return Gpus(f"NVIDIA-{model}", number, memory or _memory_of(model))
+
+
+def read_npus(text: str, memory: int | None = None) -> tuple[Gpus, int]:
+    """Also returns into how many slices each can be split."""
+    chip = text.strip().partition(":")[0]
+    if not re.fullmatch(r"Ascend[-A-Za-z0-9]{0,30}[A-Za-z0-9]", chip):
+        raise SandboxError(f"--gpus: {text[:60]!r} is not CHIP:COUNT, such as Ascend310P:4")
+    known = ASCEND_310P.memory_allocatable if chip == ASCEND_310P.common_word else None
+    npus = read_gpus(text, memory or known)._replace(type=chip)
+    return npus, max(1, npus.memory // ASCEND_310P.templates[0].memory)
 
 
 def _memory_of(model: str) -> int:

@@ -1,10 +1,11 @@
-"""What the two vGPU device plugins do in `Allocate`, as pure functions.
+"""What the device plugins do in `Allocate`, as pure functions.
 
 Kubelet tells a plugin how many devices a container wants, but not whose container it is. Each
 plugin guesses the pod from annotations. The guesses are reproduced here with their weaknesses,
 because a scheduler is right only if it is right against those.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -13,6 +14,8 @@ from pyroclast.api import names
 from pyroclast.api.core import Node
 from pyroclast.api.meta import Json, object_key
 from pyroclast.api.pod import Pod
+from pyroclast.api.requests import container_request
+from pyroclast.gpus import ascend, gpu_share
 from sandbox.nodes import keys
 
 _NEVER = 2**64 - 1
@@ -45,9 +48,10 @@ class DevicePlugin(Protocol):
     """The resource whose request makes kubelet call it."""
     devices: tuple[str, ...]
     """Every resource that it advertises."""
-    node_annotation: str
-    """Where a scheduler names a pod's node."""
     lock: str
+
+    def node_of(self, pod: Pod) -> str | None:
+        """The node whose plugin would consider this pod."""
 
     def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
         """Allocate `count` GPUs from one of the pods `annotated` for the node, in key order."""
@@ -58,11 +62,13 @@ class VolcanoPlugin:
 
     resource = names.VGPU_NUMBER
     devices: tuple[str, ...] = (names.VGPU_NUMBER, names.VGPU_MEMORY, names.VGPU_CORES)
-    node_annotation = "volcano.sh/vgpu-node"
     lock = "hamivgpu"
     _remaining = "volcano.sh/devices-to-allocate"
     _time = "volcano.sh/vgpu-time"
     _phase = "volcano.sh/bind-phase"
+
+    def node_of(self, pod: Pod) -> str | None:
+        return pod.metadata.annotations.get("volcano.sh/vgpu-node")
 
     def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
         matching = [pod for pod in annotated if sum(map(len, self._segments(pod))) == count]
@@ -93,10 +99,12 @@ class HamiPlugin:
 
     resource = keys.HAMI_NUMBER
     devices: tuple[str, ...] = (keys.HAMI_NUMBER,)
-    node_annotation = "hami.io/vgpu-node"
     lock = "hami.io/mutex.lock"
     _remaining = "hami.io/vgpu-devices-to-allocate"
     _phase = "hami.io/bind-phase"
+
+    def node_of(self, pod: Pod) -> str | None:
+        return pod.metadata.annotations.get("hami.io/vgpu-node")
 
     def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
         pod = self._pick(node, annotated)
@@ -129,24 +137,106 @@ class HamiPlugin:
         )
 
 
+class AscendPlugin(HamiPlugin):
+    """HAMi's ascend-device-plugin, for one chip. It picks a pod as HAMi's GPU plugin does.
+
+    Unlike that one, it reports success and unlocks the node after a pod's first container.
+    """
+
+    def __init__(self, word: str) -> None:
+        self.resource = f"huawei.com/{word}"
+        self.devices = (self.resource,)
+        self._word = word
+        self._remaining = f"hami.io/{word}-devices-to-allocate"
+
+    def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
+        if (pod := self._pick(node, annotated)) is None:
+            return Allocation(f"no binding pod found on node {node.key}", unlock=False)
+        annotations = pod.metadata.annotations
+        segments = decode_assignment(annotations.get(self._remaining, ""))
+        try:
+            settings = {each["UUID"]: each for each in json.loads(annotations[self.resource])}
+        except (LookupError, TypeError, ValueError):
+            return Allocation(
+                f"annotation {self.resource} is invalid", [], pod, {self._phase: "failed"}
+            )
+        try:
+            taken = _take_next(segments, count, len(segments), self._word)
+        except LookupError as error:
+            return Allocation(str(error), [], pod, {self._phase: "failed"})
+        devices = [
+            each | {"template": settings.get(each["card"], {}).get("temp", "")} for each in taken
+        ]
+        written = {self._remaining: _encode(segments), self._phase: "success"}
+        return Allocation("", devices, pod, written)
+
+
+class IndexPlugin:
+    """volcano-sh/devices, under one `--gpu-strategy`. It serves a pod only once."""
+
+    lock = "gpu"
+    _served = "volcano.sh/gpu-assigned"
+
+    def __init__(self, resource: str) -> None:
+        self.resource = resource
+        self.devices: tuple[str, ...] = (resource,)
+
+    def node_of(self, pod: Pod) -> str | None:
+        node = pod.spec.node_name
+        asks = node and any(self.resource in each.resources.limits for each in pod.spec.containers)
+        return node if asks else None
+
+    def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
+        matching = [pod for pod in annotated if self._could_be(pod, count)]
+        if not matching:
+            return Allocation("failed to find candidate pod")
+        pod = min(matching, key=self._placed_at)
+        indexes = pod.metadata.annotations.get("volcano.sh/gpu-index", "").split(",")
+        if not all(_integer(each, _NEVER) < gpu_share.count_on(node) for each in indexes):
+            return Allocation("failed to find gpu ids")
+        size = {"memory": count} if self.resource == names.GPU_SHARE_MEMORY else {}
+        devices = [{"card": each, **size} for each in indexes]
+        return Allocation("", devices, pod, {self._served: "true"})
+
+    def _could_be(self, pod: Pod, count: int) -> bool:
+        asked = (container_request(each.resources) for each in pod.spec.containers)
+        return (
+            pod.status.phase == "Pending"
+            and not pod.terminating
+            and pod.metadata.annotations.get(self._served, "false") == "false"
+            and any(each.get(self.resource) == count for each in asked)
+        )
+
+    def _placed_at(self, pod: Pod) -> int:
+        return _integer(pod.metadata.annotations.get("volcano.sh/predicate-time", ""), _NEVER)
+
+
 PLUGINS: dict[str, DevicePlugin] = {
     names.VGPU_REGISTER: VolcanoPlugin(),
     keys.HAMI_REGISTER: HamiPlugin(),
 }
 """Each plugin, by the annotation that shows that it runs on a node."""
+GPU_SHARE, GPU_NUMBER = IndexPlugin(names.GPU_SHARE_MEMORY), IndexPlugin(names.GPU_SHARE_NUMBER)
 
 
 def plugins_of(node: Node) -> list[DevicePlugin]:
-    return [plugin for key, plugin in PLUGINS.items() if key in node.metadata.annotations]
+    annotations = node.metadata.annotations
+    found = [plugin for key, plugin in PLUGINS.items() if key in annotations]
+    found += map(AscendPlugin, ascend.registered_words(annotations))
+    if gpu_share.count_on(node):
+        found.append(GPU_SHARE if gpu_share.shares_memory(node) else GPU_NUMBER)
+    return found
 
 
-def _take_next(segments: list[list[Slice]], count: int, containers: int) -> list[Json]:
+def _take_next(
+    segments: list[list[Slice]], count: int, containers: int, vendor: str = _VENDOR
+) -> list[Json]:
     """Remove the first container's share from `segments`, and return it."""
     for position, segment in enumerate(segments[:containers]):
-        if taken := [each for each in segment if each.vendor == _VENDOR]:
+        if taken := [each for each in segment if each.vendor == vendor]:
             if len(taken) != count:
                 raise LookupError("device number not matched")
-            segments[position] = [each for each in segment if each.vendor != _VENDOR]
+            segments[position] = [each for each in segment if each.vendor != vendor]
             return [{"card": s.card, "memory": s.memory, "cores": s.cores} for s in taken]
     raise LookupError("device request not found")
 

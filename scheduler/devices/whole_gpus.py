@@ -5,7 +5,7 @@ replicas of a time-sliced GPU is 1/N. Amounts are in millionths, rounded down, s
 thirds fit in one GPU.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
@@ -46,6 +46,10 @@ class Parts(NamedTuple):
     """How many slices it has. On a node with several types, they may be of different ones."""
 
 
+Worth = Callable[[int, GpuType], int]
+"""What an amount of some resource counts on a type of GPU, in millionths."""
+
+
 @lru_cache(maxsize=4096)
 def resources_of(gpu_type: str, models: tuple[str, ...]) -> tuple[str, ...]:
     """All that a GPU of this type counts against, where a quota names these models."""
@@ -56,6 +60,14 @@ class WholeGpus:
     def __init__(self, ledger: GpuLedger) -> None:
         self._ledger = ledger
         self._types: dict[tuple[str, int, str, int], GpuType] = {}
+        self._worth: dict[str, Worth] = {}
+
+    def count_as(self, resource: str, worth: Worth) -> None:
+        """How a kind of device has a resource in pods' requests counted as GPUs.
+
+        A node that offers the resource has the type of GPU that NVIDIA's labels give it.
+        """
+        self._worth[resource] = worth
 
     def types_on(self, row: int, node: Node | None) -> frozenset[GpuType]:
         if plugin := self._ledger.speaks.item(row) if row < len(self._ledger.speaks) else 0:
@@ -102,12 +114,11 @@ class WholeGpus:
 
     def parts(self, request: Amounts, shared: GpuRequest | None, on: GpuType) -> Parts | None:
         """None if such GPUs cannot serve the pod."""
-        if shared is None or on.plugin == _NOT_SHARED:
+        if shared is None or on.plugin != shared.dialect.position:
             value = self._counted(request, on) if shared is None or shared.plain else 0
             return Parts(value, value, 1) if value else None
         selector = shared.selector._replace(use_ids=(), avoid_ids=())
-        allowed = selector.allows(Gpu("", 1, on.memory, on.name, True, on.mode))
-        if on.plugin != self._ledger.number_of(shared.dialect) or not allowed:
+        if not selector.allows(Gpu("", 1, on.memory, on.name, True, on.mode)):
             return None
         asks = shared.containers
         sizes = [(_least_slice(ask, on), ask.number) for ask in asks]
@@ -118,7 +129,7 @@ class WholeGpus:
 
     def parts_of_minimum(self, minimum: Amounts, pods: int, on: GpuType) -> Parts | None:
         """The same for a PodGroup's `minResources`, which do not say how they are divided."""
-        plugin = self._ledger.dialects[on.plugin - 1] if on.plugin else self._ledger.dialects[1]
+        plugin = self._ledger.plugins[on.plugin - 1] if on.plugin else self._ledger.dialects[1]
         memory, percent = minimum.get(plugin.memory, 0), minimum.get(plugin.percentage, 0)
         if on.plugin == _NOT_SHARED and (memory or percent):
             return None
@@ -148,13 +159,14 @@ class WholeGpus:
                 found.append((usual, ONE_GPU))
             else:
                 gpu_type = self._shared(listed[column], plugin)
-                found.append((gpu_type, _share(part.memory, part.cores, gpu_type.memory)))
+                found.append((gpu_type, share_of(part.memory, part.cores, gpu_type.memory)))
         return found
 
     def _is_count(self, resource: str) -> bool:
         volcano, hami = self._ledger.dialects
         return (
             resource in (*nvidia.COUNTS, volcano.number, hami.number)
+            or resource in self._worth
             or nvidia.mig_memory(resource) > 0
         )
 
@@ -163,7 +175,9 @@ class WholeGpus:
         value = 0
         for resource, count in request.items():
             if instance := nvidia.mig_memory(resource):
-                value += count * _share(instance, 0, on.memory)
+                value += count * share_of(instance, 0, on.memory)
+            elif worth := self._worth.get(resource):
+                value += worth(count, on)
             elif self._is_count(resource):
                 value += count * (ONE_GPU // on.replicas)
         return value
@@ -189,8 +203,8 @@ def _least_slice(ask: ContainerRequest, on: GpuType) -> int:
     if memory > max(on.instances, default=on.memory):
         return 0
     memory = next((size for size in on.instances if size >= memory), memory)
-    return _share(memory, ask.cores, on.memory)
+    return share_of(memory, ask.cores, on.memory)
 
 
-def _share(memory: int, cores: int, of: int) -> int:
+def share_of(memory: int, cores: int, of: int) -> int:
     return ONE_GPU if cores >= 100 or memory >= of else max(1, memory * ONE_GPU // of)

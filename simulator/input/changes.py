@@ -15,6 +15,7 @@ from pyroclast.api.meta import Json, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import QuantityError, parse_quantity
 from pyroclast.api.queue import QUEUES
+from pyroclast.gpus import ascend
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError
 from simulator.errors import InputError
 from simulator.input.reading import read_configuration, read_files
@@ -121,7 +122,8 @@ def _daemons(scenario: Scenario, node: str) -> list[Document]:
 
 def _copy_of_node(model: Document, name: str) -> Json:
     """A copy that is uncordoned, has no node-condition taints, and has new GPU UUIDs."""
-    given, annotations = model.metadata.get("annotations", {}), {}
+    given = model.metadata.get("annotations", {})
+    annotations = ascend.node_annotations(given)
     for protocol in (VOLCANO, HAMI):
         with suppress(KeyError, AnnotationError):
             text = given[protocol.register]

@@ -46,7 +46,9 @@ SCHEDULER_CONFIG_MAP = "volcano-scheduler-configmap"
 SCHEDULER_CONFIG_KEY = "volcano-scheduler.conf"
 
 _ANNOTATIONS = (
+    "hami-vnpu-core",
     "hami.io/",
+    "huawei.com/",
     "nvidia.com/",
     "pv.kubernetes.io/",
     "pyroclast.io/",

@@ -139,7 +139,7 @@ class Gauges:
 
     def _fragmentation(self, capacity: Amounts) -> float:
         resource, whole = self.scarce(), 0
-        for protocol in self._cluster.cards.dialects if resource == _GPU_MEMORY else ():
+        for protocol in self._cluster.cards.plugins if resource == _GPU_MEMORY else ():
             whole += capacity.get(protocol.memory, 0)
         return self._fragments[resource] / max(1, capacity.get(resource, whole))
 

@@ -11,6 +11,8 @@ const RESOURCES = new Map([
   ["volcano.sh/vgpu-memory", "GPU memory"],
   ["volcano.sh/vgpu-cores", "GPU cores"],
   ["volcano.sh/vgpu-number", "GPU slices"],
+  ["volcano.sh/gpu-memory", "GPU memory (gpu-share)"],
+  ["volcano.sh/gpu-number", "GPUs (gpu-number)"],
   ["nvidia.com/gpumem", "GPU memory (HAMi)"],
   ["nvidia.com/gpucores", "GPU cores (HAMi)"],
   ["nvidia.com/gpu", "GPUs"],

@@ -7,7 +7,7 @@ from typing import Protocol
 from pyroclast.gpus.annotations import Assignment, Slice
 from scheduler.devices.kind import PodShape
 from scheduler.devices.vgpu.ledger import GpuLedger
-from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest
+from scheduler.devices.vgpu.requests import CardRequest, ContainerRequest
 
 _COMBINATIONS_SEEN = 256
 
@@ -28,7 +28,7 @@ class GpuChoice:
         self,
         failures: Mapping[str, int],
         shape: PodShape,
-        request: GpuRequest,
+        request: CardRequest,
         row: int,
         limit: int,
     ) -> list[Assignment]:
@@ -39,7 +39,7 @@ class GpuChoice:
             self._failures = {}
 
     def assign(
-        self, shape: PodShape, request: GpuRequest, row: int, limit: int
+        self, shape: PodShape, request: CardRequest, row: int, limit: int
     ) -> list[Assignment]:
         """Up to `limit` different ways to give the pod its GPUs on a node, best first."""
         ledger, asks = self.ledger, request.containers
@@ -47,9 +47,11 @@ class GpuChoice:
             return [()]  # the node gives whole GPUs as a plain count
         if limit == request.segments == len(asks) == 1:  # the usual pod, by a shorter way
             ask = asks[0]
-            best = self._best_first(shape, request, ask, row)[: ask.number]
+            best = self._best_first(shape, request, ask, row, ())[: ask.number]
             taken = tuple([ledger.slice_of(row, column, ask) for column in best])
             return [(taken,)] if len(taken) == ask.number else []
+        if request.apart:  # the containers with the fewest devices to choose from go first
+            asks = tuple(sorted(asks, key=lambda ask: len(ledger.fitting_on(request, ask, row))))
         result = []
         for chosen in self._choose(shape, request, asks, row, limit):
             slices = dict(zip((ask.position for ask in asks), chosen, strict=True))
@@ -59,20 +61,22 @@ class GpuChoice:
     def _choose(
         self,
         shape: PodShape,
-        request: GpuRequest,
+        request: CardRequest,
         asks: tuple[ContainerRequest, ...],
         row: int,
         limit: int,
+        barred: tuple[int, ...] = (),
     ) -> list[tuple[tuple[Slice, ...], ...]]:
         """Slices for each of these containers. Each sees what the ones before it took."""
         ask, rest = asks[0], asks[1:]
         found: list[tuple[tuple[Slice, ...], ...]] = []
-        for columns in self._gpu_sets(shape, request, ask, row):
+        for columns in self._gpu_sets(shape, request, ask, row, barred):
             slices = tuple(self.ledger.slice_of(row, column, ask) for column in columns)
             if rest:
                 self.ledger.take(row, slices, (), 1)
                 try:
-                    tails = self._choose(shape, request, rest, row, limit)
+                    taken = (*barred, *columns) if request.apart else ()
+                    tails = self._choose(shape, request, rest, row, limit, taken)
                 finally:
                     self.ledger.take(row, slices, (), -1)
                 found += [(slices, *tail) for tail in tails]
@@ -83,9 +87,16 @@ class GpuChoice:
         return found[:limit]
 
     def _best_first(
-        self, shape: PodShape, request: GpuRequest, ask: ContainerRequest, row: int
+        self,
+        shape: PodShape,
+        request: CardRequest,
+        ask: ContainerRequest,
+        row: int,
+        barred: tuple[int, ...],
     ) -> list[int]:
         fitting = self.ledger.fitting_on(request, ask, row)
+        if barred:
+            fitting = [column for column in fitting if column not in barred]
         if len(fitting) > ask.number:
             fitting.sort(key=self.policy.score_cards(shape, ask, row).__getitem__, reverse=True)
             if self._failures:
@@ -94,10 +105,15 @@ class GpuChoice:
         return fitting
 
     def _gpu_sets(
-        self, shape: PodShape, request: GpuRequest, ask: ContainerRequest, row: int
+        self,
+        shape: PodShape,
+        request: CardRequest,
+        ask: ContainerRequest,
+        row: int,
+        barred: tuple[int, ...],
     ) -> Iterator[tuple[int, ...]]:
         """Sets of GPUs that fit, the policy's choice first. Equivalent sets come only once."""
-        ledger, fitting = self.ledger, self._best_first(shape, request, ask, row)
+        ledger, fitting = self.ledger, self._best_first(shape, request, ask, row, barred)
         if len(fitting) < ask.number:
             return
         yield tuple(fitting[: ask.number])

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from pyroclast.api.cordons import CORDONED_GPUS, QUARANTINED_GPUS, cordon_without_gpu, gpu_cordons
 from pyroclast.api.core import Node
+from pyroclast.gpus import gpu_share
 from pyroclast.gpus.annotations import Gpu
 from scheduler.devices.kind import Warn
 from scheduler.devices.vgpu.ledger import GpuLedger
@@ -27,6 +28,8 @@ class GpuCordons:
         self.by_row.pop(row, None)
         if not (cordons := gpu_cordons(node) if node else None):
             return gpus
+        if node and not gpus and gpu_share.count_on(node):
+            return gpus  # its GPUs are another kind's
         ids = [gpu.uuid for gpu in gpus]
         if unknown := next((each for each in cordons if each not in ids), None):
             warn("UnknownGpu", cordon_without_gpu(unknown, ids))

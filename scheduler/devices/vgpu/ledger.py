@@ -8,7 +8,7 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.gpus.annotations import Assignment, DevicePlugin, Gpu, Slice
 from scheduler.arrays import Ints, Mask, Rows, enlarged, one_row
 from scheduler.devices.vgpu.mig import MigGpu
-from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest, GpuSelector
+from scheduler.devices.vgpu.requests import CardRequest, ContainerRequest, GpuSelector
 from scheduler.devices.vgpu.settings import DeviceConfig
 
 _SELECTORS_KEPT = 256
@@ -18,10 +18,14 @@ _ANY_GPU = GpuSelector()
 class GpuLedger:
     """Repeating a change with the opposite `sign` undoes it exactly."""
 
-    def __init__(self, config: DeviceConfig) -> None:
+    def __init__(self, config: DeviceConfig, plugins: Iterable[DevicePlugin] | None = None) -> None:
         self.config = config
         self.dialects = config.dialects()
         """The protocols of Volcano's device plugin and of HAMi's."""
+        self.plugins = list(self.dialects if plugins is None else plugins)
+        """Every device plugin that a node may run, in the order of their `position`."""
+        self.counts = {plugin.number for plugin in self.plugins}
+        """The resources by which those count devices."""
         self.listed: dict[int, tuple[Gpu, ...]] = {}
         """Each node's GPUs as its plugin registered them, in column order."""
         self.speaks: Ints = np.zeros(0, np.int64)
@@ -47,6 +51,10 @@ class GpuLedger:
         self._mig: dict[tuple[int, int], MigGpu] = {}
         self._tagged: dict[str, dict[tuple[int, int], int]] = {}
         self._selected: dict[GpuSelector, Mask] = {}
+
+    def add_plugins(self, plugins: Iterable[DevicePlugin]) -> None:
+        self.plugins += plugins
+        self.counts.update(plugin.number for plugin in self.plugins)
 
     def grow(self, nodes: int, width: int = 0) -> None:
         shape = (nodes, max(width, self.memory.shape[1]))
@@ -80,19 +88,19 @@ class GpuLedger:
             self._add_gpu(row, column, gpu)
 
     def number_of(self, dialect: DevicePlugin) -> int:
-        return 1 + dialect.hami
+        return dialect.position
 
     def column(self, row: int, uuid: str) -> int | None:
         """Where a node's GPU is in the arrays; None if the node has no such GPU."""
         return self._columns.get((row, uuid))
 
-    def served(self, pod: GpuRequest, rows: Rows) -> Mask:
+    def served(self, pod: CardRequest, rows: Rows) -> Mask:
         """The nodes that run the pod's device plugin."""
         served: Mask = self.speaks[rows] == self.number_of(pod.dialect)
         return served
 
     def dialect_of(self, row: int) -> DevicePlugin | None:
-        return self.dialects[self.speaks[row] - 1] if self.speaks[row] else None
+        return self.plugins[self.speaks[row] - 1] if self.speaks[row] else None
 
     def take(self, row: int, slices: Iterable[Slice], tags: Iterable[str], sign: int) -> None:
         """Charge slices to their GPUs. A slice of a GPU that has vanished costs nothing."""
@@ -135,7 +143,7 @@ class GpuLedger:
         """The memory that the container would take of each GPU."""
         return ask.memory or np.maximum(self.memory[rows] * ask.percent // 100, 1)
 
-    def fitting(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows) -> Mask:
+    def fitting(self, pod: CardRequest, ask: ContainerRequest, rows: Rows) -> Mask:
         """The GPUs that could each give the container a slice now."""
         fits = self.room[rows] >= self.need(ask, rows)
         if ask.cores == 100:
@@ -151,7 +159,7 @@ class GpuLedger:
                 fits &= clear[rows]
         return fits
 
-    def fitting_on(self, pod: GpuRequest, ask: ContainerRequest, row: int) -> list[int]:
+    def fitting_on(self, pod: CardRequest, ask: ContainerRequest, row: int) -> list[int]:
         """The columns that `fitting` gives for one node."""
         if pod.shuns or pod.selector != _ANY_GPU or ask.cores == 100:
             fits = self.fitting(pod, ask, one_row(row))[0].tolist()
@@ -167,14 +175,14 @@ class GpuLedger:
             return [column for column in found if cores[column] >= ask.cores]
         return found
 
-    def eligible(self, pod: GpuRequest, rows: Rows) -> Mask:
+    def eligible(self, pod: CardRequest, rows: Rows) -> Mask:
         """The healthy GPUs that the pod's selectors allow."""
         healthy = self.memory[rows] > 0
         if pod.selector == _ANY_GPU:
             return healthy
         return healthy & self._selection(pod.selector)[rows]
 
-    def copies(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows, *, empty: bool) -> Ints:
+    def copies(self, pod: CardRequest, ask: ContainerRequest, rows: Rows, *, empty: bool) -> Ints:
         """At most how many such containers each node's GPUs could take."""
         need = self.need(ask, rows)
         if empty:
@@ -194,15 +202,17 @@ class GpuLedger:
 
     def totals(self, open_nodes: Mask, *, free: bool) -> Amounts:
         """GPU memory and cores over these nodes, under each device plugin's resource names."""
-        by_node = self.totals_by_node(np.flatnonzero(open_nodes), free=free)
+        by_node = self.totals_by_node(np.flatnonzero(open_nodes), self.dialects, free=free)
         return {name: int(each.sum()) for name, each in by_node.items()}
 
-    def totals_by_node(self, rows: Ints, *, free: bool) -> dict[str, Ints]:
+    def totals_by_node(
+        self, rows: Ints, plugins: Iterable[DevicePlugin], *, free: bool
+    ) -> dict[str, Ints]:
         """The same for each node. A device plugin that none of them runs is left out."""
         result: dict[str, Ints] = {}
-        plugins = self.speaks[rows]
-        for plugin in self.dialects:
-            if np.count_nonzero(served := plugins == self.number_of(plugin)):
+        running = self.speaks[rows]
+        for plugin in plugins:
+            if np.count_nonzero(served := running == self.number_of(plugin)):
                 sizes = self.memory[rows]
                 healthy = (sizes > 0) & served[:, None]
                 memory = np.maximum(self.free_memory[rows], 0) if free else sizes

@@ -1,5 +1,7 @@
 """Reads a node's GPUs from its device plugin's annotation, and warns of what is wrong there."""
 
+from collections.abc import Sequence
+
 from pyroclast.api.core import Node
 from pyroclast.api.quantity import Amounts
 from pyroclast.gpus.annotations import AnnotationError, DevicePlugin, Gpu
@@ -8,7 +10,7 @@ from scheduler.devices.kind import Warn
 
 
 def read_gpus(
-    node: Node, plugins: tuple[DevicePlugin, ...], memory_factor: int, offered: Amounts, warn: Warn
+    node: Node, plugins: Sequence[DevicePlugin], memory_factor: int, offered: Amounts, warn: Warn
 ) -> tuple[DevicePlugin | None, tuple[Gpu, ...]]:
     """The node's device plugin and its GPUs. Resources that no pod could use leave `offered`."""
     if (plugin := plugin_of(node, plugins)) is None:
@@ -31,7 +33,7 @@ def read_gpus(
 
 
 def _withhold_renamed(
-    node: Node, plugins: tuple[DevicePlugin, ...], offered: Amounts, warn: Warn
+    node: Node, plugins: Sequence[DevicePlugin], offered: Amounts, warn: Warn
 ) -> None:
     """The device plugin would refuse a pod that got its renamed resource as a plain count."""
     for plugin, resource in renamed_counts(node, plugins):

@@ -1,5 +1,6 @@
 """What a pod asks of GPUs, read from its containers' limits and its annotations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -29,6 +30,11 @@ class ContainerRequest(NamedTuple):
     def memory_on(self, card_memory: int) -> int:
         return self.memory or card_memory * self.percent // 100
 
+    def covers(self, other: "ContainerRequest") -> bool:
+        """Whether it asks for at least as much of each device as the other does."""
+        larger = self.percent == 100 or (self.memory >= other.memory and not other.percent)
+        return larger and self.cores >= other.cores
+
 
 class GpuSelector(NamedTuple):
     use_models: tuple[str, ...] = ()
@@ -48,7 +54,9 @@ class GpuSelector(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GpuRequest:
+class CardRequest:
+    """What a pod asks of the devices in a `GpuLedger`."""
+
     dialect: DevicePlugin
     """The device plugin whose resource names the pod uses."""
     containers: tuple[ContainerRequest, ...]
@@ -62,6 +70,21 @@ class GpuRequest:
     """It asks only for whole `nvidia.com/gpu`, which a node without HAMi gives as a count."""
     problem: str
     """Why the plugin could not serve it, if so."""
+    apart: bool = False
+    """Whether no two of its containers may share a device."""
+
+    @cached_property
+    def conditions(self) -> tuple[ContainerRequest, ...]:
+        """A node must be able to serve each of these.
+
+        If containers are kept apart, each also needs devices for all that ask for no less.
+        """
+        if not self.apart:
+            return self.containers
+        return tuple(
+            ask._replace(number=sum(each.number for each in self.containers if each.covers(ask)))
+            for ask in self.containers
+        )
 
     def charge(self, assignment: Assignment) -> Amounts:
         """What its queue pays: the slices that it really got."""
@@ -94,8 +117,12 @@ class GpuRequest:
         return any(ask.allocates for ask in self.containers)
 
 
+class GpuRequest(CardRequest):
+    """One for the GPUs in `cluster.cards`. Plugins read it as `shape.cards`."""
+
+
 def gpu_request(
-    pod: Pod, request: Amounts, plugins: tuple[DevicePlugin, ...], sharing: Sharing
+    pod: Pod, request: Amounts, plugins: Sequence[DevicePlugin], sharing: Sharing
 ) -> GpuRequest | None:
     """None for a pod that wants no GPU."""
     for plugin in plugins:
@@ -119,7 +146,7 @@ def avoided_tags(pod: Pod, sharing: Sharing) -> tuple[str, ...]:
     return tags if pod.metadata.annotations.get(GROUP_POLICY) == "spread" else tags[1:]
 
 
-def annotations_read(plugins: tuple[DevicePlugin, ...]) -> tuple[str, ...]:
+def annotations_read(plugins: Sequence[DevicePlugin]) -> tuple[str, ...]:
     """Every pod annotation that `gpu_request` reads."""
     selectors = (key for each in plugins for key in (each.use_ids, each.avoid_ids, each.mode))
     return USE_MODELS, AVOID_MODELS, GROUP_POLICY, *selectors
@@ -148,7 +175,7 @@ def least_gpu_charge(
 def _parse_pod(plugin: DevicePlugin, pod: Pod, request: Amounts, sharing: Sharing) -> GpuRequest:
     spec, annotations = pod.spec, pod.metadata.annotations
     containers = [*spec.init_containers, *spec.containers] if plugin.hami else spec.containers
-    found = (_parse_container(plugin, at, each) for at, each in enumerate(containers))
+    found = (parse_container(plugin, at, each) for at, each in enumerate(containers))
     asks = tuple(ask for ask in found if ask)
     sized = (plugin.memory, plugin.percentage, plugin.cores)
     return GpuRequest(
@@ -156,10 +183,10 @@ def _parse_pod(plugin: DevicePlugin, pod: Pod, request: Amounts, sharing: Sharin
         asks,
         len(containers),
         GpuSelector(
-            _listed(annotations.get(USE_MODELS, "").upper()),
-            _listed(annotations.get(AVOID_MODELS, "").upper()),
-            _listed(annotations.get(plugin.use_ids, "")),
-            _listed(annotations.get(plugin.avoid_ids, "")),
+            comma_list(annotations.get(USE_MODELS, "").upper()),
+            comma_list(annotations.get(AVOID_MODELS, "").upper()),
+            comma_list(annotations.get(plugin.use_ids, "")),
+            comma_list(annotations.get(plugin.avoid_ids, "")),
             annotations.get(plugin.mode, ""),
         ),
         shuns=avoided_tags(pod, sharing),
@@ -168,7 +195,7 @@ def _parse_pod(plugin: DevicePlugin, pod: Pod, request: Amounts, sharing: Sharin
     )
 
 
-def _parse_container(
+def parse_container(
     plugin: DevicePlugin, position: int, container: Container
 ) -> ContainerRequest | None:
     asked = container_request(container.resources)
@@ -197,7 +224,7 @@ def _problem(
     if plugin.hami:
         return ""
     for container in pod.spec.init_containers:
-        if _parse_container(plugin, 0, container):
+        if parse_container(plugin, 0, container):
             return (
                 f"its init container {container.name} asks for a vGPU, and "
                 "volcano-vgpu-device-plugin serves only regular containers"
@@ -210,5 +237,5 @@ def _problem(
     return ""
 
 
-def _listed(text: str) -> tuple[str, ...]:
+def comma_list(text: str) -> tuple[str, ...]:
     return tuple(part.strip() for part in text.split(",") if part.strip())

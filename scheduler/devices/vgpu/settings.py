@@ -10,6 +10,7 @@ import yaml
 from pyroclast.api.core import Data
 from pyroclast.api.meta import Model, parse
 from pyroclast.gpus.annotations import HAMI, VOLCANO, DevicePlugin
+from pyroclast.gpus.ascend import Vnpus
 
 CONFIG_KEY = "device-config.yaml"
 HAMI_LABELS = {"app.kubernetes.io/component": "hami-scheduler"}
@@ -65,6 +66,10 @@ class DeviceConfig(ResourceNames):
     """From HAMi's ConfigMap instead, if there is one."""
     exists: bool = False
     """Whether there is such a ConfigMap, or these are only the defaults."""
+    vnpus: Vnpus = msgspec.field(default_factory=Vnpus)
+    """From the file's section of that name. A snapshot keeps it here."""
+    vnpus_problem: str = ""
+    """Why that section cannot be read, if so. GPUs are served all the same."""
 
     def dialects(self) -> tuple[DevicePlugin, ...]:
         return self.applied_to(VOLCANO), self.hami.applied_to(HAMI) if self.hami else HAMI
@@ -85,6 +90,7 @@ class DeviceConfig(ResourceNames):
 
 class _VolcanoFile(Model):
     nvidia: DeviceConfig = msgspec.field(default_factory=DeviceConfig)
+    vnpus: object = None
 
 
 class _HamiFile(Model):
@@ -92,7 +98,25 @@ class _HamiFile(Model):
 
 
 def read_device_config(text: str, hami: ResourceNames | None = None) -> DeviceConfig:
-    return msgspec.structs.replace(_read(text, _VolcanoFile).nvidia, hami=hami)
+    file = _read(text, _VolcanoFile)
+    config = msgspec.structs.replace(file.nvidia, hami=hami)
+    try:
+        if file.vnpus is not None:
+            config.vnpus = _read_vnpus(file.vnpus)
+    except ValueError as error:
+        config.vnpus_problem = f"vnpus cannot be read: {error}"
+    return config
+
+
+def _read_vnpus(section: object) -> Vnpus:
+    """Older files have only the list of chips."""
+    vnpus = parse(section if isinstance(section, dict) else {"configs": section}, Vnpus)
+    names = [
+        n for c in vnpus.configs for n in (c.common_word, c.resource_name, c.resource_memory_name)
+    ]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"{twice[:60]} is named twice")
+    return vnpus
 
 
 def read_hami_names(config_map: Data) -> ResourceNames:
@@ -125,7 +149,7 @@ class Sharing:
     enabled: bool = True
     node_lock: bool = False
     several_containers: bool = False
-    """Whether the installed volcano-vgpu-device-plugin serves a pod's second GPU container."""
+    """Whether the installed device plugin of Volcano's serves a pod's second GPU container."""
     exclusive_rules: tuple[dict[str, str], ...] = ()
     config_name: str = "volcano-vgpu-device-config"
     config_namespaces: tuple[str, ...] = ("kube-system", "volcano-system")

@@ -7,7 +7,7 @@ import numpy as np
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores
 from scheduler.devices.kind import Usage
 from scheduler.devices.vgpu.ledger import GpuLedger
-from scheduler.devices.vgpu.requests import GpuRequest
+from scheduler.devices.vgpu.requests import CardRequest
 
 _PLUGIN, _SIZE, _MEMORY, _CORES, _SLOTS, _TENANTS = range(6)
 """The fields of a GPU's state: its device plugin, its memory, and what is free or in use."""
@@ -36,17 +36,17 @@ class GpuSlots:
         if (column := self._ledger.column(row, device)) is not None:
             state[_MEMORY:, column] += (*usage, -usage[2])
 
-    def suitable_nodes(self, request: GpuRequest) -> Mask:
+    def suitable_nodes(self, request: CardRequest) -> Mask:
         """The nodes that have a GPU which the pod's selectors allow."""
         served = self._ledger.served(request, EVERY_ROW)
         allowed = self._ledger.eligible(request, EVERY_ROW).any(axis=1)
         return np.where(served, allowed, request.plain)
 
-    def need(self, request: GpuRequest) -> tuple[int, ...]:
+    def need(self, request: CardRequest) -> tuple[int, ...]:
         """The request as numbers. Its largest container stands for all of them."""
         if not request.containers:
             return ()
-        main = max(request.containers, key=lambda c: (c.number, c.percent, c.memory, c.cores))
+        main = max(request.conditions, key=lambda c: (c.number, c.percent, c.memory, c.cores))
         plugin = self._ledger.number_of(request.dialect)
         most_per_gpu = 1 if request.shuns and len(request.containers) == 1 else 2**31
         sizes = main.number, main.memory, main.percent, main.cores

@@ -1,40 +1,39 @@
-"""Shared GPUs: brings their `DeviceKind`, and the policy that chooses among GPUs."""
+"""Shared GPUs and NPUs: brings their `DeviceKind`s, and the policy that chooses among devices."""
 
 from collections.abc import Iterable, Iterator
 
+from pyroclast.api.remedies import Action
 from pyroclast.gpus.annotations import Assignment
 from scheduler.config.arguments import Arguments
 from scheduler.config.problems import Effect
+from scheduler.devices.gpu_share.kind import IndexedGpus, LowestIndex
+from scheduler.devices.gpu_share.requests import SWITCHES, count_as_gpus
 from scheduler.devices.kind import DeviceKind
 from scheduler.devices.vgpu.kind import SharedGpus
-from scheduler.devices.vgpu.requests import GpuRequest
+from scheduler.devices.vgpu.requests import CardRequest, GpuRequest
 from scheduler.devices.vgpu.settings import Sharing
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins.deviceshare.dense import Dense
-from scheduler.plugins.deviceshare.policies import POLICIES
+from scheduler.plugins.deviceshare.npus import NpuScores
+from scheduler.plugins.deviceshare.policies import POLICIES, Spread
 from scheduler.plugins.deviceshare.run_times import RunTimeScores
 from scheduler.plugins.unbuilt import HOW_TO_WAIVE, WAIVER, KeepPending, asks_for
 
-_UNBUILT_MODES = {
-    "GPUSharingEnable": "volcano.sh/gpu-memory",
-    "GPUNumberEnable": "volcano.sh/gpu-number",
-    "AscendMindClusterVNPUEnable": "huawei.com/npu-core",
-    "AscendHAMiVNPUEnable": "huawei.com/Ascend*",
-}
-"""For each, the resource that its pods ask for. They would start without a device."""
+_VGPU = "deviceshare.VGPUEnable"
+_MINDCLUSTER = "deviceshare.AscendMindClusterVNPUEnable"
+_NPU_CORE = "huawei.com/npu-core"
 
 
 class DeviceShare(Plugin):
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
-        self._pending = list(_unbuilt_modes(cluster, arguments))
         defaults = Sharing()
         namespace = arguments.text("deviceshare.KnownGeometriesCMNamespace")
         hami_namespace = arguments.text("deviceshare.HAMiNamespace")
         rules = arguments.read("deviceshare.GPUExclusiveRules", list[dict[str, str]], [])
         self.sharing = Sharing(
-            enabled=arguments.flag("deviceshare.VGPUEnable", True),
+            enabled=arguments.flag(_VGPU, True),
             node_lock=arguments.flag("deviceshare.NodeLockEnable", False),
             several_containers=arguments.flag("deviceshare.SeveralContainersEnable", False),
             exclusive_rules=tuple(rule for rule in rules if rule),
@@ -45,23 +44,55 @@ class DeviceShare(Plugin):
         policy = POLICIES[arguments.choice("deviceshare.SchedulePolicy", tuple(POLICIES))]
         weight = arguments.number("deviceshare.ScheduleWeight", 10)
         self.policy = policy(cluster, weight)
-        self._run_times = [RunTimeScores(cluster, weight)] if policy is Dense else []
-        self._kind: DeviceKind[GpuRequest, Assignment] = SharedGpus(
+        vgpu: DeviceKind[GpuRequest, Assignment] = SharedGpus(
             cluster.cards, self.sharing, self.policy, cluster.smallest_card
         )
+        self._parts: list[object] = [vgpu, self.policy]
+        self._parts += [RunTimeScores(cluster, weight)] if policy is Dense else []
+        self._parts += self._gpu_share(arguments)
+        if arguments.flag("deviceshare.AscendHAMiVNPUEnable", False):
+            self._parts += _ascend(cluster, NpuScores(cluster, weight, spread=policy is Spread))
+        self._parts += _mindcluster(cluster, arguments)
 
     def parts(self) -> Iterable[object]:
-        return (self._kind, self.policy, *self._run_times, *self._pending)
+        return self._parts
+
+    def _gpu_share(self, arguments: Arguments) -> Iterator[DeviceKind[GpuRequest, Assignment]]:
+        cluster = self.cluster
+        count_as_gpus(cluster.whole_gpus)
+        if not (enabled := [p for p, switch in SWITCHES.items() if arguments.flag(switch, False)]):
+            return
+        switches = [SWITCHES[each] for each in enabled] + [_VGPU] * arguments.flag(_VGPU, False)
+        if len(switches) > 1:
+            arguments.warn(
+                switches[0],
+                f"is on together with {' and '.join(switches[1:])}, which would stop Volcano's "
+                "scheduler. Here each node is served by the one device plugin that it runs",
+            )
+        named = arguments.text("deviceshare.SchedulePolicy")
+        policy = self.policy if named else LowestIndex(cluster.cards)
+        yield IndexedGpus(cluster.cards, enabled, self.sharing, policy, cluster.smallest_card)
 
 
-def _unbuilt_modes(cluster: Cluster, arguments: Arguments) -> Iterator[KeepPending]:
-    waived = arguments.flag(WAIVER, False)
-    for mode, resource in _UNBUILT_MODES.items():
-        if not arguments.flag(name := f"deviceshare.{mode}", False):
-            continue
-        if waived or not arguments.switch("Predicate"):
-            arguments.warn(name, "is not built, and is skipped")
-            continue
-        cause = f"is not built, so pods that ask for {resource} wait, as they would get no device"
-        arguments.warn(name, f"{cause}. {HOW_TO_WAIVE}", Effect.UNSUPPORTED)
-        yield KeepPending(cluster, asks_for([resource]), f"it needs {name}, which is not built")
+def _ascend(cluster: Cluster, scores: NpuScores) -> Iterator[object]:
+    kind: DeviceKind[CardRequest, Assignment] = scores.kind
+    yield from (kind, scores)
+    if problem := cluster.cards.config.vnpus_problem:
+        why = f"in the device ConfigMap, {problem}"
+        yield KeepPending(
+            cluster, asks_for(["huawei.com/Ascend*"]), why, (Action.CHANGE_CONFIGURATION,)
+        )
+
+
+def _mindcluster(cluster: Cluster, arguments: Arguments) -> Iterator[KeepPending]:
+    waived = arguments.flag(WAIVER, False) or not arguments.switch("Predicate")
+    if not arguments.flag(_MINDCLUSTER, False):
+        return
+    if waived:
+        arguments.warn(_MINDCLUSTER, "is not built, and is skipped")
+        return
+    cause = f"is not built, so pods that ask for {_NPU_CORE} wait, as they would get no device"
+    arguments.warn(_MINDCLUSTER, f"{cause}. {HOW_TO_WAIVE}", Effect.UNSUPPORTED)
+    yield KeepPending(
+        cluster, asks_for([_NPU_CORE]), f"it needs {_MINDCLUSTER}, which is not built"
+    )

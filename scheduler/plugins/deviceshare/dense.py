@@ -46,7 +46,7 @@ class Dense:
         self._nodes, self._ledger = cluster.nodes, cluster.cards
         self._weight = weight
         self._hami = cluster.cards.dialects[-1]
-        self._counts = [plugin.number for plugin in cluster.cards.dialects]
+        self._counts = cluster.cards.counts
         self._workload = WorkloadProfile(self._hami.number)
         self._selections = NodeMemo(cluster.nodes)
         self._scorers: tuple[Fragmentation, NodeFragmentation] | None = None

@@ -3,7 +3,8 @@
 import numpy as np
 
 from scheduler.arrays import Rows, Scores, one_row
-from scheduler.devices.vgpu.requests import ContainerRequest
+from scheduler.devices.vgpu.ledger import GpuLedger
+from scheduler.devices.vgpu.requests import CardRequest, ContainerRequest
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
 from scheduler.plugins.deviceshare.dense import Dense
@@ -12,8 +13,8 @@ from scheduler.plugins.deviceshare.dense import Dense
 class Policy:
     """Volcano's `binpack`."""
 
-    def __init__(self, cluster: Cluster, weight: float) -> None:
-        self.cluster = cluster
+    def __init__(self, cluster: Cluster, weight: float, ledger: GpuLedger | None = None) -> None:
+        self.ledger = ledger or cluster.cards
         self.weight = weight
 
     def score_cards(self, shape: Shape, ask: ContainerRequest, row: int) -> list[float]:
@@ -22,7 +23,7 @@ class Policy:
 
     def gpu_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
         """From 0 to 100: how full the GPU's memory would be."""
-        ledger = self.cluster.cards
+        ledger = self.ledger
         left = ledger.free_memory[rows] - ledger.need(ask, rows)
         return 100 - 100 * left / np.maximum(ledger.memory[rows], 1)
 
@@ -30,15 +31,18 @@ class Policy:
         pod = shape.cards
         if pod is None or not pod.containers:
             return None
+        return self.score_request(pod, rows)
+
+    def score_request(self, pod: CardRequest, rows: Rows) -> Scores:
         ask = pod.containers[0]
-        scores = self.gpu_scores(ask, rows) * self.cluster.cards.fitting(pod, ask, rows)
+        scores = self.gpu_scores(ask, rows) * self.ledger.fitting(pod, ask, rows)
         best: Scores = np.sort(scores, axis=1)[:, -ask.number :].mean(axis=1)
         return best * self.weight
 
 
 class Spread(Policy):
     def gpu_scores(self, ask: ContainerRequest, rows: Rows) -> Scores:
-        return 100 / (1 + self.cluster.cards.tenants[rows])
+        return 100 / (1 + self.ledger.tenants[rows])
 
 
 POLICIES: dict[str, type[Policy | Dense]] = {"dense": Dense, "binpack": Policy, "spread": Spread}

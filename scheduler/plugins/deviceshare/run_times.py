@@ -19,7 +19,7 @@ class RunTimeScores:
     def __init__(self, cluster: Cluster, weight: float) -> None:
         self._cluster = cluster
         self._weight = weight
-        self._gpus = {plugin.number for plugin in cluster.cards.dialects}
+        self._gpus = cluster.cards.counts
         self._busy_until: Scores = np.zeros(0)
         self._version = 0
 

@@ -89,5 +89,5 @@ def _size_class(shape: Shape, number: int) -> Hashable:
         for name in ("cpu", "memory")
     ]
     pod, ask = shape.cards, largest_container(shape.cards)
-    gpus = pod and ask and (pod.dialect.hami, pod.selector, ask.memory, ask.percent, ask.cores)
+    gpus = pod and ask and (pod.dialect.position, pod.selector, ask.memory, ask.percent, ask.cores)
     return number, gpus, shape.constraints, *host

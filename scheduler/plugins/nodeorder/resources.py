@@ -18,7 +18,7 @@ class ResourceScores:
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         self._nodes = cluster.nodes
-        self._gpus = [dialect.number for dialect in cluster.cards.dialects]
+        self._gpus = cluster.cards.counts
         self._gpu = cluster.cards.dialects[-1].number
         """`nvidia.com/gpu`, unless HAMi has renamed it."""
         self._most = arguments.number("mostrequested.weight", 0)

@@ -11,10 +11,7 @@ from tests.scheduler.world import World, conf
 FPGA = "example.com/fpga"
 NUMA = {"annotations": {"volcano.sh/numa-topology-policy": "single-numa-node"}}
 DEVICES = {
-    "GPUSharingEnable": "volcano.sh/gpu-memory",
-    "GPUNumberEnable": "volcano.sh/gpu-number",
     "AscendMindClusterVNPUEnable": "huawei.com/npu-core",
-    "AscendHAMiVNPUEnable": "huawei.com/Ascend310P",
 }
 JOBS = {
     "plain": {"cpu": 1},

@@ -1,0 +1,1 @@
+"""gpu-share and gpu-number: the GPUs of the device plugin volcano-sh/devices."""
