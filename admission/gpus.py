@@ -9,7 +9,7 @@ import msgspec
 from admission import gpu_slips
 from admission.problems import MOST_SHOWN, Problem, Problems
 from admission.review import Context, Request, Verdict
-from pyroclast.api import gpu_rules, names
+from pyroclast.api import gpu_rules
 from pyroclast.api.meta import Model, Object, ObjectMeta
 from pyroclast.api.pod import Named, Resources
 
@@ -64,8 +64,10 @@ def validate(request: Request, context: Context) -> Verdict:
 
 def assignment_problems(new: ObjectMeta, old: ObjectMeta) -> Problems:
     for field, keys in gpu_rules.ASSIGNMENTS.items():
-        for key in keys:
-            if getattr(new, field).get(key) != getattr(old, field).get(key):
+        now, before = getattr(new, field), getattr(old, field)
+        of_npus = (key for key in now | before if key.startswith(gpu_rules.NPU_ASSIGNMENTS))
+        for key in (*keys, *of_npus) if field == "annotations" else keys:
+            if now.get(key) != before.get(key):
                 yield Problem("", f"{field[:-1]} {key} {gpu_rules.NOT_ASSIGNABLE}")
 
 
@@ -77,8 +79,9 @@ def placement_problems(pod: GpuPod, renamed: Collection[str]) -> Problems:
         return
     if spec.node_name:
         yield Problem("spec.nodeName", f"a pod that asks for {asked[0]} {gpu_rules.NOT_SCHEDULED}")
-    if spec.scheduler_name == "default-scheduler" and names.VGPU_NUMBER in asked:
-        yield Problem("spec.schedulerName", gpu_rules.WRONG_SCHEDULER)
+    ours = [name for name in gpu_rules.NEED_OUR_SCHEDULER if name in asked]
+    if spec.scheduler_name == "default-scheduler" and ours:
+        yield Problem("spec.schedulerName", gpu_rules.WRONG_SCHEDULER.format(ours[0]))
     for container in (*spec.containers, *spec.init_containers):
         for variable in container.env:
             if re.match(gpu_rules.LIMIT_VARIABLES, variable.name):

@@ -69,13 +69,22 @@ def up(
     real_node: Annotated[
         bool, typer.Option("--real-node", help="Add a node that runs containers. Needs root.")
     ] = False,
+    feature_gates: Annotated[
+        str, typer.Option(help="Kubernetes' feature gates, as DRADeviceTaints=true,Other=false.")
+    ] = "",
+    runtime_config: Annotated[
+        str, typer.Option(help="API versions to serve, as resource.k8s.io/v1alpha3=true.")
+    ] = "",
 ) -> None:
     """Start a new, empty cluster, and return when it is ready."""
     from sandbox import launch
 
     if nodes is None:
         nodes = 0 if real_node else launch.Options.nodes
-    options = launch.Options(nodes, scheduler_conf, bare, tuple(without or ()), programs, real_node)
+    left_out = tuple(without or ())
+    options = launch.Options(
+        nodes, scheduler_conf, bare, left_out, programs, real_node, feature_gates, runtime_config
+    )
     with reporting():
         sandbox = launch.up(folder, options)
     typer.echo("The sandbox is up. To use it:")

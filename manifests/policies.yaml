@@ -37,8 +37,11 @@ spec:
     expression: '["volcano.sh/vgpu-node", "volcano.sh/vgpu-time", "volcano.sh/bind-time", "volcano.sh/bind-phase",
       "hami.io/vgpu-node", "hami.io/vgpu-time", "hami.io/bind-time", "hami.io/bind-phase", "volcano.sh/vgpu-ids-new",
       "volcano.sh/devices-to-allocate", "hami.io/vgpu-devices-allocated", "hami.io/vgpu-devices-to-allocate",
-      "hami.io/vgpu-mig-allocations", "pyroclast.io/released"].filter(k, variables.new_annotations[?k]
-      != variables.old_annotations[?k])'
+      "hami.io/vgpu-mig-allocations", "volcano.sh/gpu-index", "volcano.sh/gpu-assigned", "volcano.sh/predicate-time",
+      "pyroclast.io/released"].filter(k, variables.new_annotations[?k] != variables.old_annotations[?k])
+      + variables.new_annotations.filter(k, k.startsWith(''hami.io/Ascend'') && variables.new_annotations[?k]
+      != variables.old_annotations[?k]) + variables.old_annotations.filter(k, k.startsWith(''hami.io/Ascend'')
+      && variables.old_annotations[?k] != variables.new_annotations[?k])'
   - name: new_labels
     expression: object.metadata.?labels.orValue({})
   - name: old_labels
@@ -99,8 +102,10 @@ spec:
   - name: containers
     expression: object.spec.containers + object.spec.?initContainers.orValue([])
   - name: cards
-    expression: '["volcano.sh/vgpu-number", "nvidia.com/gpu"].filter(k, variables.containers.exists(c,
-      dyn(c).?resources.?limits[?k].orValue(''0'') != ''0''))'
+    expression: '["volcano.sh/vgpu-number", "volcano.sh/gpu-memory", "volcano.sh/gpu-number", "nvidia.com/gpu"].filter(k,
+      variables.containers.exists(c, dyn(c).?resources.?limits[?k].orValue(''0'') != ''0''))'
+  - name: ours
+    expression: variables.cards.filter(k, k in ["volcano.sh/vgpu-number", "volcano.sh/gpu-memory", "volcano.sh/gpu-number"])
   - name: lifting
     expression: variables.containers.map(c, c.?env.orValue([]).filter(e, e.name.matches('^(CUDA_DISABLE_CONTROL|CUDA_DEVICE_(MEMORY|SM)_LIMIT(_[0-9]+)?)$'))).filter(found,
       size(found) > 0)
@@ -111,11 +116,11 @@ spec:
     messageExpression: '''spec.nodeName: a pod that asks for '' + variables.cards[0] + '' must be placed
       by a scheduler; use a nodeSelector'''
     reason: Forbidden
-  - expression: '!(object.spec.schedulerName == ''default-scheduler'' && ''volcano.sh/vgpu-number'' in
-      variables.cards) || ''system:nodes'' in request.userInfo.groups || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()
+  - expression: '!(object.spec.schedulerName == ''default-scheduler'' && size(variables.ours) > 0) ||
+      ''system:nodes'' in request.userInfo.groups || authorizer.group('''').resource(''nodes'').check(''patch'').allowed()
       || authorizer.group(''nvidia.com'').resource(''clusterpolicies'').subresource(''finalizers'').check(''update'').allowed()'
-    messageExpression: '''spec.schedulerName: the default scheduler cannot assign volcano.sh/vgpu-number;
-      name volcano'''
+    messageExpression: '''spec.schedulerName: the default scheduler cannot assign '' + variables.ours[0]
+      + ''; name volcano'''
     reason: Forbidden
   - expression: '!(size(variables.cards) > 0 && size(variables.lifting) > 0) || ''system:nodes'' in request.userInfo.groups
       || authorizer.group('''').resource(''nodes'').check(''patch'').allowed() || authorizer.group(''nvidia.com'').resource(''clusterpolicies'').subresource(''finalizers'').check(''update'').allowed()'

@@ -48,6 +48,10 @@ def _assignments(namespace: str) -> Json:
             old: f"oldObject == null ? {{}} : oldObject.metadata.?{field}.orValue({{}})",
             field: f"{json.dumps(keys)}.filter(k, variables.{new}[?k] != variables.{old}[?k])",
         }
+        for one, other in ((new, old), (old, new)) if field == "annotations" else ():
+            of_npus = f"k.startsWith('{gpu_rules.NPU_ASSIGNMENTS}')"
+            differs = f"variables.{one}[?k] != variables.{other}[?k]"
+            variables[field] += f" + variables.{one}.filter(k, {of_npus} && {differs})"
         message = f"'{field[:-1]} ' + variables.{field}[0] + ' {gpu_rules.NOT_ASSIGNABLE}'"
         exempt = _has(gpu_rules.PATCH_NODES)
         validations.append(_refusal(f"size(variables.{field}) > 0", message, exempt))
@@ -62,6 +66,7 @@ def _placement(resources: Sequence[str], namespace: str) -> Json:
         "containers": "object.spec.containers + object.spec.?initContainers.orValue([])",
         "cards": f"{json.dumps(resources)}"
         f".filter(k, variables.containers.exists(c, {limit} != '0'))",
+        "ours": f"variables.cards.filter(k, k in {json.dumps(gpu_rules.NEED_OUR_SCHEDULER)})",
         "lifting": f"variables.containers.map(c, {lifting}).filter(found, size(found) > 0)",
     }
     exempt = " || ".join(
@@ -75,9 +80,10 @@ def _placement(resources: Sequence[str], namespace: str) -> Json:
             "'spec.nodeName: a pod that asks for ' + variables.cards[0]"
             f" + ' {gpu_rules.NOT_SCHEDULED}'"
         ),
-        "object.spec.schedulerName == 'default-scheduler'"
-        f" && '{names.VGPU_NUMBER}' in variables.cards": (
-            f"'spec.schedulerName: {gpu_rules.WRONG_SCHEDULER}'"
+        "object.spec.schedulerName == 'default-scheduler' && size(variables.ours) > 0": (
+            "'spec.schedulerName: "
+            + gpu_rules.WRONG_SCHEDULER.format("' + variables.ours[0] + '")
+            + "'"
         ),
         "size(variables.cards) > 0 && size(variables.lifting) > 0": (
             f"'env: ' + variables.lifting[0][0].name + ' {gpu_rules.NOT_LIMITED}'"

@@ -12,8 +12,9 @@ from pyroclast.api import names
 EXEMPT = "pyroclast.io/unscheduled-cards"
 """With the value `allow`, it frees a namespace from every rule but the one on assignments."""
 
-COUNT_RESOURCES = (names.VGPU_NUMBER, "nvidia.com/gpu")
-"""Kubelet calls a device plugin for these alone, not for memory or cores."""
+NEED_OUR_SCHEDULER = (names.VGPU_NUMBER, names.GPU_SHARE_MEMORY, names.GPU_SHARE_NUMBER)
+COUNT_RESOURCES = (*NEED_OUR_SCHEDULER, "nvidia.com/gpu")
+"""Kubelet calls a device plugin for these alone, not for a vGPU's memory or cores."""
 RENAMED = "pyroclast.io/renamed-gpu-resources"
 """On the webhook's configuration: this cluster's other names for those, with commas between."""
 
@@ -29,11 +30,14 @@ ASSIGNMENTS = {
         "hami.io/vgpu-devices-allocated",
         "hami.io/vgpu-devices-to-allocate",
         "hami.io/vgpu-mig-allocations",
+        *(f"volcano.sh/{key}" for key in ("gpu-index", "gpu-assigned", "predicate-time")),
         names.RELEASED,
     ),
     "labels": ("hami.io/vgpu-node",),
 }
 """The keys of a pod's metadata that a tenant may not set, change or remove."""
+NPU_ASSIGNMENTS = "hami.io/Ascend"
+"""Nor may it any annotation that begins with this. The rest of the key depends on the chip."""
 
 LIMIT_VARIABLES = "^(CUDA_DISABLE_CONTROL|CUDA_DEVICE_(MEMORY|SM)_LIMIT(_[0-9]+)?)$"
 """Both plugins leave out their limiter if they find the first in `env`. Volcano's goes by the name
@@ -42,9 +46,7 @@ the limits themselves, and a container's own value wins over the plugin's."""
 
 NOT_ASSIGNABLE = "is written by the scheduler and the device plugins only; leave it as it is"
 NOT_SCHEDULED = "must be placed by a scheduler; use a nodeSelector"
-WRONG_SCHEDULER = (
-    f"the default scheduler cannot assign {names.VGPU_NUMBER}; name {names.SCHEDULER_NAME}"
-)
+WRONG_SCHEDULER = f"the default scheduler cannot assign {{}}; name {names.SCHEDULER_NAME}"
 NOT_LIMITED = "would lift the limits of a GPU slice; remove it"
 
 NODES_GROUP = "system:nodes"

@@ -16,12 +16,11 @@ from pyroclast.kube.client import Client
 from pyroclast.kube.errors import ApiError, ConflictError, NotFoundError
 from pyroclast.kube.informer import Informer
 from sandbox.nodes import keys
+from sandbox.nodes.allocation import Allocation, DevicePlugin
 from sandbox.nodes.plugins import (
     GPU_NUMBER,
     GPU_SHARE,
     PLUGINS,
-    Allocation,
-    DevicePlugin,
     HamiPlugin,
     plugins_of,
 )

@@ -7,18 +7,17 @@ because a scheduler is right only if it is right against those.
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from pyroclast.api import names
 from pyroclast.api.core import Node
 from pyroclast.api.meta import Json, object_key
 from pyroclast.api.pod import Pod
-from pyroclast.api.requests import container_request
 from pyroclast.gpus import ascend, gpu_share
 from sandbox.nodes import keys
+from sandbox.nodes.allocation import NEVER, Allocation, DevicePlugin, integer
+from sandbox.nodes.index_plugin import IndexPlugin
 
-_NEVER = 2**64 - 1
 _VENDOR = "NVIDIA"
 
 
@@ -27,34 +26,6 @@ class Slice(NamedTuple):
     vendor: str
     memory: int
     cores: int
-
-
-@dataclass(frozen=True)
-class Allocation:
-    """The outcome of one call."""
-
-    error: str = ""
-    devices: list[Json] = field(default_factory=list)
-    """What the container gets: each GPU, with its memory and cores."""
-    served: Pod | None = None
-    """The pod whose assignment was used, rightly or not."""
-    annotations: dict[str, str] = field(default_factory=dict)
-    """What the plugin writes on that pod."""
-    unlock: bool = True
-
-
-class DevicePlugin(Protocol):
-    resource: str
-    """The resource whose request makes kubelet call it."""
-    devices: tuple[str, ...]
-    """Every resource that it advertises."""
-    lock: str
-
-    def node_of(self, pod: Pod) -> str | None:
-        """The node whose plugin would consider this pod."""
-
-    def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
-        """Allocate `count` GPUs from one of the pods `annotated` for the node, in key order."""
 
 
 class VolcanoPlugin:
@@ -76,7 +47,7 @@ class VolcanoPlugin:
             return Allocation("cannot get valid pod")
         pod = min([matching[-1], *matching], key=self._assigned_at)  # the last one wins a tie
         segments = self._segments(pod)
-        settled = {self._time: str(_NEVER)}
+        settled = {self._time: str(NEVER)}
         try:
             devices = _take_next(segments, count, len(pod.spec.containers))
         except LookupError as error:
@@ -91,7 +62,7 @@ class VolcanoPlugin:
         return decode_assignment(pod.metadata.annotations.get(self._remaining, ""))
 
     def _assigned_at(self, pod: Pod) -> int:
-        return _integer(pod.metadata.annotations.get(self._time, ""), _NEVER)
+        return integer(pod.metadata.annotations.get(self._time, ""), NEVER)
 
 
 class HamiPlugin:
@@ -171,46 +142,6 @@ class AscendPlugin(HamiPlugin):
         return Allocation("", devices, pod, written)
 
 
-class IndexPlugin:
-    """volcano-sh/devices, under one `--gpu-strategy`. It serves a pod only once."""
-
-    lock = "gpu"
-    _served = "volcano.sh/gpu-assigned"
-
-    def __init__(self, resource: str) -> None:
-        self.resource = resource
-        self.devices: tuple[str, ...] = (resource,)
-
-    def node_of(self, pod: Pod) -> str | None:
-        node = pod.spec.node_name
-        asks = node and any(self.resource in each.resources.limits for each in pod.spec.containers)
-        return node if asks else None
-
-    def allocate(self, node: Node, annotated: Sequence[Pod], count: int) -> Allocation:
-        matching = [pod for pod in annotated if self._could_be(pod, count)]
-        if not matching:
-            return Allocation("failed to find candidate pod")
-        pod = min(matching, key=self._placed_at)
-        indexes = pod.metadata.annotations.get("volcano.sh/gpu-index", "").split(",")
-        if not all(_integer(each, _NEVER) < gpu_share.count_on(node) for each in indexes):
-            return Allocation("failed to find gpu ids")
-        size = {"memory": count} if self.resource == names.GPU_SHARE_MEMORY else {}
-        devices = [{"card": each, **size} for each in indexes]
-        return Allocation("", devices, pod, {self._served: "true"})
-
-    def _could_be(self, pod: Pod, count: int) -> bool:
-        asked = (container_request(each.resources) for each in pod.spec.containers)
-        return (
-            pod.status.phase == "Pending"
-            and not pod.terminating
-            and pod.metadata.annotations.get(self._served, "false") == "false"
-            and any(each.get(self.resource) == count for each in asked)
-        )
-
-    def _placed_at(self, pod: Pod) -> int:
-        return _integer(pod.metadata.annotations.get("volcano.sh/predicate-time", ""), _NEVER)
-
-
 PLUGINS: dict[str, DevicePlugin] = {
     names.VGPU_REGISTER: VolcanoPlugin(),
     keys.HAMI_REGISTER: HamiPlugin(),
@@ -250,14 +181,10 @@ def decode_assignment(text: str) -> list[list[Slice]]:
 
 def _slice(entry: str) -> Slice:
     card, vendor, memory, cores, *_ = [*entry.split(","), "", ""]
-    return Slice(card, vendor, _integer(memory, 0), _integer(cores, 0))
+    return Slice(card, vendor, integer(memory, 0), integer(cores, 0))
 
 
 def _encode(segments: list[list[Slice]]) -> str:
     return ";".join(
         "".join(f"{','.join(map(str, each))}:" for each in segment) for segment in segments
     )
-
-
-def _integer(text: str, otherwise: int) -> int:
-    return int(text) if text.isdecimal() and len(text) <= 20 else otherwise

@@ -87,6 +87,8 @@ def test_no_gpu_is_taken_by_skipping_the_scheduler(cluster, complaint):
     assert "asks for nvidia.com/gpu" in complaint(limits=WHOLE, nodeName="a")
     assert "spec.schedulerName" in complaint(limits=vgpu(1), schedulerName="default-scheduler")
     assert complaint(limits=WHOLE, schedulerName="default-scheduler") == ""
+    for name in (names.GPU_SHARE_MEMORY, names.GPU_SHARE_NUMBER):
+        assert f"assign {name};" in complaint(limits={name: 1}, schedulerName="default-scheduler")
     assert complaint(limits={"nvidia.com/gpu": 0, "example.com/nic": 1}, nodeName="a") == ""
 
     cluster.kubectl("label", "namespace", cluster.namespace, f"{EXEMPT}=allow")
@@ -112,7 +114,12 @@ def test_only_the_scheduler_and_the_plugins_write_assignments(cluster, tenant, c
     cluster.add_node(cards=1)
     create = ("create", "--validate=false", "-f", "-")
 
-    assert NOT_ASSIGNABLE in complaint(annotations={"volcano.sh/vgpu-node": "node-0"})
+    for key in (
+        "volcano.sh/vgpu-node",
+        "volcano.sh/gpu-index",
+        "hami.io/Ascend310P-devices-allocated",
+    ):
+        assert f"{key} {NOT_ASSIGNABLE}" in complaint(annotations={key: "0"})
     assert tenant(*create, body=pod("honest", limits=vgpu(1000))) == ""
     cluster.await_phase(PODS, "honest", "Running")
     assert tenant("annotate", "pod", "honest", "note=mine") == ""

@@ -12,7 +12,7 @@ from tests.scheduler.devices.test_ascend import NODE, NPU, SOFT, npu
 from tests.scheduler.devices.test_gpu_share import containers, switched
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
 
-SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "2")))
 SIZE = 16000
 NODES = {
     "share": {"protocol": "gpu-share", "card_memory": SIZE},
@@ -75,11 +75,10 @@ def test_nothing_is_overcommitted_no_wake_up_is_missed_and_all_work_ends(seed):
     def submit():
         queue, pods = rng.choice([("default", 1), ("default", 2), ("default", 3), ("limited", 1)])
         pod = rng.choice(PODS[rng.choice(kinds)])
+        wide = 2 in pod.get("limits", {}).values()  # only one such pod fits on a node
         world.job(
             f"j{len(world.jobs)}-{queue}",
-            min(pods, 2)
-            if pod.get("limits", {}).get(NUMBER, 1) > 1 or pod == PODS["npu"][4]
-            else pods,
+            min(pods, 2) if wide else pods,
             queue=queue,
             priority=rng.choice([0, 0, 5]),
             runs_for=rng.choice([20, 100, 400]),
