@@ -121,6 +121,8 @@ def _best_plugin(wish: GpuWish, pools: list[GpuPool]) -> tuple[GpuResources, lis
     """One with a large enough node, that gives no more than is wanted, and can start it now."""
     if wish.amount >= 1:  # a time slice stands in for a GPU only where there is nothing else
         pools = [pool for pool in pools if pool.replicas == 1] or pools
+    if wish.count > 1:
+        pools = [p for p in pools if p.resources.plugin is not PluginKind.GPU_SHARE] or pools
     by_plugin: dict[GpuResources, list[GpuPool]] = defaultdict(list)
     for pool in pools:
         by_plugin[pool.resources].append(pool)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from pyroclast.api.pod import PODS
 from pyroclast.api.waits import Cause
 from pyroclast.gpus.gpu_share import INDEX, MEMORY, NUMBER
 from tests.e2e.harness.builders import job, task
@@ -18,6 +19,7 @@ def test_a_burst_gets_exactly_the_devices_that_were_assigned(cluster):
     cluster.add_node("share", cards=3, card_memory=16000, protocol="gpu-share")
     cluster.add_node("number", cards=5, protocol="gpu-number", unhealthy=[1])
     cluster.add_node("npu", cards=4, **NODE)
+    history = cluster.watch(PODS)
     pulling = {"start_after": "1h"}
     cluster.create(job("share", task("main", 6, limits={MEMORY: 8000})))
     cluster.create(
@@ -32,6 +34,8 @@ def test_a_burst_gets_exactly_the_devices_that_were_assigned(cluster):
     cluster.create(job("pairs", task("main", 2, containers=pair)))
     cluster.eventually(lambda: running(cluster), {"share": 6, "number": 3, "pairs": 2})
 
+    phases = {pod.status.phase for state in history.states() for pod in state.values()}
+    assert "Failed" not in phases
     taken = Counter()
     for pod in (*cluster.pods("share"), *cluster.pods("number")):
         cards = [each["card"] for each in cluster.devices(pod)["main"]]

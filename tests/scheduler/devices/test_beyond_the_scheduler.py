@@ -61,7 +61,7 @@ def test_run_asks_for_what_the_plugin_offers():
         cluster = world.run().engine.cluster
         return list(cluster.whole_gpus.pools_on(0, cluster.nodes.objects[0], {}, {}))
 
-    assert request(*pools(numbering()), gpus=2).limits == {NUMBER: 2}
+    assert request(*pools(sharing()), *pools(numbering()), gpus=9).limits == {NUMBER: 9}
     assert request(*pools(sharing()), gpus=0.25, gpu_type="T4").limits == {MEMORY: 4000}
     with pytest.raises(InvalidError, match="at most one GPU"):
         request(*pools(sharing()), gpus=2)
