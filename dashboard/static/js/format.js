@@ -43,6 +43,7 @@ const REASONS = new Map([
   ["MissingPodGroup", "Its PodGroup is missing"],
   ["Unsupported", "Asks for something unsupported"],
   ["VolumeUnavailable", "A volume is not available"],
+  ["AwaitingDevices", "Awaits its devices"],
   ["BindFailed", "Binding failed"],
   ["SchedulerError", "The scheduler met an error"],
 ]);
