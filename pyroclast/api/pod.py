@@ -180,6 +180,14 @@ class Volume(DiskSources):
     ephemeral: Model | None = None
 
 
+class PodClaim(Model):
+    """It names either a ResourceClaim or a template for one."""
+
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Model):
     node_name: str = ""
     scheduler_name: str = ""
@@ -198,7 +206,7 @@ class PodSpec(Model):
     tolerations: list[Toleration] = []
     topology_spread_constraints: list[SpreadConstraint] = []
     scheduling_gates: list[Named] = []
-    resource_claims: list[Named] = []
+    resource_claims: list[PodClaim] = []
     volumes: list[Volume] = []
 
 
@@ -234,6 +242,19 @@ class ContainerStatus(Model):
     last_state: ContainerState | None = None
 
 
+class RequestMapping(Model):
+    container_name: str = ""
+    resource_name: str = ""
+    request_name: str = ""
+
+
+class ExtendedClaimStatus(Model):
+    """The ResourceClaim that a scheduler has made for the pod's extended resources."""
+
+    resource_claim_name: str = ""
+    request_mappings: list[RequestMapping] = []
+
+
 class PodStatus(Model):
     phase: str = "Pending"
     reason: str = ""
@@ -247,6 +268,9 @@ class PodStatus(Model):
     resources: Resources | None = None
     allocated_resources: ResourceList = {}
     resize: str = ""
+    resource_claim_statuses: list[PodClaim] = []
+    """The claims made from templates. An entry without a claim's name needs none."""
+    extended_resource_claim_status: ExtendedClaimStatus | None = None
 
     @property
     def resize_infeasible(self) -> bool:

@@ -37,6 +37,7 @@ class Cause(StrEnum):
     MISSING_GROUP = "MissingPodGroup"
     UNSUPPORTED = "Unsupported"
     VOLUME = "VolumeUnavailable"
+    DEVICES = "AwaitingDevices"
     BIND_FAILED = "BindFailed"
     SCHEDULER_ERROR = "SchedulerError"
 
@@ -113,6 +114,7 @@ _CLAUSES = {
     Cause.MISSING_GROUP: "its PodGroup does not exist",
     Cause.UNSUPPORTED: "it asks for something that cannot be served",
     Cause.VOLUME: "one of its volumes cannot be used",
+    Cause.DEVICES: "its devices are being made ready",
     Cause.BIND_FAILED: "its pods could not be bound",
     Cause.SCHEDULER_ERROR: "the scheduler failed on it",
 }

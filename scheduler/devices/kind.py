@@ -41,6 +41,8 @@ class Parsed(NamedTuple):
     """Why no node could ever serve the request, if that is so."""
     not_on_nodes: tuple[str, ...] = ()
     """Resources that the pod names, but that must not be counted against a node's allocatable."""
+    remedies: tuple[Remedy, ...] = ()
+    """For the problem, if changing the pod's template is not the remedy."""
 
 
 class Misfit(NamedTuple):

@@ -168,7 +168,7 @@ class Attempt:
         wanted = group.waiting or group.live or (has_a_minimum and not group.has_run)
         if on_their_way or not wanted:
             return Incomplete()
-        return Incomplete(Failure(incomplete.missing_pods(group)))
+        return Incomplete(Failure(incomplete.missing_pods(self.cluster, group)))
 
     def _rank_pod(self, member: PodInfo) -> Rank:
         self.cluster.pacer.spend(0.03)
@@ -181,7 +181,11 @@ class Attempt:
             return Failure(refusal, batch, Change.NONE)
         if failure := self.enqueue.behind_in_fifo(group, placing=True):
             return failure._replace(batch=batch)
-        return None if batch else Failure(incomplete.missing_pods(group), (), Change.NONE)
+        return (
+            None
+            if batch
+            else Failure(incomplete.missing_pods(self.cluster, group), (), Change.NONE)
+        )
 
     def _allocate(self, group: PodGroupInfo, pods: list[PodInfo]) -> Placed | Failure:
         """Place the pods, together with stand-ins for the later stages that must fit as well."""

@@ -168,9 +168,8 @@ class Commit:
         pods = placed.pods
         try:
             running = group.live - len(placed.later_stages)
-            self.binder.submit(
-                pods, self.repair.begin(group, len(pods), first=running == len(pods))
-            )
+            annotations = self.repair.begin(group, len(pods), first=running == len(pods))
+            self.binder.held.submit(pods, annotations, minimum=not placed.beyond_minimum)
         except Exception:  # no bind has been sent, so none of the gang may stay on its node
             for member in (*pods, *placed.later_stages):
                 self.cluster.emit(ResourcesFreed(member.row))

@@ -6,6 +6,7 @@ from typing import Any
 from pyroclast.api.meta import Json, Object, OwnerReference, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.waits import Wait
+from scheduler.devices.recording import ObjectWrite
 
 
 @dataclass(frozen=True)
@@ -112,3 +113,5 @@ class Outcome:
     """What to keep for the next engine's `restore`, by name."""
     due: float | None = None
     """When to step again even if nothing changes."""
+    writes: list[ObjectWrite] = field(default_factory=list)
+    """They record devices. Call `Engine.write_failed` for one that is refused or given up."""

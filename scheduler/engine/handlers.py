@@ -47,7 +47,7 @@ class Handlers:
         elif isinstance(event, events.ClusterEvent):
             self._cluster_event(event)
         else:
-            self._follow_up(event)
+            self._pod_follow_up(event)
 
     def _group_event(self, event: events.GroupEvent) -> None:
         group = event.group
@@ -89,7 +89,7 @@ class Handlers:
         if isinstance(event, events.NodeChanged) and event.more_usable:
             self.starvation.freed.node_freed(event.row)
 
-    def _follow_up(self, event: events.Event) -> None:
+    def _pod_follow_up(self, event: events.Event) -> None:
         match event:
             case events.PodEnded():
                 self.starvation.freed.pod_ended(event)
@@ -97,8 +97,19 @@ class Handlers:
                 self.binder.advance(node)
             case events.BindCancelled(member):
                 self.ingest.pods.unplace(member)
+            case events.BindFailed(member, why):
+                self.ingest.bind_failed(member.uid, why, refused=False)
+            case events.PodOutdated(uid):
+                self.ingest.devices.read_pod_again(uid)
+            case events.DevicesDue():
+                self.ingest.devices.work()
             case events.PodStuck(member, why):
                 self.repair.replace(member, why)
+            case _:
+                self._follow_up(event)
+
+    def _follow_up(self, event: events.Event) -> None:
+        match event:
             case events.NodeBackoffOver(node):
                 self.ingest.nodes.end_back_off(node)
             case events.MaintenanceDue(node):

@@ -10,6 +10,7 @@ from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.scheduler_state import DefragRequest
+from scheduler.devices.recording import ObjectWrite
 from scheduler.engine import wiring
 from scheduler.engine.decisions import Bind, Decision, GroupStatus, Outcome
 from scheduler.engine.explain.live import Asked
@@ -62,6 +63,7 @@ class Engine:
         records = parts.checkpoint.records()  # a plugin may set a timer here
         due = cluster.timers.next() if self._idle and not cluster.inbox else now
         outcome = Outcome(self._decisions.copy(), parts.commit.changed_groups.copy(), records, due)
+        outcome.writes, parts.ingest.devices.writes = parts.ingest.devices.writes, []
         self._decisions.clear()
         parts.commit.changed_groups.clear()
         return outcome
@@ -134,6 +136,9 @@ class Engine:
     def clearing_failed(self, uid: str, now: float) -> None:
         self._take_in(now, self.parts.ingest.clearing_failed, uid)
 
+    def write_failed(self, write: ObjectWrite, error: str, now: float) -> None:
+        self._take_in(now, self.parts.ingest.devices.write_failed, write, error)
+
     def assume(self, bind: Bind, now: float) -> None:
         """Count a bind that an earlier engine ordered, and that may yet land or fail."""
         self._take_in(now, self.parts.ingest.pods.assume, bind)
@@ -144,6 +149,7 @@ class Engine:
 
     def restore(self, records: dict[str, Json]) -> None:
         """Take up what an earlier engine left, once all objects have been observed."""
+        self.parts.ingest.devices.restore()
         self.parts.checkpoint.restore(records)
 
     def status(self, key: str) -> GroupStatus | None:
@@ -152,12 +158,13 @@ class Engine:
         state, eviction = self.parts.repair.state(group), self.reservations.eviction_of(group)
         placements = eviction.plan.placements if eviction else []
         untried = group in self.parts.pending.active or GroupChanged(group) in self.cluster.inbox
+        held = self.parts.ingest.binder.held.reason(group)
         return GroupStatus(
             admitted=group.admitted,
-            ready=gangs.is_ready(group),
+            ready=gangs.is_ready(group) and (state.scheduled or not held),
             scheduled=state.scheduled,
             ready_attempt=state.ready_attempt,
-            wait=group.wait,
+            wait=group.wait or held,
             undecided=untried or group.failure is not None,
             waiting=[member.pod for member in group.waiting.values()],
             nominated={each.uid: self.cluster.nodes.names[each.row] for each in placements},

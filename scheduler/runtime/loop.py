@@ -18,6 +18,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
+from scheduler.devices.recording import ObjectWrite
 from scheduler.engine.decisions import (
     Bind,
     ClearAnnotations,
@@ -37,6 +38,7 @@ from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
 from scheduler.runtime.fence import bindable, fence
 from scheduler.runtime.handovers import Handovers, waiting_for_array
+from scheduler.runtime.object_writes import ObjectWriter
 from scheduler.runtime.questions import Questions
 from scheduler.runtime.queue_warnings import QueueWarnings
 from scheduler.runtime.reports import Reports
@@ -74,6 +76,7 @@ class Loop:
         self._sources = Sources(runtime, self._store, conf, self._request_rebuild)
         self._defrag_requests = DefragRequests(runtime, self._store, self._wakeup.set)
         self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
+        self._object_writer = ObjectWriter(runtime, self._object_write_failed)
         self._reports = Reports(runtime, self._store, self.engine, side_by_side)
         self._queue_warnings = QueueWarnings(runtime, self.engine)
         runtime.routes.append(web.post(ANSWER_PATH, Questions(self._ask).handle))
@@ -124,6 +127,7 @@ class Loop:
         """An error that escapes the engine may have corrupted its state, so build a new one."""
         try:
             if self._needs_rebuild:
+                await self._object_writer.until_seen()
                 self._rebuild()
             return await self._step(tasks)
         except Exception:
@@ -172,6 +176,11 @@ class Loop:
                 engine.clearing_failed(uid, time.time())
             case Evict() | Release():
                 engine.removal_failed(uid, time.time())
+        self._wakeup.set()
+
+    def _object_write_failed(self, write: ObjectWrite, error: str) -> None:
+        log.warning("write given up", extra={"object": write.target.key, "error": error})
+        self._built_engine().write_failed(write, error, time.time())
         self._wakeup.set()
 
     async def _flush(self) -> None:
@@ -234,6 +243,8 @@ class Loop:
     def _carry_out(self, outcome: Outcome, tasks: asyncio.TaskGroup) -> None:
         if releases := [each for each in outcome.decisions if isinstance(each, Release)]:
             tasks.create_task(self._executor.release(releases, self._request_rebuild))
+        for write in outcome.writes:
+            self._object_writer.start(write, tasks)
         for decision in outcome.decisions:
             match decision:
                 case Bind():

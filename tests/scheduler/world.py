@@ -47,6 +47,15 @@ def conf(*plugins, actions="", without=(), **settings):
     return yaml.safe_dump(top)
 
 
+def _new_status(pod, **fields):
+    """Kubelet keeps what others have recorded of the pod's claims."""
+    return PodStatus(
+        resource_claim_statuses=pod.status.resource_claim_statuses,
+        extended_resource_claim_status=pod.status.extended_resource_claim_status,
+        **fields,
+    )
+
+
 @dataclass
 class Job:
     """Its pods are made once it is admitted, and made again whenever one is lost."""
@@ -206,7 +215,7 @@ class World:
 
     def end(self, pod, phase="Succeeded", reason=""):
         if (pod := self._current(pod)) and pod.spec.node_name and not pod.finished:
-            self.put(PODS, replace(pod, status=PodStatus(phase=phase, reason=reason)))
+            self.put(PODS, replace(pod, status=_new_status(pod, phase=phase, reason=reason)))
             if (job := self._job_of(pod)) and phase == "Succeeded":
                 job.done.add(pod.metadata.name)
                 if len(job.done) == len(job.templates):
@@ -277,7 +286,7 @@ class World:
         self.records |= outcome.records
         self.decisions += outcome.decisions
         self.after_step()
-        for decision in outcome.decisions:
+        for decision in (*outcome.decisions, *outcome.writes):
             self.later(0, lambda decision=decision: self._carry_out(decision))
         for key in sorted(outcome.changed_groups):
             self.later(0, lambda key=key: self._report(key))
@@ -348,7 +357,7 @@ class World:
 
     def _start(self, pod):
         ready = Condition("Ready", "True")
-        status = PodStatus("Running", start_time=moment(self.now), conditions=[ready])
+        status = _new_status(pod, phase="Running", start_time=moment(self.now), conditions=[ready])
         pod = self.put(PODS, replace(pod, status=status))
         if job := self._job_of(pod):
             job.started = job.started or self.now

@@ -7,7 +7,7 @@ pod that the plugin could mistake for it are cleared. All other pods are bound a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from pyroclast.api import names
 from pyroclast.api.core import Node
 from pyroclast.api.pod import PODS
 from scheduler.devices.kind import Handshake
+from scheduler.engine.binding.holding import HeldBinds, Prepared
 from scheduler.engine.decisions import Bind, ClearAnnotations, Decision, Notice, Patch
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
@@ -52,10 +53,10 @@ class Binder:
         self._gate_of: dict[str, str] = {}
         self._own_locks: dict[str, int] = {}
         """By node, when this scheduler last locked it."""
+        self.held = HeldBinds(cluster, self._submit)
+        """Every placed gang is submitted here first."""
 
-    def submit(
-        self, prepared: Mapping[PodInfo, tuple[Patch, ...]], annotations: dict[str, str]
-    ) -> None:
+    def _submit(self, prepared: Prepared, annotations: dict[str, str]) -> None:
         """Bind a gang's placed pods. Each comes with what plugins need written before its bind.
 
         Every bind is built before any is sent, so that an error cannot leave half a gang bound.
@@ -91,6 +92,7 @@ class Binder:
     def observe(self, member: PodInfo) -> None:
         """Take in a pod's new state, unless its bind is still queued or on its way."""
         if member.row >= 0 and not member.bound:
+            self.held.review(member)
             return
         pod, since = member.pod, self._awaited_since(member)
         if since is not None and not self._is_foreign(member, pod.spec.node_name):
@@ -112,6 +114,7 @@ class Binder:
         self.forget(member)
 
     def forget(self, member: PodInfo) -> None:
+        self.held.drop(member)
         if (node := self._gate_of.pop(member.uid, None)) is not None:
             gate = self._gates[node]
             gate.queued.pop(member.uid, None)

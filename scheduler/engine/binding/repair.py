@@ -42,6 +42,8 @@ class GangState:
     """Copies of the pods that it lost, to reserve for until their replacements exist."""
     lost_until: float = 0.0
     not_before: float = 0.0
+    held: bool = False
+    """Whether its binds were waiting for its devices at the last review. That is no stall."""
     failures: int = 0
     trouble: Wait | None = None
     """Why it is backing off until `not_before`."""
@@ -159,6 +161,9 @@ class Repair:
             state.lost.clear()
         if not (state.scheduled and state.attempt == state.ready_attempt and gangs.is_ready(group)):
             self._note_progress(group, state)
+        was_held, state.held = state.held, self._binder.held.holds(group)
+        if was_held or state.held:
+            state.progressed = now
         due = [state.not_before, state.lost_until if state.lost else 0]
         if group.live and state.attempt and state.attempt != state.ready_attempt:
             deadline = state.progressed + self._settings.release_after

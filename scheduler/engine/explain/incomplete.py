@@ -5,13 +5,14 @@ from pyroclast.api.references import Ref
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.state import gangs
-from scheduler.engine.state.work import PodGroupInfo
+from scheduler.engine.state.cluster import Cluster
+from scheduler.engine.state.work import NOWHERE, PodGroupInfo
 
 _CREATE_PODS = Remedy(Action.CREATE_PODS)
 SUBGROUP = Wait(Cause.MISSING_PODS, "Its subgroup lacks pods.", remedies=(_CREATE_PODS,))
 
 
-def missing_pods(group: PodGroupInfo) -> Wait:
+def missing_pods(cluster: Cluster, group: PodGroupInfo) -> Wait:
     unbound = (member for member in group.members.values() if not member.bound)
     if foreign := next((member for member in unbound if not member.ours), None):
         summary = f"Pod {foreign.pod.metadata.name} has the schedulerName "
@@ -22,6 +23,11 @@ def missing_pods(group: PodGroupInfo) -> Wait:
         wait = "waits" if gated == 1 else "wait"
         summary = f"It has {gangs.shortfall(group)}; {gated} more {wait} on scheduling gates."
         return Wait(Cause.MISSING_PODS, summary, remedies=(Remedy(Action.LIFT_GATES),))
+    for member in group.members.values():
+        if member.row == NOWHERE and not member.bound and (awaited := cluster.awaited_by(member)):
+            name = member.pod.metadata.name
+            events = Remedy(Action.SEE_EVENTS, (Ref("Pod", name),))
+            return Wait(Cause.DEVICES, f"Pod {name} waits for {awaited}.", remedies=(events,))
     pods = group.ready + len(group.waiting)
     fewer = [Remedy(Action.FEWER_PODS, amount=pods)] if 0 < pods < group.min_member else []
     summary = f"It has only {gangs.shortfall(group)}." if pods else "It has no pods yet."

@@ -1,9 +1,10 @@
 """Reads again the nodes and pods that a kind of device says are outdated."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scheduler.devices.abilities import Outdated
+from scheduler.devices.recording import ObjectWrite
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.pods import PodHandler
 from scheduler.engine.state.cluster import Cluster
@@ -19,6 +20,29 @@ class DeviceHandler:
     groups: GroupHandler
     pods: PodHandler
     read_node_again: Callable[[str], None]
+    writes: list[ObjectWrite] = field(default_factory=list)
+    """For the outcome of this step."""
+
+    def work(self) -> None:
+        for recorder in self.cluster.recorders.values():
+            writes, outdated = recorder.work()
+            self.writes += writes
+            self.apply(outdated)
+
+    def restore(self) -> None:
+        """Count as terminating the deleted pods whose devices have yet to be freed."""
+        for recorder in self.cluster.recorders.values():
+            for pod in recorder.departed(self.cluster.members):
+                self.pods.changed(pod, gone=False)
+                self.pods.changed(pod, gone=True)
+
+    def write_failed(self, write: ObjectWrite, error: str) -> None:
+        for recorder in self.cluster.recorders.values():
+            recorder.write_failed(write, error)
+
+    def read_pod_again(self, uid: str) -> None:
+        if member := self.cluster.members.get(uid):
+            self.pods.read_again(member)
 
     def apply(self, outdated: Outdated) -> None:
         cluster, nodes = self.cluster, self.cluster.nodes
@@ -34,7 +58,6 @@ class DeviceHandler:
         if outdated.freed or outdated.taken:
             cluster.emit(PodsMoved())
         for uid in list(cluster.members) if outdated.every_pod else outdated.pods:
-            if member := cluster.members.get(uid):
-                self.pods.read_again(member)
+            self.read_pod_again(uid)
         if outdated.every_pod or outdated.templates:
             self.groups.read_templates_again()

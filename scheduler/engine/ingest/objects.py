@@ -116,6 +116,7 @@ class Ingest:
             on_changed_devices = self.nodes.update(name, node)
         for member in on_changed_devices:
             self.binder.observe(member)
+        self.binder.held.node_changed(row)
         self.cluster.emit(event)
 
     def _suits(self, member: PodInfo, row: int) -> bool:

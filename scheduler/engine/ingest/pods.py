@@ -13,6 +13,7 @@ from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Bind, Decision, Notice
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler
+from scheduler.engine.ingest.recorded import RecordedPods
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.reservations.reservations import Reservations
@@ -59,10 +60,17 @@ class PodHandler:
         self._decide = decide
         self._unreadable: dict[str, list[AnyKind]] = {}
         """By pod UID, the kinds of device that are suspended on its node because of it."""
+        self._recorded = RecordedPods(cluster)
+        self._gone: set[str] = set()
+        """The pods that have been deleted, but whose devices have yet to be freed."""
 
     def changed(self, pod: Pod, *, gone: bool) -> None:
         member = self._cluster.members.get(pod.metadata.uid)
-        if member and (gone or (member.group.key if member.group else None) != pod.group_key):
+        if member and gone and member.row != NOWHERE and self._keep_until_released(member):
+            self._gone.add(member.uid)
+            return
+        regrouped = member and (member.group.key if member.group else None) != pod.group_key
+        if member and (gone or regrouped or member.uid in self._gone):
             self._remove(member)
             member = None
         if not gone:
@@ -79,17 +87,22 @@ class PodHandler:
     def read_again(self, member: PodInfo) -> None:
         """What the pod asks for, or what it holds, may have changed although the pod has not."""
         group, shape = member.group, self._shapes.of(member.pod)
-        if member.row != NOWHERE:
-            if member.bound:
-                self._read_bound_again(member, shape)
-        elif shape is not member.shape:
-            if group:
+        if member.uid in self._gone or member.pod.finished:
+            self.changed(member.pod, gone=member.uid in self._gone)
+        elif not (shape.devices or member.shape.devices):
+            return
+        elif member.row == NOWHERE:
+            if group and shape is not member.shape:
                 group.remove_waiting(member)
                 self._reservations.displace(self._reservations.by_group.get(group))
             member.shape = shape
             for kind in shape.devices:
                 kind.note_pod(member)
             self._update(member, member.pod)
+        elif member.bound:
+            self._read_bound_again(member, shape)
+        else:
+            self._binder.observe(member)
 
     def _read_bound_again(self, member: PodInfo, shape: Shape) -> None:
         cluster, row = self._cluster, member.row
@@ -98,6 +111,7 @@ class PodHandler:
         self._end_suspensions(member, row)
         member.shape = shape
         cluster.place(member, row, self._read_devices(member, row))
+        self._recorded.follow(member)
         if before != (shape, member.devices(), member.charge):
             for reservation in list(self._reservations.awaiting.get(member.uid, ())):
                 self._reservations.displace(reservation)
@@ -141,8 +155,10 @@ class PodHandler:
         if member.row == NOWHERE:
             member.role = pod.metadata.annotation_or_label(names.TASK_SPEC) or ""
         member.pod = pod
-        if member.row == NOWHERE and member.bound and not pod.finished:
+        unseen = member.row == NOWHERE and member.bound
+        if unseen and (not pod.finished or self._recorded.is_releasing(member)):
             self._occupy(member)
+        self._recorded.follow(member)
         if group:
             self._note_in_group(member, group)
         self._binder.observe(member)
@@ -153,7 +169,8 @@ class PodHandler:
         terminating = _is_terminating(member, pod)
         if pod.finished or (terminating and not node and not member.sent):
             member.pod = pod
-            self._end(member)
+            if not self._keep_until_released(member):
+                self._end(member)
             if pod.refused_by_kubelet:
                 self._nodes.back_off(node)
         elif node and (
@@ -171,6 +188,14 @@ class PodHandler:
                 self._repair.lose(member)
                 self._cluster.mark_leaving(member)
 
+    def _keep_until_released(self, member: PodInfo) -> bool:
+        """The pod has ended. Returns whether it stays on its node, as one that is terminating."""
+        if (stays := self._recorded.is_releasing(member)) and not member.leaving:
+            if member.pod.status.phase != "Succeeded":
+                self._repair.lose(member)
+            self._cluster.mark_leaving(member)
+        return stays
+
     def _matters_to_others(self, member: PodInfo) -> bool:
         """Whether a change to a running pod could make it a victim, or move a backfill window."""
         settings = self._profile.settings
@@ -182,7 +207,8 @@ class PodHandler:
         if pod.status.phase == "Succeeded":
             group.succeeded[member.uid] = member
         idle = member.row == NOWHERE and not (member.bound or pod.finished or pod.terminating)
-        if idle and member.ours and not pod.spec.scheduling_gates:
+        ungated = idle and member.ours and not pod.spec.scheduling_gates
+        if ungated and self._recorded.is_ready_to_place(member):
             group.add_waiting(member)
         if member.ours:
             self._shares.usable.note(member)
@@ -192,7 +218,7 @@ class PodHandler:
     def _occupy(self, member: PodInfo) -> None:
         pod, cluster = member.pod, self._cluster
         row = cluster.row(pod.spec.node_name)
-        member.leaving |= _is_terminating(member, pod)
+        member.leaving |= pod.finished or _is_terminating(member, pod)
         start = pod.status.start_time
         member.started = start.timestamp() if start else member.started or cluster.now
         cluster.place(member, row, self._read_devices(member, row))
@@ -249,6 +275,8 @@ class PodHandler:
         if member.row != NOWHERE:
             self._end(member)
         del self._cluster.members[member.uid]
+        self._gone.discard(member.uid)
+        self._recorded.follow(member, gone=True)
         self._shares.usable.forget(member)
         if group := member.group:
             group.remove_waiting(member)

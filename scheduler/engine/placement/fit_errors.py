@@ -82,7 +82,8 @@ class FitErrors:
     def _blocked(self, member: PodInfo, batch: Sequence[PodInfo]) -> Wait | None:
         if member.shape.problem:
             summary = f"{subject_of(member, batch)} cannot run: {member.shape.problem}."
-            return Wait(Cause.UNSUPPORTED, summary, remedies=(Remedy(Action.CORRECT_TEMPLATE),))
+            remedies = *member.shape.remedies, Remedy(Action.CORRECT_TEMPLATE)
+            return Wait(Cause.UNSUPPORTED, summary, remedies=remedies)
         return next(filter(None, (blocker.blocks(member) for blocker in self._blockers)), None)
 
     def _with_other_nodes(

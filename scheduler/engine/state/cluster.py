@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.gpus.annotations import DevicePlugin
 from scheduler.arrays import Ints, Mask, enlarged
 from scheduler.devices.kind import AnyKind, Assignments
+from scheduler.devices.recording import Recorder, Recording
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.devices.whole_gpus import WholeGpus
 from scheduler.engine.state.accounts import limited_models
 from scheduler.engine.state.downtime import Downtime
 from scheduler.engine.state.events import (
+    DevicesDue,
     Event,
     GroupChanged,
     GroupFailed,
@@ -104,6 +107,20 @@ class Cluster:
     def retry_at(self, when: float) -> None:
         """Have waiting work tried again then. For a plugin whose refusal ends with time."""
         self.timers.set(PluginChanged(), when)
+
+    @cached_property
+    def recorders(self) -> dict[AnyKind, Recorder]:
+        """For each kind that keeps its assignments in objects of their own."""
+        return {kind: kind.recorder for kind in self.device_kinds if isinstance(kind, Recording)}
+
+    def devices_due(self, when: float) -> None:
+        """Have the recorders asked for their work then."""
+        self.timers.set(DevicesDue(), when)
+
+    def awaited_by(self, member: PodInfo) -> str:
+        """What must happen to the pod's devices before it can be placed, if anything."""
+        asked = (each for kind, each in self.recorders.items() if kind in member.shape.devices)
+        return next(filter(None, (recorder.awaited(member) for recorder in asked)), "")
 
     def report(self, group: PodGroupInfo | None, error: Exception) -> None:
         """Log an error, and make the group that it concerns, if any, back off."""
@@ -283,6 +300,8 @@ class Cluster:
             member.charge = member.charge | self.gpu_charge(member, row, devices)
         for kind, assignment in devices:
             kind.take(member, row, assignment)
+            if recorder := self.recorders.get(kind):
+                member.charge = member.charge | recorder.charge_of(member)
         self.on_node[row][member.uid] = member
         if member.run_time:
             self.timed.add(member.uid)

@@ -148,6 +148,23 @@ class BindCancelled(Event, frozen=True):
     member: PodInfo
 
 
+class BindFailed(Event, frozen=True):
+    """The same, after a failure. Its group shows why, and pauses."""
+
+    member: PodInfo
+    why: str
+
+
+class PodOutdated(Event, frozen=True):
+    """The pod with this UID must be read again, as when it has waited too long for devices."""
+
+    uid: str
+
+
+class DevicesDue(Event, frozen=True):
+    """A kind of device that records its assignments has work to do."""
+
+
 class PodStuck(Event, frozen=True):
     """A bound pod can never start, and should be replaced."""
 

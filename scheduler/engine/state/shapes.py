@@ -9,9 +9,11 @@ import msgspec
 
 from pyroclast.api.pod import Pod, PodSpec
 from pyroclast.api.quantity import Amounts, QuantityError
+from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.requests import pod_request
 from pyroclast.gpus.annotations import Assignment
 from scheduler.devices.kind import AnyKind, Assignments
+from scheduler.devices.recording import Recording
 from scheduler.devices.vgpu.requests import GpuRequest
 from scheduler.engine.state.nodes import LARGEST
 
@@ -38,6 +40,8 @@ class Shape:
     annotations: dict[str, str]
     problem: str
     """Why no node could ever run it, if so."""
+    remedies: tuple[Remedy, ...] = ()
+    """For that problem, where a kind of device has named any."""
 
     def charge(self, assignment: Assignment) -> Amounts:
         """What its queue pays for its resources and for these slices of shared GPUs."""
@@ -97,7 +101,7 @@ class Shapes:
 
     def _parse(self, pod: Pod) -> Shape:
         spec = pod.spec
-        request, devices, problem = self._needs(pod)
+        request, devices, problem, remedies = self._needs(pod)
         affinity = spec.affinity and spec.affinity.node_affinity
         constraints = _encode((spec.node_selector, affinity, spec.tolerations))
         containers = (*spec.init_containers, *spec.containers)
@@ -118,23 +122,27 @@ class Shapes:
         if shape is None:
             gpus = next((each for each in devices.values() if isinstance(each, GpuRequest)), None)
             shape = self._known[key] = Shape(
-                request, devices, gpus, constraints, spec, annotations, problem
+                request, devices, gpus, constraints, spec, annotations, problem, remedies
             )
         return shape
 
-    def _needs(self, pod: Pod) -> tuple[Amounts, dict[AnyKind, Any], str]:
+    def _needs(self, pod: Pod) -> tuple[Amounts, dict[AnyKind, Any], str, tuple[Remedy, ...]]:
         try:
             asked = pod_request(pod.spec, pod.status)
         except QuantityError as error:
-            return {"pods": 1}, {}, f"its resources cannot be read ({error})"
+            return {"pods": 1}, {}, f"its resources cannot be read ({error})", ()
         request = {name: min(value, LARGEST + 1) for name, value in asked.items() if value > 0}
         request["pods"] = 1
         devices, problem = {}, ""
+        remedies: tuple[Remedy, ...] = ()
         for kind in self._kinds:
             if parsed := kind.parse(pod, asked):
-                devices[kind], problem = parsed.request, problem or parsed.problem
+                devices[kind] = parsed.request
+                if parsed.problem and not problem:
+                    problem, remedies = parsed.problem, parsed.remedies
                 for name in parsed.not_on_nodes:
                     request.pop(name, None)
-        if pod.spec.resource_claims:
-            problem = "it has resourceClaims, and dynamic resource allocation is not supported"
-        return request, devices, problem
+        if pod.spec.resource_claims and not any(isinstance(kind, Recording) for kind in devices):
+            problem = "it has resourceClaims, and no plugin in force allocates their devices"
+            remedies = (Remedy(Action.CHANGE_CONFIGURATION),)
+        return request, devices, problem, remedies

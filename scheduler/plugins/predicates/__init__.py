@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from pyroclast.api.core import NAMESPACES
 from scheduler.config.arguments import Arguments
+from scheduler.devices.dra.kind import ClaimedDevices
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
-from scheduler.plugins.predicates import volumes
+from scheduler.plugins.predicates import resource_claims, volumes
 from scheduler.plugins.predicates.domains import Domains
 from scheduler.plugins.predicates.node_rules import NodeRules
 from scheduler.plugins.predicates.pod_affinity import PodAffinityRules
@@ -22,7 +23,6 @@ _VOLCANO_TUNING = (
     "dynamicresources.filterTimeoutSeconds",
 )
 _WITHOUT_EFFECT = {
-    "predicate.DynamicResourceAllocationEnable": "pods with resourceClaims wait, and say so",
     "predicate.GPUSharingEnable": "shared GPUs are set up in deviceshare",
     "predicate.GPUNumberEnable": "shared GPUs are set up in deviceshare",
     "predicate.ProportionalEnable": "use the argument proportional of resource-strategy-fit",
@@ -30,7 +30,7 @@ _WITHOUT_EFFECT = {
 
 
 class Predicates(Plugin):
-    watches = (NAMESPACES, *volumes.KINDS)
+    watches = (NAMESPACES, *volumes.KINDS, *resource_claims.KINDS)
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
@@ -40,8 +40,11 @@ class Predicates(Plugin):
             return arguments.flag(f"predicate.{rule}Enable", True)
 
         pod_counts, domains = PodCounts(cluster), Domains(cluster.nodes)
+        nodes = NodeRules(
+            cluster, affinity=enabled("NodeAffinity"), taints=enabled("TaintToleration")
+        )
         self._parts: list[object] = [
-            NodeRules(cluster, affinity=enabled("NodeAffinity"), taints=enabled("TaintToleration")),
+            nodes,
             pod_counts,
             volumes.VolumeRules(
                 cluster,
@@ -57,6 +60,9 @@ class Predicates(Plugin):
             self._parts.append(PodAffinityRules(cluster, pod_counts, domains))
         if enabled("PodTopologySpread"):
             self._parts.append(SpreadRules(Tallies(cluster, pod_counts, domains)))
+        if enabled("DynamicResourceAllocation"):
+            devices = ClaimedDevices(cluster)
+            self._parts += devices, resource_claims.ClaimRules(cluster, devices, nodes)
 
     def parts(self) -> Iterable[object]:
         return self._parts

@@ -147,7 +147,6 @@ def test_several_containers_are_placed_together_where_the_plugin_serves_them():
         ({"containers": containers(vgpu(1), vgpu(1))}, "several of its containers"),
         ({"initContainers": containers(vgpu(1))}, "init container c0"),
         ({"limits": vgpu(1, cores=150)}, "a GPU has 100"),
-        ({"resourceClaims": [{"name": "gpu"}]}, "dynamic resource allocation"),
     ],
 )
 def test_what_cannot_be_served_is_explained(spec, words):

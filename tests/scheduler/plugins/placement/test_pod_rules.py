@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from pyroclast.api.core import NAMESPACES, NODES
 from pyroclast.api.pod import PODS
-from pyroclast.api.waits import Cause
 from tests.scheduler.plugins.placement.parts import (
     apart_from,
     near,
@@ -174,13 +173,6 @@ def test_a_gated_pod_waits_until_its_gate_is_lifted():
     assert "scheduling gates" in told(world.run(15), "j")
     world.put(PODS, replace(pod, spec=replace(pod.spec, scheduling_gates=[])))
     assert nodes_of(world, "j") == ["a0"]
-
-
-def test_a_pod_with_a_resource_claim_waits_and_says_so():
-    world = zoned("a")
-    world.job("j", resourceClaims=[{"name": "gpu"}])
-    assert "resourceClaims" in told(world, "j")
-    assert (world.wait("j").cause, world.bound()) == (Cause.UNSUPPORTED, {})
 
 
 def test_best_effort_pods_need_only_a_pod_slot():

@@ -230,7 +230,7 @@ def test_task_topology_is_only_a_preference():
 def test_arguments_without_a_counterpart_are_accepted():
     predicates = {
         "predicate.CacheEnable": True,
-        "predicate.DynamicResourceAllocationEnable": True,
+        "predicate.GPUNumberEnable": True,
         "predicate.GPUSharingEnable": False,
         "volumebinding.shape": [{"utilization": 0, "score": 0}],
         "volumebinding.bindTimeoutSeconds": 600,
@@ -239,7 +239,7 @@ def test_arguments_without_a_counterpart_are_accepted():
     first, second = assemble(
         conf({"name": "predicates", "arguments": predicates}, binpack)
     ).warnings
-    assert "DynamicResourceAllocationEnable: has no effect" in first
+    assert "GPUNumberEnable: has no effect" in first
     assert "until binpack.resources lists that resource" in second
 
 

@@ -1,0 +1,166 @@
+"""Where claims fit. It is kept for each node, and worked out again only for nodes that change."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from pyroclast.api.resource_slices import DEVICE_CLASSES
+from scheduler.arrays import EVERY_ROW, Mask
+from scheduler.devices.dra import extended
+from scheduler.devices.dra.allocator.bounds import UNLIMITED, most_copies
+from scheduler.devices.dra.allocator.errors import AllocationError, SearchLimitError
+from scheduler.devices.dra.allocator.requests import Wanted, resolve
+from scheduler.devices.dra.allocator.search import Solution, solve
+from scheduler.devices.dra.allocator.used import Used
+from scheduler.devices.dra.extended import Extended
+from scheduler.devices.dra.host import Host
+from scheduler.devices.dra.inventory import NONE_USED, ByRow, Inventory
+from scheduler.devices.dra.requests import Needs
+
+COPIES, PREFERENCE, FAILS = range(3)
+"""For each node: at most how many such pods fit, how early the options that the next would get
+come in their `firstAvailable`, and whether a selector fails on a device that would be tried."""
+_KEPT = 1024
+_MOST_OPTIONS = 8
+_SEARCHES_GIVEN_UP = 3
+"""After so many, the claims are tried on no further node until some node's devices change."""
+
+
+class Fit:
+    """For one `Needs`."""
+
+    def __init__(self, host: Host, inventory: Inventory, needs: Needs) -> None:
+        self.now = ByRow(inventory, 3, partial(self._judge, inventory.used))
+        self.empty = ByRow(inventory, 3, partial(self._judge, NONE_USED), empty=True)
+        self._traits = ByRow(inventory, 2, self._find_traits, empty=True)
+        self._host = host
+        self._inventory = inventory
+        self._needs = needs
+        self._extended: dict[tuple[Extended, ...], Wanted] = {}
+        self._given_up = 0, 0, ""
+        """A version of the inventory, how many searches were given up in it, and why."""
+        self._spans_nodes = 0, False
+
+    def claims_on(self, row: int) -> tuple[Wanted, ...]:
+        """The last is for any extended resources that the node has no device plugin for.
+
+        Raises `AllocationError`.
+        """
+        claims, asked = self._needs
+        if not (
+            asked and (asked := extended.needing_a_claim(asked, self._host.nodes.objects[row]))
+        ):
+            return claims
+        if asked not in self._extended:
+            classes = self._host.objects(DEVICE_CLASSES)
+            self._extended[asked] = resolve(extended.claim_spec(asked), classes)
+        return (*claims, self._extended[asked])
+
+    def solve(self, row: int) -> Solution | None:
+        try:
+            return self._solve(self.claims_on(row), row, self._inventory.used)
+        except AllocationError:
+            return None
+
+    def spans_nodes(self) -> bool:
+        """Whether its fit on a node can depend on other nodes.
+
+        That is so if several nodes reach one of its devices, or if a selector fails on some node.
+        """
+        if self._spans_nodes[0] != (version := self._inventory.described):
+            self._spans_nodes = version, bool(self._traits[EVERY_ROW].any())
+        return self._spans_nodes[1]
+
+    def error(self, nodes: Mask, *, even_if_taken: bool) -> str:
+        """The error that a search on these nodes meets now, or else would if they were empty."""
+        if not self._traits[EVERY_ROW][:, 1].any():
+            return ""
+        failing = np.flatnonzero(nodes & (self.now[EVERY_ROW][:, FAILS] > 0))
+        used = self._inventory.used
+        if even_if_taken and not len(failing):
+            empty = self.empty[EVERY_ROW][nodes]
+            if not ((empty[:, COPIES] > 0) & (empty[:, FAILS] == 0)).any():
+                failing, used = np.flatnonzero(nodes)[empty[:, FAILS] > 0], NONE_USED
+        try:
+            for row in failing[:1].tolist():
+                self._solve(self.claims_on(row), row, used)
+        except AllocationError as error:
+            return str(error)
+        return ""
+
+    def given_up(self) -> str:
+        """Why a search was given up on some node, if one was."""
+        version, _, why = self._given_up
+        return why if version == self._inventory.described else ""
+
+    def _judge(self, used: Used, row: int) -> tuple[int, int, bool]:
+        if self._host.nodes.objects[row] is None:
+            return 0, 0, False
+        self._host.pacer.spend(0.1)
+        try:
+            claims = self.claims_on(row)
+        except AllocationError:
+            return 0, 0, False
+        copies = most_copies(claims, self._inventory.reach(row), used)
+        if not (copies and claims) or (copies < UNLIMITED and is_one_device(claims)):
+            return copies, 0, False
+        try:
+            solution = self._solve(claims, row, used)
+        except AllocationError:
+            # With other devices in use, the search may succeed before it meets the error.
+            return (copies if used is NONE_USED else 0), 0, True
+        if solution is None:
+            return 0, 0, False
+        options = {grant.option for grants in solution for grant in grants}
+        ranks = [_MOST_OPTIONS - each.rank for each in options if each.rank is not None]
+        return copies, 100 * sum(ranks) // (_MOST_OPTIONS * len(ranks) or 1), False
+
+    def _solve(self, claims: Sequence[Wanted], row: int, used: Used) -> Solution | None:
+        version, times, _ = self._given_up
+        times *= version == self._inventory.described
+        if times >= _SEARCHES_GIVEN_UP:
+            return None
+        try:
+            return solve(claims, self._inventory.reach(row), used, self._spend)
+        except SearchLimitError as error:
+            self._given_up = self._inventory.described, times + 1, str(error)
+            return None
+
+    def _spend(self, steps: int) -> None:
+        self._host.pacer.spend(steps / 100)
+
+    def _find_traits(self, row: int) -> tuple[bool, bool]:
+        inventory = self._inventory
+        try:
+            claims = self.claims_on(row) if row in inventory.reaches else ()
+        except AllocationError:
+            claims = ()
+        options = [each for claim in claims for options in claim.requests for each in options]
+        found = [each for option in options for each in inventory.reach(row).candidates(option)]
+        return not all(inventory.is_local(c.device) for c in found), any(c.error for c in found)
+
+
+def is_one_device(claims: Sequence[Wanted]) -> bool:
+    """Whether any free device that matches will do, so that no search is needed."""
+    requests = [options for claim in claims for options in claim.requests]
+    if len(requests) != 1 or len(requests[0]) != 1:
+        return False
+    return requests[0][0].count == 1 and not requests[0][0].constraints
+
+
+class Fits:
+    def __init__(self, host: Host, inventory: Inventory) -> None:
+        self._host = host
+        self._inventory = inventory
+        self._known: dict[Needs, Fit] = {}
+
+    def __getitem__(self, needs: Needs) -> Fit:
+        if (fit := self._known.get(needs)) is None:
+            if len(self._known) >= _KEPT:
+                del self._known[next(iter(self._known))]
+            fit = self._known[needs] = Fit(self._host, self._inventory, needs)
+        return fit
+
+    def clear(self) -> None:
+        self._known.clear()

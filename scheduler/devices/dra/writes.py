@@ -1,0 +1,71 @@
+"""The writes to a claim. Each applies only to the version of the claim that it was made for."""
+
+from collections.abc import Collection, Iterable
+
+from pyroclast.api.meta import Json, Object, ObjectMeta, rfc3339, to_json
+from pyroclast.api.pod import PODS, ExtendedClaimStatus, Pod
+from pyroclast.api.resource_claims import FINALIZER, RESOURCE_CLAIMS, Consumer, ResourceClaim
+from scheduler.devices.dra.allocator.requests import Wanted
+from scheduler.devices.dra.allocator.results import allocation
+from scheduler.devices.dra.holdings import Holding
+from scheduler.devices.recording import ObjectWrite
+
+_GATE_IS_OFF = (
+    "the API server does not store status.extendedResourceClaimStatus, "
+    "as its feature gate DRAExtendedResource is off"
+)
+
+
+def create(pod: Pod, body: Json) -> ObjectWrite:
+    target = Object(ObjectMeta(body["metadata"]["name"], namespace=pod.metadata.namespace))
+    return ObjectWrite(RESOURCE_CLAIMS, target, body, "create", first=True)
+
+
+def protect(claim: ResourceClaim) -> ObjectWrite:
+    """kube-controller-manager clears an allocation only if the claim has this finalizer."""
+    body = {"metadata": {"finalizers": [*claim.metadata.finalizers, FINALIZER]}}
+    return ObjectWrite(RESOURCE_CLAIMS, claim, body, first=True)
+
+
+def allocate(
+    claim: ResourceClaim, wanted: Wanted, holding: Holding, node: str, pods: list[Pod], now: float
+) -> ObjectWrite:
+    seed = f"{claim.metadata.uid}/{claim.metadata.resource_version}"
+    written = allocation(wanted, holding.grants, node, seed)
+    if any(grant.device.spec.binding_conditions for grant in holding.grants):
+        written["allocationTimestamp"] = rfc3339(now)
+    return _status(claim, {"allocation": written, "reservedFor": _consumers([], pods)})
+
+
+def reserve(claim: ResourceClaim, pods: list[Pod]) -> ObjectWrite:
+    return _status(claim, {"reservedFor": _consumers(claim.status.reserved_for, pods)})
+
+
+def release(claim: ResourceClaim, uids: Collection[str], *, keep_devices: bool) -> ObjectWrite:
+    """Take these pods off the claim, and with the last of them its devices."""
+    staying = _consumers((each for each in claim.status.reserved_for if each.uid not in uids), [])
+    if staying or keep_devices or FINALIZER not in claim.metadata.finalizers:
+        return _status(claim, {"reservedFor": staying or None})
+    return _status(claim, {"allocation": None, "reservedFor": None, "devices": None})
+
+
+def delete(claim: ResourceClaim) -> ObjectWrite:
+    """kube-controller-manager then takes off the finalizer."""
+    return ObjectWrite(RESOURCE_CLAIMS, claim, {}, "delete")
+
+
+def name_in_pod(pod: Pod, status: ExtendedClaimStatus | None) -> ObjectWrite:
+    def problem(written: Pod) -> str:
+        return "" if written.status.extended_resource_claim_status == status else _GATE_IS_OFF
+
+    body = {"status": {"extendedResourceClaimStatus": status and to_json(status)}}
+    return ObjectWrite(PODS, pod, body, sub="status", problem=problem)
+
+
+def _status(claim: ResourceClaim, status: Json) -> ObjectWrite:
+    return ObjectWrite(RESOURCE_CLAIMS, claim, {"status": status}, sub="status")
+
+
+def _consumers(before: Iterable[Consumer], pods: list[Pod]) -> list[Json]:
+    added = (Consumer("", "pods", pod.metadata.name, pod.metadata.uid) for pod in pods)
+    return [to_json(each) for each in (*before, *added)]

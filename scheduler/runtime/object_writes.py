@@ -1,0 +1,90 @@
+"""Sends the writes with which a kind of device records its assignments."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from pyroclast.api.meta import Object, Resource
+from pyroclast.kube import calls, nesting
+from pyroclast.kube.errors import (
+    AlreadyExistsError,
+    ApiError,
+    ConflictError,
+    KubeError,
+    NotFoundError,
+)
+from pyroclast.process.runtime import Runtime
+from scheduler.devices.recording import ObjectWrite
+from scheduler.runtime.writes import retry_write
+
+_BEGUN_AT_ONCE = 16
+_LONGEST_WAIT = 60.0
+_POLL = 0.01
+
+
+class _Version(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+
+
+class _Written(msgspec.Struct):
+    metadata: _Version = msgspec.field(default_factory=_Version)
+
+
+class ObjectWriter:
+    """The engine learns of a write that has worked only from the watch."""
+
+    def __init__(self, runtime: Runtime, failed: Callable[[ObjectWrite, str], None]) -> None:
+        self._runtime = runtime
+        self._failed = failed
+        self._beginning = asyncio.Semaphore(_BEGUN_AT_ONCE)
+        self._under_way: set[asyncio.Task[None]] = set()
+        self._newest: dict[Resource[Any], int] = {}
+
+    def start(self, write: ObjectWrite, tasks: asyncio.TaskGroup) -> None:
+        task = tasks.create_task(self._carry_out(write))
+        self._under_way.add(task)
+        task.add_done_callback(self._under_way.discard)
+
+    async def until_seen(self) -> None:
+        """Wait until the informers show every write, so that a new engine knows of them all."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_WAIT):
+                while self._under_way or self._watch_is_behind():  # noqa: ASYNC110
+                    await asyncio.sleep(_POLL)
+
+    def _watch_is_behind(self) -> bool:
+        return any(self._runtime.informer(kind).version < at for kind, at in self._newest.items())
+
+    async def _carry_out(self, write: ObjectWrite) -> None:
+        try:
+            async with self._beginning if write.first else contextlib.nullcontext():
+                await retry_write(lambda: self._send(write), through_refusals=False)
+        except KubeError as error:
+            self._failed(write, str(error))
+
+    async def _send(self, write: ObjectWrite) -> None:
+        try:
+            answer = await self._runtime.client.send(_call(write))
+        except ApiError as error:
+            outdated = write.verb != "create" and isinstance(error, NotFoundError | ConflictError)
+            if outdated or isinstance(error, AlreadyExistsError):
+                return
+            raise
+        if write.problem:
+            if problem := write.problem(nesting.decode(answer, write.resource.model)):
+                self._failed(write, problem)
+        elif version := nesting.decode(answer, _Written).metadata.resource_version:
+            self._newest[write.resource] = max(int(version), self._newest.get(write.resource, 0))
+
+
+def _call(write: ObjectWrite) -> calls.Call:
+    target: Object = write.target
+    if write.verb == "create":
+        return calls.create(write.resource, write.body, {})
+    if write.verb == "delete":
+        guard = {"uid": target.metadata.uid, "resourceVersion": target.metadata.resource_version}
+        return calls.delete(write.resource, target, {"preconditions": guard})
+    return calls.patch(write.resource, target, write.body, write.sub, "merge", unchanged=True)
