@@ -11,6 +11,7 @@ _SINCE = {
     "ValidatingAdmissionPolicy": 30,
     "in-place resize": 33,
     "pod-level resources": 34,
+    "dynamic resource allocation": 34,
 }
 """The minor version of Kubernetes from which each is on by default."""
 

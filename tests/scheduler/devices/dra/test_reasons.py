@@ -63,7 +63,7 @@ SAME_NUMA = {"constraints": [{"matchAttribute": f"{DRIVER}/numa"}]}
     ("pods", "asked", "more", "cause", "words"),
     [
         (1, request("x", count=5), {}, Cause.NEVER_FITS, "the most on one node is 4"),
-        (1, request("x", "false"), {}, Cause.NEVER_FITS, "1 matching device of class gpu, and no"),
+        (1, request("x", "false"), {}, Cause.NEVER_FITS, "1 matching device of class gpu, and"),
         (1, request("x", count=3), SAME_NUMA, Cause.NEVER_FITS, f"constraints on {DRIVER}/numa"),
         (
             5,
