@@ -242,7 +242,10 @@ def test_a_tracker_that_fails_on_a_running_pod_is_told_again(fail):
 def test_a_gpu_policy_that_fails_between_containers_leaks_no_slice(fail, monkeypatch):
     world = FaultyWorld()
     world.node(cards=2, protocol="hami")
-    policy, calls = world.engine.cluster.device_kinds[0].policy, []
+    [policy] = [
+        kind.policy for kind in world.engine.cluster.device_kinds if hasattr(kind, "policy")
+    ]
+    calls = []
     score = policy.score_cards
 
     def fails_second(*arguments):
