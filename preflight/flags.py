@@ -57,7 +57,7 @@ _GATES = {
     "PriorityClass": (True, "PriorityClasses count if the priority plugin is listed"),
     "CSIStorage": (True, "a CSI driver's storage capacity always counts"),
     "SchedulingGatesQueueAdmission": (False, "pods that wait for their queue get no gate"),
-    "ResourceTopology": (False, "NUMA layouts are not read"),
+    "ResourceTopology": (True, "Numatopologies count if the numa-aware plugin is listed"),
     "DynamicResourceAllocation": (False, "pods with resourceClaims are not placed"),
 }
 

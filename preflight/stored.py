@@ -21,10 +21,12 @@ from pyroclast.api.custom import CUSTOM_RESOURCES
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES, JobTemplate
 from pyroclast.api.meta import Json, Resource, parse
+from pyroclast.api.numatopology import NUMATOPOLOGIES
 from pyroclast.api.queue import QUEUES
 
 _SERVED = {f"{each.plural}.{each.group}": each for each in CUSTOM_RESOURCES}
 _MAKE_JOBS = (CRON_JOBS, JOB_FLOWS, JOB_TEMPLATES)
+_WITHOUT_WEBHOOK = (COMMANDS, COLOCATION_CONFIGURATIONS, NUMATOPOLOGIES)
 
 
 @dataclass
@@ -108,7 +110,7 @@ def _admission(resource: Resource[Any], body: Json, context: Context) -> Finding
     except msgspec.ValidationError as error:
         yield blocker(body, f"Pyroclast could not read it: {misfit(error)}")
         return
-    if resource in (COMMANDS, COLOCATION_CONFIGURATIONS):  # the webhook does not check these
+    if resource in _WITHOUT_WEBHOOK:
         return
     meta = body["metadata"]
     submitted = _as_submitted(body) if resource is JOBS else body

@@ -23,6 +23,7 @@ _BUILT_IN = {
     "network-topology-aware": "network_topology:NetworkTopologyAware",
     "nodegroup": "nodegroup:NodeGroups",
     "nodeorder": "nodeorder:NodeOrder",
+    "numa-aware": "numa_aware:NumaAware",
     "overcommit": "overcommit:Overcommit",
     "pdb": "pdb:DisruptionBudgets",
     "predicates": "predicates:Predicates",
@@ -45,7 +46,6 @@ ALWAYS_ON: dict[str, dict[str, bool]] = {
 
 UNBUILT = {
     "extender": unbuilt.Extender,
-    "numa-aware": unbuilt.NumaAware,
     "rescheduling": unbuilt.Unbuilt,
     "tdm": unbuilt.TimeDivision,
     "usage": unbuilt.Usage,

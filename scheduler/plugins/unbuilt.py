@@ -9,10 +9,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from pyroclast.api.pod import Resources
-from pyroclast.api.quantity import amounts
 from pyroclast.api.remedies import Action, Remedy
-from pyroclast.api.requests import container_request
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
@@ -27,7 +24,6 @@ from scheduler.engine.state.work import PodInfo
 WAIVER = "pyroclast.waive"
 HOW_TO_WAIVE = f"To schedule without it, remove it or give it the argument {WAIVER}: true"
 
-_NUMA_POLICY = "volcano.sh/numa-topology-policy"
 _REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 
 
@@ -116,15 +112,6 @@ class TimeDivision(Unbuilt):
         return f"nodes labelled {_REVOCABLE_ZONE} get no new pods, and none is evicted from them"
 
 
-class NumaAware(Unbuilt):
-    """Kubelet enforces its own policy, but cannot tell that a pod asked for another."""
-
-    def _add_safeguards(self, arguments: Arguments) -> str:
-        why = f"its {_NUMA_POLICY} needs the plugin numa-aware, which is not built"
-        self._parts.append(KeepPending(self.cluster, _has_numa_policy, why))
-        return f"Guaranteed pods with a {_NUMA_POLICY} wait, and others are left to kubelet"
-
-
 class Extender(Unbuilt):
     """The extender is never called, so it is treated as one that does not answer."""
 
@@ -166,17 +153,3 @@ class _OrdinaryNodes:
 class _NoVictims:
     def spares(self, victims: Sequence[PodInfo]) -> bool:
         return True
-
-
-def _has_numa_policy(member: PodInfo) -> bool:
-    """Volcano applies the policy only to pods of the Guaranteed QoS class."""
-    pod = member.pod
-    if pod.metadata.annotations.get(_NUMA_POLICY, "") in ("", "none") or member.shape.problem:
-        return False
-    containers = (*pod.spec.init_containers, *pod.spec.containers)
-    return all(_guaranteed(container.resources) for container in containers)
-
-
-def _guaranteed(resources: Resources) -> bool:
-    limits, requests = amounts(resources.limits), container_request(resources)
-    return all(limits.get(name) and limits[name] == requests[name] for name in ("cpu", "memory"))
