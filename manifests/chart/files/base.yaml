@@ -2047,6 +2047,136 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: numatopologies.nodeinfo.volcano.sh
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: nodeinfo.volcano.sh
+  names:
+    kind: Numatopology
+    listKind: NumatopologyList
+    plural: numatopologies
+    singular: numatopology
+    shortNames:
+    - numatopo
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: CPU-MANAGER
+      type: string
+      jsonPath: .spec.policies.CPUManagerPolicy
+    - name: TOPOLOGY-MANAGER
+      type: string
+      jsonPath: .spec.policies.TopologyManagerPolicy
+    - name: FREE-CPUS
+      type: string
+      jsonPath: .spec.numares.cpu.allocatable
+      priority: 1
+    - name: AGE
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: The NUMA layout of the node of the same name, and which of its CPUs are free.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+            description: Always nodeinfo.volcano.sh/v1alpha1.
+          kind:
+            type: string
+            description: Always Numatopology.
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              policies:
+                type: object
+                additionalProperties:
+                  type: string
+                description: Kubelet's CPUManagerPolicy and TopologyManagerPolicy.
+              resReserved:
+                type: object
+                additionalProperties:
+                  type: string
+                description: What kubelet keeps for the system.
+              numares:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    allocatable:
+                      type: string
+                      description: For cpu, those that no container holds, as 0-3,8.
+                    capacity:
+                      type: integer
+                      format: int64
+                      description: How many the node has in all.
+                description: What is free, by resource.
+              cpuDetail:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    numa:
+                      type: integer
+                      format: int64
+                      description: Its NUMA node.
+                      minimum: 0
+                    socket:
+                      type: integer
+                      format: int64
+                      description: Its socket.
+                      minimum: 0
+                    core:
+                      type: integer
+                      format: int64
+                      description: Its core within the socket.
+                      minimum: 0
+                description: Where each CPU is, by its number.
+              podAllocations:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    uid:
+                      type: string
+                      description: The pod's UID, if the exporter knows it.
+                    name:
+                      type: string
+                      description: The pod's name, if the exporter knows it.
+                    namespace:
+                      type: string
+                      description: The namespace that goes with the name.
+                    containerAllocations:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            type: string
+                            description: The container's name.
+                          allocations:
+                            type: object
+                            additionalProperties:
+                              type: string
+                            description: What it holds. For cpu, a set such as 2-5.
+                      description: Its containers that hold something.
+                description: Which pod holds which CPUs.
+            description: What the node's exporter last saw.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: colocationconfigurations.config.volcano.sh
   labels:
     app.kubernetes.io/part-of: pyroclast

@@ -39,8 +39,10 @@ class Holders:
         """By UID, the pods that explain some of the report's unlisted CPUs."""
         self._unlisted = list(report.used)
         """Those of them that no pod explains yet."""
-        seen = same.report.listed.keys() - same._strangers.keys() if same else set()
-        self._strangers = {key: cpus for key, cpus in report.listed.items() if key not in seen}
+        seen: set[str] = same.report.listed.keys() - same._strangers.keys() if same else set()
+        self._strangers: dict[str, Counts] = {
+            k: n for k, n in report.listed.items() if k not in seen
+        }
         """The listed pods that have never been seen."""
         self._foreign = list(same._unlisted if same else report.used)
         """What no pod explained in the last report, and so no pod that came later can."""
@@ -159,7 +161,7 @@ class Holders:
         return admit(lenient, free, (Container(cpus),))
 
     def _started(self, pod: Pod, *, surely: bool = False) -> bool:
-        """Whether kubelet admitted the pod before the report. Both times are by the node's clock."""
+        """Whether kubelet admitted the pod before the report, by the node's own clock."""
         start, written_at = pod.status.start_time, self.report.written_at
         if start is None or written_at is None:
             return start is not None and not surely
