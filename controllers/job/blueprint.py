@@ -25,6 +25,7 @@ from pyroclast.api.failed_on import FAILED_ON
 from pyroclast.api.job import JOBS, Job, Task
 from pyroclast.api.limits import MAX_REPLICAS
 from pyroclast.api.meta import Json, ObjectMeta, parse
+from pyroclast.api.numatopology import POD_POLICY
 from pyroclast.api.pod import PodSpec, PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.requests import container_request, quota_usage
@@ -34,7 +35,6 @@ from pyroclast.kube import nesting
 
 FORWARDING = "volcano.sh/job-forwarding"
 _TEMPLATE_UID = "volcano.sh/template-uid"
-_NUMA_POLICY = "volcano.sh/numa-topology-policy"
 _CARD_CHOICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-", "nvidia.com/", "hami.io/")
 _INVALID = "InvalidJob"
 
@@ -109,7 +109,10 @@ class Blueprint:
         """As much of the task's first pod as decides where it fits."""
         given = parse(task.template, PodTemplate).metadata
         labels = _metadata(job, task, Slot(task.name, 0), {"labels": given.labels})["labels"]
-        metadata = ObjectMeta(labels=labels, annotations=_card_choices(given))
+        annotations = _card_choices(given)
+        if policy := task.topology_policy or given.annotations.get(POD_POLICY):
+            annotations[POD_POLICY] = policy
+        metadata = ObjectMeta(labels=labels, annotations=annotations)
         return PodTemplate(metadata=metadata, spec=self.specs[task.name])
 
 
@@ -177,7 +180,7 @@ def _metadata(job: Job, task: Task, slot: Slot, given: Json) -> Json:
     annotations[names.JOB_RETRY_COUNT] = str(job.status.retry_count)
     annotations[_TEMPLATE_UID] = f"{meta.name}-{task.name}"
     if task.topology_policy:
-        annotations[_NUMA_POLICY] = task.topology_policy
+        annotations[POD_POLICY] = task.topology_policy
     return {
         "name": pod_name(job, slot),
         "namespace": meta.namespace,

@@ -23,12 +23,12 @@ class CpuMisfits:
 
     def too_large(self, request: CpuRequest, nodes: Mask) -> Misfit | None:
         ledger = self.ledger
-        if not self._all_align(request, nodes) or ledger.copies(request, empty=True)[nodes].any():
+        if not self._all_align(request, nodes) or ledger.copies_if_empty(request)[nodes].any():
             return None
         needs, need, most = self._tightest(request, nodes, ledger.capacity)
         if need <= most:
-            remedy = Remedy(Action.CORRECT_TEMPLATE)
-            return Misfit(_each(request), "no node has room for them all", remedies=(remedy,))
+            but = "kubelet, which takes them in order, would not fit them on an empty node"
+            return Misfit(_each(request), but, remedies=(Remedy(Action.CORRECT_TEMPLATE),))
         but = f"the most that pods can have there is {most}"
         remedies: tuple[Remedy, ...] = (Remedy(Action.CORRECT_TEMPLATE),)
         if len(request.containers) == 1:

@@ -95,7 +95,7 @@ class ExclusiveCpus(CpuMisfits):
         return self.ledger.choose(request, row) is not None
 
     def copies(self, request: CpuRequest, *, empty: bool) -> Ints:
-        return self.ledger.copies(request, empty=empty)
+        return self.ledger.copies_if_empty(request) if empty else self.ledger.copies(request)
 
     def takes_one_device(self, request: CpuRequest) -> bool:
         """Kubelet chooses, so a search has no other way to try."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
 from itertools import accumulate
+from operator import sub
 from typing import NamedTuple
 
 Counts = tuple[int, ...]
@@ -71,6 +72,15 @@ def admit(machine: Machine, free: Counts, containers: tuple[Container, ...]) -> 
             held[node] += new
             reusable[node] += new if is_init else new - taken
     return tuple(held)
+
+
+@lru_cache(maxsize=1024)
+def admitted_in_turn(machine: Machine, free: Counts, containers: tuple[Container, ...]) -> int:
+    """How many such pods kubelet would admit, one after the other. Each must need some CPUs."""
+    pods = 0
+    while held := admit(machine, free, containers):
+        free, pods = tuple(map(sub, free, held)), pods + 1
+    return pods
 
 
 def pack(machine: Machine, free: dict[int, int], cpus: int) -> dict[int, int]:

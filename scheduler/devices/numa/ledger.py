@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, Scores, enlarged
 from scheduler.devices.kind import Usage
-from scheduler.devices.numa.kubelet import Counts, Machine, Policy, admit
+from scheduler.devices.numa.kubelet import Counts, Machine, Policy, admit, admitted_in_turn
 from scheduler.devices.numa.reports import Report
 from scheduler.devices.numa.requests import CpuRequest
 
@@ -28,6 +28,8 @@ class CpuLedger:
         """The nodes that have a Numatopology."""
         self.policy: Ints = np.zeros(0, np.int64)
         self.largest: Ints = np.zeros(0, np.int64)
+        self._layout: Ints = np.zeros(0, np.int64)
+        """A hash that is equal for nodes with the same machine and capacity."""
         self.capacity: Ints = np.zeros((0, 1), np.int64)
         self.unexplained = self.capacity.copy()
         self.taken = self.capacity.copy()
@@ -40,6 +42,7 @@ class CpuLedger:
             self.reported = enlarged(self.reported, (rows,))
             self.policy = enlarged(self.policy, (rows,))
             self.largest = enlarged(self.largest, (rows,))
+            self._layout = enlarged(self._layout, (rows,))
             self.capacity = enlarged(self.capacity, shape)
             self.unexplained = enlarged(self.unexplained, shape)
             self.taken = enlarged(self.taken, shape)
@@ -53,6 +56,7 @@ class CpuLedger:
         self.clear(row)
         self.machines[row] = report.machine
         self.policy[row], self.largest[row] = report.machine.policy, max(report.machine.sizes)
+        self._layout[row] = hash((report.machine, report.capacity))
         self.grow(len(self.policy), width := len(unexplained))
         self.capacity[row, :width], self.unexplained[row, :width] = report.capacity, unexplained
 
@@ -95,6 +99,19 @@ class CpuLedger:
     def copies(self, request: CpuRequest, rows: Rows = EVERY_ROW, *, empty: bool = False) -> Ints:
         slots = self.slots(self.state(rows, empty=empty), np.array([self.need(request)], float))
         return slots[:, 0].astype(np.int64)
+
+    def copies_if_empty(self, request: CpuRequest) -> Ints:
+        """Kubelet places a pod's containers one by one, and so can fit fewer than counting does."""
+        most = self.copies(request, empty=True)
+        doubtful = (most > 0) & (self.policy > Policy.BEST_EFFORT)
+        if len(request.containers) <= 1:
+            doubtful &= self.largest < request.total
+        for layout in np.unique(self._layout[doubtful]).tolist():
+            row = int((alike := doubtful & (self._layout == layout)).argmax())
+            machine = self.machines[row]
+            capacity = tuple(self.capacity[row, : len(machine.sizes)].tolist())
+            most[alike] = admitted_in_turn(machine, capacity, request.containers)
+        return most
 
     # Counting slots.
 

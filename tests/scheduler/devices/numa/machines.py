@@ -77,7 +77,7 @@ class Kubelet:
             if len(fitting[0]) > {SINGLE: 1, RESTRICTED: preferred}.get(self.policy, len(sets)):
                 return None
             parts = sorted((usable & self.nodes[n] for n in fitting[0]), key=len)
-            parts.sort(key=lambda part: part not in self.nodes)
+            parts.sort(key=lambda part: part not in self.nodes or len(part) > cpus)
             order = [cpu for part in parts for cpu in sorted(part, key=lambda c: c not in reusable)]
             taken = set(order[:cpus])
             free, held = free - taken, held | taken
