@@ -12,6 +12,7 @@ from admission.problems import hint
 from controllers.queue.plan import BUILT_IN
 from pyroclast.api.core import NODES
 from pyroclast.api.meta import Json, parse
+from pyroclast.api.numatopology import NUMATOPOLOGIES
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import QuantityError, parse_quantity
 from pyroclast.api.queue import QUEUES
@@ -89,14 +90,25 @@ def _add_nodes(scenario: Scenario, text: str) -> str:
         raise InputError(f"{source}: there is no node to copy")
     model = nodes[like] if like else _commonest(list(nodes.values()))
     daemons = _daemons(scenario, model.key)
+    topology = scenario.latest(NUMATOPOLOGIES).get(model.key)
     fresh = (name for index in count(1) if (name := f"added-{index}") not in nodes)
     for name in islice(fresh, int(number)):
         scenario.documents.append(Document(NODES, _copy_of_node(model, name), source))
+        if topology:
+            scenario.documents.append(Document(NUMATOPOLOGIES, _unused(topology, name), source))
         for daemon in daemons:
             metadata = {"name": f"{daemon.metadata['name']}-{name}", "uid": f"{daemon.key}@{name}"}
             body = merged(daemon.body, {"metadata": metadata, "spec": {"nodeName": name}})
             scenario.documents.append(Document(PODS, body, source))
     return f"{int(number)} more like {model.key}"
+
+
+def _unused(topology: Document, name: str) -> Json:
+    """A copy of a Numatopology in which every CPU is free."""
+    spec = topology.body.get("spec", {})
+    free = {"cpu": {"allocatable": ",".join(spec.get("cpuDetail") or ())}}
+    spec = merged(spec, {"numares": free, "podAllocations": None})
+    return {"metadata": {"name": name}, "spec": spec}
 
 
 def _commonest(nodes: list[Document]) -> Document:

@@ -17,6 +17,7 @@ from pyroclast.api.attempts import HISTORY_KEY, History, encode_history, read_hi
 from pyroclast.api.core import CONFIG_MAPS, SECRETS, Data
 from pyroclast.api.job import Job, JobVolume
 from pyroclast.api.meta import Json, Model, Resource, object_key, parse, rfc3339, to_json
+from pyroclast.api.numatopology import WRITTEN_AT, Numatopology
 from pyroclast.api.pod import PodTemplate
 from pyroclast.api.scheduler_state import (
     CONFIGURATION,
@@ -49,6 +50,7 @@ _ANNOTATIONS = (
     "hami-vnpu-core",
     "hami.io/",
     "huawei.com/",
+    "kubernetes.io/config.mirror",
     "nvidia.com/",
     "pv.kubernetes.io/",
     "pyroclast.io/",
@@ -113,6 +115,9 @@ def redacted(resource: Resource[Any], body: Json) -> Json:
     if isinstance(typed, Job):
         _narrow_job(typed)
     kept = _pruned(to_json(typed))
+    if isinstance(typed, Numatopology):
+        written = typed.metadata.annotations.get(WRITTEN_AT, "")
+        kept["metadata"]["annotations"] = {WRITTEN_AT: written} if written.isdecimal() else {}
     return {"apiVersion": resource.api_version, "kind": resource.kind, **kept}
 
 

@@ -9,6 +9,7 @@ from pyroclast.api.arrays import ARRAY
 from sandbox.nodes.builder import node
 from tests.e2e.harness.builders import job, pod, pod_group, task
 from tests.preflight import volcano
+from tests.scheduler.devices.numa.machines import topology
 
 VGPU = "{name: deviceshare, arguments: {deviceshare.VGPUEnable: true, %s}}"
 
@@ -233,8 +234,8 @@ def test_scheduling_differs_only_where_the_cluster_would_notice(text, bodies, wa
 def test_kinds_versions_and_fields_that_pyroclast_lacks():
     says(
         found(
-            definition("numatopologies.nodeinfo.volcano.sh", "Numatopology"),
-            stored("Numatopology", "n"),
+            definition("nodeshards.shard.volcano.sh", "NodeShard"),
+            stored("NodeShard", "n"),
             definition("queues.scheduling.volcano.sh", "Queue", ["v1alpha2", "v1beta1"]),
             job("a", task(fields={"newer": 1})),
             job("b", maxRetry="many"),
@@ -242,7 +243,20 @@ def test_kinds_versions_and_fields_that_pyroclast_lacks():
         "blocker...lacks the stored v1alpha2",
         "blocker: Job a...spec.tasks[].newer is not in",
         "blocker: Job b...could not read it: spec.maxRetry",
-        "change: Numatopology n...does not serve",
+        "change: NodeShard n...does not serve",
+    )
+
+
+def test_a_numatopology_is_kept_and_reported_only_if_the_plugin_could_not_read_it():
+    bodies = (
+        definition("numatopologies.nodeinfo.volcano.sh", "Numatopology", ["v1alpha1"]),
+        topology("good"),
+        topology("bad", free="0-x"),
+    )
+    says(found(*bodies))
+    says(
+        found(*bodies, conf=conf("{name: numa-aware}")),
+        "change: Numatopology bad...spec.numares.cpu.allocatable is not a set",
     )
 
 

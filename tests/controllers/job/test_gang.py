@@ -83,6 +83,13 @@ def test_the_group_describes_the_later_stages():
     assert (spec.node_selector, spec.containers[0].resources.requests) == ({"a": "b"}, {"cpu": "3"})
 
 
+def test_a_later_stage_is_described_with_its_topology_policy():
+    launcher = task("master", 1, topologyPolicy="restricted", **after("worker"))
+    body = Scene(task("worker", 2), launcher).plan().create_group
+    (stage,) = decode_stages(body["metadata"]["annotations"][LATER_STAGES])
+    assert stage.template.metadata.annotations == {"volcano.sh/numa-topology-policy": "restricted"}
+
+
 @pytest.mark.parametrize(
     ("tasks", "spec", "described"),
     [

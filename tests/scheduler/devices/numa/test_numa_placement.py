@@ -93,6 +93,13 @@ def test_init_containers_count(init, cpus):
     assert cpus or "needs 2 and 4 exclusive CPUs for its containers" in world.wait("j").summary
 
 
+def test_containers_that_kubelet_could_not_fit_on_an_empty_node_are_not_told_to_wait():
+    world = with_node(reserved="1")
+    world.job("j", **pinned(8, initContainers=[container(1, "init")]))
+    wait = world.run(1).wait("j")
+    assert (wait.cause, wait.remedies[0].action) == (Cause.NEVER_FITS, Action.CORRECT_TEMPLATE)
+
+
 def test_a_gang_starts_whole_or_not_at_all_and_leaves_the_systems_cpus():
     world = NumaWorld()
     world.machine(reserved=1)

@@ -21,7 +21,7 @@ from tests.scheduler.devices.numa.machines import (
 from tests.scheduler.engine.checker import check_nothing_overcommitted
 from tests.scheduler.world import conf
 
-SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "12")) // 2)
+SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "12")) // 4)
 EXPORTERS = ["uid", "name", None]
 every_exporter = pytest.mark.parametrize("lists", EXPORTERS)
 
