@@ -82,7 +82,7 @@ def test_a_plain_cluster_with_plain_work_would_not_change():
         (["--plugins-dir", "/plugins"], ["blocker...Go plugins"]),
         (["--default_queue=other"], ["change...--default-queue=other has no equal"]),
         (["--newer-flag"], ["change...--newer-flag=true is not known"]),
-        (["--feature-gates=WorkLoadSupport=true,ResourceTopology=false"], []),
+        (["--feature-gates=WorkLoadSupport=true,ResourceTopology=true"], []),
         (
             ["--feature-gates", "SchedulingGatesQueueAdmission=true,Newer=false"],
             ["change...get no gate", "change...Newer=false"],
