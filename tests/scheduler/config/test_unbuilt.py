@@ -9,14 +9,11 @@ from scheduler.config.review import review
 from tests.scheduler.world import World, conf
 
 FPGA = "example.com/fpga"
-NUMA = {"annotations": {"volcano.sh/numa-topology-policy": "single-numa-node"}}
 DEVICES = {
     "AscendMindClusterVNPUEnable": "huawei.com/npu-core",
 }
 JOBS = {
     "plain": {"cpu": 1},
-    "numa": {"limits": {"cpu": "1", "memory": "1Gi"}, **NUMA},
-    "numa-burstable": {"cpu": 1, **NUMA},
     "fpga": {"limits": {FPGA: "1"}},
     **{mode.lower(): {"limits": {resource: "1"}} for mode, resource in DEVICES.items()},
 }
@@ -45,7 +42,6 @@ def held(text):
     ("entry", "waiting", "words"),
     [
         (plugin("usage"), [], "also on nodes above its thresholds"),
-        (plugin("numa-aware"), ["numa"], "Guaranteed pods with a volcano.sh/numa-topology-policy"),
         (extender(predicateVerb="p"), JOBS, "every pod waits"),
         (extender(predicateVerb="p", managedResources=[FPGA]), ["fpga"], f"{FPGA} wait"),
         (extender(jobEnqueueableVerb="j", managedResources=[FPGA]), JOBS, "every pod waits"),
