@@ -45,7 +45,8 @@ class ClusterGpus(Cards):
             self.ledger.take(row, chain(*assignment), member.tags, 1)
 
     def assignment_of(self, member: Member) -> Assignment:
-        return member.assignment if member.shape.devices[self] is member.shape.cards else ()
+        shape = member.shape
+        return member.assignment if shape.devices.get(self) is shape.cards else ()
 
     def give_back(self, member: Member, row: int) -> None:
         """Trackers still read `member.assignment` after this, so the engine clears it."""
