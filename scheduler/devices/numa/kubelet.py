@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 from itertools import accumulate
@@ -32,6 +33,8 @@ class Machine(NamedTuple):
     """With the CPUs that are reserved for the system."""
     sockets: tuple[int, ...]
     """The socket of each NUMA node."""
+    two_threads: bool = False
+    """Whether each core has two CPUs."""
 
     def narrowest(self, cpus: int) -> int:
         """The fewest NUMA nodes that have so many CPUs. Kubelet *prefers* sets of that size."""
@@ -58,20 +61,47 @@ def admit(machine: Machine, free: Counts, containers: tuple[Container, ...]) -> 
     An init container's CPUs stay with the pod. Later containers reuse them, and must be given
     every NUMA node on which any are left.
     """
-    left = [max(0, each) for each in free]
-    held, reusable = [0] * len(free), [0] * len(free)
+    nodes = [_NumaNode(max(0, each), machine.two_threads) for each in free]
     for cpus, is_init in containers:
-        usable = [a + b for a, b in zip(left, reusable, strict=True)]
-        required = [node for node, some in enumerate(reusable) if some]
+        usable = [node.usable for node in nodes]
+        required = [at for at, node in enumerate(nodes) if node.reusable or node.odd_is_reusable]
         chosen = _narrowest_set(usable, required, cpus)
         if chosen is None or len(chosen) > machine.widest(cpus):
             return None
-        for node, taken in pack(machine, {node: usable[node] for node in chosen}, cpus).items():
-            new = max(0, taken - reusable[node])
-            left[node] -= new
-            held[node] += new
-            reusable[node] += new if is_init else new - taken
-    return tuple(held)
+        for at, taken in pack(machine, {at: usable[at] for at in chosen}, cpus).items():
+            nodes[at].take(taken, is_init=is_init)
+    return tuple([node.held for node in nodes])
+
+
+@dataclass(slots=True)
+class _NumaNode:
+    """Its CPUs as one pod's containers see them.
+
+    Kubelet takes whole cores, always in the same order, and so reuses init containers' CPUs. But
+    the *odd* CPU, whose core is half taken, goes only to a container with an odd number of CPUs.
+    """
+
+    usable: int
+    two_threads: bool
+    held: int = 0
+    reusable: int = 0
+    """Without the odd CPU."""
+    odd_is_reusable: bool = False
+
+    def take(self, cpus: int, *, is_init: bool) -> None:
+        odd = self.two_threads and cpus % 2 == 1
+        takes_odd = odd and self.usable % 2 == 1
+        new = max(0, cpus - takes_odd - self.reusable)
+        self.held += new + (takes_odd and not self.odd_is_reusable)
+        self.reusable += new
+        if takes_odd:
+            self.odd_is_reusable = is_init
+        if not is_init:
+            self.usable -= cpus
+            self.reusable -= cpus - takes_odd
+            if odd and not takes_odd and self.reusable:  # it has split a core that was reusable
+                self.reusable -= 1
+                self.odd_is_reusable = True
 
 
 @lru_cache(maxsize=1024)

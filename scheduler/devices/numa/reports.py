@@ -53,7 +53,8 @@ def read_report(topology: Numatopology) -> Report | None:
     def count(cpus: int) -> Counts:
         return tuple([(cpus & node).bit_count() for node in nodes])
 
-    machine = Machine(POLICIES[named], count(-1), sockets)
+    cores = {(place.socket, place.core) for place in spec.cpu_detail.values()}
+    machine = Machine(POLICIES[named], count(-1), sockets, len(spec.cpu_detail) == 2 * len(cores))
     for_pods = ~_reserved(spec, machine)
     used = for_pods & ~cpu_set(spec.numares["cpu"].allocatable, "spec.numares.cpu.allocatable")
     listed = {}

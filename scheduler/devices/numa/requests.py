@@ -23,7 +23,7 @@ class CpuRequest:
 
     @cached_property
     def total(self) -> int:
-        """How many CPUs the pod holds while it runs."""
+        """How many CPUs the pod holds while it runs, if all of its init containers' are reused."""
         total = reusable = 0
         for cpus, is_init in self.containers:
             new = max(0, cpus - reusable)

@@ -222,3 +222,16 @@ def test_while_the_plugin_is_off_no_pod_asks_for_numa_nodes(plugins):
     assert world.run(1).running() == {"j": 1}
     assert [member.shape.devices for member in world.engine.cluster.members.values()] == [{}]
     assert {each.effect for each in review(conf(*plugins)).problems} <= {Effect.HARMLESS}
+
+
+@pytest.mark.parametrize(
+    ("init", "sizes", "cpus"),
+    [(4, [3], "0=5"), (1, [2], "0=3"), (3, [3], "0=3"), (2, [4], "0=4"), (1, [4, 2], None)],
+)
+def test_with_two_threads_a_core_an_init_containers_cpus_are_not_all_reused(init, sizes, cpus):
+    """Five CPUs are free on the first NUMA node: two whole cores, and half of another."""
+    detail = {str(cpu): {"numa": cpu // 8, "core": cpu // 2} for cpu in range(16)}
+    world = with_node(free="3-15", cpuDetail=detail)
+    containers = [container(size, f"c{index}") for index, size in enumerate(sizes)]
+    world.job("j", initContainers=[container(init, "init")], containers=containers)
+    assert expected(world.run(1)) == cpus
