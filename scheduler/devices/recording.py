@@ -27,6 +27,8 @@ class ObjectWrite(NamedTuple):
     """Whether it begins the writes for a pod. Those for pods that are further on go before it."""
     problem: Callable[[Any], str] | None = None
     """Given the patched object, why the write must count as failed all the same."""
+    unless_bound: Sequence[Pod] = ()
+    """Pods that lose their devices by it. They are read first, in case their watch is behind."""
 
 
 class Progress(NamedTuple):

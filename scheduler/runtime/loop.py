@@ -36,7 +36,7 @@ from scheduler.plugins import catalogue
 from scheduler.runtime import metrics
 from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
-from scheduler.runtime.fence import bindable, fence
+from scheduler.runtime.fence import bindable, fence, fence_claims
 from scheduler.runtime.handovers import Handovers, waiting_for_array
 from scheduler.runtime.object_writes import ObjectWriter
 from scheduler.runtime.questions import Questions
@@ -106,6 +106,7 @@ class Loop:
     async def run(self) -> None:
         if self._runtime.found_loose_ends:
             await fence(self._runtime, bindable(self._runtime))
+            await fence_claims(self._runtime, bindable(self._runtime))
         await self._store.load()
         await self._sources.start()
         self._rebuild()
@@ -137,8 +138,10 @@ class Loop:
             return None
 
     def _has_unconfirmed_binds(self) -> bool:
-        """Whether a bind may still take effect: ours, or an earlier leader's before fencing."""
-        return bool(self._unconfirmed) if self._engine else self._runtime.found_loose_ends
+        """Whether a write may still take effect: ours, or an earlier leader's before fencing."""
+        if self._engine is None:
+            return self._runtime.found_loose_ends
+        return bool(self._unconfirmed) or self._object_writer.has_loose_ends
 
     def _observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
         if self._side_by_side:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from pyroclast.api.meta import Object, Resource
+from pyroclast.api.pod import PODS
 from pyroclast.kube import calls, nesting
 from pyroclast.kube.errors import (
     AlreadyExistsError,
@@ -41,9 +42,16 @@ class ObjectWriter:
         self._failed = failed
         self._beginning = asyncio.Semaphore(_BEGUN_AT_ONCE)
         self._under_way: set[asyncio.Task[None]] = set()
+        self._unanswered = 0
+        """Unlike `_under_way`, this keeps the writes that are cancelled as the process stops."""
         self._newest: dict[Resource[Any], int] = {}
 
+    @property
+    def has_loose_ends(self) -> bool:
+        return self._unanswered > 0
+
     def start(self, write: ObjectWrite, tasks: asyncio.TaskGroup) -> None:
+        self._unanswered += 1
         task = tasks.create_task(self._carry_out(write))
         self._under_way.add(task)
         task.add_done_callback(self._under_way.discard)
@@ -64,8 +72,15 @@ class ObjectWriter:
                 await retry_write(lambda: self._send(write), through_refusals=False)
         except KubeError as error:
             self._failed(write, str(error))
+        self._unanswered -= 1
 
     async def _send(self, write: ObjectWrite) -> None:
+        for pod in write.unless_bound:
+            now = await self._runtime.client.get(PODS, pod.metadata.namespace, pod.metadata.name)
+            if now and now.metadata.uid == pod.metadata.uid and now.spec.node_name:
+                self._runtime.informer(PODS).remember(now)
+                self._failed(write, f"pod {pod.metadata.name} has been bound meanwhile")
+                return
         try:
             answer = await self._runtime.client.send(_call(write))
         except ApiError as error:

@@ -1,5 +1,6 @@
 """Where claims fit. It is kept for each node, and worked out again only for nodes that change."""
 
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
@@ -21,10 +22,11 @@ from scheduler.devices.dra.requests import Needs
 COPIES, PREFERENCE, FAILS = range(3)
 """For each node: at most how many such pods fit, how early the options that the next would get
 come in their `firstAvailable`, and whether a selector fails on a device that would be tried."""
-_KEPT = 1024
+_FEWEST_KEPT = 256
 _MOST_OPTIONS = 8
-_SEARCHES_GIVEN_UP = 3
-"""After so many, the claims are tried on no further node until some node's devices change."""
+_CELLS_KEPT = 2**20
+_SEARCHES_GIVEN_UP, _WITHIN = 3, 60.0
+"""After so many in so many seconds, the nodes that are left count as having no solution."""
 
 
 class Fit:
@@ -38,8 +40,9 @@ class Fit:
         self._inventory = inventory
         self._needs = needs
         self._extended: dict[tuple[Extended, ...], Wanted] = {}
-        self._given_up = 0, 0, ""
-        """A version of the inventory, how many searches were given up in it, and why."""
+        self.given_up = ""
+        """Why a search was given up on some node, if one ever was."""
+        self._given_up_at: deque[float] = deque(maxlen=_SEARCHES_GIVEN_UP)
         self._spans_nodes = 0, False
 
     def claims_on(self, row: int) -> tuple[Wanted, ...]:
@@ -74,6 +77,8 @@ class Fit:
 
     def error(self, nodes: Mask, *, even_if_taken: bool) -> str:
         """The error that a search on these nodes meets now, or else would if they were empty."""
+        if even_if_taken and self.given_up and not self.now[EVERY_ROW][nodes, COPIES].any():
+            return self.given_up
         if not self._traits[EVERY_ROW][:, 1].any():
             return ""
         failing = np.flatnonzero(nodes & (self.now[EVERY_ROW][:, FAILS] > 0))
@@ -89,11 +94,6 @@ class Fit:
             return str(error)
         return ""
 
-    def given_up(self) -> str:
-        """Why a search was given up on some node, if one was."""
-        version, _, why = self._given_up
-        return why if version == self._inventory.described else ""
-
     def _judge(self, used: Used, row: int) -> tuple[int, int, bool]:
         if self._host.nodes.objects[row] is None:
             return 0, 0, False
@@ -107,9 +107,9 @@ class Fit:
             return copies, 0, False
         try:
             solution = self._solve(claims, row, used)
-        except AllocationError:
+        except AllocationError as error:
             # With other devices in use, the search may succeed before it meets the error.
-            return (copies if used is NONE_USED else 0), 0, True
+            return (copies if used is NONE_USED else 0), 0, not isinstance(error, SearchLimitError)
         if solution is None:
             return 0, 0, False
         options = {grant.option for grants in solution for grant in grants}
@@ -117,15 +117,15 @@ class Fit:
         return copies, 100 * sum(ranks) // (_MOST_OPTIONS * len(ranks) or 1), False
 
     def _solve(self, claims: Sequence[Wanted], row: int, used: Used) -> Solution | None:
-        version, times, _ = self._given_up
-        times *= version == self._inventory.described
-        if times >= _SEARCHES_GIVEN_UP:
-            return None
+        times = self._given_up_at
+        if len(times) == _SEARCHES_GIVEN_UP and self._host.now < times[0] + _WITHIN:
+            raise SearchLimitError(self.given_up)
         try:
             return solve(claims, self._inventory.reach(row), used, self._spend)
         except SearchLimitError as error:
-            self._given_up = self._inventory.described, times + 1, str(error)
-            return None
+            self.given_up = str(error)
+            times.append(self._host.now)
+            raise
 
     def _spend(self, steps: int) -> None:
         self._host.pacer.spend(steps / 100)
@@ -157,7 +157,8 @@ class Fits:
 
     def __getitem__(self, needs: Needs) -> Fit:
         if (fit := self._known.get(needs)) is None:
-            if len(self._known) >= _KEPT:
+            rows = max(len(self._inventory.changed_at), _FEWEST_KEPT)
+            if len(self._known) >= max(_FEWEST_KEPT, _CELLS_KEPT // rows):
                 del self._known[next(iter(self._known))]
             fit = self._known[needs] = Fit(self._host, self._inventory, needs)
         return fit

@@ -43,7 +43,7 @@ class Misfits:
                 if len(options) == 1:
                     return first
                 return Misfit(_any_of(options), "no node has enough for any of them")
-        but = fit.given_up() or f"no node has devices that meet {_rules(claims)}"
+        but = f"no node has devices that meet {_rules(claims)}"
         return Misfit(_all_of(claims), but, remedies=_CHANGE_CLAIM)
 
     def shortage(self, needs: Needs, nodes: Mask, pods: int) -> Misfit | None:

@@ -81,7 +81,8 @@ class ClassSlots:
         if not devices:
             return ()
         charge = least_charge(request.own.claims)
-        pairs = [(self._totals.column(name), min(PLENTY, value)) for name, value in charge.items()]
+        columns = self._totals.columns
+        pairs = [(columns[name], min(PLENTY, v)) for name, v in charge.items() if name in columns]
         pairs += [(ANY_DEVICE, devices)] * _BOUNDS
         return tuple([number for pair in pairs[:_BOUNDS] for number in pair])
 

@@ -46,7 +46,9 @@ class Stranded:
         self._pods.outdate(waiting)
         if left_over and not claim.status.reserved_for:
             return writes.delete(claim)
-        return writes.release(claim, waiting, keep_devices=bool(use.users))
+        return writes.release(
+            claim, [m.pod for m in waiting.values()], keep_devices=bool(use.users)
+        )
 
     def write_failed(self, key: str) -> None:
         if key in self.releasing:

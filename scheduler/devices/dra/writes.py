@@ -1,6 +1,6 @@
 """The writes to a claim. Each applies only to the version of the claim that it was made for."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 
 from pyroclast.api.meta import Json, Object, ObjectMeta, rfc3339, to_json
 from pyroclast.api.pod import PODS, ExtendedClaimStatus, Pod
@@ -41,12 +41,16 @@ def reserve(claim: ResourceClaim, pods: list[Pod]) -> ObjectWrite:
     return _status(claim, {"reservedFor": _consumers(claim.status.reserved_for, pods)})
 
 
-def release(claim: ResourceClaim, uids: Collection[str], *, keep_devices: bool) -> ObjectWrite:
+def release(claim: ResourceClaim, pods: Sequence[Pod], *, keep_devices: bool) -> ObjectWrite:
     """Take these pods off the claim, and with the last of them its devices."""
+    uids = {pod.metadata.uid for pod in pods}
     staying = _consumers((each for each in claim.status.reserved_for if each.uid not in uids), [])
-    if staying or keep_devices or FINALIZER not in claim.metadata.finalizers:
-        return _status(claim, {"reservedFor": staying or None})
-    return _status(claim, {"allocation": None, "reservedFor": None, "devices": None})
+    status: Json = {"reservedFor": staying or None}
+    if FINALIZER in claim.metadata.finalizers and not (staying or keep_devices):
+        status |= {"allocation": None, "devices": None}
+    named = {each.uid for each in claim.status.reserved_for}
+    losers = [pod for pod in pods if pod.metadata.uid in named]
+    return _status(claim, status)._replace(unless_bound=losers)
 
 
 def delete(claim: ResourceClaim) -> ObjectWrite:

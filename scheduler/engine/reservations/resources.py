@@ -15,7 +15,7 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.devices.kind import AnyKind, Assignments, Usage
 from scheduler.engine.state.accounts import Account
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import QuotaFreed, ResourcesFreed
+from scheduler.engine.state.events import PodsMoved, QuotaFreed, ResourcesFreed
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
@@ -83,6 +83,8 @@ class Reserved:
             cluster.emit(ResourcesFreed(row))
         for queue in self.quota:
             cluster.emit(QuotaFreed(queue))
+        if any(kind in cluster.recorders for kind, _, _ in self.devices):
+            cluster.emit(PodsMoved())  # other nodes may reach such devices too
 
     def apply_in_trial(self, cluster: Cluster, sign: int) -> None:
         """The same, to be undone when the open trial is rolled back."""

@@ -64,10 +64,13 @@ class ClaimRules:
             yield from map(Check._make, kind.check_needs(needs, EVERY_ROW))
 
     def blocks(self, member: PodInfo) -> Wait | None:
-        if not self.concerns(member):
+        if self._kind not in member.shape.devices:
             return None
-        kind, allowed = self._kind, self._allowed(member.shape)
+        kind = self._kind
         request: Request = member.shape.devices[kind]
+        if not (self.concerns(member) or kind.fit[request.own].given_up):
+            return None
+        allowed = self._allowed(member.shape)
         needs, correct = kind.unmet(request), (Remedy(Action.CORRECT_TEMPLATE),)
         if error := kind.fit[needs].error(allowed, even_if_taken=True):
             summary = f"Pod {member.pod.metadata.name} cannot run: {error.rstrip('.')}."

@@ -154,14 +154,16 @@ def test_nodes_that_come_and_change_later_are_taken_in():
     assert start(world, "any", limits=vgpu()) == "node-7"
 
 
+def policy_of(world):
+    return next(k.policy for k in world.engine.cluster.device_kinds if hasattr(k, "policy"))
+
+
 def test_a_cluster_without_gpus_gets_no_scores():
     world = World()
     world.nodes(2)
     start(world, "plain", cpu=1)
     (member,) = world.engine.cluster.members.values()
-    assert (
-        world.engine.cluster.device_kinds[0].policy.score_shape(member.shape, np.arange(2)) is None
-    )
+    assert policy_of(world).score_shape(member.shape, np.arange(2)) is None
 
 
 @pytest.mark.filterwarnings("error")
@@ -175,7 +177,7 @@ def test_scores_are_in_range_and_the_same_one_by_one_as_all_at_once():
     asks += [{}, vgpu(2**40), {GPU: 2**60}]
     for index in range(24):
         world.job(f"job{index}", cpu=index % 5, limits=asks[index % len(asks)])
-    cluster, policy = world.run().engine.cluster, world.engine.cluster.device_kinds[0].policy
+    cluster, policy = world.run().engine.cluster, policy_of(world)
     rows = np.arange(48)
     for shape in {member.shape for member in cluster.members.values() if member.bound}:
         together = policy.score_shape(shape, rows)

@@ -7,6 +7,8 @@ import pytest
 
 from pyroclast.api.resource_slices import RESOURCE_SLICES
 from pyroclast.api.waits import Cause
+from scheduler.devices.dra import fit
+from scheduler.devices.dra.allocator import search
 from tests.scheduler.claim_world import ClaimWorld, from_template, named
 from tests.scheduler.devices.dra.allocator.objects import DRIVER, device, request, resource_slice
 from tests.scheduler.world import conf
@@ -110,3 +112,17 @@ def test_a_cluster_without_claims_never_imports_cel():
         "assert w.run().bound() and not [m for m in sys.modules if m.startswith('cel_expr')]"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_costly_search_is_made_on_only_a_few_nodes(world, monkeypatch):
+    searches = []
+    monkeypatch.setattr(search, "MOST_STEPS", 6)
+    monkeypatch.setattr(fit, "solve", lambda *given: searches.append(1) or search.solve(*given))
+    for index in range(30):
+        world.device_node(f"n{index}", [device(f"gpu-{at}", numa=at // 2) for at in range(4)])
+    world.template("t", request("x", count=3), **SAME_NUMA)
+    world.job("costly", resourceClaims=from_template("t"))
+    assert "too many combinations" in world.run().wait("costly").summary
+    assert len(searches) == 3
+    world.job("good", resourceClaims=from_template("one"))
+    assert world.run().running() == {"good": 1}
