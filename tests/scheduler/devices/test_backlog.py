@@ -38,6 +38,8 @@ def assert_nothing_is_overcommitted(world):
     for pod in (each for each in world.pods() if each.spec.node_name and not each.finished):
         node, written = pod.spec.node_name, pod.metadata.annotations
         limits = pod.spec.containers[0].resources.limits
+        if not limits:
+            continue
         if NPU in limits:
             text = written["hami.io/Ascend310P-devices-allocated"].replace(";", "")
             cards = [entry.split(",") for entry in text.split(":") if entry]
@@ -70,16 +72,17 @@ def test_nothing_is_overcommitted_no_wake_up_is_missed_and_all_work_ends(seed):
     nodes = [(kind, index) for kind in kinds for index in range(2)]
 
     def put_node(kind, index, unhealthy=()):
-        world.node(f"{kind}-{index}", cards=3, unhealthy=unhealthy, **NODES[kind])
+        world.node(f"{kind}-{index}", cpu=12, cards=3, unhealthy=unhealthy, **NODES[kind])
 
     def submit():
         queue, pods = rng.choice([("default", 1), ("default", 2), ("default", 3), ("limited", 1)])
-        pod = rng.choice(PODS[rng.choice(kinds)])
+        pod = rng.choice([*PODS[rng.choice(kinds)], {}])
         wide = 2 in pod.get("limits", {}).values()  # only one such pod fits on a node
         world.job(
             f"j{len(world.jobs)}-{queue}",
             min(pods, 2) if wide else pods,
             queue=queue,
+            cpu=rng.choice([1, 2, 4]),
             priority=rng.choice([0, 0, 5]),
             runs_for=rng.choice([20, 100, 400]),
             **pod,
