@@ -131,7 +131,8 @@ class ExclusiveCpus(CpuMisfits):
         return {}
 
     def amounts(self, usage: Usage) -> Amounts:
-        return {}
+        """Nobody is charged this. It shows that a reservation of only such CPUs keeps something."""
+        return {"exclusive CPUs": usage[0]} if usage[0] else {}
 
     def charge(self, request: CpuRequest, assignment: Pinned) -> Amounts:
         return {}

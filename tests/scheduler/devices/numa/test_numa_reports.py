@@ -133,6 +133,15 @@ def test_a_small_pod_waits_if_kubelet_would_give_it_reserved_cpus():
     assert world.run(60).running() == {"staying": 1, "starving": 1, "small": 1}
 
 
+def test_a_job_that_outranks_a_reservation_of_only_exclusive_cpus_is_woken():
+    world = by_hand("uid", configuration=conf("numa-aware"))
+    world.job("brief", **pinned(4), runs_for=200, estimate=200)
+    world.run(1).job("both", containers=[container(4), container(5, "second")], estimate=900)
+    world.run(1).job("starving", **pinned(7), estimate=100)
+    world.run(195).job("urgent", **pinned(4), priority=9)
+    assert "urgent" in world.run(10).running()
+
+
 def test_a_report_that_confirms_what_was_expected_changes_nothing():
     world = by_hand("uid")
     world.job("j", 2, **pinned(5))
