@@ -137,6 +137,7 @@ def test_a_job_that_outranks_a_reservation_of_only_exclusive_cpus_is_woken():
     world = by_hand("uid", configuration=conf("numa-aware"))
     world.job("brief", **pinned(4), runs_for=200, estimate=200)
     world.run(1).job("both", containers=[container(4), container(5, "second")], estimate=900)
+    world.run(1).job("staying", **pinned(3), estimate=9000)
     world.run(1).job("starving", **pinned(7), estimate=100)
     world.run(195).job("urgent", **pinned(4), priority=9)
     assert "urgent" in world.run(10).running()
