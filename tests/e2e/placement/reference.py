@@ -15,6 +15,7 @@ from pyroclast.api.core import NAMESPACES, NODES
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import PODS
 from pyroclast.api.storage import VOLUME_CLAIMS
+from sandbox import launch
 from sandbox.install import SERVICE_ACCOUNTS
 from sandbox.nodes import builder
 from sandbox.ports import HOST
@@ -24,6 +25,18 @@ from tests.e2e.placement.cases import SCHEDULER
 _RUNTIME_CLASSES = Resource(
     "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", Object, namespaced=False
 )
+
+
+@contextlib.contextmanager
+def at_rest(folder, **features):
+    """A control plane on which nothing acts, so that both judge the very same state."""
+    with launch.exit_on_termination():
+        sandbox = launch.up(folder, launch.Options(nodes=0, bare=True, **features))
+        try:
+            sandbox.stop("controller-manager")
+            yield sandbox
+        finally:
+            sandbox.down()
 
 
 def store(client, clusters):
@@ -61,15 +74,17 @@ class _Extender(BaseHTTPRequestHandler):
         pass
 
 
-def verdicts(sandbox):
+def verdicts(sandbox, gates=""):
     """By pod key, the nodes that kube-scheduler would allow, and what it said of the others."""
     probes = f"spec.schedulerName={SCHEDULER}"
 
     def unanswered():
         pods = sandbox.client.list(PODS, fieldSelector=probes)
+        if not process.running:
+            raise RuntimeError(f"kube-scheduler has ended:\n{process.log_tail()}")
         return sum(pod.condition("PodScheduled") is None for pod in pods)
 
-    with _extender() as server, _kube_scheduler(sandbox, server.server_port) as process:
+    with _extender() as server, _kube_scheduler(sandbox, server.server_port, gates) as process:
         waiting.eventually(unanswered, 0, timeout=240, context=process.log_tail)
     return {
         pod.key: (server.passed.get(pod.key, set()), pod.condition("PodScheduled").message)
@@ -89,7 +104,7 @@ def _extender():
 
 
 @contextlib.contextmanager
-def _kube_scheduler(sandbox, port):
+def _kube_scheduler(sandbox, port, gates):
     extender = {"filterVerb": "filter", "nodeCacheCapable": True, "httpTimeout": "60s"}
     no_preemption = {"postFilter": {"disabled": [{"name": "*"}]}}
     configuration = {
@@ -106,7 +121,8 @@ def _kube_scheduler(sandbox, port):
     path = sandbox.state / "kube-scheduler.json"
     path.write_text(json.dumps(configuration))
     process = sandbox.process("kube-scheduler")
-    process.define([str(sandbox.bin / "kube-scheduler"), f"--config={path}", "--secure-port=0"])
+    flags = [f"--config={path}", "--secure-port=0", f"--feature-gates={gates}"]
+    process.define([str(sandbox.bin / "kube-scheduler"), *flags])
     process.start()
     try:
         yield process

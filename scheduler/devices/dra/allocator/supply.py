@@ -74,7 +74,8 @@ class Supply:
             self._chosen.add(holds)
 
     def _needs_counters(self, device: Device) -> bool:
-        """A device consumes its counters once, however many use it."""
-        return bool(device.counters) and not (
-            self._used.in_use(device.id) or self._chosen.in_use(device.id)
-        )
+        """A shared device consumes its counters once, however many shares it has."""
+        if not device.shared:
+            return bool(device.counters)
+        in_use = self._used.in_use(device.id) or self._chosen.in_use(device.id)
+        return bool(device.counters) and not in_use
