@@ -8,29 +8,35 @@ from functools import partial
 
 import uvloop
 
-from benchmarks import contenders, live, meters, work
+from benchmarks import claims, contenders, live, meters, work
 from benchmarks.contenders import BareApi, Contender, Figures, KubeScheduler
 from benchmarks.report import BenchmarkError, Report, positive
 from pyroclast.api import names
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.resource_claims import RESOURCE_CLAIMS, ResourceClaim
+from pyroclast.kube.client import Client
 from sandbox.folder import Sandbox
 
 _GANG = 10
 _PATIENCE = 120
+_CALLS_AT_ONCE = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gangs", type=positive, default=300, help=f"of {_GANG} pods each")
     parser.add_argument("--nodes", type=positive, default=1000, help=f"of {work.NODE_CPUS} CPUs")
+    parser.add_argument("--claims", action="store_true", help="each pod claims a GPU through DRA")
     contenders.add_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> Report:
+    if options.claims and options.gangs * _GANG > options.nodes * claims.GPUS_PER_NODE:
+        raise BenchmarkError(
+            f"--nodes are too few for the pods, at {claims.GPUS_PER_NODE} GPUs each"
+        )
     field = contenders.chosen(options, BareApi(), KubeScheduler())
-    results = contenders.compare(
-        field, options.runs, partial(_one_run, options.gangs, options.nodes)
-    )
+    results = contenders.compare(field, options.runs, partial(_one_run, options))
     figures = {
         **contenders.ratios(results, "pods_per_second", "rate"),
         **contenders.ratios(results, "peak_megabytes", "memory"),
@@ -41,7 +47,8 @@ def run(options: argparse.Namespace) -> Report:
     return Report(figures, list(results.values()))
 
 
-def _one_run(gangs: int, nodes: int, contender: Contender) -> Figures:
+def _one_run(options: argparse.Namespace, contender: Contender) -> Figures:
+    gangs, nodes = options.gangs, options.nodes
     with contender.cluster(work.nodes(nodes)) as sandbox:
         sandbox.process(contender.scheduler).stop(grace=10)
         groups = [f"gang-{at}" for at in range(gangs)]
@@ -52,19 +59,55 @@ def _one_run(gangs: int, nodes: int, contender: Contender) -> Figures:
             )
             live.create_all(sandbox, POD_GROUPS, bodies)
         members = {f"{group}-{at}": group for group in groups for at in range(_GANG)}
-        pods = (work.pod(name, contender.scheduler_name, group) for name, group in members.items())
+        pods = [work.pod(name, contender.scheduler_name, group) for name, group in members.items()]
+        if options.claims:
+            claims.publish(sandbox, (f"node-{at}" for at in range(nodes)))
+            for pod in pods:
+                pod["spec"]["resourceClaims"] = claims.POD_CLAIMS
         live.create_all(sandbox, PODS, pods)
+        made = uvloop.run(_claims_made(sandbox, len(pods))) if options.claims else {}
         meters.writes_at_rest(sandbox, quiet=1)
-        return uvloop.run(_measure(sandbox, contender, list(members), nodes))
+        figures = uvloop.run(_measure(sandbox, contender, list(members), made, nodes))
+        if options.claims:
+            claims.check(sandbox.client.list(RESOURCE_CLAIMS), sandbox.client.list(PODS))
+        return figures
 
 
-async def _measure(sandbox: Sandbox, contender: Contender, pods: list[str], nodes: int) -> Figures:
+async def _claims_made(sandbox: Sandbox, count: int) -> dict[str, ResourceClaim]:
+    """Wait for kube-controller-manager. Returns each pod's claim, by the pod's name."""
+    async with live.connect(sandbox) as client, live.recording(client, PODS) as seen:
+        await seen.until(count, claims.has_its_claim, _PATIENCE)
+        made = await client.list(RESOURCE_CLAIMS)
+    return {claim.metadata.owner_references[0].name: claim for claim in made}
+
+
+async def _bare_calls(
+    client: Client, pods: list[str], made: dict[str, ResourceClaim], nodes: int
+) -> None:
+    remaining = enumerate(pods)
+
+    async def place() -> None:
+        for at, pod in remaining:
+            node = f"node-{at % nodes}"
+            if pod in made:
+                await claims.allocate(client, made[pod], node, at // nodes)
+            await live.bind(client, pod, node)
+
+    await asyncio.gather(*(place() for _ in range(_CALLS_AT_ONCE)))
+
+
+async def _measure(
+    sandbox: Sandbox,
+    contender: Contender,
+    pods: list[str],
+    made: dict[str, ResourceClaim],
+    nodes: int,
+) -> Figures:
     scheduler = sandbox.process(contender.scheduler)
     async with live.connect(sandbox) as client, live.recording(client, PODS) as seen:
         began = time.monotonic()
         if isinstance(contender, BareApi):
-            spots = ((pod, f"node-{at % nodes}") for at, pod in enumerate(pods))
-            await asyncio.gather(*(live.bind(client, *spot) for spot in spots))
+            await _bare_calls(client, pods, made, nodes)
         else:
             scheduler.start()
         ended = await seen.until(len(pods), live.is_bound, _PATIENCE)
