@@ -17,11 +17,13 @@ from controllers.usage.payers import Payers
 from controllers.usage.store import OvertakenError, Store
 from pyroclast.api.core import NODES
 from pyroclast.api.job import JOBS, Job
-from pyroclast.api.meta import Object
+from pyroclast.api.meta import Object, Resource
 from pyroclast.api.outcomes import deleted_pods
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
+from pyroclast.api.resource_claims import RESOURCE_CLAIMS
+from pyroclast.api.resource_slices import RESOURCE_SLICES
 from pyroclast.kube.errors import KubeError
 from pyroclast.kube.informer import Informer
 from pyroclast.process.runtime import Runtime
@@ -41,6 +43,7 @@ _BYTES_A_SECOND = 5_000
 _DELETIONS_WAIT = 15
 """Seconds at most, so that trouble with the record stops no other work."""
 _ROWS_IN_A_BATCH = 10_000
+_OTHER_KINDS: list[Resource[Any]] = [POD_GROUPS, JOBS, NODES, RESOURCE_SLICES, RESOURCE_CLAIMS]
 
 
 class UsageController:
@@ -59,9 +62,7 @@ class UsageController:
         self._pods.subscribe(self._pod_changed)
         self._queues = runtime.informer(QUEUES)
         self._queues.subscribe(self._other_changed)
-        self._others: list[Informer[Any]] = [
-            *(runtime.informer(POD_GROUPS), runtime.informer(JOBS), runtime.informer(NODES))
-        ]
+        self._others: list[Informer[Any]] = [runtime.informer(each) for each in _OTHER_KINDS]
         for informer in self._others:
             informer.subscribe(self._other_changed)
 
@@ -112,7 +113,10 @@ class UsageController:
         for informer, found in zip(self._others, others, strict=True):
             for each, _ in found:
                 current = informer.get(each.key)
-                if current is None or current.metadata.uid != each.metadata.uid:
+                gone = current is None or current.metadata.uid != each.metadata.uid
+                # A claim that still exists no longer names the pods that have ended.
+                if gone or informer.resource is RESOURCE_CLAIMS:
+                    self._payers.changed(None, each, now)
                     self._payers.changed(each, None, now)
                     self._payers.changed(None, current, now)
         meter = Meter(self._payers, self._served, last)

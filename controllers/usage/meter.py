@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from controllers.usage import runs
 from controllers.usage.payers import Payers, cpus_and_memory
+from controllers.usage.sharing import SharedClaims, Span
 from pyroclast.api.pod import Pod
 from pyroclast.usage import tables
 from pyroclast.usage.record import Charge, Checkpoint, Pods, rows_of
@@ -52,6 +53,9 @@ class Meter:
                 self._runs[key] = _Run(each.charge, start, key in evicted)
                 if start:
                     self._change_rates(each.charge, 1)
+        self._shared = SharedClaims(last.claims, self._shift)
+        for charge in self._shared.running():
+            self._change_rates(charge, 1)
 
     @property
     def running(self) -> bool:
@@ -70,6 +74,7 @@ class Meter:
             run = self._open(key, pod)
         if not run.start and (start := runs.started_at(pod)):
             self._start(run, max(self._since, min(start, now)))
+            self._shared.start(key, run.start)
             if start > self._evictions.get(pod.group_key or "", start):
                 del self._evictions[pod.group_key or ""]  # the evicted pod has been replaced
         if not run.lost and (over or pod.terminating):
@@ -126,10 +131,12 @@ class Meter:
             evictions=dict(self._evictions),
             bound_before=self._bound_before,
             counted={key: bound for key, (bound, _) in self._counted.items()},
+            claims=self._shared.checkpoint(self._until),
         )
 
     def _open(self, key: str, pod: Pod) -> _Run:
         self._runs[key] = run = _Run(self._payers.charge(pod))
+        self._shared.use(key, self._payers.shared_charges(pod), 0)
         self._latest_bind = max(self._latest_bind, runs.bound_at(pod))
         self.changed = True
         if not self._payers.knows(pod):
@@ -141,6 +148,7 @@ class Meter:
         if key in self._uncertain and self._payers.knows(pod):
             del self._uncertain[key]
             self._recharge(run, self._payers.charge(pod), run.start)
+            self._shared.use(key, self._payers.shared_charges(pod), run.start)
         elif not (pod.finished or pod.terminating):
             (account, (gpus, *size)), *others = run.charge
             cpus, memory = cpus_and_memory(pod)
@@ -179,10 +187,21 @@ class Meter:
     def _close(self, key: str, at: int) -> None:
         run, self.changed = self._runs.pop(key), True
         self._uncertain.pop(key, None)
+        shared = self._shared.end(key, end := max(run.start, at))
         if run.start:
-            self._stop(run, end := max(run.start, at))
-            if run.lost:
-                self._accrue(run.charge, run.start, end, lost=True)
+            self._stop(run, end)
+            for charge, start in [(run.charge, run.start), *shared] if run.lost else ():
+                self._accrue(charge, start, end, lost=True)
+
+    def _shift(self, charge: Charge, old: Span | None, new: Span | None) -> None:
+        """Count a charge for the new time instead of the old."""
+        for span, sign in ((new, 1), (old, -1)):
+            if span and span.end is None:
+                self._change_rates(charge, sign)
+        first = min(span.start for span in (old, new) if span)
+        old, new = old or Span(first, first), new or Span(first, first)
+        self._accrue(charge, new.start, old.start)
+        self._accrue(charge, old.end or self._until, new.end or self._until)
 
     def _accrue(self, charge: Charge, start: int, end: int, *, lost: bool = False) -> None:
         for account, size in charge if start != end else ():

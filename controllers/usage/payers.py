@@ -4,6 +4,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from controllers.job.policies import eviction_spreads
+from controllers.usage.claims import Claims, from_device_plugins
 from pyroclast.api import names
 from pyroclast.api.core import Node
 from pyroclast.api.job import JOBS, Job
@@ -13,6 +14,8 @@ from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.queue import Queue
 from pyroclast.api.requests import pod_request
+from pyroclast.api.resource_claims import ResourceClaim
+from pyroclast.api.resource_slices import ResourceSlice
 from pyroclast.api.submitter import NAMESPACE_PREFIX, charged_to
 from pyroclast.gpus.shares import NodeGpus, gpus_by_model, node_gpus
 from pyroclast.usage.record import Charge
@@ -38,10 +41,11 @@ class Payers:
         self._groups: dict[str, Payer] = {}
         self._jobs: dict[str, Payer] = {}
         self._nodes: dict[str, NodeGpus] = {}
+        self._claims = Claims()
         self._deleted: deque[tuple[int, dict[str, Any], str, object]] = deque()
 
     def changed(self, old: Object | None, new: Object | None, now: int) -> None:
-        """Take a change to a PodGroup, Job, node or queue."""
+        """Take a change to a PodGroup, Job, node, queue, ResourceClaim or ResourceSlice."""
         table: dict[str, Any]
         match each := new or old:
             case PodGroup():
@@ -59,12 +63,20 @@ class Payers:
             case Queue():
                 self.parents[each.key] = each.parent or ""
                 return
+            case ResourceClaim():
+                before_it = old if isinstance(old, ResourceClaim) else None
+                self._claims.changed(before_it, each if new else None, now)
+                return
+            case ResourceSlice():
+                self._claims.gpus.changed(each, each if new else None)
+                return
             case _:
                 return
         if new is None:
             self._deleted.append((now, table, key, table[key]))
 
     def forget_deleted(self, now: int) -> None:
+        self._claims.forget_released(now)
         while self._deleted and self._deleted[0][0] < now - _REMEMBERED:
             _, table, key, last = self._deleted.popleft()
             if table.get(key) is last:
@@ -72,7 +84,8 @@ class Payers:
 
     def knows(self, pod: Pod) -> bool:
         """Whether the pod's charge is certain. Its watch can be ahead of the others."""
-        return pod.spec.node_name in self._nodes and self.payer(pod) is not None
+        known = pod.spec.node_name in self._nodes and self.payer(pod) is not None
+        return known and self._claims.knows(pod)
 
     def payer(self, pod: Pod) -> Payer | None:
         group, owner = self._groups.get(pod.group_key or ""), pod.metadata.controller
@@ -83,15 +96,26 @@ class Payers:
 
     def charge(self, pod: Pod) -> Charge:
         """CPU and memory are listed under the pod's GPU model; if it has several, the first."""
+        request, node = _request(pod), self._nodes.get(pod.spec.node_name, NodeGpus())
+        gpus = gpus_by_model(pod, node, from_device_plugins(pod, request))
+        own, shared = self._claims.of(pod)
+        for model, count in own.items():
+            gpus[model] = gpus.get(model, 0.0) + count
+        listed = gpus or {model: 0.0 for each in shared.values() for model in each}
+        return self._by_model(pod, listed, _cpus_and_memory(request))
+
+    def shared_charges(self, pod: Pod) -> dict[str, Charge]:
+        """By claim, the GPUs that `charge` leaves out because other pods may have them too."""
+        shared = self._claims.of(pod).shared
+        return {key: self._by_model(pod, gpus, (0.0, 0.0)) for key, gpus in shared.items()}
+
+    def _by_model(self, pod: Pod, gpus: dict[str, float], rest: tuple[float, float]) -> Charge:
         meta = pod.metadata
         queue = meta.annotations.get(names.QUEUE_NAME) or meta.annotations.get(names.GROUP_QUEUE)
         payer = self.payer(pod) or Payer(
             queue if queue and queue in self.parents else names.DEFAULT_QUEUE,
             NAMESPACE_PREFIX + meta.namespace,
         )
-        request = _request(pod)
-        gpus = gpus_by_model(pod, self._nodes.get(pod.spec.node_name, NodeGpus()), request)
-        rest = _cpus_and_memory(request)
         who = payer.queue[:_LONGEST_NAME], payer.user[:_LONGEST_NAME], meta.namespace
         return tuple(
             (Account(*who, model[:_LONGEST_NAME]), (count, *(rest if at == 0 else (0.0, 0.0))))

@@ -16,6 +16,7 @@ CLUSTER_RULES = [
     rule("apps", "replicasets statefulsets daemonsets", READ),
     rule("batch", "jobs", READ),
     rule("scheduling.k8s.io", "priorityclasses", READ),
+    rule("resource.k8s.io", "resourceclaims resourceslices", READ),  # for bills
     rule("batch.volcano.sh", "jobs", f"{READ} create patch delete"),
     rule("batch.volcano.sh", "cronjobs", READ),
     rule("batch.volcano.sh", "jobs/status cronjobs/status", "patch"),

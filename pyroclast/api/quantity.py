@@ -18,6 +18,7 @@ _MAX_LENGTH = 128
 _MAX_EXPONENT = 200
 _LARGEST = 2**63 - 1
 _NANO = 10**9
+_OF_BYTES = "hugepages-", "memory.deviceclass/"
 _BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
 _POWERS = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _SYNTAX = re.compile(
@@ -52,7 +53,7 @@ def _is_cpu(resource: str) -> bool:
 
 def _is_bytes(resource: str) -> bool:
     name = resource.removeprefix("requests.").removeprefix("limits.")
-    return name in ("memory", "storage", "ephemeral-storage") or name.startswith("hugepages-")
+    return name in ("memory", "storage", "ephemeral-storage") or name.startswith(_OF_BYTES)
 
 
 @lru_cache(maxsize=4096, typed=True)

@@ -61,6 +61,8 @@ def amount(resource: str, value: int, scale: int = 1) -> str:
         return count(value, _COUNTED.get(name, "GPU"))
     if name.startswith(_DEVICE_CLASS):
         return f"{count(value, 'device')} of class {name.removeprefix(_DEVICE_CLASS)}"
+    if f".{_DEVICE_CLASS}" in name:
+        return f"{value} {noun(name)}"
     return f"{value} {resource}"
 
 
@@ -103,6 +105,9 @@ def noun(resource: str) -> str:
         return f"{_COUNTED[name]}s"
     if name.startswith(_DEVICE_CLASS):
         return f"devices of class {name.removeprefix(_DEVICE_CLASS)}"
+    capacity, of_class, device_class = name.partition(f".{_DEVICE_CLASS}")
+    if of_class:
+        return f"{capacity} of class {device_class}"
     return "CPUs" if name == "cpu" else _BYTES.get(name, resource)
 
 

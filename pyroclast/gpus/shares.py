@@ -47,7 +47,7 @@ def node_gpus(node: Node) -> NodeGpus:
         if indexed := gpu_share.gpus_on(node):
             listed = listed or {gpu.uuid: gpu for gpu in indexed}
             each = indexed[0].memory if gpu_share.shares_memory(node) else 0
-    return NodeGpus(listed, _model(labels.product), labels.replicas, labels.memory, each)
+    return NodeGpus(listed, model_name(labels.product), labels.replicas, labels.memory, each)
 
 
 def whole_gpus(node: Node) -> float:
@@ -65,7 +65,7 @@ def models_of(nodes: Iterable[Node]) -> set[str]:
     found = set()
     for node in nodes:
         gpus = node_gpus(node)
-        found |= {_model(gpu.model) for gpu in gpus.listed.values()}
+        found |= {model_name(gpu.model) for gpu in gpus.listed.values()}
         offered = (name for name, count in node.status.allocatable.items() if str(count) != "0")
         if not gpus.listed and any(n in nvidia.COUNTS or nvidia.mig_memory(n) for n in offered):
             found.add(gpus.model)
@@ -83,7 +83,7 @@ def gpus_by_model(pod: Pod, node: NodeGpus, request: Amounts | None = None) -> d
         taken[part.uuid] += slice_share(part, gpu.memory if gpu else 0)
     for uuid, share in taken.items():
         gpu = node.listed.get(uuid)
-        found[_model(gpu.model) if gpu else node.model] += min(1.0, share)
+        found[model_name(gpu.model) if gpu else node.model] += min(1.0, share)
     if not any(uuid in node.listed for uuid in taken):
         asked = pod_request(pod.spec) if request is None else request
         if counted := sum(_counted(asked, node)):
@@ -133,6 +133,6 @@ def _counted(request: Amounts, node: NodeGpus) -> Iterator[float]:
             yield count * slice_share(Slice("", instance, 0), node.memory)
 
 
-def _model(gpu_type: str) -> str:
+def model_name(gpu_type: str) -> str:
     """A label cannot hold a space, and one model must have one name however it is reported."""
     return short_name(gpu_type).replace(" ", "-") or UNKNOWN_MODEL

@@ -64,6 +64,22 @@ class Pods(msgspec.Struct, array_like=True):
     """By the end of its UID, when each pod started. 0 if it has not."""
 
 
+class ClaimUser(msgspec.Struct, array_like=True):
+    """A pod that uses a shared claim."""
+
+    charge: Charge
+    """What the claim's GPUs cost while this pod pays for them."""
+    start: int
+    end: int | None = None
+
+
+class SharedClaim(msgspec.Struct, array_like=True):
+    users: dict[str, ClaimUser] = {}
+    """By the end of its UID, each pod that is bound or has lately ended."""
+    paid_until: int = 0
+    """Pods that are no longer listed have paid up to this time."""
+
+
 class Checkpoint(msgspec.Struct):
     since: int
     """Nothing before this time is counted."""
@@ -87,6 +103,8 @@ class Checkpoint(msgspec.Struct):
     """A pod that was bound before this time and is not in `pods` has been counted."""
     counted: dict[str, int] = {}
     """Other pods that have ended and been counted, with the times of their binds."""
+    claims: dict[str, SharedClaim] = {}
+    """By the end of its UID, each ResourceClaim with GPUs that pods may share."""
 
 
 class Archive(msgspec.Struct):
