@@ -97,9 +97,9 @@ class Totals:
 
     def amounts(self, devices: int, capacity: int) -> Amounts:
         """At most how much of each resource so many devices and so much of a capacity are."""
-        counts = {class_resource(name) for name in self._classes}
+        counts = {class_resource(name): devices for name in self._classes}
         whole = PLENTY if devices else capacity
-        return {name: devices if name in counts else whole for name in self._countable[1]}
+        return {name: whole for name in self.columns if name} | counts
 
     def _find_countable(self) -> dict[str, int]:
         have = self._read(EVERY_ROW, empty=True)[0]

@@ -23,8 +23,10 @@ def create(pod: Pod, body: Json) -> ObjectWrite:
 
 def protect(claim: ResourceClaim) -> ObjectWrite:
     """kube-controller-manager clears an allocation only if the claim has this finalizer."""
-    body = {"metadata": {"finalizers": [*claim.metadata.finalizers, FINALIZER]}}
-    return ObjectWrite(RESOURCE_CLAIMS, claim, body, first=True)
+    metadata: Json = {"finalizers": [*claim.metadata.finalizers, FINALIZER]}
+    if (owner := claim.metadata.controller) and PODS.is_target_of(owner):
+        metadata["managedFields"] = [{}]  # nobody applies it, and later writes are cheaper without
+    return ObjectWrite(RESOURCE_CLAIMS, claim, {"metadata": metadata}, first=True)
 
 
 def allocate(

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from pyroclast.api import names
 from pyroclast.api.failed_on import FAILED_ON, decode_places
-from pyroclast.api.pod import PODS, Pod
-from scheduler.devices.kind import AnyKind, Assignments, UnreadableAssignmentError
+from pyroclast.api.pod import Pod
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
-from scheduler.engine.decisions import Bind, Decision, Notice
+from scheduler.engine.decisions import Bind, Decision
+from scheduler.engine.ingest.bound_devices import BoundDevices
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.nodes import NodeHandler
 from scheduler.engine.ingest.recorded import RecordedPods
@@ -21,7 +21,6 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import (
     GroupChanged,
-    NodeChanged,
     PodEnded,
     PodsMoved,
     QuotaFreed,
@@ -57,9 +56,7 @@ class PodHandler:
         self._nodes = nodes
         self._groups = groups
         self._names = scheduler_names
-        self._decide = decide
-        self._unreadable: dict[str, list[AnyKind]] = {}
-        """By pod UID, the kinds of device that are suspended on its node because of it."""
+        self._devices = BoundDevices(cluster, decide)
         self._recorded = RecordedPods(cluster)
         self._gone: set[str] = set()
         """The pods that have been deleted, but whose devices have yet to be freed."""
@@ -108,9 +105,9 @@ class PodHandler:
         cluster, row = self._cluster, member.row
         before = member.shape, member.devices(), member.charge
         cluster.remove(member)
-        self._end_suspensions(member, row)
+        self._devices.end_suspensions(member, row)
         member.shape = shape
-        cluster.place(member, row, self._read_devices(member, row))
+        cluster.place(member, row, self._devices.read(member, row))
         self._recorded.follow(member)
         if before != (shape, member.devices(), member.charge):
             for reservation in list(self._reservations.awaiting.get(member.uid, ())):
@@ -221,26 +218,13 @@ class PodHandler:
         member.leaving |= pod.finished or _is_terminating(member, pod)
         start = pod.status.start_time
         member.started = start.timestamp() if start else member.started or cluster.now
-        cluster.place(member, row, self._read_devices(member, row))
+        cluster.place(member, row, self._devices.read(member, row))
         self._repair.seen_bound(member)
         cluster.emit(PodsMoved())
         if member.group:
             cluster.emit(UsageChanged(member.group.queue))
         else:
             self._shares.outdate()
-
-    def _read_devices(self, member: PodInfo, row: int) -> Assignments:
-        """Only a pod that asks for devices can hold any, whatever its annotations say."""
-        found: Assignments = ()
-        for kind, request in member.shape.devices.items():
-            try:
-                if assignment := kind.read_assignment(member.pod, request, row):
-                    found += ((kind, assignment),)
-            except UnreadableAssignmentError as error:
-                self._unreadable.setdefault(member.uid, []).append(kind)
-                kind.suspend(row, 1)
-                self._decide(Notice(PODS, member.pod, "BadDeviceAnnotation", str(error)))
-        return found
 
     def _end(self, member: PodInfo) -> None:
         not_evicted = not member.leaving or self._repair.misses(member)
@@ -253,14 +237,9 @@ class PodHandler:
         row = member.row
         self._reservations.pod_gone(member)
         self._cluster.remove(member)
-        self._end_suspensions(member, row)
+        self._devices.end_suspensions(member, row)
         self._nodes.forget_if_gone(row)
         self._announce_freed(member, row)
-
-    def _end_suspensions(self, member: PodInfo, row: int) -> None:
-        for kind in self._unreadable.pop(member.uid, ()):
-            kind.suspend(row, -1)
-            self._cluster.emit(NodeChanged(row, more_usable=True))
 
     def _announce_freed(self, member: PodInfo, row: int) -> None:
         self._cluster.emit(ResourcesFreed(row))

@@ -20,6 +20,7 @@ from tests.scheduler.devices.dra.allocator.objects import (
     selectors,
     values,
 )
+from tests.scheduler.engine.explain.test_live import ask
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
 from tests.scheduler.world import conf
 
@@ -63,7 +64,7 @@ class Checked(CheckedWorld, ClaimWorld):
 
 
 def build(dice):
-    world = Checked(conf(actions=dice.choice(["", "preempt", "preempt, reclaim"])))
+    world = Checked(conf(actions=dice.choice(["", "preempt", "preempt, reclaim, consolidate"])))
     world.write_takes, world.controller_takes = dice.choice([0, 0.3]), dice.choice([0, 0.5, 4])
     world.queue("other")
     world.device_class("gpu", selectors=selectors(has("kind == 'gpu'")), extendedResourceName=FPGA)
@@ -140,6 +141,10 @@ def test_no_device_is_given_twice_or_stranded_and_all_work_ends(seed):
     for step in range(30):
         world.run(dice.choice([0, 0.3, 0.4, 3, 10]))
         pods = world.pods()
+        if step % 10 == 0:
+            ask(
+                world, *(name for name, job in world.jobs.items() if not job.finished), queue="root"
+            )
         match dice.randrange(8):
             case 0 | 1:
                 world.kill()
