@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from pyroclast.api.meta import Object, Resource
-from scheduler.devices.kind import PodShape
+from pyroclast.api.quantity import Amounts
+from scheduler.devices.kind import PodRecord, PodShape
 
 
 class Cordons(Protocol):
@@ -31,6 +32,19 @@ class Avoiding(Protocol):
         self, failures: Mapping[str, int], shape: PodShape, request: Any, row: int, limit: int
     ) -> Sequence[Any]:
         """Like `assign`, but devices with fewer `failures`, which is by ID, come first."""
+
+
+@runtime_checkable
+class Choosing(Protocol):
+    """Queues limit its devices by resources that pods do not name, and a pod may accept several."""
+
+    def charges(self, resource: str) -> bool:
+        """Whether this is such a resource."""
+
+    def least_charges(self, request: Any) -> Sequence[Amounts]:
+        """The next such pod is charged at least one of these."""
+
+    def charge_if_taken(self, member: PodRecord, assignment: Any) -> Amounts: ...
 
 
 class Outdated(NamedTuple):

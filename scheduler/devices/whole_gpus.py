@@ -5,10 +5,10 @@ replicas of a time-sliced GPU is 1/N. Amounts are in millionths, rounded down, s
 thirds fit in one GPU.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pyroclast.api.core import Node
 from pyroclast.api.gpu_models import is_model
@@ -17,10 +17,12 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.wording import ONE_GPU, WHOLE_GPUS, gpus_of_model
 from pyroclast.gpus import nvidia, pools
 from pyroclast.gpus.annotations import Assignment, Gpu
+from scheduler.devices.kind import AnyKind, Assignments, PodRecord, PodShape, Usage
 from scheduler.devices.vgpu.ledger import GpuLedger
-from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest
+from scheduler.devices.vgpu.requests import ContainerRequest
 
 _NOT_SHARED = 0
+FROM_A_SOURCE = -1
 
 
 class GpuType(NamedTuple):
@@ -29,7 +31,8 @@ class GpuType(NamedTuple):
     name: str
     """Empty if the node does not say."""
     plugin: int
-    """The ledger's number for its device plugin, or 0 if the node offers only a count."""
+    """The ledger's number for its device plugin, 0 if the node offers only a count, or
+    `FROM_A_SOURCE`."""
     memory: int
     replicas: int = 1
     mode: str = ""
@@ -44,6 +47,29 @@ class Parts(NamedTuple):
     smallest: int
     pieces: int
     """How many slices it has. On a node with several types, they may be of different ones."""
+    most: int = 0
+    """At most how much it takes in all, where that can be more than `whole_pod`."""
+
+
+class GpuSource(Protocol):
+    """Counts for a kind of device that has GPUs of its own, and gives them out by assignments."""
+
+    def types_on(self, row: int) -> Iterable[GpuType]: ...
+
+    def parts(self, request: Any, on: GpuType) -> Parts | None:
+        """None if it can get no such GPU. The amounts are 0 if it may be charged for none."""
+
+    def may_serve(self, resources: Amounts) -> bool:
+        """Whether the kind may serve any of these resources in place of a device plugin."""
+
+    def served(self, member: PodRecord, request: Any, row: int) -> Collection[str]:
+        """The pod's resources that it does serve on that node."""
+
+    def held(self, member: PodRecord, assignment: Any) -> Iterable[tuple[str, int]]:
+        """The model and the amount of each GPU that the pod pays for, once it has taken them."""
+
+    def idle(self, device: str, usage: Usage) -> int:
+        """How much of a GPU stands idle because this is reserved."""
 
 
 Worth = Callable[[int, GpuType], int]
@@ -58,6 +84,7 @@ def resources_of(gpu_type: str, models: tuple[str, ...]) -> tuple[str, ...]:
 
 class WholeGpus:
     def __init__(self, ledger: GpuLedger) -> None:
+        self.sources: dict[AnyKind, GpuSource] = {}
         self._ledger = ledger
         self._types: dict[tuple[str, int, str, int], GpuType] = {}
         self._worth: dict[str, Worth] = {}
@@ -70,6 +97,10 @@ class WholeGpus:
         self._worth[resource] = worth
 
     def types_on(self, row: int, node: Node | None) -> frozenset[GpuType]:
+        others = (source.types_on(row) for source in self.sources.values())
+        return self._of_device_plugins(row, node).union(*others)
+
+    def _of_device_plugins(self, row: int, node: Node | None) -> frozenset[GpuType]:
         if plugin := self._ledger.speaks.item(row) if row < len(self._ledger.speaks) else 0:
             gpus = self._ledger.listed.get(row, ())
             return frozenset(self._shared(gpu, plugin) for gpu in gpus)
@@ -94,26 +125,46 @@ class WholeGpus:
             if exists
         ]
 
-    def asks_for_gpus(self, request: Amounts, shared: GpuRequest | None) -> bool:
-        return shared is not None or any(map(self._is_count, request))
+    def may_get_gpus(self, shape: PodShape) -> bool:
+        by_plugin = shape.cards is not None or any(map(self._is_count, shape.request))
+        return by_plugin or self.is_from_a_source(shape)
+
+    def is_from_a_source(self, shape: PodShape) -> bool:
+        """If so, what it needs can change with any node's devices, even if no type is new."""
+        return not self.sources.keys().isdisjoint(shape.devices)
 
     def charge(
         self,
-        request: Amounts,
-        assignment: Assignment,
+        member: PodRecord,
+        devices: Assignments,
         row: int,
         node: Node | None,
         models: tuple[str, ...],
     ) -> Amounts:
         """What a pod on that node counts, in all and for each of these models."""
+        shape, request, slices = member.shape, member.shape.request, ()
+        held: list[tuple[str, int]] = []
+        for kind, assignment in devices:
+            if source := self.sources.get(kind):
+                held += source.held(member, assignment)
+                served = source.served(member, shape.devices[kind], row)
+                request = {name: value for name, value in request.items() if name not in served}
+            elif shape.devices[kind] is shape.cards:
+                slices = assignment
+        held += [(each.name, value) for each, value in self._by_type(request, slices, row, node)]
         charge: Amounts = {}
-        for gpu_type, value in self._by_type(request, assignment, row, node):
-            for resource in resources_of(gpu_type.name, models) if value else ():
+        for gpu_type, value in held:
+            for resource in resources_of(gpu_type, models) if value else ():
                 charge[resource] = charge.get(resource, 0) + value
         return charge
 
-    def parts(self, request: Amounts, shared: GpuRequest | None, on: GpuType) -> Parts | None:
+    def parts(self, shape: PodShape, on: GpuType) -> Parts | None:
         """None if such GPUs cannot serve the pod."""
+        if on.plugin == FROM_A_SOURCE:
+            asked = (kind for kind in self.sources if kind in shape.devices)
+            found = (self.sources[kind].parts(shape.devices[kind], on) for kind in asked)
+            return next(filter(None, found), None)
+        request, shared = shape.request, shape.cards
         if shared is None or on.plugin != shared.dialect.position:
             value = self._counted(request, on) if shared is None or shared.plain else 0
             return Parts(value, value, 1) if value else None
@@ -129,6 +180,9 @@ class WholeGpus:
 
     def parts_of_minimum(self, minimum: Amounts, pods: int, on: GpuType) -> Parts | None:
         """The same for a PodGroup's `minResources`, which do not say how they are divided."""
+        if on.plugin == FROM_A_SOURCE:
+            served = any(source.may_serve(minimum) for source in self.sources.values())
+            return Parts(0, 0, 1) if served else None
         plugin = self._ledger.plugins[on.plugin - 1] if on.plugin else self._ledger.dialects[1]
         memory, percent = minimum.get(plugin.memory, 0), minimum.get(plugin.percentage, 0)
         if on.plugin == _NOT_SHARED and (memory or percent):

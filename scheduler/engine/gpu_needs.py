@@ -32,6 +32,8 @@ class Option(NamedTuple):
     whole_pod: int
     slots: int
     """At most how many such pods the nodes that have this type could take."""
+    most: int
+    """At most how much the pod counts."""
 
 
 class GpuNeed(NamedTuple):
@@ -41,7 +43,7 @@ class GpuNeed(NamedTuple):
     pieces: int
     """Into how many parts it could be split between types. It is 1 unless a node has several."""
     least: Amounts
-    """What it counts whichever GPUs it gets."""
+    """What it counts whichever GPUs it gets. It is empty if the pod may count nothing."""
 
 
 Needs = list[tuple[GpuNeed, int]]
@@ -88,7 +90,7 @@ class GpuNeeds:
         known = self._of_shapes.setdefault(shape, {})
         key = group.gpu_models, group.queue if self._profile.queue_filters else None, future
         if key not in known:
-            wanted = cluster.whole_gpus.asks_for_gpus(shape.request, shape.cards)
+            wanted = cluster.whole_gpus.may_get_gpus(shape)
             known[key] = self._of_shape(group, shape, future=future) if wanted else NO_NEED
         return known[key]
 
@@ -106,7 +108,7 @@ class GpuNeeds:
         slots = cluster.copies(shape, empty=True) * self._suitable(group, shape, future=future)
         found, mixed = [], False
         for gpu_type, nodes in cluster.gpu_types.nodes_with().items():
-            parts = cluster.whole_gpus.parts(shape.request, shape.cards, gpu_type)
+            parts = cluster.whole_gpus.parts(shape, gpu_type)
             if parts and (count := int(slots.sum(where=nodes))):
                 found.append((gpu_type, parts, count))
                 mixed = mixed or bool(slots.any(where=nodes & cluster.gpu_types.mixed()))
@@ -121,7 +123,7 @@ class GpuNeeds:
         ]
         if len({parts for _, parts, _ in found}) > 1:  # then it can be divided in any way
             least = min(parts.whole_pod for _, parts, _ in found)
-            found = [(gpu_type, Parts(least, 1, least), 1) for gpu_type, _, _ in found]
+            found = [(gpu_type, Parts(least, 1, least or 1), 1) for gpu_type, _, _ in found]
         return _need(found, group.gpu_models or (), split=True)
 
     def _suitable(self, group: PodGroupInfo, shape: Shape, *, future: bool) -> Mask:
@@ -149,9 +151,12 @@ def _need(
             min(parts.smallest, parts.whole_pod // pieces) if split else parts.whole_pod,
             parts.whole_pod,
             slots,
+            _PLENTY if gpu_type.instances else max(parts.most, parts.whole_pod),
         )
         for gpu_type, parts, slots in found
     )
+    if not all(option.whole_pod for option in options):
+        return GpuNeed(tuple(each._replace(each=0, whole_pod=0) for each in options), 1, {})
     least = min(option.each for option in options) * pieces
     always = (r for r in options[0].resources if all(r in each.resources for each in options))
     return GpuNeed(options, pieces, dict.fromkeys(always, least))
@@ -172,6 +177,7 @@ def tightest(option: Option, left: Amounts) -> str | None:
 
 def could_allow(left: Amounts, needs: Needs) -> bool:
     """False if the pods surely cannot be spread over their options within what is left."""
+    needs = [(need, count) for need, count in needs if need.least]
     if any(value > left.get(resource, value) for resource, value in least_of(needs).items()):
         return False
     if not all(_has_enough(left, need, count) for need, count in needs):
@@ -188,8 +194,7 @@ def might_pass(left: Amounts, needs: Iterable[tuple[GpuNeed, int]]) -> list[str]
     for need, count in needs:
         dearest: Amounts = {}
         for option in need.options:
-            value = _PLENTY if option.type.instances else option.whole_pod
-            dearest |= {each: max(value, dearest.get(each, 0)) for each in option.resources}
+            dearest |= {each: max(option.most, dearest.get(each, 0)) for each in option.resources}
         add_amounts(most, dearest, count)
     return [resource for resource, value in most.items() if value > left.get(resource, value)]
 

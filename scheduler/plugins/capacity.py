@@ -2,6 +2,7 @@
 
 from pyroclast.api.quantity import Amounts
 from scheduler.config.arguments import Arguments
+from scheduler.devices.dra import queue_keys
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
@@ -16,9 +17,10 @@ class Capacity(Plugin):
         super().__init__(cluster, arguments)
         self.reclaim_levels = int(arguments.number("ancestorReclaimLevel", 0))
         self._divided_at: dict[QueueNode, int] = {}
-        arguments.ignore(
-            "capacity.DynamicResourceAllocationEnable", "capacity.DRAConsumableCapacityEnable"
-        )
+        if not arguments.flag("capacity.DynamicResourceAllocationEnable", True):
+            cluster.queues.readers.append(queue_keys.without_classes)
+        if not arguments.flag("capacity.DRAConsumableCapacityEnable", True):
+            cluster.queues.readers.append(queue_keys.without_capacities)
 
     def divide(self, parent: QueueNode, available: Amounts) -> None:
         """A queue that states no share deserves none of what its siblings state: it borrows."""

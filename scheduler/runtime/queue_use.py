@@ -95,9 +95,9 @@ def _fullness(account: Account) -> float:
 def _whole_gpus(cluster: Cluster, group: PodGroupInfo) -> int:
     if group.gpu_models is not None:
         return group.used.get(WHOLE_GPUS, 0)
-    if not cluster.whole_gpus.asks_for_gpus(group.used, None):
-        return 0
-    charges = (cluster.gpu_charge(m, m.row, m.devices()) for m in group.placed.values())
+    members = group.placed.values()
+    shapes = set(filter(cluster.whole_gpus.may_get_gpus, {member.shape for member in members}))
+    charges = (cluster.gpu_charge(m, m.row, m.devices()) for m in members if m.shape in shapes)
     return sum(each.get(WHOLE_GPUS, 0) for each in charges)
 
 

@@ -11,6 +11,7 @@ from scheduler.arrays import EVERY_ROW, Mask
 from scheduler.devices.dra import extended
 from scheduler.devices.dra.allocator.bounds import UNLIMITED, most_copies
 from scheduler.devices.dra.allocator.errors import AllocationError, SearchLimitError
+from scheduler.devices.dra.allocator.reach import Reach
 from scheduler.devices.dra.allocator.requests import Wanted, resolve
 from scheduler.devices.dra.allocator.search import Solution, solve
 from scheduler.devices.dra.allocator.used import Used
@@ -65,6 +66,10 @@ class Fit:
             return self._solve(self.claims_on(row), row, self._inventory.used)
         except AllocationError:
             return None
+
+    def solve_within(self, claims: Sequence[Wanted], devices: Reach) -> Solution | None:
+        """For some of the options, or some of a node's devices. Raises `AllocationError`."""
+        return solve(claims, devices, self._inventory.used, self._spend)
 
     def spans_nodes(self) -> bool:
         """Whether its fit on a node can depend on other nodes.

@@ -50,7 +50,7 @@ def granted(wanted: Wanted, grants: Sequence[Grant]) -> Holding:
     charge: Amounts = {}
     for option, _, consumption in grants:
         if not option.admin_access:
-            _charge(charge, option.class_name, 1, dict(consumption) or option.capacity)
+            _charge(charge, option.class_name, 1, _rounded_up(dict(consumption) or option.capacity))
     holds = _in_order(filter(None, (grant.hold for grant in grants)))
     return Holding("", holds, charge, None, wanted, grants)
 
@@ -66,7 +66,8 @@ def allocated(claim: ResourceClaim, allocation: Allocation) -> Holding:
     for result in allocation.devices.results:
         if (asked := requests.get(result.request)) and not result.admin_access:
             used = result.consumed_capacity or (asked.capacity.requests if asked.capacity else {})
-            _charge(charge, asked.device_class_name, 1, {n: exact(v) for n, v in used.items()})
+            each = _rounded_up({name: exact(value) for name, value in used.items()})
+            _charge(charge, asked.device_class_name, 1, each)
     return Holding(claim.key, _in_order(holds_of(allocation)), charge, allocation.node_selector)
 
 
@@ -91,6 +92,11 @@ def _charge(charge: Amounts, device_class: str, count: int, each: Mapping[str, i
         class_resource(device_class, n): v // UNIT * count for n, v in each.items() if v >= UNIT
     }
     add_amounts(charge, {class_resource(device_class): count, **more})
+
+
+def _rounded_up(capacities: Mapping[str, int]) -> dict[str, int]:
+    """Queues count in whole units, and no fraction of one may be had for nothing."""
+    return {name: value + -value % UNIT for name, value in capacities.items()}
 
 
 def _in_order(holds: Iterable[Hold]) -> tuple[Hold, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,21 @@ from pyroclast.api.core import Node
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.api.resource_slices import ResourceSlice
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows
 from scheduler.devices.abilities import Outdated
-from scheduler.devices.dra import extended
+from scheduler.devices.dra import extended, queue_keys
 from scheduler.devices.dra.allocator.results import node_selector
+from scheduler.devices.dra.allocator.search import Solution
+from scheduler.devices.dra.choices import MOST_CHOICES, choices, other_solutions
 from scheduler.devices.dra.fit import COPIES, Fits, is_one_device
 from scheduler.devices.dra.fit_errors import Misfits
+from scheduler.devices.dra.gpus import GpuCounter
 from scheduler.devices.dra.holdings import (
     CLASS_PREFIX,
     Assignment,
     Holding,
+    class_resource,
     granted,
     least_charge,
 )
@@ -50,6 +56,7 @@ class ClaimedDevices:
         self.misfits = Misfits(inventory, self.fit)
         self._requests = Requests(host, self.ledger)
         self.recorder = ClaimRecorder(host, inventory, self.ledger, self._requests)
+        self.gpus = GpuCounter(host, inventory, self.ledger, self._requests)
         self._watches = Watches(
             host, inventory, self.ledger, self._requests, self.totals, self.fit, self.recorder
         )
@@ -57,6 +64,8 @@ class ClaimedDevices:
     def object_changed(
         self, resource: Resource[Any], old: Object | None, new: Object | None
     ) -> Outdated | None:
+        if isinstance(subject := new or old, ResourceSlice):
+            self.gpus.known.changed(subject, subject if new else None)
         return self._watches.changed(old, new)
 
     # Reading nodes.
@@ -138,7 +147,7 @@ class ClaimedDevices:
         return Needs(tuple([e.wanted for e in entries if e.wanted]), request.own.extended)
 
     def assign(self, shape: PodShape, request: Request, row: int, limit: int) -> list[Assignment]:
-        """The one way that kube-scheduler would choose."""
+        """First the way that kube-scheduler would choose, then those that are charged otherwise."""
         held = [self.ledger.holding(e.shared) if e.shared else None for e in request.entries]
         for entry, holding in zip(request.entries, held, strict=True):
             if not (self._may_join(holding, row) if holding else entry.wanted):
@@ -148,11 +157,21 @@ class ClaimedDevices:
             if fit.now.of(row)[COPIES]:  # another node's pod has taken the devices
                 self._inventory.touch([row])
             return []
-        found = iter(map(granted, fit.claims_on(row), solution))
-        holdings = []
-        for entry, holding in zip(request.entries, held, strict=True):
-            holdings.append(holding or self._named(next(found), entry.shared, row))
-        return [(*holdings, *found)]
+
+        def way(solution: Solution) -> Assignment:
+            found = iter(map(granted, fit.claims_on(row), solution))
+            holdings = []
+            for entry, holding in zip(request.entries, held, strict=True):
+                holdings.append(holding or self._named(next(found), entry.shared, row))
+            return *holdings, *found
+
+        solutions = {solution: None}
+        if limit > 1:
+            for other in other_solutions(fit, row, self._inventory.reach(row), self.gpus):
+                solutions[other] = None
+                if len(solutions) == limit:
+                    break
+        return list(map(way, solutions))
 
     def _named(self, holding: Holding, key: str, row: int) -> Holding:
         if not key:
@@ -208,12 +227,21 @@ class ClaimedDevices:
         return least_charge(request.own.claims)
 
     def least_minimum(self, minimum: Amounts, pods: int) -> Amounts:
-        return {
-            CLASS_PREFIX + name.removeprefix(extended.IMPLICIT)
-            if name.startswith(extended.IMPLICIT)
-            else name: value
-            for name, value in minimum.items()
-        }
+        return queue_keys.as_charged(minimum)
+
+    def charges(self, resource: str) -> bool:
+        return queue_keys.is_count(resource) or queue_keys.is_capacity(resource)
+
+    def least_charges(self, request: Request) -> list[Amounts]:
+        claims, asked = self.unmet(request)
+        found = list(map(least_charge, islice(choices(claims), MOST_CHOICES)))
+        for each in (each for each in asked if not self.gpus.is_advertised(each.resource)):
+            for charge in found:
+                add_amounts(charge, {class_resource(each.device_class): each.number})
+        return found
+
+    def charge_if_taken(self, member: PodRecord, assignment: Assignment) -> Amounts:
+        return self.ledger.charge_of(member, assignment)
 
     def count(self, minimum: Amounts) -> int:
         return sum(value for name, value in minimum.items() if name.startswith(CLASS_PREFIX))

@@ -7,6 +7,7 @@ when its pods are gone and kube-controller-manager has yet to clear it.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pyroclast.api.quantity import Amounts, add_amounts
@@ -140,11 +141,17 @@ class Ledger:
         if self.lacks_payer(use, member):
             use.payers.append(member)
 
-    def charge_of(self, member: PodRecord) -> Amounts:
+    def paid_by(self, member: PodRecord, assignment: Assignment) -> Iterator[Holding]:
+        """The claims that the pod is charged for, or will be once it has taken them."""
+        for holding in assignment:
+            use = self.uses.get(holding.claim)
+            if use is None or member in use.payers or self.lacks_payer(use, member):
+                yield holding
+
+    def charge_of(self, member: PodRecord, assignment: Assignment = ()) -> Amounts:
         charge: Amounts = {}
-        for holding in self.assignments.get(member, ()):
-            if not holding.claim or member in self.uses[holding.claim].payers:
-                add_amounts(charge, holding.charge)
+        for holding in self.paid_by(member, assignment or self.assignments.get(member, ())):
+            add_amounts(charge, holding.charge)
         return charge
 
     def _ends_with_its_pods(self, key: str, use: ClaimUse) -> bool:

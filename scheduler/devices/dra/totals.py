@@ -76,7 +76,7 @@ class Totals:
         return sum(_SHARES_OF_A_DEVICE if each.device.shared else 1 for each in found)
 
     def offered(self, rows: Ints, *, free: bool) -> dict[str, Ints]:
-        """A class with shared devices has no number of them here, as it is no limit on claims."""
+        """A shared device counts as many, since each of its shares is charged as one."""
         if not self._inventory.reaches:
             return {}
         if self._countable[0] != self._inventory.described:
@@ -103,7 +103,7 @@ class Totals:
 
     def _find_countable(self) -> dict[str, int]:
         have = self._read(EVERY_ROW, empty=True)[0]
-        some = (have.max(axis=0) > 0) & (have.min(axis=0) >= 0)
+        some = have.max(axis=0) > 0
         return {name: at for name, at in self.columns.items() if name and some[at]}
 
     def _read(self, rows: Rows, *, empty: bool) -> tuple[Ints, Ints]:
@@ -116,9 +116,9 @@ class Totals:
         return both[:, :width], both[:, width:]
 
     def _count(self, row: int, used: Used) -> list[int]:
-        """What is free, and then the bounds. A count of shared devices is -1."""
+        """What is free, and then the bounds."""
         width, inventory = len(self.columns), self._inventory
-        free, bounds, uncounted = [0] * width, [0] * width, []
+        free, bounds = [0] * width, [0] * width
         devices = inventory.reach(row).devices
         columns = self._of_reach.get(inventory.reach(row), {})
         blocked = self._short_of_counters(row, used) if any(d.counters for d in devices) else ()
@@ -130,14 +130,12 @@ class Totals:
                 if device.id in used.shares:
                     taken = used.consumed(device.id).get(dimension, 0) // UNIT if dimension else 1
                     left = max(0, left - taken)
-                if local or column != ANY_DEVICE:
-                    free[column] += left
                 if device.shared and not dimension and column != ANY_DEVICE:
-                    uncounted.append(column)
+                    free[column] += max(0, _SHARES_OF_A_DEVICE - used.shares.get(device.id, 0))
+                elif local or column != ANY_DEVICE:
+                    free[column] += left
                 unbounded = not local or (usable and device.shared and not dimension)
                 bounds[column] = min(PLENTY, bounds[column] + (PLENTY if unbounded else left))
-        for column in uncounted:
-            free[column] = -1
         return [min(each, PLENTY) for each in free] + bounds
 
     def _short_of_counters(self, row: int, used: Used) -> set[str]:

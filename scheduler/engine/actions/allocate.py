@@ -7,6 +7,7 @@ from pyroclast.api.waits import Wait
 from scheduler.arrays import Mask
 from scheduler.engine.actions.enqueue import Enqueue
 from scheduler.engine.actions.evictors import WaitingEvictors
+from scheduler.engine.actions.other_devices import OtherDevices
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.decisions import Patch
 from scheduler.engine.placement.placer import Placer
@@ -41,6 +42,7 @@ class Allocate:
         self._takeover = takeover
         self._enqueue = enqueue
         self._evictors = evictors
+        self.other_devices = OtherDevices(cluster, quota, placer)
         self._found_no_nodes: set[Hashable] = set()
 
     def forget_failures(self) -> None:
@@ -135,6 +137,8 @@ class Allocate:
                 return None
         if refusal.cause in ACCOUNT_LIMITS:
             return refusal  # the placer has looked for other GPUs already
+        if self.other_devices.concerns(refusal):
+            return self.other_devices.place(group, batch, refusal)
         least = self._quota.growth(group, batch).get(refusal.resource, 0)
         if refusal.queue and not self._quota.over_limit(group, {refusal.resource: least}):
             # The charge depends on where the pods go, as with GPUs of several sizes.

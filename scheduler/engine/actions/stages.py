@@ -7,6 +7,7 @@ reserved. Otherwise two MPI Jobs' workers could fill the cluster, and neither la
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from scheduler.engine.actions.other_devices import OtherDevices
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.placement.fit_errors import FitErrors
 from scheduler.engine.placement.placer import Placer
@@ -111,7 +112,10 @@ class Stages:
             with self._cluster.trial():
                 self._reservations.lift(reserved)
                 before = group.charge
-                fits = bool(members) and self._placer.place_batch(group, members)
+                with OtherDevices(self._cluster, self._quota, self._placer).steering(
+                    group, members
+                ):
+                    fits = bool(members) and self._placer.place_batch(group, members)
                 fits = fits and not self._quota.overdrawn(group, members, before)
                 plan = self._plan(group, members) if fits else None
             if plan:

@@ -68,7 +68,11 @@ class Recheck:
             if not lacks_nodes and (by_a_limit or self.placer.gpu_budgets.in_the_way(group, batch)):
                 # Some limits show only once the pods are on nodes.
                 before = group.charge
-                lacks_nodes = not self.placer.place_on_any_gpus(group, batch)
-                if not lacks_nodes and (refusal := self.quota.overdrawn(group, batch, before)):
+                with self.cluster.trial():
+                    lacks_nodes = not self.placer.place_on_any_gpus(group, batch)
+                    refusal = None if lacks_nodes else self.quota.overdrawn(group, batch, before)
+                if refusal and self.allocate.other_devices.concerns(refusal):
+                    refusal = self.allocate.other_devices.place(group, batch, refusal)
+                if refusal:
                     return Failure(refusal, batch)
         return Failure(NO_NODES, batch) if lacks_nodes else None

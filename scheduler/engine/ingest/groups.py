@@ -9,7 +9,7 @@ from pyroclast.api.core import PRIORITY_CLASSES
 from pyroclast.api.meta import ObjectMeta
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
-from pyroclast.api.quantity import QuantityError, amounts
+from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
 from pyroclast.api.run_times import estimated_seconds
 from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
 from pyroclast.api.submitter import charged_to
@@ -86,12 +86,15 @@ class GroupHandler:
         group.rules = queue.rules
         if self._cluster.link_accounts(group):
             self._reservations.accounts_changed(group)
-        group.first_shapes = None if group.gpu_models is None else self._first_shapes(podgroup)
+        kinds = self._cluster.choosing.values()
+        unnamed = {name for name in queue.stated() if any(kind.charges(name) for kind in kinds)}
+        by_shapes = unnamed or group.gpu_models is not None
+        group.first_shapes = self._first_shapes(podgroup) if by_shapes else None
         group.min_member = max(1, spec.min_member) if gang else 1
         by_role = gang and sum(spec.min_task_member.values()) <= spec.min_member
         group.role_minimums = spec.min_task_member if by_role else {}
         self._read_priority(group, spec.priority_class_name)
-        self._read_minimum(group, podgroup)
+        self._read_minimum(group, podgroup, unnamed)
         self._read_run_time(group, podgroup)
         template = podgroup.metadata.annotations.get(names.TEMPLATE_HASH)
         size = (group.min_member, frozenset(group.min_resources.items()))
@@ -168,7 +171,8 @@ class GroupHandler:
         if group.run_time:
             self._cluster.timed.update(group.placed)
 
-    def _read_minimum(self, group: PodGroupInfo, podgroup: PodGroup) -> None:
+    def _read_minimum(self, group: PodGroupInfo, podgroup: PodGroup, unnamed: set[str]) -> None:
+        """Pods do not name the `unnamed` resources, so those come from the shapes of its pods."""
         try:
             group.min_resources, group.problem = amounts(podgroup.spec.min_resources), ""
         except QuantityError as error:
@@ -177,6 +181,13 @@ class GroupHandler:
         minimum = {n: v for n, v in written if v > 0 and not n.startswith(_QUOTA_SPELLINGS)}
         for kind in self._cluster.device_kinds:
             minimum = kind.least_minimum(minimum, group.min_member)
+        if unnamed and group.first_shapes:
+            first: Amounts = {}
+            for shape, pods in group.first_shapes.items():
+                add_amounts(first, self._cluster.least_charge(shape), pods)
+            minimum |= {
+                name: max(first.get(name, 0), minimum.get(name, 0)) for name in sorted(unnamed)
+            }
         in_force = self._profile.settings.gangs and self._profile.settings.enqueue
         group.minimum = {name: value for name, value in minimum.items() if value > 0 and in_force}
 

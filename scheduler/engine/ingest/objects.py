@@ -175,5 +175,7 @@ class Ingest:
             self.cluster.emit(events.PluginChanged())
 
 
-def _policies(queue: QueueNode) -> list[tuple[str, Policy]]:
-    return [(each.name, each.policy) for each in queue.path if each.policy is not NO_POLICY]
+def _policies(queue: QueueNode) -> tuple[list[tuple[str, Policy]], set[str]]:
+    """All of a queue's settings that are read with its groups' PodGroups."""
+    policies = [(each.name, each.policy) for each in queue.path if each.policy is not NO_POLICY]
+    return policies, queue.stated()

@@ -27,6 +27,8 @@ class Budget:
 
     def nodes(self) -> Mask:
         """Those that may have such GPUs. On a node with several types, `allows` decides."""
+        if not self.need.least:
+            return self.cluster.nodes.present
         alone, among_others = set(), set()
         for option in self.need.options:
             if not self._leaves_enough(dict.fromkeys(option.resources, option.whole_pod)):

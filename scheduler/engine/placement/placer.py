@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
@@ -27,6 +28,8 @@ _SEARCH_PODS = 64
 _DEVICE_CHOICES = 4
 _CHOICES_WITHIN_QUOTA = 256
 
+Accept = Callable[[PodInfo, Assignments], bool]
+
 
 class Placer:
     """A placement changes the cluster's state at once. To be able to undo it, open a trial."""
@@ -38,6 +41,7 @@ class Placer:
         self._filters = [*profile.shape_filters, self._fit]
         self._rankings = Rankings(cluster.nodes, profile, self._fit, cluster.pacer)
         self._steps_left = 0
+        self._accept: Accept | None = None
         self.gpu_needs = GpuNeeds(cluster, profile)
         self.gpu_budgets = GpuBudgets(cluster, self.gpu_needs)
 
@@ -53,6 +57,15 @@ class Placer:
             return False
         with self.gpu_budgets.as_if_freed(None):
             return self.place_batch(group, batch)
+
+    @contextmanager
+    def only(self, accept: Accept) -> Iterator[None]:
+        """Meanwhile, give pods only such devices."""
+        self._accept = accept
+        try:
+            yield
+        finally:
+            self._accept = None
 
     def arrange(
         self,
@@ -251,12 +264,17 @@ class Placer:
         self, member: PodInfo, row: int, limit: int, budget: Budget | None
     ) -> list[Assignments]:
         failures = retries.failed_devices(member) if member.failed_on else None
-        if budget is None:
+        if budget is None and self._accept is None:
             return self._fit.assignments(member.shape, row, limit, failures)
         self._cluster.pacer.spend(0.3)
-        tried = _CHOICES_WITHIN_QUOTA if self._cluster.gpu_types.mixed()[row] else _DEVICE_CHOICES
-        ways = self._fit.assignments(member.shape, row, tried, failures)
-        return list(islice((way for way in ways if budget.allows(row, way)), limit))
+        cluster, accept = self._cluster, self._accept
+        chooses = not cluster.choosing.keys().isdisjoint(member.shape.devices)
+        many = chooses or cluster.gpu_types.mixed()[row]
+        tried = _CHOICES_WITHIN_QUOTA if many else _DEVICE_CHOICES
+        ways = iter(self._fit.assignments(member.shape, row, tried, failures))
+        if accept:
+            ways = filter(partial(accept, member), ways)
+        return list(islice(filter(partial(budget.allows, row), ways) if budget else ways, limit))
 
     def _greedy_is_exact(self, batch: Sequence[PodInfo]) -> bool:
         """Whether a search is pointless: equal pods of one device each fit in any order."""

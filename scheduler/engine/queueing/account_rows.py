@@ -22,8 +22,9 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo
 
-_Choice = tuple[Shape | None, bool, object, frozenset[GpuType], int]
-"""Pods of a shape, whether they exist, their queue, their types of GPU, and their pieces."""
+_Choice = tuple[Shape | None, bool, object, frozenset[GpuType], int, bool]
+"""Pods of a shape, whether they exist, their queue, their types of GPU, their pieces, and whether
+they are sure to count."""
 
 
 @dataclass
@@ -91,17 +92,22 @@ class AccountRows:
         found: list[PodGroupInfo] = []
         on_nodes = {cluster.gpu_types.on(row) for row in nodes}
         types, mixed = frozenset().union(*on_nodes), any(len(each) > 1 for each in on_nodes)
-        for (shape, future, _, known, pieces), groups in self._choices.items():
+        for (shape, future, _, known, pieces, sure), groups in self._choices.items():
             group = next(iter(groups))
             if shape is None:
                 needs = [] if types <= known else self.gpus.of_batch(group, ())
-            elif mixed or any(
-                cluster.whole_gpus.parts(shape.request, shape.cards, each) for each in types - known
+            elif (
+                mixed
+                or cluster.whole_gpus.is_from_a_source(shape)
+                or any(cluster.whole_gpus.parts(shape, each) for each in types - known)
             ):
                 needs = [(self.gpus.of(group, shape, future=future), 1)]
             else:
                 continue
-            if any(not _types(need) <= known or need.pieces != pieces for need, _ in needs):
+            if any(
+                not _types(need) <= known or (need.pieces, bool(need.least)) != (pieces, sure)
+                for need, _ in needs
+            ):
                 found += groups
         return found
 
@@ -122,7 +128,7 @@ class AccountRows:
     ) -> None:
         peers = group.queue if self.by_queue else None
         alike = peers if shape else (group.min_member, frozenset(group.min_resources.items()))
-        choice = shape, future, alike, _types(need), need.pieces
+        choice = shape, future, alike, _types(need), need.pieces, bool(need.least)
         self._choices[choice][group] = None
         self._choices_of.setdefault(group, []).append(choice)
 

@@ -119,7 +119,7 @@ class PolicyLimits:
             return (wanted[use] or most) - left[use.resource]
 
         uses.sort(key=lambda use: (rise(use) <= 0, wanted[use] is None, not use.limit, rise(use)))
-        least = sum(count * min(need.least.values()) for need, count in needs)
+        least = sum(count * min(need.least.values(), default=0) for need, count in needs)
         return policy_refusals.over_models(tuple(uses), least, wanted[uses[0]] or most, never=never)
 
 

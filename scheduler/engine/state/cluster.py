@@ -13,6 +13,7 @@ from pyroclast.api.meta import Resource, T
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.gpus.annotations import DevicePlugin
 from scheduler.arrays import Ints, Mask, enlarged
+from scheduler.devices.abilities import Choosing
 from scheduler.devices.kind import AnyKind, Assignments
 from scheduler.devices.recording import Recorder, Recording
 from scheduler.devices.vgpu.ledger import GpuLedger
@@ -112,6 +113,10 @@ class Cluster:
     def recorders(self) -> dict[AnyKind, Recorder]:
         """For each kind that keeps its assignments in objects of their own."""
         return {kind: kind.recorder for kind in self.device_kinds if isinstance(kind, Recording)}
+
+    @cached_property
+    def choosing(self) -> dict[AnyKind, Choosing]:
+        return {kind: kind for kind in self.device_kinds if isinstance(kind, Choosing)}
 
     def devices_due(self, when: float) -> None:
         """Have the recorders asked for their work then."""
@@ -236,13 +241,11 @@ class Cluster:
         self, member: PodInfo, row: int, devices: Assignments, models: tuple[str, ...] | None = None
     ) -> Amounts:
         """The pod's whole GPUs there: in all, and of these models or else its group's."""
-        shape = member.shape
-        if not self.whole_gpus.asks_for_gpus(shape.request, shape.cards):
+        if not self.whole_gpus.may_get_gpus(member.shape):
             return {}
         if models is None:
             models = (member.group and member.group.gpu_models) or ()
-        slices = next((each for kind, each in devices if shape.devices[kind] is shape.cards), ())
-        return self.whole_gpus.charge(shape.request, slices, row, self.nodes.objects[row], models)
+        return self.whole_gpus.charge(member, devices, row, self.nodes.objects[row], models)
 
     def capacity(self) -> Amounts:
         """All that the schedulable nodes offer."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -84,6 +84,10 @@ class QueueNode:
     def fifo(self) -> bool:
         return self.queue is not None and self.queue.spec.dequeue_strategy == "fifo"
 
+    def stated(self) -> set[str]:
+        """The resources that it or an ancestor has a limit, a guarantee or a stated share of."""
+        return {r for q in self.path for r in (*q.capability, *q.guarantee, *q.stated_share)}
+
     def allocated(self) -> Amounts:
         """What its pods use, not counting terminating pods."""
         result = dict(self.charged)
@@ -121,6 +125,8 @@ class QueueTree:
         self.guaranteed: set[str] = set()
         """The resources of which some queue has a guarantee."""
         self.accounts = Accounts()
+        self.readers: list[Callable[[Amounts], Amounts]] = []
+        """Each may rename or leave out some of the resources that a Queue states."""
         self.version = 0
         """Goes up whenever the tree is linked again."""
         self._edited: dict[QueueNode, None] = {}
@@ -213,6 +219,9 @@ class QueueTree:
         for node in before:
             node.children = []
             node.problem = _read_limits(node)
+            for read in self.readers:
+                node.capability, node.guarantee = read(node.capability), read(node.guarantee)
+                node.stated_share = read(node.stated_share)
             self.accounts.read_limits(node)
         for node in sorted(before, key=lambda each: each.name):
             self._link(node)

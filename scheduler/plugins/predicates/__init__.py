@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pyroclast.api.core import NAMESPACES
 from scheduler.config.arguments import Arguments
+from scheduler.devices.dra import queue_keys
 from scheduler.devices.dra.kind import ClaimedDevices
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
@@ -62,6 +63,8 @@ class Predicates(Plugin):
             self._parts.append(SpreadRules(Tallies(cluster, pod_counts, domains)))
         if enabled("DynamicResourceAllocation"):
             devices = ClaimedDevices(cluster)
+            cluster.whole_gpus.sources[devices] = devices.gpus
+            cluster.queues.readers.append(queue_keys.as_charged)
             self._parts += devices, resource_claims.ClaimRules(cluster, devices, nodes)
 
     def parts(self) -> Iterable[object]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from pyroclast.api.wording import ONE_GPU
 from pyroclast.gpus import nvidia
 from pyroclast.gpus.annotations import HAMI
 from scheduler.devices.vgpu.kind import SharedGpus
@@ -32,6 +33,10 @@ def idle_by_purpose(engine: Engine) -> dict[str, float]:
         if size and cluster.nodes.schedulable[place[0]]:
             free = max(0, reserved[place] + min(0, unreserved))
             idle[purpose] += free / size * amount / reserved[place]
+    for purpose, each in every:
+        for (kind, row, device), usage in each.devices.items():
+            if (source := cluster.whole_gpus.sources.get(kind)) and cluster.nodes.schedulable[row]:
+                idle[purpose] += source.idle(device, usage) / ONE_GPU
     return {purpose: round(gpus, 3) for purpose, gpus in idle.items()}
 
 
@@ -39,7 +44,10 @@ def _parts(cluster: Cluster, reserved: Reserved) -> Iterator[tuple[_Place, int]]
     for row, request in reserved.nodes.items():
         if (count := request.get(_UNSHARED)) and _UNSHARED in cluster.nodes.free:
             plugin = cluster.cards.dialect_of(row)
-            if not (plugin and plugin.number == _UNSHARED):  # HAMi counts slices under this name
+            node = cluster.nodes.objects[row]
+            by_plugin = node and str(node.status.allocatable.get(_UNSHARED, 0)) != "0"
+            # HAMi counts slices under this name.
+            if by_plugin and not (plugin and plugin.number == _UNSHARED):
                 yield (row, None), count
     for (kind, row, device), usage in reserved.devices.items():
         column = cluster.cards.column(row, device)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
+from scheduler.engine.actions.other_devices import OtherDevices
 from scheduler.engine.actions.planning.node_search import (
     LARGE_BATCH,
     NodeSearch,
@@ -58,6 +59,11 @@ class Planner:
 
     def plan(self) -> Plan | None:
         """Raises `UnfinishedError` when the slice is used up."""
+        other_devices = OtherDevices(self._cluster, self._quota, self._placer)
+        with other_devices.steering(self._group, self._batch):
+            return self._plan()
+
+    def _plan(self) -> Plan | None:
         group, batch = self._group, self._batch
         if self._nodes_are_independent():
             with self._cluster.trial():

@@ -40,7 +40,8 @@ class AccountReader:
             self._unsure.update(group.accounts)
         for need, _ in needs:
             for option in need.options:
-                varies = {r for r in option.resources if need.least.get(r) != option.whole_pod}
+                most = option.whole_pod if option.type.instances else option.most
+                varies = {r for r in option.resources if need.least.get(r) != most}
                 self._unsure.update(a for a in group.accounts if not varies.isdisjoint(a.limits))
 
     def is_unsure(self, group: PodGroupInfo) -> bool:
