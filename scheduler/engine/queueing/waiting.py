@@ -115,4 +115,5 @@ class WaitingLines:
             self._size_classes.add(size := self._cluster.sizes.class_of_minimum(group.minimum))
             name = group.queue, size
         moved = self.by_size.set(group, name, rank)
-        return moved and (was_first or (old is not None and self.by_size.first(name) is group))
+        waited = old is not None or group.failure is not None  # a new group is tried anyway
+        return moved and (was_first or (waited and self.by_size.first(name) is group))
