@@ -12,6 +12,7 @@ class PluginKind(StrEnum):
     VOLCANO = "volcano"
     HAMI = "hami"
     GPU_SHARE = "gpu-share"
+    DRA = "dra"
 
 
 class GpuResources(Struct, frozen=True, rename="camel"):
@@ -24,10 +25,14 @@ class GpuResources(Struct, frozen=True, rename="camel"):
     cores: str = ""
     memory_unit: int = 1
     """How many MiB one unit of `memory` is; 0 if that is not known."""
+    device_class: str = ""
+    """This and the next two are set only for a driver of dynamic resource allocation."""
+    driver: str = ""
+    model_attribute: str = ""
 
     @property
     def shares(self) -> bool:
-        return self.plugin is not PluginKind.NVIDIA
+        return self.plugin not in (PluginKind.NVIDIA, PluginKind.DRA)
 
 
 class GpuPool(Struct, frozen=True, rename="camel"):
