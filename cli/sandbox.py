@@ -101,6 +101,7 @@ class Plugin(StrEnum):
     GPU_SHARE = "gpu-share"
     GPU_NUMBER = "gpu-number"
     ASCEND = "ascend"
+    DRA = "dra"
 
 
 @app.command("add-node")
@@ -115,7 +116,8 @@ def add_node(
     device_plugin: Annotated[
         Plugin,
         typer.Option(
-            help="Volcano's vGPU plugin, HAMi's, NVIDIA's own, Volcano's older one, or Ascend's."
+            help="Volcano's vGPU plugin, HAMi's, NVIDIA's own, Volcano's older one, Ascend's,"
+            " or NVIDIA's driver for dynamic resource allocation."
         ),
     ] = Plugin.VOLCANO,
     count: Annotated[int, typer.Option(min=1, max=5000, help="How many such nodes.")] = 1,

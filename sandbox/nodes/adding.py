@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from pyroclast.api.core import NODES
 from pyroclast.api.gpu_models import short_name
 from pyroclast.api.quantity import QuantityError, amount
+from pyroclast.api.resource_slices import RESOURCE_SLICES
+from pyroclast.client.served import as_served
 from sandbox.errors import SandboxError
 from sandbox.folder import Sandbox
 from sandbox.nodes import builder
@@ -31,6 +33,8 @@ def add_nodes(sandbox: Sandbox, wanted: Wanted, name: str, number: int) -> Itera
     options = builder_options(wanted)
     if "apiserver" not in sandbox.running():
         raise SandboxError(f"no sandbox is up in {sandbox.folder}; name its folder with --dir")
+    if options.get("protocol") == "dra" and not as_served(sandbox.client, RESOURCE_SLICES):
+        raise SandboxError("--device-plugin dra needs Kubernetes 1.34 or later")
     taken = {each.metadata.name for each in sandbox.client.list(NODES)}
     if name and number == 1:
         if name in taken:

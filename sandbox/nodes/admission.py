@@ -15,7 +15,7 @@ from pyroclast.api.requests import container_request, pod_request
 from pyroclast.kube.client import Client
 from pyroclast.kube.errors import ApiError, ConflictError, NotFoundError
 from pyroclast.kube.informer import Informer
-from sandbox.nodes import keys
+from sandbox.nodes import dra, keys
 from sandbox.nodes.allocation import Allocation, DevicePlugin
 from sandbox.nodes.plugins import (
     GPU_NUMBER,
@@ -93,6 +93,18 @@ class Admission:
             if error_text := await self._allocate(plugin, node, pod):
                 return _device_error(f"rpc error: code = Unknown desc = {error_text}")
         return short
+
+    async def prepare_claims(self, node: Node, pod: Pod) -> bool:
+        """Whether its ResourceClaims let it start. If they do, its devices are recorded."""
+        if (devices := await dra.prepare(self._client, node, pod)) is None:
+            return False
+        given = _given(pod)
+        for name, listed in devices.items():
+            had = given.get(name) if isinstance(given.get(name), list) else []
+            given[name] = [*(each for each in had or () if each not in listed), *listed]
+        if given != _given(pod):
+            await self._annotate(pod, {keys.DEVICES: json.dumps(given)})
+        return True
 
     def _candidates(self, plugin: DevicePlugin, node: Node) -> list[Pod]:
         """All of HAMi's plugins find their pods by the same annotation."""

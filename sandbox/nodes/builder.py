@@ -1,5 +1,6 @@
 """Nodes as kubelet and a device plugin would register them, for tests, demos and benchmarks."""
 
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -9,9 +10,11 @@ from pyroclast.api.core import NODES, Node
 from pyroclast.api.gpu_models import PRODUCT_LABEL
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import Quantity
+from pyroclast.api.resource_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from pyroclast.gpus import ascend, gpu_share
 from pyroclast.kube.blocking import BlockingClient
-from sandbox.nodes import keys
+from pyroclast.kube.errors import AlreadyExistsError
+from sandbox.nodes import dra, keys
 
 
 def card_id(node_name: str, index: int) -> str:
@@ -30,7 +33,9 @@ def node(
     card_mode: str = "hami-core",
     card_slots: int = 10,
     unhealthy: Sequence[int] = (),
-    protocol: Literal["volcano", "hami", "nvidia", "gpu-share", "gpu-number", "ascend"] = "volcano",
+    protocol: Literal[
+        "volcano", "hami", "nvidia", "gpu-share", "gpu-number", "ascend", "dra"
+    ] = "volcano",
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
     taints: Sequence[str] = (),
@@ -41,6 +46,7 @@ def node(
 
     With the protocol `nvidia`, the GPUs are a plain count, and labels give their type, as
     under `gpu-share` and `gpu-number`. With `ascend`, `card_type` is a chip such as `Ascend310P`.
+    With `dra`, the GPUs are in `published(node)`, which `add_node` creates too.
     """
     offered: Json = {"cpu": cpu, "memory": memory, "pods": pods, "ephemeral-storage": "1Ti"}
     register: dict[str, str] = {}
@@ -72,6 +78,8 @@ def node(
         offered[f"huawei.com/{card_type}"] = sum(health.values()) * card_slots
         npus = _npus(list(health.values()), name, card_type, card_memory, card_slots)
         register[ascend.REGISTER_PREFIX + card_type] = json.dumps(npus)
+    elif cards and protocol == "dra":
+        register[keys.DRA_GPUS] = dra.described(card_type, card_memory, health)
     elif cards:
         offered[keys.HAMI_NUMBER] = cards * card_slots
         model = {"count": card_slots, "devmem": card_memory, "devcore": 100}
@@ -111,9 +119,24 @@ def node(
     }
 
 
+def published(body: Json) -> list[Json]:
+    """The DeviceClass and the ResourceSlice of a node whose GPUs come through DRA."""
+    meta = body["metadata"]
+    gpus = meta.get("annotations", {}).get(keys.DRA_GPUS)
+    return [dra.device_class(), dra.resource_slice(meta["name"], gpus)] if gpus else []
+
+
 def add_node(client: BlockingClient, body: Json) -> Node:
     """Create a node, without the not-ready taint that the API server gives every new one."""
-    return client.patch(NODES, client.create(NODES, body), {"spec": body["spec"]})
+    devices = published(body)
+    if devices:  # first, as this fails in a cluster without DRA
+        with contextlib.suppress(AlreadyExistsError):
+            client.create(DEVICE_CLASSES, devices[0])
+    made = client.patch(NODES, client.create(NODES, body), {"spec": body["spec"]})
+    for each in devices[1:]:
+        each["metadata"]["ownerReferences"] = [NODES.owner_reference(made)]
+        client.apply(RESOURCE_SLICES, each)
+    return made
 
 
 def _npus(health: Sequence[bool], name: str, chip: str, memory: int, slots: int) -> list[Json]:

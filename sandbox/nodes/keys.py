@@ -6,6 +6,7 @@ _PREFIX = "sandbox.pyroclast.io"
 SIMULATED = f"{_PREFIX}/simulated"
 PAUSED = f"{_PREFIX}/paused"
 REFUSE = f"{_PREFIX}/refuse"
+DRA_GPUS = f"{_PREFIX}/dra-gpus"
 
 # On pods.
 RUN_FOR = f"{_PREFIX}/run-for"

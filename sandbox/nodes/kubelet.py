@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 import time
+from dataclasses import replace
 
 from pyroclast.api.core import NODES, Node
 from pyroclast.api.meta import Json, to_json
@@ -10,7 +12,7 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube.informer import Informer
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
-from sandbox.nodes import keys, status
+from sandbox.nodes import dra, keys, status
 from sandbox.nodes.admission import Admission, Refusal
 from sandbox.nodes.lifecycle import Clock, next_step
 from sandbox.nodes.script import Script, ScriptError, read_script
@@ -18,6 +20,7 @@ from sandbox.nodes.script import Script, ScriptError, read_script
 log = logging.getLogger(__name__)
 
 _WORKERS = 16
+_CLAIMS_READ_EVERY = 1.0
 
 
 class Kubelet:
@@ -112,7 +115,7 @@ class Kubelet:
 
     async def _step(self, key: str) -> float | None:
         pod = self._pods.get(key)
-        if not pod or not _serves(self._nodes.get(pod.spec.node_name)):
+        if not (pod and (node := self._nodes.get(pod.spec.node_name)) and _serves(node)):
             return None
         now = time.time()
         if not pod.finished and (refusal := self._refusals.get(pod.metadata.uid)):
@@ -123,7 +126,12 @@ class Kubelet:
         clock = self._clocks.setdefault(pod.metadata.uid, Clock.of(pod, now))
         if pod.terminating:
             clock.deleted = clock.deleted or now
-        script = _script(pod)
+        script, held = _script(pod), False
+        if pod.status.phase == "Pending" and dra.has_claims(pod) and not pod.terminating:
+            held = not await self._admission.prepare_claims(node, pod)
+            if self._pods.get(key) is not pod:
+                return 0
+            script = replace(script, start_after=math.inf) if held else script
         step = next_step(pod, script, clock, now)
         if step.remove:
             await self._client.delete(PODS, pod, gracePeriodSeconds=0)
@@ -134,7 +142,7 @@ class Kubelet:
                 pod, {"metadata": {"annotations": annotations}, "status": step.status}
             )
             clock.started = now
-        return step.wait
+        return _CLAIMS_READ_EVERY if held else step.wait
 
     async def _write(self, pod: Pod, body: Json) -> None:
         self._pods.remember(
