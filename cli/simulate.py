@@ -13,7 +13,9 @@ from cli.common import CliError, Cluster, warn, with_cluster
 from pyroclast.api import names
 from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.duration import DurationError, parse_duration
-from pyroclast.api.meta import Resource
+from pyroclast.api.meta import Json, Resource
+from pyroclast.api.resource_claims import RESOURCE_CLAIMS
+from pyroclast.client.served import as_served
 from pyroclast.kube.errors import ApiError, NotFoundError
 from pyroclast.terminal import printable_json
 
@@ -40,11 +42,19 @@ def take_snapshot(
     from scheduler.devices.vgpu.settings import HAMI_SELECTOR
     from simulator.input.snapshot import take
 
+    refused: dict[str, ApiError] = {}
+
     def items(resource: Resource[Any]) -> Iterator[bytes]:
+        varies = resource.optional or resource.older_versions
         try:
-            yield from cluster.client.items(resource)
+            if served := as_served(cluster.client, resource) if varies else resource:
+                yield from cluster.client.items(served)
         except NotFoundError:
             warn(f"the cluster does not serve {resource.plural}.{resource.group}")
+        except ApiError as error:
+            if error.code != 403 or not resource.optional:
+                raise
+            refused[f"{resource.plural}.{resource.group}"] = error
 
     def hami_maps(namespace: str) -> list[Data]:
         try:
@@ -53,7 +63,7 @@ def take_snapshot(
             warn(f"cannot look for HAMi's resource names in {namespace}: {error}")
             return []
 
-    return take(
+    taken = take(
         items,
         lambda namespace, name: cluster.client.get(CONFIG_MAPS, namespace, name),
         hami_maps,
@@ -61,6 +71,16 @@ def take_snapshot(
         system_namespace,
         scheduler_names,
     )
+    for kind, error in refused.items():
+        if kind.endswith(RESOURCE_CLAIMS.group) and any(map(_has_claims, taken.objects)):
+            raise error
+        taken.notes.append(f"The snapshot has no {kind}, as its taker may not list them.")
+    return taken
+
+
+def _has_claims(body: Json) -> bool:
+    spec, status = body.get("spec", {}), body.get("status", {})
+    return "resourceClaims" in spec or "extendedResourceClaimStatus" in status
 
 
 @app.command()

@@ -157,10 +157,11 @@ class _Run:
         by_queue: defaultdict[str, list[Work]] = defaultdict(list)
         for work in jobs:
             by_queue[work.queue].append(work)
+        claimed = self._gauges.claimed.number()
         return Result(
             name=self._scenario.name,
             nodes=int(cluster.nodes.present.sum()),
-            cards=round(sum(map(whole_gpus, self._world.all(NODES).values()))),
+            cards=round(sum(map(whole_gpus, self._world.all(NODES).values()))) + claimed,
             duration=end,
             cut_short=cut_short,
             summary=summarise(jobs),

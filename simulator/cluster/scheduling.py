@@ -36,6 +36,7 @@ from scheduler.engine.decisions import (
 )
 from scheduler.engine.loop import Engine
 from scheduler.runtime.conditions import group_conditions
+from simulator.cluster.claims import Claims
 from simulator.cluster.jobs import owning_job
 from simulator.cluster.world import World
 from simulator.errors import InputError
@@ -102,17 +103,20 @@ class Scheduler:
         self._world = world
         self._observer = observer
         self._delete = delete
+        self._claims = Claims(world)
 
     def step(self) -> float | None:
         """Returns when the engine next wants a step."""
         outcome = self._engine.step(self._world.now)
         while self._engine.paused:
             outcome = self._engine.step(self._world.now)
+        for write in outcome.writes:
+            self._claims.write(write)
         for decision in outcome.decisions:
             self._carry_out(decision)
         for key in sorted(outcome.changed_groups):
             self._report(key)
-        return self._world.now if outcome.decisions else outcome.due
+        return self._world.now if outcome.decisions or outcome.writes else outcome.due
 
     def _carry_out(self, decision: Decision) -> None:
         world = self._world

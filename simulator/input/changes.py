@@ -16,15 +16,18 @@ from pyroclast.api.numatopology import NUMATOPOLOGIES
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import QuantityError, parse_quantity
 from pyroclast.api.queue import QUEUES
+from pyroclast.api.resource_slices import RESOURCE_SLICES, ResourceSlice
 from pyroclast.gpus import ascend
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError
 from simulator.errors import InputError
+from simulator.input import devices
 from simulator.input.reading import read_configuration, read_files
 from simulator.input.scenario import Document, Scenario
 from simulator.input.traces import MOST_NODES, add_implied
 from simulator.merge_patch import merged
 
 _IDENTITY = dict.fromkeys(("uid", "creationTimestamp", "resourceVersion"))
+_NO_CLAIMS = dict.fromkeys(("resourceClaimStatuses", "extendedResourceClaimStatus"))
 
 
 @dataclass(frozen=True)
@@ -88,17 +91,21 @@ def _add_nodes(scenario: Scenario, text: str) -> str:
         raise InputError(f"{source}: there is no node {like}{hint(like, nodes)}")
     if not nodes:
         raise InputError(f"{source}: there is no node to copy")
-    model = nodes[like] if like else _commonest(list(nodes.values()))
+    slices = devices.slices_by_node(scenario)
+    model = nodes[like] if like else _commonest(list(nodes.values()), slices)
     daemons = _daemons(scenario, model.key)
     topology = scenario.latest(NUMATOPOLOGIES).get(model.key)
     fresh = (name for index in count(1) if (name := f"added-{index}") not in nodes)
     for name in islice(fresh, int(number)):
         scenario.documents.append(Document(NODES, _copy_of_node(model, name), source))
+        for body in devices.copies(slices.get(model.key, []), name):
+            scenario.documents.append(Document(RESOURCE_SLICES, body, source))
         if topology:
             scenario.documents.append(Document(NUMATOPOLOGIES, _unused(topology, name), source))
         for daemon in daemons:
             metadata = {"name": f"{daemon.metadata['name']}-{name}", "uid": f"{daemon.key}@{name}"}
-            body = merged(daemon.body, {"metadata": metadata, "spec": {"nodeName": name}})
+            spec = {"nodeName": name, "resourceClaims": None}
+            body = merged(daemon.body, {"metadata": metadata, "spec": spec, "status": _NO_CLAIMS})
             scenario.documents.append(Document(PODS, body, source))
     return f"{int(number)} more like {model.key}"
 
@@ -111,15 +118,17 @@ def _unused(topology: Document, name: str) -> Json:
     return {"metadata": {"name": name}, "spec": spec}
 
 
-def _commonest(nodes: list[Document]) -> Document:
-    """A node of the commonest type, judged by allocatable CPU and extended resources.
+def _commonest(nodes: list[Document], slices: dict[str, list[ResourceSlice]]) -> Document:
+    """A node of the commonest type, judged by allocatable CPU, extended resources and devices.
 
     Memory is left out, as it differs a little between equal machines.
     """
     offers = (each.body.get("status", {}).get("allocatable", {}) for each in nodes)
     kinds = [
-        frozenset((name, str(size)) for name, size in offer.items() if name == "cpu" or "/" in name)
-        for offer in offers
+        frozenset(
+            (name, str(size)) for name, size in offer.items() if name == "cpu" or "/" in name
+        ).union(devices.device_counts(slices.get(node.key, [])).items())
+        for node, offer in zip(nodes, offers, strict=True)
     ]
     return nodes[kinds.index(Counter(kinds).most_common(1)[0][0])]
 

@@ -24,7 +24,7 @@ from pyroclast.api.requests import quota_usage
 from pyroclast.api.storage import ClaimSpec
 from sandbox.nodes.script import ScriptError, read_script
 from simulator.errors import InputError
-from simulator.input import snapshot, traces
+from simulator.input import devices, snapshot, traces
 from simulator.input.scenario import (
     SERVICE_KINDS,
     WORK_KINDS,
@@ -149,6 +149,7 @@ def _document(resource: Resource[Any], given: Json, source: str, serial: int) ->
     namespace = (meta.namespace or "default") if resource.namespaced else None
     place = {"name": meta.name or f"{meta.generate_name}{serial}", "namespace": namespace}
     document = Document(resource, merged(body, {"metadata": place}), source)
+    devices.check(document)
     if document.stored:
         return document
     field = f"metadata.annotations[{SUBMIT_AFTER}]"

@@ -19,6 +19,7 @@ from pyroclast.api.job import Job, JobVolume
 from pyroclast.api.meta import Json, Model, Resource, object_key, parse, rfc3339, to_json
 from pyroclast.api.numatopology import WRITTEN_AT, Numatopology
 from pyroclast.api.pod import PodTemplate
+from pyroclast.api.resource_claims import RESOURCE_CLAIMS
 from pyroclast.api.scheduler_state import (
     CONFIGURATION,
     CONFIGURATION_TEXT,
@@ -39,6 +40,7 @@ from scheduler.devices.vgpu.settings import (
     read_hami_names,
 )
 from scheduler.plugins import catalogue
+from simulator.input.devices import drop_parameters
 from simulator.input.scenario import SERVICE_KINDS, known_kinds
 
 KIND = "Snapshot"
@@ -64,7 +66,17 @@ _ANNOTATIONS = (
 )
 _UNWANTED = ("message", "podIP", "resourceVersion")
 """Fields that are dropped. A message may quote an environment variable's value."""
-_USER_KEYED_MAPS = ("labels", "matchLabels", "nodeSelector", "minTaskMember", "taskStatusCount")
+_USER_KEYED_MAPS = (
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "minTaskMember",
+    "taskStatusCount",
+    "attributes",
+    "capacity",
+    "consumedCapacity",
+    "counters",
+)
 
 Lister = Callable[[Resource[Any]], Iterable[bytes]]
 Getter = Callable[[str, str], Data | None]
@@ -94,7 +106,8 @@ def take(
 ) -> Snapshot:
     """`namespace` is where the scheduler runs."""
     snapshot = Snapshot(taken_at=rfc3339(now), scheduler_names=scheduler_names)
-    for resource in known_kinds().values():
+    # Claims come last. Otherwise a pod that is bound meanwhile would seem to hold no devices.
+    for resource in sorted(known_kinds().values(), key=lambda kind: kind is RESOURCE_CLAIMS):
         if resource.kind not in (CONFIG_MAPS.kind, SECRETS.kind) and resource not in SERVICE_KINDS:
             _add_objects(snapshot, resource, items(resource))
     snapshot.records = decode_records(config_map(namespace, config_map_name(scheduler_names[0])))
@@ -114,6 +127,7 @@ def redacted(resource: Resource[Any], body: Json) -> Json:
     typed = parse(body, resource.model)
     if isinstance(typed, Job):
         _narrow_job(typed)
+    drop_parameters(typed)
     kept = _pruned(to_json(typed))
     if isinstance(typed, Numatopology):
         written = typed.metadata.annotations.get(WRITTEN_AT, "")

@@ -10,9 +10,11 @@ import numpy as np
 from pyroclast.api.core import NODES, Node
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import Amounts, add_amounts
+from scheduler.devices.dra.holdings import CLASS_PREFIX
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodInfo
 from simulator.cluster.world import World
+from simulator.report.claimed_gpus import CLAIMED_GPUS, ClaimedGpuUse
 from simulator.report.results import Fate, Summary, Timeline, Work
 
 _STEPS = 240
@@ -44,6 +46,7 @@ class Gauges:
     """
 
     def __init__(self, world: World, cluster: Cluster) -> None:
+        self.claimed = ClaimedGpuUse(world, cluster)
         self._world = world
         self._cluster = cluster
         self._allocations: dict[str, _Allocation] = {}
@@ -67,6 +70,8 @@ class Gauges:
             for name, used in self._used.items()
             if capacity.get(name)
         }
+        if claimed := self.claimed.shares():
+            reading[f"use {CLAIMED_GPUS}"] = claimed[0]
         reading |= {name: states[name] for name in ("waiting", "running")}
         self._times.append(self._world.now - self._world.start)
         self._readings.append(reading | {"fragmentation": self._fragmentation(capacity)})
@@ -84,8 +89,10 @@ class Gauges:
         """The resource whose fragmentation matters most."""
         if self._cluster.cards.listed:
             return _GPU_MEMORY
-        offered = self._cluster.capacity()
-        return min((name for name in offered if "gpu" in name and offered[name]), default="cpu")
+        if self.claimed.shares():
+            return CLAIMED_GPUS
+        offered = (name for name, size in self._cluster.capacity().items() if size)
+        return min((n for n in offered if "gpu" in n and CLASS_PREFIX not in n), default="cpu")
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         was, now = (bool(pod and pod.spec.node_name and not pod.finished) for pod in (old, new))
@@ -135,10 +142,15 @@ class Gauges:
         slots = {each.number for each in protocols if each.memory in offered}
         used = {name for each in self._readings for name, share in each.items() if share}
         others = (name for name in offered if "/" in name and f"use {name}" in used)
-        return [*sorted(set(others) - slots, reverse=True), "cpu", "memory"]
+        twice = self.claimed.charged_as | self.claimed.served_names()
+        shown = sorted(set(others) - slots - twice, reverse=True)
+        claimed = [CLAIMED_GPUS] if f"use {CLAIMED_GPUS}" in used else []
+        return [*claimed, *shown, "cpu", "memory"]
 
     def _fragmentation(self, capacity: Amounts) -> float:
         resource, whole = self.scarce(), 0
+        if resource == CLAIMED_GPUS and (claimed := self.claimed.shares()):
+            return claimed[1]
         for protocol in self._cluster.cards.plugins if resource == _GPU_MEMORY else ():
             whole += capacity.get(protocol.memory, 0)
         return self._fragments[resource] / max(1, capacity.get(resource, whole))

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from pyroclast.api import names
 from pyroclast.gpus.annotations import HAMI
 from pyroclast.usage.rows import Row
+from simulator.report.claimed_gpus import CLAIMED_GPUS
 from simulator.report.results import Fate, Result, Summary, Work
 
 _RESOURCES = {
     "cpu": "CPU",
     "card memory": "GPU memory",  # as `Result.fragmented` calls it
+    CLAIMED_GPUS: "GPUs (DRA)",
     names.VGPU_MEMORY: "GPU memory",
     names.VGPU_CORES: "GPU cores",
     HAMI.memory: "GPU memory (HAMi)",

@@ -13,6 +13,8 @@ from pyroclast.api.meta import Object, Resource, moment
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
+from pyroclast.api.resource_claims import RESOURCE_CLAIMS
+from pyroclast.api.resource_slices import RESOURCE_SLICES
 from pyroclast.usage.record import Checkpoint
 from pyroclast.usage.rows import Row, grouped
 from simulator.cluster.world import World
@@ -28,7 +30,7 @@ class Usage:
         self._meter = Meter(self._payers, scheduler_names, Checkpoint(start, start))
         self._meter.ledger.periods.clear()  # only the total is reported
         kinds: tuple[Resource[Any], ...] = (QUEUES, NODES, JOBS, POD_GROUPS)
-        for kind in kinds:
+        for kind in (*kinds, RESOURCE_SLICES, RESOURCE_CLAIMS):
             world.subscribe(kind, self._other_changed)
         world.subscribe(PODS, self._pod_changed)
 
