@@ -1,7 +1,7 @@
 """The scheduler's configuration: what Pyroclast would refuse, ignore or skip of it."""
 
 from manifests.source.workloads import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP
-from preflight import numa, scheduling
+from preflight import claims, numa, scheduling
 from preflight.findings import Findings, blocker, change
 from preflight.programs import Program, Role
 from preflight.survey import Survey, source_of
@@ -53,3 +53,4 @@ def check_text(survey: Survey, about: Json, text: str) -> Findings:
                 yield change(about, f"{entry.name}: turning {switch} off would have no effect")
     yield from scheduling.check(survey, about, configuration)
     yield from numa.check(survey, configuration)
+    yield from claims.check_switch(survey, configuration)

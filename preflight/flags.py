@@ -58,8 +58,9 @@ _GATES = {
     "CSIStorage": (True, "a CSI driver's storage capacity always counts"),
     "SchedulingGatesQueueAdmission": (False, "pods that wait for their queue get no gate"),
     "ResourceTopology": (True, "Numatopologies count if the numa-aware plugin is listed"),
-    "DynamicResourceAllocation": (False, "pods with resourceClaims are not placed"),
+    "DynamicResourceAllocation": (True, "claims are allocated unless predicates is told not to"),
 }
+_A_PART_OF_DRA = True, "each part of DRA is on wherever the API server has it on"
 
 
 def check(program: Program) -> Findings:
@@ -89,6 +90,9 @@ def _harmless(name: str) -> bool:
 def _gates(program: Program) -> Findings:
     for setting in ",".join(program.flags.get("feature-gates", ())).split(","):
         name, _, value = (part.strip() for part in setting.partition("="))
-        same, outcome = _GATES.get(name, (None, "Pyroclast has no feature gates"))
+        unknown = (
+            _A_PART_OF_DRA if name.startswith("DRA") else (None, "Pyroclast has no feature gates")
+        )
+        same, outcome = _GATES.get(name, unknown)
         if name and bool(parse_bool(value)) is not same:
             yield change(program.workload, f"feature gate {name}={value} has no equal: {outcome}")

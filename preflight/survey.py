@@ -15,7 +15,10 @@ from pyroclast.api import agent, names
 from pyroclast.api.core import CONFIG_MAPS, NAMESPACES, NODES, RESOURCE_QUOTAS
 from pyroclast.api.meta import Json, Object, Resource, T, object_key, parse
 from pyroclast.api.pod import PODS
+from pyroclast.api.resource_claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
+from pyroclast.api.resource_slices import DEVICE_CLASSES
 from pyroclast.api.storage import CSI_DRIVERS
+from pyroclast.client.served import versions_of
 from pyroclast.kube import calls
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.errors import NotFoundError
@@ -38,6 +41,7 @@ _BATCH = (
 )
 _FROM_TEMPLATES = ("ReplicaSet", "DaemonSet", "StatefulSet", "Job")
 _BUILT_IN: tuple[Resource[Any], ...] = (NAMESPACES, NODES, RESOURCE_QUOTAS, CSI_DRIVERS)
+_DRA: tuple[Resource[Any], ...] = (DEVICE_CLASSES, CLAIM_TEMPLATES, RESOURCE_CLAIMS)
 _FILE_FLAGS = {Role.SCHEDULER: "scheduler-conf", Role.ADMISSION: "admission-conf"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -57,6 +61,8 @@ class Survey:
     other_pods: list[Json] = field(default_factory=list)
     """Unfinished pods that no such template accounts for, with `nodeName` only if created so."""
     renamed_gpu_resources: list[str] = field(default_factory=list)
+    dra_versions: list[str] = field(default_factory=list)
+    """Those in which `resource.k8s.io` is served."""
 
     def running(self, role: Role) -> list[Program]:
         return [each for each in self.programs if each.role is role]
@@ -102,7 +108,9 @@ def take(client: BlockingClient) -> Survey:
         for each in _listed(client, _DEFINITIONS)
         if each["spec"]["group"].endswith(".volcano.sh")
     ]
-    for resource in (*map(_resource, survey.definitions), *_BUILT_IN):
+    survey.dra_versions = versions_of(client, DEVICE_CLASSES.group)
+    dra = _DRA if DEVICE_CLASSES.version in survey.dra_versions else ()
+    for resource in (*map(_resource, survey.definitions), *_BUILT_IN, *dra):
         survey.objects.setdefault(resource.kind, []).extend(_listed(client, resource))
     _take_pods(client, survey)
     return survey

@@ -32,8 +32,6 @@ def check(survey: Survey) -> Findings:
     for body, flow in survey.each(JOB_FLOWS):
         yield from _flow(survey, body, flow, [job for _, job in jobs if controls(flow, job)])
     for pod in survey.objects.get(PODS.kind, ()):
-        if pod["spec"].get("resourceClaims"):
-            yield blocker(pod, "a pod with resourceClaims would never be placed")
         if {"name": _QUEUE_GATE} in pod["spec"].get("schedulingGates", ()):
             yield blocker(pod, f"nothing would lift its scheduling gate {_QUEUE_GATE}")
 
@@ -61,8 +59,6 @@ def _behaviour_changes(body: Json, spec: JobSpec) -> Findings:
             yield change(body, "its exitCode policy would match any container, not only the first")
         if task.depends_on and task.depends_on.name:
             yield change(body, "its gang would count only the stages that dependsOn has let start")
-        if pod.get("resourceClaims"):
-            yield blocker(body, "a pod with resourceClaims would never be placed")
 
 
 def _flow(survey: Survey, body: Json, flow: JobFlow, jobs: list[Job]) -> Findings:

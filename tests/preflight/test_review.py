@@ -14,10 +14,10 @@ from tests.scheduler.devices.numa.machines import topology
 VGPU = "{name: deviceshare, arguments: {deviceshare.VGPUEnable: true, %s}}"
 
 
-def found(*bodies, conf=volcano.CONFIGURATION, **flags):
+def found(*bodies, conf=volcano.CONFIGURATION, dra_versions=(), **flags):
     """The findings, as lines. A body takes the place of any plain one of its kind and name."""
     plain = [*volcano.deployments(**flags), volcano.scheduler_config_map(conf), queue("default")]
-    survey = Survey()
+    survey = Survey(dra_versions=list(dra_versions))
     for body in {(b["kind"], b["metadata"]["name"]): b for b in (*plain, *bodies)}.values():
         kind = body["kind"]
         if kind in ("Deployment", "DaemonSet"):
@@ -281,10 +281,8 @@ def test_work_that_would_take_another_course():
         found(
             job("a", two, policies=[{"exitCode": 3, "action": "RestartJob"}]),
             job("b", task("x"), task("y", fields={"dependsOn": {"name": ["x"]}})),
-            pod("c", resourceClaims=[{"name": "gpu"}]),
             pod("d", schedulingGates=[gate]),
         ),
-        "blocker: Pod c...resourceClaims",
         "blocker: Pod d...nothing would lift",
         "change: Job a...any container",
         "change: Job b...dependsOn",
