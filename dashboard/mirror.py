@@ -4,6 +4,7 @@ Pages never read it directly, but through a `Sight`, which checks the viewer's r
 """
 
 import asyncio
+import functools
 import threading
 import time
 from collections.abc import Callable
@@ -15,8 +16,9 @@ from werkzeug.exceptions import ServiceUnavailable
 
 from dashboard import rows
 from dashboard.access import Viewer
-from pyroclast.api import core, job, pod, podgroup, queue
-from pyroclast.api.meta import Object, Resource
+from pyroclast.api import core, job, pod, podgroup, queue, resource_claims, resource_slices
+from pyroclast.api.meta import Object, Resource, T
+from pyroclast.client.served import as_served
 from pyroclast.kube import calls
 from pyroclast.kube.client import Client
 from pyroclast.kube.informer import Informer
@@ -28,6 +30,7 @@ _STALLED_AFTER = 12
 """Seconds of silence after which a watch counts as dead."""
 _REFUSED_FOR_GOOD = 30
 """Seconds after which a refusal is believed. An API server that is starting refuses everyone."""
+_KINDS_LOOKED_FOR_EVERY = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,18 @@ JOBS = Kind(job.JOBS, rows.job_row)
 GROUPS = Kind(podgroup.POD_GROUPS, rows.group_row)
 PODS = Kind(pod.PODS, rows.pod_row)
 NODES = Kind(core.NODES, rows.node_row)
-QUEUES: Kind[queue.Queue] = Kind(queue.QUEUES, lambda each: each)
+
+
+@functools.cache
+def _whole(resource: Resource[T]) -> Kind[T]:
+    return Kind(resource, lambda each: each)
+
+
+QUEUES = _whole(queue.QUEUES)
+SLICES = _whole(resource_slices.RESOURCE_SLICES)
+TAINT_RULES = _whole(resource_slices.DEVICE_TAINT_RULES)
+CLAIMS = _whole(resource_claims.RESOURCE_CLAIMS)
+TEMPLATES = _whole(resource_claims.CLAIM_TEMPLATES)
 
 
 class _Table(Generic[Row]):
@@ -84,6 +98,7 @@ class Mirror:
         self._own = own
         self._tables: dict[tuple[Kind[Any], str], _Table[Any]] = {}
         self._lock = threading.Lock()
+        self._served = functools.lru_cache(maxsize=16)(self._look_for)
         self._loop = asyncio.new_event_loop()
         self._client = self._loop.run_until_complete(self._connect())
         self._watches: dict[_Table[Any], Future[None]] = {}
@@ -101,6 +116,17 @@ class Mirror:
             if not table.synced.wait(_SYNC_TIMEOUT):
                 raise ServiceUnavailable(f"Still reading the cluster's {kind.resource.kind}s.")
         return table.rows(namespace)
+
+    def as_served(self, kind: Kind[Row]) -> Kind[Row] | None:
+        """For a kind whose rows are whole objects. None if the cluster lacks it."""
+        return self._served(int(time.monotonic() / _KINDS_LOOKED_FOR_EVERY), kind)
+
+    def may_list(self, kind: Kind[Any], namespace: str) -> bool:
+        return self._own.may("list", kind.resource, namespace)
+
+    def _look_for(self, _period: int, kind: Kind[Any]) -> Kind[Any] | None:
+        served = as_served(self._own.client, kind.resource)
+        return _whole(served) if served else None
 
     def watch(self, kind: Kind[Row], namespace: str) -> _Table[Row] | None:
         """Follow a kind for as long as the process may."""

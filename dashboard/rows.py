@@ -88,6 +88,7 @@ class PodRow(msgspec.Struct):
     wants: int | None
     """While it waits for GPU slices: the memory of the smallest, or 0 if that is not fixed."""
     array: str = ""
+    has_claims: bool = False
 
     @property
     def unbound(self) -> bool:
@@ -182,6 +183,7 @@ def pod_row(pod: Pod) -> PodRow:
         slices=slices,
         wants=None if spec.node_name or pod.finished else _wanted_slice(pod),
         array=arrays.array_of_part(meta) or "",
+        has_claims=bool(spec.resource_claims or pod.status.extended_resource_claim_status),
     )
 
 

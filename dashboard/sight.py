@@ -38,6 +38,13 @@ class Sight:
     def rows_if_allowed(self, kind: Kind[Row], namespace: str = "") -> list[Row] | None:
         return self.rows(kind, namespace) if self.may_list(kind, namespace) else None
 
+    def rows_if_served(self, kind: Kind[Row], namespace: str = "") -> list[Row] | None:
+        """Empty if the cluster lacks the kind, and None if it may not be listed."""
+        if (served := self._mirror.as_served(kind)) is None:
+            return []
+        may = self.may_list(served, namespace) and self._mirror.may_list(served, namespace)
+        return self._mirror.rows(served, namespace) if may else None
+
     def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         return msgspec.json.decode(self.raw(resource, namespace, name), type=resource.model)
 

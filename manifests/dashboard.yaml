@@ -19,6 +19,9 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -39,6 +42,9 @@ rules:
   - {apiGroups: [""], resources: [events, nodes, pods], verbs: [list]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [get, list]}
+  - apiGroups: [resource.k8s.io]
+    resources: [devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-scheduler-state], verbs: [get]}
 ---
 apiVersion: v1

@@ -9,6 +9,8 @@ from typing import Literal
 import msgspec
 
 from dashboard.mirror import NODES, PODS
+from dashboard.pages.card_views import CardView, NodeView, Tenant, claimed_view
+from dashboard.pages.claims import Claimed, HeldCard, claimed_gpus
 from dashboard.pages.paging import matches, page_of
 from dashboard.rows import CARD_MEMORY, WHOLE_CARDS, NodeRow, PodRow
 from dashboard.sight import Sight
@@ -18,6 +20,8 @@ from pyroclast.gpus.annotations import MOST_GPUS, Gpu, Slice
 
 _NODES_A_PAGE = 24
 _RESERVATIONS_SHOWN = 50
+_NO_CLAIMS = Claimed()
+_SEVERAL_NODES = "(several nodes)"
 _NODE_NEEDS = {"cpu": ("CPU", 100), "memory": ("memory", 128 * 2**20)}
 """With less than this left, a node is treated as too full for another pod."""
 
@@ -29,48 +33,14 @@ class Search(msgspec.Struct):
     page: int = 1
 
 
-class Tenant(msgspec.Struct):
-    namespace: str
-    pod: str
-    job: str
-    group: str
-    memory: int
-    cores: int
-    instance: str
-
-
-class CardView(msgspec.Struct):
-    """An unshared GPU has no id and no memory: only how many are in use is known."""
-
-    id: str
-    model: str
-    memory: int
-    healthy: bool
-    tenants: list[Tenant]
-    claims: list[str]
-    """The PodGroups for which it is reserved."""
-    free: int = 0
-    stranded: str = ""
-    """Why its free memory is of no use, if so."""
-    cordon: str = ""
-    """As `cordoned: Xid 79`, if it is cordoned or quarantined. It is then not `healthy`."""
-
-
-class NodeView(msgspec.Struct):
-    name: str
-    closed: str
-    problem: str
-    cards: list[CardView]
-    maintenance: str = ""
-    """When its next maintenance is, in words."""
-
-
 @dataclass(frozen=True)
 class _Context:
     complete: bool
     """Whether the viewer may list all pods. If not, free memory cannot be worked out."""
     smallest_wanted: int
     reserved_for: Mapping[tuple[str, str], list[str]]
+    pods: Mapping[str, PodRow]
+    """By UID, those with ResourceClaims."""
 
 
 def cards(sight: Sight, search: Search) -> Json:
@@ -78,7 +48,9 @@ def cards(sight: Sight, search: Search) -> Json:
     complete = sight.may_list(PODS)
     pods = sight.rows_if_allowed(PODS, "" if complete else search.namespace) or []
     reservations = sight.scheduler_state(RESERVATIONS)
-    views = survey(nodes, pods, reservations or {}, complete=complete)
+    claimed = claimed_gpus(sight, search.namespace)
+    complete &= claimed.complete
+    views = survey(nodes, pods, reservations or {}, claimed, complete=complete)
     words = search.q.lower().split()
     found = [
         view for view in views if _selected(view, search.only) and _matches_search(view, words)
@@ -86,6 +58,7 @@ def cards(sight: Sight, search: Search) -> Json:
     first_page = page_of(_reservation_rows(reservations or {}), 1, _RESERVATIONS_SHOWN)
     return page_of(found, search.page, _NODES_A_PAGE) | {
         "complete": complete,
+        "slicesHidden": claimed.hidden,
         "totals": totals(views),
         "claims": None if reservations is None else first_page,
         "reservedIdle": sight.scheduler_state(RESERVED_IDLE_GPUS) or None,
@@ -96,6 +69,7 @@ def survey(
     nodes: list[NodeRow],
     pods: list[PodRow],
     reservations: Mapping[str, StoredReservation],
+    claimed: Claimed = _NO_CLAIMS,
     *,
     complete: bool,
 ) -> list[NodeView]:
@@ -104,20 +78,26 @@ def survey(
     for group, reservation in reservations.items():
         for name, ids in reservation.nodes.items():
             for card in ids:
-                reserved_for[name, card].append(group)
+                reserved_for[name, card.partition("#")[0]].append(group)  # or one of its capacities
     largest = max((card.memory for node in nodes for card in node.cards), default=0)
     # Ignore pods too large for any GPU: they would make all leftover memory look stranded.
     smallest = min((p.wants for p in pods if p.wants is not None and p.wants <= largest), default=0)
-    context = _Context(complete, smallest, reserved_for)
+    context = _Context(complete, smallest, reserved_for, {p.uid: p for p in pods if p.has_claims})
     pods_by_node = defaultdict(list)
     for pod in pods:
         if pod.holds:
             pods_by_node[pod.node].append(pod)
-    return [
-        _node(node, pods_by_node[node.name], context)
+    views = [
+        _node(node, pods_by_node[node.name], claimed.by_node.get(node.name, []), context)
         for node in sorted(nodes, key=lambda node: node.name)
-        if node.cards or node.problem or node.offers.get(WHOLE_CARDS)
+        if node.cards
+        or node.problem
+        or node.offers.get(WHOLE_CARDS)
+        or node.name in claimed.by_node
     ]
+    if remote := claimed.by_node.get(""):
+        views.append(NodeView(_SEVERAL_NODES, "", "", _claimed(remote, "", "", context)))
+    return views
 
 
 def totals(views: list[NodeView]) -> Json:
@@ -138,7 +118,7 @@ def totals(views: list[NodeView]) -> Json:
     }
 
 
-def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
+def _node(node: NodeRow, pods: list[PodRow], held: list[HeldCard], context: _Context) -> NodeView:
     tenants = defaultdict(list)
     sizes = {card.uuid: card.memory for card in node.cards}
     for pod in pods:
@@ -165,7 +145,18 @@ def _node(node: NodeRow, pods: list[PodRow], context: _Context) -> NodeView:
     planned = (
         f"Maintenance from {rfc3339(window.start)} until {rfc3339(window.end)}" if window else ""
     )
-    return NodeView(node.name, closed, node.problem, views or _unshared(node, pods), planned)
+    views = (views or _unshared(node, pods)) + _claimed(held, node.name, blocked, context)
+    return NodeView(node.name, closed, node.problem, views, planned)
+
+
+def _claimed(held: list[HeldCard], node: str, blocked: str, context: _Context) -> list[CardView]:
+    views = [
+        claimed_view(each, node, context.pods, context.reserved_for, complete=context.complete)
+        for each in held
+    ]
+    for view in views:
+        view.stranded = blocked if view.free and not view.claims else ""
+    return views
 
 
 def _unshared(node: NodeRow, pods: list[PodRow]) -> list[CardView]:
@@ -219,7 +210,7 @@ def _selected(view: NodeView, only: str) -> bool:
 
 
 def _has_free_capacity(card: CardView) -> bool:
-    spare = card.free > 0 if card.id else not card.tenants
+    spare = card.free > 0 if card.memory else card.healthy and not card.tenants
     return spare and not card.stranded and not card.claims
 
 

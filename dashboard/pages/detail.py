@@ -11,6 +11,7 @@ from werkzeug.exceptions import BadGateway
 
 from dashboard import failures, rows
 from dashboard.mirror import PODS
+from dashboard.pages import claims
 from dashboard.pages.attempts import attempts
 from dashboard.pages.paging import page_of
 from dashboard.pages.waiting import waiting
@@ -54,13 +55,15 @@ def detail(sight: Sight, resource: Resource[Any], namespace: str, name: str, pag
     group = _group_of(sight, subject)
     pods = _pods_of(sight, subject)
     may = sight.viewer.may
-    facts = _job(subject) if isinstance(subject, Job) else _group(subject, pods or [])
+    facts = _job(sight, subject) if isinstance(subject, Job) else _group(subject, pods or [])
     facts |= waiting(sight, subject if isinstance(subject, Job) else None, group, pods or [])
+    shown = None if pods is None else page_of(pods, page)
     return facts | {
         "uid": subject.metadata.uid,
         "deleting": subject.metadata.deletion_timestamp is not None,
         "group": group.metadata.name if group else None,
-        "pods": None if pods is None else page_of(pods, page),
+        "pods": shown,
+        "devices": claims.devices_of(sight, namespace, shown["items"] if shown else ()),
         "mayCommand": resource is JOBS and may("create", COMMANDS, namespace),
         "mayDelete": may("delete", resource, namespace, name),
     }
@@ -124,7 +127,7 @@ def _pods_of(sight: Sight, subject: Job | PodGroup) -> list[PodRow] | None:
     return sorted(own, key=lambda pod: (pod.task, len(pod.name), pod.name))
 
 
-def _job(job: Job) -> Json:
+def _job(sight: Sight, job: Job) -> Json:
     row, state = rows.job_row(job), job.status.state
     failed = arrays.progress(job).failed_indexes
     return {
@@ -134,17 +137,18 @@ def _job(job: Job) -> Json:
         "owner": _owner(job),
         "note": "" if row.reason else state.message,
         "failures": {"count": len(failed), "indexes": failed.brief(8)},
-        "tasks": [_task(job, task) for task in job.spec.tasks],
+        "tasks": [_task(sight, job, task) for task in job.spec.tasks],
         "attempts": attempts(job.metadata.name, read_history(job.status)),
     }
 
 
-def _task(job: Job, task: Task) -> Json:
+def _task(sight: Sight, job: Job, task: Task) -> Json:
     try:
         spec = parse(task.template, PodTemplate).spec
         request, images = pod_request(spec), [each.image for each in spec.containers]
+        named = spec.resource_claims
     except ValueError:  # stored while the webhook was off; the YAML still shows it
-        request, images = {}, []
+        request, images, named = {}, [], []
     active = job.phase in (JobPhase.PENDING, JobPhase.RUNNING) and not arrays.is_array(job)
     counts = job.status.task_status_count.get(task.name)
     return {
@@ -152,6 +156,7 @@ def _task(job: Job, task: Task) -> Json:
         "replicas": task.replicas,
         "minimum": task.minimum,
         "request": request,
+        "claims": claims.asked_for(sight, job.metadata.namespace, named),
         "images": images,
         "phases": counts.phase if counts else {},
         "waitsFor": task.depends_on.name if task.depends_on and active and not counts else [],

@@ -52,7 +52,7 @@ export const number = (value) => decimal.format(value);
 export const hours = (value) => (value < 1 ? small : decimal).format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${whole ? Math.round((100 * part) / whole) : 0}%`;
-export const resourceName = (resource) => RESOURCES.get(resource) ?? resource;
+export const resourceName = (resource) => RESOURCES.get(resource) ?? ofDeviceClass(resource) ?? resource;
 export const reasonText = (reason) => REASONS.get(reason) ?? reason;
 export const cardMemory = (mebibytes) => bytes(mebibytes * 2 ** 20);
 export const moment = (seconds) => new Date(seconds * 1000).toLocaleString();
@@ -64,7 +64,7 @@ export function clock(seconds) {
 export function amount(resource, value) {
   if (resource === "cpu") return (value < 1000 ? precise : decimal).format(value / 1000);
   if (resourceName(resource).startsWith("GPU memory")) return cardMemory(value);
-  return /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource) ? bytes(value) : number(value);
+  return /^(memory|ephemeral-storage|hugepages-.*|(.*\/)?memory\.deviceclass\/.*)$/.test(resource) ? bytes(value) : number(value);
 }
 
 export function amounts(values) {
@@ -85,6 +85,12 @@ export function period(seconds) {
   const first = parts.findIndex(([size]) => size >= 1);
   const shown = first < 0 ? [] : parts.slice(first, first + 2).filter(([size]) => size >= 1);
   return shown.map(([size, unit]) => `${Math.floor(size)}${unit}`).join(" ") || "0s";
+}
+
+/** A queue's names for the devices of a DeviceClass, and for one of their capacities. */
+function ofDeviceClass(resource) {
+  const [, capacity, name] = /^(?:(.+)\.)?deviceclass\/(.+)$/.exec(resource) ?? [];
+  return name && (capacity ? `${capacity} of ${name}` : `Devices of ${name}`);
 }
 
 function bytes(value) {

@@ -27,10 +27,11 @@ export const title = () => "GPUs";
 export const load = ({ query }) => get(["cards"], query);
 
 export function draw(data) {
-  const { totals, claims, reservedIdle, complete } = data;
+  const { totals, claims, reservedIdle, complete, slicesHidden } = data;
   return [
     heading("GPUs", legend([["blue", "Slice"], ["free", "Free"], ["stranded", "Stranded"], ["claimed", "Reserved"]])),
-    !complete && h("p.notice", {}, "You may not list every pod. Only the chosen namespace's slices are shown, and what is free is unknown."),
+    !complete && h("p.notice", {}, "You may not list every pod or ResourceClaim. Only the chosen namespace's slices are shown, and what is free is unknown."),
+    slicesHidden && h("p.notice", {}, "You may not list ResourceSlices, so any GPUs that come through DRA are not shown."),
     h("div.tiles", { key: "totals" }, tiles(totals, claims, complete), reservedIdle && reservedIdleTile(reservedIdle)),
     h("div.pair", { key: "held" }, complete && strandedPanel(totals.stranded), claims && claimsPanel(claims)),
     h("div.filters", { key: "filters" }, searchField("Search nodes, models, GPUs and pods"), choice("Show", "only", ONLY)),
@@ -92,7 +93,7 @@ function node({ name, closed, problem, maintenance, cards }, complete) {
 function card({ id, memory, healthy, tenants, claims, free, stranded, cordon }, index, complete) {
   const claimants = claims.map((key) => groupLabel(key.split("/").at(-1))).join(", ");
   const rest = !healthy ? cordon || "unhealthy" : claimants ? `reserved for ${claimants}` : stranded;
-  const room = id ? (free ? `${cardMemory(free)} free` : "full") : tenants.length ? "in use" : "idle";
+  const room = memory ? (free ? `${cardMemory(free)} free` : "full") : tenants.length ? "in use" : "idle";
   return h(
     "div.card",
     { title: [id, rest].filter(Boolean).join(": ") },
@@ -103,15 +104,15 @@ function card({ id, memory, healthy, tenants, claims, free, stranded, cordon }, 
       tenants.map((each) => slice(each, memory)),
       rest && h("span", { title: rest }, h("span", {}, rest)),
     ),
-    h("span.muted", {}, cordon ? cordon.split(":")[0] : healthy && complete ? room : id && cardMemory(memory)),
+    h("span.muted", {}, cordon ? cordon.split(":")[0] : healthy && complete ? room : memory > 0 && cardMemory(memory)),
   );
 }
 
-function slice({ namespace, pod, job, group, memory, cores, instance }, whole) {
-  const size = whole ? [cardMemory(memory), cores && `${cores}% of cores`, instance && `MIG ${instance}`] : [cores < 100 ? "a time slice" : "the whole GPU"];
+function slice({ namespace, pod, job, group, memory, cores, instance, claim }, whole) {
+  const size = claim ? [whole && cardMemory(memory), `ResourceClaim ${claim}`] : whole ? [cardMemory(memory), cores && `${cores}% of cores`, instance && `MIG ${instance}`] : [cores < 100 ? "a time slice" : "the whole GPU"];
   const about = `${namespace}/${pod}: ${size.filter(Boolean).join(", ")}`;
   const href = job ? link(["jobs", namespace, job]) : group && link(["podgroups", namespace, group]);
   const look = LOOKS[[...(job || group)].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % LOOKS.length];
   const style = { width: whole ? share(memory, whole) : share(cores, 100) };
-  return h("a.slice", { key: pod, class: look, href: href || null, title: about, "aria-label": about, style }, job || pod);
+  return h("a.slice", { key: `${namespace}/${pod} ${claim}`, class: look, href: href || null, title: about, "aria-label": about, style }, job || pod);
 }

@@ -108,7 +108,7 @@ function tasks(rows) {
   const columns = [
     ["Task", (task) => task.name, "name"],
     ["Image", (task) => task.images.join(", ")],
-    ["Each pod asks for", (task) => amounts(task.request)],
+    ["Each pod asks for", (task) => [amounts(task.request), ...(task.claims ?? [])].filter(Boolean).join(" · ")],
     ["Pods", (task) => [Object.entries(task.phases).map(([phase, pods]) => [badge(phase), ` ${number(pods)} `]), waitsFor(task)]],
     ["Minimum / replicas", (task) => `${number(task.minimum)} / ${number(task.replicas)}`, "figure"],
   ];

@@ -26,8 +26,19 @@ export function drawTab(data, place) {
   return h("section.panel", { key: "tabs" }, head, h("div", { key: tab.name }, tab.draw(data, place)));
 }
 
+/** As `gpu-0, gpu-1 of gpu.nvidia.com/node-1`. */
+function claimed(ids) {
+  const byPool = new Map();
+  for (const id of ids) {
+    const at = id.lastIndexOf("/");
+    byPool.set(id.slice(0, at), [...(byPool.get(id.slice(0, at)) ?? []), id.slice(at + 1)]);
+  }
+  return [...byPool].map(([pool, names]) => `${names.join(", ")} of ${pool}`).join("; ");
+}
+
 /** A finished pod's annotations may be gone, and NVIDIA's own plugin writes none. */
-function gpus(pod, attempts) {
+function gpus(pod, attempts, devices) {
+  if (devices) return claimed(devices);
   if (pod.slices.length) return pod.slices.map(([id]) => id).join(", ");
   const runs = ["Succeeded", "Failed"].includes(pod.phase) ? (attempts?.items ?? []).flatMap((each) => each.pods) : [];
   const run = runs.find((each) => each.name === pod.name);
@@ -35,13 +46,13 @@ function gpus(pod, attempts) {
   return run?.gpus.join(", ") || (total > 0 && count(total, "GPU"));
 }
 
-function pods({ pods: page, attempts }) {
+function pods({ pods: page, attempts, devices }) {
   if (!page) return empty("You may not list pods here.");
   const columns = [
     ["Pod", (pod) => h("a", { href: varied({ tab: "logs", pod: pod.name, container: "", page: page.page }), title: "Show its log" }, pod.name), "name"],
     ["Phase", (pod) => [badge(pod.phase), " ", pod.reason]],
-    ["Node", (pod) => (pod.slices.length ? h("a", { href: link(["cards"], { q: pod.node }) }, pod.node) : pod.node)],
-    ["GPUs", (pod) => gpus(pod, attempts)],
+    ["Node", (pod) => (pod.node && (pod.slices.length || devices[pod.uid]) ? h("a", { href: link(["cards"], { q: pod.node }) }, pod.node) : pod.node)],
+    [Object.keys(devices).length ? "Devices" : "GPUs", (pod) => gpus(pod, attempts, devices[pod.uid])],
     ["Restarts", (pod) => number(pod.restarts), "figure"],
     ["Age", (pod) => since(pod.created), "figure"],
   ];
