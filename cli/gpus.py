@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from cli import output
+from cli import claimed_gpus, output
 from cli.common import CliError, Cluster, name_option, say, warn, with_cluster
 from cli.node_edits import Selector, annotate, find_nodes
 from cli.node_survey import GpuView, gpu_views, gpus_of, plain_gpus, pods_by_node
 from cli.nodes import Columns, known, show
 from pyroclast.api import cordons, wording
 from pyroclast.api.core import NODES, Node
+from pyroclast.gpus.claimed import is_gpu_driver
 from pyroclast.spelling import did_you_mean
 
 app = typer.Typer(no_args_is_help=True, help="List GPUs, and take single ones out of use.")
@@ -42,11 +43,17 @@ _WIDE: Columns[GpuView] = {
 def list_gpus(
     cluster: Cluster, node: OnNode = "", selector: Selector = "", form: output.Output = None
 ) -> None:
-    """List the GPUs of Volcano's and HAMi's device plugins, with their recent failures."""
+    """List the GPUs of Volcano's and HAMi's device plugins and of DRA drivers, and their use."""
     nodes = find_nodes(cluster, [node] if node else None, selector)
     pods, now = pods_by_node(cluster), time.time()
     views = (gpu_views(each, None if pods is None else pods[each.key], now) for each in nodes)
-    show([view for of_node in views for view in of_node], _COLUMNS, _WIDE, form)
+    claimed = claimed_gpus.views_by_node(cluster)
+    listed = [
+        view
+        for each, own in zip(nodes, views, strict=True)
+        for view in (*own, *claimed.get(each.key, ()))
+    ]
+    show(listed + ([] if node or selector else claimed.get("", [])), _COLUMNS, _WIDE, form)
     for each in nodes:
         if problem := gpus_of(each)[1]:
             warn(f"node {each.key}: {problem}")
@@ -119,6 +126,11 @@ def _locate(
         for gpu in ids_of(node):
             holders.setdefault(gpu, []).append(node)
     for gpu in ids:
+        if gpu not in holders and gpu.count("/") > 1 and is_gpu_driver(gpu):
+            raise CliError(
+                f"{gpu[:200]} is a DRA driver's GPU, which cannot be cordoned. A DeviceTaintRule"
+                " keeps new claims off it, and `kubectl cordon` keeps pods off its node."
+            )
         if gpu not in holders:
             raise CliError(_unknown(gpu, nodes, list(holders)))
         if len(holders[gpu]) > 1:

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from cli.common import Cluster, warn
+from cli.job_devices import device_lines
 from cli.output import NONE, age, print_table, readable
 from pyroclast.api import arrays
 from pyroclast.api.array_record import RECORD_KEY
@@ -43,6 +44,8 @@ def describe(cluster: Cluster, job: Json) -> None:
                 print(f"Trials:\t{arrays.progress(readable_job)}")
             if lines := why_job_waits(cluster, readable_job):
                 print("\n  ".join(["Waiting:", *map(printable, lines)]))
+            if lines := device_lines(cluster, readable_job):
+                print("\n  ".join(["Devices:", *lines]))
             if lines := history_lines(cluster, readable_job):
                 print("\n  ".join(["Attempts:", *lines]))
     metadata = job["metadata"]

@@ -76,24 +76,30 @@ def pods_by_node(cluster: Cluster) -> dict[str, list[Pod]] | None:
     return found
 
 
-def node_view(node: Node, pods: Sequence[Pod] | None, now: float) -> NodeView:
+def node_view(
+    node: Node, pods: Sequence[Pod] | None, now: float, claimed: Sequence[GpuView] = ()
+) -> NodeView:
+    """`claimed` are its GPUs that come through DRA."""
     failures, schedule = read_failures(node, now), schedule_of(node, now)
     gpus, problem = gpus_of(node)
     ids, cordons, described = [gpu.uuid for gpu in gpus], gpu_cordons(node), node_gpus(node)
     unknown = [cordon_without_gpu(gpu, ids) for gpu in cordons if gpu not in ids]
     strays = [f"{field} {why}" for field, why in stray_node_keys(node.metadata)]
     plain = 0 if gpus or problem else plain_gpus(node) / described.replicas
-    in_use = 0.0
-    for pod in pods or ():
+    in_use = sum(each.in_use or 0.0 for each in claimed)
+    unseen = pods is None or any(each.in_use is None for each in claimed)
+    models = {described.model} if plain else set(map(_model, gpus))
+    # Without a device plugin, a request for `nvidia.com/gpu` is served by a claim.
+    for pod in (pods or ()) if gpus or plain or not claimed else ():
         with suppress(QuantityError):
             in_use += sum(gpus_by_model(pod, described).values())
     return NodeView(
         name=node.key,
         state=_state(node, schedule.windows, now),
         reason=quarantine_of(node) or "",
-        models=[described.model] if plain else sorted(set(map(_model, gpus))),
-        gpus=len(gpus) or _figure(plain),
-        gpus_in_use=None if pods is None else _figure(in_use),
+        models=sorted(models.union(each.model for each in claimed if each.model)),
+        gpus=figure((len(gpus) or plain) + len(claimed)),
+        gpus_in_use=None if unseen else figure(in_use),
         cordoned_gpus=[gpu for gpu in ids if gpu in cordons and not cordons[gpu].quarantined],
         quarantined_gpus=[gpu for gpu in ids if gpu in cordons and cordons[gpu].quarantined],
         failures=len(failures),
@@ -128,7 +134,7 @@ def gpu_views(node: Node, pods: Sequence[Pod] | None, now: float) -> list[GpuVie
             memory=gpu.memory,
             state=",".join(states) or "Ready",
             reason=cordon.reason if cordon else "",
-            in_use=None if pods is None else _figure(min(1, used[uuid])),
+            in_use=None if pods is None else figure(min(1, used[uuid])),
             pods=list(tenants[uuid]),
             failures=len(failures),
             last_failure=_last(failures),
@@ -172,7 +178,7 @@ def _last(failures: Sequence[Failure]) -> str | None:
     return rfc3339(min(failures[-1].at, 2**37)) if failures else None
 
 
-def _figure(value: float) -> float:
+def figure(value: float) -> float:
     """With two decimals at most, and none for a whole number."""
     rounded = round(value, 2)
     return int(rounded) if rounded == int(rounded) else rounded

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 import typer
 
-from cli import output
+from cli import claimed_gpus, output
 from cli.common import CliError, Cluster, say, warn, with_cluster
 from cli.node_edits import NodeNames, Selector, annotate, find_nodes
 from cli.node_survey import NodeView, node_view, pods_by_node
@@ -69,7 +69,11 @@ def list_nodes(
 ) -> None:
     """List nodes with their GPUs, the failures of the last 24 hours, and their next maintenance."""
     nodes, pods, now = find_nodes(cluster, names, selector), pods_by_node(cluster), time.time()
-    views = [node_view(node, None if pods is None else pods[node.key], now) for node in nodes]
+    claimed = claimed_gpus.views_by_node(cluster)
+    views = [
+        node_view(node, None if pods is None else pods[node.key], now, claimed.get(node.key, ()))
+        for node in nodes
+    ]
     show(views, _COLUMNS, _WIDE, form)
     for view in views:
         for problem in view.problems:

@@ -3,6 +3,7 @@
 from cli import output
 from cli.common import Cluster
 from pyroclast.api.gpu_pools import GpuPool
+from pyroclast.api.meta import Json
 from pyroclast.client import InvalidError
 from pyroclast.client.gpu_pools import find_pools
 from pyroclast.client.options import RunOptions
@@ -28,8 +29,9 @@ def print_job(
             return []
 
     named = cluster.namespace(namespace) if namespace else ""
+    needed: list[Json] = []
     try:
-        manifest = job_manifest(options, named, pools, interactive=interactive)
+        manifest = job_manifest(options, named, pools, interactive=interactive, needs=needed.append)
     except InvalidError as error:
         if unanswered and error.field.startswith("gpu"):
             raise InvalidError(error.field, f"needs the cluster: {unanswered[0]}") from None
@@ -45,4 +47,8 @@ def print_job(
         conform(manifest, rules)
     if not named:
         del manifest["metadata"]["namespace"]
+    for template in needed:
+        template["metadata"] |= {"namespace": named} if named else {}
+        output.dump(template, "yaml")
+        print("---")
     output.dump(manifest, "yaml")

@@ -64,6 +64,7 @@ class Action(StrEnum):
     END_BEFORE_MAINTENANCE = "EndBeforeMaintenance"
     DECLARE_LESS = "DeclareShorterRun"
     CORRECT_TEMPLATE = "CorrectTemplate"
+    CHANGE_CLAIM = "ChangeResourceClaim"
 
     CREATE = "Create"
     CORRECT = "Correct"
@@ -164,6 +165,7 @@ _WORDS = {
     Action.END_BEFORE_MAINTENANCE: "declare a runningEstimate that ends before the maintenance",
     Action.DECLARE_LESS: "declare a run of at most {duration}",
     Action.CORRECT_TEMPLATE: "change its pod template",
+    Action.CHANGE_CLAIM: "change what its ResourceClaims or their templates ask for",
     Action.CREATE: "create {objects}",
     Action.CORRECT: "correct or replace {objects}",
     Action.SEE_EVENTS: "see the events of {objects}",

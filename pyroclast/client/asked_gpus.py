@@ -10,6 +10,7 @@ from pyroclast.api.job import Job
 from pyroclast.api.pod import PodTemplate
 from pyroclast.api.quantity import Amounts, QuantityError
 from pyroclast.api.requests import container_request
+from pyroclast.client.gpu_claims import gpus_in
 from pyroclast.gpus import gpu_share, nvidia
 from pyroclast.gpus.annotations import HAMI, VOLCANO
 from pyroclast.kube import nesting
@@ -20,31 +21,37 @@ class Asked(NamedTuple):
     """A percentage of a GPU counts as that fraction. Any other slice counts as 1."""
     sliced: bool = False
     """Whether there are such other slices, whose part of a GPU depends on the node."""
+    claims: bool = False
+    """Whether it also has ResourceClaims, whose devices the Job itself does not tell."""
 
     def __str__(self) -> str:
-        return f"{round(self.gpus, 2):g}{'(sliced)' * self.sliced}"
+        counted = f"{round(self.gpus, 2):g}{'(sliced)' * self.sliced}"
+        return f"{counted}+claims".removeprefix("0+") if self.claims else counted
 
 
 def asked_gpus(job: Job) -> Asked:
     """For all its pods together; for an array, those of one trial."""
     parts = [
-        Asked(part.gpus * task.replicas, part.sliced)
+        part._replace(gpus=part.gpus * task.replicas)
         for task in job.spec.tasks
         if task.replicas
         for part in _of_pod(msgspec.json.encode(task.template))
     ]
-    return Asked(sum(part.gpus for part in parts), any(part.sliced for part in parts))
+    sliced, claims = any(part.sliced for part in parts), any(part.claims for part in parts)
+    return Asked(sum(part.gpus for part in parts), sliced, claims)
 
 
 @lru_cache(maxsize=1024)
 def _of_pod(template: bytes) -> tuple[Asked, ...]:
     """A template that cannot be read makes no pod, and so asks for nothing."""
     try:
-        containers = nesting.decode(template, PodTemplate).spec.containers
-        requests = [container_request(container.resources) for container in containers]
+        spec = nesting.decode(template, PodTemplate).spec
+        requests = [container_request(container.resources) for container in spec.containers]
     except (msgspec.ValidationError, QuantityError):
         return ()
-    return tuple(part for request in requests for part in _of_container(request))
+    counts = (gpus_in(each.resource_claim_template_name) for each in spec.resource_claims)
+    claimed = (Asked(count or 0, claims=count is None) for count in counts)
+    return *(part for request in requests for part in _of_container(request)), *claimed
 
 
 def _of_container(request: Amounts) -> Iterator[Asked]:

@@ -8,7 +8,9 @@ from pyroclast.api.core import NODES, Node
 from pyroclast.api.gpu_pools import GpuPool, merged
 from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.questions import Answer, Question, Silence
-from pyroclast.gpus import gpu_share, pools
+from pyroclast.api.resource_slices import RESOURCE_SLICES
+from pyroclast.client.claimed_devices import list_if_allowed
+from pyroclast.gpus import claimed_cards, gpu_share, pools
 from pyroclast.gpus.annotations import HAMI, VOLCANO, AnnotationError
 from pyroclast.gpus.node_plugin import plugin_of
 from pyroclast.kube.asking import NotAllowedError, ask
@@ -24,7 +26,8 @@ def find_pools(api: BlockingClient, namespace: str) -> list[GpuPool]:
     if answer.gpus is not None:
         return answer.gpus
     try:
-        return merged(pool for node in api.list(NODES) for pool in _pools_on(node))
+        found = [pool for node in api.list(NODES) for pool in _pools_on(node)]
+        return merged([*found, *_claimed_pools(api)])
     except ApiError as error:
         if error.code != 403:
             raise
@@ -45,6 +48,15 @@ def _ask(api: BlockingClient, namespace: str) -> Answer:
         if answer.silence is not Silence.BUSY or (pause := next(pauses, None)) is None:
             return answer
         time.sleep(pause)
+
+
+def _claimed_pools(api: BlockingClient) -> Iterator[GpuPool]:
+    """Only the scheduler evaluates classes. The one for whole GPUs has its driver's name."""
+    for slices in claimed_cards.gpu_pools_in(list_if_allowed(api, RESOURCE_SLICES) or ()):
+        driver = slices[0].spec.driver
+        devices = (device for each in slices for device in each.spec.devices)
+        whole = (each for each in devices if claimed_cards.is_whole_gpu(driver, each))
+        yield from claimed_cards.pools_of(driver, ((driver, each, False) for each in whole))
 
 
 def _pools_on(node: Node) -> Iterator[GpuPool]:

@@ -11,10 +11,12 @@ from pyroclast.api.gpu_models import PRODUCT_LABEL, is_model, short_name
 from pyroclast.api.gpu_pools import GpuPool, GpuResources, PluginKind
 from pyroclast.api.meta import Json
 from pyroclast.client.errors import InvalidError
+from pyroclast.client.gpu_claims import claim_template
 from pyroclast.gpus import nvidia
 from pyroclast.gpus.annotations import AVOID_MODELS, USE_MODELS
 
 _NVIDIA = GpuResources(PluginKind.NVIDIA, nvidia.COUNTS[0])
+_MOST_IN_A_CLAIM = 32
 _AS_A_LABEL = "For nodes that do not exist yet, give their label, as KEY=VALUE"
 
 
@@ -42,6 +44,8 @@ class GpuRequest:
     annotations: dict[str, str] = field(default_factory=dict)
     node_terms: list[Json] = field(default_factory=list)
     """Requirements that the pod's node must meet."""
+    claim_template: Json | None = None
+    """It must exist in the pod's namespace."""
 
 
 def gpu_request(wish: GpuWish, pools: Sequence[GpuPool]) -> GpuRequest:
@@ -53,9 +57,11 @@ def gpu_request(wish: GpuWish, pools: Sequence[GpuPool]) -> GpuRequest:
     suitable = _with_memory(wish, _of_type(wish, _able_to_share(wish, pools)))
     resources, chosen = _best_plugin(wish, suitable)
     others = [p for p in pools if p.gpus and p.resources == resources and p not in chosen]
+    if resources.plugin is PluginKind.DRA:
+        return _by_claim(wish, chosen)
     annotations, terms, by_memory = {}, [], resources.plugin is PluginKind.GPU_SHARE
     if wish.node_label:
-        terms = [_term(wish.node_label[0], "In", [wish.node_label[1]])]
+        terms = _label_terms(wish)
     elif by_memory:
         terms = (
             [_term(PRODUCT_LABEL, "In", sorted({p.type for p in chosen}))] if wish.models else []
@@ -68,6 +74,18 @@ def gpu_request(wish: GpuWish, pools: Sequence[GpuPool]) -> GpuRequest:
     return GpuRequest(limits, annotations, terms)
 
 
+def _by_claim(wish: GpuWish, chosen: list[GpuPool]) -> GpuRequest:
+    if wish.count > _MOST_IN_A_CLAIM:
+        raise InvalidError("gpus", f"a ResourceClaim holds at most {_MOST_IN_A_CLAIM} GPUs")
+    models = sorted({pool.type for pool in chosen}) if wish.models else []
+    template = claim_template(chosen[0].resources, wish.count, models, wish.memory)
+    return GpuRequest({}, {}, _label_terms(wish), template)
+
+
+def _label_terms(wish: GpuWish) -> list[Json]:
+    return [_term(wish.node_label[0], "In", [wish.node_label[1]])] if wish.node_label else []
+
+
 def _able_to_share(wish: GpuWish, pools: Sequence[GpuPool]) -> list[GpuPool]:
     """Pools with nodes if any will do, and otherwise the device plugins that have none yet."""
     present, absent = [p for p in pools if p.gpus], [p for p in pools if not p.gpus]
@@ -76,6 +94,8 @@ def _able_to_share(wish: GpuWish, pools: Sequence[GpuPool]) -> list[GpuPool]:
     able = [p for p in present if p.resources.shares or 1 < p.replicas <= 1 / wish.amount]
     if not able and not absent:
         why = "NVIDIA's own device plugin gives out whole ones" if present else "it has none"
+        if present and all(pool.resources.plugin is PluginKind.DRA for pool in present):
+            why = "only a ResourceClaim of your own can ask its DRA driver for a part"
         if slices := [pool.replicas for pool in present if pool.replicas > 1]:
             why = f"its largest time slice is 1/{min(slices)} of a GPU"
         problem = f"this cluster cannot give {float(wish.amount):g} of a GPU: {why}"

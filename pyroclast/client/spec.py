@@ -58,8 +58,12 @@ def job_manifest(
     find_pools: Callable[[], Sequence[GpuPool]],
     *,
     interactive: bool = False,
+    needs: Callable[[Json], object] = lambda _: None,
 ) -> Json:
-    """`find_pools` is called only if GPUs are wanted. Raises `InvalidError`."""
+    """`find_pools` is called only if GPUs are wanted. Raises `InvalidError`.
+
+    `needs` is given the ResourceClaimTemplate that the Job names, if it names one.
+    """
     command = [literal(word) for word in read.command_words(options.command)]
     wish = read.gpu_wish(options)
     pods, lay_out = Pods.of(options, wish), _layout(options)
@@ -75,6 +79,8 @@ def job_manifest(
     work = frameworks.Work(name, command, options.nodes, wish.count if wish else 0, pods)
     spec |= _session(work) if interactive else _batch(lay_out(work))
     _check_name(metadata, parse(spec, JobSpec))
+    if pods.gpus and pods.gpus.claim_template:
+        needs(pods.gpus.claim_template)
     return {"apiVersion": JOBS.api_version, "kind": JOBS.kind, "metadata": metadata, "spec": spec}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pyroclast.api.meta import Json
 from pyroclast.api.quantity import format_amount
 from pyroclast.client import options as read
+from pyroclast.client.gpu_claims import CLAIM
 from pyroclast.client.gpu_request import GpuRequest, GpuWish
 from pyroclast.client.options import Mount, RunOptions
 
@@ -70,7 +71,9 @@ class Pods:
         # Python holds its output back when that goes to a pipe, as a container's does.
         variables = {"PYTHONUNBUFFERED": 1, **({} if gpus else _NO_GPUS), **(env or {}), **self.env}
         resources: Json = copy.deepcopy(_LAUNCHER if launcher else self.resources)
-        if gpus:
+        if gpus and gpus.claim_template:
+            resources["claims"] = [{"name": CLAIM}]
+        elif gpus:
             resources["limits"] = resources.get("limits", {}) | gpus.limits
         volumes, mounted = _volumes(self.mounts)
         container = {
@@ -136,6 +139,9 @@ def _volumes(mounts: Sequence[Mount]) -> tuple[list[Json], list[Json]]:
 
 def _placement(gpus: GpuRequest) -> Json:
     placement: Json = {"tolerations": [dict(_GPU_TAINT)]}
+    if gpus.claim_template:
+        name = gpus.claim_template["metadata"]["name"]
+        placement["resourceClaims"] = [{"name": CLAIM, "resourceClaimTemplateName": name}]
     if gpus.node_terms:
         terms = {"nodeSelectorTerms": [{"matchExpressions": copy.deepcopy(gpus.node_terms)}]}
         required = {"requiredDuringSchedulingIgnoredDuringExecution": terms}

@@ -3,6 +3,8 @@
 import functools
 from typing import TYPE_CHECKING
 
+from pyroclast.api.meta import Json
+from pyroclast.client import gpu_claims
 from pyroclast.client.errors import InvalidError
 from pyroclast.client.gpu_pools import find_pools
 from pyroclast.client.handle import JobHandle
@@ -32,10 +34,15 @@ def submit(
     rules = functools.cache(lambda: read_rules(api, client.namespace))
     tried = 0
     while True:
-        manifest = job_manifest(options, client.namespace, pools, interactive=interactive)
+        needed: list[Json] = []
+        manifest = job_manifest(
+            options, client.namespace, pools, interactive=interactive, needs=needed.append
+        )
         conform(manifest, rules())
         check_volumes(api, client.namespace, mounts(options.volumes))
         check_priority(api, manifest)
+        for template in needed:
+            gpu_claims.ensure(api, client.namespace, template, dry_run=dry_run)
         tried += 1
         try:
             return client.submit(manifest, dry_run=dry_run)

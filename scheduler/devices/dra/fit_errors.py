@@ -8,23 +8,27 @@ import numpy as np
 from pyroclast.api import wording
 from pyroclast.api.measures import Measure
 from pyroclast.api.remedies import Action, Remedy
+from pyroclast.api.resource_slices import DEVICE_CLASSES
 from scheduler.arrays import EVERY_ROW, Ints, Mask
+from scheduler.devices.dra import extended
 from scheduler.devices.dra.allocator.errors import AllocationError
 from scheduler.devices.dra.allocator.reach import Candidate
-from scheduler.devices.dra.allocator.requests import Option, Wanted
+from scheduler.devices.dra.allocator.requests import Option, Wanted, resolve
 from scheduler.devices.dra.allocator.supply import Supply
 from scheduler.devices.dra.fit import COPIES, Fits
 from scheduler.devices.dra.holdings import class_resource
+from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import ByRow, Inventory
 from scheduler.devices.dra.requests import Needs
 from scheduler.devices.kind import Misfit
 
 _MATCHING, _TAINTED, _FREE, _SHARED, _REMOTE = range(5)
-_CHANGE_CLAIM = (Remedy(Action.CORRECT_TEMPLATE),)
+_CHANGE_CLAIM = (Remedy(Action.CHANGE_CLAIM),)
 
 
 class Misfits:
-    def __init__(self, inventory: Inventory, fits: Fits) -> None:
+    def __init__(self, host: Host, inventory: Inventory, fits: Fits) -> None:
+        self._host = host
         self._inventory = inventory
         self._fits = fits
         self._table = lru_cache(maxsize=256)(self._new_table)
@@ -36,7 +40,8 @@ class Misfits:
         try:
             claims = fit.claims_on(int(nodes.argmax()))
         except AllocationError as error:
-            return Misfit("a claim for its extended resources", str(error), remedies=_CHANGE_CLAIM)
+            correct = (Remedy(Action.CORRECT_TEMPLATE),)
+            return Misfit("a claim for its extended resources", str(error), remedies=correct)
         for options in _requests(claims):
             misfits = [self._too_few(option, nodes) for option in options]
             if all(misfits) and (first := misfits[0]):
@@ -64,6 +69,27 @@ class Misfits:
                 resource = class_resource(option.class_name)
                 but = Measure(resource).state(free, "free")
                 return Misfit(_devices(option, pods), but, resource, need - free)
+        return self._extended_shortage(needs, nodes, pods)
+
+    def _extended_shortage(self, needs: Needs, nodes: Mask, pods: int) -> Misfit | None:
+        """The engine's own count of such a resource misses the devices that claims hold."""
+        table = self._host.nodes
+        for resource in dict.fromkeys(each.resource for each in needs.extended):
+            asked = [each for each in needs.extended if each.resource == resource]
+            try:
+                wanted = resolve(extended.claim_spec(asked[:1]), self._host.objects(DEVICE_CLASSES))
+            except AllocationError:
+                continue
+            by_plugin = np.zeros_like(nodes)
+            for row in np.flatnonzero(nodes).tolist():
+                by_plugin[row] = extended.advertises(table.objects[row], resource)
+            counts = self._counts(wanted.requests[0][0], nodes & ~by_plugin)
+            free = int(counts[:, _FREE].sum())
+            free += int(table.free[resource][by_plugin].clip(0).sum()) if by_plugin.any() else 0
+            need = sum(each.number for each in asked) * pods
+            if free < need and not counts[:, _SHARED].any():
+                but = Measure(resource).state(free, "free")
+                return Misfit(wording.amount(resource, need), but, resource, need - free)
         return None
 
     def fragmentation(self, needs: Needs, nodes: Mask) -> Misfit | None:

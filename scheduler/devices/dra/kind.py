@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyroclast.api.core import Node
+from pyroclast.api.gpu_pools import GpuPool
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts, add_amounts
@@ -20,6 +21,7 @@ from scheduler.devices.dra.allocator.search import Solution
 from scheduler.devices.dra.choices import MOST_CHOICES, choices, other_solutions
 from scheduler.devices.dra.fit import COPIES, Fits, is_one_device
 from scheduler.devices.dra.fit_errors import Misfits
+from scheduler.devices.dra.gpu_pools import gpu_pools
 from scheduler.devices.dra.gpus import GpuCounter
 from scheduler.devices.dra.holdings import (
     CLASS_PREFIX,
@@ -53,7 +55,7 @@ class ClaimedDevices:
         self.totals = Totals(host, inventory)
         self.fit = Fits(host, inventory)
         self.slots = ClassSlots(inventory, self.totals, self.fit)
-        self.misfits = Misfits(inventory, self.fit)
+        self.misfits = Misfits(host, inventory, self.fit)
         self._requests = Requests(host, self.ledger)
         self.recorder = ClaimRecorder(host, inventory, self.ledger, self._requests)
         self.gpus = GpuCounter(host, inventory, self.ledger, self._requests)
@@ -258,6 +260,9 @@ class ClaimedDevices:
         return {}, ()
 
     # Explaining.
+
+    def gpu_pools(self, row: int) -> Iterator[GpuPool]:
+        return gpu_pools(self._inventory.reach(row), self.totals.classes, self._inventory.used)
 
     def too_large(self, request: Request, nodes: Mask) -> Misfit | None:
         return self.misfits.too_large(request.own, nodes)

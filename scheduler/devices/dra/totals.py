@@ -42,6 +42,11 @@ class Totals:
         self._tables: tuple[int, ByRow, ByRow] | None = None
         self._countable: tuple[int, dict[str, int]] = 0, {}
 
+    @property
+    def classes(self) -> dict[str, Option]:
+        """For each class, a request for any one of its devices."""
+        return self._classes
+
     def column(self, resource: str) -> int:
         return self.columns.setdefault(resource, len(self.columns))
 

@@ -71,7 +71,7 @@ class ClaimRules:
         if not (self.concerns(member) or kind.fit[request.own].given_up):
             return None
         allowed = self._allowed(member.shape)
-        needs, correct = kind.unmet(request), (Remedy(Action.CORRECT_TEMPLATE),)
+        needs, correct = kind.unmet(request), (Remedy(Action.CHANGE_CLAIM),)
         if error := kind.fit[needs].error(allowed, even_if_taken=True):
             summary = f"Pod {member.pod.metadata.name} cannot run: {error.rstrip('.')}."
             return Wait(Cause.UNSUPPORTED, summary, remedies=correct)

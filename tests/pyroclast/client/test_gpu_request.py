@@ -8,6 +8,7 @@ from pyroclast.client.gpu_request import gpu_request
 from pyroclast.client.options import RunOptions, gpu_wish
 from pyroclast.gpus.annotations import AVOID_MODELS, HAMI, USE_MODELS, VOLCANO
 from pyroclast.gpus.pools import resources_of
+from tests.scheduler.devices.dra.allocator.objects import DRIVER, Node, device, resource_slice
 
 PLAIN = GpuResources(PluginKind.NVIDIA, "nvidia.com/gpu")
 BY_VOLCANO, BY_HAMI = resources_of(VOLCANO, 1), resources_of(HAMI, 1)
@@ -112,3 +113,33 @@ def test_what_the_cluster_cannot_give_is_refused(pools, options, said):
         request(*pools, **options)
 
     assert raised.value.field == next(iter(options))
+
+
+BY_CLAIM = GpuResources(
+    PluginKind.DRA, "", device_class="gpu", driver=DRIVER, model_attribute="productName"
+)
+
+
+@pytest.mark.parametrize(
+    ("wish", "given"),
+    [
+        ({}, ["bare"]),
+        ({"gpu_type": "A10"}, ["a10"]),
+        ({"gpu_type": "A100"}, ["a100"]),
+        ({"gpu_memory": "30G"}, ["a100"]),
+    ],
+)
+def test_a_claim_gets_a_device_of_the_model_and_size_that_is_wanted(wish, given):
+    odd = 'NVIDIA A100 "é" \\'
+    node = Node(
+        resource_slice(
+            "n",
+            [
+                device("bare"),
+                device("a10", productName="NVIDIA A10", capacity={"memory": "24Gi"}),
+                device("a100", productName=odd, capacity={"memory": "40Gi"}),
+            ],
+        )
+    )
+    found = request(pool(BY_CLAIM, "NVIDIA A10"), pool(BY_CLAIM, odd, 40960), gpus=1, **wish)
+    assert (found.limits, node.allocate(found.claim_template["spec"]["spec"])) == ({}, given)

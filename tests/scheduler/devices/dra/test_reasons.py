@@ -126,3 +126,14 @@ def test_a_costly_search_is_made_on_only_a_few_nodes(world, monkeypatch):
     assert len(searches) == 3
     world.job("good", resourceClaims=from_template("one"))
     assert world.run().running() == {"good": 1}
+
+
+@pytest.mark.parametrize(("by_plugin", "free"), [(0, "1 is free"), (1, "2 are free")])
+def test_an_extended_resource_is_short_of_what_claims_hold(world, by_plugin, free):
+    world.device_class("gpu", extendedResourceName="nvidia.com/gpu")
+    world.node("plugin", resources={"nvidia.com/gpu": by_plugin})
+    world.job("holder", 7, resourceClaims=from_template("one"))
+    world.run().job("gang", 3, limits={"nvidia.com/gpu": 1})
+    wait = world.run().wait("gang")
+    assert wait.cause == "NotEnoughResources"
+    assert f"need 3 GPUs together, and {free}" in wait.summary
