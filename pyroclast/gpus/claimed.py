@@ -57,14 +57,14 @@ def gpus_of_pool(slices: Iterable[SliceSpec]) -> dict[str, ClaimedGpu]:
         memory = counters.counters.get(_MEMORY)
         cards[counters.name] = int(_number(memory.value)) if memory else 0
     for device, driver in devices:
-        card, size = _card(device, driver), _memory(device)
+        card, size = card_of(device, driver), memory_of(device)
         # Partitions that consume counters overlap each other. The others lie side by side.
         cards[card] = max(cards[card], size) if device.consumes_counters else cards[card] + size
     found = {}
     for device, driver in devices:
-        model = _text(device, driver, "productName") or _text(device, driver, "model")
-        size, whole = _memory(device), cards[_card(device, driver)]
-        if _text(device, driver, _PARENTS[0]) and not device.consumes_counters:
+        model = text_of(device, driver, "productName") or text_of(device, driver, "model")
+        size, whole = memory_of(device), cards[card_of(device, driver)]
+        if text_of(device, driver, _PARENTS[0]) and not device.consumes_counters:
             named = _SIZE_IN_NAME.search(model)  # the card itself is not listed
             whole = max(whole, int(named[1]) * 2**30 if named else 0)
         worth = max(1, size * ONE_GPU // whole) if 0 < size < whole else ONE_GPU
@@ -119,14 +119,14 @@ class ClaimedGpus:
                 yield gpu.model, gpu.share({name: _number(value) for name, value in consumed})
 
 
-def _card(device: DeviceSpec, driver: str) -> str:
+def card_of(device: DeviceSpec, driver: str) -> str:
     if device.consumes_counters:
         return device.consumes_counters[0].counter_set
-    parent = next(filter(None, (_text(device, driver, name) for name in _PARENTS)), "")
+    parent = next(filter(None, (text_of(device, driver, name) for name in _PARENTS)), "")
     return f"parent {parent}" if parent else f"device {device.name}"
 
 
-def _text(device: DeviceSpec, driver: str, name: str) -> str:
+def text_of(device: DeviceSpec, driver: str, name: str) -> str:
     found = device.attributes.get(name) or device.attributes.get(f"{driver}/{name}") or {}
     return text if isinstance(text := found.get("string"), str) else ""
 
@@ -135,7 +135,7 @@ def _is_memory(capacity: str) -> bool:
     return capacity.rpartition("/")[2] == _MEMORY
 
 
-def _memory(device: DeviceSpec) -> int:
+def memory_of(device: DeviceSpec) -> int:
     sizes = (each.value for name, each in device.capacity.items() if _is_memory(name))
     return int(_number(next(sizes, 0)))
 

@@ -12,12 +12,12 @@ from pyroclast.api.resource_slices import DeviceSpec, DeviceTaintRule, ResourceS
 from pyroclast.api.wording import ONE_GPU
 from pyroclast.gpus.claimed import (
     ClaimedGpu,
+    card_of,
     gpus_of_pool,
     is_gpu_driver,
+    memory_of,
+    text_of,
 )
-from pyroclast.gpus.claimed import _card as card_of
-from pyroclast.gpus.claimed import _memory as memory_of
-from pyroclast.gpus.claimed import _text as text_of
 
 _MIB = 2**20
 _REPELLING = ("NoSchedule", "NoExecute")

@@ -47,7 +47,7 @@ def test_a_researcher_gets_gpus_by_model_and_sees_who_holds_them(cluster, claims
     assert cluster.devices(pods[2]) == {"main": [{"card": gpu}]}
     assert f"c-main-0:\tgpu-4 of {DRIVER}/large" in call(f"pyroclast job view {ada} c").out
 
-    listed = json.loads(call("pyroclast gpu list -o json").out)
+    listed = json.loads(call("pyroclast gpu list -o json").out)["items"]
     assert [each["inUse"] for each in listed] == [1] * 7 + [0] * 3
     assert (listed[4]["id"], listed[4]["pods"]) == (gpu, [f"{own}/c-main-0"])
     snapshot = call("pyroclast snapshot -")
