@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dashboard.mirror import GROUPS, JOBS, NODES, PODS, QUEUES, Kind, Mirror
+from dashboard.mirror import CLAIMS, GROUPS, JOBS, NODES, PODS, QUEUES, SLICES, Kind, Mirror
+from dashboard.pages.claims import ClaimedUse, claimed_use
 from dashboard.rows import NodeRow, PodRow, WorkRow
 from pyroclast.api.podgroup import GroupPhase
 from pyroclast.api.quantity import Amounts, add_amounts
@@ -32,6 +33,7 @@ class Sample:
     groups: Tally
     use: Tally
     capacity: Amounts | None
+    claimed: ClaimedUse | None = None
 
 
 def backlog(groups: Iterable[WorkRow]) -> Amounts:
@@ -58,6 +60,7 @@ def sample(
     groups: Mapping[str, list[WorkRow]],
     pods: Mapping[str, list[PodRow]],
     nodes: list[NodeRow] | None,
+    claimed: ClaimedUse | None = None,
 ) -> Sample:
     """`groups` and `pods` are as `Mirror.watched` gives them."""
     return Sample(
@@ -65,6 +68,7 @@ def sample(
         {namespace: backlog(rows) for namespace, rows in _by_namespace(groups).items()},
         {namespace: use(rows) for namespace, rows in _by_namespace(pods).items()},
         None if nodes is None else capacity(nodes),
+        claimed,
     )
 
 
@@ -78,6 +82,19 @@ def _by_namespace(watched: Mapping[str, list[Owned]]) -> dict[str, list[Owned]]:
     for row in watched.get("", ()):
         split[row.namespace].append(row)
     return {**split, **watched}
+
+
+def _claimed(mirror: Mirror) -> ClaimedUse | None:
+    """Claims are watched only once there is a slice."""
+    rows: list[Any] = []
+    for kind in (SLICES, CLAIMS):
+        if (served := mirror.as_served(kind)) is None:
+            return None
+        mirror.watch(served, "")
+        if (found := mirror.watched(served).get("")) is None or (kind is SLICES and not found):
+            return None
+        rows.append(found)
+    return claimed_use(*rows)
 
 
 class History:
@@ -103,9 +120,11 @@ class History:
             try:
                 for kind in _WATCHED:
                     mirror.watch(kind, "")
+                claimed = _claimed(mirror)
             except KubeError as error:  # no sample: the chart shows a gap
                 log.warning("cannot reach the cluster", extra={"error": str(error)})
             else:
                 nodes = mirror.watched(NODES).get("")
-                self.add(sample(time.time(), mirror.watched(GROUPS), mirror.watched(PODS), nodes))
+                groups, pods = mirror.watched(GROUPS), mirror.watched(PODS)
+                self.add(sample(time.time(), groups, pods, nodes, claimed))
             time.sleep(step - time.time() % step + 0.1)

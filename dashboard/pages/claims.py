@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from dashboard.mirror import CLAIMS, SLICES, TAINT_RULES, TEMPLATES
@@ -10,7 +11,7 @@ from dashboard.rows import PodRow
 from dashboard.sight import Sight
 from pyroclast.api import wording
 from pyroclast.api.pod import PodClaim
-from pyroclast.api.resource_claims import DeviceRequest, ExactRequest
+from pyroclast.api.resource_claims import DeviceRequest, ExactRequest, ResourceClaim
 from pyroclast.api.resource_slices import ResourceSlice
 from pyroclast.client.claimed_devices import devices_by_pod
 from pyroclast.gpus.claimed_cards import Card, Holder, cards_of_pool, gpu_pools_in, holders
@@ -31,6 +32,12 @@ class Claimed(NamedTuple):
     """Whether the viewer may not see if there are any."""
 
 
+class ClaimedUse(NamedTuple):
+    gpus: int
+    held: dict[str, float]
+    """By namespace, in GPUs. The empty name has the total."""
+
+
 class _Pool(list[ResourceSlice]):
     """The mirror replaces a slice when it changes, so the same objects mean the same cards."""
 
@@ -41,11 +48,23 @@ class _Pool(list[ResourceSlice]):
 _cards_of = lru_cache(maxsize=8192)(cards_of_pool)
 
 
+def _cards(slices: Iterable[ResourceSlice]) -> list[Card]:
+    return [card for pool in gpu_pools_in(slices) for card in _cards_of(_Pool(pool))]
+
+
+def claimed_use(slices: Iterable[ResourceSlice], claims: Iterable[ResourceClaim]) -> ClaimedUse:
+    cards, held = _cards(slices), defaultdict[str, float](float)
+    for each in chain(*holders(cards, claims).values()):
+        for namespace in ("", each.claim.metadata.namespace):
+            held[namespace] += each.part
+    return ClaimedUse(len(cards), dict(held))
+
+
 def claimed_gpus(sight: Sight, namespace: str) -> Claimed:
     """If the viewer may not list all claims, the holders are those of this namespace."""
     if (slices := sight.rows_if_served(SLICES)) is None:
         return Claimed(hidden=True)
-    if not (cards := [card for pool in gpu_pools_in(slices) for card in _cards_of(_Pool(pool))]):
+    if not (cards := _cards(slices)):
         return Claimed()
     everywhere = sight.rows_if_served(CLAIMS)
     claims = sight.rows_if_served(CLAIMS, namespace) if everywhere is None else everywhere

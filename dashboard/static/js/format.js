@@ -16,6 +16,7 @@ const RESOURCES = new Map([
   ["nvidia.com/gpumem", "GPU memory (HAMi)"],
   ["nvidia.com/gpucores", "GPU cores (HAMi)"],
   ["nvidia.com/gpu", "GPUs"],
+  ["claimed-gpus", "GPUs (DRA)"],
 ]);
 
 const REASONS = new Map([

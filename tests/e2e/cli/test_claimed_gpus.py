@@ -59,6 +59,14 @@ def test_a_researcher_gets_gpus_by_model_and_sees_who_holds_them(cluster, claims
         job = dashboard.read(f"jobs/{own}/c", member)
         assert list(job["devices"].values()) == [[gpu]]
         assert job["tasks"][0]["claims"] == [f"1 matching device of class {DRIVER}"]
+        overview = dashboard.read(f"overview?namespace={own}", member)
+        assert "claimed-gpus" not in overview["points"][-1]["use"]  # it may not list the slices
+        admin = served.administrator(cluster.sandbox)
+        cluster.defer(cluster.kubectl, "delete", "clusterrolebinding", served.ADMINISTRATOR)
+        now = dashboard.read("overview", admin)["points"][-1]
+        assert (now["use"]["claimed-gpus"], now["capacity"]["claimed-gpus"]) == (7, 10)
+        cards = dashboard.read("cards", admin)["items"][0]["cards"]
+        assert [each["job"] for each in cards[4]["tenants"]] == ["c"]
 
 
 def test_a_simulated_node_starts_a_pod_only_once_its_claim_is_reserved_for_it(cluster, claims):

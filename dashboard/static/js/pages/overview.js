@@ -8,7 +8,7 @@ import { badge, empty, heading, panel, share, since, table, tabs, tile } from ".
 import { link } from "../route.js";
 import { groupLabel } from "./work.js";
 
-const LOOKS = { cpu: "blue", memory: "violet", "card-memory": "orange", "nvidia.com/gpu": "green" };
+const LOOKS = { cpu: "blue", memory: "violet", "card-memory": "orange", "nvidia.com/gpu": "green", "claimed-gpus": "teal" };
 const SPANS = [["15m", "15 minutes"], ["2h", "2 hours"], ["24h", "24 hours"]];
 
 export const title = () => "Overview";
