@@ -1,10 +1,11 @@
 """What this kind reads of the engine's `Cluster`, which it may not import."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from pyroclast.api.core import Node
 from pyroclast.api.meta import Resource, T
+from scheduler.arrays import Ints
 
 
 class NodeRows(Protocol):
@@ -13,6 +14,9 @@ class NodeRows(Protocol):
 
     @property
     def objects(self) -> Sequence[Node | None]: ...
+
+    @property
+    def free(self) -> Mapping[str, Ints]: ...
 
     def touch(self, row: int | slice) -> None: ...
 
