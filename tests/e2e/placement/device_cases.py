@@ -181,7 +181,11 @@ class RandomDevices:
         names = [each["name"] for each in requests]
         names += [f"{each['name']}/a" for each in requests if "firstAvailable" in each]
         attribute = dice.choice((f"{self.gpu}/numa", f"{self.gpu}/model", _ROOT))
-        rule = "distinctAttribute" if self._newest and dice.chance(0.35) else "matchAttribute"
+        # kube-scheduler remembers only a request's latest device, so it lets earlier ones repeat.
+        options = [o for each in requests for o in each.get("firstAvailable") or [each["exactly"]]]
+        judged = all(each.get("count", 3) <= 3 - len(requests) for each in options)
+        distinct = self._newest and judged and dice.chance(0.6)
+        rule = "distinctAttribute" if distinct else "matchAttribute"
         return {rule: attribute, "requests": dice.some(names) if dice.chance(0.4) else []}
 
     def _option(self, any_mode):

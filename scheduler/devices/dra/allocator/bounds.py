@@ -25,7 +25,7 @@ def most_copies(claims: Sequence[Wanted], reach: Reach, used: Used) -> int:
             free = [each for each in reach.candidates(option) if supply.allows(option, each)]
             if any(each.error for each in free):
                 return UNLIMITED
-            count = option.count or max(1, len(reach.candidates(option)))
+            count = option.count or sum(not c.device.shared for c in reach.candidates(option)) or 1
             if len(free) >= count:
                 uses = sum(_uses(option, each, supply) for each in free)
                 copies += uses

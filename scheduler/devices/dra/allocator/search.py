@@ -70,7 +70,9 @@ class _Search:
         self._grants: list[list[Grant]] = [[] for _ in claims]
         self._chosen: Counter[Device] = Counter()
         self._candidates = {
-            option: reach.candidates(option) for _, options in self._requests for option in options
+            option: self._supply.suitable(option, reach)
+            for _, options in self._requests
+            for option in options
         }
         self._no_errors = not any(c.error for each in self._candidates.values() for c in each)
         self._likeness: dict[Device, Hashable] | None = None

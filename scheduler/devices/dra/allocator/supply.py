@@ -1,10 +1,10 @@
 """What is left of a node's devices during one search: all that is neither allocated nor chosen."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from scheduler.devices.dra.allocator.devices import CounterKey, Device
-from scheduler.devices.dra.allocator.reach import Candidate, Pool
+from scheduler.devices.dra.allocator.reach import Candidate, Pool, Reach
 from scheduler.devices.dra.allocator.requests import Option
 from scheduler.devices.dra.allocator.used import Hold, Used
 
@@ -20,6 +20,11 @@ class Supply:
         if device.id in self._used.whole or device.id in self._chosen.whole:
             return True
         return not device.shared and device.id in self._used.shares
+
+    def suitable(self, option: Option, reach: Reach) -> Sequence[Candidate]:
+        """As in kube-scheduler, `All` leaves out a shared device that has too little left."""
+        candidates = reach.candidates(option)
+        return candidates if option.count else [c for c in candidates if self.has_room(c)]
 
     def allows(self, option: Option, candidate: Candidate) -> bool:
         """A device that a selector fails on passes while it is free, so that the error is seen."""

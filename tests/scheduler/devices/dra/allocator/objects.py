@@ -42,7 +42,7 @@ def resource_slice(name, devices=(), *, pool="n", generation=1, of=1, driver=DRI
         "spec": {
             "driver": driver,
             "pool": {"name": pool, "generation": generation, "resourceSliceCount": of},
-            "devices": list(devices),
+            **({"devices": list(devices)} if devices else {}),
             **({} if where else {"nodeName": pool}),
             **spec,
         },

@@ -150,6 +150,12 @@ def test_all_needs_every_match_free_unless_it_has_administrative_access():
     assert node().allocate(ALL) is None
 
 
+def test_all_leaves_out_a_shared_device_that_is_full():
+    on = node(shared(None), device("b"))
+    assert on.allocate(ONE) == ["a"]
+    assert on.allocate(ALL) == ["b"]
+
+
 def test_a_pool_counts_only_once_its_newest_generation_is_whole():
     on = Node(resource_slice("old", [device("a")]), resource_slice("x", [device("x")], driver="x"))
     assert on.publish(resource_slice("new-1", [device("b")], generation=2, of=2)) == {"n"}
