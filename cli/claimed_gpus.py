@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from cli.common import Cluster, warn
 from cli.node_survey import GpuView, figure
-from pyroclast.api.gpu_models import short_name
 from pyroclast.api.resource_claims import RESOURCE_CLAIMS
 from pyroclast.api.resource_slices import DEVICE_TAINT_RULES, RESOURCE_SLICES
 from pyroclast.client.claimed_devices import list_if_allowed
@@ -36,7 +35,7 @@ def _view(card: Card, taint: str, held: Sequence[Holder] | None) -> GpuView:
     return GpuView(
         id=card.id,
         node=card.node,
-        model=short_name(card.model).replace(" ", "-"),
+        model=card.short_model,
         memory=card.memory,
         state="Tainted" if taint else "Ready",
         reason=taint,

@@ -74,7 +74,8 @@ def take_snapshot(
     for kind, error in refused.items():
         if kind.endswith(RESOURCE_CLAIMS.group) and any(map(_has_claims, taken.objects)):
             raise error
-        taken.notes.append(f"The snapshot has no {kind}, as its taker may not list them.")
+    if refused:
+        taken.notes.append(f"Left out, for lack of the right to list them: {', '.join(refused)}.")
     return taken
 
 

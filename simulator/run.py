@@ -10,6 +10,8 @@ from pyroclast.api.core import NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Object, parse
 from pyroclast.api.queue import QUEUES
+from pyroclast.api.resource_slices import RESOURCE_SLICES
+from pyroclast.gpus.claimed_cards import models_in
 from pyroclast.gpus.shares import models_of, whole_gpus
 from scheduler.config.queue_warnings import queue_warnings
 from simulator.cluster.arrays import Arrays
@@ -182,7 +184,8 @@ class _Run:
         )
 
     def _ignored(self) -> list[str]:
-        models = functools.cache(lambda: models_of(self._world.all(NODES).values()))
+        nodes, slices = self._world.all(NODES).values(), self._world.all(RESOURCE_SLICES).values()
+        models = functools.cache(lambda: models_of(nodes) | models_in(slices))
         return [
             f"Queue {name}: {warning}"
             for name, queue in self._world.all(QUEUES).items()

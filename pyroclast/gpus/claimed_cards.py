@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from pyroclast.api.gpu_models import short_name
 from pyroclast.api.gpu_pools import GpuPool, GpuResources, PluginKind
 from pyroclast.api.quantity import QuantityError, parse_quantity
 from pyroclast.api.resource_claims import AllocatedDevice, ResourceClaim
@@ -41,6 +42,10 @@ class Card(NamedTuple):
     @property
     def id(self) -> str:
         return f"{self.driver}/{self.pool}/{self.name}"
+
+    @property
+    def short_model(self) -> str:
+        return short_name(self.model).replace(" ", "-")
 
     def taint(self, rules: Iterable[DeviceTaintRule] = ()) -> str:
         """One of its taints, if all its devices have one."""
@@ -86,6 +91,11 @@ def gpu_pools_in(slices: Iterable[ResourceSlice]) -> list[list[ResourceSlice]]:
 
 def cards_in(slices: Iterable[ResourceSlice]) -> list[Card]:
     return [card for pool in gpu_pools_in(slices) for card in cards_of_pool(pool)]
+
+
+def models_in(slices: Iterable[ResourceSlice]) -> set[str]:
+    """Those that drivers name, as in `A100-SXM4-40GB`."""
+    return {card.short_model for card in cards_in(slices) if card.model}
 
 
 def cards_of_pool(slices: Sequence[ResourceSlice]) -> list[Card]:

@@ -34,7 +34,7 @@ def add_nodes(sandbox: Sandbox, wanted: Wanted, name: str, number: int) -> Itera
     if "apiserver" not in sandbox.running():
         raise SandboxError(f"no sandbox is up in {sandbox.folder}; name its folder with --dir")
     if options.get("protocol") == "dra" and not as_served(sandbox.client, RESOURCE_SLICES):
-        raise SandboxError("--device-plugin dra needs Kubernetes 1.34 or later")
+        raise SandboxError("--device-plugin dra needs resource.k8s.io/v1, which is not served here")
     taken = {each.metadata.name for each in sandbox.client.list(NODES)}
     if name and number == 1:
         if name in taken:

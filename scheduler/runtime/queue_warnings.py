@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from pyroclast.api.core import NODES, PRIORITY_CLASSES, Node
 from pyroclast.api.meta import Object
 from pyroclast.api.queue import QUEUES, Queue
+from pyroclast.api.resource_slices import RESOURCE_SLICES, ResourceSlice
+from pyroclast.gpus.claimed_cards import models_in
 from pyroclast.gpus.shares import models_of
 from pyroclast.kube.errors import ConflictError, NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
@@ -24,9 +26,11 @@ class QueueWarnings:
         self._runtime = runtime
         self._engine = engine
         self._queues, self._nodes = runtime.informer(QUEUES), runtime.informer(NODES)
+        self._slices = runtime.informer(RESOURCE_SLICES)
         self._work = WorkQueue("queue-warnings")
         self._queues.subscribe(self._queue_changed)
         self._nodes.subscribe(self._other_changed)
+        self._slices.subscribe(self._other_changed)
         runtime.informer(PRIORITY_CLASSES).subscribe(self._other_changed)
 
     async def run(self) -> None:
@@ -44,8 +48,11 @@ class QueueWarnings:
         if not (old and new and _described(old) == _described(new)):
             self._work.add_after(_ALL, _AFTER_OTHER_CHANGES)
 
+    def _models(self) -> set[str]:
+        return models_of(self._nodes.objects.values()) | models_in(self._slices.objects.values())
+
     async def _write(self, _: str) -> None:
-        models = functools.cache(lambda: models_of(self._nodes.objects.values()))
+        models = functools.cache(self._models)
         for queue in list(self._queues.objects.values()):
             found = queue_warnings(queue, await self._engine(), models)
             if found == queue.status.warnings:
@@ -64,5 +71,7 @@ def _reviewed(queue: Queue) -> object:
 
 
 def _described(each: Object) -> object:
+    if isinstance(each, ResourceSlice):
+        return each.spec
     offered = each.status.allocatable if isinstance(each, Node) else None
     return each.metadata.labels, each.metadata.annotations, offered

@@ -6,6 +6,7 @@ import pytest
 
 from pyroclast.api import names
 from pyroclast.api.meta import rfc3339
+from pyroclast.api.policy import GPU_QUOTA
 from pyroclast.api.resource_claims import FINALIZER
 from pyroclast.api.resource_slices import API_VERSION
 from sandbox.nodes.builder import node, published
@@ -19,7 +20,18 @@ from tests.scheduler.devices.dra.allocator import mig
 from tests.scheduler.devices.dra.allocator.objects import claim, request
 from tests.scheduler.world import conf
 from tests.simulator.input.test_snapshot import NOW, SECRET, running, stored, taken
-from tests.simulator.runs import EVICTING, job, later, priority, run, runs, scenario, thing, work
+from tests.simulator.runs import (
+    EVICTING,
+    job,
+    later,
+    priority,
+    queue,
+    run,
+    runs,
+    scenario,
+    thing,
+    work,
+)
 
 CLASS = published(node("any", cards=1, protocol="dra"))[0]
 
@@ -145,6 +157,15 @@ def test_a_pod_with_a_claim_is_moved_out_of_a_large_jobs_way():
     )
     assert (work(result, "train").started, work(result, "small").evictions) == (90, 1)
     assert work(result, "small").placements["small-0"].cards == [f"{DRIVER}/spare/gpu-0"]
+
+
+def test_a_quota_knows_the_models_that_drivers_publish():
+    team = queue("team")
+    team["metadata"]["annotations"] = {GPU_QUOTA: "T4=1,H100=1"}
+    jobs = (claiming(name, "one", run_for="10s", spec={"queue": "team"}) for name in "ab")
+    result = run(CLASS, *gpu_node("node-0", 2), asks("one"), team, *jobs)
+    assert runs(result) == {"a": [(0, 10)], "b": [(10, 20)]}
+    assert result.notes == [f"Queue team: {GPU_QUOTA}: no node has a GPU of model H100"]
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,9 @@ class Search:
     def _place(self, place: Placement) -> str:
         devices = dict.fromkeys(at[2] for at, _ in usage_of(place.row, place.devices))
         node = self.cluster.nodes.names[place.row]
-        return f"{node}/{','.join(devices)}" if devices else node
+        # A device's ID may hold its node's name, which need not be said twice.
+        short = dict.fromkeys(each.rpartition(f"/{node}/")[2].partition("#")[0] for each in devices)
+        return f"{node}/{','.join(short)}" if devices else node
 
 
 def _no_plan(findings: Findings, budget_left: int) -> str:
