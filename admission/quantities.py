@@ -23,7 +23,10 @@ def quantity_problems(field: str, resources: ResourceList) -> Problems:
         except QuantityError as error:
             yield Problem(f"{field}.{name}", str(error))
             continue
-        if value < 0:
+        if name.startswith(".deviceclass/") or name.endswith("deviceclass/"):
+            forms = "deviceclass/CLASS or CAPACITY.deviceclass/CLASS"
+            yield Problem(f"{field}.{name}", f"must have the form {forms}")
+        elif value < 0:
             yield Problem(f"{field}.{name}", f"{quantity} must not be negative")
         elif _is_counted(name) and value.denominator != 1:
             yield Problem(f"{field}.{name}", f"{quantity} must be a whole number")

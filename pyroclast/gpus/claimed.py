@@ -82,6 +82,7 @@ class ClaimedGpus:
     def __init__(self, slices: Iterable[ResourceSlice] = ()) -> None:
         self._slices: defaultdict[_PoolKey, dict[str, SliceSpec]] = defaultdict(dict)
         self._known: dict[_PoolKey, dict[str, ClaimedGpu]] = {}
+        self._cards: dict[_PoolKey, int] = {}
         self._gone: dict[_PoolKey, None] = {}
         for each in slices:
             self.changed(None, each)
@@ -93,17 +94,23 @@ class ClaimedGpus:
         if new:
             slices[new.key] = new.spec
             newest = max(spec.pool.generation for spec in slices.values())
-            specs = (spec for spec in slices.values() if spec.pool.generation == newest)
+            specs = [spec for spec in slices.values() if spec.pool.generation == newest]
+            self._cards[key] = len({_card(d, spec.driver) for spec in specs for d in spec.devices})
             self._known.setdefault(key, {}).update(gpus_of_pool(specs))
             self._gone.pop(key, None)
             return
         slices.pop(each.key, None)
         if not slices:
             del self._slices[key]
+            self._cards.pop(key, None)
             self._gone[key] = None
         if len(self._gone) > _GONE_POOLS_KEPT:
             del self._gone[oldest := next(iter(self._gone))]
             self._known.pop(oldest, None)
+
+    def cards(self) -> int:
+        """How many physical GPUs are published."""
+        return sum(self._cards.values())
 
     def get(self, driver: str, pool: str, device: str) -> ClaimedGpu | None:
         """None if it is no GPU. One that no slice has listed is a whole GPU of no model."""

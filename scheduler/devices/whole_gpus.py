@@ -5,10 +5,9 @@ replicas of a time-sliced GPU is 1/N. Amounts are in millionths, rounded down, s
 thirds fit in one GPU.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
 
 from pyroclast.api.core import Node
 from pyroclast.api.gpu_models import is_model
@@ -17,59 +16,13 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.wording import ONE_GPU, WHOLE_GPUS, gpus_of_model
 from pyroclast.gpus import nvidia, pools
 from pyroclast.gpus.annotations import Assignment, Gpu
-from scheduler.devices.kind import AnyKind, Assignments, PodRecord, PodShape, Usage
+from pyroclast.gpus.shares import whole_gpus
+from scheduler.devices.gpu_types import FROM_A_SOURCE, GpuSource, GpuType, Parts
+from scheduler.devices.kind import AnyKind, Assignments, PodRecord, PodShape
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.requests import ContainerRequest
 
 _NOT_SHARED = 0
-FROM_A_SOURCE = -1
-
-
-class GpuType(NamedTuple):
-    """GPUs on which equal requests count the same, against the same quotas."""
-
-    name: str
-    """Empty if the node does not say."""
-    plugin: int
-    """The ledger's number for its device plugin, 0 if the node offers only a count, or
-    `FROM_A_SOURCE`."""
-    memory: int
-    replicas: int = 1
-    mode: str = ""
-    instances: tuple[int, ...] = ()
-    """Under MIG, the sizes that it can give, in rising order."""
-
-
-class Parts(NamedTuple):
-    """What a pod takes of one type of GPU, at least."""
-
-    whole_pod: int
-    smallest: int
-    pieces: int
-    """How many slices it has. On a node with several types, they may be of different ones."""
-    most: int = 0
-    """At most how much it takes in all, where that can be more than `whole_pod`."""
-
-
-class GpuSource(Protocol):
-    """Counts for a kind of device that has GPUs of its own, and gives them out by assignments."""
-
-    def types_on(self, row: int) -> Iterable[GpuType]: ...
-
-    def parts(self, request: Any, on: GpuType) -> Parts | None:
-        """None if it can get no such GPU. The amounts are 0 if it may be charged for none."""
-
-    def may_serve(self, resources: Amounts) -> bool:
-        """Whether the kind may serve any of these resources in place of a device plugin."""
-
-    def served(self, member: PodRecord, request: Any, row: int) -> Collection[str]:
-        """The pod's resources that it does serve on that node."""
-
-    def held(self, member: PodRecord, assignment: Any) -> Iterable[tuple[str, int]]:
-        """The model and the amount of each GPU that the pod pays for, once it has taken them."""
-
-    def idle(self, device: str, usage: Usage) -> int:
-        """How much of a GPU stands idle because this is reserved."""
 
 
 Worth = Callable[[int, GpuType], int]
@@ -124,6 +77,17 @@ class WholeGpus:
             for plugin, exists in ((hami, config.hami is not None), (volcano, config.exists))
             if exists
         ]
+
+    def in_cluster(self, nodes: Sequence[Node | None]) -> int:
+        """What all the GPUs count. It is 0 unless a source has some of them."""
+        if not (cards := sum(source.cards() for source in self.sources.values())):
+            return 0
+        for row, node in enumerate(nodes):
+            if listed := self._ledger.listed.get(row):
+                cards += len(listed)
+            elif node:
+                cards += int(whole_gpus(node))
+        return cards * ONE_GPU
 
     def may_get_gpus(self, shape: PodShape) -> bool:
         by_plugin = shape.cards is not None or any(map(self._is_count, shape.request))
@@ -203,7 +167,8 @@ class WholeGpus:
     ) -> Sequence[tuple[GpuType, int]]:
         """A slice of a GPU that the node no longer lists counts as a whole one."""
         ledger = self._ledger
-        plugin, listed = ledger.speaks.item(row), ledger.listed.get(row, ())
+        listed = ledger.listed.get(row, ())
+        plugin = ledger.speaks.item(row) if listed else _NOT_SHARED
         usual = self._shared(listed[0], plugin) if listed else _labelled(node)
         if not any(assignment):
             return [(usual, self._counted(request, usual))]

@@ -10,7 +10,8 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.remedies import Action
 from pyroclast.api.wording import WHOLE_GPUS
 from scheduler.arrays import EVERY_ROW, Mask
-from scheduler.devices.whole_gpus import GpuType, Parts, resources_of
+from scheduler.devices.gpu_types import GpuType, Parts
+from scheduler.devices.whole_gpus import resources_of
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import CurableCheck
 from scheduler.engine.state.cluster import Cluster

@@ -51,7 +51,7 @@ class FairShare(Plugin):
     def rank_queue(self, queue: QueueNode) -> Rank:
         """By past usage for each unit of weight; ties go to the queue that uses less now."""
         usage = self._accounts.get(queue.name, _UNUSED).usage(self.cluster.now, self._half_life)
-        capacity = self.cluster.capacity()
+        capacity = self.cluster.capacity_with_gpus()
         return tuple(dominant_share(of, capacity) / queue.weight for of in (usage, queue.taken()))
 
     def record(self) -> Json | None:
@@ -84,10 +84,11 @@ class FairShare(Plugin):
                 self._accounts[name] = account
 
     def _update_account(self, name: str, charged: Amounts) -> None:
+        capacity = self.cluster.capacity_with_gpus()
         holding = {
             r: value
             for r, value in charged.items()
-            if value > 0 and r != "pods" and is_requested(r)
+            if value > 0 and r != "pods" and (is_requested(r) or r in capacity)
         }
         account, now = self._accounts.get(name, _UNUSED), self.cluster.now
         if holding != account.holding:

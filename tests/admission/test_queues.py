@@ -53,6 +53,8 @@ def test_q2_a_childs_capability_may_not_exceed_an_ancestors():
         (queue("q", capability={"cpu": "lots"}), "spec.capability.cpu", "not a quantity"),
         (queue("q", deserved={"cpu": "-1"}), "spec.deserved.cpu", "negative"),
         (queue("q", capability={"a.io/gpu": "0.5"}), "spec.capability.a.io/gpu", "whole"),
+        (queue("q", capability={"deviceclass/": 1}), "spec.capability.deviceclass/", "the form"),
+        (queue("q", deserved={"deviceclass/a": "0.5"}), "spec.deserved.deviceclass/a", "whole"),
         (queue("q", guarantee={"resource": {"cpu": 1}}), "spec.deserved.cpu", "guarantee, 1"),
         (queue("q", deserved={"cpu": 2}, capability={"cpu": 1}), "spec.deserved.cpu", "at most"),
         (queue("q", parent="taem"), "spec.parent", "did you mean 'team'?"),

@@ -22,8 +22,8 @@ from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.ledger import Ledger
 from scheduler.devices.dra.requests import Request, Requests
 from scheduler.devices.dra.slots import as_holds
+from scheduler.devices.gpu_types import FROM_A_SOURCE, GpuType, Parts
 from scheduler.devices.kind import PodRecord, Usage
-from scheduler.devices.whole_gpus import FROM_A_SOURCE, GpuType, Parts
 
 Worths = dict[str | None, int]
 """By model, the least that one of some devices counts. The key is None for what is no GPU."""
@@ -45,6 +45,9 @@ class GpuCounter:
         self._advertised: dict[str, bool] = {}
         self._on_node: WeakKeyDictionary[Reach, WeakKeyDictionary[Option, Worths]]
         self._on_node = WeakKeyDictionary()
+
+    def cards(self) -> int:
+        return self.known.cards()
 
     def types_on(self, row: int) -> set[GpuType]:
         devices = self._inventory.reach(row).devices

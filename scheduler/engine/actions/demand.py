@@ -1,6 +1,7 @@
 """What each group requests from its queue. The queues' shares are computed from this."""
 
 from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.api.wording import WHOLE_GPUS
 from scheduler.engine.actions import stages
 from scheduler.engine.quota.shares import QueueShares
 from scheduler.engine.state.cluster import Cluster
@@ -37,7 +38,7 @@ class Demand:
         # Placing pods only turns a request into a charge, which leaves the shares as they are.
         demand = excess(total((group.charge, request)) if request else group.charge, group.leaving)
         demand.pop(RUNNING_JOBS, None)
-        if group.gpu_models is not None:
+        if WHOLE_GPUS in demand or group.gpu_models is not None:
             demand = {name: value for name, value in demand.items() if is_requested(name)}
         if turned := set_aside != (group in self._set_aside):
             self._set_aside ^= {group}

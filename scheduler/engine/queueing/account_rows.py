@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pyroclast.api.quantity import Amounts
-from scheduler.devices.whole_gpus import GpuType
+from scheduler.devices.gpu_types import GpuType
 from scheduler.engine.gpu_needs import GpuNeed, GpuNeeds
 from scheduler.engine.queueing.hints import Requirement
 from scheduler.engine.queueing.prefilter.accounts import (

@@ -102,7 +102,7 @@ class PastUsage:
 
     def _share(self, charge: Amounts) -> float:
         """Pods that ask for nothing still count for a little."""
-        capacity = self._cluster.capacity()
+        capacity = self._cluster.capacity_with_gpus()
         shares = (v / capacity[r] for r, v in charge.items() if r != "pods" and capacity.get(r))
         return max(shares, default=0.0) or charge.get("pods", 0) * 1e-9
 

@@ -11,6 +11,7 @@ import numpy as np
 from pyroclast.api.measures import Measure
 from pyroclast.api.meta import Resource, T
 from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.api.wording import WHOLE_GPUS
 from pyroclast.gpus.annotations import DevicePlugin
 from scheduler.arrays import Ints, Mask, enlarged
 from scheduler.devices.abilities import Choosing
@@ -95,6 +96,7 @@ class Cluster:
         self._journal = Journal()
         self._arriving: PodGroupInfo | None = None
         self._capacity: tuple[int, Amounts] = -1, {}
+        self._with_gpus: tuple[int, Amounts] = -1, {}
         self._free = FreeTotals(self.nodes, self.device_kinds)
         self._smallest: dict[DevicePlugin, tuple[int, int]] = {}
 
@@ -253,6 +255,14 @@ class Cluster:
             self._capacity = self.nodes.described, self.offered(self.nodes.schedulable, free=False)
         return self._capacity[1]
 
+    def capacity_with_gpus(self) -> Amounts:
+        """For weighing past usage. A source's own resources do not tell how large a GPU is."""
+        if self._with_gpus[0] != self.nodes.described:
+            gpus = self.whole_gpus.in_cluster(self.nodes.objects)
+            capacity = self.capacity() | ({WHOLE_GPUS: gpus} if gpus else {})
+            self._with_gpus = self.nodes.described, capacity
+        return self._with_gpus[1]
+
     def free(self) -> Amounts:
         """The part of that which no pod uses and no reservation holds."""
         return self._free.get()
@@ -299,7 +309,8 @@ class Cluster:
     ) -> None:
         member.row = row
         member.charge = member.shape.total_charge(devices)
-        if member.group and member.group.gpu_models is not None:
+        limited = member.group and member.group.gpu_models is not None
+        if limited or (devices and self.whole_gpus.is_from_a_source(member.shape)):
             member.charge = member.charge | self.gpu_charge(member, row, devices)
         for kind, assignment in devices:
             kind.take(member, row, assignment)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from scheduler.arrays import Mask, enlarged
-from scheduler.devices.whole_gpus import GpuType, WholeGpus
+from scheduler.devices.gpu_types import GpuType
+from scheduler.devices.whole_gpus import WholeGpus
 from scheduler.engine.state.nodes import Nodes
 
 _MASKS_KEPT = 256

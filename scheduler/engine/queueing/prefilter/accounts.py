@@ -12,7 +12,7 @@ import numpy as np
 
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints, Mask, Scores, enlarged
-from scheduler.devices.whole_gpus import GpuType
+from scheduler.devices.gpu_types import GpuType
 from scheduler.engine.gpu_needs import GpuNeed
 from scheduler.engine.queueing.table import Table
 from scheduler.engine.quota.policy_limits import Taken, left_of, tightest_account

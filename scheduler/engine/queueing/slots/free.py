@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores, enlarged
-from scheduler.devices.whole_gpus import GpuType
+from scheduler.devices.gpu_types import GpuType
 from scheduler.engine.queueing.slots.hints import PlacementHints, SlotRequest
 from scheduler.engine.queueing.slots.node_state import NodeReader, NodeState
 from scheduler.engine.queueing.slots.shapes import Entries, WaitingShapes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.arrays import Ints, Mask
-from scheduler.devices.whole_gpus import GpuType
+from scheduler.devices.gpu_types import GpuType
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.downtime import time_left

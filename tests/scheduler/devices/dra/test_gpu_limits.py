@@ -15,7 +15,8 @@ from tests.scheduler.devices.dra.allocator.objects import device, request, resou
 from tests.scheduler.devices.dra.quota_world import EITHER, PER_USER, QUOTA, QuotaWorld, gpus
 from tests.scheduler.world import conf
 
-SEEDS = range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "1")))
+SEEDS = range(11, 11 + int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "1")))
+"""In the first, a job leaves its user's limit while the cluster is full."""
 ONE, NVIDIA = from_template("one"), {"nvidia.com/gpu": 1}
 
 
@@ -79,7 +80,7 @@ def test_mig_instances_count_as_their_part_of_a_users_limit_and_other_devices_do
 
 @pytest.mark.parametrize("annotations", [{QUOTA: "gpus=1"}, {}])
 def test_a_shared_claim_counts_once(annotations):
-    world = limited(annotations)
+    world = limited(annotations, conf(without=["deviceshare"]))
     world.device_node("n", gpus("H100", 2))
     world.claim("shared")
     world.submit("first", named("shared"), 3)
@@ -89,14 +90,26 @@ def test_a_shared_claim_counts_once(annotations):
     assert world.run(5).whole_gpus() == {"gpus": 1}
 
 
-def test_the_user_who_has_had_fewer_claimed_gpus_goes_first():
-    world = limited({PER_USER: "running=100"})
-    world.device_node("n", gpus("H100", 4))
-    world.submit("ann", ONE, 3, user="ann", runs_for=3600)
-    world.submit("bob", ONE, 1, user="bob", runs_for=3600, cpu=2)
+@pytest.mark.parametrize("by_queue", [False, True])
+def test_past_usage_weighs_a_mig_instance_by_its_size(by_queue):
+    world = limited({PER_USER: "running=100"}, conf("fairshare", without=["proportion"]))
+    for body in mig.slices("n", 2):
+        world.put(RESOURCE_SLICES, body)
+    world.node("n", cpu=64)
+    world.device_class("mig", **mig.CLASSES["mig.nvidia.com"])
+    world.template("large", request("gpu", mig.profile("7g.40gb"), of="mig"))
+    world.template("small", request("gpu", mig.profile("1g.5gb"), of="mig"))
+
+    def submit(name, user, template, replicas, **more):
+        queue = world.queue(user).key if by_queue else "team"
+        world.submit(name, from_template(template), replicas, user=user, queue=queue, **more)
+
+    submit("ann", "ann", "large", 1, runs_for=100)
+    submit("bob", "bob", "small", 3, runs_for=100)
+    world.run(99)
     for user in ("ann", "bob"):
-        world.run(3599 if user == "ann" else 0.5).submit(f"next-{user}", ONE, 4, user=user)
-    assert world.run(60).started() == ["next-bob"]
+        submit(f"next-{user}", user, "large", 2)
+    assert world.run(10).started() == ["next-bob"]
 
 
 def test_reserved_gpus_show_as_idle():
