@@ -46,6 +46,9 @@ class GpuSource(Protocol):
     def parts(self, request: Any, on: GpuType) -> Parts | None:
         """None if it can get no such GPU. The amounts are 0 if it may be charged for none."""
 
+    def for_next_pod(self, request: Any) -> Any:
+        """The request, with whatever pods could share but none has yet as the pod's own."""
+
     def may_serve(self, resources: Amounts) -> bool:
         """Whether the kind may serve any of these resources in place of a device plugin."""
 

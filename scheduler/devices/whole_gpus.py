@@ -25,6 +25,8 @@ from scheduler.devices.vgpu.requests import ContainerRequest
 _NOT_SHARED = 0
 
 
+Asked = tuple[tuple[GpuSource, object], ...]
+"""A pod's request to each source."""
 Worth = Callable[[int, GpuType], int]
 """What an amount of some resource counts on a type of GPU, in millionths."""
 
@@ -122,11 +124,17 @@ class WholeGpus:
                 charge[resource] = charge.get(resource, 0) + value
         return charge
 
-    def parts(self, shape: PodShape, on: GpuType) -> Parts | None:
-        """None if such GPUs cannot serve the pod."""
+    def for_next_pod(self, shape: PodShape) -> Asked:
+        """What the next such pod needs of the sources, as things stand."""
+        asked = ((kind, source) for kind, source in self.sources.items() if kind in shape.devices)
+        return tuple([(source, source.for_next_pod(shape.devices[kind])) for kind, source in asked])
+
+    def parts(self, shape: PodShape, on: GpuType, asked: Asked = ()) -> Parts | None:
+        """None if such GPUs cannot serve the pod. `asked` replaces its requests to the sources."""
         if on.plugin == FROM_A_SOURCE:
-            asked = (kind for kind in self.sources if kind in shape.devices)
-            found = (self.sources[kind].parts(shape.devices[kind], on) for kind in asked)
+            kinds = (kind for kind in self.sources if kind in shape.devices)
+            requests = asked or [(self.sources[kind], shape.devices[kind]) for kind in kinds]
+            found = (source.parts(request, on) for source, request in requests)
             return next(filter(None, found), None)
         request, shared = shape.request, shape.cards
         if shared is None or on.plugin != shared.dialect.position:

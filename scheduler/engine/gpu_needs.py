@@ -11,7 +11,7 @@ from pyroclast.api.remedies import Action
 from pyroclast.api.wording import WHOLE_GPUS
 from scheduler.arrays import EVERY_ROW, Mask
 from scheduler.devices.gpu_types import GpuType, Parts
-from scheduler.devices.whole_gpus import resources_of
+from scheduler.devices.whole_gpus import Asked, resources_of
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import CurableCheck
 from scheduler.engine.state.cluster import Cluster
@@ -84,15 +84,24 @@ class GpuNeeds:
         needs = ((self.of(group, shape, future=future), n) for shape, n in counts.items() if n > 0)
         return [(need, count) for need, count in needs if need.options]
 
-    def of(self, group: PodGroupInfo, shape: Shape, *, future: bool = False) -> GpuNeed:
+    def of_next(self, group: PodGroupInfo, shape: Shape) -> GpuNeed:
+        """Of pods that share GPUs, the first is sure to count them."""
+        need = self.of(group, shape)
+        if need.least or not need.options:
+            return need
+        return self.of(group, shape, asked=self._cluster.whole_gpus.for_next_pod(shape))
+
+    def of(
+        self, group: PodGroupInfo, shape: Shape, *, future: bool = False, asked: Asked = ()
+    ) -> GpuNeed:
         """A `future` pod may be given tolerations when it is created, so no taint stops it."""
         cluster = self._cluster
         self._forget_if_outdated()
         known = self._of_shapes.setdefault(shape, {})
-        key = group.gpu_models, group.queue if self._profile.queue_filters else None, future
+        key = group.gpu_models, group.queue if self._profile.queue_filters else None, future, asked
         if key not in known:
             wanted = cluster.whole_gpus.may_get_gpus(shape)
-            known[key] = self._of_shape(group, shape, future=future) if wanted else NO_NEED
+            known[key] = self._of_shape(group, shape, asked, future=future) if wanted else NO_NEED
         return known[key]
 
     def _forget_if_outdated(self) -> None:
@@ -103,13 +112,15 @@ class GpuNeeds:
             self._of_shapes.clear()
             self._of_minimums.clear()
 
-    def _of_shape(self, group: PodGroupInfo, shape: Shape, *, future: bool) -> GpuNeed:
+    def _of_shape(
+        self, group: PodGroupInfo, shape: Shape, asked: Asked, *, future: bool
+    ) -> GpuNeed:
         cluster = self._cluster
         cluster.pacer.spend(1 + cluster.nodes.size / 1000)
         slots = cluster.copies(shape, empty=True) * self._suitable(group, shape, future=future)
         found, mixed = [], False
         for gpu_type, nodes in cluster.gpu_types.nodes_with().items():
-            parts = cluster.whole_gpus.parts(shape, gpu_type)
+            parts = cluster.whole_gpus.parts(shape, gpu_type, asked)
             if parts and (count := int(slots.sum(where=nodes))):
                 found.append((gpu_type, parts, count))
                 mixed = mixed or bool(slots.any(where=nodes & cluster.gpu_types.mixed()))

@@ -82,6 +82,11 @@ class GpuCounter:
         )
         return Parts(whole_pod, smallest, sum(counts), most)
 
+    def for_next_pod(self, request: Request) -> Request:
+        held = self._ledger.holding
+        entries = (e if held(e.shared) else e._replace(shared="") for e in request.entries)
+        return request._replace(entries=tuple(entries)) if request.shares else request
+
     def may_serve(self, resources: Amounts) -> bool:
         return not self._requests.served.keys().isdisjoint(resources)
 

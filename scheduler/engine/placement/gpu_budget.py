@@ -56,7 +56,8 @@ class GpuBudgets:
         group = member.group
         if group is None or group.gpu_models is None:
             return None
-        need, others = self._needs.of(group, member.shape), self._needs.of_shapes(group, rest or {})
+        need = self._needs.of_next(group, member.shape)
+        others = self._needs.of_shapes(group, rest or {})
         left = self._left(group)
         if not (need.options and might_pass(left, [(need, 1), *others])):
             return None
