@@ -95,7 +95,7 @@ class ClaimedGpus:
             slices[new.key] = new.spec
             newest = max(spec.pool.generation for spec in slices.values())
             specs = [spec for spec in slices.values() if spec.pool.generation == newest]
-            self._cards[key] = len({_card(d, spec.driver) for spec in specs for d in spec.devices})
+            self._cards[key] = len({card_of(d, s.driver) for s in specs for d in s.devices})
             self._known.setdefault(key, {}).update(gpus_of_pool(specs))
             self._gone.pop(key, None)
             return

@@ -44,6 +44,9 @@ class Choosing(Protocol):
     def least_charges(self, request: Any) -> Sequence[Amounts]:
         """The next such pod is charged at least one of these."""
 
+    def least_shared_charge(self, request: Any) -> Amounts:
+        """What the next such pod is charged at least, if it is the first to take shared devices."""
+
     def charge_if_taken(self, member: PodRecord, assignment: Any) -> Amounts: ...
 
 

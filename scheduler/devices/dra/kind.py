@@ -242,6 +242,9 @@ class ClaimedDevices:
                 add_amounts(charge, {class_resource(each.device_class): each.number})
         return found
 
+    def least_shared_charge(self, request: Request) -> Amounts:
+        return least_charge(self.unmet(request).claims) if request.shares else {}
+
     def charge_if_taken(self, member: PodRecord, assignment: Assignment) -> Amounts:
         return self.ledger.charge_of(member, assignment)
 

@@ -66,7 +66,10 @@ class AccountRows:
             self._add(row, condition, certain=True)
         elif (shape := required.shape) and group.gpu_models is not None:
             pods = required.pods
-            if condition := by_models(group, self.gpus.of(group, shape), len(pods), Account.taken):
+            paying = len(pods) if self.gpus.of(group, shape).least else 1
+            if condition := by_models(
+                group, self.gpus.of_next(group, shape), paying, Account.taken
+            ):
                 self._add(row, condition, certain=False)
             if condition and condition.pieces_a_slot:
                 request = self.placement_hints.request(group, shape, pods)
@@ -94,6 +97,9 @@ class AccountRows:
         types, mixed = frozenset().union(*on_nodes), any(len(each) > 1 for each in on_nodes)
         for (shape, future, _, known, pieces, sure), groups in self._choices.items():
             group = next(iter(groups))
+            if shape and not (sure or future) and cluster.whole_gpus.is_from_a_source(shape):
+                found += groups  # its row rests on what only its next pod needs
+                continue
             if shape is None:
                 needs = [] if types <= known else self.gpus.of_batch(group, ())
             elif (

@@ -1,7 +1,7 @@
 """Queues' limits and shares, applied to one group's next pods."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts, add_amounts
@@ -18,6 +18,7 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, QuotaFreed
 from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
 
 KEPT_FOR = 120.0
@@ -46,16 +47,28 @@ class Quota:
 
     def growth(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Amounts:
         """The least that the batch adds to the group's charge. An empty batch means its minimum."""
+        shapes = Counter(member.shape for member in batch)
         if batch:
             more: Amounts = {}
-            for shape, count in Counter(member.shape for member in batch).items():
+            for shape, count in shapes.items():
                 add_amounts(more, self._cluster.least_charge(shape), count)
+            for shared in self._shared_charges(shapes):
+                add_amounts(more, excess(shared, more))
             charge = group.charge_with(more, len(batch), len(batch))
         else:
             charge = group.charge_with({}, group.min_member, group.min_member)
         if group.gpu_models is not None:
-            add_amounts(charge, least_of(self.policy.gpus.of_batch(group, batch)))
+            gpus = least_of(self.policy.gpus.of_batch(group, batch))
+            for shape in shapes:
+                add_amounts(gpus, excess(self.policy.gpus.of_next(group, shape).least, gpus))
+            add_amounts(charge, gpus)
         return excess(charge, group.charge)
+
+    def _shared_charges(self, shapes: Iterable[Shape]) -> Iterator[Amounts]:
+        for shape in shapes:
+            for kind in shape.devices:
+                if choosing := self._cluster.choosing.get(kind):
+                    yield choosing.least_shared_charge(shape.devices[kind])
 
     def refusal(
         self,

@@ -155,10 +155,12 @@ def test_limits_hold_in_a_full_cluster_with_a_backlog_and_all_work_ends(seed):
         queue = dice.choice(["team", "team", "default"])
         name, asks = f"{queue}{step}", dice.choice(["one", "either", "h100", "named", "extended"])
         if asks == "named":
-            world.claim(name)
+            claim = [name, f"{queue}-common"][step % 2]
+            if f"default/{claim}" not in world.claims:
+                world.claim(claim)
         world.submit(
             name,
-            {"named": named(name), "extended": ()}.get(asks, from_template(asks)),
+            named(claim) if asks == "named" else () if asks == "extended" else from_template(asks),
             dice.choice([1, 1, 2, 3]),
             queue=queue,
             limits=NVIDIA if asks == "extended" else None,

@@ -6,7 +6,7 @@ from pyroclast.api.quantity import resource_list
 from pyroclast.api.waits import Cause
 from tests.scheduler.claim_world import from_template, named
 from tests.scheduler.devices.dra.allocator.objects import device, request
-from tests.scheduler.devices.dra.quota_world import EITHER, QuotaWorld, gpus
+from tests.scheduler.devices.dra.quota_world import EITHER, QUOTA, QuotaWorld, gpus
 from tests.scheduler.world import conf
 
 GPU, ONE = "deviceclass/gpu", from_template("one")
@@ -65,6 +65,18 @@ def test_a_shared_claim_is_charged_once_also_after_its_first_pod_ends():
     assert (world.run(5).started(), world.charged("team")) == (["second"], {GPU: 1})
     world.finish("second")
     assert world.run(5).started() == ["other"]
+
+
+@pytest.mark.parametrize("limit", [{"capability": {GPU: 1}}, {"annotations": {QUOTA: "gpus=1"}}])
+def test_a_job_at_the_limit_starts_once_another_of_its_queue_pays_for_their_claim(limit):
+    world = limited({})
+    world.queue("team", **limit)
+    world.claim("shared")
+    world.submit("holder", ONE, runs_for=20)
+    world.run(1).submit("waiting", named("shared"), 2)
+    world.submit("urgent", named("shared"), 2, priority=5)
+    assert world.run(5).started() == ["holder"]
+    assert world.run(30).started() == ["urgent", "waiting"]
 
 
 def test_all_and_extended_resources_are_charged_what_they_get():
