@@ -110,6 +110,9 @@ class Followed:
                 self.outdate(use.users)  # one of them is charged from now on
         for key in now:
             ledger.use(key).users[uid] = member
+            if member in ledger.uses[key].payers:  # those that wait may now need no quota for it
+                others = self._requests.pods_of_claim.get(key, {})
+                self.outdate(other for other, each in others.items() if each.row < 0)
         for key in (*left, *now):
             ledger.settle(key)
             self.review(key)

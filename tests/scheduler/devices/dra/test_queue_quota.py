@@ -70,10 +70,11 @@ def test_a_shared_claim_is_charged_once_also_after_its_first_pod_ends():
 @pytest.mark.parametrize("limit", [{"capability": {GPU: 1}}, {"annotations": {QUOTA: "gpus=1"}}])
 def test_a_job_at_the_limit_starts_once_another_of_its_queue_pays_for_their_claim(limit):
     world = limited({})
+    world.write_takes = 1
     world.queue("team", **limit)
     world.claim("shared")
     world.submit("holder", ONE, runs_for=20)
-    world.run(1).submit("waiting", named("shared"), 2)
+    world.run(5).submit("waiting", named("shared"), 2)
     world.submit("urgent", named("shared"), 2, priority=5)
     assert world.run(5).started() == ["holder"]
     assert world.run(30).started() == ["urgent", "waiting"]
