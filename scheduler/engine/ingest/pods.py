@@ -99,6 +99,7 @@ class PodHandler:
         elif member.bound:
             self._read_bound_again(member, shape)
         else:
+            self._cluster.charge_for_shared(member)
             self._binder.observe(member)
 
     def _read_bound_again(self, member: PodInfo, shape: Shape) -> None:

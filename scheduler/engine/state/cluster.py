@@ -226,6 +226,15 @@ class Cluster:
         if group.protected or "protected" in group.posted:
             self.queues.post(group, "protected", charged if group.protected else {})
 
+    def charge_for_shared(self, member: PodInfo) -> None:
+        """The pod that paid for devices which this placed one shares may have gone."""
+        charges = (recorder.charge_of(member) for recorder in self.recorders.values())
+        if any(not charge.items() <= member.charge.items() for charge in charges):
+            row, devices = member.row, member.devices()
+            self._take_off(member)
+            self._put(member, row, devices)
+            self.emit(UsageChanged(member.group.queue if member.group else None))
+
     def link_accounts(self, group: PodGroupInfo) -> bool:
         """Follow the group's queue, its user and their limits. Returns whether that changed it."""
         before, models = group.accounts, limited_models(path_of(group))

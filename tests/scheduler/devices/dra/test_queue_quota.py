@@ -3,9 +3,16 @@
 import pytest
 
 from pyroclast.api.quantity import resource_list
+from pyroclast.api.resource_slices import RESOURCE_SLICES
 from pyroclast.api.waits import Cause
 from tests.scheduler.claim_world import from_template, named
-from tests.scheduler.devices.dra.allocator.objects import device, request
+from tests.scheduler.devices.dra.allocator.objects import (
+    DRIVER,
+    device,
+    request,
+    resource_slice,
+    selectors,
+)
 from tests.scheduler.devices.dra.quota_world import EITHER, QUOTA, QuotaWorld, gpus
 from tests.scheduler.world import conf
 
@@ -78,6 +85,23 @@ def test_a_job_at_the_limit_starts_once_another_of_its_queue_pays_for_their_clai
     world.submit("urgent", named("shared"), 2, priority=5)
     assert world.run(5).started() == ["holder"]
     assert world.run(30).started() == ["urgent", "waiting"]
+
+
+def test_a_pod_that_is_not_bound_yet_takes_over_the_charge_of_a_shared_claim():
+    world = limited({GPU: 1})
+    world.claim("shared")
+    world.submit("first", named("shared"))
+    world.run(1).submit("other", ONE)
+    slow = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Lost"]}
+    world.put(
+        RESOURCE_SLICES,
+        resource_slice("x", [device("x", more=slow, slow=True)], pool="x", nodeName="n"),
+    )
+    world.device_class("slow", selectors=selectors(f"'slow' in device.attributes['{DRIVER}']"))
+    world.template("slow", request("link", of="slow"))
+    world.submit("second", named("shared") + from_template("slow"))
+    world.run(1).finish("first")
+    assert (world.run(5).started(), world.charged("team")[GPU]) == ([], 1)
 
 
 def test_all_and_extended_resources_are_charged_what_they_get():
