@@ -58,5 +58,8 @@ class GpuSource(Protocol):
     def held(self, member: PodRecord, assignment: Any) -> Iterable[tuple[str, int]]:
         """The model and the amount of each GPU that the pod pays for, once it has taken them."""
 
+    def passes_charge_on(self, member: PodRecord) -> bool:
+        """Whether a pod that a trial has removed paid for devices that its queue still has."""
+
     def idle(self, device: str, usage: Usage) -> int:
         """How much of a GPU stands idle because this is reserved."""

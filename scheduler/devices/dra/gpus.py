@@ -20,7 +20,7 @@ from scheduler.devices.dra.holdings import Assignment
 from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.ledger import Ledger
-from scheduler.devices.dra.requests import Request, Requests
+from scheduler.devices.dra.requests import Request, Requests, keys_in_use
 from scheduler.devices.dra.slots import as_holds
 from scheduler.devices.gpu_types import FROM_A_SOURCE, GpuType, Parts
 from scheduler.devices.kind import PodRecord, Usage
@@ -100,6 +100,15 @@ class GpuCounter:
     def held(self, member: PodRecord, assignment: Assignment) -> Iterator[tuple[str, int]]:
         for holding in self._ledger.paid_by(member, assignment):
             yield from filter(None, map(self.count, holding.holds))
+
+    def passes_charge_on(self, member: PodRecord) -> bool:
+        for key in keys_in_use(member.pod):
+            if (use := self._ledger.uses.get(key)) and member in use.payers:
+                pods = self._requests.pods_of_claim.get(key, {}).values()
+                staying = (each for each in pods if each.uid in use.takers and each.group)
+                if any(each.group.queue is member.group.queue for each in staying):
+                    return True
+        return False
 
     def idle(self, device: str, usage: Usage) -> int:
         """A share is reserved under one ID for each capacity. Its memory stands for all of it."""

@@ -1,6 +1,6 @@
 """Gives pods other devices when the ones that they prefer would pass their queue's limit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,12 +9,13 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.references import Ref
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
+from pyroclast.api.wording import is_whole_gpus
 from scheduler.devices.kind import Assignments
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, excess, path_of, total
 
 
 @dataclass
@@ -59,6 +60,18 @@ class OtherDevices:
         if not any(map(any, choices)):
             return nullcontext()
         return self.placer.only(partial(self._allows, ever=any(map(all, choices))))
+
+    def still_over(self, group: PodGroupInfo, removed: Iterable[PodInfo]) -> Wait | None:
+        """A limit that the placed group passes once other pods pay for what these have shared."""
+        kinds, sources = self.cluster.choosing.values(), self.cluster.whole_gpus.sources.values()
+        own = (m for m in removed if m.shape.devices and m.group and m.group.queue is group.queue)
+        passed_on = total(m.charge for m in own if any(s.passes_charge_on(m) for s in sources))
+        more = {
+            name: value
+            for name, value in passed_on.items()
+            if group.used.get(name) and (is_whole_gpus(name) or any(k.charges(name) for k in kinds))
+        }
+        return self.quota.over_limit(group, more) if more else None
 
     def _is_limited(self, queue: QueueNode) -> bool:
         kinds = self.cluster.choosing.values()

@@ -47,20 +47,21 @@ class Planner:
         self._placer = placer
         self._quota = quota
         self._group = group
+        self._other_devices = OtherDevices(cluster, quota, placer)
         self._batch = batch = progress.batch
         self._before = group.charge
         self._growth = quota.growth(group, batch)
         self._victims = Victims(cluster, placer, candidates, batch, self._growth)
         self._slice = Slice(cluster, placer, self._victims, progress)
         self._searches_made = 0
+        self._has_devices = any(shape.devices for shape in group.waiting_shapes)
         if progress.has_pod_rules is None:
             progress.has_pod_rules = [member for member in batch if placer.has_pod_rules(member)]
         self._with_pod_rules = progress.has_pod_rules
 
     def plan(self) -> Plan | None:
         """Raises `UnfinishedError` when the slice is used up."""
-        other_devices = OtherDevices(self._cluster, self._quota, self._placer)
-        with other_devices.steering(self._group, self._batch):
+        with self._other_devices.steering(self._group, self._batch):
             return self._plan()
 
     def _plan(self) -> Plan | None:
@@ -134,7 +135,11 @@ class Planner:
     def _refusal(self) -> Wait | None:
         if not self._batch:
             return self._quota.refusal(self._group, (), self._growth)
-        return self._quota.overdrawn(self._group, self._batch, self._before)
+        refusal = self._quota.overdrawn(self._group, self._batch, self._before)
+        if refusal or not self._has_devices:
+            return refusal
+        removed = (member for taken in self._victims.taken() for member in taken.loss.members)
+        return self._other_devices.still_over(self._group, removed)
 
     def _clear_quota(self) -> bool:
         while refusal := self._refusal():

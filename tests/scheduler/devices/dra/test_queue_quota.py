@@ -104,6 +104,21 @@ def test_a_pod_that_is_not_bound_yet_takes_over_the_charge_of_a_shared_claim():
     assert (world.run(5).started(), world.charged("team")[GPU]) == ([], 1)
 
 
+@pytest.mark.parametrize(
+    ("others_priority", "started"), [(9, ["other", "payer"]), (None, ["high"])]
+)
+def test_the_payer_of_a_shared_claim_is_evicted_only_if_that_frees_it(others_priority, started):
+    world = limited({GPU: 1}, conf(actions="preempt"))
+    world.claim("shared")
+    world.submit("payer", named("shared"), 2)
+    if others_priority:
+        world.run(1).submit("other", named("shared"), priority=others_priority)
+    world.claim("own")
+    world.run(1).submit("high", named("own"), priority=5)
+    assert world.run(120).started() == started
+    assert bool(world.evicted()) == (others_priority is None)
+
+
 def test_all_and_extended_resources_are_charged_what_they_get():
     world = limited({GPU: 3})
     world.device_class("gpu", extendedResourceName="example.com/gpu")
