@@ -25,7 +25,7 @@ def node(index: int, scenario: Scenario) -> Json:
         card_memory=GPU_MEMORY,
         card_slots=16,
         labels={PRODUCT_LABEL: limits.model_of(index)} if scenario.limits else {},
-        resources={} if scenario.vgpu else {_WHOLE_GPU: GPUS_PER_NODE},
+        resources={} if scenario.vgpu or scenario.claims else {_WHOLE_GPU: GPUS_PER_NODE},
     )
 
 
@@ -33,7 +33,8 @@ def template(gang: Gang, scenario: Scenario) -> Json:
     cpu_milli = int(1000 * gang.cpus_per_gpu * gang.pod_gpus)
     host = {"cpu": f"{cpu_milli}m", "memory": f"{4 * cpu_milli}Mi"}
     slices = {names.VGPU_NUMBER: gang.gpus, names.VGPU_MEMORY: gang.gpu_memory}
-    body = work.template({**host, **(slices if scenario.vgpu else {_WHOLE_GPU: gang.gpus})})
+    whole = {} if scenario.claims else {_WHOLE_GPU: gang.gpus}
+    body = work.template({**host, **(slices if scenario.vgpu else whole)})
     if scenario.anti_affinity:
         term = {
             "labelSelector": {"matchLabels": {names.JOB_NAME: gang.name}},

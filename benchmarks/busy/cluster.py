@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from benchmarks.busy import bodies, layout, objects, setup
+from benchmarks.busy.claims import Claims
 from benchmarks.busy.timing import TimedEngine
 from benchmarks.busy.usage import Usage
 from benchmarks.busy.workload import Gang, Workload
@@ -48,6 +49,9 @@ class Cluster:
         self._ends: list[tuple[float, str]] = []
         self._terminating: deque[tuple[float, _Job, Pod]] = deque()
         self._due: float | None = None
+        self._claims = None
+        if workload.scenario.claims:
+            self._claims = Claims(workload, lambda *change: self.engine.observe(*change, self.now))
         for resource, each in setup.objects(workload):
             self.engine.observe(resource, None, each, self.now)
 
@@ -74,6 +78,9 @@ class Cluster:
             job = self._add_job(gang, began, running=True)
             for at, placement in enumerate(placements):
                 pod = objects.pod(gang.name, f"{gang.name}-{at}", job.spec, began)
+                if self._claims:
+                    pod = self._claims.with_claim(pod)
+                    self._claims.allocate(pod, placement)
                 slices = objects.assignment(gang, placement) if self._workload.scenario.vgpu else {}
                 node = bodies.node_name(placement.node)
                 self._start(job, objects.started(pod, node, slices, began), began)
@@ -96,6 +103,8 @@ class Cluster:
         for pod in list(job.pods.values()):
             self.usage.end(pod, job.gang)
             self._store(job, objects.succeeded(pod))
+            if self._claims:
+                self._claims.release(pod)
         self.run()
         self.engine.observe(POD_GROUPS, job.group, None, self.now)
         for pod in job.pods.values():
@@ -126,9 +135,13 @@ class Cluster:
                     self._evict(decision.pod)
                 elif isinstance(decision, Release):
                     raise BenchmarkError(f"{decision.pod.key} was released: {decision.reason}")
+            for write in outcome.writes:
+                if self._claims:
+                    self._claims.write(write)
             admitted = [self._follow_status(key) for key in sorted(outcome.changed_groups)]
             self._due = outcome.due
-            if not (outcome.decisions or any(admitted) or (self._due or math.inf) <= self.now):
+            acted = outcome.decisions or outcome.writes or any(admitted)
+            if not (acted or (self._due or math.inf) <= self.now):
                 return
         raise BenchmarkError("the engine never comes to rest")
 
@@ -144,6 +157,8 @@ class Cluster:
 
     def _add_job(self, gang: Gang, created: float, *, running: bool) -> _Job:
         spec = objects.pod_spec(gang, self._workload.scenario)
+        if self._claims:
+            spec.resource_claims = self._claims.prepare(gang)
         group = objects.pod_group(gang, spec, self._workload.scenario, created)
         if running:
             group.status = objects.RUNNING
@@ -155,6 +170,8 @@ class Cluster:
         for name in (f"{job.gang.name}-{at}" for at in range(job.gang.pods)):
             if name not in job.pods:
                 self._store(job, objects.pod(job.gang.name, name, job.spec, self.now))
+                if self._claims:
+                    self._store(job, self._claims.with_claim(job.pods[name]))
 
     def _store(self, job: _Job, pod: Pod) -> None:
         old, job.pods[pod.metadata.name] = job.pods.get(pod.metadata.name), pod

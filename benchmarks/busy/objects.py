@@ -10,7 +10,7 @@ from benchmarks.busy.workload import Gang, Scenario
 from pyroclast.api import names, submitter
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import ObjectMeta, OwnerReference, moment, parse
-from pyroclast.api.pod import Pod, PodSpec, PodStatus
+from pyroclast.api.pod import Pod, PodSpec
 from pyroclast.api.podgroup import (
     GroupCondition,
     GroupPhase,
@@ -50,8 +50,9 @@ def priority_class(priority: int) -> str:
 def pod_group(gang: Gang, spec: PodSpec, scenario: Scenario, created: float) -> PodGroup:
     meta = metadata(gang.name, created)
     shape = f"{gang.gpus}-{gang.gpu_memory}-{gang.cpus_per_gpu}"
-    # An anti-affinity term names its own Job, so no two such templates are equal.
-    meta.annotations = {names.TEMPLATE_HASH: gang.name if scenario.anti_affinity else shape}
+    # An anti-affinity term or a shared claim names its own Job, so no two such templates are equal.
+    unique = scenario.anti_affinity or len(spec.resource_claims) > 1
+    meta.annotations = {names.TEMPLATE_HASH: gang.name if unique else shape}
     if gang.user:
         meta.annotations[submitter.USER] = gang.user
     if scenario.run_times:
@@ -91,7 +92,7 @@ def started(pending: Pod, node: str, annotations: dict[str, str], now: float) ->
     return Pod(
         replace(pending.metadata, annotations=annotations),
         replace(pending.spec, node_name=node),
-        PodStatus("Running", start_time=moment(now)),
+        replace(pending.status, phase="Running", start_time=moment(now)),
     )
 
 

@@ -30,6 +30,10 @@ class Scenario(NamedTuple):
     """Whether jobs declare their true run times. With `run_times`, they declare over twice that."""
     limits: bool = False
     """Whether there are users with limits, and two models of GPU with quotas."""
+    claims: bool = False
+    """Whether whole GPUs come by ResourceClaim."""
+    varied_claims: bool = False
+    """Whether selectors differ, some nodes offer partitions, and a gang's pods share a channel."""
 
 
 SCENARIOS = {
@@ -40,6 +44,8 @@ SCENARIOS = {
     "anti-affinity": Scenario(anti_affinity=True),
     "topology": Scenario(topology=True),
     "limits": Scenario(limits=True),
+    "dra": Scenario(claims=True),
+    "dra-varied": Scenario(claims=True, varied_claims=True),
 }
 
 
