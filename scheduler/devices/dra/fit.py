@@ -18,6 +18,7 @@ from scheduler.devices.dra.allocator.used import Used
 from scheduler.devices.dra.extended import Extended
 from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import NONE_USED, ByRow, Inventory
+from scheduler.devices.dra.plenty import Plenty
 from scheduler.devices.dra.requests import Needs
 
 COPIES, PREFERENCE, FAILS = range(3)
@@ -33,16 +34,19 @@ _SEARCHES_GIVEN_UP, _WITHIN = 3, 60.0
 class Fit:
     """For one `Needs`."""
 
-    def __init__(self, host: Host, inventory: Inventory, needs: Needs) -> None:
+    def __init__(self, host: Host, inventory: Inventory, plenty: Plenty, needs: Needs) -> None:
         self.now = ByRow(inventory, 3, partial(self._judge, inventory.used))
         self.empty = ByRow(inventory, 3, partial(self._judge, NONE_USED), empty=True)
-        self._traits = ByRow(inventory, 2, self._find_traits, empty=True)
+        self._traits = ByRow(inventory, 3, self._find_traits, empty=True)
         self._host = host
         self._inventory = inventory
+        self._plenty = plenty
         self._needs = needs
         self._extended: dict[tuple[Extended, ...], Wanted] = {}
         self.given_up = ""
         """Why a search was given up on some node, if one ever was."""
+        self.looks_ahead_from = 0.0
+        """Until then, its devices are not chosen together with those of other pods."""
         self._given_up_at: deque[float] = deque(maxlen=_SEARCHES_GIVEN_UP)
         self._spans_nodes = 0, False
 
@@ -63,9 +67,12 @@ class Fit:
 
     def solve(self, row: int) -> Solution | None:
         try:
-            return self._solve(self.claims_on(row), row, self._inventory.used)
+            claims = self.claims_on(row)
+            if (solution := self._solve(claims, row, self._inventory.used)) is None:
+                self._plenty.left_to_judge(claims, row)  # a pool may have run short
         except AllocationError:
             return None
+        return solution
 
     def solve_within(self, claims: Sequence[Wanted], devices: Reach) -> Solution | None:
         """For some of the options, or some of a node's devices. Raises `AllocationError`."""
@@ -77,8 +84,12 @@ class Fit:
         That is so if several nodes reach one of its devices, or if a selector fails on some node.
         """
         if self._spans_nodes[0] != (version := self._inventory.described):
-            self._spans_nodes = version, bool(self._traits[EVERY_ROW].any())
+            self._spans_nodes = version, bool(self._traits[EVERY_ROW][:, :2].any())
         return self._spans_nodes[1]
+
+    def devices_differ(self) -> bool:
+        """Whether some node has devices for it that overlap others in different ways."""
+        return bool(self._traits[EVERY_ROW][:, 2].any())
 
     def error(self, nodes: Mask, *, even_if_taken: bool) -> str:
         """The error that a search on these nodes meets now, or else would if they were empty."""
@@ -104,11 +115,14 @@ class Fit:
             return 0, 0, False
         self._host.pacer.spend(0.1)
         try:
-            claims = self.claims_on(row)
+            every_claim = self.claims_on(row)
         except AllocationError:
             return 0, 0, False
-        copies = most_copies(claims, self._inventory.reach(row), used)
-        if not (copies and claims) or (copies < UNLIMITED and is_one_device(claims)):
+        devices = self._inventory.reach(row)
+        claims = self._plenty.left_to_judge(every_claim, row)
+        copies = most_copies(claims, devices, used)
+        simple = is_one_device(claims) or (_is_one_request(claims) and not devices.own.has_counters)
+        if not (copies and claims) or (copies < UNLIMITED and simple):
             return copies, 0, False
         try:
             solution = self._solve(claims, row, used)
@@ -135,29 +149,44 @@ class Fit:
     def _spend(self, steps: int) -> None:
         self._host.pacer.spend(steps / 100)
 
-    def _find_traits(self, row: int) -> tuple[bool, bool]:
+    def _find_traits(self, row: int) -> tuple[bool, bool, bool]:
         inventory = self._inventory
         try:
             claims = self.claims_on(row) if row in inventory.reaches else ()
         except AllocationError:
             claims = ()
         options = [each for claim in claims for options in claim.requests for each in options]
-        found = [each for option in options for each in inventory.reach(row).candidates(option)]
-        return not all(inventory.is_local(c.device) for c in found), any(c.error for c in found)
+        devices = inventory.reach(row)
+        own = [each for option in options for each in devices.own.candidates(option)]
+        common = [devices.common.matches(option) for option in options if devices.common.devices]
+        counters = {tuple(sorted(value for _, value in each.device.counters)) for each in own}
+        return (
+            any(some for some, _ in common) or not all(inventory.is_local(c.device) for c in own),
+            any(fails for _, fails in common) or any(each.error for each in own),
+            len(counters) > 1,
+        )
+
+
+def _is_one_request(claims: Sequence[Wanted]) -> bool:
+    """Whether any free devices that match will do, if they do not overlap."""
+    requests = [options for claim in claims for options in claim.requests]
+    if len(requests) != 1 or len(requests[0]) != 1:
+        return False
+    return requests[0][0].count is not None and not requests[0][0].constraints
 
 
 def is_one_device(claims: Sequence[Wanted]) -> bool:
     """Whether any free device that matches will do, so that no search is needed."""
-    requests = [options for claim in claims for options in claim.requests]
-    if len(requests) != 1 or len(requests[0]) != 1:
-        return False
-    return requests[0][0].count == 1 and not requests[0][0].constraints
+    return _is_one_request(claims) and all(
+        options[0].count == 1 for claim in claims for options in claim.requests
+    )
 
 
 class Fits:
     def __init__(self, host: Host, inventory: Inventory) -> None:
         self._host = host
         self._inventory = inventory
+        self._plenty = Plenty(inventory)
         self._known: dict[Needs, Fit] = {}
 
     def __getitem__(self, needs: Needs) -> Fit:
@@ -165,7 +194,7 @@ class Fits:
             rows = max(len(self._inventory.changed_at), _FEWEST_KEPT)
             if len(self._known) >= max(_FEWEST_KEPT, _CELLS_KEPT // rows):
                 del self._known[next(iter(self._known))]
-            fit = self._known[needs] = Fit(self._host, self._inventory, needs)
+            fit = self._known[needs] = Fit(self._host, self._inventory, self._plenty, needs)
         return fit
 
     def clear(self) -> None:

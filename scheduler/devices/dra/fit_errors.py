@@ -19,6 +19,7 @@ from scheduler.devices.dra.fit import COPIES, Fits
 from scheduler.devices.dra.holdings import class_resource
 from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import ByRow, Inventory
+from scheduler.devices.dra.node_devices import Section
 from scheduler.devices.dra.requests import Needs
 from scheduler.devices.kind import Misfit
 
@@ -63,8 +64,9 @@ class Misfits:
                 continue
             free = int(counts[0][:, _FREE].sum())
             if counts[0][:, _REMOTE].any():
-                rows = np.flatnonzero(nodes).tolist()
-                free = len({each.device.id for row in rows for each in self._free(option, row)})
+                reached = map(self._inventory.reach, np.flatnonzero(nodes).tolist())
+                sections = {section for each in reached for section in (each.own, each.common)}
+                free = len({c.device.id for each in sections for c in self._free(option, each)})
             if free < (need := option.count * pods) and not option.admin_access:
                 resource = class_resource(option.class_name)
                 but = Measure(resource).state(free, "free")
@@ -120,27 +122,36 @@ class Misfits:
         return Misfit(_devices(option), but, resource, need - most if most else 0, fewer)
 
     def _counts(self, option: Option, nodes: Mask) -> Ints:
-        table = self._table(option)
-        counts: Ints = table[EVERY_ROW][nodes]
+        counts: Ints = self._table(option)[EVERY_ROW][nodes]
+        rows, known = np.flatnonzero(nodes), dict[Section, Ints]()
         for at in np.flatnonzero(counts[:, _REMOTE]).tolist():  # other nodes' pods may have these
-            counts[at, _FREE] = len(self._free(option, int(np.flatnonzero(nodes)[at])))
+            devices = self._inventory.reach(rows.item(at))
+            if devices.common not in known:
+                known[devices.common] = np.array(self._count(option, devices.common))
+            counts[at] = known[devices.common] + self._count(option, devices.own)
         return counts
 
     def _new_table(self, option: Option) -> ByRow:
-        return ByRow(self._inventory, 5, partial(self._count, option))
+        return ByRow(self._inventory, 5, partial(self._count_on, option))
 
-    def _count(self, option: Option, row: int) -> tuple[int, ...]:
-        found = [each for each in self._inventory.reach(row).candidates(option) if not each.error]
+    def _count_on(self, option: Option, row: int) -> tuple[int, ...]:
+        """Of common devices, it tells only whether there are any."""
+        devices = self._inventory.reach(row)
+        *own, remote = self._count(option, devices.own)
+        return *own, remote + devices.common.matches(option)[0]
+
+    def _count(self, option: Option, section: Section) -> tuple[int, ...]:
+        found = [each for each in section.candidates(option) if not each.error]
         return (
             len(found),
             sum(each.tainted for each in found),
-            len(self._free(option, row)),
+            len(self._free(option, section)),
             sum(each.device.shared for each in found),
             sum(not self._inventory.is_local(each.device) for each in found),
         )
 
-    def _free(self, option: Option, row: int) -> list[Candidate]:
-        supply, found = Supply(self._inventory.used), self._inventory.reach(row).candidates(option)
+    def _free(self, option: Option, section: Section) -> list[Candidate]:
+        supply, found = Supply(self._inventory.used), section.candidates(option)
         return [each for each in found if not each.error and supply.allows(option, each)]
 
 

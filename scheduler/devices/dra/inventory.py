@@ -1,6 +1,6 @@
 """The devices that each node reaches, and which of them are in use."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
@@ -12,14 +12,11 @@ from scheduler.devices.dra.allocator.pools import Pools
 from scheduler.devices.dra.allocator.reach import Reach
 from scheduler.devices.dra.allocator.used import Hold, Used
 from scheduler.devices.dra.host import Host
+from scheduler.devices.dra.node_devices import NodeDevices, Section, pool_of
 
-NO_DEVICES = Reach((), ())
+NO_DEVICES = NodeDevices(Reach((), ()))
 NONE_USED = Used()
 _FEW_ROWS = 16
-
-
-def pool_of(device: str) -> str:
-    return device.rpartition("/")[0]
 
 
 class Inventory:
@@ -29,11 +26,18 @@ class Inventory:
         self.pools = Pools()
         self.used = Used()
         """What claims, placed pods and reservations hold."""
-        self.reaches: dict[int, Reach] = {}
+        self.reaches: dict[int, NodeDevices] = {}
         self.version = self.described = 1
         self.changed_at: Ints = np.zeros(0, np.int64)
         self.described_at = self.changed_at.copy()
         """When a row's devices or its Node last changed."""
+        self.scarce: set[str] = set()
+        """The pools of common devices that have ever run short. See `plenty.py`."""
+        self.common_changes = 0
+        """It grows when a common device is taken or freed."""
+        self._rows_of_common: Counter[Section] = Counter()
+        self._common: Counter[str] = Counter()
+        """By ID, in how many of those sections each device is."""
         self._nodes = host.nodes
         self._rows_of_pool: defaultdict[str, set[int]] = defaultdict(set)
         self._row_of: dict[str, int] = {}
@@ -44,32 +48,43 @@ class Inventory:
         self.changed_at = enlarged(self.changed_at, (rows,), self.version)
         self.described_at = enlarged(self.described_at, (rows,), self.version)
 
-    def reach(self, row: int) -> Reach:
+    def reach(self, row: int) -> NodeDevices:
         return self.reaches.get(row, NO_DEVICES)
 
     def read_node(self, row: int, node: Node | None) -> bool:
         """Returns whether it reaches other devices than before."""
         old = self.reach(row)
-        new = self.pools.reach(node.key, node.metadata.labels) if node else NO_DEVICES
+        read = self.pools.reach(node.key, node.metadata.labels) if node else NO_DEVICES
         self.version = self.described = self.version + 1
         self.changed_at[row] = self.described_at[row] = self.version
-        if (old.devices, old.problems) == (new.devices, new.problems):
+        if (old.devices, old.problems) == (read.devices, read.problems):
             return False
-        for pool in {pool_of(device.id) for device in old.devices}:
+        new = self.reaches[row] = NodeDevices(read if node else Reach((), ()))
+        for pool in old.own.pools | old.common.pools:
             self._rows_of_pool[pool].remove(row)
             if not self._rows_of_pool[pool]:
                 del self._rows_of_pool[pool]
-        for device in old.devices:
+        for device in old.own.devices:
             if self._row_of.get(device.id) == row:
                 del self._row_of[device.id]
-        for device in new.devices:
-            self._rows_of_pool[pool_of(device.id)].add(row)
-            if device.access.node_name and not device.counters:
-                self._row_of[device.id] = row
-        self.reaches[row] = new
+        for pool in new.own.pools | new.common.pools:
+            self._rows_of_pool[pool].add(row)
+        self._row_of.update((each.id, row) for each in new.own.devices if not each.counters)
+        self._count_common(new.common, 1)
+        self._count_common(old.common, -1)
         if not (new.devices or new.problems):
             del self.reaches[row]
         return True
+
+    def _count_common(self, section: Section, sign: int) -> None:
+        if not section.devices:
+            return
+        if not (before := self._rows_of_common[section]):
+            self._common.update(section.by_id.keys())
+        self._rows_of_common[section] = before + sign
+        if not before + sign:
+            del self._rows_of_common[section]
+            self._common -= Counter(section.by_id.keys())
 
     def is_local(self, device: Device) -> bool:
         """Whether only pods on one node can make it unavailable."""
@@ -81,6 +96,8 @@ class Inventory:
         """The nodes on which these holds can keep a pod from getting devices."""
         rows: set[int] = set()
         for device, _ in holds:
+            if device in self._common and pool_of(device) not in self.scarce:
+                continue
             if (row := self._row_of.get(device)) is None:
                 rows.update(self._rows_of_pool.get(pool_of(device), ()))
             else:
@@ -95,7 +112,9 @@ class Inventory:
         """
         self.used.add(holds, sign)
         rows = self.rows_of(holds)
-        if placed_on is not None and sign > 0 and len(rows) > _FEW_ROWS:
+        if self._common and any(device in self._common for device, _ in holds):
+            self.common_changes += 1
+        if placed_on is not None and sign > 0 and not 0 < len(rows) <= _FEW_ROWS:
             rows = {placed_on}
         self.touch(rows, besides=placed_on)
 

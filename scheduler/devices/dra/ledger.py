@@ -16,6 +16,7 @@ from scheduler.devices.dra.allocator.used import Used
 from scheduler.devices.dra.holdings import Assignment, Holding, allocated
 from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import Inventory
+from scheduler.devices.dra.sizes import Sizes
 from scheduler.devices.kind import PodRecord
 
 MOST_USERS = 256
@@ -40,12 +41,13 @@ class ClaimUse:
 
 
 class Ledger:
-    def __init__(self, host: Host, inventory: Inventory) -> None:
+    def __init__(self, host: Host, inventory: Inventory, sizes: Sizes) -> None:
         self.uses: dict[str, ClaimUse] = {}
         self.assignments: dict[PodRecord, Assignment] = {}
         self.stored = Used()
         """Only what the claims in the API hold."""
         self._inventory = inventory
+        self._sizes = sizes
         self._claims = host.objects(RESOURCE_CLAIMS)
 
     def use(self, key: str) -> ClaimUse:
@@ -152,6 +154,7 @@ class Ledger:
         charge: Amounts = {}
         for holding in self.paid_by(member, assignment or self.assignments.get(member, ())):
             add_amounts(charge, holding.charge)
+            add_amounts(charge, self._sizes.of_holds(holding.holds, member.row))
         return charge
 
     def _ends_with_its_pods(self, key: str, use: ClaimUse) -> bool:

@@ -2,12 +2,11 @@
 
 from pyroclast.api import wording
 from pyroclast.api.resource_claims import AllocatedDevice, ResourceClaim
-from scheduler.devices.dra.allocator.supply import Supply
-from scheduler.devices.dra.allocator.used import Hold, Used
+from scheduler.devices.dra.allocator.used import Used
 from scheduler.devices.dra.holdings import Holding
 from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.ledger import ClaimUse, Ledger
-from scheduler.devices.dra.totals import EVERY_DEVICE
+from scheduler.devices.dra.overuse import overused
 from scheduler.devices.kind import PodRecord
 from scheduler.devices.recording import READY, WRITING, Progress
 
@@ -70,30 +69,4 @@ def _given_twice(
     The watch shows claims in the order in which they were written. So once it has shown this
     claim's allocation, every earlier one is known.
     """
-    unstored = () if use.stored else holding.holds
-    stored.add(unstored)
-    try:
-        return next(
-            (h.device for h in holding.holds if _is_overused(h, row, stored, inventory)), ""
-        )
-    finally:
-        stored.add(unstored, -1)
-
-
-def _is_overused(hold: Hold, row: int, stored: Used, inventory: Inventory) -> bool:
-    whole = stored.whole.get(hold.device, 0)
-    if whole > 1 or (whole and hold.device in stored.shares):
-        return True
-    reach = inventory.reach(row)
-    device = next((each for each in reach.devices if each.id == hold.device), None)
-    if device is None:
-        return False
-    if device.shared and hold.share:
-        asked = tuple((name, 0) for name, _ in hold.share if name in device.spec.capacity)
-        if not device.has_room(asked, stored.consumed(device.id)):
-            return True
-    if not device.counters:
-        return False
-    pool = next(each.pool for each in reach.candidates(EVERY_DEVICE) if each.device is device)
-    left = Supply(stored).counters(device, pool)
-    return any(left[key] < 0 for key, _ in device.counters)
+    return overused(holding.holds, stored, inventory.reach(row), counted=bool(use.stored))

@@ -53,13 +53,14 @@ class ClassSlots:
 
     def give_back(self, state: Scores, row: int, device: str, usage: Usage) -> None:
         name, _, dimension = device.partition("#")
-        devices = self._inventory.reach(row).devices
-        if not (any(usage) and (found := next((d for d in devices if d.id == name), None))):
+        own = self._inventory.reach(row).own
+        if not (any(usage) and name in own.by_id):
             return
+        found = own.by_id[name][0]
         if found.counters and sum(usage) > 0:  # the devices that overlap it may come free too
             state[:] = np.maximum(state, self.state(np.array([row]), empty=True)[0, : len(state)])
             return
-        for column, counted, size in self._totals.of_devices(row)[name]:
+        for column, counted, size in self._totals.of_devices(own)[name]:
             if column >= len(state):
                 continue
             if not dimension:

@@ -1,30 +1,30 @@
 """How many devices of each class a node has, and has free: for queues, scores and slots."""
 
+from collections import Counter
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from pyroclast.api.quantity import Amounts
-from pyroclast.api.resource_slices import DEVICE_CLASSES, DeviceClass
+from pyroclast.api.resource_slices import DEVICE_CLASSES
 from scheduler.arrays import EVERY_ROW, Ints, Rows, Scores
 from scheduler.devices.dra import extended
 from scheduler.devices.dra.allocator.devices import UNIT, exact
 from scheduler.devices.dra.allocator.errors import AllocationError
-from scheduler.devices.dra.allocator.reach import Reach
 from scheduler.devices.dra.allocator.requests import Option, resolve
 from scheduler.devices.dra.allocator.supply import Supply
 from scheduler.devices.dra.allocator.used import Used
 from scheduler.devices.dra.holdings import class_resource
 from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import NONE_USED, ByRow, Inventory
+from scheduler.devices.dra.node_devices import Section
 
 ANY_DEVICE = 0
 """The column that counts the devices of all classes."""
 PLENTY = 2**50
 _SHARES_OF_A_DEVICE = 1024
 _ANY_CLAIM = extended.claim_spec([extended.Extended("any", 0, "", "", 1)])
-EVERY_DEVICE = resolve(_ANY_CLAIM, {"": DeviceClass()}).requests[0][0]
 
 _Columns = list[tuple[int, str, int]]
 """For one device: each column that counts it, the capacity counted there if any, and how much."""
@@ -38,7 +38,8 @@ class Totals:
         self._host = host
         self._inventory = inventory
         self._classes: dict[str, Option] = {}
-        self._of_reach: WeakKeyDictionary[Reach, dict[str, _Columns]] = WeakKeyDictionary()
+        self._of_section: WeakKeyDictionary[Section, dict[str, _Columns]] = WeakKeyDictionary()
+        self._of_common: WeakKeyDictionary[Section, dict[int, int]] = WeakKeyDictionary()
         self._tables: tuple[int, ByRow, ByRow] | None = None
         self._countable: tuple[int, dict[str, int]] = 0, {}
 
@@ -56,13 +57,26 @@ class Totals:
         for name in classes:
             with suppress(AllocationError):
                 self._classes[name] = resolve(_ANY_CLAIM, {"": classes[name]}).requests[0][0]
-        self._of_reach.clear()
+        self._of_section.clear()
+        self._of_common.clear()
 
-    def of_devices(self, row: int) -> dict[str, _Columns]:
+    def read_node(self, row: int) -> None:
+        """Make the columns that its devices need."""
+        self.of_devices(self._inventory.reach(row).own)
+        self.of_devices(self._inventory.reach(row).common)
+
+    def names_of(self, section: Section) -> Counter[str]:
+        """By ID, under how many classes and extended resources pods can ask for each device."""
+        classes, names = self._host.objects(DEVICE_CLASSES), Counter[str]()
+        for name, option in self._classes.items():
+            for each in section.candidates(option):
+                names[each.device.id] += 1 + bool(classes[name].spec.extended_resource_name)
+        return names
+
+    def of_devices(self, reach: Section) -> dict[str, _Columns]:
         """By ID. A device on which a class's selector fails counts as one of the class."""
-        reach = self._inventory.reach(row)
-        if (found := self._of_reach.get(reach)) is None:
-            found = self._of_reach[reach] = {
+        if (found := self._of_section.get(reach)) is None:
+            found = self._of_section[reach] = {
                 each.id: [(ANY_DEVICE, "", 1)] for each in reach.devices
             }
             for name, option in self._classes.items():
@@ -81,7 +95,7 @@ class Totals:
         return sum(_SHARES_OF_A_DEVICE if each.device.shared else 1 for each in found)
 
     def offered(self, rows: Ints, *, free: bool) -> dict[str, Ints]:
-        """A shared device counts as many, since each of its shares is charged as one."""
+        """At most. A shared device counts as many, since each of its shares is charged as one."""
         if not self._inventory.reaches:
             return {}
         if self._countable[0] != self._inventory.described:
@@ -124,10 +138,12 @@ class Totals:
         """What is free, and then the bounds."""
         width, inventory = len(self.columns), self._inventory
         free, bounds = [0] * width, [0] * width
-        devices = inventory.reach(row).devices
-        columns = self._of_reach.get(inventory.reach(row), {})
-        blocked = self._short_of_counters(row, used) if any(d.counters for d in devices) else ()
-        for device in devices:
+        own, common = inventory.reach(row).own, inventory.reach(row).common
+        columns = self._of_section.get(own, {})
+        blocked = _short_of_counters(own, used) if own.has_counters else ()
+        for column, size in self._count_common(common).items():
+            free[column], bounds[column] = size, PLENTY
+        for device in own.devices:
             local = inventory.is_local(device)
             usable = device.id not in used.whole and device.id not in blocked
             for column, dimension, size in columns.get(device.id, ()):
@@ -143,12 +159,25 @@ class Totals:
                 bounds[column] = min(PLENTY, bounds[column] + (PLENTY if unbounded else left))
         return [min(each, PLENTY) for each in free] + bounds
 
-    def _short_of_counters(self, row: int, used: Used) -> set[str]:
-        """The unused devices that overlap one which is in use."""
-        supply, reach = Supply(used), self._inventory.reach(row)
-        return {
-            device.id
-            for device, pool, *_ in reach.candidates(EVERY_DEVICE)
-            if not used.in_use(device.id)
-            and any(value > supply.counters(device, pool)[key] for key, value in device.counters)
-        }
+    def _count_common(self, common: Section) -> dict[int, int]:
+        """By column. They count as free even in use, so that their use outdates no node."""
+        if common not in self._of_section:
+            return {}
+        if (sums := self._of_common.get(common)) is None:
+            sums = self._of_common[common] = Counter()
+            for name, columns in self._of_section[common].items():
+                shares = _SHARES_OF_A_DEVICE if common.by_id[name][0].shared else 1
+                for column, dimension, size in columns:
+                    sums[column] += 0 if column == ANY_DEVICE else size if dimension else shares
+        return sums
+
+
+def _short_of_counters(section: Section, used: Used) -> set[str]:
+    """The unused devices that overlap one which is in use."""
+    supply = Supply(used)
+    return {
+        name
+        for name, (device, pool) in section.by_id.items()
+        if not used.in_use(name)
+        and any(value > supply.counters(device, pool)[key] for key, value in device.counters)
+    }

@@ -20,6 +20,7 @@ from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.ledger import Ledger
 from scheduler.devices.dra.recorder import ClaimRecorder
 from scheduler.devices.dra.requests import Requests
+from scheduler.devices.dra.sizes import Sizes
 from scheduler.devices.dra.totals import Totals
 
 
@@ -30,6 +31,7 @@ class Watches:
     ledger: Ledger
     requests: Requests
     totals: Totals
+    sizes: Sizes
     fits: Fits
     recorder: ClaimRecorder
 
@@ -66,6 +68,7 @@ class Watches:
         classes = self.host.objects(DEVICE_CLASSES)
         self.requests.served = extended.served_names(classes)
         self.totals.classes_changed()
+        self.sizes.classes_changed()
         self.fits.clear()
         for name, rule in self.host.objects(DEVICE_TAINT_RULES).items():
             self.inventory.pools.set_taint_rule(name, rule, classes)

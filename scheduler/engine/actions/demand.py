@@ -30,6 +30,10 @@ class Demand:
         if wants and group.podgroup:
             for shape, count in group.waiting_shapes.items():
                 add_amounts(request, least_charge(shape), count)
+            for kind, choosing in self._cluster.choosing.items():
+                for shape in (each for each in group.waiting_shapes if kind in each.devices):
+                    shared = choosing.least_shared_charge(shape.devices[kind])
+                    add_amounts(request, excess(shared, request))
             if in_line:
                 add_amounts(request, excess(group.minimum, request))
             for member in stages.stand_ins(group, group.waiting.values()):

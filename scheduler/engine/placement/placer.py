@@ -14,6 +14,7 @@ from scheduler.devices.kind import Assignments
 from scheduler.engine.gpu_needs import GpuNeeds
 from scheduler.engine.placement import retries
 from scheduler.engine.placement.fit import Fit
+from scheduler.engine.placement.foresight import place_with_foresight
 from scheduler.engine.placement.gpu_budget import Budget, GpuBudgets
 from scheduler.engine.placement.rankings import Rankings
 from scheduler.engine.profile import Profile
@@ -133,6 +134,8 @@ class Placer:
     ) -> bool:
         """Place the hardest pods first, with a bounded amount of backtracking."""
         ordered = self.hardest_first(batch)
+        if place_with_foresight(self._cluster, ordered, partial(self.place, within=within), accept):
+            return True
         settled, open_ended = ordered[:-_SEARCH_PODS], ordered[-_SEARCH_PODS:]
         self._steps_left = _SEARCH_STEPS
         with self._cluster.trial() as trial:

@@ -11,6 +11,7 @@ from pyroclast.api.policy import NO_POLICY, NO_RULES, InForce, Policy, in_force,
 from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
 from pyroclast.api.queue import MAX_RUNNING_JOBS, Queue
 from pyroclast.api.wording import is_whole_gpus
+from scheduler.devices.shared_out import PHYSICAL
 from scheduler.engine.state.accounts import Accounts
 from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, total
 
@@ -257,8 +258,9 @@ class QueueTree:
 
 
 def is_requested(resource: str) -> bool:
-    """Whether pods ask for it, unlike what is counted only so that a limit can apply to it."""
-    return resource != RUNNING_JOBS and not is_whole_gpus(resource)
+    """Whether pods ask for it, unlike what is counted only for a limit or a share."""
+    unnamed = is_whole_gpus(resource) or resource.startswith(PHYSICAL)
+    return resource != RUNNING_JOBS and not unnamed
 
 
 def _count(group: PodGroupInfo, path: list[QueueNode], sign: int) -> None:

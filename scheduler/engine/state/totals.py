@@ -7,6 +7,7 @@ import numpy as np
 from pyroclast.api.quantity import Amounts
 from scheduler.arrays import Ints, Mask
 from scheduler.devices.kind import AnyKind
+from scheduler.devices.shared_out import SharedOut
 from scheduler.engine.state.nodes import Nodes
 
 
@@ -17,6 +18,8 @@ def sum_over(nodes: Nodes, kinds: Sequence[AnyKind], mask: Mask, *, free: bool) 
     rows = np.flatnonzero(mask)
     for kind in kinds:
         sums |= {name: int(each.sum()) for name, each in kind.offered(rows, free=free).items()}
+        if not free and isinstance(kind, SharedOut):
+            sums |= kind.physical_totals(mask)
     return sums
 
 

@@ -61,7 +61,7 @@ class Search:
         own = self.takeover.own(group, failure.batch)
         free = total([self.cluster.free(), *(each.reserved.amounts(self.cluster) for each in own)])
         for name, need in total(self.cluster.least_charge(m.shape) for m in failure.batch).items():
-            if need > (left := free.get(name, 0)) and name in self.cluster.capacity():
+            if need > (left := free.get(name, 0)) and name in self.cluster.free():
                 unit = self.cluster.measure(name)
                 text = f"it needs {unit.of(need)}, and {unit.state(left, 'free')} and unreserved"
                 return Verdict(f"Moving pods would not help: {text} in the whole cluster.")
