@@ -72,6 +72,8 @@ class Informer(Generic[T]):
         self.resource = resource
         self.objects: dict[str, T] = {}
         self.synced = asyncio.Event()
+        self.is_served = True
+        """False while the server lacks this optional kind."""
         self.on_unreadable: Callable[[Object, str], None] = lambda _meta, _error: None
         """Told of an object that does not fit its type. Its last readable version stays."""
         self.on_failure: Callable[[Exception], None] = lambda error: log.warning(
@@ -160,7 +162,7 @@ class Informer(Generic[T]):
             return
         for key in list(self.objects):
             self._store(key, None)
-        self._must_list = True
+        self._must_list, self.is_served = True, False
         self.synced.set()
         await asyncio.sleep(_LOOK_AGAIN_AFTER)
 
@@ -180,7 +182,7 @@ class Informer(Generic[T]):
         # What we wrote while the list was on its way is newer than the list.
         self._ahead = {key: ours for key, ours in self._ahead.items() if ours > int(version)}
         listed |= {key: self.objects.get(key) for key in self._ahead}
-        self._version = version
+        self._version, self.is_served = version, True
         for key in self.objects.keys() - listed.keys():
             self._store(key, None)
         for key, current in listed.items():

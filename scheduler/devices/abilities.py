@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from pyroclast.api.meta import Object, Resource
+from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts
 from scheduler.devices.kind import PodRecord, PodShape
 
@@ -50,6 +51,12 @@ class Choosing(Protocol):
     def charge_if_taken(self, member: PodRecord, assignment: Any) -> Amounts: ...
 
 
+class PodWarning(NamedTuple):
+    pod: Pod
+    reason: str
+    message: str
+
+
 class Outdated(NamedTuple):
     """What the engine must look at again. It then wakes the groups that this can help."""
 
@@ -65,6 +72,8 @@ class Outdated(NamedTuple):
     templates: bool = False
     """Whether `pod_key` may have changed for pods that do not exist yet, as of a later stage."""
     every_pod: bool = False
+    warnings: Sequence[PodWarning] = ()
+    """Events to record."""
 
 
 @runtime_checkable

@@ -64,6 +64,9 @@ class Recorder(Protocol):
     def is_releasing(self, member: PodRecord) -> bool:
         """Whether a pod that has ended still holds devices. It counts as terminating so long."""
 
+    def is_tied(self, member: PodRecord) -> bool:
+        """Whether the pod shares devices of its node with another, so that it cannot be moved."""
+
     def departed(self, known: Container[str]) -> Iterable[Pod]:
         """At a start, a finished pod for each that is not among these UIDs, but holds devices."""
 

@@ -197,6 +197,7 @@ class Loop:
         names = self._runtime.options.scheduler_names
         text, devices = self._sources.text, self._sources.devices
         engine = assemble(text, devices, names, self._selector, _log_fault).engine
+        engine.cluster.unserved = {each.resource for each in self._informers if not each.is_served}
         now = time.time()
         for informer in dict.fromkeys(self._informers):
             for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):

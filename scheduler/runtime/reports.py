@@ -17,6 +17,7 @@ from pyroclast.kube.errors import ConflictError, NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
 from scheduler.engine.loop import Engine
+from scheduler.engine.state.queues import is_requested
 from scheduler.runtime import conditions, queue_use
 from scheduler.runtime.gauges.reserved_gpus import idle_by_purpose
 from scheduler.runtime.side_by_side import SideBySide
@@ -176,9 +177,8 @@ class Reports:
         """Store what the dashboard shows, if it has changed."""
         engine = await self._engine()
         queues = engine.cluster.queues.by_name.values()
-        shares = {
-            queue.name: dict(queue.deserved) for queue in queues if any(queue.deserved.values())
-        }
+        shown = {q.name: {r: v for r, v in q.deserved.items() if is_requested(r)} for q in queues}
+        shares = {name: deserved for name, deserved in shown.items() if any(deserved.values())}
         self._store.put(SHARES.record(shares) | RESERVED_IDLE_GPUS.record(idle_by_purpose(engine)))
         self._queue_work.add(_ALL_QUEUES)  # a node's new labels change no group, but may change use
         users = queue_use.largest_users(engine.cluster)

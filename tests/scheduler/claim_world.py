@@ -71,9 +71,9 @@ class ClaimWorld(World):
         spec = claim(*requests or [request("gpu")], **more)
         return self.put(RESOURCE_CLAIMS, {"metadata": {"name": name}, "spec": spec})
 
-    def allocate_elsewhere(self, name, node, *devices, pods=("somebody",)):
+    def allocate_elsewhere(self, name, node, *devices, pods=("somebody",), driver=DRIVER):
         """A claim as another scheduler has allocated it."""
-        where = {"driver": DRIVER, "pool": node}
+        where = {"driver": driver, "pool": node}
         on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
         status = {
             "allocation": {

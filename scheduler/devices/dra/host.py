@@ -1,7 +1,7 @@
 """What this kind reads of the engine's `Cluster`, which it may not import."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Container, Mapping, Sequence
+from typing import Any, Protocol
 
 from pyroclast.api.core import Node
 from pyroclast.api.meta import Resource, T
@@ -34,6 +34,9 @@ class Host(Protocol):
 
     @property
     def pacer(self) -> Pacer: ...
+
+    @property
+    def unserved(self) -> Container[Resource[Any]]: ...
 
     def objects(self, resource: Resource[T]) -> dict[str, T]: ...
 

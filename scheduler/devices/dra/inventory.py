@@ -92,6 +92,11 @@ class Inventory:
             return False
         return not device.counters or len(self._rows_of_pool.get(pool_of(device.id), ())) < 2
 
+    def a_row_with(self, device: str) -> int:
+        """Some node that reaches the device, or -1."""
+        rows = self._rows_of_pool.get(pool_of(device), ())
+        return next((row for row in rows if self.reaches[row].find(device)), -1)
+
     def rows_of(self, holds: Iterable[Hold]) -> set[int]:
         """The nodes on which these holds can keep a pod from getting devices."""
         rows: set[int] = set()

@@ -1,7 +1,7 @@
 """Dynamic resource allocation as a `DeviceKind`. That Protocol says what each method does."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any
 
@@ -16,9 +16,8 @@ from pyroclast.api.resource_slices import ResourceSlice
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows
 from scheduler.devices.abilities import Outdated
 from scheduler.devices.dra import extended, queue_keys
-from scheduler.devices.dra.allocator.results import node_selector
-from scheduler.devices.dra.allocator.search import Solution
-from scheduler.devices.dra.choices import MOST_CHOICES, choices, other_solutions
+from scheduler.devices.dra.assigning import Assigner
+from scheduler.devices.dra.choices import MOST_CHOICES, choices
 from scheduler.devices.dra.fit import COPIES, Fits, is_one_device
 from scheduler.devices.dra.fit_errors import Misfits
 from scheduler.devices.dra.gpu_pools import gpu_pools
@@ -26,16 +25,16 @@ from scheduler.devices.dra.gpus import GpuCounter
 from scheduler.devices.dra.holdings import (
     CLASS_PREFIX,
     Assignment,
-    Holding,
     class_resource,
-    granted,
     least_charge,
 )
 from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.ledger import Ledger
+from scheduler.devices.dra.looking_ahead import LookAhead
 from scheduler.devices.dra.recorder import ClaimRecorder
 from scheduler.devices.dra.requests import Needs, Request, Requests, keys_in_use
+from scheduler.devices.dra.sizes import Sizes
 from scheduler.devices.dra.slots import ClassSlots, as_holds, usage_of
 from scheduler.devices.dra.totals import Totals
 from scheduler.devices.dra.watching import Watches
@@ -49,18 +48,21 @@ class ClaimedDevices:
     usage = staticmethod(usage_of)
 
     def __init__(self, host: Host) -> None:
-        self._host = host
         self._inventory = inventory = Inventory(host)
-        self.ledger = Ledger(host, inventory)
         self.totals = Totals(host, inventory)
+        self._sizes = sizes = Sizes(inventory, self.totals)
+        self.ledger = Ledger(host, inventory, sizes)
         self.fit = Fits(host, inventory)
         self.slots = ClassSlots(inventory, self.totals, self.fit)
         self.misfits = Misfits(host, inventory, self.fit)
         self._requests = Requests(host, self.ledger)
         self.recorder = ClaimRecorder(host, inventory, self.ledger, self._requests)
         self.gpus = GpuCounter(host, inventory, self.ledger, self._requests)
+        ledger, requests, fits = self.ledger, self._requests, self.fit
+        look_ahead = LookAhead(host, inventory, fits)
+        self._assigner = Assigner(host, inventory, ledger, fits, self.gpus, look_ahead)
         self._watches = Watches(
-            host, inventory, self.ledger, self._requests, self.totals, self.fit, self.recorder
+            host, inventory, ledger, requests, self.totals, sizes, fits, self.recorder
         )
 
     def object_changed(
@@ -81,8 +83,9 @@ class ClaimedDevices:
     def update_node(self, row: int, node: Node | None, offered: Amounts, warn: Warn) -> bool:
         changed = self._inventory.read_node(row, node)
         self.recorder.node_changed()
+        self._sizes.read_node(row)
         if row in self._inventory.reaches:
-            self.totals.of_devices(row)
+            self.totals.read_node(row)
             for name, device_class in self._requests.served.items():
                 explicit = not (name.startswith(extended.IMPLICIT) or offered.get(name))
                 if explicit and (number := self.totals.as_extended_resource(row, device_class)):
@@ -139,57 +142,20 @@ class ClaimedDevices:
 
     def takes_one_device(self, request: Request) -> bool:
         own = request.own
-        return not (request.shares or own.extended) and is_one_device(own.claims)
+        one = not (request.shares or own.extended) and is_one_device(own.claims)
+        return one and not self.fit[own].devices_differ()
 
     def unmet(self, request: Request) -> Needs:
-        """The claims that have no devices yet, the shared ones included."""
-        if not request.shares:
-            return request.own
-        entries = (e for e in request.entries if not (e.shared and self.ledger.holding(e.shared)))
-        return Needs(tuple([e.wanted for e in entries if e.wanted]), request.own.extended)
+        return self._assigner.unmet(request)
 
     def assign(self, shape: PodShape, request: Request, row: int, limit: int) -> list[Assignment]:
-        """First the way that kube-scheduler would choose, then those that are charged otherwise."""
-        held = [self.ledger.holding(e.shared) if e.shared else None for e in request.entries]
-        for entry, holding in zip(request.entries, held, strict=True):
-            if not (self._may_join(holding, row) if holding else entry.wanted):
-                return []
-        fit = self.fit[self.unmet(request)]
-        if (solution := fit.solve(row)) is None:
-            if fit.now.of(row)[COPIES]:  # another node's pod has taken the devices
-                self._inventory.touch([row])
-            return []
+        return self._assigner.ways(request, row, limit)
 
-        def way(solution: Solution) -> Assignment:
-            found = iter(map(granted, fit.claims_on(row), solution))
-            holdings = []
-            for entry, holding in zip(request.entries, held, strict=True):
-                holdings.append(holding or self._named(next(found), entry.shared, row))
-            return *holdings, *found
+    def choice_matters(self, requests: Sequence[Request]) -> bool:
+        return self._assigner.look_ahead.matters([self.unmet(each) for each in set(requests)])
 
-        solutions = {solution: None}
-        if limit > 1:
-            for other in other_solutions(fit, row, self._inventory.reach(row), self.gpus):
-                solutions[other] = None
-                if len(solutions) == limit:
-                    break
-        return list(map(way, solutions))
-
-    def _named(self, holding: Holding, key: str, row: int) -> Holding:
-        if not key:
-            return holding
-        nodes = node_selector(holding.grants, self._host.nodes.names[row])
-        return replace(holding, claim=key, nodes=nodes)
-
-    def _may_join(self, holding: Holding, row: int) -> bool:
-        """A trial may have removed the claim's pods, and given their devices to another."""
-        node = self._host.nodes.objects[row]
-        if node is None or self.ledger.is_full(holding.claim):
-            return False
-        if holding.nodes and not holding.nodes.matches(node.key, node.metadata.labels):
-            return False
-        in_use = self._inventory.used.in_use
-        return self.ledger.is_counted(holding) or not any(in_use(h.device) for h in holding.holds)
+    def leaving_room_for(self, requests: Sequence[Request]) -> AbstractContextManager[None]:
+        return self._assigner.look_ahead.expecting([each.own for each in requests])
 
     def take(self, member: PodRecord, row: int, assignment: Assignment) -> None:
         self.ledger.take(member, row, assignment)
@@ -226,7 +192,7 @@ class ClaimedDevices:
         return charge
 
     def least_charge(self, request: Request) -> Amounts:
-        return least_charge(request.own.claims)
+        return self._least(request.own)
 
     def least_minimum(self, minimum: Amounts, pods: int) -> Amounts:
         return queue_keys.as_charged(minimum)
@@ -243,7 +209,14 @@ class ClaimedDevices:
         return found
 
     def least_shared_charge(self, request: Request) -> Amounts:
-        return least_charge(self.unmet(request).claims) if request.shares else {}
+        return self._least(self.unmet(request)) if request.shares else {}
+
+    def _least(self, needs: Needs) -> Amounts:
+        asked = (each for each in needs.extended if not self.gpus.is_advertised(each.resource))
+        return least_charge(needs.claims) | self._sizes.least(needs.claims, asked)
+
+    def physical_totals(self, nodes: Mask) -> Amounts:
+        return self._sizes.total(nodes)
 
     def charge_if_taken(self, member: PodRecord, assignment: Assignment) -> Amounts:
         return self.ledger.charge_of(member, assignment)
@@ -252,7 +225,7 @@ class ClaimedDevices:
         return sum(value for name, value in minimum.items() if name.startswith(CLASS_PREFIX))
 
     def minimum_key(self) -> object:
-        return None
+        return self._sizes.version
 
     # Binding.
 

@@ -1,6 +1,7 @@
 """Chooses a pod's devices together with those of the pods that will follow it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from scheduler.devices.dra.allocator.bounds import most_copies
 from scheduler.devices.dra.allocator.errors import AllocationError, SearchLimitError
@@ -16,10 +17,18 @@ _REST_FOR = 20.0
 
 class LookAhead:
     def __init__(self, host: Host, inventory: Inventory, fits: Fits) -> None:
-        self.following: Sequence[Needs] = ()
+        self._following: Sequence[Needs] = ()
         self._host = host
         self._inventory = inventory
         self._fits = fits
+
+    @contextmanager
+    def expecting(self, following: Sequence[Needs]) -> Iterator[None]:
+        self._following = following
+        try:
+            yield
+        finally:
+            self._following = ()
 
     def matters(self, needs: Sequence[Needs]) -> bool:
         """It does not if all the devices that they could get are as good as each other."""
@@ -34,7 +43,7 @@ class LookAhead:
         """The solution that leaves room on the node for as many following pods as are found."""
         devices, used = self._inventory.reach(row), self._inventory.used
         claims, left_out = fit.claims_on(row), set[Needs]()
-        for needs in self.following:
+        for needs in self._following:
             if needs in left_out or self._host.now < fit.looks_ahead_from:
                 continue
             found = None

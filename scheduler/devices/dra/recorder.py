@@ -111,6 +111,10 @@ class ClaimRecorder:
                 return True
         return False
 
+    def is_tied(self, member: PodRecord) -> bool:
+        holdings = self._ledger.assignments.get(member, ())
+        return any(h.only_node and len(self._ledger.uses[h.claim].users) > 1 for h in holdings)
+
     def departed(self, known: Container[str]) -> Iterator[Pod]:
         claims: defaultdict[tuple[str, str, str, str], list[PodClaim]] = defaultdict(list)
         for key, use in self._ledger.uses.items():

@@ -48,6 +48,10 @@ class Request(NamedTuple):
 
 
 _NOTHING = Request((), Needs(()))
+_NOT_SERVED = (
+    "it has resourceClaims, and the API server does not serve resource.k8s.io/v1, which came with "
+    "Kubernetes 1.34 (the beta versions are not read)"
+)
 
 
 class _UnusableError(Exception):
@@ -90,6 +94,7 @@ class Requests:
         """By UID, the request with which a pod was placed. It stays while its objects change."""
         self.read_for_templates: set[str] = set()
         """The claims and templates that were read for pods which do not exist yet."""
+        self._host = host
         self._ledger = ledger
         self._claims = host.objects(RESOURCE_CLAIMS)
         self._templates = host.objects(CLAIM_TEMPLATES)
@@ -100,6 +105,8 @@ class Requests:
             return None
         if parsed := self.placed.get(pod.metadata.uid):
             return parsed
+        if not self._classes and DEVICE_CLASSES in self._host.unserved:
+            return Parsed(_NOTHING, _NOT_SERVED)
         asked = extended.asked_by(pod, self.served)
         if not (pod.spec.resource_claims or asked):
             return None

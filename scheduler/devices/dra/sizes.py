@@ -13,8 +13,9 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.arrays import Mask
 from scheduler.devices.dra.allocator.devices import Consumption, Device, exact
 from scheduler.devices.dra.allocator.reach import Pool
-from scheduler.devices.dra.allocator.requests import Option
+from scheduler.devices.dra.allocator.requests import Option, Wanted
 from scheduler.devices.dra.allocator.used import Hold
+from scheduler.devices.dra.extended import Extended
 from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.node_devices import Section
 from scheduler.devices.dra.totals import Totals
@@ -48,6 +49,7 @@ class Sizes:
     def classes_changed(self) -> None:
         """Every node with devices must then be read again."""
         self._measured.clear()
+        self._least.clear()
 
     def read_node(self, row: int) -> None:
         devices, old = self._inventory.reach(row), self._of_row.pop(row, frozenset())
@@ -79,10 +81,16 @@ class Sizes:
                 charge[PHYSICAL + found[0].driver] += self._size(section, found[0], share)
         return charge
 
-    def least(self, requests: Iterable[tuple[list[Option], int]]) -> Amounts:
-        """For requests, each as its options and how many times it is made."""
+    def least(self, claims: Iterable[Wanted], extended: Iterable[Extended]) -> Amounts:
+        """What they will be charged at least, on whichever node."""
+        if not self._drivers:
+            return {}
         charge: Amounts = {}
-        for options, times in requests if self._drivers else ():
+        classes = self._totals.classes
+        requests = [(options, 1) for claim in claims for options in claim.requests]
+        for asked in (each for each in extended if each.device_class in classes):
+            requests.append(([classes[asked.device_class]], asked.number))
+        for options, times in requests:
             each = [self._least_of(option) for option in options]
             add_amounts(charge, {n: min(one.get(n, 0) for one in each) for n in each[0]}, times)
         return {name: value for name, value in charge.items() if value}

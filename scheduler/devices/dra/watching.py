@@ -14,6 +14,7 @@ from pyroclast.api.resource_slices import (
 )
 from scheduler.devices.abilities import Outdated
 from scheduler.devices.dra import extended
+from scheduler.devices.dra.conflicts import conflicts
 from scheduler.devices.dra.fit import Fits
 from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import Inventory
@@ -57,12 +58,16 @@ class Watches:
     def _claim_changed(self, key: str, old: Object | None, new: ResourceClaim | None) -> Outdated:
         use = self.ledger.uses.get(key)
         before = set(use.counts) if use else set()
+        known = (use.stored, use.pending) if use else ()
         self.ledger.read_claim(key, new)
         use = self.ledger.uses.get(key)
         freed = before.difference(use.counts if use else ())
         rows = self.inventory.rows_of(hold for holding in freed for hold in holding.holds)
         templates = not (old and new) and self._was_read_for_templates(key)
-        return Outdated(freed=rows, pods=self.recorder.claim_changed(key), templates=templates)
+        foreign = use and use.stored and use.stored not in known
+        warnings = list(conflicts(key, self.ledger, self.inventory)) if foreign else []
+        pods = self.recorder.claim_changed(key)
+        return Outdated(freed=rows, pods=pods, templates=templates, warnings=warnings)
 
     def _classes_changed(self) -> Outdated:
         classes = self.host.objects(DEVICE_CLASSES)

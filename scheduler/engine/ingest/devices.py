@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pyroclast.api.pod import PODS
 from scheduler.devices.abilities import Outdated
 from scheduler.devices.recording import ObjectWrite
+from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.ingest.groups import GroupHandler
 from scheduler.engine.ingest.pods import PodHandler
 from scheduler.engine.state.cluster import Cluster
@@ -20,6 +22,7 @@ class DeviceHandler:
     groups: GroupHandler
     pods: PodHandler
     read_node_again: Callable[[str], None]
+    decide: Callable[[Decision], None]
     writes: list[ObjectWrite] = field(default_factory=list)
     """For the outcome of this step."""
 
@@ -46,6 +49,8 @@ class DeviceHandler:
 
     def apply(self, outdated: Outdated) -> None:
         cluster, nodes = self.cluster, self.cluster.nodes
+        for warning in outdated.warnings:
+            self.decide(Notice(PODS, *warning))
         for name in outdated.nodes:
             self.read_node_again(name)
         for row in (*outdated.taken, *outdated.freed):

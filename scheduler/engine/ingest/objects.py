@@ -48,7 +48,9 @@ class Ingest:
     _queue_problems: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.devices = DeviceHandler(self.cluster, self.groups, self.pods, self.read_node_again)
+        self.devices = DeviceHandler(
+            self.cluster, self.groups, self.pods, self.read_node_again, self.decide
+        )
         self._watching = [kind for kind in self.cluster.device_kinds if isinstance(kind, Watching)]
 
     def observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
@@ -153,6 +155,7 @@ class Ingest:
         self, resource: Resource[Any], subject: Object, old: Object | None, new: Object | None
     ) -> None:
         objects = self.cluster.objects(resource)
+        self.cluster.unserved.discard(resource)
         if new is None:
             objects.pop(subject.key, None)
         else:

@@ -57,7 +57,8 @@ class InTheWay:
     def _search(self, member: PodInfo) -> list[PodInfo]:
         cluster, best = self._cluster, []
         for row in nodes_to_clear(cluster, self._placer, member)[:_NODES_TRIED].tolist():
-            units = [(p,) for p in cluster.on_node[row].values() if p.group is not member.group]
+            others = (p for p in cluster.on_node[row].values() if p.group is not member.group)
+            units = [(each,) for each in others if not cluster.is_tied(each)]
             best += ways_to_clear(cluster, self._placer, member, row, units, _cost)[:1]
             if len(best) == _NODES_COMPARED or (best and len(best[-1]) == 1):
                 break

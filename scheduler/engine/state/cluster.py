@@ -85,6 +85,8 @@ class Cluster:
         self.promised: Amounts = {}
         """What reservations keep of the cluster beyond the resources that they hold on nodes."""
         self.sizes = Sizes(self.nodes, self.device_kinds)
+        self.unserved: set[Resource[Any]] = set()
+        """The watched kinds that the API server lacks. They are set before any object is seen."""
         self.inbox = Inbox()
         self.timers = Timers()
         self.pacer = Pacer()
@@ -287,6 +289,12 @@ class Cluster:
     def measure(self, resource: str) -> Measure:
         """How amounts of a resource are put into words."""
         return Measure(resource, self.cards.scale(resource))
+
+    def is_tied(self, member: PodInfo) -> bool:
+        """Whether it shares devices of its node with another pod, so that it cannot be moved."""
+        return bool(member.shape.devices) and any(
+            r.is_tied(member) for r in self.recorders.values()
+        )
 
     def least_charge(self, shape: Shape) -> Amounts:
         """What a pod will be charged at least, wherever it lands."""

@@ -115,7 +115,12 @@ class ClaimRules:
         return scores
 
     def _allowed(self, shape: Shape) -> Mask:
-        return self._cluster.nodes.present & self._node_rules.hint_nodes(shape)
+        """The nodes that could take such a pod if they were empty, its claims aside."""
+        nodes = self._cluster.nodes
+        allowed = nodes.present & self._node_rules.hint_nodes(shape)
+        for name, value in shape.request.items():
+            allowed &= nodes.allocatable.get(name, 0) >= value
+        return allowed
 
     def _reach(self, selector: NodeSelector, only_node: str) -> Mask:
         """Nearly every allocation names one node, which needs no look at the others."""

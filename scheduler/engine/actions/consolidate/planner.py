@@ -230,6 +230,8 @@ class Planner:
             refusal = self.movable.refusal(member, self.group.priority)
             if not refusal and self.reservations.is_awaited(member, self.lifted):
                 refusal = "holds resources that another gang waits for"
+            if not refusal and self.cluster.is_tied(member):
+                refusal = "shares a ResourceClaim with other pods"
             if not refusal and not self._might_fit_elsewhere(member):
                 refusal = _NO_OTHER_PLACE
             if refusal and member.group:
