@@ -51,7 +51,9 @@ class Cluster:
         self._due: float | None = None
         self._claims = None
         if workload.scenario.claims:
-            self._claims = Claims(workload, lambda *change: self.engine.observe(*change, self.now))
+            self._claims = Claims(
+                workload, lambda kind, old, new: self.engine.observe(kind, old, new, self.now)
+            )
         for resource, each in setup.objects(workload):
             self.engine.observe(resource, None, each, self.now)
 

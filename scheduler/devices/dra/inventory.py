@@ -92,6 +92,9 @@ class Inventory:
             return False
         return not device.counters or len(self._rows_of_pool.get(pool_of(device.id), ())) < 2
 
+    def common_sections(self) -> Collection[Section]:
+        return self._rows_of_common.keys()
+
     def a_row_with(self, device: str) -> int:
         """Some node that reaches the device, or -1."""
         rows = self._rows_of_pool.get(pool_of(device), ())

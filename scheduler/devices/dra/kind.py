@@ -32,6 +32,7 @@ from scheduler.devices.dra.host import Host
 from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.ledger import Ledger
 from scheduler.devices.dra.looking_ahead import LookAhead
+from scheduler.devices.dra.plenty import is_predictable
 from scheduler.devices.dra.recorder import ClaimRecorder
 from scheduler.devices.dra.requests import Needs, Request, Requests, keys_in_use
 from scheduler.devices.dra.sizes import Sizes
@@ -217,6 +218,12 @@ class ClaimedDevices:
 
     def physical_totals(self, nodes: Mask) -> Amounts:
         return self._sizes.total(nodes)
+
+    def physical_by_node(self, size: int) -> dict[str, Ints]:
+        return self._sizes.by_node(size)
+
+    def is_predictable(self, request: Request) -> bool:
+        return is_predictable(request, self._inventory)
 
     def charge_if_taken(self, member: PodRecord, assignment: Assignment) -> Amounts:
         return self.ledger.charge_of(member, assignment)

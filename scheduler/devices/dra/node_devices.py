@@ -41,7 +41,8 @@ class NodeDevices(Reach):
     def __init__(self, whole: Reach) -> None:
         super().__init__((), whole.problems)
         self.devices = whole.devices
-        own, common = [], []
+        own: list[tuple[Device, Pool]] = []
+        common: list[tuple[Device, Pool]] = []
         for each in zip(whole.devices, whole._pools, strict=True):
             (own if each[0].access.node_name or each[0].counters else common).append(each)
         self.own = Section(own) if own else _EMPTY

@@ -10,6 +10,7 @@ from scheduler.devices.dra.allocator.bounds import most_copies
 from scheduler.devices.dra.allocator.requests import Option, Wanted
 from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.node_devices import Section
+from scheduler.devices.dra.requests import Request
 
 _PLENTY = 256
 """More pods than a node runs."""
@@ -52,6 +53,17 @@ class Plenty:
             if not known:
                 inventory.scarce |= {f"{each.device.driver}/{each.device.pool}" for each in found}
         return known
+
+
+def is_predictable(request: Request, inventory: Inventory) -> bool:
+    """A pod's fit depends on other nodes if it shares a node's devices or needs scarce ones."""
+    for entry in request.entries:
+        options = _options(entry.wanted) if entry.wanted else []
+        sections = (s for s in inventory.common_sections() if any(s.matches(o)[0] for o in options))
+        pools = {pool for section in sections for pool in section.pools}
+        if pools & inventory.scarce or (entry.shared and not pools):
+            return False
+    return True
 
 
 def _options(claim: Wanted) -> list[Option]:

@@ -30,6 +30,10 @@ def progress_of(
         device := _given_twice(use, holding, member.row, ledger.stored, inventory)
     ):
         return Progress(failure=f"another scheduler allocated device {device} at the same time")
+    for chosen in (grant.device for grant in holding.grants):
+        # A driver may move a device to another pool while it meets its binding conditions.
+        if not (chosen.spec.binding_conditions or inventory.reach(member.row).find(chosen.id)):
+            return Progress(failure=f"its driver no longer offers device {chosen.id}")
     allocation = claim and claim.status.allocation
     if not (claim and allocation and any(c.uid == member.uid for c in claim.status.reserved_for)):
         return WRITING

@@ -9,8 +9,10 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from pyroclast.api.quantity import Amounts, add_amounts
-from scheduler.arrays import Mask
+from scheduler.arrays import Ints, Mask
 from scheduler.devices.dra.allocator.devices import Consumption, Device, exact
 from scheduler.devices.dra.allocator.reach import Pool
 from scheduler.devices.dra.allocator.requests import Option, Wanted
@@ -31,6 +33,8 @@ class _Measured(NamedTuple):
     """The driver of each counter set, and of each device that has none."""
     sorts: frozenset[tuple[str, int, bool]]
     """A driver, a size, and whether counting such devices by class misleads."""
+    not_by_node: set[str]
+    """The drivers of devices that are shared, or that other nodes may reach."""
 
 
 class Sizes:
@@ -72,6 +76,19 @@ class Sizes:
             physical |= self._measure(section).physical
         counts = Counter(physical.values())
         return {PHYSICAL + driver: ONE * counts[driver] for driver in sorted(self._drivers)}
+
+    def by_node(self, size: int) -> dict[str, Ints]:
+        """Shares are left out, as the totals of their capacities are more exact."""
+        columns = {driver: np.zeros(size, np.int64) for driver in self._drivers}
+        reaches = self._inventory.reaches if columns else {}
+        for row, devices in reaches.items():
+            for driver in self._measure(devices.own).physical.values():
+                if driver in columns and row < size:
+                    columns[driver][row] += ONE
+        for section in self._sections() if columns else ():
+            for driver in self._measure(section).not_by_node:
+                columns.pop(driver, None)
+        return {PHYSICAL + driver: column for driver, column in columns.items()}
 
     def of_holds(self, holds: Iterable[Hold], row: int) -> Amounts:
         devices, charge = self._inventory.reach(row), Counter[str]()
@@ -139,7 +156,8 @@ class Sizes:
             sizes |= {device.id: size for device, _ in devices}
         names = self._totals.names_of(section)
         sorts = frozenset((d.driver, sizes[d.id], _misleads(d, names)) for d in section.devices)
-        known = self._measured[section] = _Measured(sizes, physical, sorts)
+        others = {d.driver for d in section.devices if d.shared or not d.access.node_name}
+        known = self._measured[section] = _Measured(sizes, physical, sorts, others)
         return known
 
 

@@ -21,7 +21,7 @@ class _Batch:
     group: PodGroupInfo | None
     pods: Prepared
     annotations: dict[str, str]
-    deadline: float
+    began: float
     unready: dict[PodInfo, Progress] = field(default_factory=dict)
     followers: list["_Batch"] = field(default_factory=list)
     """Further pods of the gang, which may be bound only after its minimum."""
@@ -49,7 +49,7 @@ class HeldBinds:
             return
         for recorder, members in recorded:
             recorder.record(members)
-        batch = _Batch(group, pods, annotations, cluster.now + _LONGEST_HOLD)
+        batch = _Batch(group, pods, annotations, cluster.now)
         self._batches.update(dict.fromkeys(pods, batch))
         self._of_group.setdefault(group, {})[batch] = None
         if earlier := self._minimums.get(group):
@@ -70,7 +70,8 @@ class HeldBinds:
                     name = member.pod.metadata.name
                     summary = f"Its pods have their places. Pod {name} waits for "
                     remedies = (Remedy(Action.SEE_EVENTS, (Ref("Pod", name),)),)
-                    return Wait(Cause.DEVICES, f"{summary}{progress.waits_for}.", remedies=remedies)
+                    summary += f"{progress.waits_for}."
+                    return Wait(Cause.DEVICES, summary, at=batch.began, remedies=remedies)
         return None
 
     def review(self, member: PodInfo) -> None:
@@ -97,7 +98,8 @@ class HeldBinds:
     def _judge(self, batch: _Batch, member: PodInfo) -> bool:
         """Note whether the pod is ready. If it never will be, cancel the batch and return False."""
         cluster, progress = self._cluster, self._progress(member)
-        failure, until = progress.failure, min(progress.until or batch.deadline, batch.deadline)
+        deadline = batch.began + _LONGEST_HOLD
+        failure, until = progress.failure, min(progress.until or deadline, deadline)
         if not (progress.ready or failure) and cluster.now >= until:
             failure = f"it waited too long for {progress.waits_for or 'its devices to be recorded'}"
         if failure:

@@ -8,6 +8,7 @@ import numpy as np
 from pyroclast.api import resource_claims, resource_slices
 from pyroclast.api.meta import Resource
 from pyroclast.api.pod import NodeSelector
+from pyroclast.api.references import Ref
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import EVERY_ROW, Mask, Rows, Scores
@@ -71,6 +72,8 @@ class ClaimRules:
         if not (self.concerns(member) or kind.fit[request.own].given_up):
             return None
         allowed = self._allowed(member.shape)
+        if wait := self._out_of_reach(request, allowed):
+            return wait
         needs, correct = kind.unmet(request), (Remedy(Action.CHANGE_CLAIM),)
         if error := kind.fit[needs].error(allowed, even_if_taken=True):
             summary = f"Pod {member.pod.metadata.name} cannot run: {error.rstrip('.')}."
@@ -113,6 +116,20 @@ class ClaimRules:
             part = np.minimum(part, self._cluster.nodes.free.get(name, 0) / value)
         scores: Scores = _ROOM_FOR_ALL * part
         return scores
+
+    def _out_of_reach(self, request: Request, allowed: Mask) -> Wait | None:
+        """For a claim that stays allocated, whichever pods end, where this pod cannot run."""
+        for entry in request.entries if allowed.any() else ():
+            use = self._kind.ledger.uses.get(entry.shared)
+            if not (use and use.stored and use.stored.nodes) or use.users:
+                continue
+            if not (self._reach(use.stored.nodes, node := use.stored.only_node) & allowed).any():
+                claim = Ref("ResourceClaim", entry.shared.partition("/")[2])
+                summary = f"Its ResourceClaim {claim.name} is already allocated, with devices "
+                summary += f"on node {node}" if node else "that only some nodes reach"
+                remedies = (Remedy(Action.CORRECT, (claim,)),)
+                return Wait(Cause.NEVER_FITS, f"{summary}, where it cannot run.", remedies=remedies)
+        return None
 
     def _allowed(self, shape: Shape) -> Mask:
         """The nodes that could take such a pod if they were empty, its claims aside."""

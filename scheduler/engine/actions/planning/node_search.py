@@ -17,7 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.arrays import Ints, Mask
+from scheduler.devices.foresight import Foreseeing
 from scheduler.engine.actions.planning.victims import Victims
+from scheduler.engine.placement.foresight import leaving_room
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.reservations.resources import Placement, placement_of
 from scheduler.engine.state.cluster import Cluster
@@ -95,12 +97,15 @@ class _CheapestNodes:
 
 
 class NodeSearch:
-    def __init__(self, pods: Sequence[PodInfo], within: Mask | None) -> None:
+    def __init__(
+        self, pods: Sequence[PodInfo], within: Mask | None, choosy: Sequence[Foreseeing] = ()
+    ) -> None:
         """`pods` are in the order in which they are to be placed."""
         self.notes: dict[PodInfo, Note] = {}
         self.failed = False
         self._large = len(pods) > LARGE_BATCH
         self._within = within
+        self._choosy = choosy
         self._unplaced = deque(pods)
         self._on_row: dict[int, list[PodInfo]] = {}
         self._seen: dict[int, Hashable] = {}
@@ -124,7 +129,10 @@ class NodeSearch:
             self._restore_all(work)
         self._restore_row(work, self._last_row)
         while not self.failed:
-            if self._unplaced:
+            if self._unplaced and self._choosy:
+                with leaving_room(self._choosy, list(self._unplaced)[1:]):
+                    self._place_next(work, by_notes)
+            elif self._unplaced:
                 self._place_next(work, by_notes)
             elif not by_notes and self._unapplied:
                 self._restore_all(work)

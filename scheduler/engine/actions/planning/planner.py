@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
+from scheduler.devices.foresight import Foreseeing
 from scheduler.engine.actions.other_devices import OtherDevices
 from scheduler.engine.actions.planning.node_search import (
     LARGE_BATCH,
@@ -19,6 +20,7 @@ from scheduler.engine.actions.planning.node_search import (
     search_key,
 )
 from scheduler.engine.actions.planning.victims import Candidates, Taken, Victims
+from scheduler.engine.placement.foresight import choosy_kinds
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Plan
@@ -119,17 +121,25 @@ class Planner:
     def _settle(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
         if len(batch) <= LARGE_BATCH and self._placer.settle(batch, within):
             return True
+        if self._clear_nodes(self._search(batch, within)):
+            return True
+        choosy = choosy_kinds(batch) if len(batch) <= LARGE_BATCH else []
+        return bool(choosy) and self._clear_nodes(self._search(batch, within, choosy))
+
+    def _clear_nodes(self, search: NodeSearch) -> bool:
         with self._cluster.trial() as trial:
-            if placed := self._search(batch, within).run(self._slice, by_notes=False):
+            if placed := search.run(self._slice, by_notes=False):
                 trial.keep()
         return placed
 
-    def _search(self, batch: Sequence[PodInfo], within: Mask | None) -> NodeSearch:
+    def _search(
+        self, batch: Sequence[PodInfo], within: Mask | None, choosy: Sequence[Foreseeing] = ()
+    ) -> NodeSearch:
         """The search that an earlier slice began at this point, or a new one."""
         searches, position = self._slice.progress.searches, self._searches_made
         self._searches_made += 1
         if position >= len(searches) or searches[position].key != search_key(batch, within):
-            searches[position:] = [NodeSearch(self._placer.hardest_first(batch), within)]
+            searches[position:] = [NodeSearch(self._placer.hardest_first(batch), within, choosy)]
         return searches[position]
 
     def _refusal(self) -> Wait | None:

@@ -131,7 +131,8 @@ class ExpectedStarts:
             if (spent := spent + work) > _MOST_WORK:
                 break
         starts = {groups[index]: at for index, at in playback.starts.items()}
-        starts = {group: at for group, at in starts.items() if not reader.accounts.is_unsure(group)}
+        unsure = reader.unpredictable.union(filter(reader.accounts.is_unsure, starts))
+        starts = {group: at for group, at in starts.items() if group not in unsure}
         return starts, set() if spent > _MOST_WORK else set(groups) - starts.keys()
 
     def _known_before(self, group: PodGroupInfo) -> PodGroupInfo:

@@ -11,6 +11,7 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.remedies import Action
 from scheduler.arrays import Ints, Mask, Scores
 from scheduler.devices.kind import AnyKind
+from scheduler.devices.shared_out import SharedOut
 from scheduler.engine.explain.starts.accounts import AccountReader, Charges, give_back
 from scheduler.engine.explain.starts.maintenance import Windows
 from scheduler.engine.explain.starts.model import NO_QUEUE, Model, Queues, Release, WaitingJob
@@ -46,6 +47,9 @@ class ModelReader:
         of_devices: dict[str, Ints] = {}
         for kind in cluster.device_kinds:
             of_devices |= kind.offered(np.arange(size), free=False)
+        self._shared_out = [kind for kind in cluster.device_kinds if isinstance(kind, SharedOut)]
+        for each in self._shared_out:
+            of_devices |= each.physical_by_node(size)
         columns |= of_devices
         asked = cluster.queues.root.asking
         self._names = [name for name in columns if asked.get(name)] + [RUNNING_JOBS]
@@ -58,6 +62,8 @@ class ModelReader:
         self._queues = self._read_queues()
         self._releases: list[Release] = []
         self.accounts = AccountReader()
+        self.unpredictable: set[PodGroupInfo] = set()
+        """The groups whose devices the model cannot follow."""
         self._in_accounts: list[Charges] = []
         self._sample_pods: dict[Hashable, Sequence[PodInfo]] = {}
         """By equivalence key, the pods of some group. They stand for those of groups with none."""
@@ -188,6 +194,9 @@ class ModelReader:
         charge, accounts = self._vector(growth), self.accounts.charges(group, growth)
         needs = self._quota.policy.gpus.of_batch(group, pods if known else ())
         self.accounts.note_waiting(group, needs)
+        for devices in (shape.devices for shape in {member.shape for member in pods}):
+            if any(k in devices and not k.is_predictable(devices[k]) for k in self._shared_out):
+                self.unpredictable.add(group)
         if pods:
             counts, sizes = Counter(member.shape for member in pods), self._cluster.sizes
             least = self._cluster.least_charge
