@@ -24,6 +24,7 @@ def write(folder: Path, kubeconfig: Path, cni_plugins: Path) -> None:
 
 
 def _containerd(folder: Path, cni_plugins: Path) -> str:
+    """CDI puts the devices of a DRA driver in containers. Before 1.7, containerd ignores it."""
     return f"""\
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt"]
@@ -32,6 +33,8 @@ sandbox_image = "{BUSYBOX}"
 restrict_oom_score_adj = true
 disable_apparmor = true
 disable_hugetlb_controller = true
+enable_cdi = true
+cdi_spec_dirs = ["/var/run/cdi"]
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = {json.dumps(str(cni_plugins))}
 conf_dir = {json.dumps(str(folder / "cni"), ensure_ascii=False)}
