@@ -30,7 +30,8 @@ def install(sandbox, program, kustomization, *flags, beside=()):
     deployment = yaml.safe_load(text)
     pod = deployment["spec"]["template"]["spec"]
     _adapt(pod, flags)
-    _load(sandbox, program, pod["containers"][0])
+    (container,) = pod["containers"]
+    load_program(sandbox, program, container["image"], container["command"][0])
     documents += map(yaml.safe_dump, [deployment, *beside])
     cluster.kubectl("apply", "--server-side", "-f", "-", stdin="\n---\n".join(documents))
     sandbox.restart("controller-manager")  # its garbage collector is slow to notice new kinds
@@ -48,9 +49,10 @@ def _adapt(pod, flags):
     pod.setdefault("securityContext", {})["runAsUser"] = 65532
 
 
-def _load(sandbox, program, container):
+def load_program(sandbox, program, image, path):
+    """Give the node an image that holds the static program at that path."""
     root, archive = sandbox.node / "operator", sandbox.node / "operator.tar"
     root.mkdir(exist_ok=True)
-    shutil.copy(program, root / container["command"][0].lstrip("/"))
-    images.write_archive(archive, container["image"], root)
+    shutil.copy(program, root / path.lstrip("/"))
+    images.write_archive(archive, image, root)
     node.load(sandbox, archive)
