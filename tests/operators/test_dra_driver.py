@@ -12,8 +12,9 @@ import pytest
 from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS
 from pyroclast.api.resource_claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
-from pyroclast.api.resource_slices import RESOURCE_SLICES
+from pyroclast.api.resource_slices import DEVICE_CLASSES, RESOURCE_SLICES
 from pyroclast.api.waits import Cause
+from sandbox.real import images, node
 from sandbox.real.settings import NODE_NAME
 from tests.e2e.harness.builders import job, pod, task
 from tests.node.steps import Installation
@@ -23,6 +24,7 @@ from tests.scheduler.devices.dra.allocator.objects import claim, request
 DRIVER = "gpu.example.com"
 ALL_GPUS = ["gpu-0", "gpu-1", "gpu-2", "gpu-3"]
 SCRIPT = "trap 'exit 1' TERM; env; until [ -e /tmp/done ]; do sleep 0.2; done"
+IMAGE = "shell:1"
 OWN = {"resourceClaimTemplateName": "gpus"}
 
 
@@ -33,6 +35,9 @@ def driver(request):
         pytest.fail("put containerd 1.7 or later on PATH: this one has no CDI", pytrace=False)
     sandbox = request.getfixturevalue("sandbox")
     peers.load_program(sandbox, program, "dra-driver:1", "/driver")
+    # Kubelet would try to pull the node's own busybox, whose tag is `latest`.
+    images.write_archive(sandbox.node / "shell.tar", IMAGE, sandbox.node / "busybox")
+    node.load(sandbox, sandbox.node / "shell.tar")
     cluster = Installation(sandbox)
     cluster.kubectl("apply", "-f", Path(__file__).with_name("dra_driver.yaml"))
     cluster.eventually(lambda: sandbox.client.list(RESOURCE_SLICES))
@@ -51,8 +56,7 @@ def add_template(cluster, *requests, **more):
 
 def container(name="main", **part):
     resources = {"claims": [{"name": "gpus", **part}]}
-    image = {"image": "busybox", "imagePullPolicy": "Never"}
-    return {"name": name, **image, "command": ["sh", "-c", SCRIPT], "resources": resources}
+    return {"name": name, "image": IMAGE, "command": ["sh", "-c", SCRIPT], "resources": resources}
 
 
 def using(source, *containers):
@@ -102,7 +106,7 @@ def test_a_gang_sees_distinct_devices_and_the_next_waits_whole_for_them(cluster)
 
     cluster.create(gang("second", 4))
     await_refusal(cluster, "second", Cause.CLUSTER_FULL)
-    print(cluster.why("second"))
+    assert "need 4 devices of class gpu together, and 1 is free" in cluster.why("second")
     assert len(allocated(cluster)) == 3
 
     finish(cluster, "first")
@@ -137,6 +141,38 @@ def test_the_driver_gets_the_configuration_of_the_class_and_of_the_claim(cluster
     assert first != second
     assert plain[f"{first}_TIMESLICE_INTERVAL"] == "Short"
     assert split[f"{second}_PARTITION_COUNT"] == "7"
+
+
+def test_a_pod_waits_for_its_class_and_starts_once_that_exists(cluster):
+    add_template(cluster, request("gpu", of="late"))
+    cluster.create(pod("early", **using(OWN)))
+
+    def reason():
+        return cluster.get(PODS, "early").condition("PodScheduled")
+
+    assert "the DeviceClass late does not exist" in cluster.eventually(reason).message
+
+    late = cluster.create({"metadata": {"name": "late"}, "spec": {}}, DEVICE_CLASSES)
+    cluster.defer(cluster.client.delete, DEVICE_CLASSES, late)
+
+    assert len(gpus(cluster, "early")) == 1
+
+
+def test_run_claims_the_gpus_of_the_driver_and_gpu_list_shows_them(cluster):
+    wanted = ("--gpus", 2, "--gpu-memory", "40Gi", "--image", IMAGE, "-n", cluster.namespace)
+    done = cluster.pyroclast(
+        "run", "--detach", "--name", "quick", *wanted, "--", "sh", "-c", SCRIPT
+    )
+    assert done.returncode == 0, done.stderr
+
+    (name,) = (each.metadata.name for each in cluster.eventually(lambda: cluster.pods("quick")))
+    seen = gpus(cluster, name)
+    listed = cluster.pyroclast("gpu", "list", "-o", "wide").stdout.splitlines()
+    print(done.stdout, done.stderr, *listed, sep="\n")
+    assert len(seen) == 2
+    assert [line.split()[0] for line in listed if name in line] == [
+        f"{DRIVER}/{NODE_NAME}/{each}" for each in seen
+    ]
 
 
 def test_devices_that_kube_scheduler_gave_out_are_left_alone(cluster):
