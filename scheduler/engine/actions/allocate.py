@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Sequence
 
 from pyroclast.api.quantity import Amounts
-from pyroclast.api.waits import Wait
+from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.engine.actions.enqueue import Enqueue
-from scheduler.engine.actions.evictors import WaitingEvictors
+from scheduler.engine.actions.evictors import Cause, WaitingEvictors
 from scheduler.engine.actions.other_devices import OtherDevices
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.decisions import Patch
@@ -61,7 +61,9 @@ class Allocate:
         failure = Failure(result, batch)
         if result.cause.standing:
             return failure
-        for reservation in self._takeover.for_backfill(group, _run_time(batch)):
+        # Backfill borrows nothing under a user's limit: see `Reserved.for_backfill`.
+        run_time = None if result.cause is Cause.USER_LIMIT else _run_time(batch)
+        for reservation in self._takeover.for_backfill(group, run_time):
             result = self._place(group, batch, growth, [*own, reservation])
             if not isinstance(result, Wait):
                 self._reservations.add_backfill(reservation, batch)

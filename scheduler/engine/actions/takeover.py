@@ -75,9 +75,12 @@ class Takeover:
         """In the open trial, free every reservation that the group could use once it has pods."""
         reservations = self._reservations
         own = (reservations.by_group.get(group), reservations.stages.get(group))
-        others = (*self.outranked(group, growth), *self.for_backfill(group, group.run_time))
-        for reservation in dict.fromkeys((*own, *others)):
+        taken = dict.fromkeys((*own, *self.outranked(group, growth)))
+        for reservation in taken:
             reservations.lift(reservation)
+        for reservation in self.for_backfill(group, group.run_time):
+            if reservation not in taken:
+                reservation.reserved.for_backfill().apply_in_trial(self._cluster, -1)
 
     def _outranks(self, group: PodGroupInfo, growth: Amounts, reservation: Reservation) -> bool:
         purpose, shares = reservation.purpose, self._shares

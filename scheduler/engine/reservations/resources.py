@@ -7,7 +7,7 @@ both them and the gang can still run.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import add
 from typing import NamedTuple
 
@@ -68,6 +68,10 @@ class Reserved:
     def copy(self) -> "Reserved":
         nodes, devices = dict(self.nodes), dict(self.devices)
         return Reserved(nodes, devices, dict(self.quota), self.promised, self.accounts)
+
+    def for_backfill(self) -> "Reserved":
+        """All but the user's limit, since a group that meets that limit loses its reservation."""
+        return replace(self, accounts={a: held for a, held in self.accounts.items() if not a.user})
 
     def amounts(self, cluster: Cluster) -> Amounts:
         """At most how much more of the cluster would be free without it."""
@@ -133,6 +137,7 @@ class Shortfall:
         growth: Amounts,
         awaited: Iterable[PodInfo],
     ) -> None:
+        self._group = group
         self._path = path_of(group)
         self._accounts = group.accounts
         self._growth = growth
@@ -201,7 +206,11 @@ class Shortfall:
             live = sum(not member.leaving for member in members)
             freed = excess(group.charge, group.charge_with(change, -len(members), -live))
         old = self._freed_by.get(group, ([], {}))
-        payers: list[QueueNode | Account] = [*path_of(group), *group.accounts] if group else []
+        payers: list[QueueNode | Account] = []
+        if group:
+            # A user's limit is kept in full, as a group that meets it loses its reservation.
+            accounts = (each for each in group.accounts if group is self._group or not each.user)
+            payers += [*path_of(group), *accounts]
         new = self._freed_by[group] = payers, freed
         for sign, (path, values) in ((-1, old), (1, new)):
             for queue in (None, *path):

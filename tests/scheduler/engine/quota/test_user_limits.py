@@ -118,6 +118,32 @@ def test_a_users_own_small_jobs_do_not_take_the_limit_from_a_gang_that_has_a_res
     assert gang.started
 
 
+def test_a_gang_keeps_its_evictions_when_its_victims_are_its_users_own():
+    world = cluster("cpu=8", cpu=4, configuration=conf(actions="preempt"))
+    world.node("other", cpu=1)
+    world.terminate_for = 20
+    for name in ("low0", "low1"):
+        world.job(name, user="ann", cpu=2)
+    world.run(5).job("high", user="ann", cpu=4, priority=9)
+    world.run(5).job("small", user="ann", cpu=1)
+    group = world.run(2).engine.cluster.groups["default/high"]
+    world.engine.parts.pending.activate(group)
+    assert world.run(1).engine.reservations.eviction_of(group)
+    assert sorted(world.run(15).running()) == ["high", "small"]
+
+
+def test_a_users_backfill_does_not_borrow_the_limit_that_their_own_gang_has_reserved():
+    world = cluster("cpu=4", cpu=4)
+    world.job("bob0", user="bob", cpu=1, runs_for=300, estimate=300)
+    gang = world.run().job("gang", 4, user="ann", cpu=1, runs_for=10)
+    world.run(70).job("short", user="ann", cpu=1, runs_for=100, estimate=100)
+    world.run(2).job("other", user="cat", cpu=1, runs_for=100, estimate=100)
+    assert sorted(world.run(2).running()) == ["bob0", "other"]
+    assert (world.admitted("short"), world.fresh_wait("short").cause) == (False, Cause.USER_LIMIT)
+    world.run(230)
+    assert gang.started
+
+
 def test_one_finished_job_does_not_retry_its_users_backlog():
     world = cluster("running=2")
     flood(world, "ann", 60, varied=True)
