@@ -6,7 +6,7 @@ from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Mask
 from scheduler.engine.actions.enqueue import Enqueue
-from scheduler.engine.actions.evictors import Cause, WaitingEvictors
+from scheduler.engine.actions.evictors import WaitingEvictors
 from scheduler.engine.actions.other_devices import OtherDevices
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.decisions import Patch
