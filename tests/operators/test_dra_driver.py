@@ -159,9 +159,10 @@ def test_a_pod_waits_for_its_class_and_starts_once_that_exists(cluster):
 
 
 def test_run_claims_the_gpus_of_the_driver_and_gpu_list_shows_them(cluster):
+    small = ("--cpu", 1, "--memory", "1G")  # the defaults for two GPUs would not fit a small node
     wanted = ("--gpus", 2, "--gpu-memory", "40Gi", "--image", IMAGE, "-n", cluster.namespace)
     done = cluster.pyroclast(
-        "run", "--detach", "--name", "quick", *wanted, "--", "sh", "-c", SCRIPT
+        "run", "--detach", "--name", "quick", *small, *wanted, "--", "sh", "-c", SCRIPT
     )
     assert done.returncode == 0, done.stderr
 
