@@ -150,7 +150,9 @@ def test_a_pod_waits_for_its_class_and_starts_once_that_exists(cluster):
     def reason():
         return cluster.get(PODS, "early").condition("PodScheduled")
 
-    assert "the DeviceClass late does not exist" in cluster.eventually(reason).message
+    told = cluster.eventually(reason)
+    assert told.reason == Cause.UNSUPPORTED  # no new node would help, so no autoscaler is called
+    assert "the DeviceClass late does not exist" in told.message
 
     late = cluster.create({"metadata": {"name": "late"}, "spec": {}}, DEVICE_CLASSES)
     cluster.defer(cluster.client.delete, DEVICE_CLASSES, late)
