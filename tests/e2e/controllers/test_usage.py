@@ -26,6 +26,7 @@ from pyroclast.usage.periods import DAY, Unit, month_name
 from pyroclast.usage.reading import read_usage
 from pyroclast.usage.rows import UsageError
 from pyroclast.usage.tables import Account, Ledger
+from tests.e2e.harness import versions
 from tests.e2e.harness.accounts import token_of
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
 from tests.e2e.harness.waiting import soon
@@ -101,7 +102,8 @@ def test_the_bill_is_right_through_kills_and_deletions(cluster, tmp_path):
     }
     seconds = [(end.finished_at - end.started_at).total_seconds() for end in first_runs.values()]
     assert len(seconds) == 2
-    assert lost == {"H100": pytest.approx(sum(seconds) / 2, abs=1e-3)}
+    told = versions.has(cluster.sandbox, "DisruptionTarget")  # else a drain looks like a deletion
+    assert lost == ({"H100": pytest.approx(sum(seconds) / 2, abs=1e-3)} if told else {})
 
     # Somebody in finance needs the Role, and then gets a parent queue's total.
     config = yaml.safe_load(cluster.sandbox.kubeconfig.read_text())

@@ -10,6 +10,7 @@ from pyroclast.api.queue import NODE_GROUP_LIMITS, QUEUES
 from pyroclast.api.waits import Cause
 from pyroclast.kube.errors import ApiError
 from scheduler.plugins.nodegroup import NODE_GROUP
+from tests.e2e.harness import versions
 from tests.e2e.harness.builders import job, task, vgpu
 from tests.e2e.scheduler.looking import await_cause, running, told
 from tests.e2e.scheduler.test_why import pod_reason
@@ -96,6 +97,7 @@ def forbid_binding(cluster, prefix):
 
 
 def test_a_policys_refusal_is_still_shown_once_the_cluster_is_full(cluster):
+    versions.require(cluster.sandbox, "ValidatingAdmissionPolicy")
     cluster.add_node(cpu=1)
     binding = forbid_binding(cluster, "barred")
     cluster.create(job("barred", task(cpu=1)))
