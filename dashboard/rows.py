@@ -183,7 +183,7 @@ def pod_row(pod: Pod) -> PodRow:
         slices=slices,
         wants=None if spec.node_name or pod.finished else _wanted_slice(pod),
         array=arrays.array_of_part(meta) or "",
-        has_claims=bool(spec.resource_claims or pod.status.extended_resource_claim_status),
+        has_claims=pod.has_claims,
     )
 
 

@@ -10,6 +10,7 @@ from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.job import FINISHED_PHASES, JOBS
 from pyroclast.api.jobflow import JOB_TEMPLATES
 from pyroclast.api.meta import Json
+from pyroclast.api.names import DEVICE_CLASS
 from pyroclast.api.pod import PODS
 from pyroclast.api.queue import QUEUES
 from pyroclast.api.resource_claims import (
@@ -24,7 +25,6 @@ from pyroclast.api.resource_slices import DEVICE_CLASSES, DeviceClass
 from scheduler.config.parsing import Configuration
 from scheduler.devices.dra.allocator.errors import AllocationError
 from scheduler.devices.dra.allocator.requests import resolve
-from scheduler.devices.dra.holdings import CLASS_PREFIX
 
 _SWITCH = "predicate.DynamicResourceAllocationEnable"
 
@@ -73,8 +73,7 @@ def _claim_specs(survey: Survey) -> Iterator[tuple[Json, ResourceClaimSpec]]:
 
 
 def _options(spec: ResourceClaimSpec) -> list[ExactRequest]:
-    requests = spec.devices.requests
-    return [each for r in requests for each in ([r.exactly] if r.exactly else r.first_available)]
+    return [each for request in spec.devices.requests for each in request.options]
 
 
 def _selectors(survey: Survey) -> Findings:
@@ -98,12 +97,12 @@ def _quotas(survey: Survey) -> Findings:
     limited = set()
     for body, queue in survey.each(QUEUES):
         spec = queue.spec
-        for name in (name for name in spec.capability if CLASS_PREFIX in name):
-            limited.add(name.partition(CLASS_PREFIX)[2])
+        for name in (name for name in spec.capability if DEVICE_CLASS in name):
+            limited.add(name.partition(DEVICE_CLASS)[2])
             if str(spec.capability[name]) == "0":
                 yield change(body, f"its capability of 0 for {name} would mean none, not no limit")
         guaranteed = spec.guarantee.resource if spec.guarantee else {}
-        if any(CLASS_PREFIX in name for name in (*spec.deserved, *guaranteed)):
+        if any(DEVICE_CLASS in name for name in (*spec.deserved, *guaranteed)):
             yield change(body, "the devices under its deserved and guarantee would take effect")
     for body, claim in _claim_specs(survey):
         requests = claim.devices.requests

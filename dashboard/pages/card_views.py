@@ -6,6 +6,7 @@ import msgspec
 
 from dashboard.pages.claims import HeldCard
 from dashboard.rows import PodRow
+from pyroclast.api.resource_slices import device_id
 
 
 class Tenant(msgspec.Struct):
@@ -56,7 +57,7 @@ def claimed_view(
 ) -> CardView:
     """For a GPU that comes through DRA. `pods` are those that the viewer may see, by UID."""
     card = held.card
-    ids = (f"{card.driver}/{card.pool}/{name}" for name in card.devices)
+    ids = (device_id(card.driver, card.pool, name) for name in card.devices)
     groups = dict.fromkeys(group for each in ids for group in reserved_for.get((node, each), ()))
     tenants = list(_claim_tenants(held, pods))
     view = CardView(card.id, card.model, card.memory, not held.taint, tenants, list(groups))

@@ -101,8 +101,7 @@ def asked_for(sight: Sight, namespace: str, named: Sequence[PodClaim]) -> list[s
 
 
 def _request(request: DeviceRequest) -> str:
-    options = [request.exactly] if request.exactly else request.first_available
-    return " or ".join(dict.fromkeys(map(_option, options)))
+    return " or ".join(dict.fromkeys(map(_option, request.options)))
 
 
 def _option(option: ExactRequest) -> str:

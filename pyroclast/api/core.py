@@ -14,6 +14,11 @@ class Taint(Model):
     value: str = ""
     effect: str = ""
 
+    @property
+    def repels(self) -> bool:
+        """Whether it keeps off what does not tolerate it."""
+        return self.effect in ("NoSchedule", "NoExecute")
+
     def tolerated_by(self, tolerations: Sequence[Toleration]) -> bool:
         return any(
             each.effect in ("", self.effect)

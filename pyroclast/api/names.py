@@ -54,6 +54,9 @@ ELASTIC = "pyroclast.io/elastic"
 RELEASED = "pyroclast.io/released"
 """Why the scheduler gave up a Job's pod. The Job controller replaces it and raises no event."""
 
+DEVICE_CLASS = "deviceclass/"
+"""In a Queue's limits, the name of a DeviceClass follows this."""
+
 # volcano-vgpu-device-plugin.
 GPU_SHARE_MEMORY = "volcano.sh/gpu-memory"
 GPU_SHARE_NUMBER = "volcano.sh/gpu-number"

@@ -303,6 +303,11 @@ class Pod(Object):
         return self.status.phase == "Failed" and (reason in _REFUSALS or reason.startswith("OutOf"))
 
     @property
+    def has_claims(self) -> bool:
+        """Whether it names ResourceClaims, or has been given one for its extended resources."""
+        return bool(self.spec.resource_claims or self.status.extended_resource_claim_status)
+
+    @property
     def group_key(self) -> str | None:
         """The key of the PodGroup that the pod names."""
         name = self.metadata.annotations.get(names.GROUP_NAME)

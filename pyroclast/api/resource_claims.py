@@ -7,7 +7,7 @@ import msgspec
 from pyroclast.api.meta import Json, Model, Object, ObjectMeta, Resource
 from pyroclast.api.pod import Condition, NodeSelector, Toleration
 from pyroclast.api.quantity import Quantity
-from pyroclast.api.resource_slices import API_VERSION, DeviceSelector
+from pyroclast.api.resource_slices import API_VERSION, DeviceSelector, device_id
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 
@@ -38,6 +38,11 @@ class DeviceRequest(Model):
     exactly: ExactRequest | None = None
     first_available: list[ExactRequest] = []
 
+    @property
+    def options(self) -> list[ExactRequest]:
+        """In the order of preference."""
+        return [self.exactly] if self.exactly else self.first_available
+
 
 class DeviceConstraint(Model):
     requests: list[str] = []
@@ -66,6 +71,10 @@ class AllocatedDevice(Model):
     binding_failure_conditions: list[str] = []
     share_id: str = msgspec.field(default="", name="shareID")
     consumed_capacity: dict[str, Quantity] = {}
+
+    @property
+    def id(self) -> str:
+        return device_id(self.driver, self.pool, self.device)
 
 
 class AllocatedDevices(Model):
@@ -107,6 +116,10 @@ class ResourceClaim(Object):
     metadata: ClaimMeta = msgspec.field(default_factory=ClaimMeta)
     spec: ResourceClaimSpec = msgspec.field(default_factory=ResourceClaimSpec)
     status: ResourceClaimStatus = msgspec.field(default_factory=ResourceClaimStatus)
+
+    @property
+    def allocated(self) -> list[AllocatedDevice]:
+        return self.status.allocation.devices.results if self.status.allocation else []
 
 
 class ClaimTemplateSpec(Model):

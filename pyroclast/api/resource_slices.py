@@ -1,5 +1,8 @@
 """What drivers and administrators publish for dynamic resource allocation (DRA)."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 import msgspec
 
 from pyroclast.api.core import Taint
@@ -11,6 +14,11 @@ API_VERSION = "resource.k8s.io/v1"
 
 Attribute = dict[str, int | bool | str | list[int | bool | str]]
 """One entry, whose key is the type: `int`, `bool`, `string`, `version`, or a plural of those."""
+
+
+def device_id(driver: str, pool: str, name: str) -> str:
+    """Only the pool's name may have slashes, so no two devices have the same ID."""
+    return f"{driver}/{pool}/{name}"
 
 
 class ValidRange(Model):
@@ -80,6 +88,15 @@ class SliceSpec(NodeAccess):
 
 class ResourceSlice(Object):
     spec: SliceSpec = msgspec.field(default_factory=SliceSpec)
+
+
+def current_pools(slices: Iterable[ResourceSlice]) -> dict[tuple[str, str], list[ResourceSlice]]:
+    """By driver and pool, the slices of its newest generation."""
+    pools: defaultdict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
+    for each in slices:
+        pools[each.spec.driver, each.spec.pool.name].append(each)
+    newest = {key: max(each.spec.pool.generation for each in pool) for key, pool in pools.items()}
+    return {key: [s for s in pools[key] if s.spec.pool.generation == newest[key]] for key in pools}
 
 
 class Cel(Model):

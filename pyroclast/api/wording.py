@@ -21,7 +21,6 @@ _GPU_COUNTS = frozenset(
 _GPU_CORES = frozenset({names.VGPU_CORES, "nvidia.com/gpucores"})
 _BYTES = {"memory": "memory", "ephemeral-storage": "ephemeral storage", "storage": "storage"}
 _COUNTED = {"pods": "pod", "count/pods": "pod", RUNNING_JOBS: "running job"}
-_DEVICE_CLASS = "deviceclass/"
 _SIZES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
 _MIB = 2**20
 _HUGE = 2**50
@@ -59,9 +58,9 @@ def amount(resource: str, value: int, scale: int = 1) -> str:
         return f"{value}% of a GPU's cores"
     if name in _GPU_COUNTS or name in _COUNTED:
         return count(value, _COUNTED.get(name, "GPU"))
-    if name.startswith(_DEVICE_CLASS):
-        return f"{count(value, 'device')} of class {name.removeprefix(_DEVICE_CLASS)}"
-    if f".{_DEVICE_CLASS}" in name:
+    if name.startswith(names.DEVICE_CLASS):
+        return f"{count(value, 'device')} of class {name.removeprefix(names.DEVICE_CLASS)}"
+    if f".{names.DEVICE_CLASS}" in name:
         return f"{value} {noun(name)}"
     return f"{value} {resource}"
 
@@ -103,9 +102,9 @@ def noun(resource: str) -> str:
         return f"{name.partition(': ')[2]} GPUs"
     if name in _COUNTED:
         return f"{_COUNTED[name]}s"
-    if name.startswith(_DEVICE_CLASS):
-        return f"devices of class {name.removeprefix(_DEVICE_CLASS)}"
-    capacity, of_class, device_class = name.partition(f".{_DEVICE_CLASS}")
+    if name.startswith(names.DEVICE_CLASS):
+        return f"devices of class {name.removeprefix(names.DEVICE_CLASS)}"
+    capacity, of_class, device_class = name.partition(f".{names.DEVICE_CLASS}")
     if of_class:
         return f"{capacity} of class {device_class}"
     return "CPUs" if name == "cpu" else _BYTES.get(name, resource)
@@ -158,7 +157,7 @@ def _plain(resource: str) -> str:
 
 
 def _is_bytes(name: str) -> bool:
-    return name in _BYTES or name.startswith(("hugepages-", f"memory.{_DEVICE_CLASS}"))
+    return name in _BYTES or name.startswith(("hugepages-", f"memory.{names.DEVICE_CLASS}"))
 
 
 def _decimal(value: float, places: int) -> str:

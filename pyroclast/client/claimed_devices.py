@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pyroclast.api.meta import Resource, T
 from pyroclast.api.resource_claims import ResourceClaim
 from pyroclast.client.served import as_served
-from pyroclast.gpus.claimed_cards import device_id, results_of
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.errors import ApiError
 
@@ -28,5 +27,5 @@ def devices_by_pod(claims: Iterable[ResourceClaim]) -> dict[str, list[str]]:
     found: defaultdict[str, list[str]] = defaultdict(list)
     for claim in claims:
         for user in claim.status.reserved_for:
-            found[user.uid] += map(device_id, results_of(claim))
+            found[user.uid] += [each.id for each in claim.allocated]
     return found

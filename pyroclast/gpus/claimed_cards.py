@@ -8,8 +8,15 @@ from typing import NamedTuple
 from pyroclast.api.gpu_models import short_name
 from pyroclast.api.gpu_pools import GpuPool, GpuResources, PluginKind
 from pyroclast.api.quantity import QuantityError, parse_quantity
-from pyroclast.api.resource_claims import AllocatedDevice, ResourceClaim
-from pyroclast.api.resource_slices import DeviceSpec, DeviceTaintRule, ResourceSlice, SliceSpec
+from pyroclast.api.resource_claims import ResourceClaim
+from pyroclast.api.resource_slices import (
+    DeviceSpec,
+    DeviceTaintRule,
+    ResourceSlice,
+    SliceSpec,
+    current_pools,
+    device_id,
+)
 from pyroclast.api.wording import ONE_GPU
 from pyroclast.gpus.claimed import (
     ClaimedGpu,
@@ -21,7 +28,6 @@ from pyroclast.gpus.claimed import (
 )
 
 _MIB = 2**20
-_REPELLING = ("NoSchedule", "NoExecute")
 
 
 class Card(NamedTuple):
@@ -41,7 +47,7 @@ class Card(NamedTuple):
 
     @property
     def id(self) -> str:
-        return f"{self.driver}/{self.pool}/{self.name}"
+        return device_id(self.driver, self.pool, self.name)
 
     @property
     def short_model(self) -> str:
@@ -55,7 +61,7 @@ class Card(NamedTuple):
             if chosen is None or chosen.device_class_name or chosen.selectors:
                 continue
             here = chosen.driver in ("", self.driver) and chosen.pool in ("", self.pool)
-            if here and taint.effect in _REPELLING:
+            if here and taint.repels:
                 found |= {name: taint.key for name in self.devices if chosen.device in ("", name)}
         return min(found.values()) if len(found) == len(self.devices) else ""
 
@@ -76,17 +82,8 @@ class Holder(NamedTuple):
 
 def gpu_pools_in(slices: Iterable[ResourceSlice]) -> list[list[ResourceSlice]]:
     """For each pool of a GPU driver, the slices of its newest generation."""
-    pools: defaultdict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
-    for each in slices:
-        if is_gpu_driver(each.spec.driver):
-            pools[each.spec.driver, each.spec.pool.name].append(each)
-    newest = {key: max(each.spec.pool.generation for each in pool) for key, pool in pools.items()}
-    return [
-        sorted(
-            (s for s in pools[key] if s.spec.pool.generation == newest[key]), key=lambda s: s.key
-        )
-        for key in sorted(pools)
-    ]
+    pools = current_pools(each for each in slices if is_gpu_driver(each.spec.driver))
+    return [sorted(pools[key], key=lambda each: each.key) for key in sorted(pools)]
 
 
 def cards_in(slices: Iterable[ResourceSlice]) -> list[Card]:
@@ -117,7 +114,7 @@ def cards_of_pool(slices: Sequence[ResourceSlice]) -> list[Card]:
                 gpu.model,
                 round(memory_of(largest) * ONE_GPU / gpu.worth / _MIB),
                 {each.name: gpus[each.name] for each in own},
-                {d.name: t.key for d in own for t in d.taints if t.effect in _REPELLING},
+                {d.name: t.key for d in own for t in d.taints if t.repels},
             )
         )
     return cards
@@ -129,7 +126,7 @@ class Cards:
 
     def held_by(self, claim: ResourceClaim) -> Iterator[tuple[Card, Holder]]:
         """Administrative access holds nothing."""
-        for each in results_of(claim):
+        for each in claim.allocated:
             card = self._by_device.get((each.driver, each.pool, each.device))
             if card and not each.admin_access:
                 with suppress(QuantityError):
@@ -145,14 +142,6 @@ def holders(cards: Iterable[Card], claims: Iterable[ResourceClaim]) -> dict[str,
         for card, holder in index.held_by(claim):
             found[card.id].append(holder)
     return found
-
-
-def results_of(claim: ResourceClaim) -> list[AllocatedDevice]:
-    return claim.status.allocation.devices.results if claim.status.allocation else []
-
-
-def device_id(result: AllocatedDevice) -> str:
-    return f"{result.driver}/{result.pool}/{result.device}"
 
 
 def is_whole_gpu(driver: str, device: DeviceSpec) -> bool:

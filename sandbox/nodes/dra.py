@@ -96,10 +96,6 @@ class _PodWithUses(Object):
 _PODS_WITH_USES = Resource(PODS.api_version, PODS.kind, PODS.plural, _PodWithUses)
 
 
-def has_claims(pod: Pod) -> bool:
-    return bool(pod.spec.resource_claims or pod.status.extended_resource_claim_status)
-
-
 async def prepare(client: Client, node: Node, pod: Pod) -> dict[str, list[Json]] | None:
     """By container, its devices. None until each claim is allocated here, and reserved for it."""
     namespace, extended = pod.metadata.namespace, pod.status.extended_resource_claim_status
@@ -138,8 +134,7 @@ def _devices_for(pod: Pod, node: Node, claim: ResourceClaim | None) -> list[Allo
 
 def _recorded(uses: Iterable[_Use], results: Mapping[str, list[AllocatedDevice]]) -> list[Json]:
     return [
-        {"card": f"{each.driver}/{each.pool}/{each.device}"}
-        | ({"capacity": each.consumed_capacity} if each.consumed_capacity else {})
+        {"card": each.id} | ({"capacity": each.consumed_capacity} if each.consumed_capacity else {})
         for use in uses
         for each in results[use.name]
         if use.request in ("", each.request.partition("/")[0])

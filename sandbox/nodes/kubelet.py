@@ -12,7 +12,7 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube.informer import Informer
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
-from sandbox.nodes import dra, keys, status
+from sandbox.nodes import keys, status
 from sandbox.nodes.admission import Admission, Refusal
 from sandbox.nodes.lifecycle import Clock, next_step
 from sandbox.nodes.script import Script, ScriptError, read_script
@@ -127,7 +127,7 @@ class Kubelet:
         if pod.terminating:
             clock.deleted = clock.deleted or now
         script, held = _script(pod), False
-        if pod.status.phase == "Pending" and dra.has_claims(pod) and not pod.terminating:
+        if pod.status.phase == "Pending" and pod.has_claims and not pod.terminating:
             held = not await self._admission.prepare_claims(node, pod)
             if self._pods.get(key) is not pod:
                 return 0

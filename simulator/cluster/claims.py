@@ -144,7 +144,6 @@ def _is_live(pod: Pod) -> bool:
 
 
 def _ready_devices(claim: ResourceClaim) -> list[DeviceStatus]:
-    allocation = claim.status.allocation
     return [
         DeviceStatus(
             each.driver,
@@ -153,6 +152,6 @@ def _ready_devices(claim: ResourceClaim) -> list[DeviceStatus]:
             each.share_id,
             [Condition(name, "True") for name in each.binding_conditions],
         )
-        for each in (allocation.devices.results if allocation else ())
+        for each in claim.allocated
         if each.binding_conditions
     ]

@@ -11,6 +11,7 @@ from pyroclast.api.resource_slices import (
     RESOURCE_SLICES,
     DeviceClass,
     ResourceSlice,
+    current_pools,
 )
 from scheduler.devices.dra.holdings import allocated
 from simulator.errors import InputError
@@ -62,14 +63,9 @@ def _check_slice(document: Document, typed: ResourceSlice) -> None:
 
 def slices_by_node(scenario: Scenario) -> dict[str, list[ResourceSlice]]:
     """Each node's own slices of the newest generation, with those that hold their counters."""
-    pools: defaultdict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
-    for document in scenario.latest(RESOURCE_SLICES).values():
-        each = parse(document.body, ResourceSlice)
-        pools[each.spec.driver, each.spec.pool.name].append(each)
+    documents = scenario.latest(RESOURCE_SLICES).values()
     found: defaultdict[str, list[ResourceSlice]] = defaultdict(list)
-    for slices in pools.values():
-        newest = max(each.spec.pool.generation for each in slices)
-        current = [each for each in slices if each.spec.pool.generation == newest]
+    for current in current_pools(parse(each.body, ResourceSlice) for each in documents).values():
         counters = [each for each in current if not (each.spec.devices or each.spec.node_name)]
         for each in (each for each in current if each.spec.node_name):
             found[each.spec.node_name].append(each)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pyroclast.api.core import NODES, Node
+from pyroclast.api.names import DEVICE_CLASS
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.quantity import Amounts, add_amounts
-from scheduler.devices.dra.holdings import CLASS_PREFIX
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodInfo
 from simulator.cluster.world import World
@@ -92,7 +92,7 @@ class Gauges:
         if self.claimed.shares():
             return CLAIMED_GPUS
         offered = (name for name, size in self._cluster.capacity().items() if size)
-        return min((n for n in offered if "gpu" in n and CLASS_PREFIX not in n), default="cpu")
+        return min((n for n in offered if "gpu" in n and DEVICE_CLASS not in n), default="cpu")
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         was, now = (bool(pod and pod.spec.node_name and not pod.finished) for pod in (old, new))

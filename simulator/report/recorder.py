@@ -11,7 +11,6 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup
 from pyroclast.api.resource_claims import RESOURCE_CLAIMS
 from pyroclast.api.waits import Wait
-from pyroclast.gpus.claimed_cards import device_id, results_of
 from scheduler.devices.dra.requests import keys_in_use
 from scheduler.engine.state.cluster import Cluster
 from simulator.cluster.jobs import owning_job
@@ -169,7 +168,7 @@ class Recorder:
         info = self._cluster.members[pod.metadata.uid]
         cards = [part.uuid for slices in info.assignment for part in slices]
         claims = map(self._world.all(RESOURCE_CLAIMS).get, keys_in_use(pod))
-        cards += [device_id(each) for claim in claims if claim for each in results_of(claim)]
+        cards += [each.id for claim in claims if claim for each in claim.allocated]
         work.placements[pod.metadata.name] = Placement(pod.spec.node_name, cards)
         self._update_state(track)
 

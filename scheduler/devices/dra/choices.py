@@ -10,7 +10,7 @@ from itertools import islice, product
 
 from scheduler.devices.dra.allocator.errors import AllocationError
 from scheduler.devices.dra.allocator.reach import Reach
-from scheduler.devices.dra.allocator.requests import Wanted
+from scheduler.devices.dra.allocator.requests import Wanted, options_of, requests_of
 from scheduler.devices.dra.allocator.search import Solution
 from scheduler.devices.dra.fit import Fit
 from scheduler.devices.dra.gpus import GpuCounter
@@ -21,7 +21,7 @@ MOST_CHOICES = 64
 
 def choices(claims: Sequence[Wanted]) -> Iterator[list[Wanted]]:
     """The claims with one option for each request, in the order of preference."""
-    for chosen in product(*(options for claim in claims for options in claim.requests)):
+    for chosen in product(*requests_of(claims)):
         each = iter(chosen)
         yield [replace(c, requests=[[next(each)] for _ in c.requests]) for c in claims]
 
@@ -29,10 +29,10 @@ def choices(claims: Sequence[Wanted]) -> Iterator[list[Wanted]]:
 def other_solutions(fit: Fit, row: int, reach: Reach, gpus: GpuCounter) -> Iterator[Solution]:
     claims = fit.claims_on(row)
     parts = _parts_of(reach, claims, gpus)
-    if not parts and all(len(options) == 1 for claim in claims for options in claim.requests):
+    if not parts and all(len(options) == 1 for options in requests_of(claims)):
         return
     for choice in islice(choices(claims), MOST_CHOICES):
-        wants_all = any(option.count is None for claim in choice for (option,) in claim.requests)
+        wants_all = any(option.count is None for option in options_of(choice))
         for devices in [reach] if wants_all else [reach, *parts]:
             with suppress(AllocationError):
                 if solution := fit.solve_within(choice, devices):
@@ -41,7 +41,7 @@ def other_solutions(fit: Fit, row: int, reach: Reach, gpus: GpuCounter) -> Itera
 
 def _parts_of(reach: Reach, claims: Sequence[Wanted], gpus: GpuCounter) -> list[Reach]:
     """The node with only the GPUs of one model, or of one size too, or with none."""
-    options = (option for claim in claims for each in claim.requests for option in each)
+    options = options_of(claims)
     candidates = {each.device: each for option in options for each in reach.candidates(option)}
     counts = {device: gpus.count_candidate(each) for device, each in candidates.items()}
     kinds = sorted({each for each in counts.values() if each})

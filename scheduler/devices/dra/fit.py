@@ -12,7 +12,7 @@ from scheduler.devices.dra import extended
 from scheduler.devices.dra.allocator.bounds import UNLIMITED, most_copies
 from scheduler.devices.dra.allocator.errors import AllocationError, SearchLimitError
 from scheduler.devices.dra.allocator.reach import Reach
-from scheduler.devices.dra.allocator.requests import Wanted, resolve
+from scheduler.devices.dra.allocator.requests import Wanted, options_of, resolve
 from scheduler.devices.dra.allocator.search import Solution, solve
 from scheduler.devices.dra.allocator.used import Used
 from scheduler.devices.dra.extended import Extended
@@ -155,7 +155,7 @@ class Fit:
             claims = self.claims_on(row) if row in inventory.reaches else ()
         except AllocationError:
             claims = ()
-        options = [each for claim in claims for options in claim.requests for each in options]
+        options = options_of(claims)
         devices = inventory.reach(row)
         own = [each for option in options for each in devices.own.candidates(option)]
         common = [devices.common.matches(option) for option in options if devices.common.devices]
@@ -169,17 +169,13 @@ class Fit:
 
 def _is_one_request(claims: Sequence[Wanted]) -> bool:
     """Whether any free devices that match will do, if they do not overlap."""
-    requests = [options for claim in claims for options in claim.requests]
-    if len(requests) != 1 or len(requests[0]) != 1:
-        return False
-    return requests[0][0].count is not None and not requests[0][0].constraints
+    options = options_of(claims)
+    return len(options) == 1 and options[0].count is not None and not options[0].constraints
 
 
 def is_one_device(claims: Sequence[Wanted]) -> bool:
     """Whether any free device that matches will do, so that no search is needed."""
-    return _is_one_request(claims) and all(
-        options[0].count == 1 for claim in claims for options in claim.requests
-    )
+    return _is_one_request(claims) and options_of(claims)[0].count == 1
 
 
 class Fits:

@@ -1,6 +1,6 @@
 """Says why claims do not fit on some nodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from scheduler.arrays import EVERY_ROW, Ints, Mask
 from scheduler.devices.dra import extended
 from scheduler.devices.dra.allocator.errors import AllocationError
 from scheduler.devices.dra.allocator.reach import Candidate
-from scheduler.devices.dra.allocator.requests import Option, Wanted, resolve
+from scheduler.devices.dra.allocator.requests import Option, Wanted, requests_of, resolve
 from scheduler.devices.dra.allocator.supply import Supply
 from scheduler.devices.dra.fit import COPIES, Fits
 from scheduler.devices.dra.holdings import class_resource
@@ -43,7 +43,7 @@ class Misfits:
         except AllocationError as error:
             correct = (Remedy(Action.CORRECT_TEMPLATE),)
             return Misfit("a claim for its extended resources", str(error), remedies=correct)
-        for options in _requests(claims):
+        for options in requests_of(claims):
             misfits = [self._too_few(option, nodes) for option in options]
             if all(misfits) and (first := misfits[0]):
                 if len(options) == 1:
@@ -53,7 +53,7 @@ class Misfits:
         return Misfit(_all_of(claims), but, remedies=_CHANGE_CLAIM)
 
     def shortage(self, needs: Needs, nodes: Mask, pods: int) -> Misfit | None:
-        for options in _requests(needs.claims):
+        for options in requests_of(needs.claims):
             counts = [self._counts(option, nodes) for option in options]
             option = options[0]
             if len(options) > 1 or option.count is None or counts[0][:, _SHARED].any():
@@ -97,7 +97,7 @@ class Misfits:
     def fragmentation(self, needs: Needs, nodes: Mask) -> Misfit | None:
         if not needs.claims or self._fits[needs].now[EVERY_ROW][nodes, COPIES].any():
             return None
-        for option, *others in _requests(needs.claims):
+        for option, *others in requests_of(needs.claims):
             most = int(self._counts(option, nodes)[:, _FREE].max(initial=0))
             if not others and most < (option.count or 1):
                 but = f"the most free on one is {most}" if most else "none has any free"
@@ -155,10 +155,6 @@ class Misfits:
         return [each for each in found if not each.error and supply.allows(option, each)]
 
 
-def _requests(claims: Sequence[Wanted]) -> Iterator[list[Option]]:
-    return (options for claim in claims for options in claim.requests)
-
-
 def _devices(option: Option, pods: int = 1) -> str:
     """As `2 matching devices of class gpu`."""
     own_selectors = any(where.endswith(f"request {option.name}") for where, _ in option.selectors)
@@ -172,7 +168,7 @@ def _any_of(options: Sequence[Option], pods: int = 1) -> str:
 
 
 def _all_of(claims: Sequence[Wanted]) -> str:
-    each = [_any_of(options) for options in _requests(claims)]
+    each = [_any_of(options) for options in requests_of(claims)]
     return wording.listed(each) if len(each) < 4 else f"devices for {len(each)} requests"
 
 

@@ -4,20 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pyroclast.api.meta import Requirement
+from pyroclast.api.names import DEVICE_CLASS
 from pyroclast.api.pod import NodeSelector, NodeSelectorTerm
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.resource_claims import Allocation, ExactRequest, ResourceClaim
 from scheduler.devices.dra.allocator.devices import UNIT, exact
-from scheduler.devices.dra.allocator.requests import Option, Wanted
+from scheduler.devices.dra.allocator.requests import Option, Wanted, requests_of
 from scheduler.devices.dra.allocator.search import Grant
 from scheduler.devices.dra.allocator.used import Hold, holds_of
-
-CLASS_PREFIX = "deviceclass/"
 
 
 def class_resource(device_class: str, dimension: str = "") -> str:
     """As a queue's `capability` names a class's devices, or one of their capacities."""
-    return f"{dimension}{'.' if dimension else ''}{CLASS_PREFIX}{device_class}"
+    return f"{dimension}{'.' if dimension else ''}{DEVICE_CLASS}{device_class}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +73,7 @@ def allocated(claim: ResourceClaim, allocation: Allocation) -> Holding:
 def least_charge(claims: Iterable[Wanted]) -> Amounts:
     """What the claims are charged at least, whichever of their options they get."""
     charge: Amounts = {}
-    for options in (options for claim in claims for options in claim.requests):
+    for options in requests_of(claims):
         each = [_least(option) for option in options]
         add_amounts(charge, {name: min(one.get(name, 0) for one in each) for name in each[0]})
     return {name: value for name, value in charge.items() if value}

@@ -10,6 +10,7 @@ import numpy as np
 from pyroclast.api.core import Node
 from pyroclast.api.gpu_pools import GpuPool
 from pyroclast.api.meta import Object, Resource
+from pyroclast.api.names import DEVICE_CLASS
 from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.resource_slices import ResourceSlice
@@ -23,7 +24,6 @@ from scheduler.devices.dra.fit_errors import Misfits
 from scheduler.devices.dra.gpu_pools import gpu_pools
 from scheduler.devices.dra.gpus import GpuCounter
 from scheduler.devices.dra.holdings import (
-    CLASS_PREFIX,
     Assignment,
     class_resource,
     least_charge,
@@ -229,7 +229,7 @@ class ClaimedDevices:
         return self.ledger.charge_of(member, assignment)
 
     def count(self, minimum: Amounts) -> int:
-        return sum(value for name, value in minimum.items() if name.startswith(CLASS_PREFIX))
+        return sum(value for name, value in minimum.items() if name.startswith(DEVICE_CLASS))
 
     def minimum_key(self) -> object:
         return self._sizes.version

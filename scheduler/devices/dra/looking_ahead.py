@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from scheduler.devices.dra.allocator.bounds import most_copies
 from scheduler.devices.dra.allocator.errors import AllocationError, SearchLimitError
+from scheduler.devices.dra.allocator.requests import options_of
 from scheduler.devices.dra.allocator.search import Solution
 from scheduler.devices.dra.fit import Fit, Fits
 from scheduler.devices.dra.host import Host
@@ -34,7 +35,7 @@ class LookAhead:
         """It does not if all the devices that they could get are as good as each other."""
         distinct = [each for each in dict.fromkeys(needs) if each.claims or each.extended]
         claims = [claim for each in distinct for claim in each.claims]
-        options = [option for claim in claims for each in claim.requests for option in each]
+        options = options_of(claims)
         if len(distinct) > 1 or len(options) > 1 or any(claim.constraints for claim in claims):
             return True
         return any(self._fits[each].devices_differ() for each in distinct)

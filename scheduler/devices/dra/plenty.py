@@ -7,7 +7,7 @@ device outdates no node, and wakes no waiting pod.
 from collections.abc import Sequence
 
 from scheduler.devices.dra.allocator.bounds import most_copies
-from scheduler.devices.dra.allocator.requests import Option, Wanted
+from scheduler.devices.dra.allocator.requests import Wanted, options_of
 from scheduler.devices.dra.inventory import Inventory
 from scheduler.devices.dra.node_devices import Section
 from scheduler.devices.dra.requests import Request
@@ -28,10 +28,10 @@ class Plenty:
         common = devices.common
         if not common.devices:
             return claims
-        wide = tuple([c for c in claims if any(map(common.candidates, _options(c)))])
+        wide = tuple([c for c in claims if any(map(common.candidates, options_of([c])))])
         if not wide:
             return claims
-        mixed = any(devices.own.candidates(each) for claim in wide for each in _options(claim))
+        mixed = any(devices.own.candidates(each) for each in options_of(wide))
         if mixed:
             self._inventory.scarce |= common.pools
         if mixed or not self._has_plenty(common, wide):
@@ -43,7 +43,7 @@ class Plenty:
         if self._as_of != (now := (inventory.described, inventory.common_changes)):
             self._as_of, self._known = now, {}
         if (known := self._known.get((common, claims))) is None:
-            options = [each for claim in claims for each in _options(claim)]
+            options = options_of(claims)
             found = [each for option in options for each in common.candidates(option)]
             known = self._known[common, claims] = (
                 all(each.count and each.rank is None and not each.constraints for each in options)
@@ -58,13 +58,9 @@ class Plenty:
 def is_predictable(request: Request, inventory: Inventory) -> bool:
     """A pod's fit depends on other nodes if it shares a node's devices or needs scarce ones."""
     for entry in request.entries:
-        options = _options(entry.wanted) if entry.wanted else []
+        options = options_of([entry.wanted]) if entry.wanted else []
         sections = (s for s in inventory.common_sections() if any(s.matches(o)[0] for o in options))
         pools = {pool for section in sections for pool in section.pools}
         if pools & inventory.scarce or (entry.shared and not pools):
             return False
     return True
-
-
-def _options(claim: Wanted) -> list[Option]:
-    return [each for options in claim.requests for each in options]

@@ -1,22 +1,22 @@
 """The entries for DeviceClasses in a queue's `capability`, `deserved` and `guarantee`."""
 
+from pyroclast.api.names import DEVICE_CLASS
 from pyroclast.api.quantity import Amounts
 from scheduler.devices.dra.extended import IMPLICIT
-from scheduler.devices.dra.holdings import CLASS_PREFIX
 
 
 def is_count(resource: str) -> bool:
-    return resource.startswith((CLASS_PREFIX, IMPLICIT))
+    return resource.startswith((DEVICE_CLASS, IMPLICIT))
 
 
 def is_capacity(resource: str) -> bool:
-    return f".{CLASS_PREFIX}" in resource
+    return f".{DEVICE_CLASS}" in resource
 
 
 def as_charged(amounts: Amounts) -> Amounts:
     """The name by which a pod asks for any class's devices means the same as that class's key."""
     return {
-        CLASS_PREFIX + name.removeprefix(IMPLICIT) if name.startswith(IMPLICIT) else name: value
+        DEVICE_CLASS + name.removeprefix(IMPLICIT) if name.startswith(IMPLICIT) else name: value
         for name, value in amounts.items()
     }
 

@@ -15,7 +15,7 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.arrays import Ints, Mask
 from scheduler.devices.dra.allocator.devices import Consumption, Device, exact
 from scheduler.devices.dra.allocator.reach import Pool
-from scheduler.devices.dra.allocator.requests import Option, Wanted
+from scheduler.devices.dra.allocator.requests import Option, Wanted, requests_of
 from scheduler.devices.dra.allocator.used import Hold
 from scheduler.devices.dra.extended import Extended
 from scheduler.devices.dra.inventory import Inventory
@@ -104,7 +104,7 @@ class Sizes:
             return {}
         charge: Amounts = {}
         classes = self._totals.classes
-        requests = [(options, 1) for claim in claims for options in claim.requests]
+        requests = [(options, 1) for options in requests_of(claims)]
         for asked in (each for each in extended if each.device_class in classes):
             requests.append(([classes[asked.device_class]], asked.number))
         for options, times in requests:

@@ -10,6 +10,7 @@ import numpy as np
 
 from scheduler.arrays import EVERY_ROW, Ints, Mask, Scores
 from scheduler.devices.dra.allocator.devices import UNIT
+from scheduler.devices.dra.allocator.requests import requests_of
 from scheduler.devices.dra.allocator.used import Hold
 from scheduler.devices.dra.fit import COPIES, Fits
 from scheduler.devices.dra.holdings import Assignment, least_charge
@@ -74,7 +75,7 @@ class ClassSlots:
         return suitable
 
     def need(self, request: Request) -> tuple[int, ...]:
-        requests = (options for claim in request.own.claims for options in claim.requests)
+        requests = requests_of(request.own.claims)
         devices = sum(
             min(0 if each.admin_access else each.count or 1 for each in options)
             for options in requests

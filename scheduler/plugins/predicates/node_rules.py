@@ -32,7 +32,7 @@ def tolerates(spec: PodSpec, node: Node, remedy: Action | None = None) -> bool:
     return all(
         taint.tolerated_by(spec.tolerations)
         for taint in node.spec.taints
-        if taint.effect in ("NoSchedule", "NoExecute") and remedy in (None, for_taint(taint.key))
+        if taint.repels and remedy in (None, for_taint(taint.key))
     )
 
 

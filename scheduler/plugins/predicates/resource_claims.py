@@ -12,6 +12,7 @@ from pyroclast.api.references import Ref
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import EVERY_ROW, Mask, Rows, Scores
+from scheduler.devices.dra.allocator.requests import requests_of
 from scheduler.devices.dra.fit import COPIES, PREFERENCE
 from scheduler.devices.dra.kind import ClaimedDevices
 from scheduler.devices.dra.ledger import MOST_USERS
@@ -92,7 +93,7 @@ class ClaimRules:
         in_use = self._kind.totals.part_in_use(rows)
         scores = _PARTLY_USED * (in_use > 0) + _FULL * in_use
         claims = tuple([each.wanted for each in request.entries if each.wanted])
-        if any(len(options) > 1 for claim in claims for options in claim.requests):
+        if any(len(options) > 1 for options in requests_of(claims)):
             fit = self._kind.fit[Needs(claims, request.own.extended)]
             scores += _PREFERENCE_WEIGHT * fit.now[rows][:, PREFERENCE]
         return scores

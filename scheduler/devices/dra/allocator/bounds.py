@@ -4,7 +4,12 @@ from collections.abc import Sequence
 
 from scheduler.devices.dra.allocator.devices import exact
 from scheduler.devices.dra.allocator.reach import Candidate, Reach
-from scheduler.devices.dra.allocator.requests import MOST_DEVICES, Option, Wanted
+from scheduler.devices.dra.allocator.requests import (
+    MOST_DEVICES,
+    Option,
+    Wanted,
+    requests_of,
+)
 from scheduler.devices.dra.allocator.supply import Supply
 from scheduler.devices.dra.allocator.used import Used
 
@@ -19,7 +24,7 @@ def most_copies(claims: Sequence[Wanted], reach: Reach, used: Used) -> int:
     supply = Supply(used)
     most, whole_needed = UNLIMITED, 0
     whole: set[str] = set()
-    for options in (options for claim in claims for options in claim.requests):
+    for options in requests_of(claims):
         copies, devices, only_whole = 0, set[str](), True
         for option in options:
             free = [each for each in reach.candidates(option) if supply.allows(option, each)]

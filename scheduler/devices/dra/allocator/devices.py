@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from pyroclast.api.core import Taint
 from pyroclast.api.quantity import Quantity, parse_quantity
-from pyroclast.api.resource_slices import Attribute, DeviceSpec, NodeAccess, SliceSpec
+from pyroclast.api.resource_slices import Attribute, DeviceSpec, NodeAccess, SliceSpec, device_id
 
 UNIT = 10**9
 """Capacities and counters are whole numbers of billionths, which keeps every quantity exact."""
@@ -14,17 +14,10 @@ CounterKey = tuple[str, str]
 Consumption = tuple[tuple[str, int], ...]
 """Amounts by the name of a capacity."""
 
-_REPELLING = ("NoSchedule", "NoExecute")
-
 
 def exact(quantity: Quantity) -> int:
     value = parse_quantity(quantity)
     return value.numerator * UNIT // value.denominator
-
-
-def device_id(driver: str, pool: str, name: str) -> str:
-    """Only the pool's name may have slashes, so no two devices have the same ID."""
-    return f"{driver}/{pool}/{name}"
 
 
 class Device:
@@ -37,7 +30,7 @@ class Device:
         self.id = device_id(self.driver, self.pool, spec.name)
         self.access: NodeAccess = spec if within.per_device_node_selection else within
         self.shared = spec.allow_multiple_allocations
-        self.taints = [each for each in (*spec.taints, *taints) if each.effect in _REPELLING]
+        self.taints = [each for each in (*spec.taints, *taints) if each.repels]
         self.counters: tuple[tuple[CounterKey, int], ...] = tuple(
             ((each.counter_set, name), exact(counter.value))
             for each in spec.consumes_counters

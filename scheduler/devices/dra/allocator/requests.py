@@ -87,17 +87,22 @@ class Wanted:
     config: list[Json]
 
 
+def requests_of(claims: Iterable[Wanted]) -> list[list[Option]]:
+    """The options of each request of these claims."""
+    return [options for claim in claims for options in claim.requests]
+
+
+def options_of(claims: Iterable[Wanted]) -> list[Option]:
+    return [option for claim in claims for options in claim.requests for option in options]
+
+
 _known: WeakValueDictionary[bytes, Wanted] = WeakValueDictionary()
 
 
 def resolve(spec: ResourceClaimSpec, classes: Mapping[str, DeviceClass]) -> Wanted:
     """Raises `AllocationError` if no node could serve the claim as it is written."""
     claim = spec.devices
-    names = [
-        option.device_class_name
-        for request in claim.requests
-        for option in ([request.exactly] if request.exactly else request.first_available)
-    ]
+    names = [option.device_class_name for request in claim.requests for option in request.options]
     if (missing := next((name for name in names if name not in classes), None)) is not None:
         raise MissingClassError(missing)
     key = msgspec.json.encode((claim, [classes[name].spec for name in names]))

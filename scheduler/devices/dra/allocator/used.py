@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pyroclast.api.resource_claims import Allocation
-from scheduler.devices.dra.allocator.devices import Consumption, device_id, exact
+from scheduler.devices.dra.allocator.devices import Consumption, exact
 
 
 class Hold(NamedTuple):
@@ -19,7 +19,7 @@ def holds_of(allocation: Allocation) -> tuple[Hold, ...]:
     """Administrative access keeps nothing from the others. Raises `QuantityError`."""
     return tuple(
         Hold(
-            device_id(each.driver, each.pool, each.device),
+            each.id,
             tuple((name, exact(value)) for name, value in each.consumed_capacity.items())
             if each.share_id
             else None,
