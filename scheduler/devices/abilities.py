@@ -64,9 +64,8 @@ class Outdated(NamedTuple):
     """The names of nodes that have other devices now. `update_node` is called for each that
     exists, and the kind must leave its account of the node as it is until then."""
     freed: Collection[int] = ()
-    """Rows with the same devices as before, of which the kind now counts more as free."""
-    taken: Collection[int] = ()
-    """Rows on which it counts less as free. These two cost far less than `nodes`."""
+    """Rows with the same devices as before, of which the kind now counts more as free. This costs
+    far less than `nodes`."""
     pods: Collection[str] = ()
     """The UIDs of pods for which `pod_key` or `read_assignment` may give another answer."""
     templates: bool = False

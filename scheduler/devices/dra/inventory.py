@@ -59,7 +59,7 @@ class Inventory:
         self.changed_at[row] = self.described_at[row] = self.version
         if (old.devices, old.problems) == (read.devices, read.problems):
             return False
-        new = self.reaches[row] = NodeDevices(read if node else Reach((), ()))
+        new = self.reaches[row] = NodeDevices(read)
         for pool in old.own.pools | old.common.pools:
             self._rows_of_pool[pool].remove(row)
             if not self._rows_of_pool[pool]:

@@ -53,14 +53,14 @@ class DeviceHandler:
             self.decide(Notice(PODS, *warning))
         for name in outdated.nodes:
             self.read_node_again(name)
-        for row in (*outdated.taken, *outdated.freed):
+        for row in outdated.freed:
             nodes.touch(row)
         if len(outdated.freed) > _MANY_NODES:
             cluster.emit(PluginChanged())
         else:
             for row in outdated.freed:
                 cluster.emit(ResourcesFreed(row))
-        if outdated.freed or outdated.taken:
+        if outdated.freed:
             cluster.emit(PodsMoved())
         for uid in list(cluster.members) if outdated.every_pod else outdated.pods:
             self.read_pod_again(uid)

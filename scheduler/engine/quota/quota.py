@@ -1,7 +1,7 @@
 """Queues' limits and shares, applied to one group's next pods."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts, add_amounts
@@ -47,7 +47,7 @@ class Quota:
 
     def growth(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Amounts:
         """The least that the batch adds to the group's charge. An empty batch means its minimum."""
-        shapes = Counter(member.shape for member in batch)
+        shapes: Mapping[Shape, int] = Counter(member.shape for member in batch) if batch else {}
         if batch:
             more: Amounts = {}
             for shape, count in shapes.items():

@@ -67,10 +67,6 @@ class Pools:
                 (slow if waits else ready).extend((device, pool) for device in devices)
         return Reach(ready + slow, problems)
 
-    def devices(self, driver: str, pool: str) -> Sequence[Device]:
-        """A pool's devices, also while it is incomplete or invalid."""
-        return self._pool((driver, pool)).devices if (driver, pool) in self._slices else ()
-
     def _outdate(self, keys: Iterable[_PoolKey]) -> set[str] | None:
         affected: set[str] = set()
         for key in keys:
