@@ -13,6 +13,7 @@ _SINCE = {
     "in-place resize": 33,
     "pod-level resources": 34,
     "dynamic resource allocation": 34,
+    "counters in a slice of their own": 35,
     "consumable capacity": 36,
 }
 """The minor version of Kubernetes from which each is on by default."""
