@@ -48,6 +48,7 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.Patience, "patiences", ""),
     (protocols.Headroom, "headrooms", "JobEnqueued"),
     (protocols.VictimGuard, "guards", ""),
+    (protocols.Caller, "callers", ""),
     (protocols.NodeHint, "node_hints", "Predicate"),
     (protocols.SpreadHint, "spread_hints", "Predicate"),
     (protocols.DomainHint, "domain_hints", ""),

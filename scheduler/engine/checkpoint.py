@@ -18,7 +18,7 @@ from scheduler.engine.decisions import Decision
 from scheduler.engine.profile import Profile
 from scheduler.engine.reservations.reservations import Plan, Purpose, Reservation, Reservations
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import CheckpointDue, GroupChanged
+from scheduler.engine.state.events import GroupChanged
 from scheduler.engine.state.work import NOWHERE, PodGroupInfo
 
 _RECORD_AGAIN_AFTER = 10.0
@@ -93,7 +93,7 @@ class Checkpoint:
                     records[name] = record
             except Exception as error:
                 self._cluster.report(None, error)
-                self._cluster.timers.set(CheckpointDue(), self._cluster.now + _RECORD_AGAIN_AFTER)
+                self._cluster.step_at(self._cluster.now + _RECORD_AGAIN_AFTER)
         return records
 
     def _describe(self, reservation: Reservation) -> StoredReservation:

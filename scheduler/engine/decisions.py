@@ -7,6 +7,7 @@ from pyroclast.api.meta import Json, Object, OwnerReference, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.waits import Wait
 from scheduler.devices.recording import ObjectWrite
+from scheduler.engine.calls import Call
 
 
 @dataclass(frozen=True)
@@ -115,3 +116,5 @@ class Outcome:
     """When to step again even if nothing changes."""
     writes: list[ObjectWrite] = field(default_factory=list)
     """They record devices. Call `Engine.write_failed` for one that is refused or given up."""
+    calls: list[Call] = field(default_factory=list)
+    """Plugins' requests to other servers. Call `Engine.replied` for each."""

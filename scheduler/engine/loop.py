@@ -12,9 +12,11 @@ from pyroclast.api.queue import QUEUES
 from pyroclast.api.scheduler_state import DefragRequest
 from scheduler.devices.recording import ObjectWrite
 from scheduler.engine import wiring
+from scheduler.engine.calls import Call, Reply
 from scheduler.engine.decisions import Bind, Decision, GroupStatus, Outcome
 from scheduler.engine.explain.live import Asked
 from scheduler.engine.profile import Profile
+from scheduler.engine.protocols import Caller
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged
@@ -45,8 +47,10 @@ class Engine:
         self._idle = False
         self._last_event = 0.0
         """When it last handled an event. A user's question causes a step too, but is no event."""
-        self._deferred: deque[tuple[float, Callable[..., None], tuple[object, ...]]] = deque()
+        self._deferred: deque[tuple[float, Callable[..., object], tuple[object, ...]]] = deque()
         self._decisions: list[Decision] = []
+        self._callers: dict[Call, Caller] = {}
+        """Who waits for the reply to each call."""
         self.parts = wiring.build(
             cluster, profile, scheduler_names, node_selector, self._decisions.append
         )
@@ -60,13 +64,22 @@ class Engine:
         cluster.pacer.run(self._step)
         if self.paused:
             return Outcome(due=now)
-        records = parts.checkpoint.records()  # a plugin may set a timer here
+        records, calls = parts.checkpoint.records(), self._new_calls()  # plugins may set timers
         due = cluster.timers.next() if self._idle and not cluster.inbox else now
         outcome = Outcome(self._decisions.copy(), parts.commit.changed_groups.copy(), records, due)
         outcome.writes, parts.ingest.devices.writes = parts.ingest.devices.writes, []
+        outcome.calls = calls
         self._decisions.clear()
         parts.commit.changed_groups.clear()
         return outcome
+
+    def _new_calls(self) -> list[Call]:
+        new: dict[Call, Caller] = {}
+        for caller in self.profile.callers:
+            with self.cluster.guarded(None):
+                new |= dict.fromkeys(caller.calls(), caller)
+        self._callers |= new
+        return list(new)
 
     def _step(self) -> None:
         cluster, parts = self.cluster, self.parts
@@ -139,6 +152,11 @@ class Engine:
     def write_failed(self, write: ObjectWrite, error: str, now: float) -> None:
         self._take_in(now, self.parts.ingest.devices.write_failed, write, error)
 
+    def replied(self, call: Call, reply: Reply, now: float) -> None:
+        """The reply to a call of an earlier engine is left out."""
+        if caller := self._callers.pop(call, None):
+            self._take_in(now, self.cluster.tell, caller.replied, call, reply)
+
     def assume(self, bind: Bind, now: float) -> None:
         """Count a bind that an earlier engine ordered, and that may yet land or fail."""
         self._take_in(now, self.parts.ingest.pods.assume, bind)
@@ -175,7 +193,7 @@ class Engine:
         """Have a user's question answered in later steps, whenever nothing can start."""
         self.parts.answers.add(asked)
 
-    def _take_in(self, now: float, handler: Callable[..., None], *news: object) -> None:
+    def _take_in(self, now: float, handler: Callable[..., object], *news: object) -> None:
         """While a step is paused, news waits until the end of that step."""
         if self.paused:
             self._deferred.append((now, handler, news))

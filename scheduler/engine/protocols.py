@@ -10,6 +10,7 @@ from pyroclast.api.waits import Wait
 from scheduler.arrays import Ints, Mask, Rows, Scores
 from scheduler.config.arguments import Arguments
 from scheduler.devices.vgpu.requests import ContainerRequest
+from scheduler.engine.calls import Call, Reply
 from scheduler.engine.decisions import Patch
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
@@ -245,6 +246,17 @@ class Historian(Protocol):
         """Called after each step. Returns what to store, or None if that has not changed."""
 
     def recall(self, record: Json) -> None: ...
+
+
+@runtime_checkable
+class Caller(Protocol):
+    """For a plugin that needs answers from a server. Scheduling goes on while it waits for them."""
+
+    def calls(self) -> Iterable[Call]:
+        """Called after each step. `cluster.step_at` makes sure of a step at some time."""
+
+    def replied(self, call: Call, reply: Reply) -> None:
+        """Called once for each call, between attempts."""
 
 
 # Hints are optional. They spare the engine attempts that a filter or an arranger would refuse.

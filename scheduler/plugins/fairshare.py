@@ -14,7 +14,6 @@ from pyroclast.api.quantity import Amounts
 from scheduler.config.arguments import Arguments
 from scheduler.engine.protocols import Plugin
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import CheckpointDue
 from scheduler.engine.state.queues import QueueNode, is_requested
 from scheduler.engine.state.work import Rank
 from scheduler.plugins.division import dominant_share
@@ -64,7 +63,7 @@ class FairShare(Plugin):
         if not self._unwritten:
             return None
         if self.cluster.now < self._next_write:
-            self.cluster.timers.set(CheckpointDue(), self._next_write)
+            self.cluster.step_at(self._next_write)
             return None
         self._unwritten, self._next_write = False, self.cluster.now + self._write_every
         self._accounts = {n: each for n, each in self._accounts.items() if n in queues.by_name}

@@ -19,6 +19,7 @@ from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
 from scheduler.devices.recording import ObjectWrite
+from scheduler.engine.calls import Call
 from scheduler.engine.decisions import (
     Bind,
     ClearAnnotations,
@@ -34,6 +35,7 @@ from scheduler.engine.faults import Fault
 from scheduler.engine.loop import KINDS, Engine
 from scheduler.plugins import catalogue
 from scheduler.runtime import metrics
+from scheduler.runtime.calls import Sender
 from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
 from scheduler.runtime.fence import bindable, fence, fence_claims
@@ -77,6 +79,7 @@ class Loop:
         self._defrag_requests = DefragRequests(runtime, self._store, self._wakeup.set)
         self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
         self._object_writer = ObjectWriter(runtime, self._object_write_failed)
+        self._sender = Sender(runtime.client)
         self._reports = Reports(runtime, self._store, self.engine, side_by_side)
         self._queue_warnings = QueueWarnings(runtime, self.engine)
         runtime.routes.append(web.post(ANSWER_PATH, Questions(self._ask).handle))
@@ -110,7 +113,7 @@ class Loop:
         await self._store.load()
         await self._sources.start()
         self._rebuild()
-        async with asyncio.TaskGroup() as tasks:
+        async with self._sender, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sources.follow())
             tasks.create_task(self._reports.run())
             tasks.create_task(self._defrag_requests.follow())
@@ -186,6 +189,11 @@ class Loop:
         self._built_engine().write_failed(write, error, time.time())
         self._wakeup.set()
 
+    async def _call(self, call: Call) -> None:
+        reply = await self._sender.send(call)
+        self._built_engine().replied(call, reply, time.time())
+        self._wakeup.set()
+
     async def _flush(self) -> None:
         try:
             await self._store.flush()
@@ -249,6 +257,8 @@ class Loop:
             tasks.create_task(self._executor.release(releases, self._request_rebuild))
         for write in outcome.writes:
             self._object_writer.start(write, tasks)
+        for call in outcome.calls:
+            tasks.create_task(self._call(call))
         for decision in outcome.decisions:
             match decision:
                 case Bind():

@@ -25,6 +25,7 @@ from scheduler.devices.vgpu.settings import (
     read_device_config,
     read_hami_names,
 )
+from scheduler.engine.calls import Reply
 from scheduler.engine.decisions import (
     Bind,
     ClearAnnotations,
@@ -41,6 +42,8 @@ from simulator.cluster.jobs import owning_job
 from simulator.cluster.world import World
 from simulator.errors import InputError
 from simulator.input.scenario import Scenario, engine_kinds
+
+_NOT_CALLED = Reply(error="is not called in a simulation")
 
 
 def build_engine(scenario: Scenario) -> Assembled:
@@ -114,9 +117,12 @@ class Scheduler:
             self._claims.write(write)
         for decision in outcome.decisions:
             self._carry_out(decision)
+        for call in outcome.calls:
+            self._engine.replied(call, _NOT_CALLED, self._world.now)
         for key in sorted(outcome.changed_groups):
             self._report(key)
-        return self._world.now if outcome.decisions or outcome.writes else outcome.due
+        acted = outcome.decisions or outcome.writes or outcome.calls
+        return self._world.now if acted else outcome.due
 
     def _carry_out(self, decision: Decision) -> None:
         world = self._world

@@ -16,7 +16,6 @@ from pyroclast.api.meta import Json
 from pyroclast.api.quantity import Amounts
 from scheduler.engine.state.accounts import Account
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.events import CheckpointDue
 
 PAST_USAGE = "user-usage"
 """The key of its record in the scheduler's ConfigMap."""
@@ -75,7 +74,7 @@ class PastUsage:
             return None
         now = self._cluster.now
         if now < self._next_write:
-            self._cluster.timers.set(CheckpointDue(), self._next_write)
+            self._cluster.step_at(self._next_write)
             return None
         kept = self._usage
         if len(kept) > _MOST_STORED:

@@ -31,6 +31,7 @@ from scheduler.engine.state.events import (
     PluginChanged,
     PodsMoved,
     QuotaFreed,
+    StepDue,
     UsageChanged,
 )
 from scheduler.engine.state.gpu_types import GpuTypes
@@ -112,6 +113,10 @@ class Cluster:
     def retry_at(self, when: float) -> None:
         """Have waiting work tried again then. For a plugin whose refusal ends with time."""
         self.timers.set(PluginChanged(), when)
+
+    def step_at(self, when: float) -> None:
+        """Have a step made then, without trying any waiting work again."""
+        self.timers.set(StepDue(), when)
 
     @cached_property
     def recorders(self) -> dict[AnyKind, Recorder]:

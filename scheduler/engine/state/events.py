@@ -190,8 +190,8 @@ class SharesDue(Event, frozen=True):
     """The queues' shares must be divided again."""
 
 
-class CheckpointDue(Event, frozen=True):
-    """A plugin has something to store. Every step ends by asking, so this only causes a step."""
+class StepDue(Event, frozen=True):
+    """A plugin has something to store or to send. Every step ends by asking for that."""
 
 
 class Inbox:
