@@ -192,6 +192,28 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - shard.volcano.sh
+  resources:
+  - nodeshards
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - shard.volcano.sh
+  resources:
+  - nodeshards/status
+  verbs:
+  - patch
+- apiGroups:
+  - custom.metrics.k8s.io
+  resources:
+  - nodes/node_cpu_usage_avg
+  - nodes/node_memory_usage_avg
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

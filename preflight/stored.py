@@ -21,12 +21,13 @@ from pyroclast.api.custom import CUSTOM_RESOURCES
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES, JobTemplate
 from pyroclast.api.meta import Json, Resource, parse
+from pyroclast.api.nodeshard import NODE_SHARDS
 from pyroclast.api.numatopology import NUMATOPOLOGIES
 from pyroclast.api.queue import QUEUES
 
 _SERVED = {f"{each.plural}.{each.group}": each for each in CUSTOM_RESOURCES}
 _MAKE_JOBS = (CRON_JOBS, JOB_FLOWS, JOB_TEMPLATES)
-_WITHOUT_WEBHOOK = (COMMANDS, COLOCATION_CONFIGURATIONS, NUMATOPOLOGIES)
+_WITHOUT_WEBHOOK = (COMMANDS, COLOCATION_CONFIGURATIONS, NUMATOPOLOGIES, NODE_SHARDS)
 
 
 @dataclass

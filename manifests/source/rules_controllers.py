@@ -31,6 +31,7 @@ CLUSTER_RULES = [
     rule("topology.volcano.sh", "hypernodes", f"{READ} create patch delete"),
     rule("topology.volcano.sh", "hypernodes/status", "patch"),
     rule("config.volcano.sh", "colocationconfigurations", READ),
+    rule("shard.volcano.sh", "nodeshards", f"{READ} create patch delete"),
 ]
 
 NAMESPACE_RULES = [

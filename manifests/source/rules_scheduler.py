@@ -23,6 +23,9 @@ CLUSTER_RULES = [
     rule("scheduling.volcano.sh", "queues", READ),
     rule("scheduling.volcano.sh", "queues/status", "patch"),
     rule("topology.volcano.sh", "hypernodes", READ),
+    rule("shard.volcano.sh", "nodeshards", f"{READ} patch"),
+    rule("shard.volcano.sh", "nodeshards/status", "patch"),
+    rule("custom.metrics.k8s.io", "nodes/node_cpu_usage_avg nodes/node_memory_usage_avg", "get"),
     rule("pyroclast.io", "schedulerendpoints", "get create patch"),
 ]
 

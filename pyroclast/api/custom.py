@@ -9,6 +9,7 @@ from pyroclast.api.hypernode import HYPER_NODES
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
 from pyroclast.api.meta import Resource
+from pyroclast.api.nodeshard import NODE_SHARDS
 from pyroclast.api.numatopology import NUMATOPOLOGIES
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
@@ -24,4 +25,5 @@ CUSTOM_RESOURCES: tuple[Resource[Any], ...] = (
     HYPER_NODES,
     NUMATOPOLOGIES,
     COLOCATION_CONFIGURATIONS,
+    NODE_SHARDS,
 )

@@ -234,8 +234,10 @@ def test_scheduling_differs_only_where_the_cluster_would_notice(text, bodies, wa
 def test_kinds_versions_and_fields_that_pyroclast_lacks():
     says(
         found(
-            definition("nodeshards.shard.volcano.sh", "NodeShard"),
+            definition("nodeshards.shard.volcano.sh", "NodeShard", ["v1alpha1"]),
             stored("NodeShard", "n"),
+            definition("newers.shard.volcano.sh", "Newer"),
+            stored("Newer", "n"),
             definition("queues.scheduling.volcano.sh", "Queue", ["v1alpha2", "v1beta1"]),
             job("a", task(fields={"newer": 1})),
             job("b", maxRetry="many"),
@@ -243,7 +245,7 @@ def test_kinds_versions_and_fields_that_pyroclast_lacks():
         "blocker...lacks the stored v1alpha2",
         "blocker: Job a...spec.tasks[].newer is not in",
         "blocker: Job b...could not read it: spec.maxRetry",
-        "change: NodeShard n...does not serve",
+        "change: Newer n...does not serve",
     )
 
 

@@ -109,7 +109,7 @@ def chart(folder):
     """Write a chart that has a kind and a ConfigMap which Pyroclast's lacks."""
     objects = [
         _crd("batch.volcano.sh", "Job", "jobs"),
-        _crd("shard.volcano.sh", "NodeShard", "nodeshards"),
+        _crd("shard.volcano.sh", "Newer", "newers"),
         *deployments(),
         scheduler_config_map(),
         config_map("controller", ""),

@@ -2311,6 +2311,83 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: nodeshards.shard.volcano.sh
+  labels:
+    app.kubernetes.io/part-of: pyroclast
+    pyroclast.io/keep: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: shard.volcano.sh
+  names:
+    kind: NodeShard
+    listKind: NodeShardList
+    plural: nodeshards
+    singular: nodeshard
+    shortNames:
+    - nsh
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: AGE
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        description: The share of the cluster's nodes that belongs to one scheduler.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+            description: Always shard.volcano.sh/v1alpha1.
+          kind:
+            type: string
+            description: Always NodeShard.
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              nodesDesired:
+                type: array
+                items:
+                  type: string
+                description: The nodes that its scheduler is to use.
+            description: Written by the sharding controller, or by hand.
+          status:
+            type: object
+            properties:
+              lastUpdateTime:
+                type: string
+                format: date-time
+                description: When the lists last changed.
+              nodesInUse:
+                type: array
+                items:
+                  type: string
+                description: The nodes that no other shard may take.
+              nodesToAdd:
+                type: array
+                items:
+                  type: string
+                description: Desired, but still in use by another shard.
+              nodesToRemove:
+                type: array
+                items:
+                  type: string
+                description: No longer desired, but still in use.
+            description: Written by the scheduler.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: schedulerendpoints.pyroclast.io
   labels:
     app.kubernetes.io/part-of: pyroclast

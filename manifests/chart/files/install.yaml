@@ -509,6 +509,17 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - shard.volcano.sh
+  resources:
+  - nodeshards
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -749,6 +760,28 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - shard.volcano.sh
+  resources:
+  - nodeshards
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - shard.volcano.sh
+  resources:
+  - nodeshards/status
+  verbs:
+  - patch
+- apiGroups:
+  - custom.metrics.k8s.io
+  resources:
+  - nodes/node_cpu_usage_avg
+  - nodes/node_memory_usage_avg
+  verbs:
+  - get
 - apiGroups:
   - pyroclast.io
   resources:

@@ -6,6 +6,7 @@ from pyroclast.api import names
 from pyroclast.api.core import NAMESPACES, NODES, PRIORITY_CLASSES
 from pyroclast.api.custom import CUSTOM_RESOURCES
 from pyroclast.api.meta import Object, Resource
+from pyroclast.api.nodeshard import NODE_SHARDS
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
@@ -39,7 +40,8 @@ def sweep(client, namespaces):
     for namespace in namespaces:
         for resource in _NAMESPACED:
             found += _delete_all(client, resource, namespace)
-    return found + _delete_all(client, NODES) + delete_queues_and_classes(client)
+    found += _delete_all(client, NODES) + _delete_all(client, NODE_SHARDS)
+    return found + delete_queues_and_classes(client)
 
 
 def delete_queues_and_classes(client):

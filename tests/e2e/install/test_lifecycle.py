@@ -24,7 +24,7 @@ from tests.preflight import volcano
 
 KINDS = "deployments,cronjobs.batch,services,serviceaccounts,clusterroles,clusterrolebindings"
 POLICY_KINDS = "validatingadmissionpolicies,validatingadmissionpolicybindings"
-NODE_SHARDS = "customresourcedefinition.apiextensions.k8s.io/nodeshards.shard.volcano.sh"
+NEWER_KIND = "customresourcedefinition.apiextensions.k8s.io/newers.shard.volcano.sh"
 OURS = "app.kubernetes.io/part-of=pyroclast"
 
 
@@ -141,7 +141,7 @@ def test_helm_takes_over_volcanos_release_only_in_the_way_that_loses_nothing(bar
     helm("uninstall", "volcano")
     eventually(lambda: kubectl(bare, "delete", "--dry-run=server", "-f", FOLDER / "crds"))
     documented(bare, "Delete the kinds")
-    assert kubectl(bare, "delete", "crd", "--all", "-o", "name").split() == [NODE_SHARDS]
+    assert kubectl(bare, "delete", "crd", "--all", "-o", "name").split() == [NEWER_KIND]
 
 
 def test_i3_helm_resyncs_without_drift_and_its_uninstall_leaves_the_crds_and_the_configuration(
