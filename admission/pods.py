@@ -12,18 +12,35 @@ from admission.resource_groups import ResourceGroup
 from admission.review import Context, Request, Verdict
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import Pod
+from pyroclast.api.queue_gate import GATE, asks_for_gate
 
 _BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
 _BUDGET = re.compile(r"0*[1-9][0-9]{0,8}|0*[1-9][0-9]?%")
 
 
 def mutate(request: Request, context: Context) -> Verdict:
-    """The first resource group that covers a new pod applies."""
+    """The first resource group that covers a new pod applies. Then it may get its queue's gate."""
+    if request.operation != "CREATE":
+        return Verdict()
     annotations, given = request.new(Pod).metadata.annotations, request.object or {}
-    for group in context.resource_groups() if request.operation == "CREATE" else ():
+    spec = original = given.get("spec") or {}
+    for group in context.resource_groups():
         if group.covers(request.namespace, annotations):
-            return Verdict(changed=given | {"spec": _placed(given.get("spec") or {}, group)})
-    return Verdict()
+            spec = _placed(spec, group)
+            break
+    if context.settings.queue_gate and asks_for_gate(annotations):
+        spec = _gated(spec, context.settings.scheduler_names)
+    return Verdict() if spec is original else Verdict(changed=given | {"spec": spec})
+
+
+def _gated(spec: Json, scheduler_names: tuple[str, ...]) -> Json:
+    """No other scheduler would remove the gate, and a pod that has a node may not have one."""
+    gates = spec.get("schedulingGates") or []
+    if spec.get("schedulerName") not in scheduler_names or spec.get("nodeName"):
+        return spec
+    if any(gate.get("name") == GATE for gate in gates):
+        return spec
+    return spec | {"schedulingGates": [*gates, {"name": GATE}]}
 
 
 def _placed(given: Json, group: ResourceGroup) -> Json:

@@ -19,6 +19,8 @@ class Settings:
     protect_root_queue: bool = True
     check_allocated_pods: bool = False
     """Whether a queue whose pods hold resources is kept from deletion."""
+    queue_gate: bool = False
+    """Whether a pod that asks for its queue's scheduling gate gets it."""
 
     @property
     def controllers_user(self) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from cli.common import Cluster
+from cli.feature_gates import FeatureGates, queue_gate_is_on
 from pyroclast.api import limits, names
 
 app = typer.Typer()
@@ -51,6 +52,7 @@ def admission(
     enable_queue_allocated_pods_check: Annotated[
         bool, typer.Option(help="Refuse to delete a queue that runs pods.")
     ] = False,
+    feature_gates: FeatureGates = None,
     verbosity: Annotated[int, typer.Option("-v", "--v", help="4 and above logs debugging.")] = 0,
 ) -> None:
     """Run the admission webhook."""
@@ -72,6 +74,7 @@ def admission(
         max_queue_depth=max_queue_depth,
         protect_root_queue=enable_root_queue_protection,
         check_allocated_pods=enable_queue_allocated_pods_check,
+        queue_gate=queue_gate_is_on(feature_gates),
     )
     logs.configure(verbosity)
     connection = Connection(kubeconfig, master=master, agent="pyroclast-admission")

@@ -247,6 +247,14 @@ rules:
   resourceNames:
   - volcano-scheduler-configmap
 - apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - get
+  resourceNames:
+  - volcano-admission
+- apiGroups:
   - batch
   resources:
   - cronjobs
@@ -1279,6 +1287,25 @@ webhooks:
     operations:
     - UPDATE
     scope: '*'
+- name: queue-gate.pyroclast.io
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: volcano-admission-service
+      namespace: volcano-system
+      path: /pods/mutate
+      port: 443
+  sideEffects: None
+  timeoutSeconds: 3
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - volcano-system
+      - kube-system
+  reinvocationPolicy: IfNeeded
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

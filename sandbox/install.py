@@ -1,6 +1,7 @@
 """Pyroclast in a sandbox: its own manifests, with local processes in place of its pods."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,7 @@ import yaml
 
 from certs import secret
 from manifests import BASE_FILE, INSTALL_FILE, init
+from manifests.init import queue_gate
 from manifests.source import workloads
 from pyroclast.api import names
 from pyroclast.api.meta import Json, Object, Resource
@@ -92,6 +94,19 @@ def define_components(sandbox: Sandbox, ports: dict[str, int]) -> None:
         scheme = "https" if name == "admission" else "http"
         url = f"{scheme}://{HOST}:{ports[name]}"
         sandbox.process(name).define(command + _flags(sandbox, name, ports[name]), url)
+
+
+def add_flags(sandbox: Sandbox, name: str, flags: Sequence[str]) -> None:
+    """Give one of the three processes, which must be stopped, more flags."""
+    redefine(sandbox, name, [*sandbox.process(name).record.command, *flags])
+
+
+def redefine(sandbox: Sandbox, name: str, command: list[str]) -> None:
+    """Replace a stopped process's command line, and do what `admission-init` would about that."""
+    process = sandbox.process(name)
+    process.define(command, process.record.url)
+    if name == "admission":
+        queue_gate.follow(sandbox.client, command)
 
 
 def _flags(sandbox: Sandbox, name: str, port: int) -> list[str]:

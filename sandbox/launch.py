@@ -6,8 +6,8 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyroclast.api import names
@@ -36,6 +36,8 @@ class Options:
     """For the API server and kube-controller-manager, as their flag takes them."""
     runtime_config: str = ""
     """For the API server, as its flag takes it."""
+    flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """More flags for a component, by its name."""
 
 
 def up(folder: Path, options: Options) -> Sandbox:
@@ -130,6 +132,8 @@ def _start(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> No
     if not options.bare:
         install.apply_manifests(sandbox, chosen["admission"] if "admission" in components else None)
         install.define_components(sandbox, chosen)
+        for name, flags in options.flags.items():
+            install.add_flags(sandbox, name, flags)
     for name in inside:
         real.move_inside(sandbox, name)
     address = f"{ports.HOST}:{chosen['nodes']}"

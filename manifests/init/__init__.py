@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from certs import secret
-from manifests.init import configuration, pod_rules
+from manifests.init import configuration, pod_rules, queue_gate
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.errors import KubeError
 
@@ -27,6 +27,7 @@ def steps(client: BlockingClient, namespace: str, secret_name: str | None) -> li
         *certificate,
         configuration.Keeper(client, namespace).ensure,
         partial(pod_rules.ensure, client, namespace),
+        partial(queue_gate.ensure, client, namespace),
     ]
 
 

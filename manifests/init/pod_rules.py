@@ -1,19 +1,18 @@
 """Turns on the admission of pods and PodGroups, as this version of Kubernetes best allows."""
 
 import logging
-from typing import Any
 
 import msgspec
 
 from certs.secret import MUTATING_WEBHOOKS, POD_HOOKS, VALIDATING_WEBHOOKS
 from manifests.init import gpu_names
+from manifests.init.stored import covers, read, set_hooks
 from manifests.source import pod_hooks, policies, submitter_hooks
 from manifests.source.common import ADMISSION_INIT
 from pyroclast.api import gpu_rules
 from pyroclast.api.meta import Json, Object, Resource, parse
 from pyroclast.kube import calls
 from pyroclast.kube.blocking import BlockingClient
-from pyroclast.kube.errors import NotFoundError
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ _ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles",
 
 def ensure(client: BlockingClient, namespace: str) -> None:
     """The policies come first, as the webhook leaves their work to them."""
-    stored = _read(client, VALIDATING_WEBHOOKS, POD_HOOKS)
+    stored = read(client, VALIDATING_WEBHOOKS, POD_HOOKS)
     if all(each["name"] != pod_hooks.GPUS for each in stored.get("webhooks", ())):
         return  # Pyroclast is being removed, or Volcano's installer has replaced it
     renamed = gpu_names.renamed(client, namespace)
@@ -37,31 +36,12 @@ def ensure(client: BlockingClient, namespace: str) -> None:
         _ensure_policies(client, namespace, renamed)
     metadata = {"annotations": {gpu_rules.RENAMED: ",".join(renamed) or None}}
     wanted = pod_hooks.matching(namespace, has_cel=has_cel)
-    if _turn_on(client, VALIDATING_WEBHOOKS, stored, wanted, metadata):
+    if set_hooks(client, VALIDATING_WEBHOOKS, stored, wanted, metadata):
         log.info("hooks for pods set", extra={"policies": has_cel, "renamed": renamed})
-    if stored := _read(client, MUTATING_WEBHOOKS, submitter_hooks.CONFIGURATION):
+    if stored := read(client, MUTATING_WEBHOOKS, submitter_hooks.CONFIGURATION):
         wanted = submitter_hooks.matching(namespace, has_cel=has_cel)
-        if _turn_on(client, MUTATING_WEBHOOKS, stored, wanted, {}):
+        if set_hooks(client, MUTATING_WEBHOOKS, stored, wanted, {}):
             log.info("hook for PodGroups set")
-
-
-def _turn_on(
-    client: BlockingClient, kind: Resource[Any], stored: Json, wanted: Json, metadata: Json
-) -> bool:
-    """Give each hook of a configuration its `wanted` fields. Returns whether that changed any."""
-    hooks = {each["name"]: each for each in stored.get("webhooks", ())}
-    changes = [
-        {"name": name, **wanted[name]}
-        for name, hook in hooks.items()
-        if name in wanted and not _covers(hook, wanted[name])
-    ]
-    if not changes and _covers(stored["metadata"], metadata):
-        return False
-    body: Json = {"metadata": metadata}
-    if changes:  # the hooks keep their order, or the next apply would find it changed
-        body |= {"webhooks": changes, "$setElementOrder/webhooks": [{"name": n} for n in hooks]}
-    client.patch(kind, parse(stored, Object), body, kind="strategic-merge", unchanged=True)
-    return True
 
 
 def _serves_policies(client: BlockingClient) -> bool:
@@ -77,12 +57,12 @@ def _ensure_policies(client: BlockingClient, namespace: str, renamed: list[str])
     owner = _ROLES.owner_reference(role) | {"blockOwnerDeletion": False}
     for body in policies.objects(namespace) + policies.for_renamed(renamed, namespace):
         kind, name = _KINDS[body["kind"]], body["metadata"]["name"]
-        stored = _read(client, kind, name)
+        stored = read(client, kind, name)
         body["metadata"]["ownerReferences"] = [owner]
         if name == policies.RENAMED and not renamed:
             if stored:
                 client.delete(kind, parse(stored, Object))
-        elif not _covers(stored, body) and not _is_helms(stored):
+        elif not covers(stored, body) and not _is_helms(stored):
             client.apply(kind, body)
             log.info("policy applied", extra={"kind": kind.kind, "object": name})
 
@@ -90,19 +70,3 @@ def _ensure_policies(client: BlockingClient, namespace: str, renamed: list[str])
 def _is_helms(stored: Json) -> bool:
     """The chart has the policies too. A second writer would make its next upgrade conflict."""
     return "meta.helm.sh/release-name" in stored.get("metadata", {}).get("annotations", ())
-
-
-def _read(client: BlockingClient, resource: Resource[Any], name: str) -> Json:
-    try:
-        return dict(msgspec.json.decode(client.send(calls.get(resource, "", name))))
-    except NotFoundError:
-        return {}
-
-
-def _covers(stored: Any, wanted: Any) -> bool:
-    """Whether `stored` is `wanted`, apart from fields that others added, such as defaults."""
-    if isinstance(wanted, dict):
-        return all(_covers((stored or {}).get(key), value) for key, value in wanted.items())
-    if isinstance(wanted, list):
-        return len(stored or ()) == len(wanted) and all(map(_covers, stored or (), wanted))
-    return bool(stored == wanted)

@@ -2,7 +2,7 @@
 
 from certs.secret import SECRET
 from manifests.source import policies, webhooks, workloads
-from manifests.source.common import ADMISSION_INIT, rule
+from manifests.source.common import ADMISSION, ADMISSION_INIT, rule
 
 _GROUP = "admissionregistration.k8s.io"
 _CONFIGURATIONS = "mutatingwebhookconfigurations validatingwebhookconfigurations"
@@ -24,5 +24,6 @@ NAMESPACE_RULES = [
     rule("", "secrets configmaps", "create"),
     rule("", "secrets", "get patch", only=[SECRET]),
     rule("", "configmaps", "patch", only=[workloads.SCHEDULER_CONFIG_MAP]),
+    rule("apps", "deployments", "get", only=[ADMISSION]),
     rule("batch", "cronjobs", "delete", only=[workloads.EARLIER_RENEWAL]),
 ]

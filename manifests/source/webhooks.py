@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from certs.secret import POD_HOOKS, SERVICE
-from manifests.source import keep_hooks, pod_hooks, submitter_hooks
+from manifests.source import gate_hook, keep_hooks, pod_hooks, submitter_hooks
 from manifests.source.common import cluster_object, hook, match, outside_system_namespaces
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.cronjob import CRON_JOBS
@@ -61,8 +61,8 @@ def configuration(webhook: Webhook) -> Json:
         rules=[match(resource.group, resource.version, resource.plural, operations)],
     )
     more = [*pod_hooks.hooks(), *keep_hooks.hooks()] if name == POD_HOOKS else []
-    if (resource, verb) == (QUEUES, "mutate"):
-        more = [_questions()]
+    if name == gate_hook.CONFIGURATION:
+        more = [_questions(), gate_hook.installed()]
     if name == submitter_hooks.CONFIGURATION:
         more = submitter_hooks.hooks()
     return cluster_object(

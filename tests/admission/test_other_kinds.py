@@ -4,6 +4,7 @@ from admission.reloading import Reloading
 from admission.resource_groups import read_resource_groups
 from admission.settings import Settings
 from pyroclast.api import names
+from pyroclast.api.queue_gate import GATE
 from tests.admission.reviews import Facts, mutated, problems, queue, review
 from tests.e2e.harness.builders import job, pod, pod_group, task
 
@@ -171,6 +172,40 @@ def test_the_first_resource_group_that_covers_a_pod_applies(tmp_path):
     in_infra = mutated("/pods/mutate", given, groups=groups, namespace="infra")
     assert in_infra["spec"] == given["spec"] | {"schedulerName": "default-scheduler"}
     assert mutated("/pods/mutate", pod("p"), groups=groups) == pod("p")
+
+
+OURS, THEIRS = {"name": GATE}, {"name": "example.com/other"}
+
+
+@pytest.mark.parametrize(
+    ("on", "asks", "spec", "gates"),
+    [
+        pytest.param(True, "true", {}, [OURS], id="asked for"),
+        pytest.param(True, "true", {"schedulingGates": [THEIRS]}, [THEIRS, OURS], id="second gate"),
+        pytest.param(True, "true", {"schedulingGates": [OURS]}, [OURS], id="only once"),
+        pytest.param(False, "true", {}, None, id="feature off"),
+        pytest.param(True, "false", {}, None, id="not asked for"),
+        pytest.param(True, "true", {"nodeName": "a"}, None, id="has a node"),
+        pytest.param(True, "true", {"schedulerName": "other"}, None, id="another scheduler's"),
+    ],
+)
+def test_the_queue_gate(on, asks, spec, gates):
+    given = pod("p", annotations={GATE: asks})
+    given["spec"] |= spec
+    settings = Settings(queue_gate=on)
+
+    assert mutated("/pods/mutate", given, settings=settings)["spec"].get("schedulingGates") == gates
+    assert mutated("/pods/mutate", given, given, settings=settings) == given
+
+
+def test_a_pod_that_a_resource_group_gives_to_another_scheduler_gets_no_gate(tmp_path):
+    (tmp_path / "conf").write_text(CONF)
+    options = {"groups": read_resource_groups(tmp_path / "conf"), "namespace": "infra"}
+    given = pod("p", annotations={GATE: "true"})
+
+    changed = mutated("/pods/mutate", given, settings=Settings(queue_gate=True), **options)
+
+    assert "schedulingGates" not in changed["spec"]
 
 
 def test_a_bad_admission_conf_leaves_the_last_good_one(tmp_path):

@@ -17,7 +17,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
 from pyroclast.kube import calls
 from pyroclast.kube.errors import AlreadyExistsError, KubeError
-from sandbox.install import SERVICE_ACCOUNTS
+from sandbox import install
 from sandbox.nodes import builder, keys
 from tests.e2e.harness import cleanup, waiting
 from tests.e2e.harness.history import History
@@ -51,7 +51,7 @@ class Cluster:
         self._namespaces.append(name)
         with contextlib.suppress(AlreadyExistsError):
             account = {"metadata": {"namespace": name, "name": "default"}}
-            self.client.create(SERVICE_ACCOUNTS, account)
+            self.client.create(install.SERVICE_ACCOUNTS, account)
         return name
 
     def add_node(self, name="node-0", **options):
@@ -184,6 +184,17 @@ class Cluster:
 
     def restart(self, name):
         self.sandbox.restart(name)
+
+    def use_flags(self, name, *flags):
+        """Restart one of the three processes with more flags, for this test."""
+        command = self.sandbox.process(name).record.command
+        self.defer(self._run_as, name, command)
+        self._run_as(name, [*command, *flags])
+
+    def _run_as(self, name, command):
+        self.stop(name)
+        install.redefine(self.sandbox, name, command)
+        self.restart(name)
 
     def use_scheduler_conf(self, text, *, wait=True):
         """Replace the scheduler's configuration for this test, and wait until it is in force."""

@@ -9,6 +9,7 @@ from pyroclast.kube.calls import Call
 _SINCE = {
     "field validation": 25,
     "DisruptionTarget": 26,
+    "scheduling gates": 27,
     "ValidatingAdmissionPolicy": 30,
     "in-place resize": 33,
     "pod-level resources": 34,
