@@ -21,6 +21,8 @@ class Action(StrEnum):
     WAIT_TURN = "WaitTurn"
     WAIT_FOR_TERMINATION = "WaitForTermination"
     WAIT_UNTIL = "WaitUntil"
+    WAIT_FOR_LOAD = "WaitForLoad"
+    WAIT_FOR_ZONE = "WaitForZone"
 
     UNCORDON = "Uncordon"
     REPAIR_NODES = "RepairNodes"
@@ -108,6 +110,8 @@ _WAITING = frozenset(
         Action.WAIT_TURN,
         Action.WAIT_FOR_TERMINATION,
         Action.WAIT_UNTIL,
+        Action.WAIT_FOR_LOAD,
+        Action.WAIT_FOR_ZONE,
     }
 )
 _TAINTS = {
@@ -125,6 +129,8 @@ _WORDS = {
     Action.WAIT_TURN: "wait for the work ahead of it to start",
     Action.WAIT_FOR_TERMINATION: "wait for those pods to terminate",
     Action.WAIT_UNTIL: "wait {period}",
+    Action.WAIT_FOR_LOAD: "wait for the load of {objects} to fall",
+    Action.WAIT_FOR_ZONE: "wait for the revocable zone of {objects} to open",
     Action.UNCORDON: "uncordon {objects}",
     Action.REPAIR_NODES: "make {objects} ready again",
     Action.TOLERATE: "tolerate or remove {Taint} of {Node}",

@@ -166,7 +166,7 @@ USERS = Table("users", dict[str, dict[str, float]])
 CONFIGURATION = Table("configuration", str)
 """Has one entry, `CONFIGURATION_TEXT`."""
 CONFIGURATION_TEXT = "text"
-"""The last configuration file that the scheduler accepted."""
+"""The last configuration that the scheduler accepted, without the credentials in `metrics`."""
 
 
 def defrag_requests(records: Records) -> dict[str, DefragRequest]:

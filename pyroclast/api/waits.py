@@ -15,6 +15,8 @@ class Cause(StrEnum):
 
     NEVER_FITS = "NeverFits"
     MAINTENANCE = "Maintenance"
+    OVERLOADED = "NodesOverloaded"
+    ZONE_CLOSED = "RevocableZoneClosed"
     CONSTRAINTS = "ConstraintsUnmet"
     CLUSTER_FULL = "NotEnoughResources"
     FRAGMENTED = "Fragmented"
@@ -54,7 +56,7 @@ class Cause(StrEnum):
     @property
     def needs_a_change(self) -> bool:
         """Whether it lasts until somebody acts."""
-        return self.standing and self is not Cause.MAINTENANCE
+        return self.standing and self not in _TEMPORARY
 
     @property
     def clause(self) -> str:
@@ -62,10 +64,12 @@ class Cause(StrEnum):
         return _CLAUSES[self]
 
 
+_TEMPORARY = (Cause.MAINTENANCE, Cause.OVERLOADED, Cause.ZONE_CLOSED)
+"""No eviction helps with these, but they end by themselves."""
 _NEEDS_NODES = frozenset(
     {
         Cause.NEVER_FITS,
-        Cause.MAINTENANCE,
+        *_TEMPORARY,
         Cause.CONSTRAINTS,
         Cause.CLUSTER_FULL,
         Cause.FRAGMENTED,
@@ -76,7 +80,7 @@ _NEEDS_NODES = frozenset(
 _PERMANENT = frozenset(
     {
         Cause.NEVER_FITS,
-        Cause.MAINTENANCE,
+        *_TEMPORARY,
         Cause.OVER_CAPABILITY,
         Cause.OVER_GPU_QUOTA,
         Cause.OVER_USER_LIMIT,
@@ -92,6 +96,8 @@ _PERMANENT = frozenset(
 _CLAUSES = {
     Cause.NEVER_FITS: "it cannot fit on today's nodes",
     Cause.MAINTENANCE: "maintenance keeps it off the nodes that it needs",
+    Cause.OVERLOADED: "the nodes that it needs are too busy",
+    Cause.ZONE_CLOSED: "the nodes that it needs are in a closed revocable zone",
     Cause.CONSTRAINTS: "its constraints rule out the free nodes",
     Cause.CLUSTER_FULL: "too little is free",
     Cause.FRAGMENTED: "too little is free in one place",
@@ -210,7 +216,7 @@ class Wait:
             parts.append("later")
         if self.underlying and self.underlying.needs_nodes:
             parts.append("nodes")
-        if self.cause is Cause.MAINTENANCE:
+        if self.cause in (Cause.MAINTENANCE, Cause.ZONE_CLOSED):
             parts += (str(each.until) for each in self.remedies[:1])
         parts += (each.action for each in self.remedies[:1] if each.action in _WORTH_STORING)
         return "/".join(filter(None, parts))

@@ -7,6 +7,7 @@ from typing import Any
 from pyroclast.api import names
 from scheduler.config.arguments import Arguments
 from scheduler.config.loading import Lined
+from scheduler.config.metrics import read_metrics
 from scheduler.config.parsing import Configuration, Entry
 from scheduler.config.problems import ConfigurationError, Effect
 from scheduler.config.review import review
@@ -21,6 +22,8 @@ from scheduler.engine.state.cluster import Cluster, Track
 from scheduler.engine.state.work import PodGroupInfo
 from scheduler.plugins import catalogue
 from scheduler.plugins.deviceshare import DeviceShare
+from scheduler.plugins.load.sampler import Sampler
+from scheduler.plugins.load.samples import LoadPlugin
 from scheduler.plugins.unbuilt import WAIVER, without_allocate
 
 __all__ = ["WAIVER", "Assembled", "assemble"]
@@ -49,6 +52,7 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.Headroom, "headrooms", "JobEnqueued"),
     (protocols.VictimGuard, "guards", ""),
     (protocols.Caller, "callers", ""),
+    (protocols.Warmup, "warmups", ""),
     (protocols.NodeHint, "node_hints", "Predicate"),
     (protocols.SpreadHint, "spread_hints", "Predicate"),
     (protocols.DomainHint, "domain_hints", ""),
@@ -61,6 +65,8 @@ class Assembled:
     warnings: list[str]
     sharing: Sharing
     """The deviceshare plugin's settings, which say where the device ConfigMaps are."""
+    sampler: Sampler | None = None
+    """It asks for the nodes' load, if a plugin goes by that."""
 
 
 def assemble(
@@ -91,14 +97,29 @@ def assemble(
         for entry in _entries(reviewed.configuration)
     ]
     profile = _profile(cluster, reviewed.configuration, plugins)
+    sampler = _sampler(cluster, reviewed.configuration, [plugin for _, plugin in plugins])
+    if sampler:
+        _add(profile, sampler, "metrics", {})
     trackers += [tracker.track for tracker in profile.trackers]
     engine = Engine(cluster, profile, scheduler_names, node_selector or {})
     sharing = next(plugin.sharing for _, plugin in plugins if isinstance(plugin, DeviceShare))
-    return Assembled(engine, [problem.warning for problem in reviewed.problems], sharing)
+    return Assembled(engine, [problem.warning for problem in reviewed.problems], sharing, sampler)
 
 
 def _arguments(entry: Entry) -> Arguments:
     return Arguments(entry.name, entry.arguments, entry.switches)
+
+
+def _sampler(
+    cluster: Cluster, configuration: Configuration, plugins: list[protocols.Plugin]
+) -> Sampler | None:
+    if configuration.metrics is None:
+        return None
+    sampler = Sampler(cluster, read_metrics(_arguments(configuration.metrics)))
+    for plugin in plugins:
+        if isinstance(plugin, LoadPlugin):
+            plugin.use(sampler.samples)
+    return sampler
 
 
 def _entries(configuration: Configuration) -> Iterator[Entry]:

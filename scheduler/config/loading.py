@@ -1,6 +1,7 @@
 """YAML, read as leniently as Volcano's Go library reads it, and with the line of every key."""
 
 import contextlib
+import re
 from typing import Any
 
 import yaml
@@ -58,7 +59,9 @@ def _load(text: str) -> tuple[Lined, list[Problem]]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         line = min(line, text.rstrip().count("\n") + 1)  # libyaml counts one line more
-        raise ConfigurationError(line, f"not valid YAML: {error.problem}") from None
+        # A password that begins with `*` is read as an alias, which the message would quote.
+        problem = re.sub(r"(?<=undefined alias) .*", "", str(error.problem))
+        raise ConfigurationError(line, f"not valid YAML: {problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigurationError(1, f"not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(top, Lined):
@@ -87,6 +90,8 @@ class _Loader(Composer, SafeConstructor, yaml.resolver.Resolver):
         if node and more:
             cause = "what follows the file's first YAML document"
             self._ignore(node.end_mark.line + 1, _MORE_DOCUMENTS, f"{cause} is not read")
+        if isinstance(node, yaml.MappingNode):
+            _keep_metrics_as_written(node)
         return node and self.construct_document(node)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
@@ -138,6 +143,15 @@ class _Loader(Composer, SafeConstructor, yaml.resolver.Resolver):
 
     def _ignore(self, line: int, name: str, cause: str) -> None:
         self.problems.append(Problem(Effect.IGNORED, line, name, cause))
+
+
+def _keep_metrics_as_written(top: yaml.MappingNode) -> None:
+    """Volcano reads that map's values as text, so a password such as `0123` is not a number."""
+    for key, metrics in top.value:
+        if key.value == "metrics" and isinstance(metrics, yaml.MappingNode):
+            for _, value in metrics.value:
+                if value.tag != f"{_TAG}null":
+                    value.tag = f"{_TAG}str"
 
 
 class _Dumper(yaml.SafeDumper):

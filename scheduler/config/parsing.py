@@ -5,7 +5,7 @@ A file is refused only where Volcano's loader refuses it. Any other mistake is l
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import Any
 
@@ -13,6 +13,7 @@ from pyroclast.api.documents import DocumentError, read_documents
 from pyroclast.spelling import did_you_mean
 from scheduler.config.arguments import LETTERS
 from scheduler.config.loading import Lined, dump, load
+from scheduler.config.metrics import without_credentials
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 
 CONFIG_KEY = "volcano-scheduler.conf"
@@ -55,6 +56,7 @@ class Configuration:
     plugins: tuple[Entry, ...] = ()
     """In tier order, each once."""
     action_arguments: tuple[Entry, ...] = ()
+    metrics: Entry | None = field(default=None, repr=False)
 
     def text(self) -> str:
         """This configuration as the text of a file."""
@@ -63,7 +65,15 @@ class Configuration:
             top["tiers"] = [{"plugins": [_written(entry) for entry in self.plugins]}]
         if self.action_arguments:
             top["configurations"] = [_written(entry) for entry in self.action_arguments]
+        if self.metrics:
+            top["metrics"] = self.metrics.arguments
         return dump(top)
+
+    def without_credentials(self) -> "Configuration":
+        if self.metrics is None:
+            return self
+        arguments = without_credentials(self.metrics.arguments)
+        return replace(self, metrics=replace(self.metrics, arguments=arguments))
 
 
 def default_text() -> str:
@@ -90,6 +100,14 @@ def parse_configuration(text: str) -> tuple[Configuration, list[Problem]]:
     return _Parser(problems).configuration(top), problems
 
 
+def _metrics(top: Lined) -> Entry | None:
+    """Anything but a mapping counts as one without keys."""
+    if not (given := top.get("metrics")):
+        return None
+    line = top.line_of("metrics")
+    return Entry("metrics", line, given if isinstance(given, Lined) else Lined(line), {})
+
+
 def _written(entry: Entry) -> dict[str, object]:
     switches = {f"enable{name}": on for name, on in entry.switches.items()}
     arguments = {"arguments": entry.arguments} if entry.arguments else {}
@@ -113,7 +131,7 @@ class _Parser:
                 configured.append(entry)
             else:
                 self._note(Effect.IGNORED, entry.line, entry.name, _no_action(entry.name))
-        return Configuration(actions, self._each_once(plugins), tuple(configured))
+        return Configuration(actions, self._each_once(plugins), tuple(configured), _metrics(top))
 
     def _actions(self, top: Lined) -> tuple[str, ...]:
         listed, line = top.get("actions"), top.line_of("actions")

@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from pyroclast.spelling import did_you_mean
 from scheduler.config.arguments import ArgumentError, Arguments
+from scheduler.config.metrics import KEYS, read_metrics
 from scheduler.config.parsing import Configuration, Entry, parse_configuration
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 from scheduler.config.tuning import tuned
@@ -19,6 +21,7 @@ from scheduler.engine.profile import Settings
 from scheduler.engine.protocols import Plugin, Shares
 from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins import catalogue
+from scheduler.plugins.load.samples import LoadPlugin
 from scheduler.plugins.unbuilt import Unbuilt
 
 T = TypeVar("T")
@@ -40,11 +43,12 @@ def review(text: str) -> Review:
     parsed, problems = parse_configuration(text)
     try:
         plugins = _one_sets_shares(_usable_plugins(parsed, problems), problems)
+        metrics = _usable_metrics(parsed.metrics, plugins, problems)
         actions = (
             _read(entry, partial(tuned, Settings()), problems)[0]
             for entry in parsed.action_arguments
         )
-        configuration = Configuration(parsed.actions, plugins, tuple(actions))
+        configuration = Configuration(parsed.actions, plugins, tuple(actions), metrics)
         usable = configuration.text()
     except RecursionError:
         configuration, usable = Configuration(), ""
@@ -68,6 +72,29 @@ def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tupl
             cause = f"plugin {entry.name} is not built, {plugin.outcome}"
             problems.append(Problem(plugin.effect, entry.line, entry.name, cause))
     return usable
+
+
+def _usable_metrics(
+    metrics: Entry | None, plugins: tuple[Entry, ...], problems: list[Problem]
+) -> Entry | None:
+    """The map is looked at only if a plugin needs it."""
+    readers = [each for each in plugins if issubclass(catalogue.load(each.name), LoadPlugin)]
+    if metrics is None or not readers:
+        for each in readers:
+            cause = f"plugin {each.name} knows no node's load, since there is no source in metrics"
+            problems.append(Problem(Effect.HARMLESS, each.line, each.name, cause))
+        return None
+    known = copy.copy(metrics.arguments)
+    for key in metrics.arguments.keys() - KEYS:  # it is not named, as it may be part of a password
+        cause = f"metrics: a key is not known{did_you_mean(key, KEYS)}"
+        problems.append(Problem(Effect.IGNORED, known.line_of(key), "metrics", cause))
+        del known[key]
+    try:
+        return _read(replace(metrics, arguments=known), read_metrics, problems)[0]
+    except ArgumentError as error:
+        if all(each.cause != error.cause for each in problems):
+            problems.append(Problem(Effect.IGNORED, error.line, "metrics", error.cause))
+        return None
 
 
 def _build(entry: Entry, arguments: Arguments) -> Plugin:

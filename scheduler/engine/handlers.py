@@ -114,6 +114,10 @@ class Handlers:
                 self.ingest.nodes.end_back_off(node)
             case events.MaintenanceDue(node):
                 self.ingest.read_node_again(node)
+            case events.VerdictChanged(node, more_usable):
+                self.ingest.read_node_again(node, more_usable=more_usable)
+            case events.CallbackDue(callback):
+                self.cluster.tell(callback)
             case events.StarvationReviewDue():
                 self.starvation.review.due = True
             case events.ReasonReviewDue():

@@ -82,7 +82,7 @@ class Engine:
         return list(new)
 
     def _step(self) -> None:
-        cluster, parts = self.cluster, self.parts
+        cluster, parts, warmups = self.cluster, self.parts, self.profile.warmups
         parts.ingest.flush()
         self._idle = False
         while cluster.pacer.has_time and not self._idle:
@@ -101,6 +101,8 @@ class Engine:
                 or parts.starvation.freed.offer()
             ):
                 cluster.pacer.spend(1)
+            elif warmups and any(each.is_warming_up() for each in warmups):
+                self._idle = True
             # 3. Give the best group that could succeed its scheduling attempt.
             elif group := parts.pending.pop():
                 cluster.pacer.spend(2)

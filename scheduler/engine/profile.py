@@ -58,6 +58,7 @@ class Profile:
     headrooms: list[protocols.Headroom] = field(default_factory=list)
     guards: list[protocols.VictimGuard] = field(default_factory=list)
     callers: list[protocols.Caller] = field(default_factory=list)
+    warmups: list[protocols.Warmup] = field(default_factory=list)
     node_hints: list[protocols.NodeHint] = field(default_factory=list)
     spread_hints: list[protocols.SpreadHint] = field(default_factory=list)
     domain_hints: list[protocols.DomainHint] = field(default_factory=list)

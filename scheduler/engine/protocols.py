@@ -64,6 +64,18 @@ class CurableCheck(Check):
         return check
 
 
+class TemporaryCheck(CurableCheck):
+    """A fixed check that a node will pass again by itself. Its remedy is to wait."""
+
+    until: float
+    """When it will; zero if that is not known."""
+
+    def __new__(cls, why: str, passes: Mask, remedy: Action, until: float = 0) -> "TemporaryCheck":
+        check = tuple.__new__(cls, (why, passes, True))
+        check.remedy, check.until = remedy, until
+        return check
+
+
 @runtime_checkable
 class ShapeFilter(Protocol):
     def check_shape(self, shape: Shape, rows: Rows) -> Iterable[Check]:
@@ -259,6 +271,12 @@ class Caller(Protocol):
         """Called once for each call, between attempts."""
 
 
+@runtime_checkable
+class Warmup(Protocol):
+    def is_warming_up(self) -> bool:
+        """No group is tried while this holds, so it must end soon, and with a step."""
+
+
 # Hints are optional. They spare the engine attempts that a filter or an arranger would refuse.
 # A hint must never rule out a placement that the plugin would allow.
 
@@ -266,7 +284,10 @@ class Caller(Protocol):
 @runtime_checkable
 class NodeHint(Protocol):
     def hint_nodes(self, shape: Shape) -> Mask:
-        """The nodes that such pods could ever use. An entry may depend only on that Node object."""
+        """The nodes that such pods could ever use. An entry may depend only on that Node object.
+
+        If it depends on more, call `cluster.verdict_changed` for each node whose entry changes.
+        """
 
 
 @runtime_checkable

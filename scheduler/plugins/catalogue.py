@@ -33,6 +33,7 @@ _BUILT_IN = {
     "resourcequota": "resourcequota:NamespaceQuota",
     "sla": "sla:ServiceLevel",
     "task-topology": "task_topology:TaskTopology",
+    "usage": "usage:Usage",
 }
 
 ALWAYS_ON: dict[str, dict[str, bool]] = {
@@ -48,7 +49,6 @@ UNBUILT = {
     "extender": unbuilt.Extender,
     "rescheduling": unbuilt.Unbuilt,
     "tdm": unbuilt.TimeDivision,
-    "usage": unbuilt.Usage,
 }
 """Volcano's other plugins, each with the placeholder used unless a package provides it."""
 

@@ -97,13 +97,6 @@ class Unbuilt(Plugin):
         return ""
 
 
-class Usage(Unbuilt):
-    """Refuses no node, like Volcano's plugin when it has no recent samples."""
-
-    def _add_safeguards(self, arguments: Arguments) -> str:
-        return "pods are placed by their requests, also on nodes above its thresholds"
-
-
 class TimeDivision(Unbuilt):
     """Nothing would evict a pod when the zone's hours end, so the zone counts as closed."""
 

@@ -40,6 +40,7 @@ from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
 from scheduler.runtime.fence import bindable, fence, fence_claims
 from scheduler.runtime.handovers import Handovers, waiting_for_array
+from scheduler.runtime.load_source import LoadSource
 from scheduler.runtime.object_writes import ObjectWriter
 from scheduler.runtime.questions import Questions
 from scheduler.runtime.queue_warnings import QueueWarnings
@@ -80,6 +81,7 @@ class Loop:
         self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
         self._object_writer = ObjectWriter(runtime, self._object_write_failed)
         self._sender = Sender(runtime.client)
+        self._load_source = LoadSource(None, self._sources.warn)
         self._reports = Reports(runtime, self._store, self.engine, side_by_side)
         self._queue_warnings = QueueWarnings(runtime, self.engine)
         runtime.routes.append(web.post(ANSWER_PATH, Questions(self._ask).handle))
@@ -204,7 +206,8 @@ class Loop:
     def _rebuild(self) -> None:
         names = self._runtime.options.scheduler_names
         text, devices = self._sources.text, self._sources.devices
-        engine = assemble(text, devices, names, self._selector, _log_fault).engine
+        assembled = assemble(text, devices, names, self._selector, _log_fault)
+        engine = assembled.engine
         engine.cluster.unserved = {each.resource for each in self._informers if not each.is_served}
         now = time.time()
         for informer in dict.fromkeys(self._informers):
@@ -219,6 +222,7 @@ class Loop:
             engine.assume(bind, now)
         engine.restore(self._store.records)
         self._engine, self._needs_rebuild = engine, False
+        self._load_source = LoadSource(assembled.sampler, self._sources.warn)
         self._handovers.forget()
         self._sources.in_force()
         self._queue_warnings.review()
@@ -235,6 +239,7 @@ class Loop:
         if self._store.unflushed():
             tasks.create_task(self._flush())
         self._carry_out(outcome, tasks)
+        self._load_source.report(tasks)
         self._reports.changed(outcome.changed_groups)
         return min((at for at in (outcome.due, overdue_at) if at is not None), default=None)
 

@@ -20,6 +20,8 @@ CONFIGURATION = Gauge("pyroclast_scheduler_config_info", "The configuration in f
 REFUSED = Gauge("pyroclast_scheduler_config_refused", "1 while the file on disk is not in force.")
 SKIPPED = Gauge("pyroclast_scheduler_config_skipped", "Ignored, or not built.", ["name"])
 ERRORS = Gauge("pyroclast_scheduler_config_errors", "Those of them that fail `config check`.")
+SOURCE_UP = Gauge("pyroclast_load_source_up", "1 if it last gave some node's load.", ["type"])
+UNKNOWN_LOAD = Gauge("pyroclast_load_unknown_nodes", "Nodes without a recent sample.", ["type"])
 EVICTIONS = Counter("pyroclast_evictions", "Pods evicted.", ["action"])
 for _action in ("preempt", "reclaim"):
     EVICTIONS.labels(_action)  # a series that starts at 1 would hide its first rise

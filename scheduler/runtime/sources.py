@@ -85,9 +85,11 @@ class Sources:
         metrics.REFUSED.set(bool(causes))
         if causes:
             instead = await self._fall_back()
-            await self._warn("ConfigurationRefused", [f"{instead}: {each}" for each in causes])
+            await self.warn("ConfigurationRefused", [f"{instead}: {each}" for each in causes])
         elif self._path:
-            self._store.put(CONFIGURATION.record({CONFIGURATION_TEXT: text}))
+            # More people may read the state than may read the configuration.
+            public = review(text).configuration.without_credentials().text()
+            self._store.put(CONFIGURATION.record({CONFIGURATION_TEXT: public}))
 
     async def _fall_back(self) -> str:
         """Use the last valid file or the default. Volcano, too, starts despite a refused file."""
@@ -110,13 +112,14 @@ class Sources:
         metrics.SKIPPED.clear()
         for problem in reviewed.problems:
             metrics.SKIPPED.labels(problem.name[:_LONGEST_NAME]).set(1)
-        await self._warn("ConfigurationSkipped", [each.warning for each in reviewed.problems])
+        await self.warn("ConfigurationSkipped", [each.warning for each in reviewed.problems])
         await self._watch_devices(sharing)
         self.text, self._digest = reviewed.text, hashlib.sha256(text.encode()).hexdigest()
         self._changed()
         return []
 
-    async def _warn(self, reason: str, messages: list[str]) -> None:
+    async def warn(self, reason: str, messages: list[str]) -> None:
+        """In the log, and as events on the configuration's ConfigMap."""
         if not messages:
             return
         namespace = self._runtime.options.lease_namespace

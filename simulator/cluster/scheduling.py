@@ -1,6 +1,7 @@
 """The production engine, joined to the simulated cluster as `scheduler.runtime` joins a real
 one."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -44,6 +45,7 @@ from simulator.errors import InputError
 from simulator.input.scenario import Scenario, engine_kinds
 
 _NOT_CALLED = Reply(error="is not called in a simulation")
+_NO_LOAD = "The source in metrics is not asked in a simulation, so no node's load is known."
 
 
 def build_engine(scenario: Scenario) -> Assembled:
@@ -60,8 +62,10 @@ def build_engine(scenario: Scenario) -> Assembled:
         devices = read_device_config(text, _hami_names(scenario, sharing))
     except DeviceConfigError as error:
         raise InputError(f"{found}: {error}") from None
-    engine = assemble(reviewed.text, devices, scenario.scheduler_names).engine
-    return Assembled(engine, [problem.warning for problem in reviewed.problems], sharing)
+    offline = dataclasses.replace(reviewed.configuration, metrics=None).text()
+    engine = assemble(offline, devices, scenario.scheduler_names).engine
+    warnings = [problem.warning for problem in reviewed.problems]
+    return Assembled(engine, warnings + [_NO_LOAD] * bool(reviewed.configuration.metrics), sharing)
 
 
 def _hami_names(scenario: Scenario, sharing: Sharing) -> ResourceNames | None:

@@ -22,6 +22,8 @@ const RESOURCES = new Map([
 const REASONS = new Map([
   ["NeverFits", "Can never fit"],
   ["Maintenance", "Its nodes have maintenance"],
+  ["NodesOverloaded", "Its nodes are too busy"],
+  ["RevocableZoneClosed", "Its revocable zone is closed"],
   ["ConstraintsUnmet", "No node meets its constraints"],
   ["NotEnoughResources", "The cluster is full"],
   ["Fragmented", "Free resources are fragmented"],

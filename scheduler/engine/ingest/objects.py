@@ -90,11 +90,11 @@ class Ingest:
         if member := self.cluster.members.get(uid):
             self.binder.clearing_failed(member)
 
-    def read_node_again(self, name: str) -> None:
-        """Its devices have changed, or what its annotations mean has changed with time."""
+    def read_node_again(self, name: str, *, more_usable: bool = True) -> None:
+        """Its devices have changed, or which pods may use it has changed with time."""
         nodes = self.cluster.nodes
         if (row := nodes.rows.get(name)) is not None and (node := nodes.objects[row]):
-            self._update_node(name, node, events.NodeChanged(row, more_usable=True))
+            self._update_node(name, node, events.NodeChanged(row, more_usable))
             self._outdate_groups()
 
     def _outdate_groups(self) -> None:

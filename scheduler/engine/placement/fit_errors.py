@@ -17,6 +17,7 @@ from scheduler.engine.placement.empty_slots import EmptySlots
 from scheduler.engine.placement.node_checks import ChecksOf, checks_once, node_remedy
 from scheduler.engine.placement.out_of_use import OutOfUse
 from scheduler.engine.placement.placer import Placer
+from scheduler.engine.placement.temporary import CAUSES, awaited_nodes
 from scheduler.engine.profile import Profile
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.naming import pods_need, subject_of
@@ -33,7 +34,13 @@ _NODE_STATES = {
     Action.REPAIR_NODES: "not ready",
     Action.TOLERATE: "tainted",
 }
-_ORDER = (*_NODE_STATES, Action.UNCORDON_GPUS, Action.ALLOW_NODE_GROUPS, Action.LOOSEN_SELECTOR)
+_ORDER = (
+    *CAUSES,
+    *_NODE_STATES,
+    Action.UNCORDON_GPUS,
+    Action.ALLOW_NODE_GROUPS,
+    Action.LOOSEN_SELECTOR,
+)
 
 _Alike = list[list[PodInfo]]
 """A batch, as lists of pods that fit on the same nodes."""
@@ -125,18 +132,28 @@ class FitErrors:
                     needed = fewer
             remedies = [self._remedy(needed[-1], needed, alike, checks)]
         who, smaller = subject_of(batch[0], batch[:1]), [r for r in wait.remedies if r.amount]
-        if needed == [Action.CANCEL_MAINTENANCE] and remedies[0].objects:
-            member, *rest = self._gainer(needed[0], needed, alike, checks)[0]
-            headline = self._out_of_use.for_maintenance(who, member, 1 + len(rest), checks)
-            remedies[:1] = headline.remedies
-        elif remedies[0].action is Action.UNCORDON_GPUS:
-            summary = f"{who} cannot fit without {self._out_of_use.these_devices(remedies[0])}."
-            headline = Wait(Cause.NEVER_FITS, summary)
-        elif remedies[0].action in _NODE_STATES:
-            headline = _needs_nodes(who, remedies[0], needed)
-        else:
+        if (headline := self._headline(who, needed, remedies[0], alike, checks)) is None:
             return wait.advising(*remedies, *wait.remedies)
+        remedies[:1] = headline.remedies or remedies[:1]
         return replace(headline, nodes=wait.nodes).advising(*remedies, *smaller, _ADD)
+
+    def _headline(
+        self, who: str, needed: list[Action], remedy: Remedy, alike: _Alike, checks: ChecksOf
+    ) -> Wait | None:
+        """It names the nodes or devices that are out of use, and may have better remedies."""
+        temporary = CAUSES.keys() >= set(needed)
+        if remedy.objects and (temporary or needed == [Action.CANCEL_MAINTENANCE]):
+            member, *rest = self._gainer(needed[-1], needed, alike, checks)[0]
+            if not temporary:
+                return self._out_of_use.for_maintenance(who, member, 1 + len(rest), checks)
+            nodes, slots = self._cluster.nodes, self._cluster.copies(member.shape, empty=True)
+            words, waiting = awaited_nodes(nodes, checks(member), needed, slots, 1 + len(rest))
+            summary = f"{who} cannot fit without {words}"
+            return Wait(CAUSES[waiting.action], summary, remedies=(waiting,))
+        if remedy.action is Action.UNCORDON_GPUS:
+            summary = f"{who} cannot fit without {self._out_of_use.these_devices(remedy)}."
+            return Wait(Cause.NEVER_FITS, summary)
+        return _needs_nodes(who, remedy, needed) if remedy.action in _NODE_STATES else None
 
     def _remedy(
         self, action: Action, together: Collection[Action], alike: _Alike, checks: ChecksOf

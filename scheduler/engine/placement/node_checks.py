@@ -9,7 +9,7 @@ from pyroclast.api.references import MOST_NAMED, Ref
 from pyroclast.api.remedies import Action, Remedy, for_taint
 from scheduler.arrays import Mask
 from scheduler.engine.placement.placer import Placer
-from scheduler.engine.protocols import Check, CurableCheck
+from scheduler.engine.protocols import Check, CurableCheck, TemporaryCheck
 from scheduler.engine.state.nodes import Nodes
 from scheduler.engine.state.work import PodInfo
 
@@ -25,6 +25,9 @@ class NodeChecks:
 
     def remedies(self) -> set[Action]:
         return {check.remedy for check in self._checks if isinstance(check, CurableCheck)}
+
+    def temporary(self, remedies: Collection[Action]) -> list[TemporaryCheck]:
+        return [c for c in self._checks if isinstance(c, TemporaryCheck) and c.remedy in remedies]
 
     def eligible(self, remedied: Collection[Action] = ()) -> Mask:
         """The nodes that pass every check which no eviction could change, after these remedies."""
@@ -53,7 +56,7 @@ class NodeChecks:
 
 def _is_state(check: Check) -> bool:
     """A cordon is blamed last, so that it is counted only for nodes that would otherwise suit."""
-    return isinstance(check, CurableCheck) and check.remedy in _STATES
+    return isinstance(check, CurableCheck) and (check.remedy in _STATES or check.remedy.is_waiting)
 
 
 ChecksOf = Callable[[PodInfo], NodeChecks]

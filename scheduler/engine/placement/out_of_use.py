@@ -15,6 +15,7 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.arrays import Ints, Mask
 from scheduler.devices.abilities import Cordoning
 from scheduler.engine.placement.node_checks import ChecksOf, node_remedy
+from scheduler.engine.placement.temporary import CAUSES, awaited_nodes
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodInfo
 
@@ -82,7 +83,8 @@ class OutOfUse:
     def besides(self, wait: Wait, batch: Sequence[PodInfo], checks: ChecksOf) -> Wait:
         """Add what is out of use to the reason of a batch that would fit on it right now."""
         cluster = self._cluster
-        if not (cluster.downtime.by_row or self.has_cordoned_devices):
+        temporary = checks(batch[0]).temporary(CAUSES)
+        if not (cluster.downtime.by_row or self.has_cordoned_devices or temporary):
             return wait
         counts, samples = Counter(m.shape for m in batch), {m.shape: m for m in batch}
         for shape, count in counts.most_common(_SHAPES_EXAMINED):
@@ -105,6 +107,10 @@ class OutOfUse:
             gained = released & ~eligible() & (slots > 0)
             remedy = node_remedy(Action.RELEASE_NODES, cluster.nodes, gained, None)
             yield f"{_which(remedy, 'is', 'are')} quarantined.", [remedy]
+        for action in CAUSES:
+            if slots[eligible([action])].sum() >= count:
+                words, remedy = awaited_nodes(cluster.nodes, checks(member), [action], slots, count)
+                yield words, [remedy]
         if self.has_cordoned_devices and member.shape.devices:
             nodes = eligible()
             with self.uncordoned():

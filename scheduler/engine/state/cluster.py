@@ -23,6 +23,7 @@ from scheduler.devices.whole_gpus import WholeGpus
 from scheduler.engine.state.accounts import limited_models
 from scheduler.engine.state.downtime import Downtime
 from scheduler.engine.state.events import (
+    CallbackDue,
     DevicesDue,
     Event,
     GroupChanged,
@@ -33,6 +34,7 @@ from scheduler.engine.state.events import (
     QuotaFreed,
     StepDue,
     UsageChanged,
+    VerdictChanged,
 )
 from scheduler.engine.state.gpu_types import GpuTypes
 from scheduler.engine.state.journal import Journal, Trial
@@ -117,6 +119,14 @@ class Cluster:
     def step_at(self, when: float) -> None:
         """Have a step made then, without trying any waiting work again."""
         self.timers.set(StepDue(), when)
+
+    def call_at(self, when: float, callback: Callable[[], None]) -> None:
+        """Have a plugin called then, before any attempt. Of two times, the earlier is kept."""
+        self.timers.set(CallbackDue(callback), when)
+
+    def verdict_changed(self, node: str, *, more_usable: bool) -> None:
+        """A filter now allows more pods on the node, or fewer. That is like a change to it."""
+        self.emit(VerdictChanged(node, more_usable))
 
     @cached_property
     def recorders(self) -> dict[AnyKind, Recorder]:

@@ -4,6 +4,7 @@ A timer is an event too: it reaches the inbox when its time comes.
 """
 
 from collections import OrderedDict
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -184,6 +185,19 @@ class MaintenanceDue(Event, frozen=True):
     """One of the node's maintenance windows begins or ends."""
 
     node: str
+
+
+class VerdictChanged(Event, frozen=True):
+    """A plugin's filter has changed its mind about a node, although the Node has not changed."""
+
+    node: str
+    more_usable: bool
+
+
+class CallbackDue(Event, frozen=True):
+    """The time has come at which a plugin asked to be called."""
+
+    callback: Callable[[], None]
 
 
 class SharesDue(Event, frozen=True):

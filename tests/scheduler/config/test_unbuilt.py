@@ -41,7 +41,6 @@ def held(text):
 @pytest.mark.parametrize(
     ("entry", "waiting", "words"),
     [
-        (plugin("usage"), [], "also on nodes above its thresholds"),
         (extender(predicateVerb="p"), JOBS, "every pod waits"),
         (extender(predicateVerb="p", managedResources=[FPGA]), ["fpga"], f"{FPGA} wait"),
         (extender(jobEnqueueableVerb="j", managedResources=[FPGA]), JOBS, "every pod waits"),
