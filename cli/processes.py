@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
-from cli.common import with_flags
+from cli.common import warn, with_flags
 from pyroclast.api import names
 from pyroclast.api.duration import parse_duration
+from pyroclast.api.nodeshard import SHARDING_CONFIG_MAP
 from pyroclast.process.options import ProcessOptions, split_address
+from pyroclast.spelling import did_you_mean
 
 app = typer.Typer()
 
@@ -89,11 +91,35 @@ def controllers(
     inherit_owner_annotations: Annotated[
         bool, typer.Option(help="Shape a workload's PodGroup by its owner's annotations.")
     ] = True,
+    controllers: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Which run: * is all, +name adds one and -name leaves one out.",
+            show_default="*,-sharding-controller",
+        ),
+    ] = None,
+    sharding_configmap: Annotated[
+        str, typer.Option(help="The sharding controller's ConfigMap, reloaded live.")
+    ] = SHARDING_CONFIG_MAP,
+    sharding_configmap_namespace: Annotated[
+        str, typer.Option(help="Where that ConfigMap is.", show_default="where the Lease is")
+    ] = "",
 ) -> None:
     """Run the controllers of Jobs, PodGroups, Queues, CronJobs and JobFlows."""
-    from controllers.main import run
+    from controllers import selection
+    from controllers.main import Options, run
 
-    raise typer.Exit(run(options, inherit_owner_annotations=inherit_owner_annotations))
+    words = selection.words_in(controllers or [])
+    for name in (word.lstrip("+-") for word in words):
+        if name not in ("*", *selection.NAMES):
+            warn(f"--controllers: there is no {name}{did_you_mean(name, selection.NAMES)}")
+    try:
+        enabled = selection.select(words)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--controllers") from None
+    namespace = sharding_configmap_namespace or options.lease_namespace
+    own = Options(enabled, inherit_owner_annotations, sharding_configmap, namespace)
+    raise typer.Exit(run(options, own))
 
 
 @_process

@@ -6,6 +6,7 @@ CLUSTER_RULES = [
     rule("", "pods", f"{READ} create patch delete"),
     rule("", "pods/status", "patch"),
     rule("", "configmaps secrets", "get create patch delete"),
+    rule("", "configmaps", "list watch"),  # the sharding controller's may be in any namespace
     rule("", "services", "get create delete"),
     rule("", "persistentvolumeclaims", "get create"),
     rule("", "nodes", READ),
@@ -34,7 +35,4 @@ CLUSTER_RULES = [
     rule("shard.volcano.sh", "nodeshards", f"{READ} create patch delete"),
 ]
 
-NAMESPACE_RULES = [
-    rule("coordination.k8s.io", "leases", "get create patch"),
-    rule("", "configmaps", READ),
-]
+NAMESPACE_RULES = [rule("coordination.k8s.io", "leases", "get create patch")]

@@ -8,6 +8,8 @@ import msgspec
 from pyroclast.api.meta import AGE, Model, Object, Resource, doc
 
 AGENT_SCHEDULER_NAME = "agent-scheduler"
+SHARDING_CONFIG_MAP = "volcano-sharding-configmap"
+SHARDING_CONFIG_KEY = "sharding.yaml"
 
 
 class NodeShardSpec(Model):

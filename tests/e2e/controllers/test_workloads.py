@@ -2,6 +2,7 @@ from controllers.workload.owners import OWNER_KINDS, Owner
 from pyroclast.api import names
 from pyroclast.api.core import RESOURCE_QUOTAS
 from pyroclast.api.meta import Object, Resource
+from pyroclast.api.nodeshard import AGENT_SCHEDULER_NAME
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.kube.errors import ApiError
@@ -90,3 +91,13 @@ def test_a_pod_whose_group_is_refused_says_why_and_is_tried_again(cluster):
     cluster.eventually(lambda: cluster.get(PODS, "p").condition("PodScheduled"))
     cluster.client.delete(RESOURCE_QUOTAS, quota)
     cluster.await_phase(PODS, "p", "Running")
+
+
+def test_a_pod_of_the_agent_scheduler_gets_no_group(cluster):
+    quick = cluster.create(pod("quick", schedulerName=AGENT_SCHEDULER_NAME))
+    later = cluster.create(pod("later"))
+
+    cluster.eventually(lambda: cluster.get(PODS, "later").group_key)
+
+    assert list(cluster.phases(POD_GROUPS)) == [f"podgroup-{later.metadata.uid}"]
+    assert cluster.get(PODS, "quick").metadata == quick.metadata

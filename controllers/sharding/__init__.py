@@ -1,0 +1,1 @@
+"""Divides the nodes among several schedulers, by writing each NodeShard's `spec.nodesDesired`."""
