@@ -5,8 +5,16 @@ from pathlib import Path
 
 import yaml
 
-from manifests import AGENT_FILE, BASE_FILE, CHART, FOLDER, INSTALL_FILE, MONITORING_FILE
-from manifests.source import agent, chart, crds, install, policies, trial
+from manifests import (
+    AGENT_FILE,
+    AGENT_SCHEDULER_FILE,
+    BASE_FILE,
+    CHART,
+    FOLDER,
+    INSTALL_FILE,
+    MONITORING_FILE,
+)
+from manifests.source import agent, agent_scheduler, chart, crds, install, policies, trial
 from manifests.source.monitoring import stack
 from pyroclast.api.meta import Json
 
@@ -40,6 +48,7 @@ def generated_files() -> dict[Path, str]:
         FOLDER / "policies.yaml": _document(policies.objects()),
         FOLDER / "trial.yaml": _document(trial.objects()),
         AGENT_FILE: _document([*agent.policy(), *agent.objects()]),
+        AGENT_SCHEDULER_FILE: _document(agent_scheduler.objects()),
         MONITORING_FILE: _document(stack.objects()),
         FOLDER / "kustomization.yaml": _document([kustomization]),
         CHART / "Chart.yaml": _document([chart.description()]),

@@ -14,10 +14,6 @@ from preflight.survey import Survey
 from pyroclast.api import names
 from pyroclast.api.meta import Json
 
-_ABSENT = {
-    Role.AGENT_SCHEDULER: "Pyroclast has no agent scheduler, and does not keep up this one's "
-    "NodeShards",
-}
 _POD_SETTINGS = ("nodeSelector", "affinity", "tolerations", "imagePullSecrets", "hostNetwork")
 _HOOK_SETTINGS = ("failurePolicy", "namespaceSelector", "objectSelector", "matchConditions")
 _STOCK_HOOKS = (
@@ -35,9 +31,7 @@ def check(survey: Survey) -> Findings:
             message = f"no workload runs Volcano's {role}, so its settings were not checked"
             yield Finding(Severity.CHANGE, message, (f"Deployment {name}",))
     for program in survey.programs:
-        if program.role in _ABSENT:
-            yield blocker(program.workload, _ABSENT[program.role])
-        elif program.role is Role.AGENT:
+        if program.role is Role.AGENT:
             yield from colocation.check(survey, program)
         else:
             yield from _placement(program)
@@ -51,8 +45,8 @@ def check(survey: Survey) -> Findings:
 
 def _placement(program: Program) -> Findings:
     about, meta = program.workload, program.workload["metadata"]
-    replaced = ("Deployment", names.SYSTEM_NAMESPACE, DEPLOYMENTS[program.role])
-    if (about["kind"], meta["namespace"], meta["name"]) != replaced:
+    replaced = ("Deployment", names.SYSTEM_NAMESPACE, DEPLOYMENTS.get(program.role))
+    if program.role in DEPLOYMENTS and (about["kind"], meta["namespace"], meta["name"]) != replaced:
         message = f"the installer replaces only {replaced[1]}/{replaced[2]}, so this one would go "
         yield blocker(about, message + "on running; delete it too")
     own = [name for name in _POD_SETTINGS if program.pod.get(name)]

@@ -14,6 +14,7 @@ from preflight.programs import Program, Role, programs_in
 from pyroclast.api import agent, names
 from pyroclast.api.core import CONFIG_MAPS, NAMESPACES, NODES, RESOURCE_QUOTAS
 from pyroclast.api.meta import Json, Object, Resource, T, object_key, parse
+from pyroclast.api.nodeshard import SHARDING_CONFIG_MAP
 from pyroclast.api.pod import PODS
 from pyroclast.api.resource_claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from pyroclast.api.resource_slices import DEVICE_CLASSES
@@ -42,7 +43,6 @@ _BATCH = (
 _FROM_TEMPLATES = ("ReplicaSet", "DaemonSet", "StatefulSet", "Job")
 _BUILT_IN: tuple[Resource[Any], ...] = (NAMESPACES, NODES, RESOURCE_QUOTAS, CSI_DRIVERS)
 _DRA: tuple[Resource[Any], ...] = (DEVICE_CLASSES, CLAIM_TEMPLATES, RESOURCE_CLAIMS)
-_FILE_FLAGS = {Role.SCHEDULER: "scheduler-conf", Role.ADMISSION: "admission-conf"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -87,7 +87,14 @@ def source_of(program: Program) -> tuple[str, str] | None:
         return f"{release}-controller-configmap", discovery.CONFIG_KEY
     if program.role is Role.AGENT:
         return agent.CONFIG_MAP, agent.CONFIG_KEY
-    return program.mounted(program.flag(_FILE_FLAGS.get(program.role, "")))
+    flag = "admission-conf" if program.role is Role.ADMISSION else "scheduler-conf"
+    return program.mounted(program.flag(flag))
+
+
+def sharding_source_of(controllers: Program) -> tuple[str, str]:
+    """The namespace and name of the sharding controller's ConfigMap."""
+    namespace = controllers.flag("sharding-configmap-namespace") or names.SYSTEM_NAMESPACE
+    return namespace, controllers.flag("sharding-configmap") or SHARDING_CONFIG_MAP
 
 
 def take(client: BlockingClient) -> Survey:
@@ -96,12 +103,11 @@ def take(client: BlockingClient) -> Survey:
     survey.programs += programs_in(survey.workloads)
     survey.workloads += [each for kind in _BATCH for each in _listed(client, kind)]
     survey.renamed_gpu_resources = gpu_names.renamed(client, names.SYSTEM_NAMESPACE)
-    for program in survey.programs:
-        if source := source_of(program):
-            with contextlib.suppress(NotFoundError):
-                text = client.send(calls.get(CONFIG_MAPS, program.namespace, source[0]))
-                key = object_key(program.namespace, source[0])
-                survey.config_maps[key] = msgspec.json.decode(text)
+    wanted = [(p.namespace, source[0]) for p in survey.programs if (source := source_of(p))]
+    for namespace, name in (*wanted, *map(sharding_source_of, survey.running(Role.CONTROLLERS))):
+        with contextlib.suppress(NotFoundError):
+            text = client.send(calls.get(CONFIG_MAPS, namespace, name))
+            survey.config_maps[object_key(namespace, name)] = msgspec.json.decode(text)
     survey.webhooks = [each for kind in WEBHOOK_KINDS for each in _listed(client, kind)]
     survey.definitions = [
         each

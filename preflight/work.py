@@ -14,8 +14,7 @@ from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobSpec
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES, FlowPhase, JobFlow
 from pyroclast.api.meta import Json, object_key
 from pyroclast.api.pod import PODS
-
-_QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+from pyroclast.api.queue_gate import FEATURE, GATE
 
 
 def check(survey: Survey) -> Findings:
@@ -32,8 +31,8 @@ def check(survey: Survey) -> Findings:
     for body, flow in survey.each(JOB_FLOWS):
         yield from _flow(survey, body, flow, [job for _, job in jobs if controls(flow, job)])
     for pod in survey.objects.get(PODS.kind, ()):
-        if {"name": _QUEUE_GATE} in pod["spec"].get("schedulingGates", ()):
-            yield blocker(pod, f"nothing would lift its scheduling gate {_QUEUE_GATE}")
+        if {"name": GATE} in pod["spec"].get("schedulingGates", ()):
+            yield blocker(pod, f"its gate is lifted only if the scheduler has {FEATURE}=true")
 
 
 def _runnable(body: Json, job: Job) -> Findings:

@@ -41,6 +41,26 @@ custom:
   # Installs Prometheus and Grafana in volcano-monitoring.
   metrics_enable: false
 
+  # Set SchedulingGatesQueueAdmission=true in both, or in neither.
+  admission_feature_gates: ~
+  scheduler_feature_gates: ~
+
+  # "*" adds the sharding controller, which reads sharding_configmap_data.
+  controller_enabled_controllers: ~
+  sharding_configmap_enable: true
+  sharding_configmap_data: ~
+  scheduler_sharding_mode: ~  # none, soft or hard
+  scheduler_sharding_name: ~  # volcano
+
+  # Installs the agent scheduler. It takes the prefix agent_scheduler_ for the default_ values,
+  # and the scheduler's resources, log level and labels.
+  agent_scheduler_enable: false
+  agent_scheduler_replicas: 1
+  agent_scheduler_name: agent-scheduler
+  agent_scheduler_config_override: ~
+  agent_scheduler_sharding_mode: ~
+  agent_scheduler_sharding_name: ~  # agent-scheduler
+
   # Installs the colocation agent on every node. It takes the prefix agent_ for the default_ values.
   colocation_enable: false
   agent_supported_features: ~  # OverSubscription,Eviction,Resources; "*" is all

@@ -1,10 +1,19 @@
 """The generated part of the Helm chart. Its templates read these files and apply the values."""
 
-from manifests.source import agent, cert_manager, install, policies, webhooks, workloads
+from manifests.source import (
+    agent,
+    agent_scheduler,
+    cert_manager,
+    install,
+    policies,
+    webhooks,
+    workloads,
+)
 from manifests.source.common import kept, system_object
 from manifests.source.monitoring import stack
 from pyroclast import __version__
 from pyroclast.api.meta import Json
+from pyroclast.api.nodeshard import SHARDING_CONFIG_KEY, SHARDING_CONFIG_MAP
 
 
 def description() -> Json:
@@ -32,6 +41,10 @@ def files() -> dict[str, list[Json]]:
         "policies": policies.objects(),
         "agent": agent.objects(),
         "agent-policy": agent.policy(),
+        "agent-scheduler": agent_scheduler.objects(),
+        "sharding": [
+            system_object("v1", "ConfigMap", SHARDING_CONFIG_MAP, data={SHARDING_CONFIG_KEY: ""})
+        ],
         "cert-manager": cert_manager.objects(),
         "monitoring": stack.objects(),
         "prometheus-rule": [stack.prometheus_rule()],

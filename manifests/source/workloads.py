@@ -93,8 +93,8 @@ _INIT = Component(
 def objects() -> list[Json]:
     return [
         _service(SERVICE, _ADMISSION, "https", 443),
-        _metrics_service(_CONTROLLERS),
-        _metrics_service(SCHEDULER_PROCESS),
+        metrics_service(_CONTROLLERS),
+        metrics_service(SCHEDULER_PROCESS),
         *map(deployment, (_INIT, _ADMISSION, _CONTROLLERS, SCHEDULER_PROCESS)),
     ]
 
@@ -113,7 +113,7 @@ def _service(name: str, component: Component, port_name: str, port: int) -> Json
     return service
 
 
-def _metrics_service(component: Component) -> Json:
+def metrics_service(component: Component) -> Json:
     service = _service(f"{component.name}-service", component, "metrics", component.port)
     service["metadata"]["annotations"] = {
         "prometheus.io/scrape": "true",

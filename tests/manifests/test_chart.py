@@ -3,7 +3,7 @@
 import json
 
 from certs.secret import POD_HOOKS
-from manifests import AGENT_FILE, BASE_FILE, FOLDER, INSTALL_FILE
+from manifests import AGENT_FILE, AGENT_SCHEDULER_FILE, BASE_FILE, FOLDER, INSTALL_FILE
 from manifests.source import workloads
 from manifests.source.monitoring import alerts
 from tests.manifests.tools import by_name, images, pod_of, rendered, run
@@ -218,3 +218,49 @@ def test_volcanos_values_for_the_agent_take_nothing_away_that_it_needs():
     ]
     usual = pod_of(by_name(AGENT_FILE.read_text())["DaemonSet/volcano-agent"])["containers"][0]
     assert container["securityContext"] == usual["securityContext"]
+
+
+def test_volcanos_values_for_shards_gates_and_the_agent_scheduler():
+    gates = "SchedulingGatesQueueAdmission=true,CSIStorage=true"
+    objects = rendered(
+        custom={
+            "admission_feature_gates": gates,
+            "scheduler_feature_gates": gates,
+            "controller_enabled_controllers": "*",
+            "sharding_configmap_data": "schedulerConfigs: [{name: a}]",
+            "scheduler_sharding_mode": "hard",
+            "scheduler_config_override": "actions: enqueue",
+            "scheduler_resources": {"limits": {"memory": "2Gi"}},
+            "agent_scheduler_enable": True,
+            "agent_scheduler_name": "fast",
+            "agent_scheduler_replicas": 2,
+            "agent_scheduler_worker_count": 2,
+            "agent_scheduler_tolerations": [{"operator": "Exists"}],
+            "agent_scheduler_sharding_mode": "soft",
+            "agent_scheduler_sharding_name": "a",
+        }
+    )
+    plain = by_name(INSTALL_FILE.read_text()) | by_name(AGENT_SCHEDULER_FILE.read_text())
+    agent, settings = "Deployment/volcano-agent-scheduler", "volcano-agent-scheduler-configmap"
+
+    def added(name):
+        now, before = (pod_of(each[name])["containers"][0]["args"] for each in (objects, plain))
+        return " ".join(word for word in now if word not in before)
+
+    assert added(ADMISSION) == f"--feature-gates={gates}"
+    assert added(CONTROLLERS) == "--controllers=*"
+    assert added(SCHEDULER) == (
+        f"--feature-gates={gates} --scheduler-sharding-mode=hard --scheduler-sharding-name=volcano"
+    )
+    assert added(agent) == (
+        "--scheduler-name=fast --scheduler-sharding-mode=soft --scheduler-sharding-name=a"
+    )
+    assert objects.keys() >= plain.keys()
+    assert objects[agent]["metadata"]["labels"]["app"] == "agent-scheduler"
+    assert objects[agent]["spec"]["replicas"] == 2
+    assert pod_of(objects[agent])["tolerations"] == [{"operator": "Exists"}]
+    assert pod_of(objects[agent])["containers"][0]["resources"] == {"limits": {"memory": "2Gi"}}
+    assert objects[f"ConfigMap/{settings}"] == plain[f"ConfigMap/{settings}"]
+    assert objects["ConfigMap/volcano-sharding-configmap"]["data"] == {
+        "sharding.yaml": "schedulerConfigs: [{name: a}]"
+    }

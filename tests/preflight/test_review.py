@@ -85,7 +85,7 @@ def test_a_plain_cluster_with_plain_work_would_not_change():
         (["--feature-gates=WorkLoadSupport=true,ResourceTopology=true"], []),
         (
             ["--feature-gates", "SchedulingGatesQueueAdmission=true,Newer=false"],
-            ["change...get no gate", "change...Newer=false"],
+            ["blocker...QueueAdmission=true is not in the installer", "change...Newer=false"],
         ),
     ],
 )
@@ -108,11 +108,9 @@ def test_what_the_installer_would_not_replace_or_carry_over():
         found(
             placed,
             volcano.workload("second", "vc-controller-manager"),
-            volcano.workload("fast", "vc-agent-scheduler"),
             volcano.workload("unrelated", "nginx"),
         ),
         "blocker: Deployment volcano-system/second...delete it too",
-        "blocker: Deployment volcano-system/fast...no agent scheduler",
         "change...does not carry over its tolerations",
         "note...Never uninstall or roll back the release batch",
     )
@@ -285,7 +283,7 @@ def test_work_that_would_take_another_course():
             job("b", task("x"), task("y", fields={"dependsOn": {"name": ["x"]}})),
             pod("d", schedulingGates=[gate]),
         ),
-        "blocker: Pod d...nothing would lift",
+        "blocker: Pod d...lifted only if the scheduler has",
         "change: Job a...any container",
         "change: Job b...dependsOn",
     )

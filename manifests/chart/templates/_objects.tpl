@@ -5,13 +5,13 @@
   {{- $object := .object }}
   {{- $name := $object.metadata.name }}
   {{- $prefix := "" }}
-  {{- range $each := list "admission" "controller" "scheduler" }}
-    {{- if hasPrefix (printf "volcano-%s" $each) $name }}{{ $prefix = $each }}{{ end }}
+  {{- range $each := list "admission" "controller" "scheduler" "agent_scheduler" }}
+    {{- if hasPrefix (printf "volcano-%s" $each | replace "_" "-") $name }}{{ $prefix = $each }}{{ end }}
   {{- end }}
   {{- $context := dict "object" $object "root" .root "prefix" $prefix }}
   {{- $_ := mergeOverwrite $object.metadata.labels (default dict $custom.common_labels) }}
 
-  {{- if and (eq .file "install") (eq $object.kind "Deployment") }}
+  {{- if and (has .file (list "install" "agent-scheduler")) (eq $object.kind "Deployment") }}
     {{- include "pyroclast.workload" $context }}
   {{- else if eq $object.kind "DaemonSet" }}
     {{- include "pyroclast.agent" $context }}
@@ -19,13 +19,14 @@
     {{- include "pyroclast.webhook" $context }}
   {{- else if and (eq $object.kind "Service") (eq $prefix "admission") }}
     {{- $_ := set (first $object.spec.ports) "targetPort" (int $values.basic.admission_port) }}
+  {{- else if eq .file "sharding" }}
+    {{- include "pyroclast.text" (dict "object" $object "value" $custom.sharding_configmap_data) }}
   {{- else if and (eq $object.kind "ConfigMap") $prefix }}
     {{- with get $custom (printf "%s_config_override" $prefix) }}
-      {{- $text := ternary . (toYaml .) (kindIs "string" .) }}
-      {{- $_ := set $object.data (printf "volcano-%s.conf" $prefix) $text }}
+      {{- include "pyroclast.text" (dict "object" $object "value" .) }}
     {{- else }}
-      {{- /* With no value, the scheduler keeps the configuration that it has. */}}
-      {{- if eq $prefix "scheduler" }}
+      {{- /* With no value, a scheduler keeps the configuration that it has. */}}
+      {{- if hasSuffix "scheduler" $prefix }}
         {{- with (lookup "v1" "ConfigMap" $.root.Release.Namespace $name).data }}
           {{- $_ := set $object "data" . }}
         {{- end }}
@@ -49,6 +50,12 @@
   }}
     {{- $_ := unset $object "kind" }}
   {{- end }}
+{{- end }}
+
+{{/* Puts .value, which is text or YAML, under the only key of the ConfigMap .object. */}}
+{{- define "pyroclast.text" -}}
+  {{- $text := ternary .value (toYaml .value) (kindIs "string" .value) }}
+  {{- $_ := set .object.data (keys .object.data | first) $text }}
 {{- end }}
 
 {{- define "pyroclast.webhook" -}}

@@ -3,15 +3,17 @@
   {{- $custom := .root.Values.custom }}
   {{- $object := .object }}
   {{- $template := $object.spec.template }}
-  {{- $context := dict "pod" $template.spec "root" .root "prefix" .prefix }}
+  {{- /* As in Volcano's chart, the two schedulers share their labels, resources and log level. */}}
+  {{- $shared := trimPrefix "agent_" .prefix }}
+  {{- $context := dict "pod" $template.spec "root" .root "prefix" .prefix "shared" $shared }}
   {{- include "pyroclast.pod" $context }}
   {{- $_ := merge $template.metadata.labels (default dict $custom.common_labels) }}
 
   {{- if ne $object.metadata.name "volcano-admission-init" }}
     {{- include "pyroclast.process" $context }}
     {{- $_ := set $object.spec "replicas" (get $custom (printf "%s_replicas" .prefix) | int) }}
-    {{- $_ := merge $object.metadata.labels (get $custom (printf "%s_labels" .prefix) | default dict) }}
-    {{- $_ := merge $template.metadata.labels (get $custom (printf "%s_podLabels" .prefix) | default dict) }}
+    {{- $_ := merge $object.metadata.labels (get $custom (printf "%s_labels" $shared) | default dict) }}
+    {{- $_ := merge $template.metadata.labels (get $custom (printf "%s_podLabels" $shared) | default dict) }}
   {{- else if .root.Values.certManager.enabled }}
     {{- $container := first $template.spec.containers }}
     {{- $_ := set $container "args" (append $container.args "--no-certificate") }}
@@ -68,19 +70,34 @@
   {{- end }}
 {{- end }}
 
-{{/* The resources and flags of one of the three processes. */}}
+{{/* The resources and flags of one of the processes. */}}
 {{- define "pyroclast.process" -}}
   {{- $custom := .root.Values.custom }}
   {{- $container := first .pod.containers }}
   {{- $args := $container.args }}
-  {{- with get $custom (printf "%s_resources" .prefix) }}
+  {{- with get $custom (printf "%s_resources" .shared) }}
     {{- $_ := set $container "resources" . }}
   {{- end }}
-  {{- with get $custom (printf "%s_log_level" .prefix) }}
+  {{- with get $custom (printf "%s_log_level" .shared) }}
     {{- $args = append $args (printf "--v=%d" (int .)) }}
   {{- end }}
-  {{- with $custom.scheduler_name }}
-    {{- $args = append $args (printf "--scheduler-name=%s" .) }}
+  {{- $isAgent := eq .prefix "agent_scheduler" }}
+  {{- $flags := dict "scheduler-name" (ternary $custom.agent_scheduler_name $custom.scheduler_name $isAgent) }}
+  {{- if has .prefix (list "admission" "scheduler") }}
+    {{- $_ := set $flags "feature-gates" (get $custom (printf "%s_feature_gates" .prefix)) }}
+  {{- else if eq .prefix "controller" }}
+    {{- $_ := set $flags "controllers" $custom.controller_enabled_controllers }}
+  {{- end }}
+  {{- with get $custom (printf "%s_sharding_mode" .prefix) }}
+    {{- $name := get $custom (printf "%s_sharding_name" $.prefix) }}
+    {{- $_ := set $flags "scheduler-sharding-mode" . }}
+    {{- $_ := set $flags "scheduler-sharding-name" (default (ternary "agent-scheduler" "volcano" $isAgent) $name) }}
+  {{- end }}
+  {{- range $flag, $value := $flags }}
+    {{- with $value }}
+      {{- $text := ternary (join "," .) (toString .) (kindIs "slice" .) }}
+      {{- $args = append $args (printf "--%s=%s" $flag $text) }}
+    {{- end }}
   {{- end }}
   {{- if eq .prefix "admission" }}
     {{- $port := int .root.Values.basic.admission_port }}

@@ -14,10 +14,12 @@ helpers change each as the values ask. A helper drops an object by emptying its 
 {{- range $file, $wanted := dict
   "agent" $values.custom.colocation_enable
   "agent-policy" (and $values.custom.colocation_enable (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version))
+  "agent-scheduler" $values.custom.agent_scheduler_enable
   "cert-manager" (and $values.certManager.enabled $values.custom.admission_enable)
   "monitoring" $values.custom.metrics_enable
   "prometheus-rule" $values.prometheusRule.enabled
   "service-monitor" $values.serviceMonitor.enabled
+  "sharding" (and $values.custom.sharding_configmap_enable $values.custom.sharding_configmap_data)
 }}
   {{- if $wanted }}{{ $files = append $files $file }}{{ end }}
 {{- end }}
