@@ -15,7 +15,7 @@ _OUTCOMES = {
     Effect.IGNORED: "the scheduler would ignore this: ",
 }
 _SWITCHES_OF_ANY = ("JobOrder", "TaskOrder", "QueueOrder", "Predicate", "NodeOrder")
-_SWITCHES_OF_EVICTION = ("Preemptable", "Reclaimable")
+_SWITCHES_OF_EVICTION = ("Preemptable", "Reclaimable", "Victim")
 _SWITCHES_OF_ONE = {"gang": "JobReady", "nodegroup": "Allocatable", "overcommit": "JobEnqueued"}
 
 

@@ -63,15 +63,14 @@ def _notes(group: Object) -> list[Note]:
     ]
 
 
-def evicted_message(action: str, evictor: Evictor) -> str:
-    return f"Evicted ({action}) for {evictor}"
+def evicted_message(action: str, purpose: Evictor | str) -> str:
+    """`purpose` is the work that the pod makes way for, or else the cause in words."""
+    return f"Evicted ({action}) {'because' if isinstance(purpose, str) else 'for'} {purpose}"
 
 
-def moved_message(action: str, evictor: Evictor, node: str) -> str:
-    return (
-        f"Moved ({action}) so that {evictor} fits."
-        f" A place on node {node} is reserved for its replacement."
-    )
+def moved_message(action: str, purpose: Evictor | str, node: str) -> str:
+    why = f"because {purpose}" if isinstance(purpose, str) else f"so that {purpose} fits"
+    return f"Moved ({action}) {why}. A place on node {node} is reserved for its replacement."
 
 
 def evicted_for(message: str) -> Evictor | None:

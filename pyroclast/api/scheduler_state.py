@@ -76,7 +76,7 @@ class PastMove(msgspec.Struct):
     newest: float
     """When the youngest pod of its group was created. A younger pod may be its replacement."""
     beneficiary: str
-    """The PodGroup for which it was moved."""
+    """The PodGroup for which it was moved, if any."""
     replacement: str = ""
     """The UID of the pod that took the new place."""
     outcome: str = ""
@@ -164,9 +164,11 @@ SHARES = Table("shares", dict[str, int])
 USERS = Table("users", dict[str, dict[str, float]])
 """By queue, user and per-user limit, what those nearest to a limit have. For display only."""
 CONFIGURATION = Table("configuration", str)
-"""Has one entry, `CONFIGURATION_TEXT`."""
+"""Has the entries `CONFIGURATION_TEXT` and `TIME_ZONE`."""
 CONFIGURATION_TEXT = "text"
 """The last configuration that the scheduler accepted, without the credentials in `metrics`."""
+TIME_ZONE = "timeZone"
+"""The name of the scheduler's local time zone, for a simulation. Empty if it has none."""
 
 
 def defrag_requests(records: Records) -> dict[str, DefragRequest]:

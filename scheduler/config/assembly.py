@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Any
 
 from pyroclast.api import names
@@ -51,6 +52,8 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.Patience, "patiences", ""),
     (protocols.Headroom, "headrooms", "JobEnqueued"),
     (protocols.VictimGuard, "guards", ""),
+    (protocols.PreemptionRule, "preemption_rules", "Preemptable"),
+    (protocols.Shuffler, "shufflers", "Victim"),
     (protocols.Caller, "callers", ""),
     (protocols.Warmup, "warmups", ""),
     (protocols.NodeHint, "node_hints", "Predicate"),
@@ -75,6 +78,7 @@ def assemble(
     scheduler_names: tuple[str, ...] = (names.SCHEDULER_NAME,),
     node_selector: dict[str, set[str]] | None = None,
     on_fault: Callable[[Fault], None] | None = None,
+    time_zone: tzinfo = UTC,
 ) -> Assembled:
     """An empty engine for a configuration without mistakes. Raises `ConfigurationError`.
 
@@ -92,6 +96,7 @@ def assemble(
 
     trackers: list[Track] = []
     cluster = Cluster(devices, trackers, report)
+    cluster.time_zone = time_zone
     plugins = [
         (entry, catalogue.load(entry.name)(cluster, _arguments(entry)))
         for entry in _entries(reviewed.configuration)
@@ -136,6 +141,7 @@ def _profile(
     settings = _settings(configuration, {entry.name: entry for entry, _ in plugins})
     profile = Profile(settings)
     for entry, plugin in plugins:
+        profile.shaping_annotations += plugin.shaping_annotations
         for part in plugin.parts():
             _add(profile, part, entry.name, entry.switches)
             if isinstance(part, DeviceKind):
@@ -166,6 +172,7 @@ def _settings(configuration: Configuration, plugins: dict[str, Entry]) -> Settin
         preempt=bool(actions & {"preempt", "gangpreempt"}) and on("priority", "Preemptable"),
         reclaim=bool(actions & {"reclaim", "gangreclaim"}) and reclaims,
         consolidate="consolidate" in actions,
+        shuffle="shuffle" in actions,
         gangs=on("gang", "JobReady"),
         priorities=on("priority"),
     )

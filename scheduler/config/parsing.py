@@ -26,8 +26,8 @@ ACTIONS = (
     "gangpreempt",
     "gangreclaim",
     "consolidate",
+    "shuffle",
 )
-UNBUILT_ACTIONS = ("shuffle",)
 _VOLCANO_SWITCHES = """enableJobOrder enableJobReady enableJobPipelined enableJobEnqueued
 enableJobStarving enableTaskOrder enableQueueOrder enablePreemptable enableReclaimable
 enablePreemptive enablePredicate enableBestNode enableNodeOrder enableTargetJob enableReservedNodes
@@ -127,7 +127,7 @@ class _Parser:
             plugins += self._entries(tier, "plugins", _SPELLINGS)
         configured = []
         for entry in self._entries(top, "configurations", {}):
-            if entry.name in ACTIONS + UNBUILT_ACTIONS:
+            if entry.name in ACTIONS:
                 configured.append(entry)
             else:
                 self._note(Effect.IGNORED, entry.line, entry.name, _no_action(entry.name))
@@ -140,13 +140,9 @@ class _Parser:
         if not actions:
             cause = 'actions must be text, such as "enqueue, allocate, backfill"'
             self._note(Effect.REFUSED, line, "actions", cause)
-        unknown = [name for name in actions if name not in ACTIONS + UNBUILT_ACTIONS]
-        for name in actions:
-            if name in unknown:
-                self._note(Effect.REFUSED, line, name, _no_action(name))
-            elif name in UNBUILT_ACTIONS:
-                cause = f"action {name} is not built, and is skipped"
-                self._note(Effect.HARMLESS, line, name, cause)
+        unknown = [name for name in actions if name not in ACTIONS]
+        for name in unknown:
+            self._note(Effect.REFUSED, line, name, _no_action(name))
         if actions and not unknown and "allocate" not in actions:
             but = " unless it requests no resources" if "backfill" in actions else ""
             cause = f"without the action allocate, every pod waits{but}"

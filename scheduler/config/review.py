@@ -18,7 +18,7 @@ from scheduler.config.problems import ConfigurationError, Effect, Problem
 from scheduler.config.tuning import tuned
 from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.engine.profile import Settings
-from scheduler.engine.protocols import Plugin, Shares
+from scheduler.engine.protocols import Plugin, Shares, Shuffler
 from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins import catalogue
 from scheduler.plugins.load.samples import LoadPlugin
@@ -68,6 +68,10 @@ def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tupl
         except Exception as error:  # another package's plugin may raise anything
             problems.append(Problem(Effect.IGNORED, listed.line, listed.name, _why(listed, error)))
             continue
+        shuffles = isinstance(plugin, Shuffler) and entry.switches.get("Victim", True)
+        if shuffles and "shuffle" not in parsed.actions:
+            cause = f"plugin {entry.name} takes no pod off its node without the action shuffle"
+            problems.append(Problem(Effect.HARMLESS, entry.line, entry.name, cause))
         if isinstance(plugin, Unbuilt):
             cause = f"plugin {entry.name} is not built, {plugin.outcome}"
             problems.append(Problem(plugin.effect, entry.line, entry.name, cause))

@@ -52,6 +52,8 @@ class Evict:
     queue: str
     owner: OwnerReference | None = field(default=None, kw_only=True)
     """What that PodGroup belongs to, such as a Job."""
+    cause: str = field(default="", kw_only=True)
+    """If it makes way for no group, why it goes, to follow `because`."""
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,7 @@ class Engine:
                 or parts.shares.divide()
                 or parts.reserve.replan_displaced()
                 or parts.starvation.freed.offer()
+                or parts.shuffle.work()
             ):
                 cluster.pacer.spend(1)
             elif warmups and any(each.is_warming_up() for each in warmups):

@@ -31,6 +31,7 @@ class Settings:
     consolidate_after: float = 30
     moves_per_hour: int = 30
     move_cooldown: float = 1800
+    shuffle: bool = False
     gangs: bool = True
     priorities: bool = True
 
@@ -57,11 +58,14 @@ class Profile:
     patiences: list[protocols.Patience] = field(default_factory=list)
     headrooms: list[protocols.Headroom] = field(default_factory=list)
     guards: list[protocols.VictimGuard] = field(default_factory=list)
+    preemption_rules: list[protocols.PreemptionRule] = field(default_factory=list)
+    shufflers: list[protocols.Shuffler] = field(default_factory=list)
     callers: list[protocols.Caller] = field(default_factory=list)
     warmups: list[protocols.Warmup] = field(default_factory=list)
     node_hints: list[protocols.NodeHint] = field(default_factory=list)
     spread_hints: list[protocols.SpreadHint] = field(default_factory=list)
     domain_hints: list[protocols.DomainHint] = field(default_factory=list)
+    shaping_annotations: list[str] = field(default_factory=list)
     historians: dict[str, protocols.Historian] = field(default_factory=dict)
     plugin_names: dict[int, str] = field(default_factory=dict)
     """By the `id` of each of the objects above, the name of the plugin that it belongs to."""

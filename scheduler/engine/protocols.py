@@ -31,6 +31,8 @@ class Plugin:
 
     The engine then keeps a rank until its subject changes, which is quicker with a long backlog.
     """
+    shaping_annotations: ClassVar[tuple[str, ...]] = ()
+    """Pods that differ in these get different shapes, which have them in `shape.annotations`."""
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         self.cluster = cluster
@@ -248,6 +250,45 @@ class Cooldown(VictimGuard, Protocol):
 
     def last_end(self) -> float:
         """When the last protection ends, of those for which `spares` has been true."""
+
+
+@runtime_checkable
+class PreemptionRule(Protocol):
+    """Narrows preemption within a queue. It has no say in reclaim."""
+
+    def may_preempt(self, batch: Sequence[PodInfo]) -> bool:
+        """The batch is empty for a group that has no pods yet."""
+
+    def may_be_preempted(self, group: PodGroupInfo, victims: Sequence[PodInfo]) -> bool:
+        """These pods of that group, on top of those that the trial has removed."""
+
+
+Destinations = Callable[[PodInfo, Sequence[PodInfo]], Mask]
+"""The nodes to which a pod may move, given the pods that move with it and have their new `row`."""
+
+
+class Remover(Protocol):
+    """What `shuffle` does for a plugin. A pod goes only together with those that need it.
+
+    `cause` is for the pod's owner, and follows `because`.
+    """
+
+    moves_left: int
+
+    def evict(self, pods: Sequence[PodInfo], most: int | None, cause: str) -> None:
+        """Evict the first of one group's pods that may go: `most` in all, or else only one."""
+
+    def move(self, member: PodInfo, to: Destinations, cause: str) -> dict[PodInfo, int]:
+        """Returns the pods that move, if any, each with its old row. Its `row` is the new one."""
+
+
+@runtime_checkable
+class Shuffler(Protocol):
+    def next_round(self) -> float | None:
+        """Called at the start and at each round. It must be later than now; None is for never."""
+
+    def shuffle(self, remover: Remover) -> None:
+        """Name the pods that should leave their nodes. It is called in a trial."""
 
 
 @runtime_checkable

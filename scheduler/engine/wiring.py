@@ -16,6 +16,7 @@ from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.preempt import Preempt
 from scheduler.engine.actions.reserve import Reserve
+from scheduler.engine.actions.shuffle.action import Shuffle
 from scheduler.engine.actions.stages import Stages
 from scheduler.engine.actions.starvation.wiring import Starvation, build_starvation
 from scheduler.engine.actions.takeover import Takeover
@@ -86,6 +87,7 @@ class Parts(NamedTuple):
     repair: Repair
     checkpoint: Checkpoint
     consolidate: Consolidate
+    shuffle: Shuffle
 
 
 def build(
@@ -125,6 +127,7 @@ def build(
         cluster, profile, placer, quota, ranks, reservations, takeover, decide
     )
     moves = consolidate.moves
+    shuffle = Shuffle(cluster, profile, placer, reservations, consolidate.search.movable, decide)
     replacements = Replacements(cluster, profile, placer, quota, moves)
 
     # Queueing.
@@ -230,7 +233,7 @@ def build(
     )
 
     # Objects in, events out.
-    shapes = Shapes(cluster.device_kinds)
+    shapes = Shapes(cluster.device_kinds, profile.shaping_annotations)
     nodes = NodeHandler(cluster, decide, node_selector)
     groups = GroupHandler(cluster, profile, shapes, reservations, repair, decide)
     pods = PodHandler(
@@ -296,4 +299,5 @@ def build(
         repair,
         checkpoint,
         consolidate,
+        shuffle,
     )

@@ -29,10 +29,12 @@ _BUILT_IN = {
     "predicates": "predicates:Predicates",
     "priority": "priority:Priority",
     "proportion": "proportion:Proportion",
+    "rescheduling": "rescheduling:Rescheduling",
     "resource-strategy-fit": "resource_strategy_fit:ResourceStrategyFit",
     "resourcequota": "resourcequota:NamespaceQuota",
     "sla": "sla:ServiceLevel",
     "task-topology": "task_topology:TaskTopology",
+    "tdm": "tdm:TimeDivision",
     "usage": "usage:Usage",
 }
 
@@ -47,8 +49,6 @@ ALWAYS_ON: dict[str, dict[str, bool]] = {
 
 UNBUILT = {
     "extender": unbuilt.Extender,
-    "rescheduling": unbuilt.Unbuilt,
-    "tdm": unbuilt.TimeDivision,
 }
 """Volcano's other plugins, each with the placeholder used unless a package provides it."""
 

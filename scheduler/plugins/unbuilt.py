@@ -11,20 +11,15 @@ import numpy as np
 
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
-from scheduler.arrays import Rows
 from scheduler.config.arguments import Arguments
 from scheduler.config.problems import Effect
 from scheduler.engine.protocols import Check, Plugin
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.naming import subject_of
-from scheduler.engine.state.nodes import NodeMemo
-from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodInfo
 
 WAIVER = "pyroclast.waive"
 HOW_TO_WAIVE = f"To schedule without it, remove it or give it the argument {WAIVER}: true"
-
-_REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 
 
 class KeepPending:
@@ -97,14 +92,6 @@ class Unbuilt(Plugin):
         return ""
 
 
-class TimeDivision(Unbuilt):
-    """Nothing would evict a pod when the zone's hours end, so the zone counts as closed."""
-
-    def _add_safeguards(self, arguments: Arguments) -> str:
-        self._parts.append(_OrdinaryNodes(self.cluster))
-        return f"nodes labelled {_REVOCABLE_ZONE} get no new pods, and none is evicted from them"
-
-
 class Extender(Unbuilt):
     """The extender is never called, so it is treated as one that does not answer."""
 
@@ -129,18 +116,6 @@ class Extender(Unbuilt):
             self._parts.append(_NoVictims())
             outcomes.append("no pod is evicted")
         return " and ".join(outcomes) or "pods are placed without asking it"
-
-
-class _OrdinaryNodes:
-    def __init__(self, cluster: Cluster) -> None:
-        self._memo = NodeMemo(cluster.nodes)
-
-    def check_shape(self, shape: Shape, rows: Rows) -> Iterable[Check]:
-        ordinary = self._memo.column(
-            _REVOCABLE_ZONE, lambda node: not node.metadata.labels.get(_REVOCABLE_ZONE)
-        )
-        why = "in a revocable zone, which needs the unbuilt plugin tdm"
-        return [Check(why, ordinary[rows], fixed=True)]
 
 
 class _NoVictims:

@@ -107,7 +107,7 @@ class Executor:
             await self._mark_and_delete(pod, reason)
 
     async def move(self, move: Move, after: Callable[[], Awaitable[None]]) -> None:
-        message = moved_message(move.action, beneficiary_of(move), move.node)
+        message = moved_message(move.action, move.cause or beneficiary_of(move), move.node)
         with self._reporting_failure(move, "It could not be moved"):
             await after()
             await self._have_replaced(move.pod, message)
@@ -115,9 +115,10 @@ class Executor:
             metrics.MOVES.labels(move.action).inc()
 
     async def evict(self, evict: Evict, after: Callable[[], Awaitable[None]]) -> None:
-        evictor = beneficiary_of(evict)
-        message = evicted_message(evict.action, evictor)
-        noted = self._notes.add(evict.pod, evictor) if self._our_controllers else None
+        purpose = evict.cause or beneficiary_of(evict)
+        message, noted = evicted_message(evict.action, purpose), None
+        if self._our_controllers and isinstance(purpose, Evictor):
+            noted = self._notes.add(evict.pod, purpose)
         with self._reporting_failure(evict, "It could not be evicted"):
             await after()
             if noted:

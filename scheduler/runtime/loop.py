@@ -206,7 +206,9 @@ class Loop:
     def _rebuild(self) -> None:
         names = self._runtime.options.scheduler_names
         text, devices = self._sources.text, self._sources.devices
-        assembled = assemble(text, devices, names, self._selector, _log_fault)
+        assembled = assemble(
+            text, devices, names, self._selector, _log_fault, self._sources.time_zone
+        )
         engine = assembled.engine
         engine.cluster.unserved = {each.resource for each in self._informers if not each.is_served}
         now = time.time()

@@ -23,12 +23,13 @@ ERRORS = Gauge("pyroclast_scheduler_config_errors", "Those of them that fail `co
 SOURCE_UP = Gauge("pyroclast_load_source_up", "1 if it last gave some node's load.", ["type"])
 UNKNOWN_LOAD = Gauge("pyroclast_load_unknown_nodes", "Nodes without a recent sample.", ["type"])
 EVICTIONS = Counter("pyroclast_evictions", "Pods evicted.", ["action"])
-for _action in ("preempt", "reclaim"):
+for _action in ("preempt", "reclaim", "shuffle"):
     EVICTIONS.labels(_action)  # a series that starts at 1 would hide its first rise
 MOVES = Counter(
     "pyroclast_moves", "Pods deleted so as to start again in another place.", ["action"]
 )
 MOVES.labels("consolidate")
+MOVES.labels("shuffle")
 QUESTIONS = Counter("pyroclast_questions", "Questions from `why` and the dashboard.", ["result"])
 ANSWERING = Counter("pyroclast_answering_seconds", "CPU time spent on answering those.")
 STEP = Histogram(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from pyroclast.api.core import CONFIG_MAPS, Data
 from pyroclast.api.meta import ObjectMeta, object_key
-from pyroclast.api.scheduler_state import CONFIGURATION, CONFIGURATION_TEXT
+from pyroclast.api.scheduler_state import CONFIGURATION, CONFIGURATION_TEXT, TIME_ZONE
 from pyroclast.kube.errors import KubeError
 from pyroclast.kube.informer import Informer
 from pyroclast.process.runtime import Runtime
@@ -30,6 +30,7 @@ from scheduler.devices.vgpu.settings import (
 from scheduler.runtime import metrics
 from scheduler.runtime.hami_config import HamiConfig
 from scheduler.runtime.store import Store
+from scheduler.runtime.time_zone import local_time_zone
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class Sources:
     ) -> None:
         self.text = ""
         self.devices = DeviceConfig()
+        self.time_zone = local_time_zone()
         self._runtime = runtime
         self._store = store
         self._path = path
@@ -89,7 +91,8 @@ class Sources:
         elif self._path:
             # More people may read the state than may read the configuration.
             public = review(text).configuration.without_credentials().text()
-            self._store.put(CONFIGURATION.record({CONFIGURATION_TEXT: public}))
+            entries = {CONFIGURATION_TEXT: public, TIME_ZONE: self.time_zone.key or ""}
+            self._store.put(CONFIGURATION.record(entries))
 
     async def _fall_back(self) -> str:
         """Use the last valid file or the default. Volcano, too, starts despite a refused file."""

@@ -3,6 +3,7 @@ one."""
 
 import dataclasses
 from collections.abc import Callable
+from datetime import tzinfo
 from functools import partial
 from typing import Any, Protocol
 
@@ -13,6 +14,8 @@ from pyroclast.api.core import CONFIG_MAPS, NODES, Data
 from pyroclast.api.meta import Object, Resource, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.schedule import ScheduleError, parse_zone
+from pyroclast.api.scheduler_state import CONFIGURATION, TIME_ZONE
 from pyroclast.api.waits import Wait
 from scheduler.config.assembly import Assembled, assemble
 from scheduler.config.problems import Effect
@@ -63,9 +66,21 @@ def build_engine(scenario: Scenario) -> Assembled:
     except DeviceConfigError as error:
         raise InputError(f"{found}: {error}") from None
     offline = dataclasses.replace(reviewed.configuration, metrics=None).text()
-    engine = assemble(offline, devices, scenario.scheduler_names).engine
+    engine = assemble(
+        offline, devices, scenario.scheduler_names, time_zone=_time_zone(scenario)
+    ).engine
     warnings = [problem.warning for problem in reviewed.problems]
     return Assembled(engine, warnings + [_NO_LOAD] * bool(reviewed.configuration.metrics), sharing)
+
+
+def _time_zone(scenario: Scenario) -> tzinfo:
+    """That of a snapshot's scheduler, and otherwise UTC. This machine's own plays no part."""
+    try:
+        return parse_zone(CONFIGURATION.read(scenario.records).get(TIME_ZONE) or None)
+    except ScheduleError as error:
+        raise InputError(
+            f"the snapshot's records.{CONFIGURATION.key}.{TIME_ZONE}: {error}"
+        ) from None
 
 
 def _hami_names(scenario: Scenario, sharing: Sharing) -> ResourceNames | None:

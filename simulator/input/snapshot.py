@@ -23,6 +23,7 @@ from pyroclast.api.resource_claims import RESOURCE_CLAIMS
 from pyroclast.api.scheduler_state import (
     CONFIGURATION,
     CONFIGURATION_TEXT,
+    TIME_ZONE,
     config_map_name,
     decode_records,
 )
@@ -112,9 +113,13 @@ def take(
             _add_objects(snapshot, resource, items(resource))
     snapshot.records = decode_records(config_map(namespace, config_map_name(scheduler_names[0])))
     stored = config_map(namespace, SCHEDULER_CONFIG_MAP)
-    in_force = CONFIGURATION.read(snapshot.records).get(CONFIGURATION_TEXT, "")
+    in_force = CONFIGURATION.read(snapshot.records)
     snapshot.records.pop(CONFIGURATION.key, None)
-    text = in_force or (stored.data.get(SCHEDULER_CONFIG_KEY, "") if stored else "")
+    if zone := in_force.get(TIME_ZONE):
+        snapshot.records |= CONFIGURATION.record({TIME_ZONE: zone})
+    text = in_force.get(CONFIGURATION_TEXT) or (
+        stored.data.get(SCHEDULER_CONFIG_KEY, "") if stored else ""
+    )
     sharing = _add_configuration(snapshot, text, namespace)
     _add_device_config(snapshot, sharing, config_map)
     if any(HAMI.register in each["metadata"].get("annotations", ()) for each in snapshot.objects):

@@ -167,17 +167,16 @@ def test_the_other_two_config_maps():
 
 def test_every_fault_of_a_configuration_is_listed_once():
     plugins = (
-        "{name: tdm}",
+        "{name: tdm, enabledVictim: false, arguments: {tdm.revocable-zone.night: late}}",
         "{name: gnag}",
         "{name: rescheduling}",
         "{name: drf, arguments: {a: 1}}",
     )
     says(
         found(conf=conf(*plugins, actions="allocate, shuffle")),
-        "blocker...plugin tdm is not built",
+        "blocker...tdm.revocable-zone.night",
         "blocker...did you mean gang",
         "blocker...drf",
-        "change...action shuffle",
         "change...plugin rescheduling",
     )
 

@@ -12,13 +12,12 @@ from scheduler.engine.actions.eviction_delay import EvictionDelay
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.profile import Settings
 from scheduler.engine.queueing import hints
-from scheduler.engine.quota.guarantees import preemptable
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Purpose, Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import UsageChanged
-from scheduler.engine.state.work import Failure, PodGroupInfo, PodInfo, path_of
+from scheduler.engine.state.work import Failure, PodGroupInfo, PodInfo, path_of, preemptable
 
 _USED_LAST = -1e6
 _WOULD_BE_EVICTED = Failure(

@@ -115,6 +115,9 @@ class Preempt:
             and all(member.pod.spec.preemption_policy != "Never" for member in batch)
         )
 
+    def _may_preempt(self, batch: Sequence[PodInfo]) -> bool:
+        return all(rule.may_preempt(batch) for rule in self._profile.preemption_rules)
+
     def _plan(
         self,
         group: PodGroupInfo,
@@ -124,7 +127,7 @@ class Preempt:
     ) -> Plan | None:
         own = self._reservations.by_group.get(group)
         batch_key = self._placer.batch_key(group, batch)
-        key = batch_key and (batch_key, group.kind, gangs.is_ready(group))
+        key = batch_key and (batch_key, group.kind, gangs.is_ready(group), self._may_preempt(batch))
         if key in self._found_no_victims and own is None:
             return None
         plan = self._search(group, batch, growth, outranked, self._profile.guards)
@@ -146,9 +149,18 @@ class Preempt:
         lifted = [*outranked, *self._takeover.own(group, batch)]
         resumed = bool(cluster.leaving and reservations.eviction_of(group))
         plan, foreseen = None, guards is not profile.guards
+        may_preempt = self._may_preempt(batch)
         for source in (Evictable, GuaranteeBorrowers):
             victims = source(
-                cluster, profile, self._quota, reservations, group, growth, lifted, guards
+                cluster,
+                profile,
+                self._quota,
+                reservations,
+                group,
+                growth,
+                lifted,
+                guards,
+                may_preempt,
             )
             if victims.any() or (resumed and source is Evictable):
                 plan = self._plans.make(group, batch, victims, lifted, foreseen=foreseen)

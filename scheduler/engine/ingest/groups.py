@@ -102,6 +102,8 @@ class GroupHandler:
         group.kind = (podgroup.queue, group.priority, group.namespace, template, size, user)
         if self._cluster.downtime.by_row:
             self._read_downtime(group)
+        if shaping := self._profile.shaping_annotations:  # a Job hands these on to its pods
+            group.kind = group.kind, *map(podgroup.metadata.annotations.get, shaping)
         if group.refusal:
             group.kind = group.kind, group.refusal.summary
         for member in group.members.values():

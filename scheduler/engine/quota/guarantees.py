@@ -5,23 +5,12 @@ Another queue may borrow an idle guarantee only for work that can be evicted aga
 
 from itertools import pairwise
 
-from pyroclast.api import names
-from pyroclast.api.booleans import parse_bool
-from pyroclast.api.meta import Object
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import Cooldown, Watcher
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, QuotaFreed
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of
-
-
-def preemptable(each: Object, group: PodGroupInfo | None) -> bool:
-    """For a group's PodGroup or pod. What its queue's policy says goes before its own word."""
-    if group and group.rules.preemptible is not None:
-        return group.rules.preemptible
-    text = each.metadata.annotation_or_label(names.PREEMPTABLE)
-    return text is None or parse_bool(text) is True
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, path_of, preemptable
 
 
 class Guarantees:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, tzinfo
 from functools import cached_property
 from typing import Any
 
@@ -64,6 +65,8 @@ class Cluster:
     ) -> None:
         """Errors go to `log`. If that raises them again, they end the step."""
         self.now = 0.0
+        self.time_zone: tzinfo = UTC
+        """The scheduler's, for what is configured as a time of day."""
         self.nodes = Nodes()
         self.downtime = Downtime(self.nodes)
         self.device_kinds: list[AnyKind] = []

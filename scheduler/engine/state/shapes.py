@@ -60,7 +60,8 @@ class Shape:
 class Shapes:
     """Finds each pod's shape. A shape lives for as long as some pod has it."""
 
-    def __init__(self, kinds: Sequence[AnyKind]) -> None:
+    def __init__(self, kinds: Sequence[AnyKind], annotations: Sequence[str] = ()) -> None:
+        self._annotations = (*_SHAPING_ANNOTATIONS, *annotations)
         self._kinds = kinds
         self._known: WeakValueDictionary[object, Shape] = WeakValueDictionary()
         self._by_inputs: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
@@ -95,7 +96,7 @@ class Shapes:
         )
         return (
             _encode(fields),
-            *map(pod.metadata.annotations.get, _SHAPING_ANNOTATIONS),
+            *map(pod.metadata.annotations.get, self._annotations),
             *[kind.pod_key(pod) for kind in self._kinds],
         )
 
@@ -109,7 +110,7 @@ class Shapes:
             [(c.image, c.restart_policy, [p for p in c.ports if p.host_port]) for c in containers]
         )
         written = pod.metadata.annotations
-        annotations = {name: written[name] for name in _SHAPING_ANNOTATIONS if name in written}
+        annotations = {name: written[name] for name in self._annotations if name in written}
         key = (
             frozenset(request.items()),
             tuple(devices.items()),

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from enum import IntFlag, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyroclast.api import wording
+from pyroclast.api import names, wording
+from pyroclast.api.booleans import parse_bool
 from pyroclast.api.failed_on import Place
 from pyroclast.api.job import JOBS
+from pyroclast.api.meta import Object
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.policy import NO_RULES, InForce
@@ -282,6 +284,14 @@ class PodGroupInfo:
     @property
     def charge(self) -> Amounts:
         return self.posted.get("charged", {})
+
+
+def preemptable(each: Object, group: PodGroupInfo | None) -> bool:
+    """For a group's PodGroup or pod. What its queue's policy says goes before its own word."""
+    if group and group.rules.preemptible is not None:
+        return group.rules.preemptible
+    text = each.metadata.annotation_or_label(names.PREEMPTABLE)
+    return text is None or parse_bool(text) is True
 
 
 def path_of(group: PodGroupInfo) -> list[QueueNode]:

@@ -17,7 +17,7 @@ def test_a_refused_file_leaves_the_last_good_one_in_force_even_after_a_restart(c
     cluster.use_scheduler_conf(conf("rescheduling", without=["gang"]))
     assert 'config_skipped{name="rescheduling"} 1' in cluster.metrics("scheduler")
     cluster.eventually(
-        lambda: "rescheduling is not built" in warned(cluster, "ConfigurationSkipped")
+        lambda: "rescheduling knows no node" in warned(cluster, "ConfigurationSkipped")
     )
 
     cluster.use_scheduler_conf("actions: enqueue, alocate", wait=False)

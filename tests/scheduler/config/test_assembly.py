@@ -52,11 +52,12 @@ def test_assembly_takes_no_mistake_and_gives_its_line_and_cause(text, error):
     assert str(refusal.value).startswith(error)
 
 
-def test_what_is_not_built_is_skipped_aloud_if_it_forbids_nothing_or_is_waived():
-    waived = {"name": "tdm", "arguments": {"pyroclast.waive": True}}
-    assembled = assemble(conf("rescheduling", waived, actions="shuffle"))
-    assert [each.split()[3] for each in assembled.warnings] == ["shuffle", "rescheduling", "tdm"]
-    assert all("is not built, and is skipped" in warning for warning in assembled.warnings)
+def test_a_plugin_that_lacks_what_it_needs_is_used_with_a_warning():
+    source, action = sorted(assemble(conf("rescheduling")).warnings)
+    assert ("no source in metrics" in source, "without the action shuffle" in action) == (
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize("switch", ["enableJobOrder", "enabledJobOrder"])
@@ -108,7 +109,7 @@ def test_a_plugin_that_cannot_start_is_left_out(install, body, cause):
     assert reviewed.text == review(conf()).text
 
 
-@pytest.mark.parametrize("name", ["newest-first", "tdm"])
+@pytest.mark.parametrize("name", ["newest-first", "extender"])
 def test_another_package_adds_a_plugin_or_one_that_is_not_built(install, name):
     install(name, "def rank_group(self, group): return (-group.arrival,)")
     world = World(conf(name))
@@ -124,10 +125,12 @@ def test_config_check_accepts_a_file_however_it_was_saved(tmp_path, encoding):
     file.write_text(HEAD + "  - name: rescheduling\n", encoding=encoding, newline="\r\n")
     result = invoke("pyroclast", "config", "check", file)
     assert (result.code, result.out) == (0, f"{file} is a valid configuration\n")
-    assert "line 4: plugin rescheduling is not built" in result.err
+    assert "line 4: plugin rescheduling knows no node's load" in result.err
 
 
-@pytest.mark.parametrize("plugin", ["cce-gpu", "tdm", "gang\n    size: 3"])
+@pytest.mark.parametrize(
+    "plugin", ["cce-gpu", "binpack\n    arguments: {a: 1}", "gang\n    size: 3"]
+)
 def test_config_check_fails_on_what_the_scheduler_would_only_warn_of(tmp_path, plugin):
     (file := tmp_path / "scheduler.conf").write_text(f"{HEAD}  - name: {plugin}\n")
     assert invoke("pyroclast", "config", "check", file).error.startswith(f"{file}: line ")
@@ -149,9 +152,7 @@ def test_config_check_lists_every_problem(tmp_path):
     result = invoke("pyroclast", "config", "check", file)
     found = re.findall(r"^(\w+): .*?: line (\d+)", result.err, re.M)
     assert (result.code, result.out) == (255, "")
-    assert found == [("Error", "1"), ("Warning", "1")] + [
-        ("Error", line) for line in ("4", "6", "8", "9", "10")
-    ]
+    assert found == [("Error", line) for line in ("1", "4", "6", "8", "9", "10")]
 
 
 def test_config_check_looks_inside_a_config_map(tmp_path):

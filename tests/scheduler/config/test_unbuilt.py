@@ -64,17 +64,6 @@ def test_the_warning_says_which_pods_wait_and_the_waiver_lets_them_run(entry, wa
     )
 
 
-def test_with_tdm_a_revocable_node_gets_no_pod():
-    world = World(conf(plugin("tdm", {"tdm.revocable-zone.night": "00:00-23:59"})))
-    world.node("ordinary", cpu=1)
-    world.node("lent", cpu=4, labels={"volcano.sh/revocable-zone": "night"})
-    world.job("two", 2, minimum=1, cpu=1, annotations={"volcano.sh/preemptable": "true"})
-    assert list(world.run(1).bound().values()) == ["ordinary"]
-
-    world.node("lent", cpu=4)
-    assert sorted(world.run(1).bound().values()) == ["lent", "ordinary"]
-
-
 @pytest.mark.parametrize(("ignorable", "evicted"), [(False, []), (True, ["low-0"])])
 def test_nothing_is_evicted_that_an_extender_might_spare(ignorable, evicted):
     world = World(conf(extender(preemptableVerb="p", ignorable=ignorable), actions="preempt"))

@@ -16,6 +16,7 @@ from pyroclast.api.quantity import add_amounts
 from scheduler.arrays import Ints, Mask
 from scheduler.engine.actions.moving.movable import Movable, is_service, moves_with
 from scheduler.engine.actions.moving.moves import Relocation
+from scheduler.engine.actions.moving.relocation import relocate
 from scheduler.engine.placement.clearing import Unit, nodes_to_clear, ways_to_clear
 from scheduler.engine.placement.placer import Placer
 from scheduler.engine.quota.quota import Quota
@@ -112,24 +113,13 @@ class Planner:
                 by_group[member.group].append(member)
         relocations: list[Relocation] = []
         for other, pods in by_group.items():
-            if not (found := self._relocate(other, pods)):
+            if not (found := relocate(self.placer, self.quota, other, pods, self.placer.settle)):
                 return pods[-1:]
             relocations += found
         if self.quota.overdrawn(group, batch, before):
             return []
         awaited = {member.uid: member for member in self._removed}
         return Consolidation(Plan(placements, growth, awaited), relocations)
-
-    def _relocate(self, group: PodGroupInfo, pods: list[PodInfo]) -> list[Relocation]:
-        before = group.charge
-        if not self.placer.place_batch(group, pods) or self.quota.overdrawn(group, pods, before):
-            return []
-        quotas = [dict(member.charge) for member in pods]
-        beyond_pods = excess(group.charge, before)
-        for each in quotas:
-            beyond_pods = excess(beyond_pods, each)
-        add_amounts(quotas[0], beyond_pods)
-        return list(map(Relocation, map(placement_of, pods), quotas))
 
     def _settle(self, batch: Sequence[PodInfo], within: Mask | None) -> bool:
         if self.placer.settle(batch, within):

@@ -12,11 +12,10 @@ from scheduler.engine.actions.moving.budget import MoveBudget, owner_of
 from scheduler.engine.actions.moving.moves import Moves
 from scheduler.engine.actions.moving.stateful_sets import waits_for_an_earlier_pod
 from scheduler.engine.profile import Profile
-from scheduler.engine.quota.guarantees import preemptable
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import PodGroupInfo, PodInfo
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, preemptable
 
 _SERVICES = {
     ("apps/v1", "Deployment"),  # only in a simulation does one own its pods itself
@@ -44,6 +43,16 @@ def moves_with(member: PodInfo) -> list[PodInfo]:
     return gangs.smallest_loss(member)
 
 
+def _protection(member: PodInfo) -> str:
+    group = member.group
+    if group and group.rules.preemptible is False:
+        return "is in a queue that is not preemptible"
+    marked = (member.pod, group.podgroup) if group and group.podgroup else (member.pod,)
+    return (
+        "" if all(preemptable(each, group) for each in marked) else "is marked as not preemptable"
+    )
+
+
 @dataclass
 class Movable:
     cluster: Cluster
@@ -52,8 +61,8 @@ class Movable:
     budget: MoveBudget
     moves: Moves
 
-    def refusal(self, member: PodInfo, priority: int) -> str:
-        """Why the pod may not be moved for work of this priority; empty if it may."""
+    def refusal(self, member: PodInfo, priority: int | None) -> str:
+        """Why the pod may not be moved for work of this priority, or for none; empty if it may."""
         group, owner = member.group, member.pod.metadata.controller
         if not (member.ours and group and group.podgroup):
             return "belongs to another scheduler"
@@ -64,15 +73,21 @@ class Movable:
             stated = group.podgroup.metadata.annotation_or_label(names.MOVABLE)
         if stated is not None and not parse_bool(stated):
             return f"is marked {names.MOVABLE}: {stated[:20]!r}"
-        if group.rules.preemptible is False:
-            return "is in a queue that is not preemptible"
-        if not (preemptable(member.pod, group) and preemptable(group.podgroup, group)):
-            return "is marked as not preemptable"
+        if refusal := _protection(member):
+            return refusal
         if stated is None and not is_service(member):
             return f"is batch work without {_OPT_IN}"
-        if stated is None and group.priority > priority:
+        if stated is None and priority is not None and group.priority > priority:
             return f"has a higher priority, and lacks {_OPT_IN}"
         return self._refusal_for_now(member, group)
+
+    def eviction_refusal(self, member: PodInfo) -> str:
+        """Why the pod may not be evicted, with no new place for it; empty if it may."""
+        if not (member.ours and member.bound):
+            return "has not been bound by this scheduler"
+        if self.cluster.now < member.spared_until:
+            return "could not be deleted a short while ago"
+        return _protection(member)
 
     def refusal_together(self, pods: Sequence[PodInfo]) -> str:
         """Why these pods may not all go, on top of those that the open trial has removed."""

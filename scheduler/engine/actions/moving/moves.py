@@ -74,8 +74,11 @@ class Moves:
         self._terminating: set[str] = set()
         self._unstored = False
 
-    def begin(self, relocation: Relocation, action: str, beneficiary: PodGroupInfo) -> None:
-        """Reserve the new place, and have the pod deleted once that is stored."""
+    def begin(self, relocation: Relocation, action: str, purpose: PodGroupInfo | str) -> None:
+        """Reserve the new place, and have the pod deleted once that is stored.
+
+        `purpose` is the group that it makes way for, or else the cause in words.
+        """
         cluster, (place, quota) = self._cluster, relocation
         member, owner = place.member, place.member.pod.metadata.controller
         if not (owner and (group := member.group) and group.queue):
@@ -100,16 +103,19 @@ class Moves:
         )
         move = self.under_way[member.uid] = MoveUnderWay(member.uid, stored, pod=member)
         self._reserve(move)
-        self._budget.spend(member, group, beneficiary.key)
-        self.evict(member, action, beneficiary)
+        self._budget.spend(member, group, "" if isinstance(purpose, str) else purpose.key)
+        self.evict(member, action, purpose)
 
-    def evict(self, member: PodInfo, action: str, beneficiary: PodGroupInfo) -> None:
-        stored, queue = self.under_way[member.uid].stored, beneficiary.queue
+    def evict(self, member: PodInfo, action: str, purpose: PodGroupInfo | str) -> None:
+        stored = self.under_way[member.uid].stored
         stored.until, self._unstored = self._cluster.now + _KEPT_FOR, True
         self._cluster.mark_leaving(member)
-        name = queue.name if queue else ""
-        owner = beneficiary.podgroup.metadata.controller if beneficiary.podgroup else None
-        self._decide(Move(member.pod, action, beneficiary.key, name, stored.node, owner=owner))
+        if isinstance(purpose, str):
+            self._decide(Move(member.pod, action, "", "", stored.node, cause=purpose))
+            return
+        queue = purpose.queue.name if purpose.queue else ""
+        owner = purpose.podgroup.metadata.controller if purpose.podgroup else None
+        self._decide(Move(member.pod, action, purpose.key, queue, stored.node, owner=owner))
 
     def staying(self, uid: str) -> PodInfo | None:
         """The pod, if it is on its node and not terminating."""

@@ -15,14 +15,13 @@ from scheduler.engine.actions.planning.lost_work import LostWork
 from scheduler.engine.actions.planning.victims import Loss
 from scheduler.engine.profile import Profile
 from scheduler.engine.protocols import VictimGuard
-from scheduler.engine.quota.guarantees import preemptable
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservation, Reservations, declared_end
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import UsageChanged
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, path_of, total
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, path_of, preemptable, total
 
 
 class Evictable:
@@ -44,7 +43,9 @@ class Evictable:
         growth: Amounts,
         lifted: Sequence[Reservation],
         guards: Sequence[VictimGuard],
+        may_preempt: bool,
     ) -> None:
+        self._may_preempt = may_preempt
         self._guards = guards
         self._cluster = cluster
         self._profile = profile
@@ -83,10 +84,11 @@ class Evictable:
             return None
         members = gangs.smallest_loss(member)
         breaks = not gangs.is_ready(group, without=members)
+        own_queue = group.queue is self._group.queue
         allowed = (
             self._may_take(group, members, breaks=breaks)
             and all(self._removable(each) for each in members)
-            and (group.queue is self._group.queue or self._reclaimable(group, members))
+            and (self._preemptable if own_queue else self._reclaimable)(group, members)
             and not any(guard.spares(members) for guard in self._guards)
         )
         stages = self._reservations.stages.get(group) if breaks else None
@@ -141,7 +143,9 @@ class Evictable:
     def _may_lose(self, queue: QueueNode) -> bool:
         if queue is self._group.queue:
             settings = self._profile.settings
-            return settings.preempt and settings.priorities and not self._extra
+            return (
+                settings.preempt and settings.priorities and self._may_preempt and not self._extra
+            )
         if queue.children or not self._levels or self._distance(queue) > self._levels:
             return False
         below_fork = (node for node in queue.path if node not in self._path)
@@ -162,6 +166,9 @@ class Evictable:
 
     def _distance(self, queue: QueueNode) -> int:
         return next(level for level, node in enumerate(self._path) if node in queue.path)
+
+    def _preemptable(self, group: PodGroupInfo, members: list[PodInfo]) -> bool:
+        return all(rule.may_be_preempted(group, members) for rule in self._profile.preemption_rules)
 
     def _reclaimable(self, group: PodGroupInfo, members: list[PodInfo]) -> bool:
         freed = total(member.charge for member in members)

@@ -6,12 +6,11 @@ from scheduler.arrays import Ints, Scores
 from scheduler.engine.queueing.slots.free import FreeSlots
 from scheduler.engine.queueing.table import Table
 from scheduler.engine.quota.columns import QueueColumns
-from scheduler.engine.quota.guarantees import preemptable
 from scheduler.engine.reservations.reservations import Purpose, Reservations
 from scheduler.engine.reservations.resources import Reserved, resources_of
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, total
+from scheduler.engine.state.work import PodGroupInfo, preemptable, total
 
 _MOST_VICTIMS = 256
 """With more victims than this their slots are not counted, but taken to be enough."""

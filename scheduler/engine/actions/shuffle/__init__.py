@@ -1,0 +1,1 @@
+"""The action shuffle: it moves or evicts the running pods that plugins name, where it may."""
