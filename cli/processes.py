@@ -1,17 +1,20 @@
 """`pyroclast controllers` and `pyroclast scheduler`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cli.common import warn, with_flags
+from cli.feature_gates import FeatureGates, queue_gate_is_on
 from pyroclast.api import names
 from pyroclast.api.duration import parse_duration
-from pyroclast.api.nodeshard import SHARDING_CONFIG_MAP
+from pyroclast.api.nodeshard import AGENT_SCHEDULER_NAME, SHARDING_CONFIG_MAP
 from pyroclast.process.options import ProcessOptions, split_address
 from pyroclast.spelling import did_you_mean
+from scheduler.config.flags import Flags, ShardingMode
 
 app = typer.Typer()
 
@@ -122,19 +125,30 @@ def controllers(
     raise typer.Exit(run(options, own))
 
 
+_Conf = Annotated[
+    Path | None, typer.Option(help="A configuration in Volcano's format, reloaded live.")
+]
+_NodeSelector = Annotated[
+    list[str] | None, typer.Option(help="Use only nodes labelled key:value; repeatable.")
+]
+_Mode = Annotated[
+    ShardingMode, typer.Option(help="Use only its NodeShard's nodes (hard), or those first (soft).")
+]
+_Shard = Annotated[str, typer.Option(help="Its NodeShard.", show_default="its scheduler name")]
+
+
 @_process
 def scheduler(
     options: ProcessOptions,
-    scheduler_conf: Annotated[
-        Path | None, typer.Option(help="A configuration in Volcano's format, reloaded live.")
-    ] = None,
-    node_selector: Annotated[
-        list[str] | None, typer.Option(help="Use only nodes labelled key:value; repeatable.")
-    ] = None,
+    scheduler_conf: _Conf = None,
+    node_selector: _NodeSelector = None,
     trial_queue: Annotated[
         list[str] | None,
         typer.Option(help="Run beside Volcano's scheduler, for this queue alone; repeatable."),
     ] = None,
+    scheduler_sharding_mode: _Mode = ShardingMode.NONE,
+    scheduler_sharding_name: _Shard = "",
+    feature_gates: FeatureGates = None,
 ) -> None:
     """Run the scheduler."""
     from scheduler.main import run
@@ -145,11 +159,24 @@ def scheduler(
     if queues and (names.SCHEDULER_NAME in options.scheduler_names or not node_selector):
         message = "a trial needs a --node-selector, and a --scheduler-name other than volcano"
         raise typer.BadParameter(message, param_hint="--trial-queue")
-    raise typer.Exit(
-        run(
-            options,
-            scheduler_conf=scheduler_conf,
-            node_selector=node_selector or [],
-            trial_queues=queues,
-        )
-    )
+    shard = scheduler_sharding_name or options.scheduler_names[0]
+    flags = Flags(scheduler_sharding_mode, shard, queue_gates=queue_gate_is_on(feature_gates))
+    raise typer.Exit(run(options, scheduler_conf, node_selector or [], queues, flags))
+
+
+@_process
+def agent_scheduler(
+    options: ProcessOptions,
+    scheduler_conf: _Conf = None,
+    node_selector: _NodeSelector = None,
+    scheduler_sharding_mode: _Mode = ShardingMode.NONE,
+    scheduler_sharding_name: _Shard = "",
+) -> None:
+    """Run the scheduler for single pods that name agent-scheduler. It knows no gangs or queues."""
+    from scheduler.main import run
+
+    if options.scheduler_names == (names.SCHEDULER_NAME,):
+        options = replace(options, scheduler_names=(AGENT_SCHEDULER_NAME,))
+    shard = scheduler_sharding_name or options.scheduler_names[0]
+    flags = Flags(scheduler_sharding_mode, shard, agent=True)
+    raise typer.Exit(run(options, scheduler_conf, node_selector or [], [], flags))

@@ -72,6 +72,8 @@ class Blueprint:
             self.group_annotations[names.RUNNING_ESTIMATE] = format_duration(math.ceil(seconds))
         if gang_size(job) < job.spec.total_replicas and eviction_spreads(job):
             self.group_annotations[names.ELASTIC] = "false"
+        if job.spec.scheduler_name not in ("", names.SCHEDULER_NAME):
+            self.group_annotations[names.GROUP_SCHEDULER] = job.spec.scheduler_name
         self.stages = later_stages(job, self.plugins, lambda task: self._template(job, task))
         if self.stages:
             self.group_annotations[LATER_STAGES] = encode_stages(self.stages)

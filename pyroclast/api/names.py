@@ -47,6 +47,8 @@ RUNNING_ESTIMATE = "pyroclast.io/running-estimate"
 """How long the group runs once started, as a duration."""
 TEMPLATE_HASH = "pyroclast.io/template-hash"
 """Equal for groups whose pods ask for the same things."""
+GROUP_SCHEDULER = "pyroclast.io/scheduler-name"
+"""The `schedulerName` that its pods will have, unless that is the default."""
 ELASTIC = "pyroclast.io/elastic"
 """`false` if evicting any of its pods ends or restarts others, so that none is an extra pod."""
 

@@ -40,6 +40,10 @@ class Cause(StrEnum):
     UNSUPPORTED = "Unsupported"
     VOLUME = "VolumeUnavailable"
     DEVICES = "AwaitingDevices"
+    OTHER_SCHEDULER = "AwaitingScheduler"
+    AWAITING_EXTENDER = "AwaitingExtender"
+    EXTENDER_REFUSED = "RefusedByExtender"
+    EXTENDER_FAILED = "ExtenderUnavailable"
     BIND_FAILED = "BindFailed"
     SCHEDULER_ERROR = "SchedulerError"
 
@@ -121,6 +125,10 @@ _CLAUSES = {
     Cause.UNSUPPORTED: "it asks for something that cannot be served",
     Cause.VOLUME: "one of its volumes cannot be used",
     Cause.DEVICES: "its devices are being made ready",
+    Cause.OTHER_SCHEDULER: "another scheduler is starting work in its queue",
+    Cause.AWAITING_EXTENDER: "the extender has yet to answer",
+    Cause.EXTENDER_REFUSED: "the extender refuses it",
+    Cause.EXTENDER_FAILED: "the extender does not answer",
     Cause.BIND_FAILED: "its pods could not be bound",
     Cause.SCHEDULER_ERROR: "the scheduler failed on it",
 }

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyroclast.api import names
 from scheduler.config.arguments import Arguments
+from scheduler.config.flags import NO_FLAGS, Flags, ShardingMode
 from scheduler.config.loading import Lined
 from scheduler.config.metrics import read_metrics
 from scheduler.config.parsing import Configuration, Entry
@@ -20,11 +21,14 @@ from scheduler.engine.faults import Fault, plugin_at_fault
 from scheduler.engine.loop import Engine
 from scheduler.engine.profile import Profile, Settings
 from scheduler.engine.state.cluster import Cluster, Track
+from scheduler.engine.state.shard import Shard
 from scheduler.engine.state.work import PodGroupInfo
 from scheduler.plugins import catalogue
 from scheduler.plugins.deviceshare import DeviceShare
 from scheduler.plugins.load.sampler import Sampler
 from scheduler.plugins.load.samples import LoadPlugin
+from scheduler.plugins.queue_locks import QueueLocks
+from scheduler.plugins.soft_shard import SoftShard
 from scheduler.plugins.unbuilt import WAIVER, without_allocate
 
 __all__ = ["WAIVER", "Assembled", "assemble"]
@@ -54,6 +58,7 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.VictimGuard, "guards", ""),
     (protocols.PreemptionRule, "preemption_rules", "Preemptable"),
     (protocols.Shuffler, "shufflers", "Victim"),
+    (protocols.Approver, "approvers", ""),
     (protocols.Caller, "callers", ""),
     (protocols.Warmup, "warmups", ""),
     (protocols.NodeHint, "node_hints", "Predicate"),
@@ -70,6 +75,7 @@ class Assembled:
     """The deviceshare plugin's settings, which say where the device ConfigMaps are."""
     sampler: Sampler | None = None
     """It asks for the nodes' load, if a plugin goes by that."""
+    queue_locks: QueueLocks | None = None
 
 
 def assemble(
@@ -79,6 +85,7 @@ def assemble(
     node_selector: dict[str, set[str]] | None = None,
     on_fault: Callable[[Fault], None] | None = None,
     time_zone: tzinfo = UTC,
+    flags: Flags = NO_FLAGS,
 ) -> Assembled:
     """An empty engine for a configuration without mistakes. Raises `ConfigurationError`.
 
@@ -101,14 +108,16 @@ def assemble(
         (entry, catalogue.load(entry.name)(cluster, _arguments(entry)))
         for entry in _entries(reviewed.configuration)
     ]
-    profile = _profile(cluster, reviewed.configuration, plugins)
+    profile = _profile(cluster, reviewed.configuration, plugins, flags)
+    locks = _add_shard(cluster, profile, scheduler_names, flags)
     sampler = _sampler(cluster, reviewed.configuration, [plugin for _, plugin in plugins])
     if sampler:
         _add(profile, sampler, "metrics", {})
     trackers += [tracker.track for tracker in profile.trackers]
     engine = Engine(cluster, profile, scheduler_names, node_selector or {})
     sharing = next(plugin.sharing for _, plugin in plugins if isinstance(plugin, DeviceShare))
-    return Assembled(engine, [problem.warning for problem in reviewed.problems], sharing, sampler)
+    warnings = [problem.warning for problem in reviewed.problems]
+    return Assembled(engine, warnings, sharing, sampler, locks)
 
 
 def _arguments(entry: Entry) -> Arguments:
@@ -136,9 +145,12 @@ def _entries(configuration: Configuration) -> Iterator[Entry]:
 
 
 def _profile(
-    cluster: Cluster, configuration: Configuration, plugins: list[tuple[Entry, protocols.Plugin]]
+    cluster: Cluster,
+    configuration: Configuration,
+    plugins: list[tuple[Entry, protocols.Plugin]],
+    flags: Flags,
 ) -> Profile:
-    settings = _settings(configuration, {entry.name: entry for entry, _ in plugins})
+    settings = _settings(configuration, {entry.name: entry for entry, _ in plugins}, flags)
     profile = Profile(settings)
     for entry, plugin in plugins:
         profile.shaping_annotations += plugin.shaping_annotations
@@ -152,6 +164,20 @@ def _profile(
     return profile
 
 
+def _add_shard(
+    cluster: Cluster, profile: Profile, scheduler_names: tuple[str, ...], flags: Flags
+) -> QueueLocks | None:
+    if flags.sharding_mode is ShardingMode.NONE:
+        return None
+    shard = Shard(flags.shard_name, flags.sharding_mode is ShardingMode.HARD, scheduler_names)
+    profile.shard, locks = shard, None if flags.agent else QueueLocks(cluster)
+    if not shard.hard:
+        profile.shape_scorers.append(SoftShard(cluster.nodes, shard))
+    if locks:
+        profile.approvers.append(locks)  # it comes last, so that binds follow its approval at once
+    return locks
+
+
 def _add(profile: Profile, part: object, name: str, switches: dict[str, bool]) -> None:
     profile.plugin_names[id(part)] = name
     for protocol, role, switch in _ROLES:
@@ -161,7 +187,7 @@ def _add(profile: Profile, part: object, name: str, switches: dict[str, bool]) -
         profile.historians[name] = part
 
 
-def _settings(configuration: Configuration, plugins: dict[str, Entry]) -> Settings:
+def _settings(configuration: Configuration, plugins: dict[str, Entry], flags: Flags) -> Settings:
     def on(plugin: str, switch: str = "") -> bool:
         return plugin in plugins and plugins[plugin].switches.get(switch, True)
 
@@ -175,6 +201,8 @@ def _settings(configuration: Configuration, plugins: dict[str, Entry]) -> Settin
         shuffle="shuffle" in actions,
         gangs=on("gang", "JobReady"),
         priorities=on("priority"),
+        queue_gates=flags.queue_gates,
+        ungated_pods_keep_quota=on("capacity"),
     )
     for entry in configuration.action_arguments:
         settings = tuned(settings, _arguments(entry))

@@ -181,11 +181,9 @@ class Attempt:
             return Failure(refusal, batch, Change.NONE)
         if failure := self.enqueue.behind_in_fifo(group, placing=True):
             return failure._replace(batch=batch)
-        return (
-            None
-            if batch
-            else Failure(incomplete.missing_pods(self.cluster, group), (), Change.NONE)
-        )
+        if not batch:
+            return Failure(incomplete.missing_pods(self.cluster, group), (), Change.NONE)
+        return self.profile.objection(group, batch)
 
     def _allocate(self, group: PodGroupInfo, pods: list[PodInfo]) -> Placed | Failure:
         """Place the pods, together with stand-ins for the later stages that must fit as well."""

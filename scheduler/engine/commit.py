@@ -14,6 +14,7 @@ from scheduler.engine.actions.demand import Demand
 from scheduler.engine.actions.enqueue import IN_LINE
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.preempt import Preempt
+from scheduler.engine.actions.queue_gates import QueueGates
 from scheduler.engine.actions.stages import Stages
 from scheduler.engine.actions.starvation.starving import StarvingGroups
 from scheduler.engine.binding.binder import Binder
@@ -71,6 +72,7 @@ class Commit:
     binder: Binder
     repair: Repair
     reasons: PendingReasons
+    gates: QueueGates | None
     changed_groups: set[str] = field(default_factory=set)
     """The keys of the groups whose status may have changed in this step."""
 
@@ -107,8 +109,13 @@ class Commit:
         backing_off = self.cluster.now < group.retry_at
         if backing_off:  # this comes before anything that could fail again
             self.cluster.timers.set(GroupChanged(group), group.retry_at)
-        self.repair.review(group)
+        if shard := self.profile.shard:
+            group.served = shard.serves(group)
         self.quota.review(group)
+        if not group.served:
+            self._leave_to_another(group)
+            return
+        self.repair.review(group)
         if group in self.expected and group.members and not gangs.has_enough_pods(group):
             self.expected.add(group)
         ready = gangs.is_ready(group)
@@ -247,6 +254,8 @@ class Commit:
         if group.accounts and group.at_user_limit:
             self.preempt.forget(group)  # nobody is kept off the nodes that it meant to clear
         self.quota.note_refusal(group, failure.refusal)
+        if self.gates:
+            self.gates.after_failure(group)
         self.reasons.schedule(group, after=after)
 
     def _clear_failure(self, group: PodGroupInfo) -> None:
@@ -280,6 +289,8 @@ class Commit:
         if not (group.live and group.waiting_since == STARTED):  # a running group is in no line
             self._update_lines(group)
         self._update_demand(group)
+        if self.gates:
+            self.gates.update(group)
         self.changed_groups.add(group.key)
 
     def _update_demand(self, group: PodGroupInfo) -> None:
@@ -322,6 +333,12 @@ class Commit:
         self.pending.forget(group)
         if not group.waiting:
             self._clear_failure(group)
+
+    def _leave_to_another(self, group: PodGroupInfo) -> None:
+        self._retire(group)
+        self._file(group)
+        if group.podgroup is None and not group.members:
+            self._forget(group)
 
     def _forget(self, group: PodGroupInfo) -> None:
         self.cluster.queues.move(group, None)

@@ -42,6 +42,13 @@ class ClearAnnotations:
 
 
 @dataclass(frozen=True)
+class Ungate:
+    """Take the queue's scheduling gate off a pod, so that an autoscaler sees it."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True)
 class Evict:
     """Delete the pod, once the step's `records` are stored."""
 
@@ -104,7 +111,7 @@ class GroupStatus:
 
 
 PodWrite = Bind | ClearAnnotations | Evict | Release
-Decision = PodWrite | Notice
+Decision = PodWrite | Ungate | Notice
 
 
 @dataclass

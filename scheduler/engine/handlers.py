@@ -59,6 +59,8 @@ class Handlers:
             case events.GroupFailed() if error := group.error:
                 group.error = None
                 self.commit(group, Error(error))
+            case events.ApprovalDue():
+                self.binder.held.ask_again(group)
             case events.ReasonDue():
                 self.reasons.due[group] = None
             case events.ReservationChanged():
@@ -84,6 +86,8 @@ class Handlers:
             self.starvation.groups.cluster_changed()
         if isinstance(event, events.NodeChanged | events.QueuesChanged | events.PluginChanged):
             self.shares.outdate()
+        if self.commit.gates and isinstance(event, events.QuotaFreed | events.QueuesChanged):
+            self.commit.gates.quota_freed()
         if isinstance(event, events.PluginChanged):
             self.guarantees.plugin_changed()
         if isinstance(event, events.NodeChanged) and event.more_usable:

@@ -164,6 +164,10 @@ class Engine:
         """Count a bind that an earlier engine ordered, and that may yet land or fail."""
         self._take_in(now, self.parts.ingest.pods.assume, bind)
 
+    def use_shard(self, nodes: frozenset[str], other_names: frozenset[str], now: float) -> None:
+        """`other_names` are the scheduler names that other shards serve PodGroups for."""
+        self._take_in(now, self.parts.ingest.shard_changed, nodes, other_names)
+
     def defragment(self, key: str, request: DefragRequest, now: float) -> None:
         """Move pods so that a group fits. A later step's record of that key has the answer."""
         self._take_in(now, self.parts.consolidate.request, key, request)
@@ -174,7 +178,7 @@ class Engine:
         self.parts.checkpoint.restore(records)
 
     def status(self, key: str) -> GroupStatus | None:
-        if (group := self.cluster.groups.get(key)) is None:
+        if (group := self.cluster.groups.get(key)) is None or not group.served:
             return None
         state, eviction = self.parts.repair.state(group), self.reservations.eviction_of(group)
         placements = eviction.plan.placements if eviction else []

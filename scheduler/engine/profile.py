@@ -1,10 +1,11 @@
 """One configuration made ready for use: its settings, and its plugins sorted by what they do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from scheduler.engine import protocols
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
+from scheduler.engine.state.shard import Shard
+from scheduler.engine.state.work import Change, Failure, PodGroupInfo, PodInfo, Rank
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Settings:
     shuffle: bool = False
     gangs: bool = True
     priorities: bool = True
+    queue_gates: bool = False
+    ungated_pods_keep_quota: bool = False
+    """Whether they keep it from all other pods, and not only from gated ones."""
 
 
 @dataclass
@@ -60,6 +64,7 @@ class Profile:
     guards: list[protocols.VictimGuard] = field(default_factory=list)
     preemption_rules: list[protocols.PreemptionRule] = field(default_factory=list)
     shufflers: list[protocols.Shuffler] = field(default_factory=list)
+    approvers: list[protocols.Approver] = field(default_factory=list)
     callers: list[protocols.Caller] = field(default_factory=list)
     warmups: list[protocols.Warmup] = field(default_factory=list)
     node_hints: list[protocols.NodeHint] = field(default_factory=list)
@@ -67,6 +72,7 @@ class Profile:
     domain_hints: list[protocols.DomainHint] = field(default_factory=list)
     shaping_annotations: list[str] = field(default_factory=list)
     historians: dict[str, protocols.Historian] = field(default_factory=dict)
+    shard: Shard | None = None
     plugin_names: dict[int, str] = field(default_factory=dict)
     """By the `id` of each of the objects above, the name of the plugin that it belongs to."""
 
@@ -74,6 +80,12 @@ class Profile:
     def has_stable_ranks(orders: Iterable[object]) -> bool:
         """Whether the engine may keep these plugins' ranks until the ranked object changes."""
         return all(getattr(order, "stable_ranks", False) for order in orders)
+
+    def objection(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Failure | None:
+        for approver in self.approvers:
+            if wait := approver.objection(group, batch):
+                return Failure(wait, batch, Change.NONE)
+        return None
 
     def rank_group(self, group: PodGroupInfo) -> Rank:
         """The first plugin without a tie decides; then its user's past usage; then its age."""

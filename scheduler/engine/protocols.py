@@ -302,6 +302,26 @@ class Historian(Protocol):
 
 
 @runtime_checkable
+class Approver(Protocol):
+    """For a plugin whose consent may take time. It emits `ApprovalDue` to be asked again."""
+
+    def objection(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Wait | None:
+        """Why the batch may not be placed; with no batch, why the group may not be admitted.
+
+        The group is tried again when the plugin emits `GroupChanged`.
+        """
+
+    def approval(self, group: PodGroupInfo, pods: Sequence[PodInfo]) -> bool | Wait:
+        """Whether placed pods may be bound. A `Wait` keeps their places until that is known.
+
+        After a refusal they are placed again, so a filter or an objection must have changed.
+        """
+
+    def withdrawn(self, group: PodGroupInfo, pods: Sequence[PodInfo]) -> None:
+        """These placed pods will not be bound."""
+
+
+@runtime_checkable
 class Caller(Protocol):
     """For a plugin that needs answers from a server. Scheduling goes on while it waits for them."""
 

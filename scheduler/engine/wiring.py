@@ -15,6 +15,7 @@ from scheduler.engine.actions.moving.replacements import Replacements
 from scheduler.engine.actions.oversized import Oversized
 from scheduler.engine.actions.planning.plans import Plans
 from scheduler.engine.actions.preempt import Preempt
+from scheduler.engine.actions.queue_gates import QueueGates
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.actions.shuffle.action import Shuffle
 from scheduler.engine.actions.stages import Stages
@@ -193,6 +194,9 @@ def build(
     forecasts = Forecasts(cluster, reservations, lines, reserve)
     reasons = PendingReasons(cluster, reservations, diagnosis, forecasts)
     demand = Demand(cluster, shares)
+    gates = QueueGates(quota, decide) if settings.queue_gates else None
+    if gates:
+        profile.preparers.append(gates)
     commit = Commit(
         cluster,
         profile,
@@ -210,6 +214,7 @@ def build(
         binder,
         repair,
         reasons,
+        gates,
     )
     recheck = Recheck(
         cluster,
@@ -234,7 +239,7 @@ def build(
 
     # Objects in, events out.
     shapes = Shapes(cluster.device_kinds, profile.shaping_annotations)
-    nodes = NodeHandler(cluster, decide, node_selector)
+    nodes = NodeHandler(cluster, decide, node_selector, profile.shard)
     groups = GroupHandler(cluster, profile, shapes, reservations, repair, decide)
     pods = PodHandler(
         cluster,

@@ -54,8 +54,10 @@ def pod_status(pod: Pod, status: GroupStatus, written_gist: str | None, now: flo
     if wait is None:
         return patch or None
     reason = "Unschedulable" if wait.needs_nodes else wait.cause.value
+    reason = "SchedulingGated" if pod.spec.scheduling_gates else reason
     old = pod.condition("PodScheduled")
-    if old is None or old.reason != reason or written_gist not in (None, wait.gist):
+    unexplained = bool(pod.spec.scheduling_gates) and written_gist is None
+    if old is None or old.reason != reason or unexplained or written_gist not in (None, wait.gist):
         condition = {"type": "PodScheduled", "status": "False", "reason": reason}
         condition["message"] = wait.message()
         if old is None or old.status != "False":

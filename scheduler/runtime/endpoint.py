@@ -5,7 +5,7 @@ import logging
 import socket
 
 from pyroclast.api.endpoint import SCHEDULER_ENDPOINTS, EndpointSpec
-from pyroclast.api.meta import object_key, to_json
+from pyroclast.api.meta import to_json
 from pyroclast.kube.errors import KubeError
 from pyroclast.process.options import ProcessOptions, split_address
 from pyroclast.process.runtime import Runtime
@@ -17,10 +17,9 @@ _RETRY_AFTER = 10.0
 _EVERY_INTERFACE = ("", "0.0.0.0", "::")
 
 
-async def publish(runtime: Runtime, lease: str) -> None:
+async def publish(runtime: Runtime, lease_key: str) -> None:
     """Keep one for each scheduler name. A failure costs only the answers, so it ends nothing."""
     options, client = runtime.options, runtime.client
-    lease_key = object_key(options.lease_namespace, lease) if options.leader_elect else ""
     while True:
         try:
             spec = EndpointSpec(await _address(options), lease_key)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
-from pyroclast.api import names
+from pyroclast.api import names, queue_gate
 from pyroclast.api.evictions import Evictor, evicted_message, moved_message
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json, Object, rfc3339, split_key
@@ -80,6 +80,14 @@ class Executor:
             clear_annotations, "Its device annotations could not be cleared"
         ):
             await self._annotate(clear_annotations.pod, clear_annotations.annotations)
+
+    async def ungate(self, pod: Pod) -> None:
+        """The pod keeps its part of its queue's limit meanwhile, so this is never given up."""
+        while True:
+            try:
+                return await retry_write(partial(self._client.patch, PODS, pod, queue_gate.LIFT))
+            except KubeError as error:
+                self._events.warning(PODS, pod, "WriteFailed", f"Its gate is not lifted: {error}")
 
     async def release(self, releases: list[Release], request_rebuild: Callable[[], None]) -> None:
         """Reread pending pods first: a stalled watch looks like a node that does not start them."""

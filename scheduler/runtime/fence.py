@@ -9,7 +9,7 @@ import asyncio
 import logging
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from pyroclast.api.meta import Resource, T
@@ -57,11 +57,11 @@ async def _touch(runtime: Runtime, resource: Resource[T], objects: Sequence[T], 
         log.warning("not all were fenced in time", extra={resource.plural: len(objects)})
 
 
-def bindable(runtime: Runtime) -> list[Pod]:
+def bindable(runtime: Runtime, scheduler_names: Collection[str]) -> list[Pod]:
     """The pods that an earlier leader could have sent a bind for."""
     return [
         pod
         for pod in runtime.informer(PODS).objects.values()
-        if pod.spec.scheduler_name in runtime.options.scheduler_names
+        if pod.spec.scheduler_name in scheduler_names
         and not (pod.spec.node_name or pod.spec.scheduling_gates or pod.terminating)
     ]

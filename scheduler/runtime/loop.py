@@ -15,9 +15,11 @@ from pyroclast.api.endpoint import ANSWER_PATH
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import QUEUES
 from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
+from scheduler.config.flags import Flags, ShardingMode
 from scheduler.devices.recording import ObjectWrite
 from scheduler.engine.calls import Call
 from scheduler.engine.decisions import (
@@ -29,12 +31,13 @@ from scheduler.engine.decisions import (
     Outcome,
     PodWrite,
     Release,
+    Ungate,
 )
 from scheduler.engine.explain.live import Asked
 from scheduler.engine.faults import Fault
 from scheduler.engine.loop import KINDS, Engine
 from scheduler.plugins import catalogue
-from scheduler.runtime import metrics
+from scheduler.runtime import agent, metrics
 from scheduler.runtime.calls import Sender
 from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.executor import Executor
@@ -45,6 +48,7 @@ from scheduler.runtime.object_writes import ObjectWriter
 from scheduler.runtime.questions import Questions
 from scheduler.runtime.queue_warnings import QueueWarnings
 from scheduler.runtime.reports import Reports
+from scheduler.runtime.sharding import Sharding
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.sources import Sources
 from scheduler.runtime.store import Store
@@ -64,9 +68,13 @@ class Loop:
         conf: Path | None,
         selector: dict[str, set[str]],
         side_by_side: SideBySide | None,
+        flags: Flags,
+        lease: str,
     ) -> None:
+        """`lease` is the key of the scheduler's Lease, or empty without leader election."""
         self._runtime = runtime
         self._selector = selector
+        self._flags = flags
         self._side_by_side = side_by_side
         self._engine: Engine | None = None
         self._needs_rebuild = True
@@ -82,8 +90,13 @@ class Loop:
         self._object_writer = ObjectWriter(runtime, self._object_write_failed)
         self._sender = Sender(runtime.client)
         self._load_source = LoadSource(None, self._sources.warn)
-        self._reports = Reports(runtime, self._store, self.engine, side_by_side)
-        self._queue_warnings = QueueWarnings(runtime, self.engine)
+        self._reports = Reports(
+            runtime, self._store, self.engine, side_by_side, self._writes_queues
+        )
+        self._queue_warnings = QueueWarnings(runtime, self.engine, self._writes_queues)
+        self._sharding = None
+        if flags.sharding_mode is not ShardingMode.NONE:
+            self._sharding = Sharding(runtime, flags, lease, self.engine, self._wakeup.set)
         runtime.routes.append(web.post(ANSWER_PATH, Questions(self._ask).handle))
         waiting = runtime.informer(POD_GROUPS).index(waiting_for_array)
         self._handovers = Handovers(partial(self._tell, PODS), waiting.__getitem__)
@@ -110,17 +123,21 @@ class Loop:
 
     async def run(self) -> None:
         if self._runtime.found_loose_ends:
-            await fence(self._runtime, bindable(self._runtime))
-            await fence_claims(self._runtime, bindable(self._runtime))
+            served = self._runtime.options.scheduler_names
+            await fence(self._runtime, bindable(self._runtime, served))
+            await fence_claims(self._runtime, bindable(self._runtime, served))
         await self._store.load()
         await self._sources.start()
+        if self._sharding:
+            await self._sharding.nodes.start()
         self._rebuild()
         async with self._sender, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sources.follow())
             tasks.create_task(self._reports.run())
             tasks.create_task(self._defrag_requests.follow())
-            if self._side_by_side is None:
-                tasks.create_task(self._queue_warnings.run())
+            tasks.create_task(self._queue_warnings.run())
+            if self._sharding:
+                self._sharding.start(tasks)
             while True:
                 self._wakeup.clear()
                 due = await self._step_or_rebuild(tasks)
@@ -142,6 +159,11 @@ class Loop:
             self._request_rebuild()
             return None
 
+    def _writes_queues(self) -> bool:
+        """Only one of a cluster's schedulers writes the queues' status."""
+        shard = self._built_engine().profile.shard
+        return not (self._side_by_side or self._flags.agent) and (shard is None or shard.is_first)
+
     def _has_unconfirmed_binds(self) -> bool:
         """Whether a write may still take effect: ours, or an earlier leader's before fencing."""
         if self._engine is None:
@@ -160,7 +182,21 @@ class Loop:
                 self._tell(resource, old, new)
 
     def _tell(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
-        self._built_engine().observe(resource, old, new, time.time())
+        self._show(self._built_engine(), resource, old, new, time.time())
+
+    def _show(
+        self,
+        engine: Engine,
+        resource: Resource[Any],
+        old: Object | None,
+        new: Object | None,
+        now: float,
+    ) -> None:
+        if not self._flags.agent:
+            engine.observe(resource, old, new, now)
+            return
+        for change in agent.as_seen(self._runtime.options.scheduler_names, resource, old, new):
+            engine.observe(*change, now)
 
     def _ask(self, asked: Asked) -> bool:
         """Returns False if there is no engine to ask yet."""
@@ -207,17 +243,21 @@ class Loop:
         names = self._runtime.options.scheduler_names
         text, devices = self._sources.text, self._sources.devices
         assembled = assemble(
-            text, devices, names, self._selector, _log_fault, self._sources.time_zone
+            text, devices, names, self._selector, _log_fault, self._sources.time_zone, self._flags
         )
         engine = assembled.engine
         engine.cluster.unserved = {each.resource for each in self._informers if not each.is_served}
         now = time.time()
+        if self._sharding:
+            self._sharding.nodes.tell(engine)
+        if self._flags.agent:
+            engine.observe(QUEUES, None, agent.QUEUE, now)
         for informer in dict.fromkeys(self._informers):
             for each in sorted(informer.objects.values(), key=lambda o: o.metadata.created):
                 if self._side_by_side and not self._side_by_side.visible(each):
                     continue
                 try:
-                    engine.observe(informer.resource, None, each, now)
+                    self._show(engine, informer.resource, None, each, now)
                 except Exception:
                     log.exception("object set aside", extra={"object": each.key})
         for bind in self._unconfirmed.values():
@@ -225,6 +265,8 @@ class Loop:
         engine.restore(self._store.records)
         self._engine, self._needs_rebuild = engine, False
         self._load_source = LoadSource(assembled.sampler, self._sources.warn)
+        if self._sharding:
+            self._sharding.rebuilt(assembled)
         self._handovers.forget()
         self._sources.in_force()
         self._queue_warnings.review()
@@ -242,6 +284,8 @@ class Loop:
             tasks.create_task(self._flush())
         self._carry_out(outcome, tasks)
         self._load_source.report(tasks)
+        if self._sharding:
+            self._sharding.after_step()
         self._reports.changed(outcome.changed_groups)
         return min((at for at in (outcome.due, overdue_at) if at is not None), default=None)
 
@@ -274,6 +318,8 @@ class Loop:
                         tasks.create_task(self._executor.bind(decision))
                 case ClearAnnotations():
                     tasks.create_task(self._executor.clear_annotations(decision))
+                case Ungate():
+                    tasks.create_task(self._executor.ungate(decision.pod))
                 case Move():
                     tasks.create_task(self._executor.move(decision, after=self._store.flush))
                 case Evict():

@@ -22,7 +22,13 @@ _AFTER_OTHER_CHANGES = 5.0
 
 
 class QueueWarnings:
-    def __init__(self, runtime: Runtime, engine: Callable[[], Awaitable[Engine]]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        engine: Callable[[], Awaitable[Engine]],
+        writes_queues: Callable[[], bool],
+    ) -> None:
+        self._writes_queues = writes_queues
         self._runtime = runtime
         self._engine = engine
         self._queues, self._nodes = runtime.informer(QUEUES), runtime.informer(NODES)
@@ -53,7 +59,7 @@ class QueueWarnings:
 
     async def _write(self, _: str) -> None:
         models = functools.cache(self._models)
-        for queue in list(self._queues.objects.values()):
+        for queue in list(self._queues.objects.values()) if self._writes_queues() else ():
             found = queue_warnings(queue, await self._engine(), models)
             if found == queue.status.warnings:
                 continue

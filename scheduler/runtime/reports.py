@@ -40,11 +40,13 @@ class Reports:
         store: Store,
         engine: Callable[[], Awaitable[Engine]],
         side_by_side: SideBySide | None,
+        writes_queues: Callable[[], bool],
     ) -> None:
         self._runtime = runtime
         self._store = store
         self._engine = engine
         self._side_by_side = side_by_side
+        self._writes_queues = writes_queues
         self._groups = runtime.informer(POD_GROUPS)
         self._pods = runtime.informer(PODS)
         self._queues = runtime.informer(QUEUES)
@@ -190,7 +192,7 @@ class Reports:
         if self._deferred_queues.wait(_ALL_QUEUES):
             return
         self._deferred_queues.settle(_ALL_QUEUES)
-        for name in () if self._side_by_side else list(self._queues.objects):
+        for name in list(self._queues.objects) if self._writes_queues() else ():
             engine = await self._engine()
             queue, node = self._queues.get(name), engine.cluster.queues.by_name.get(name)
             if queue is None or node is None:

@@ -11,7 +11,7 @@ from itertools import count, islice
 import yaml
 from msgspec.structs import replace
 
-from pyroclast.api import names, submitter
+from pyroclast.api import names, queue_gate, submitter
 from pyroclast.api.core import NODES, PRIORITY_CLASSES
 from pyroclast.api.job import JOBS
 from pyroclast.api.maintenance import MAINTENANCE, Window
@@ -24,9 +24,10 @@ from pyroclast.api.requests import quota_usage
 from pyroclast.gpus.annotations import HAMI, VOLCANO
 from sandbox.nodes import builder
 from scheduler.config.assembly import assemble
+from scheduler.config.flags import NO_FLAGS
 from scheduler.config.parsing import default_text
 from scheduler.devices.vgpu.settings import DeviceConfig
-from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Notice, Release
+from scheduler.engine.decisions import Bind, ClearAnnotations, Evict, Notice, Release, Ungate
 from scheduler.engine.loop import KINDS
 from scheduler.runtime.conditions import group_conditions
 from tests.e2e.harness import builders
@@ -72,7 +73,7 @@ class World:
     on_fault = None
     """Unless this is set, an error in the engine or in a plugin is raised."""
 
-    def __init__(self, configuration=None, devices=None, node_selector=None):
+    def __init__(self, configuration=None, devices=None, node_selector=None, flags=NO_FLAGS):
         self.now = START
         self.objects = {kind: {} for kind in KINDS}
         self.jobs = {}
@@ -93,6 +94,7 @@ class World:
         self._configuration = configuration or default_text()
         self._devices = devices or DeviceConfig()
         self._node_selector = node_selector
+        self._flags = flags
         self._events = []
         self._serial = count()
         self.restart()
@@ -203,10 +205,14 @@ class World:
         self.engine.restore(self.records)
 
     def new_engine(self):
-        selector = self._node_selector
-        return assemble(
-            self._configuration, self._devices, node_selector=selector, on_fault=self.on_fault
-        ).engine
+        self.assembled = assemble(
+            self._configuration,
+            self._devices,
+            node_selector=self._node_selector,
+            on_fault=self.on_fault,
+            flags=self._flags,
+        )
+        return self.assembled.engine
 
     def finish(self, name):
         """Every running pod of the job succeeds."""
@@ -304,12 +310,14 @@ class World:
                 self.later(10, lambda: self.engine.removal_failed(pod.metadata.uid, self.now))
             case Evict(pod) | Release(pod):
                 self.delete(pod)
+            case Ungate(pod):
+                self._ungate(pod)
             case Notice() | ClearAnnotations():
                 pass
 
     def _report(self, key):
         podgroup, status = self.objects[POD_GROUPS].get(key), self.engine.status(key)
-        if podgroup is None:
+        if podgroup is None or status is None:
             return
         conditions = podgroup.status.conditions
         if (wanted := group_conditions(conditions, status, self.now)) != conditions:
@@ -326,10 +334,17 @@ class World:
                 body["metadata"]["ownerReferences"] = [{"name": job.name, **owner}]
                 self.put(PODS, body)
 
+    def _ungate(self, pod):
+        if pod := self._current(pod):
+            self.put(PODS, replace(pod, spec=replace(pod.spec, scheduling_gates=[])))
+
     def _bind(self, bind):
+        if any(patch.body is queue_gate.LIFT for patch in bind.first):
+            self._ungate(bind.pod)
         pod, name = self._current(bind.pod), bind.pod.metadata.name
         if pod is None or pod.spec.node_name:
             return
+        assert not pod.spec.scheduling_gates
         if self.failing_binds[name] or pod.terminating:
             self.failing_binds[name] = max(0, self.failing_binds[name] - 1)
             self.engine.bind_failed(pod.metadata.uid, "denied", self.now, refused=not self.outage)

@@ -47,6 +47,10 @@ const REASONS = new Map([
   ["Unsupported", "Asks for something unsupported"],
   ["VolumeUnavailable", "A volume is not available"],
   ["AwaitingDevices", "Awaits its devices"],
+  ["AwaitingScheduler", "Awaits another scheduler"],
+  ["AwaitingExtender", "Awaits the extender"],
+  ["RefusedByExtender", "The extender refuses it"],
+  ["ExtenderUnavailable", "The extender does not answer"],
   ["BindFailed", "Binding failed"],
   ["SchedulerError", "The scheduler met an error"],
 ]);

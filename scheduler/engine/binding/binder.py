@@ -53,7 +53,7 @@ class Binder:
         self._gate_of: dict[str, str] = {}
         self._own_locks: dict[str, int] = {}
         """By node, when this scheduler last locked it."""
-        self.held = HeldBinds(cluster, self._submit)
+        self.held = HeldBinds(cluster, profile.approvers, self._submit)
         """Every placed gang is submitted here first."""
 
     def _submit(self, prepared: Prepared, annotations: dict[str, str]) -> None:

@@ -1,6 +1,6 @@
-"""Holds a gang's binds back until the devices of all its pods are recorded and ready."""
+"""Holds a gang's binds back until its devices are recorded and ready, and plugins approve."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pyroclast.api.references import Ref
@@ -8,6 +8,7 @@ from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.devices.recording import READY, Progress
 from scheduler.engine.decisions import Patch
+from scheduler.engine.protocols import Approver
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import BindCancelled, BindFailed, GroupChanged, PodOutdated
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
@@ -26,11 +27,18 @@ class _Batch:
     followers: list["_Batch"] = field(default_factory=list)
     """Further pods of the gang, which may be bound only after its minimum."""
     follows: bool = False
+    unapproved: Wait | None = None
 
 
 class HeldBinds:
-    def __init__(self, cluster: Cluster, bind: Callable[[Prepared, dict[str, str]], None]) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        approvers: Sequence[Approver],
+        bind: Callable[[Prepared, dict[str, str]], None],
+    ) -> None:
         self._cluster = cluster
+        self._approvers = approvers
         self._bind = bind
         self._batches: dict[PodInfo, _Batch] = {}
         self._of_group: dict[PodGroupInfo | None, dict[_Batch, None]] = {}
@@ -44,7 +52,7 @@ class HeldBinds:
             for kind, recorder in cluster.recorders.items()
             if (members := [(m, m.shape.devices[kind]) for m in pods if kind in m.shape.devices])
         ]
-        if not recorded and group not in self._minimums:
+        if not (recorded or self._approvers or group in self._minimums):
             self._bind(pods, annotations)
             return
         for recorder, members in recorded:
@@ -72,7 +80,14 @@ class HeldBinds:
                     remedies = (Remedy(Action.SEE_EVENTS, (Ref("Pod", name),)),)
                     summary += f"{progress.waits_for}."
                     return Wait(Cause.DEVICES, summary, at=batch.began, remedies=remedies)
+            if batch.unapproved:
+                return batch.unapproved.amended(at=batch.began)
         return None
+
+    def ask_again(self, group: PodGroupInfo) -> None:
+        for batch in list(self._of_group.get(group, ())):
+            if batch.unapproved and batch in self._of_group.get(group, ()):
+                self._bind_if_ready(batch)
 
     def review(self, member: PodInfo) -> None:
         """Something has changed that bears on the pod's devices."""
@@ -118,7 +133,8 @@ class HeldBinds:
     def _progress(self, member: PodInfo) -> Progress:
         nodes, found = self._cluster.nodes, READY
         if not nodes.present[member.row]:
-            return Progress(failure=f"its node {nodes.names[member.row]} is gone")
+            why = "is no longer for this scheduler" if nodes.objects[member.row] else "is gone"
+            return Progress(failure=f"its node {nodes.names[member.row]} {why}")
         for kind, recorder in self._cluster.recorders.items():
             if kind in member.shape.devices and found.ready:
                 found = recorder.progress(member, member.shape.devices[kind])
@@ -128,6 +144,8 @@ class HeldBinds:
         if batch.unready or batch.follows:
             return
         try:
+            if not self._is_approved(batch):
+                return
             self._bind(batch.pods, batch.annotations)
         except Exception as error:
             self._cancel(batch)
@@ -139,10 +157,27 @@ class HeldBinds:
             if follower in self._of_group.get(batch.group, ()):
                 self._review_all(follower)
 
+    def _is_approved(self, batch: _Batch) -> bool:
+        """A refusal cancels the batch."""
+        group, before, batch.unapproved = batch.group, batch.unapproved, None
+        for approver in self._approvers if group else ():
+            verdict = group and approver.approval(group, list(batch.pods))
+            if isinstance(verdict, Wait):
+                batch.unapproved = verdict
+            elif not verdict:
+                self._cancel(batch)
+            if verdict is not True:
+                break
+        if group and before != batch.unapproved:
+            self._cluster.emit(GroupChanged(group))
+        return not batch.unapproved and batch in self._of_group.get(group, ())
+
     def _cancel(self, batch: _Batch, but: PodInfo | None = None) -> None:
         for each in (batch, *batch.followers):
             if each in self._of_group.get(each.group, ()):
                 self._close(each)
+                for approver in self._approvers:
+                    self._cluster.tell(approver.withdrawn, each.group, list(each.pods))
                 for member in each.pods:
                     if member is not but:
                         self._cluster.emit(BindCancelled(member))

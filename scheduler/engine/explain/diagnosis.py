@@ -66,8 +66,10 @@ class Diagnosis:
             wait = replace(refusal, underlying=wait.underlying or wait.cause)
         if group.top_priority and _RAISE_PRIORITY in wait.remedies:
             wait = wait.advising(*(each for each in wait.remedies if each != _RAISE_PRIORITY))
+        shard = self.profile.shard
+        scope = shard.in_words() if shard and shard.hard and wait.needs_nodes else ""
         return wait.amended(
-            summary=_further_pods(group) + wait.summary + _later_stages(failure.batch),
+            summary=_further_pods(group) + wait.summary + _later_stages(failure.batch) + scope,
             short_by=int(wait.short_by),  # a plugin's number may be NumPy's
             ahead=None if wait.cause.standing else ahead,
             held=group in self.reservations.by_group,

@@ -18,7 +18,8 @@ def missing_pods(cluster: Cluster, group: PodGroupInfo) -> Wait:
         summary = f"Pod {foreign.pod.metadata.name} has the schedulerName "
         summary += f"{foreign.pod.spec.scheduler_name}, which this scheduler does not serve."
         return Wait(Cause.MISSING_PODS, summary, remedies=(Remedy(Action.CORRECT_TEMPLATE),))
-    gated = sum(bool(member.pod.spec.scheduling_gates) for member in group.members.values())
+    kept_out = (member for member in group.members.values() if member.uid not in group.waiting)
+    gated = sum(bool(member.pod.spec.scheduling_gates) for member in kept_out)
     if gated:
         wait = "waits" if gated == 1 else "wait"
         summary = f"It has {gangs.shortfall(group)}; {gated} more {wait} on scheduling gates."

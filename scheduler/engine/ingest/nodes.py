@@ -9,6 +9,7 @@ from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.ingest.oversubscription import oversubscribed
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import MaintenanceDue, NodeBackoffOver, NodeChanged
+from scheduler.engine.state.shard import Shard
 from scheduler.engine.state.work import PodInfo
 
 _BACK_OFF_FOR = 60.0
@@ -20,11 +21,13 @@ class NodeHandler:
         cluster: Cluster,
         decide: Callable[[Decision], None],
         selector: dict[str, set[str]],
+        shard: Shard | None,
     ) -> None:
         """`selector` limits the scheduler to nodes that carry one of these labels."""
         self._cluster = cluster
         self._decide = decide
         self._selector = selector
+        self._shard = shard
 
     def compare(self, name: str, node: Node | None) -> NodeChanged | None:
         """If a change bears on where pods fit, returns the event to emit after `update`.
@@ -99,9 +102,11 @@ class NodeHandler:
         )
 
     def _selected(self, node: Node | None) -> bool:
-        labels = node.metadata.labels if node else {}
+        if node is None or (self._shard and self._shard.hard and node.key not in self._shard.nodes):
+            return False
+        labels = node.metadata.labels
         chosen = any(labels.get(key) in values for key, values in self._selector.items())
-        return node is not None and (chosen or not self._selector)
+        return chosen or not self._selector
 
     def _allocatable(self, node: Node) -> Amounts:
         offered = {}

@@ -97,6 +97,15 @@ class Ingest:
             self._update_node(name, node, events.NodeChanged(row, more_usable))
             self._outdate_groups()
 
+    def shard_changed(self, nodes: frozenset[str], other_names: frozenset[str]) -> None:
+        if shard := self.profile.shard:
+            changed, shard.nodes = shard.nodes ^ nodes, nodes
+            for name in sorted(changed):
+                self.read_node_again(name)
+            if shard.other_names != other_names:
+                shard.other_names = other_names
+                self.groups.outdate_all()
+
     def _outdate_groups(self) -> None:
         """Have every group read again, if the nodes have changed in a way that bears on that."""
         cluster = self.cluster

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from pyroclast.api import names
+from pyroclast.api import names, queue_gate
 from pyroclast.api.failed_on import FAILED_ON, decode_places
 from pyroclast.api.pod import Pod
 from scheduler.engine.binding.binder import Binder
@@ -205,7 +205,8 @@ class PodHandler:
         if pod.status.phase == "Succeeded":
             group.succeeded[member.uid] = member
         idle = member.row == NOWHERE and not (member.bound or pod.finished or pod.terminating)
-        ungated = idle and member.ours and not pod.spec.scheduling_gates
+        only_ours = self._profile.settings.queue_gates and queue_gate.has_only_the_gate(pod)
+        ungated = idle and member.ours and (only_ours or not pod.spec.scheduling_gates)
         if ungated and self._recorded.is_ready_to_place(member):
             group.add_waiting(member)
         if member.ours:

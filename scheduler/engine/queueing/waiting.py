@@ -38,7 +38,8 @@ class WaitingLines:
 
     def update(self, group: PodGroupInfo) -> None:
         """Put the group in the lines that its state calls for."""
-        unstarted = group.podgroup is not None and not group.live and not gangs.is_ready(group)
+        ours = group.podgroup is not None and group.served
+        unstarted = ours and not group.live and not gangs.is_ready(group)
         has_pods = unstarted and (group.pod_limit is not None or gangs.has_enough_pods(group))
         rank = faults.rank_group(self._cluster, self._profile, group) if unstarted else ()
         expected = group in self._expected

@@ -8,6 +8,7 @@ from pyroclast.api.wording import is_whole_gpus
 from scheduler.engine.gpu_needs import GpuNeeds, Needs, could_allow, tightest
 from scheduler.engine.quota import policy_refusals
 from scheduler.engine.quota.policy_refusals import Use
+from scheduler.engine.quota.ungated import UngatedPods
 from scheduler.engine.state import gangs
 from scheduler.engine.state.accounts import Account
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
@@ -17,8 +18,9 @@ Taken = Callable[[Account, str], int]
 
 
 class PolicyLimits:
-    def __init__(self, gpus: GpuNeeds) -> None:
+    def __init__(self, gpus: GpuNeeds, ungated: UngatedPods) -> None:
         self.gpus = gpus
+        self._ungated = ungated
 
     def refusals(
         self,
@@ -34,7 +36,9 @@ class PolicyLimits:
             for resource, limit in account.limits.items():
                 if (added := more.get(resource)) is None:
                     continue
-                if (taken := account.taken(resource, expecting=expecting)) + added > limit:
+                taken = account.taken(resource, expecting=expecting)
+                taken += self._ungated.kept(account, resource, group, batch)
+                if taken + added > limit:
                     tried = placed.get(resource, 0) if placed else 0
                     further = group.ready > len(batch if placed else ()) and gangs.is_ready(
                         group, without=batch if placed else ()

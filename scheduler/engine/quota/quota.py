@@ -14,6 +14,7 @@ from scheduler.engine.quota import refusals
 from scheduler.engine.quota.guarantees import Guarantees
 from scheduler.engine.quota.policy_limits import PolicyLimits
 from scheduler.engine.quota.shares import QueueShares
+from scheduler.engine.quota.ungated import UngatedPods
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, QuotaFreed
@@ -43,7 +44,8 @@ class Quota:
         self._settings = profile.settings
         self.guarantees = Guarantees(cluster, profile)
         self.shares = QueueShares(cluster, profile)
-        self.policy = PolicyLimits(gpus)
+        self.ungated = UngatedPods(cluster, profile.settings, gpus)
+        self.policy = PolicyLimits(gpus, self.ungated)
 
     def growth(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Amounts:
         """The least that the batch adds to the group's charge. An empty batch means its minimum."""
@@ -79,7 +81,7 @@ class Quota:
         expecting: bool = False,
     ) -> Wait | None:
         """The limit that the batch would pass wherever it went, given its `growth`."""
-        wait = self.over_limit(group, growth, expecting=expecting)
+        wait = self.over_limit(group, growth, expecting=expecting, batch=batch)
         if not group.gpu_models or (wait and wait.cause.standing):
             return wait
         by_models = self.policy.over_all_models(group, batch, expecting=expecting)
@@ -142,6 +144,7 @@ class Quota:
                     used = node.charged.get(resource, 0) + node.held.get(resource, 0)
                     used += node.expected.get(resource, 0) if expecting else 0
                     used -= self._yielded_surplus(group, node, resource, placed or {})
+                    used += (ungated := self.ungated.kept(node, resource, group, batch))
                     kept = 0
                     if (cap := node.capability.get(resource)) is not None:
                         kept = self.guarantees.kept_from(group, path[: depth + 1], resource, added)
@@ -152,7 +155,8 @@ class Quota:
                     if used + kept + added > limit:
                         tried = placed.get(resource, 0) if placed else 0
                         use = _Use(resource, used - tried, kept, added + tried, limit)
-                        return self._over_limit(group, node, use, tried, batch)
+                        wait = self._over_limit(group, node, use, tried, batch if placed else ())
+                        return refusals.with_ungated(wait, self._cluster.measure(resource), ungated)
         return None
 
     def overdrawn(

@@ -51,6 +51,13 @@ def over_limit(
     return Wait(cause, summary, "", queue, unit.resource, total - limit, remedies=remedies)
 
 
+def with_ungated(wait: Wait, unit: Measure, kept: int) -> Wait:
+    if not kept or wait.cause.standing:
+        return wait
+    more = f" Of what is taken, {unit.state(kept, 'kept')} for pods that wait for new nodes."
+    return wait.amended(summary=wait.summary + more)
+
+
 def promised(unit: Measure, need: int, capacity: int, short: int, guaranteed: int) -> Wait:
     needs = f"With its minResources it needs {unit.of(need)}"
     if need > capacity:

@@ -54,6 +54,10 @@ class ReservationChanged(GroupEvent, frozen=True):
     """The group has gained or lost a reservation."""
 
 
+class ApprovalDue(GroupEvent, frozen=True):
+    """An `Approver` may have made up its mind about the group's placed pods."""
+
+
 class ClusterEvent(Event, frozen=True):
     """Something has happened that may help unschedulable groups."""
 

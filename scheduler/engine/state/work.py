@@ -205,6 +205,8 @@ class PodGroupInfo:
     demand: Amounts = field(default_factory=dict)
     """Its allocated and requested resources, as last counted for its queue's share."""
 
+    served: bool = True
+    """False if it is for another shard's scheduler. Its pods count against its queue even so."""
     admitted: bool = False
     kind: Hashable = None
     """Equal for groups of one queue and priority whose pods will ask for the same."""
