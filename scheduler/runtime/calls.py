@@ -1,6 +1,7 @@
 """Sends plugins' calls. A slow server holds up only the calls that go to it."""
 
 import asyncio
+import base64
 from collections import defaultdict
 from typing import Self
 
@@ -56,9 +57,9 @@ class Sender:
         )
         async with self._session.request(
             "POST" if call.body else "GET",
-            url,
+            url.with_user(None),
             data=call.body,
-            headers={"Content-Type": "application/json"} if call.body else None,
+            headers=_headers(url, call),
             ssl=call.verify_tls,
             allow_redirects=False,
         ) as response:
@@ -70,3 +71,12 @@ class Sender:
                 if len(body) > LONGEST_REPLY:
                     return Reply(error=f"answered with more than {LONGEST_REPLY >> 20} MiB")
             return Reply(bytes(body))
+
+
+def _headers(url: URL, call: Call) -> dict[str, str]:
+    """aiohttp would send a URL's password in Latin-1, while servers expect UTF-8."""
+    headers = {"Content-Type": "application/json"} if call.body else {}
+    if url.user or url.password:
+        credentials = f"{url.user or ''}:{url.password or ''}".encode()
+        headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+    return headers

@@ -304,3 +304,10 @@ def test_a_job_that_volcano_began_does_not_become_an_array():
     waiting = job("a", annotations={ARRAY: "0-9"})
     says(found(waiting), "change...would take effect")
     says(found(waiting | {"status": {"state": {"phase": "Running"}}}), "change...make no trials")
+
+
+@pytest.mark.parametrize("kind", ["elasticsearch", "graphite"])
+def test_no_finding_shows_the_password_of_a_source_of_metrics(kind):
+    metrics = f"metrics: {{type: {kind}, address: 'http://me:hunter2@host', hunter2: ''}}\n"
+    lines = found(conf=conf("{name: usage}") + "\n" + metrics)
+    assert ("a key is not known" in str(lines), "hunter2" in str(lines)) == (True, False)

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
@@ -19,6 +21,8 @@ from simulator.input.snapshot import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP,
 from simulator.run import simulate
 from tests.e2e.harness import builders
 from tests.scheduler.devices.hami import hami_map, renamed
+from tests.scheduler.plugins.load.measured import measuring
+from tests.scheduler.world import conf
 from tests.simulator.runs import job, runs, scenario, work
 
 NOW = 1_800_000_000
@@ -117,6 +121,33 @@ def test_the_configuration_in_force_comes_before_the_config_map():
     }
 
     assert scenario(taken(maps=maps)).configuration == "actions: allocate\n"
+
+
+def test_a_source_of_metrics_is_left_out_of_a_snapshot_and_not_asked_in_a_simulation():
+    text = measuring("usage", metrics={"address": f"http://me:{SECRET}@host"})
+    maps = {"volcano-scheduler-state": {"configuration": json.dumps({"text": text})}}
+    snapshot = taken(stored(node("node-0")), maps=maps)
+    assert SECRET not in json.dumps(snapshot)
+
+    given = scenario(snapshot, builders.job("job", builders.task(run_for="1m")))
+    result = simulate(replace(given, configuration=text))
+    assert (result.jobs[0].runs, SECRET in repr(result)) == ([(0, 60)], False)
+    assert "no node's load is known" in result.notes[-1]
+
+
+def test_a_revocable_zone_opens_by_the_time_zone_of_the_snapshots_scheduler():
+    zone = "volcano.sh/revocable-zone"
+    opens = datetime.fromtimestamp(NOW + 7200, ZoneInfo("Asia/Kolkata"))
+    window = {"tdm.revocable-zone.a": f"{opens:%H:%M}-{opens + timedelta(hours=1):%H:%M}"}
+    text = conf({"name": "tdm", "arguments": window}, actions="shuffle")
+    stored_state = {"configuration": json.dumps({"text": text, "timeZone": "Asia/Kolkata"})}
+    snapshot = taken(
+        stored(node("a", labels={zone: "a"})), maps={"volcano-scheduler-state": stored_state}
+    )
+
+    job = builders.job("job", builders.task(run_for="2h"), annotations={zone: "*"})
+    result = simulate(scenario(snapshot, job, until=5 * 3600))
+    assert result.jobs[0].runs == [(7200, pytest.approx(7200 + 3660, abs=60))]
 
 
 def test_an_unreadable_object_is_noted_and_hides_no_other():

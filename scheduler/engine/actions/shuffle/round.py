@@ -32,6 +32,8 @@ class Round:
     """The row that each moved pod is really on."""
     _misfits: set[Hashable] = field(default_factory=set)
     """The kinds of pod, and the gangs, that have found no place."""
+    _tries_left: int = 200
+    """No group is scheduled during a round, so it ends after so many have found no place."""
 
     def __post_init__(self) -> None:
         self.moves_left = self.movable.budget.left()
@@ -80,6 +82,9 @@ class Round:
             settle = partial(self._settle, to, [*sources.values(), *self._sources.values()])
             if not (found := relocate(self.placer, self.movable.quota, group, unit, settle)):
                 self._misfits.add(key)
+                self._tries_left -= 1
+                if not self._tries_left:
+                    self.moves_left = 0
                 return {}
             trial.keep()
         self._sources |= sources
