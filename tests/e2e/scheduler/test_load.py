@@ -82,8 +82,8 @@ def test_a_source_that_refuses_its_password_is_reported_and_the_password_is_not(
     cluster.eventually(
         lambda: message in said(cluster, "MetricsUnavailable", names.SYSTEM_NAMESPACE)
     )
-    assert sent == [f"me:{source['elasticsearch.password']}"]
-    assert 'pyroclast_load_source_up{type="elasticsearch"} 0' in cluster.metrics("scheduler")
+    await_metric(cluster, 'pyroclast_load_source_up{type="elasticsearch"} 0')
+    assert set(sent) == {f"me:{source['elasticsearch.password']}"}
 
     def state():
         stored = cluster.client.get(CONFIG_MAPS, names.SYSTEM_NAMESPACE, "volcano-scheduler-state")

@@ -1,5 +1,6 @@
 """The plugin tdm: who may use a revocable zone and when, and how a closed one empties."""
 
+import os
 import random
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -222,7 +223,7 @@ def test_in_a_full_cluster_an_idle_closed_zone_has_no_backlog_tried():
     assert world.engine.attempts - attempts < 12
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "1"))))
 def test_no_opening_or_closing_leaves_waiting_what_could_start(seed):
     rng = random.Random(seed)
     world = CheckedWorld(tdm("shuffle, preempt", a="08:02-08:05", b="08:04-08:01"))

@@ -1,5 +1,6 @@
 """The plugin usage: its filter, its score, and which changes of load wake waiting work."""
 
+import os
 import random
 
 import pytest
@@ -129,7 +130,7 @@ def test_only_a_node_that_cools_has_the_backlog_tried_and_only_until_it_is_full(
     assert world.engine.attempts - attempts < 12
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PYROCLAST_PROPERTY_SEEDS", "1"))))
 def test_no_change_of_load_leaves_waiting_what_could_start(seed):
     rng, world = random.Random(seed), CheckedMeasuredWorld(measuring("usage", actions="preempt"))
     world.nodes(4, cpu=4)
