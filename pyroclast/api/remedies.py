@@ -77,6 +77,7 @@ class Action(StrEnum):
     CORRECT_HYPERNODES = "CorrectHyperNodes"
     ALLOW_BINDING = "AllowBinding"
     CHANGE_CONFIGURATION = "ChangeConfiguration"
+    CHECK_EXTENDER = "CheckExtender"
     READ_LOG = "ReadLog"
 
     @property
@@ -181,6 +182,7 @@ _WORDS = {
     Action.CORRECT_HYPERNODES: "define or correct the HyperNodes",
     Action.ALLOW_BINDING: "remove the cause of that error (the bind is tried again)",
     Action.CHANGE_CONFIGURATION: "have an administrator change the scheduler's configuration",
+    Action.CHECK_EXTENDER: "if this lasts, have an administrator look at the extender",
     Action.READ_LOG: "if this lasts, have an administrator read the scheduler's log",
 }
 

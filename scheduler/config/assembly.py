@@ -25,11 +25,11 @@ from scheduler.engine.state.shard import Shard
 from scheduler.engine.state.work import PodGroupInfo
 from scheduler.plugins import catalogue
 from scheduler.plugins.deviceshare import DeviceShare
+from scheduler.plugins.keep_pending import WAIVER, without_allocate
 from scheduler.plugins.load.sampler import Sampler
 from scheduler.plugins.load.samples import LoadPlugin
 from scheduler.plugins.queue_locks import QueueLocks
 from scheduler.plugins.soft_shard import SoftShard
-from scheduler.plugins.unbuilt import WAIVER, without_allocate
 
 __all__ = ["WAIVER", "Assembled", "assemble"]
 
@@ -59,6 +59,7 @@ _ROLES: tuple[tuple[type[Any], str, str], ...] = (
     (protocols.PreemptionRule, "preemption_rules", "Preemptable"),
     (protocols.Shuffler, "shufflers", "Victim"),
     (protocols.Approver, "approvers", ""),
+    (protocols.EvictionApprover, "eviction_approvers", ""),
     (protocols.Caller, "callers", ""),
     (protocols.Warmup, "warmups", ""),
     (protocols.NodeHint, "node_hints", "Predicate"),

@@ -21,8 +21,8 @@ from scheduler.engine.profile import Settings
 from scheduler.engine.protocols import Plugin, Shares, Shuffler
 from scheduler.engine.state.cluster import Cluster
 from scheduler.plugins import catalogue
+from scheduler.plugins.keep_pending import WAIVER
 from scheduler.plugins.load.samples import LoadPlugin
-from scheduler.plugins.unbuilt import Unbuilt
 
 T = TypeVar("T")
 
@@ -63,6 +63,10 @@ def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tupl
     usable = []
     for listed in parsed.plugins:
         try:
+            if _is_waived(listed):
+                cause = f"plugin {listed.name} is left out, since it has the argument {WAIVER}"
+                problems.append(Problem(Effect.HARMLESS, listed.line, listed.name, cause))
+                continue
             entry, plugin = _read(listed, partial(_build, listed), problems)
             usable.append((entry, any(isinstance(part, Shares) for part in plugin.parts())))
         except Exception as error:  # another package's plugin may raise anything
@@ -72,10 +76,16 @@ def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tupl
         if shuffles and "shuffle" not in parsed.actions:
             cause = f"plugin {entry.name} takes no pod off its node without the action shuffle"
             problems.append(Problem(Effect.HARMLESS, entry.line, entry.name, cause))
-        if isinstance(plugin, Unbuilt):
-            cause = f"plugin {entry.name} is not built, {plugin.outcome}"
-            problems.append(Problem(plugin.effect, entry.line, entry.name, cause))
     return usable
+
+
+def _is_waived(entry: Entry) -> bool:
+    """For deviceshare, the argument waives only the mode that is not built."""
+    try:
+        waived = Arguments(entry.name, entry.arguments).flag(WAIVER, False)
+    except ArgumentError:
+        return False
+    return waived and entry.name != "deviceshare"
 
 
 def _usable_metrics(
@@ -102,6 +112,7 @@ def _usable_metrics(
 
 
 def _build(entry: Entry, arguments: Arguments) -> Plugin:
+    arguments.flag(WAIVER, False)
     return catalogue.load(entry.name)(Cluster(DeviceConfig()), arguments)
 
 

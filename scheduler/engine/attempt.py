@@ -66,6 +66,7 @@ class Attempt:
         except Exception as error:
             self.cluster.log(group, error)
             result = Error(error)
+        group.placing_again = False
         self.plans.end_attempt(unfinished=isinstance(result, Unfinished))
         return result
 
@@ -90,7 +91,7 @@ class Attempt:
         """Decide whether a group without pods becomes Inqueue."""
         failure = self.enqueue.refusal(group)
         if failure is None or self._may_evict_for_quota(group, failure):
-            return Admitted()
+            return NotAdmitted(veto) if (veto := self._objection(group)) else Admitted()
         return NotAdmitted(self.oversized.instead_of(group, failure))
 
     def _place_replacements(self, group: PodGroupInfo) -> Result | None:
@@ -112,7 +113,10 @@ class Attempt:
 
         gangs.sort_waiting(group, self._rank_pod)
         batch = gangs.minimum_batch(group, group.waiting.values()) or []
-        result = self._barred(group, batch) or self._allocate(group, batch)
+        barred = self._barred(group, batch)
+        if not (barred and not_admitted) and (veto := self._objection(group)):
+            barred, not_admitted = veto._replace(batch=batch), veto
+        result = barred or self._allocate(group, batch)
         if isinstance(result, Failure) and batch and result.cured_by is None:
             other = self.allocate.other_minimum(group, batch)
             if other and isinstance(placed := self._allocate(group, other), Placed):
@@ -173,6 +177,11 @@ class Attempt:
     def _rank_pod(self, member: PodInfo) -> Rank:
         self.cluster.pacer.spend(0.03)
         return self.profile.rank_pod(member)
+
+    def _objection(self, group: PodGroupInfo) -> Failure | None:
+        """A plugin's objection to admitting the group."""
+        asks = self.profile.settings.enqueue and not group.admitted
+        return self.profile.objection(group, ()) if asks else None
 
     def _barred(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Failure | None:
         """Why the group may place nothing now, however much is free."""

@@ -24,3 +24,5 @@ class Reply:
 
     It holds no part of the URL or of the response.
     """
+    silent: bool = False
+    """Whether the server could not be reached, or did not answer in time."""

@@ -47,7 +47,14 @@ from scheduler.engine.state.events import (
     ResourcesFreed,
     UsageChanged,
 )
-from scheduler.engine.state.work import NO_NODES, QUEUE_LIMITS, STARTED, Failure, PodGroupInfo
+from scheduler.engine.state.work import (
+    NO_NODES,
+    QUEUE_LIMITS,
+    STARTED,
+    VETOES,
+    Failure,
+    PodGroupInfo,
+)
 
 _GRACE = 3.0
 """How long pods, or their PodGroup, may take to appear before their absence is worth reporting."""
@@ -164,8 +171,11 @@ class Commit:
             self._make_unschedulable(group, Failure(too_large), None)
 
     def _keep_pending(self, group: PodGroupInfo, failure: Failure) -> None:
-        if failure.refusal.cause not in (*QUEUE_LIMITS, Cause.IN_LINE):
+        if failure.refusal.cause not in (*QUEUE_LIMITS, Cause.IN_LINE, Cause.AWAITING_EXTENDER):
             self.reservations.drop(group)
+        if failure.refusal.cause in VETOES and not group.vetoed:
+            group.vetoed = True
+            self.cluster.emit(GroupOutdated(group))
         self._fail(group, failure)
         if group.accounts:
             self._file(group)  # at its user's limit, it steps out of its queue's line

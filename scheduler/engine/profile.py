@@ -65,6 +65,7 @@ class Profile:
     preemption_rules: list[protocols.PreemptionRule] = field(default_factory=list)
     shufflers: list[protocols.Shuffler] = field(default_factory=list)
     approvers: list[protocols.Approver] = field(default_factory=list)
+    eviction_approvers: list[protocols.EvictionApprover] = field(default_factory=list)
     callers: list[protocols.Caller] = field(default_factory=list)
     warmups: list[protocols.Warmup] = field(default_factory=list)
     node_hints: list[protocols.NodeHint] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """What a plugin can do. It subclasses `Plugin` and has the methods of one or more Protocols."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from pyroclast.api.meta import Json, Object, Resource
@@ -317,8 +317,29 @@ class Approver(Protocol):
         After a refusal they are placed again, so a filter or an objection must have changed.
         """
 
-    def withdrawn(self, group: PodGroupInfo, pods: Sequence[PodInfo]) -> None:
-        """These placed pods will not be bound."""
+    def settled(self, pods: Sequence[PodInfo], bound: bool) -> None:
+        """These placed pods are being bound, or else give up their places."""
+
+
+@runtime_checkable
+class EvictionApprover(Protocol):
+    """For a plugin whose consent to an eviction may take time, and depends on who evicts."""
+
+    def consents(
+        self, group: PodGroupInfo, places: Mapping[PodInfo, int], victims: Sequence[PodInfo]
+    ) -> bool:
+        """Whether the group may now evict, to put its pods on these rows.
+
+        If not, it plans again when the plugin emits `GroupChanged`.
+        """
+
+    def spares_from(self, group: PodGroupInfo, victim: PodInfo) -> bool: ...
+
+    def remark(self, group: PodGroupInfo) -> str:
+        """A sentence for the group's reason, if the plugin keeps it from evicting."""
+
+    def pins(self, member: PodInfo) -> bool:
+        """Whether a running pod may not be moved to another node."""
 
 
 @runtime_checkable

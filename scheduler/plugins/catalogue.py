@@ -7,7 +7,6 @@ from typing import Any
 from pyroclast.api.meta import Resource
 from pyroclast.spelling import did_you_mean
 from scheduler.engine.protocols import Plugin
-from scheduler.plugins import unbuilt
 
 ENTRY_POINT_GROUP = "pyroclast.scheduler.plugins"
 
@@ -18,6 +17,7 @@ _BUILT_IN = {
     "conformance": "conformance:Conformance",
     "deviceshare": "deviceshare:DeviceShare",
     "drf": "drf:DominantResourceFairness",
+    "extender": "extender:Extender",
     "fairshare": "fairshare:FairShare",
     "gang": "gang:Gang",
     "network-topology-aware": "network_topology:NetworkTopologyAware",
@@ -47,11 +47,6 @@ ALWAYS_ON: dict[str, dict[str, bool]] = {
 }
 """Enabled, with these switches, even when not configured. Each acts only if a workload asks."""
 
-UNBUILT = {
-    "extender": unbuilt.Extender,
-}
-"""Volcano's other plugins, each with the placeholder used unless a package provides it."""
-
 
 class LoadError(Exception):
     """A plugin that is not installed, or cannot be used."""
@@ -59,18 +54,17 @@ class LoadError(Exception):
 
 @cache
 def available() -> dict[str, EntryPoint]:
-    external = {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return external | {
+    """As in Volcano, a package may replace a built-in plugin, unless that is always on."""
+    external = entry_points(group=ENTRY_POINT_GROUP)
+    return {
         name: EntryPoint(name, f"scheduler.plugins.{target}", ENTRY_POINT_GROUP)
         for name, target in _BUILT_IN.items()
-    }
+    } | {point.name: point for point in external if point.name not in ALWAYS_ON}
 
 
 def load(name: str) -> type[Plugin]:
     if name not in available():
-        if name in UNBUILT:
-            return UNBUILT[name]
-        hint = did_you_mean(name, [*available(), *UNBUILT])
+        hint = did_you_mean(name, available())
         raise LoadError(f"there is no plugin {name}{hint}")
     try:
         found = available()[name].load()

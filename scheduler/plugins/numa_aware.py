@@ -21,7 +21,6 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.naming import subject_of
 from scheduler.engine.state.shapes import Shape
 from scheduler.engine.state.work import PodInfo
-from scheduler.plugins.unbuilt import WAIVER
 
 
 class NumaAware(Plugin):
@@ -30,9 +29,7 @@ class NumaAware(Plugin):
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._weight = arguments.number("weight", 1)
-        if waived := arguments.flag(WAIVER, False):
-            arguments.warn(WAIVER, "turns the plugin off, so topologyPolicy has no effect")
-        self._is_on = arguments.switch("Predicate") and not waived
+        self._is_on = arguments.switch("Predicate")
         cpus = ExclusiveCpus(cluster.nodes.rows)
         self._ledger = cpus.ledger
         self._kind: DeviceKind[CpuRequest, Pinned] = cpus

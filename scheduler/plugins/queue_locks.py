@@ -78,7 +78,7 @@ class QueueLocks:
         self._binding[queue] |= dict.fromkeys(pods)
         return True
 
-    def withdrawn(self, group: PodGroupInfo, pods: Sequence[PodInfo]) -> None:
+    def settled(self, pods: Sequence[PodInfo], bound: bool) -> None:
         """Nothing is kept of pods until they are approved."""
 
     def _wake(self, groups: dict[PodGroupInfo, None]) -> None:

@@ -36,11 +36,11 @@ class Sender:
             async with self._slots[url.host, url.port], asyncio.timeout(call.timeout):
                 return await (self._to_server(url, call) if url.host else self._to_api(call))
         except TimeoutError:
-            return Reply(error=f"did not answer within {call.timeout:g} s")
+            return Reply(error=f"did not answer within {call.timeout:g} s", silent=True)
         except aiohttp.ClientSSLError:
             return Reply(error="has no certificate that can be trusted")
         except aiohttp.ClientConnectionError:
-            return Reply(error="cannot be reached")
+            return Reply(error="cannot be reached", silent=True)
         except KubeError as error:
             return Reply(error=f"failed: {error}")
         except ValueError:

@@ -48,6 +48,7 @@ from simulator.errors import InputError
 from simulator.input.scenario import Scenario, engine_kinds
 
 _NOT_CALLED = Reply(error="is not called in a simulation")
+_NO_EXTENDER = "The extender is not asked in a simulation, so it refuses nothing."
 _NO_LOAD = "The source in metrics is not asked in a simulation, so no node's load is known."
 
 
@@ -65,12 +66,15 @@ def build_engine(scenario: Scenario) -> Assembled:
         devices = read_device_config(text, _hami_names(scenario, sharing))
     except DeviceConfigError as error:
         raise InputError(f"{found}: {error}") from None
-    offline = dataclasses.replace(reviewed.configuration, metrics=None).text()
+    plugins = tuple(each for each in reviewed.configuration.plugins if each.name != "extender")
+    offline = dataclasses.replace(reviewed.configuration, plugins=plugins, metrics=None).text()
     engine = assemble(
         offline, devices, scenario.scheduler_names, time_zone=_time_zone(scenario)
     ).engine
     warnings = [problem.warning for problem in reviewed.problems]
-    return Assembled(engine, warnings + [_NO_LOAD] * bool(reviewed.configuration.metrics), sharing)
+    warnings += [_NO_LOAD] * bool(reviewed.configuration.metrics)
+    warnings += [_NO_EXTENDER] * (plugins != reviewed.configuration.plugins)
+    return Assembled(engine, warnings, sharing)
 
 
 def _time_zone(scenario: Scenario) -> tzinfo:

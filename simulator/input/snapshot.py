@@ -143,8 +143,8 @@ def redacted(resource: Resource[Any], body: Json) -> Json:
 def redacted_configuration(text: str) -> tuple[str, list[str]]:
     """The scheduler's configuration without anything that may hold a password.
 
-    That is comments, metrics sources, and the arguments of third-party plugins. Also returns the
-    names of the plugins whose arguments were removed.
+    That is comments, metrics sources, and the arguments of the extender and of third-party
+    plugins. Also returns the names of the plugins whose arguments were removed.
     """
     top, bare = yaml.safe_load(text), []
     available = catalogue.available()
@@ -152,7 +152,7 @@ def redacted_configuration(text: str) -> tuple[str, list[str]]:
         for entry in tier.get("plugins") or ():
             point, arguments = available.get(entry["name"]), entry.get("arguments") or {}
             ours = point is not None and point.module.startswith("scheduler.plugins.")
-            if not ours and arguments.keys() - {WAIVER}:
+            if (not ours or entry["name"] == "extender") and arguments.keys() - {WAIVER}:
                 entry["arguments"] = {name: arguments[name] for name in {WAIVER} & set(arguments)}
                 bare.append(entry["name"])
     kept = {name: top[name] for name in ("actions", "tiers", "configurations") if name in top}

@@ -61,7 +61,7 @@ def test_a_damaged_file(text):
     assert reviewed.having(Effect.REFUSED) or works(reviewed)
 
 
-@pytest.mark.parametrize("owner", ["allocate", *catalogue.available(), *catalogue.UNBUILT])
+@pytest.mark.parametrize("owner", ["allocate", *catalogue.available()])
 def test_any_value_of_any_argument(owner):
     @settings(max_examples=8 * len(names := [*arguments_of(owner), "unknown"]))
     @given(st.sampled_from(names), ANY_VALUE)

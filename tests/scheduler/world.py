@@ -296,7 +296,12 @@ class World:
             self.later(0, lambda decision=decision: self._carry_out(decision))
         for key in sorted(outcome.changed_groups):
             self.later(0, lambda key=key: self._report(key))
+        for call in outcome.calls:
+            self.send(call)
         return outcome.due
+
+    def send(self, call):
+        """A subclass plays the server, and calls `engine.replied`."""
 
     def _carry_out(self, decision):
         match decision:

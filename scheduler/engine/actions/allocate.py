@@ -76,7 +76,8 @@ class Allocate:
         return failure
 
     def must_yield(self, group: PodGroupInfo, growth: Amounts) -> Failure | None:
-        if group in self._reservations.by_group or gangs.is_below_minimum(group):
+        has_its_turn = group.placing_again or group in self._reservations.by_group
+        if has_its_turn or gangs.is_below_minimum(group):
             return None
         return self._enqueue.must_yield(group, growth) or self._evictors.refusal(group, growth)
 

@@ -68,7 +68,7 @@ class Preempt:
         plan = self._plan(group, batch, growth, outranked)
         if self._delay.applies(group, None if own else plan):
             return None
-        return Preemption(plan, outranked) if plan else None
+        return Preemption(plan, outranked) if plan and self._is_approved(group, plan) else None
 
     def could_free_quota(self, group: PodGroupInfo) -> bool:
         """Whether a group without pods could evict enough for its `minResources`."""
@@ -107,6 +107,11 @@ class Preempt:
                 victim_group.times_evicted += victim_group in running
         self._reservations.grant(group, Purpose.EVICTION, plan)
 
+    def _is_approved(self, group: PodGroupInfo, plan: Plan) -> bool:
+        places = {each.member: each.row for each in plan.placements if not each.member.stand_in}
+        victims = list(plan.awaited.values())
+        return all(a.consents(group, places, victims) for a in self._profile.eviction_approvers)
+
     def _may_evict(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> bool:
         settings = self._profile.settings
         return (
@@ -128,6 +133,8 @@ class Preempt:
         own = self._reservations.by_group.get(group)
         batch_key = self._placer.batch_key(group, batch)
         key = batch_key and (batch_key, group.kind, gangs.is_ready(group), self._may_preempt(batch))
+        if any(each.remark(group) for each in self._profile.eviction_approvers):
+            key = None  # an equal group may have victims that this one has not
         if key in self._found_no_victims and own is None:
             return None
         plan = self._search(group, batch, growth, outranked, self._profile.guards)

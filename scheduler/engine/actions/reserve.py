@@ -21,7 +21,7 @@ from scheduler.engine.reservations.reservations import (
 )
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.work import Failure, PodGroupInfo, PodInfo
+from scheduler.engine.state.work import VETOES, Failure, PodGroupInfo, PodInfo
 
 _MOST_ROUNDS = 4
 
@@ -115,7 +115,7 @@ class Reserve:
             self.for_repair(group, failure.batch)
         elif reservation:
             went_unused = reservation.brief and not reservation.plan.awaited
-            useless = cause.standing or went_unused or group.at_user_limit
+            useless = cause.standing or cause in VETOES or went_unused or group.at_user_limit
             if useless or reservation.purpose is not Purpose.STARVATION:
                 self.cancel(group)
 

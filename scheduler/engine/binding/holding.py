@@ -151,7 +151,7 @@ class HeldBinds:
             self._cancel(batch)
             self._cluster.report(batch.group, error)
             return
-        self._close(batch)
+        self._close(batch, bound=True)
         for follower in batch.followers:
             follower.follows = False
             if follower in self._of_group.get(batch.group, ()):
@@ -159,30 +159,29 @@ class HeldBinds:
 
     def _is_approved(self, batch: _Batch) -> bool:
         """A refusal cancels the batch."""
-        group, before, batch.unapproved = batch.group, batch.unapproved, None
-        for approver in self._approvers if group else ():
-            verdict = group and approver.approval(group, list(batch.pods))
-            if isinstance(verdict, Wait):
-                batch.unapproved = verdict
-            elif not verdict:
-                self._cancel(batch)
-            if verdict is not True:
-                break
-        if group and before != batch.unapproved:
+        if not (self._approvers and (group := batch.group)):
+            return True
+        verdicts = (each.approval(group, list(batch.pods)) for each in self._approvers)
+        verdict = next((each for each in verdicts if each is not True), True)
+        before, batch.unapproved = batch.unapproved, verdict if isinstance(verdict, Wait) else None
+        if before != batch.unapproved:
             self._cluster.emit(GroupChanged(group))
-        return not batch.unapproved and batch in self._of_group.get(group, ())
+        if verdict is False:
+            group.placing_again = True
+            self._cancel(batch)
+        return verdict is True
 
     def _cancel(self, batch: _Batch, but: PodInfo | None = None) -> None:
         for each in (batch, *batch.followers):
             if each in self._of_group.get(each.group, ()):
-                self._close(each)
-                for approver in self._approvers:
-                    self._cluster.tell(approver.withdrawn, each.group, list(each.pods))
+                self._close(each, bound=False)
                 for member in each.pods:
                     if member is not but:
                         self._cluster.emit(BindCancelled(member))
 
-    def _close(self, batch: _Batch) -> None:
+    def _close(self, batch: _Batch, *, bound: bool) -> None:
+        for approver in self._approvers:
+            self._cluster.tell(approver.settled, list(batch.pods), bound)
         for member in batch.pods:
             del self._batches[member]
             self._cluster.timers.cancel(PodOutdated(member.uid))

@@ -1,6 +1,6 @@
 """From a group's last failure to the reason that its user reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -66,10 +66,9 @@ class Diagnosis:
             wait = replace(refusal, underlying=wait.underlying or wait.cause)
         if group.top_priority and _RAISE_PRIORITY in wait.remedies:
             wait = wait.advising(*(each for each in wait.remedies if each != _RAISE_PRIORITY))
-        shard = self.profile.shard
-        scope = shard.in_words() if shard and shard.hard and wait.needs_nodes else ""
+        summary = _further_pods(group) + wait.summary + _later_stages(failure.batch)
         return wait.amended(
-            summary=_further_pods(group) + wait.summary + _later_stages(failure.batch) + scope,
+            summary=" ".join(filter(None, (summary, *self._remarks(group, wait)))),
             short_by=int(wait.short_by),  # a plugin's number may be NumPy's
             ahead=None if wait.cause.standing else ahead,
             held=group in self.reservations.by_group,
@@ -86,6 +85,11 @@ class Diagnosis:
         if self.placer.could_fit(batch, None):
             return None
         return self._no_nodes(group, batch, checks, asked=True)
+
+    def _remarks(self, group: PodGroupInfo, wait: Wait) -> Iterator[str]:
+        if (shard := self.profile.shard) and shard.hard and wait.needs_nodes:
+            yield shard.in_words()
+        yield from (each.remark(group) for each in self.profile.eviction_approvers)
 
     def _cause(
         self, group: PodGroupInfo, failure: Failure, ahead: int | None, *, asked: bool

@@ -106,6 +106,8 @@ class GroupHandler:
             group.kind = group.kind, *map(podgroup.metadata.annotations.get, shaping)
         if group.refusal:
             group.kind = group.kind, group.refusal.summary
+        if group.vetoed:
+            group.kind = group.kind, group.key
         for member in group.members.values():
             member.subgroup = gangs.subgroup_of(member, spec.sub_group_policy)
         self._cluster.recharge(group)

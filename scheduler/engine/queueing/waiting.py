@@ -10,7 +10,7 @@ from scheduler.engine.state.accounts import users_account
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import LineMoved, UsageChanged
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import PodGroupInfo, Rank
+from scheduler.engine.state.work import VETOES, PodGroupInfo, Rank
 
 
 class WaitingLines:
@@ -72,10 +72,12 @@ class WaitingLines:
         return group in self.pending and self.pending.first(group.kind) is not group
 
     def is_set_aside(self, group: PodGroupInfo) -> bool:
-        """Whether its user's limit may forbid it, so that it must hold up nobody.
+        """Whether its user's limit or the extender may forbid it, so that it must hold up nobody.
 
         That is not known of a group behind an equal one, which stands in line for both.
         """
+        if group.failure and group.failure.refusal.cause in VETOES:
+            return True
         limited = group.accounts and users_account(group)
         return bool(limited) and (group.at_user_limit or self.is_behind_an_equal(group))
 

@@ -37,4 +37,4 @@ class Shard:
 
     def in_words(self) -> str:
         """For a reason that speaks of nodes."""
-        return f" Its scheduler uses only shard {self.name}, of {count(len(self.nodes), 'node')}."
+        return f"Its scheduler uses only shard {self.name}, of {count(len(self.nodes), 'node')}."

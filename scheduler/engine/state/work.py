@@ -124,6 +124,8 @@ NO_NODES = Wait(Cause.CLUSTER_FULL, "")
 QUEUE_LIMITS = (Cause.QUEUE_LIMIT, Cause.GPU_QUOTA)
 SHORT_OF_QUOTA = (*QUEUE_LIMITS, Cause.PROMISED)
 """A group may evict, or get a reservation, for these. For its user's limit it may do neither."""
+VETOES = (Cause.EXTENDER_REFUSED, Cause.EXTENDER_FAILED)
+"""Nobody can tell when these end, so such a group holds up no other."""
 ACCOUNT_LIMITS = (Cause.USER_LIMIT, Cause.GPU_QUOTA)
 
 
@@ -207,6 +209,10 @@ class PodGroupInfo:
 
     served: bool = True
     """False if it is for another shard's scheduler. Its pods count against its queue even so."""
+    placing_again: bool = False
+    """Whether a plugin has just turned down its places. It then chooses again before any other."""
+    vetoed: bool = False
+    """Whether the extender has ever kept it out. No other group is then taken to be its equal."""
     admitted: bool = False
     kind: Hashable = None
     """Equal for groups of one queue and priority whose pods will ask for the same."""

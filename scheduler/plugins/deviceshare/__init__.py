@@ -18,7 +18,7 @@ from scheduler.plugins.deviceshare.dense import Dense
 from scheduler.plugins.deviceshare.npus import NpuScores
 from scheduler.plugins.deviceshare.policies import POLICIES, Spread
 from scheduler.plugins.deviceshare.run_times import RunTimeScores
-from scheduler.plugins.unbuilt import HOW_TO_WAIVE, WAIVER, KeepPending, asks_for
+from scheduler.plugins.keep_pending import HOW_TO_WAIVE, WAIVER, KeepPending, asks_for
 
 _VGPU = "deviceshare.VGPUEnable"
 _MINDCLUSTER = "deviceshare.AscendMindClusterVNPUEnable"

@@ -110,7 +110,7 @@ def test_a_plugin_that_cannot_start_is_left_out(install, body, cause):
 
 
 @pytest.mark.parametrize("name", ["newest-first", "extender"])
-def test_another_package_adds_a_plugin_or_one_that_is_not_built(install, name):
+def test_another_package_adds_a_plugin_or_replaces_one(install, name):
     install(name, "def rank_group(self, group): return (-group.arrival,)")
     world = World(conf(name))
     world.job("older", cpu=1)

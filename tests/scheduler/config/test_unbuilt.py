@@ -1,4 +1,4 @@
-"""With a plugin that is not built, only the pods that it might have refused wait."""
+"""With a mode that is not built, only the pods that it might have refused wait."""
 
 import pytest
 
@@ -23,10 +23,6 @@ def plugin(name, arguments=None):
     return {"name": name, "arguments": arguments or {}}
 
 
-def extender(**arguments):
-    return plugin("extender", {f"extender.{name}": value for name, value in arguments.items()})
-
-
 def held(text):
     """The jobs that wait, each of which must say that it needs something unsupported."""
     world = World(text)
@@ -41,11 +37,6 @@ def held(text):
 @pytest.mark.parametrize(
     ("entry", "waiting", "words"),
     [
-        (extender(predicateVerb="p"), JOBS, "every pod waits"),
-        (extender(predicateVerb="p", managedResources=[FPGA]), ["fpga"], f"{FPGA} wait"),
-        (extender(jobEnqueueableVerb="j", managedResources=[FPGA]), JOBS, "every pod waits"),
-        (extender(predicateVerb="p", ignorable=True), [], "as extender.ignorable allows"),
-        (extender(prioritizeVerb="p"), [], "placed without asking it"),
         *(
             (plugin("deviceshare", {f"deviceshare.{mode}": True}), [mode.lower()], name[:17])
             for mode, name in DEVICES.items()
@@ -64,13 +55,11 @@ def test_the_warning_says_which_pods_wait_and_the_waiver_lets_them_run(entry, wa
     )
 
 
-@pytest.mark.parametrize(("ignorable", "evicted"), [(False, []), (True, ["low-0"])])
-def test_nothing_is_evicted_that_an_extender_might_spare(ignorable, evicted):
-    world = World(conf(extender(preemptableVerb="p", ignorable=ignorable), actions="preempt"))
-    world.node(cpu=1)
-    world.job("low", cpu=1)
-    world.run(1).job("high", cpu=1, priority=9)
-    assert world.run(5).evicted() == evicted
+@pytest.mark.parametrize("name", ["extender", "usage", "tdm", "rescheduling"])
+def test_a_waived_plugin_is_left_out_with_a_warning(name):
+    reviewed = review(conf(plugin(name, {WAIVER: True})))
+    assert [each.effect for each in reviewed.problems] == [Effect.HARMLESS]
+    assert name not in reviewed.text
 
 
 @pytest.mark.parametrize(("actions", "running"), [("enqueue", {}), ("backfill", {"free": 1})])

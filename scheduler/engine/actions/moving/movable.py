@@ -75,6 +75,11 @@ class Movable:
             return f"is marked {names.MOVABLE}: {stated[:20]!r}"
         if refusal := _protection(member):
             return refusal
+        for approver in self.profile.eviction_approvers:
+            if approver.pins(member):
+                return (
+                    f"has its node approved by the plugin {self.profile.plugin_names[id(approver)]}"
+                )
         if stated is None and not is_service(member):
             return f"is batch work without {_OPT_IN}"
         if stated is None and priority is not None and group.priority > priority:

@@ -190,7 +190,10 @@ class Evictable:
             self._cluster.timers.set(UsageChanged(), member.spared_until)
             return False
         allowed = member.ours and member.bound and preemptable(member.pod, member.group)
-        return allowed and self._unreserved(member)
+        spared = any(
+            each.spares_from(self._group, member) for each in self._profile.eviction_approvers
+        )
+        return allowed and not spared and self._unreserved(member)
 
     def _unreserved(self, member: PodInfo) -> bool:
         return not self._reservations.is_awaited(member, self._lifted)
