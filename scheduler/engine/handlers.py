@@ -100,6 +100,8 @@ class Handlers:
             case events.BindsDue(node):
                 self.binder.advance(node)
             case events.BindCancelled(member):
+                if member.group and member.group.placing_again:
+                    self.reservations.displace_awaiting(member)
                 self.ingest.pods.unplace(member)
             case events.BindFailed(member, why):
                 self.ingest.bind_failed(member.uid, why, refused=False)

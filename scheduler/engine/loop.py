@@ -20,6 +20,7 @@ from scheduler.engine.protocols import Caller
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged
+from scheduler.engine.state.work import PodGroupInfo
 
 KINDS: tuple[Resource[Any], ...] = (
     PRIORITY_CLASSES,
@@ -92,6 +93,8 @@ class Engine:
                 self._last_event = cluster.now
                 parts.handle(event)
                 parts.pending.wake(event)
+            elif group := parts.pending.pop_placing_again():
+                self._attempt(group)  # before anything else can have the places that it gave up
             # 2. Settle what all groups depend on: their order, the shares, and the reservations.
             elif (
                 parts.consolidate.settle()
@@ -106,15 +109,18 @@ class Engine:
                 self._idle = True
             # 3. Give the best group that could succeed its scheduling attempt.
             elif group := parts.pending.pop():
-                cluster.pacer.spend(2)
-                self.attempts += 1
-                with cluster.guarded(group):
-                    parts.commit(group, parts.attempt(group))
+                self._attempt(group)
             # 4. When nothing can start, explain why, and reserve for those who have waited long.
             else:
                 self._idle = not self._background_work()
         parts.starvation.budget.count()
         self._take_in_deferred()
+
+    def _attempt(self, group: PodGroupInfo) -> None:
+        self.cluster.pacer.spend(2)
+        self.attempts += 1
+        with self.cluster.guarded(group):
+            self.parts.commit(group, self.parts.attempt(group))
 
     def _background_work(self) -> bool:
         """Do one piece of the work that starts no pod. Returns False if there is none."""

@@ -134,8 +134,6 @@ def build(
     # Queueing.
     def is_urgent(group: PodGroupInfo) -> bool:
         """Whether the group goes before every queue: it has evicted, or part of it runs."""
-        if group.placing_again:
-            return True
         evicted = reservations.eviction_of(group) is not None
         return evicted or gangs.is_below_minimum(group) or stages.lacks_reservation(group)
 

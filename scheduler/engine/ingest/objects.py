@@ -81,8 +81,7 @@ class Ingest:
     def removal_failed(self, uid: str) -> None:
         member = self.cluster.members.get(uid)
         if member and member.row != NOWHERE and member.leaving and not member.pod.terminating:
-            for reservation in list(self.reservations.awaiting.get(uid, ())):
-                self.reservations.displace(reservation)
+            self.reservations.displace_awaiting(member)
             self.cluster.mark_leaving(member, leaving=False)
             member.spared_until = self.cluster.now + _SPARED_FOR
 

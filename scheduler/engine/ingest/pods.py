@@ -111,8 +111,7 @@ class PodHandler:
         cluster.place(member, row, self._devices.read(member, row))
         self._recorded.follow(member)
         if before != (shape, member.devices(), member.charge):
-            for reservation in list(self._reservations.awaiting.get(member.uid, ())):
-                self._reservations.displace(reservation)
+            self._reservations.displace_awaiting(member)
             self._announce_freed(member, row)
 
     def assume(self, bind: Bind) -> None:

@@ -33,6 +33,7 @@ class Pending:
         self._changes = Changes()
         self._domains_outdated = False
         self._changed_nodes: set[int] = set()
+        self._placing_again: dict[PodGroupInfo, None] = {}
         self._searching = False
         """Whether the last search found a group, so that there may be more."""
         self._found: PodGroupInfo | None = None
@@ -67,6 +68,15 @@ class Pending:
                 self.active.forget(each)
         return None if group and group.error else group  # it backs off at the next event
 
+    def pop_placing_again(self) -> PodGroupInfo | None:
+        """A group whose places a plugin has just turned down."""
+        while self._placing_again:
+            del self._placing_again[group := next(iter(self._placing_again))]
+            if group in self.active and not group.error:
+                self.active.forget(group)
+                return group
+        return None
+
     def is_idle(self) -> bool:
         """Whether `pop` is sure to return nothing."""
         return not (self.active or self._searching or self._changes.happened)
@@ -74,6 +84,8 @@ class Pending:
     def activate(self, group: PodGroupInfo) -> None:
         self.unschedulable.remove(group)
         self.active.add(group)
+        if group.placing_again:
+            self._placing_again[group] = None
 
     def park(
         self, group: PodGroupInfo, admission: Failure | None, placement: Failure | None

@@ -227,6 +227,11 @@ class Reservations:
                 if reservation.movable:
                     self._interrupted.add(reservation.group)
 
+    def displace_awaiting(self, member: PodInfo) -> None:
+        """The pod will not free what these plans count on."""
+        for reservation in list(self.awaiting.get(member.uid, ())):
+            self.displace(reservation)
+
     @contextmanager
     def node_changing(self, row: int, suits: Callable[[PodInfo, int], bool]) -> Iterator[None]:
         """Release a node's reservations while it changes, and restore those that still fit."""
