@@ -38,7 +38,7 @@ class StoredVictim(msgspec.Struct):
 
 
 class StoredReservation(msgspec.Struct):
-    """For display only: a restarted scheduler plans its reservations again."""
+    """A restarted scheduler plans it again, so the nodes are for display only."""
 
     purpose: str = ""
     nodes: dict[str, list[str]] = {}

@@ -105,7 +105,7 @@ class Checkpoint:
         return StoredReservation(reservation.purpose.value, nodes)
 
     def restore(self, records: Records) -> None:
-        """Finish the evictions and moves that were begun."""
+        """Finish the evictions and moves that were begun, and reserve for the same groups."""
         for name, plugin in self._checkpointers.items():
             if name in records:
                 self._cluster.tell(plugin.recall, records[name])
@@ -117,6 +117,11 @@ class Checkpoint:
         for key, stored in self._evictions.items():
             if group := self._group(key, stored.uid):
                 self._resume(group, stored.victims)
+        self._reservations.inherited = [
+            self._cluster.groups[key]
+            for key, reservation in RESERVATIONS.read(records).items()
+            if reservation.purpose == Purpose.STARVATION.value and key in self._cluster.groups
+        ]
 
     def _group(self, key: str, uid: str) -> PodGroupInfo | None:
         group = self._cluster.groups.get(key)

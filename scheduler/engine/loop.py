@@ -107,6 +107,8 @@ class Engine:
                 cluster.pacer.spend(1)
             elif warmups and any(each.is_warming_up() for each in warmups):
                 self._idle = True
+            elif parts.reservations.inherited:
+                self._reserve_again(parts.reservations.inherited.pop())
             # 3. Give the best group that could succeed its scheduling attempt.
             elif group := parts.pending.pop():
                 self._attempt(group)
@@ -121,6 +123,13 @@ class Engine:
         self.attempts += 1
         with self.cluster.guarded(group):
             self.parts.commit(group, self.parts.attempt(group))
+
+    def _reserve_again(self, group: PodGroupInfo) -> None:
+        """An attempt starts the group, or finds out what it lacks."""
+        if group in self.parts.pending.active:
+            self.parts.pending.forget(group)
+            self._attempt(group)
+            self.parts.starvation.review.reserve_again(group)
 
     def _background_work(self) -> bool:
         """Do one piece of the work that starts no pod. Returns False if there is none."""

@@ -104,6 +104,8 @@ class Reservations:
         """By pod UID, the reservations that wait for it. Only a repair shares a pod, and wins."""
         self.displaced: list[Reservation] = []
         """Starving gangs' lost reservations, to plan again before any scheduling attempt."""
+        self.inherited: list[PodGroupInfo] = []
+        """The starving groups that had one under an earlier engine. They are tried first."""
         self.not_before: dict[PodGroupInfo, float] = {}
         """When a group whose reservation has expired may have another."""
         self.version = 0

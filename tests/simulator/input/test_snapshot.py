@@ -82,7 +82,7 @@ actions: allocate
 metrics: {{elasticsearch.password: {SECRET}}}
 tiers:
   - plugins:
-      - {{name: extender, arguments: {{extender.urlPrefix: {SECRET}, pyroclast.waive: true}}}}
+      - {{name: extender, arguments: {{extender.urlPrefix: {SECRET}}}}}
       - {{name: sla, arguments: {{sla-waiting-time: 5m, token: {SECRET}}}}}
       - {{name: cce-gpu, arguments: {{token: {SECRET}}}}}
 """

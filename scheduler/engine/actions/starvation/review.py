@@ -1,5 +1,7 @@
 """Gives reservations to starving groups: at most one to a queue, and within the idle budget."""
 
+from contextlib import suppress
+
 from scheduler.engine.actions.planning.node_search import UnfinishedError
 from scheduler.engine.actions.reserve import Reserve
 from scheduler.engine.actions.starvation.budget import IdleBudget
@@ -66,6 +68,17 @@ class Review:
                 self._starving.found_no_plan(group)
                 return
             self._order.went_first(candidate, candidates)
+
+    def reserve_again(self, group: PodGroupInfo) -> None:
+        """Give a group the reservation that it had under an earlier engine, whatever that costs."""
+        allowed = len(self._reservations.lasting()) < self._settings.most_reservations
+        if not (allowed and self._starving.has(group)):
+            return
+        with self._cluster.guarded(group):
+            while True:
+                with suppress(UnfinishedError):
+                    self._reserve_for(self._order.describe(group), [])
+                    return
 
     def _to_replace(
         self, candidate: Candidate, known: dict[tuple[PodGroupInfo, PodGroupInfo], bool]
