@@ -6,6 +6,7 @@ any value that it objects to.
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -25,6 +26,8 @@ from scheduler.plugins.keep_pending import WAIVER
 from scheduler.plugins.load.samples import LoadPlugin
 
 T = TypeVar("T")
+
+_WAIVABLE = ("extender", "numa-aware", "rescheduling", "tdm", "usage")
 
 
 @dataclass(frozen=True)
@@ -62,11 +65,11 @@ def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tupl
     """The plugins that can be built, each with whether it sets the queues' shares."""
     usable = []
     for listed in parsed.plugins:
+        if _is_waived(listed):
+            cause = f"plugin {listed.name} is left out, since it has the argument {WAIVER}"
+            problems.append(Problem(Effect.HARMLESS, listed.line, listed.name, cause))
+            continue
         try:
-            if _is_waived(listed):
-                cause = f"plugin {listed.name} is left out, since it has the argument {WAIVER}"
-                problems.append(Problem(Effect.HARMLESS, listed.line, listed.name, cause))
-                continue
             entry, plugin = _read(listed, partial(_build, listed), problems)
             usable.append((entry, any(isinstance(part, Shares) for part in plugin.parts())))
         except Exception as error:  # another package's plugin may raise anything
@@ -80,12 +83,9 @@ def _usable_plugins(parsed: Configuration, problems: list[Problem]) -> list[tupl
 
 
 def _is_waived(entry: Entry) -> bool:
-    """For deviceshare, the argument waives only the mode that is not built."""
-    try:
-        waived = Arguments(entry.name, entry.arguments).flag(WAIVER, False)
-    except ArgumentError:
-        return False
-    return waived and entry.name != "deviceshare"
+    with suppress(ArgumentError):
+        return entry.name in _WAIVABLE and Arguments("", entry.arguments).flag(WAIVER, False)
+    return False
 
 
 def _usable_metrics(
@@ -112,7 +112,8 @@ def _usable_metrics(
 
 
 def _build(entry: Entry, arguments: Arguments) -> Plugin:
-    arguments.flag(WAIVER, False)
+    if entry.name in _WAIVABLE:
+        arguments.flag(WAIVER, False)
     return catalogue.load(entry.name)(Cluster(DeviceConfig()), arguments)
 
 

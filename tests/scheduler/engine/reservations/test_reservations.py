@@ -195,3 +195,18 @@ def test_sla_puts_the_earliest_deadline_first_and_reserves_at_it():
     assert world.run(3).wait("agreed").held
     world.finish("running")
     assert world.run().running() == {"agreed": 4}
+
+
+@pytest.mark.parametrize("pods", [2, 300])
+@pytest.mark.parametrize("short_of", ["nodes", "quota"])
+def test_a_restart_lets_no_job_pass_a_gang_that_had_a_reservation(short_of, pods):
+    w = World()
+    w.nodes(pods * (2 if short_of == "quota" else 1), cpu=1)
+    w.queue("default", **({"capability": {"cpu": pods}} if short_of == "quota" else {}))
+    w.job("first", pods // 2, cpu=1)
+    w.run(1).job("gang", pods, cpu=1)
+    w.run(100).job("late", cpu=1)
+    w.run(5).restart()
+    assert w.run(5).running() == {"first": pods // 2}
+    w.finish("first")
+    assert w.run(5).running() == {"gang": pods}
