@@ -9,7 +9,6 @@ from pyroclast.api.podgroup import GroupPhase, PodGroup, PodGroupSpec
 from pyroclast.api.quantity import QuantityError, amounts, resource_list
 
 _PASSED = (names.PREEMPTABLE, names.COOLDOWN_TIME)
-_REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 _BUDGETS = ("volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable")
 
 
@@ -22,7 +21,9 @@ def passed_annotations(source: ObjectMeta) -> dict[str, str]:
     """The annotations that are handed on likewise. Of two disruption budgets, the first wins."""
     given = source.annotations
     budget = [name for name in _BUDGETS if name in given][:1]
-    return {name: given[name] for name in (*_PASSED, _REVOCABLE_ZONE, *budget) if name in given}
+    return {
+        name: given[name] for name in (*_PASSED, names.REVOCABLE_ZONE, *budget) if name in given
+    }
 
 
 def new_group(metadata: Json, spec: PodGroupSpec) -> Json:

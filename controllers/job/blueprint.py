@@ -36,6 +36,8 @@ from pyroclast.kube import nesting
 FORWARDING = "volcano.sh/job-forwarding"
 _TEMPLATE_UID = "volcano.sh/template-uid"
 _CARD_CHOICES = ("volcano.sh/vgpu-", "volcano.sh/gpu-", "nvidia.com/", "hami.io/")
+_PLACING = (*_CARD_CHOICES, names.REVOCABLE_ZONE, names.PREEMPTABLE)
+"""How the annotations begin that bear on where a pod may go."""
 _INVALID = "InvalidJob"
 
 
@@ -111,7 +113,7 @@ class Blueprint:
         """As much of the task's first pod as decides where it fits."""
         given = parse(task.template, PodTemplate).metadata
         labels = _metadata(job, task, Slot(task.name, 0), {"labels": given.labels})["labels"]
-        annotations = _card_choices(given)
+        annotations = _placing_annotations(given)
         if policy := task.topology_policy or given.annotations.get(POD_POLICY):
             annotations[POD_POLICY] = policy
         metadata = ObjectMeta(labels=labels, annotations=annotations)
@@ -149,12 +151,12 @@ def _asks(task: Task, template: PodTemplate) -> object:
         [port for each in spec.containers for port in each.ports if port.host_port],
         [spec.node_name, spec.node_selector, spec.affinity, spec.tolerations],
         spec.topology_spread_constraints,
-        _card_choices(template.metadata),
+        _placing_annotations(template.metadata),
     ]
 
 
-def _card_choices(meta: ObjectMeta) -> dict[str, str]:
-    return {name: text for name, text in meta.annotations.items() if name.startswith(_CARD_CHOICES)}
+def _placing_annotations(meta: ObjectMeta) -> dict[str, str]:
+    return {name: text for name, text in meta.annotations.items() if name.startswith(_PLACING)}
 
 
 def _digest(value: object) -> str:

@@ -83,7 +83,10 @@ def _disrupted(run: PodRun, pod: Pod) -> bool:
         run.reason, said = Reason.REFUSED, f"{status.reason}: {status.message}".strip(": ")
     elif released is not None:
         run.evicted_by = evictions.moved_for(released)
-        run.reason, said = Reason.MOVED if run.evicted_by else Reason.RELEASED, released
+        run.reason, said = (
+            Reason.MOVED if evictions.is_move(released) else Reason.RELEASED,
+            released,
+        )
     elif disruption and disruption.status == "True" and _was_ended_by(disruption.reason, pod):
         run.reason, said = _DISRUPTIONS.get(disruption.reason, Reason.EVICTED), disruption.message
         run.evicted_by = evictions.evicted_for(said)

@@ -77,6 +77,10 @@ def evicted_for(message: str) -> Evictor | None:
     return _evictor(_EVICTED.fullmatch(message))
 
 
+def is_move(message: str) -> bool:
+    return message.startswith("Moved (")
+
+
 def moved_for(message: str) -> Evictor | None:
     return _evictor(_MOVED.match(message))
 

@@ -23,6 +23,7 @@ TASK_INDEX = "volcano.sh/task-index"
 TASK_PRIORITY = "volcano.sh/task-priority"
 PARTITION_ID = "volcano.sh/partition-id"
 PREEMPTABLE = "volcano.sh/preemptable"
+REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 COOLDOWN_TIME = "volcano.sh/cooldown-time"
 
 # Users to scheduler, on a pod, a PodGroup or a Job.

@@ -47,7 +47,7 @@ def read_metrics(arguments: Arguments) -> Metrics:
         raise arguments.error("type", f"must be one of {', '.join(_TYPES)}")
     if metrics.type == "prometheus_adaptor":
         return metrics
-    if not _is_a_url(address):
+    if not is_a_url(address):
         cause = "must be a URL such as http://host:9090, with any password percent-encoded"
         raise arguments.error("address", cause)
     if metrics.type == "elasticsearch" and user:
@@ -60,11 +60,16 @@ def without_credentials(values: Lined) -> Lined:
     kept = Lined()
     kept.update((name, value) for name, value in values.items() if name not in _CREDENTIALS)
     if address := kept.get("address"):
-        kept["address"] = _with_user(address, "") if _is_a_url(address) else ""
+        kept["address"] = public_url(address)
     return kept
 
 
-def _is_a_url(address: str) -> bool:
+def public_url(address: str) -> str:
+    """The address without its user and password; empty if it is no URL."""
+    return _with_user(address, "") if is_a_url(address) else ""
+
+
+def is_a_url(address: str) -> bool:
     """An `@` after the host is the sign of a password with a `/`, `?` or `#` in it."""
     try:
         url = urlsplit(address)

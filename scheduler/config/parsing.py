@@ -4,6 +4,7 @@ A file is refused only where Volcano's loader refuses it. Any other mistake is l
 """
 
 import contextlib
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from importlib import resources
@@ -13,10 +14,11 @@ from pyroclast.api.documents import DocumentError, read_documents
 from pyroclast.spelling import did_you_mean
 from scheduler.config.arguments import LETTERS
 from scheduler.config.loading import Lined, dump, load
-from scheduler.config.metrics import without_credentials
+from scheduler.config.metrics import public_url, without_credentials
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 
 CONFIG_KEY = "volcano-scheduler.conf"
+URL_PREFIX = "extender.urlPrefix"
 ACTIONS = (
     "enqueue",
     "allocate",
@@ -70,10 +72,10 @@ class Configuration:
         return dump(top)
 
     def without_credentials(self) -> "Configuration":
-        if self.metrics is None:
-            return self
-        arguments = without_credentials(self.metrics.arguments)
-        return replace(self, metrics=replace(self.metrics, arguments=arguments))
+        metrics = self.metrics
+        if metrics:
+            metrics = replace(metrics, arguments=without_credentials(metrics.arguments))
+        return replace(self, plugins=tuple(map(_with_public_url, self.plugins)), metrics=metrics)
 
 
 def default_text() -> str:
@@ -106,6 +108,14 @@ def _metrics(top: Lined) -> Entry | None:
         return None
     line = top.line_of("metrics")
     return Entry("metrics", line, given if isinstance(given, Lined) else Lined(line), {})
+
+
+def _with_public_url(entry: Entry) -> Entry:
+    if not isinstance(url := entry.arguments.get(URL_PREFIX), str):
+        return entry
+    arguments = copy.copy(entry.arguments)
+    arguments[URL_PREFIX] = public_url(url)
+    return replace(entry, arguments=arguments)
 
 
 def _written(entry: Entry) -> dict[str, object]:

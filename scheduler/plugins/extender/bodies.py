@@ -14,7 +14,6 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.queues import QueueNode
 from scheduler.engine.state.work import NOWHERE, PodGroupInfo, PodInfo, preemptable, total
 
-_REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 _NODE_READY = 1
 
 
@@ -89,7 +88,7 @@ class Bodies:
             "Allocatable": _resources(offered, most),
             "Capacity": _resources(amounts(node.status.capacity) if node else {}, most),
             "Tasks": {m.uid: self.task(m, row if m.row == NOWHERE else NOWHERE) for m in pods},
-            "RevocableZone": node.metadata.labels.get(_REVOCABLE_ZONE, "") if node else "",
+            "RevocableZone": node.metadata.labels.get(names.REVOCABLE_ZONE, "") if node else "",
         }
 
     def job(self, group: PodGroupInfo) -> Json:
@@ -174,7 +173,7 @@ class Bodies:
             "Preemptable": preemptable(pod, member.group),
             "BestEffort": member.shape.request.keys() <= {"pods"},
             "SchGated": bool(pod.spec.scheduling_gates),
-            "RevocableZone": pod.metadata.annotations.get(_REVOCABLE_ZONE, ""),
+            "RevocableZone": pod.metadata.annotations.get(names.REVOCABLE_ZONE, ""),
             "Pod": self._whole(pod),
         }
 

@@ -168,7 +168,10 @@ class NodeVotes:
         old, sets = votes.refusals[member].get(name), None
         if (curable := answer.code == replies.EVICTION_MAY_HELP) or peers:
             new = frozenset(each.uid for each in (beside if curable else peers))
-            sets = list(dict.fromkeys([*((old and old.beside) or ()), new]))
+            known = (old and old.beside) or []
+            # A pod that is placed before its peers passes the filter, and would come back for ever.
+            came_back = new in known and member.row == self._cluster.nodes.rows.get(name)
+            sets = None if came_back else list(dict.fromkeys([*known, new]))
         why, version = replies.quoted(answer.status), self._cluster.nodes.version
         votes.refusals[member][name] = _Refusal(
             why, version, sets if len(sets or ()) <= _MOST_TRIES else None

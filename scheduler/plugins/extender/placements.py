@@ -156,9 +156,11 @@ class Placements:
         if Verb.PREDICATE not in paths and Verb.ALLOCATE not in paths:
             self._bodies.unconfirmed -= inquiry.rows.keys()
             return
-        inquiry.open += len(inquiry.rows)
-        for member, row in inquiry.rows.items():
-            self._in_turn(row, partial(self._filter, inquiry, member))
+        for row in dict.fromkeys(inquiry.rows.values()):
+            for member in self._cluster.on_node[row].values():  # in the order of their placement
+                if member in inquiry.rows:
+                    inquiry.open += 1
+                    self._in_turn(row, partial(self._filter, inquiry, member))
 
     def _filter(self, inquiry: _Inquiry, member: PodInfo, done: Done) -> None:
         def finish(passes: bool | str) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from urllib.parse import urlsplit
 
 from scheduler.config.arguments import Arguments
+from scheduler.config.metrics import is_a_url
+from scheduler.config.parsing import URL_PREFIX
 from scheduler.config.problems import Effect
 from scheduler.engine.state.work import PodGroupInfo, PodInfo
 from scheduler.plugins.keep_pending import asks_for
@@ -64,10 +65,10 @@ def read_settings(arguments: Arguments) -> Settings:
     paths = {
         v: path for v, path in given.items() if path and arguments.switch(_SWITCHES.get(v, ""))
     }
-    prefix = arguments.text("extender.urlPrefix").rstrip("/")
-    if paths and not _is_url(prefix):
+    prefix = arguments.text(URL_PREFIX).rstrip("/")
+    if paths and not is_a_url(prefix):
         cause = "must be a URL such as http://extender:8713; until it is, every call fails"
-        arguments.warn("extender.urlPrefix", cause, Effect.UNSUPPORTED)
+        arguments.warn(URL_PREFIX, cause, Effect.UNSUPPORTED)
         prefix = ""
     resources = arguments.read("extender.managedResources", list[str], [])
     return Settings(
@@ -78,11 +79,3 @@ def read_settings(arguments: Arguments) -> Settings:
         resources,
         asks_for(resources) if resources else lambda _: True,
     )
-
-
-def _is_url(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-    except ValueError:
-        return False
-    return parts.scheme in ("http", "https") and bool(parts.hostname)

@@ -21,7 +21,6 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, preemptable
 from scheduler.plugins.tdm.budgets import is_running, may_lose
 from scheduler.plugins.tdm.windows import Window
 
-_ZONE = "volcano.sh/revocable-zone"
 _WINDOW_OF = "tdm.revocable-zone."
 _SCORE = 100.0
 _EVICT_AFTER = 60.0
@@ -31,7 +30,7 @@ _STARTED_AFTER = 5.0
 
 class TimeDivision(Plugin):
     stable_ranks = True
-    shaping_annotations = (_ZONE, names.PREEMPTABLE)
+    shaping_annotations = (names.REVOCABLE_ZONE, names.PREEMPTABLE)
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
@@ -127,17 +126,17 @@ class TimeDivision(Plugin):
                     cluster.verdict_changed(cluster.nodes.names[row], more_usable=zone in before)
 
     def _in(self, zone: str) -> Mask:
-        return self._memo.column((_ZONE, zone), lambda node: _zone(node) == zone)
+        return self._memo.column((names.REVOCABLE_ZONE, zone), lambda node: _zone(node) == zone)
 
     def _in_any_zone(self) -> Mask:
-        return self._memo.column(_ZONE, lambda node: bool(_zone(node)))
+        return self._memo.column(names.REVOCABLE_ZONE, lambda node: bool(_zone(node)))
 
 
 def _zone(node: Node) -> str:
-    return node.metadata.labels.get(_ZONE, "")
+    return node.metadata.labels.get(names.REVOCABLE_ZONE, "")
 
 
 def _is_revocable(shape: Shape) -> bool:
-    if _ZONE in shape.annotations:
-        return shape.annotations[_ZONE] == "*"
+    if names.REVOCABLE_ZONE in shape.annotations:
+        return shape.annotations[names.REVOCABLE_ZONE] == "*"
     return parse_bool(shape.annotations.get(names.PREEMPTABLE, "")) is True

@@ -60,4 +60,6 @@ def test_a_hanging_extender_delays_only_its_pod_and_later_sees_it_whole(cluster,
     last = server.requests[-1]
     assert last["task"]["Pod"]["spec"]["containers"][0]["workingDir"] == "/unmodelled"
     assert last["node"]["Node"]["kind"] == "Node"
-    assert "secret" not in cluster.describe()
+    state = cluster.kubectl("get", "-n", "volcano-system", "cm/volcano-scheduler-state", "-oyaml")
+    assert "urlPrefix" in state.stdout
+    assert "secret" not in state.stdout + cluster.describe()

@@ -29,8 +29,8 @@ STATED_RULES = {
 }
 
 
-def random_world(rng, actions):
-    world = World(conf(actions=actions))
+def random_world(rng, actions, world=None):
+    world = world or World(conf(actions=actions))
     for index in range(rng.randint(1, 4)):
         labels = {"rack": f"r{index % 2}"}
         size = rng.choice([8192, 16384])

@@ -2,6 +2,7 @@
 
 import json
 
+from scheduler.config.flags import NO_FLAGS
 from scheduler.engine.calls import Reply
 from tests.scheduler.world import World, conf
 
@@ -17,11 +18,11 @@ def configuration(verbs, url="http://127.0.0.1:1", actions="", **arguments):
 
 
 class ServedWorld(World):
-    def __init__(self, verbs, **arguments):
+    def __init__(self, verbs, flags=NO_FLAGS, **arguments):
         """Each verb has a function from the request to the answer, or to a `Reply`."""
         self.verbs = verbs
         self.asked = []
-        super().__init__(configuration(verbs, **arguments))
+        super().__init__(configuration(verbs, **arguments), flags=flags)
 
     def send(self, call):
         if call.body is None:
