@@ -170,8 +170,7 @@ class NodeVotes:
             new = frozenset(each.uid for each in (beside if curable else peers))
             known = (old and old.beside) or []
             # A pod that is placed before its peers passes the filter, and would come back for ever.
-            came_back = new in known and member.row == self._cluster.nodes.rows.get(name)
-            sets = None if came_back else list(dict.fromkeys([*known, new]))
+            sets = None if peers and new in known else list(dict.fromkeys([*known, new]))
         why, version = replies.quoted(answer.status), self._cluster.nodes.version
         votes.refusals[member][name] = _Refusal(
             why, version, sets if len(sets or ()) <= _MOST_TRIES else None

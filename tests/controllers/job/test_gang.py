@@ -170,7 +170,9 @@ def test_the_template_hash_ignores_names_and_commands():
 def test_the_template_hash_tells_apart_what_fits_differently():
     typed = task()
     typed["template"]["metadata"] = {"annotations": {"nvidia.com/use-gputype": "A100"}}
-    variants = [task(), task(replicas=3), task(cpu="2"), typed] + [
+    lent = task()
+    lent["template"]["metadata"] = {"annotations": {names.REVOCABLE_ZONE: "*"}}
+    variants = [task(), task(replicas=3), task(cpu="2"), typed, lent] + [
         task(pod=each)
         for each in (
             {"nodeSelector": {"a": "b"}},

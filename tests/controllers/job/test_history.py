@@ -152,6 +152,13 @@ def test_a_move_a_release_and_a_refusal():
     ]
 
 
+def test_a_move_for_no_other_work_gives_its_cause():
+    scene, said = Scene.running(task("a", 1)), evictions.moved_message("shuffle", "it is hot", "n")
+    scene.pods["a-0"].metadata.annotations[names.RELEASED] = said
+    first = attempts(scene.settle())[0]
+    assert (first.phrase, first.message) == ("was moved", said)
+
+
 def test_a_pod_that_succeeds_before_it_can_be_moved_ran_once():
     scene = Scene.running(task("a", 1))
     scene.pods["a-0"].metadata.annotations[names.RELEASED] = "to be replaced"

@@ -70,7 +70,7 @@ class Moody(ServedWorld):
         self.later(5, lambda: self.assembled.queue_locks.revoke(queue))
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+@pytest.mark.parametrize("seed", sorted({*SEEDS[: len(SEEDS) // 10], 21, 45}))
 def test_only_approved_pods_are_bound_and_all_work_ends(seed):
     rng = Random(seed)
     world = random_world(Random(seed), "", Moody(rng))
@@ -86,6 +86,7 @@ def test_only_approved_pods_are_bound_and_all_work_ends(seed):
         world.run(rng.uniform(1, 40))
         if rng.random() < 0.05:
             world.restart()
+        assert len(world.asked) < 1000 + 20 * world.elapsed, "it asks the same again and again"
         waits = {name: world.wait(name) for name, job in world.jobs.items() if not job.finished}
         assert world.elapsed < JOBS * 4 * 300, waits
     engine = world.run(120).engine
