@@ -42,6 +42,8 @@ class Options:
     lift_rate_limits: bool = False
     flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """More flags for a program, by its name. They come last, so they win."""
+    more_objects: Sequence[Json] = ()
+    """Applied with the installer, such as optional webhook configurations."""
 
 
 def start(sandbox: Sandbox, folder: Path, options: Options | None = None) -> None:
@@ -51,7 +53,7 @@ def start(sandbox: Sandbox, folder: Path, options: Options | None = None) -> Non
     """
     options = options or Options()
     folder = folder.resolve()
-    objects = installed_objects(folder)
+    objects = [*installed_objects(folder), *options.more_objects]
     if busy := [name for name in sandbox.running() if name in (*COMPONENTS, *VOLCANO)]:
         raise SandboxError(f"stop {', '.join(busy)} before starting Volcano")
     settings = next(each for each in objects if SCHEDULER_CONFIG_KEY in each.get("data", {}))

@@ -42,6 +42,7 @@ def state(found):
         if name.startswith(STATE)
         and 0 < value < 1e300  # which is Volcano's figure for no limit
         and name != "volcano_queue_weight"  # which Volcano has only under proportion
+        and "_inqueue_" not in name  # after v1.15.1, Volcano counts what Inqueue groups reserve
         and dict(labels).get("queue_name") not in ("root", "default")
         and not dict(labels).get("job_id", "").startswith("ends")
     }

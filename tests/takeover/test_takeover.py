@@ -29,6 +29,7 @@ DERIVED = {
         r"PodGroup/mixed-\S+ \.spec\.min",
         r"PodGroup/\S+ \.spec\.minResources.*vgpu",  # Volcano does not count limits
         r"Job/finished \.status\.(succeeded|taskStatusCount)",  # and forgets these counts
+        r"Queue/\S+ \.status\.use\.",  # nor has it this part of a queue's status
         r"Job/\S+ \.status\.runningDuration",  # and drops this while a Job runs
         r"Secret/mpi-ssh \.data\.config$",
     ),

@@ -17,7 +17,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
 from pyroclast.kube import calls
 from pyroclast.kube.errors import AlreadyExistsError, KubeError
-from sandbox import install
+from sandbox import install, volcano
 from sandbox.nodes import builder, keys
 from tests.e2e.harness import cleanup, waiting
 from tests.e2e.harness.history import History
@@ -61,7 +61,7 @@ class Cluster:
     def add_queue(self, name, *, annotations=None, **spec):
         metadata = {"name": name, "annotations": annotations or {}}
         queue = self.client.create(QUEUES, {"metadata": metadata, "spec": spec})
-        if self.sandbox.process("controllers").running:
+        if {"controllers", volcano.CONTROLLERS} & set(self.sandbox.running()):
             self.eventually(lambda: self.get(QUEUES, name).status.state)
             return self.get(QUEUES, name)
         return queue
