@@ -13,38 +13,26 @@ from prometheus_client import REGISTRY
 
 from pyroclast.api.endpoint import ANSWER_PATH
 from pyroclast.api.meta import Object, Resource
-from pyroclast.api.pod import PODS, Pod
+from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.queue import QUEUES
-from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
+from pyroclast.kube.errors import KubeError
 from pyroclast.process.runtime import Runtime
 from scheduler.config.assembly import assemble
 from scheduler.config.flags import Flags, ShardingMode
-from scheduler.devices.recording import ObjectWrite
-from scheduler.engine.calls import Call
 from scheduler.engine.decisions import (
-    Bind,
-    ClearAnnotations,
-    Evict,
-    Move,
-    Notice,
     Outcome,
-    PodWrite,
-    Release,
-    Ungate,
 )
 from scheduler.engine.explain.live import Asked
 from scheduler.engine.faults import Fault
 from scheduler.engine.loop import KINDS, Engine
 from scheduler.plugins import catalogue
 from scheduler.runtime import agent, metrics
-from scheduler.runtime.calls import Sender
 from scheduler.runtime.defrag_requests import DefragRequests
-from scheduler.runtime.executor import Executor
+from scheduler.runtime.dispatch import Dispatcher
 from scheduler.runtime.fence import bindable, fence, fence_claims
 from scheduler.runtime.handovers import Handovers, waiting_for_array
 from scheduler.runtime.load_source import LoadSource
-from scheduler.runtime.object_writes import ObjectWriter
 from scheduler.runtime.questions import Questions
 from scheduler.runtime.queue_warnings import QueueWarnings
 from scheduler.runtime.reports import Reports
@@ -52,7 +40,6 @@ from scheduler.runtime.sharding import Sharding
 from scheduler.runtime.side_by_side import SideBySide
 from scheduler.runtime.sources import Sources
 from scheduler.runtime.store import Store
-from scheduler.runtime.writes import is_refusal
 
 log = logging.getLogger(__name__)
 
@@ -80,15 +67,20 @@ class Loop:
         self._needs_rebuild = True
         self._wakeup = asyncio.Event()
         self._between_steps = asyncio.Event()
-        self._unconfirmed: dict[str, Bind] = {}
-        """By pod UID, the binds that have not failed and that the watch has not shown yet."""
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
         self._store = Store(runtime)
-        self._sources = Sources(runtime, self._store, conf, self._request_rebuild)
+        self._sources = Sources(
+            runtime, self._store, conf, self._request_rebuild, agent=flags.agent
+        )
         self._defrag_requests = DefragRequests(runtime, self._store, self._wakeup.set)
-        self._executor = Executor(runtime, self._write_failed, our_controllers=side_by_side is None)
-        self._object_writer = ObjectWriter(runtime, self._object_write_failed)
-        self._sender = Sender(runtime.client)
+        self._dispatcher = Dispatcher(
+            runtime,
+            self._store,
+            self._built_engine,
+            self._wakeup.set,
+            self._request_rebuild,
+            our_controllers=side_by_side is None,
+        )
         self._load_source = LoadSource(None, self._sources.warn)
         self._reports = Reports(
             runtime, self._store, self.engine, side_by_side, self._writes_queues
@@ -102,7 +94,7 @@ class Loop:
         self._handovers = Handovers(partial(self._tell, PODS), waiting.__getitem__)
         for informer in dict.fromkeys(self._informers):
             informer.subscribe(partial(self._observe, informer.resource))
-        REGISTRY.register(metrics.EngineCollector(lambda: self._engine))
+        REGISTRY.register(metrics.EngineCollector(lambda: self._engine, agent=flags.agent))
         runtime.scrape_after(self._until_readable)
         runtime.ready_when(lambda: self._engine is not None)
         runtime.leaves_loose_ends = self._has_unconfirmed_binds
@@ -131,7 +123,7 @@ class Loop:
         if self._sharding:
             await self._sharding.nodes.start()
         self._rebuild()
-        async with self._sender, asyncio.TaskGroup() as tasks:
+        async with self._dispatcher.sender, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sources.follow())
             tasks.create_task(self._reports.run())
             tasks.create_task(self._defrag_requests.follow())
@@ -150,7 +142,7 @@ class Loop:
         """An error that escapes the engine may have corrupted its state, so build a new one."""
         try:
             if self._needs_rebuild:
-                await self._object_writer.until_seen()
+                await self._dispatcher.object_writer.until_seen()
                 self._rebuild()
             return await self._step(tasks)
         except Exception:
@@ -168,15 +160,12 @@ class Loop:
         """Whether a write may still take effect: ours, or an earlier leader's before fencing."""
         if self._engine is None:
             return self._runtime.found_loose_ends
-        return bool(self._unconfirmed) or self._object_writer.has_loose_ends
+        return self._dispatcher.has_loose_ends
 
     def _observe(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:
         if self._side_by_side:
             old, new = self._side_by_side.visible(old), self._side_by_side.visible(new)
-        subject = new or old
-        if isinstance(subject, Pod) and (new is None or subject.spec.node_name):
-            self._unconfirmed.pop(subject.metadata.uid, None)
-        if self._engine and subject:
+        if self._engine and (new or old):
             self._wakeup.set()
             if not self._handovers.holds_back(old, new, time.time()):
                 self._tell(resource, old, new)
@@ -209,29 +198,6 @@ class Loop:
         self._needs_rebuild = True
         self._wakeup.set()
 
-    def _write_failed(self, write: PodWrite, error: KubeError) -> None:
-        uid, engine = write.pod.metadata.uid, self._built_engine()
-        match write:
-            case Bind():
-                self._unconfirmed.pop(uid, None)
-                refused = is_refusal(error) and not isinstance(error, ConflictError | NotFoundError)
-                engine.bind_failed(uid, str(error), time.time(), refused=refused)
-            case ClearAnnotations():
-                engine.clearing_failed(uid, time.time())
-            case Evict() | Release():
-                engine.removal_failed(uid, time.time())
-        self._wakeup.set()
-
-    def _object_write_failed(self, write: ObjectWrite, error: str) -> None:
-        log.warning("write given up", extra={"object": write.target.key, "error": error})
-        self._built_engine().write_failed(write, error, time.time())
-        self._wakeup.set()
-
-    async def _call(self, call: Call) -> None:
-        reply = await self._sender.send(call)
-        self._built_engine().replied(call, reply, time.time())
-        self._wakeup.set()
-
     async def _flush(self) -> None:
         try:
             await self._store.flush()
@@ -260,7 +226,7 @@ class Loop:
                     self._show(engine, informer.resource, None, each, now)
                 except Exception:
                     log.exception("object set aside", extra={"object": each.key})
-        for bind in self._unconfirmed.values():
+        for bind in self._dispatcher.unconfirmed.values():
             engine.assume(bind, now)
         engine.restore(self._store.records)
         self._engine, self._needs_rebuild = engine, False
@@ -282,7 +248,7 @@ class Loop:
         self._store.put(outcome.records)
         if self._store.unflushed():
             tasks.create_task(self._flush())
-        self._carry_out(outcome, tasks)
+        self._dispatcher.carry_out(outcome, tasks)
         self._load_source.report(tasks)
         if self._sharding:
             self._sharding.after_step()
@@ -302,30 +268,6 @@ class Loop:
                 await asyncio.sleep(0)
         finally:
             self._between_steps.set()
-
-    def _carry_out(self, outcome: Outcome, tasks: asyncio.TaskGroup) -> None:
-        if releases := [each for each in outcome.decisions if isinstance(each, Release)]:
-            tasks.create_task(self._executor.release(releases, self._request_rebuild))
-        for write in outcome.writes:
-            self._object_writer.start(write, tasks)
-        for call in outcome.calls:
-            tasks.create_task(self._call(call))
-        for decision in outcome.decisions:
-            match decision:
-                case Bind():
-                    if decision.pod.metadata.uid in self._built_engine().cluster.members:
-                        self._unconfirmed[decision.pod.metadata.uid] = decision
-                        tasks.create_task(self._executor.bind(decision))
-                case ClearAnnotations():
-                    tasks.create_task(self._executor.clear_annotations(decision))
-                case Ungate():
-                    tasks.create_task(self._executor.ungate(decision.pod))
-                case Move():
-                    tasks.create_task(self._executor.move(decision, after=self._store.flush))
-                case Evict():
-                    tasks.create_task(self._executor.evict(decision, after=self._store.flush))
-                case Notice(resource, about, reason, message):
-                    self._runtime.events.warning(resource, about, reason, message)
 
 
 def _log_fault(fault: Fault) -> None:

@@ -84,16 +84,22 @@ class EngineCollector(Collector):
     """Reads the engine at each scrape, so that a scheduling step need not update these gauges."""
 
     def __init__(
-        self, engine: Callable[[], Engine | None], clock: Callable[[], float] = time.time
+        self,
+        engine: Callable[[], Engine | None],
+        clock: Callable[[], float] = time.time,
+        *,
+        agent: bool = False,
     ) -> None:
+        self._agent = agent
         self._clock = clock
         self._engine = engine
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         if (engine := self._engine()) is None:
             return
-        yield from queues.families(engine.cluster)
-        yield from groups.families(engine.cluster, self._clock())
+        if not self._agent:  # its queue and its groups exist only in memory
+            yield from queues.families(engine.cluster)
+            yield from groups.families(engine.cluster, self._clock())
         yield from gpus.families(engine.cluster)
         purposes = Tally(reservation.purpose for reservation in engine.reservations.every())
         reservations = {purpose.value: float(purposes[purpose]) for purpose in Purpose}

@@ -35,7 +35,6 @@ from scheduler.runtime.time_zone import local_time_zone
 log = logging.getLogger(__name__)
 
 _POLL = 0.5
-_CONFIG_MAP = "volcano-scheduler-configmap"
 _LONGEST_NAME = 200
 
 
@@ -43,8 +42,16 @@ class Sources:
     """`text` and `devices` hold the last valid settings. `text` leaves out the ignored parts."""
 
     def __init__(
-        self, runtime: Runtime, store: Store, path: Path | None, changed: Callable[[], None]
+        self,
+        runtime: Runtime,
+        store: Store,
+        path: Path | None,
+        changed: Callable[[], None],
+        *,
+        agent: bool,
     ) -> None:
+        self._config_map = f"volcano-{'agent-' if agent else ''}scheduler-configmap"
+        """Where its events go."""
         self.text = ""
         self.devices = DeviceConfig()
         self.time_zone = local_time_zone()
@@ -128,8 +135,8 @@ class Sources:
         namespace = self._runtime.options.lease_namespace
         about: Data | None = None
         with contextlib.suppress(KubeError):
-            about = await self._runtime.client.get(CONFIG_MAPS, namespace, _CONFIG_MAP)
-        about = about or Data(ObjectMeta(name=_CONFIG_MAP, namespace=namespace))
+            about = await self._runtime.client.get(CONFIG_MAPS, namespace, self._config_map)
+        about = about or Data(ObjectMeta(name=self._config_map, namespace=namespace))
         for message in messages:
             log.warning("configuration", extra={"reason": reason, "cause": message})
             self._runtime.events.warning(CONFIG_MAPS, about, reason, message)

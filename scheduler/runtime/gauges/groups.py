@@ -68,7 +68,7 @@ def _copy(cluster: Cluster, now: float) -> tuple[list[_Group], Counter[Cause], d
             continue
         if wait and group.waiting_since != STARTED and group.waiting_since < oldest[queue]:
             oldest[queue] = group.waiting_since
-        if group.podgroup is None:
+        if group.podgroup is None or not group.served:
             continue
         groups.append(copied := _Group(group.podgroup.metadata, queue))
         if wait:
