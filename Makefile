@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The tests start hundreds of processes, and each takes twice as long without cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-browser soak lint manifests
 
 install: .venv/installed

@@ -95,7 +95,7 @@ data:
       - action: keep
         source_labels:
         - __meta_kubernetes_pod_label_app
-        regex: volcano-(admission|controller|scheduler)
+        regex: volcano-(admission|controller|scheduler)|agent-scheduler
       - source_labels:
         - __meta_kubernetes_pod_label_app
         target_label: job
@@ -198,7 +198,7 @@ spec:
       labels:
         app: prometheus
       annotations:
-        pyroclast.io/files-sha256: 2c0e312d8f8893ff5014911608dad9ef14ba6c9a6bcacecff8efac56a5b73f70
+        pyroclast.io/files-sha256: 536b3b8ceb07399531c0efc8bc0768222bac9b26f30d8bd2202841f0b91bc291
     spec:
       serviceAccountName: prometheus
       automountServiceAccountToken: true

@@ -9,6 +9,9 @@ from pyroclast.api.meta import rfc3339
 from pyroclast.api.references import Holder, Ref, held_for, named
 from pyroclast.api.remedies import Action, Remedy, advice_for
 
+AS_OF = "(As of "
+"""Every message has this, which tells it from one of Volcano or of the API server."""
+
 
 class Cause(StrEnum):
     """The `reason` of a PodGroup's Unschedulable condition."""
@@ -259,7 +262,7 @@ class Wait:
         parts = [self.details(), self.place()]
         if self.cause is Cause.IN_LINE:
             parts.reverse()
-        return " ".join(filter(None, (*parts, forecast, f"(As of {rfc3339(self.at)}.)")))
+        return " ".join(filter(None, (*parts, forecast, f"{AS_OF}{rfc3339(self.at)}.)")))
 
     def message(self) -> str:
         """The explanation and the advice, as conditions and events give them."""

@@ -4,7 +4,7 @@ from pyroclast.api.meta import Json, moment, rfc3339
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import GroupCondition, Verdict
 from pyroclast.api.stored_waits import stored_gist, to_condition
-from pyroclast.api.waits import Cause
+from pyroclast.api.waits import AS_OF, Cause
 from scheduler.engine.decisions import GroupStatus
 
 
@@ -56,8 +56,8 @@ def pod_status(pod: Pod, status: GroupStatus, written_gist: str | None, now: flo
     reason = "Unschedulable" if wait.needs_nodes else wait.cause.value
     reason = "SchedulingGated" if pod.spec.scheduling_gates else reason
     old = pod.condition("PodScheduled")
-    unexplained = bool(pod.spec.scheduling_gates) and written_gist is None
-    if old is None or old.reason != reason or unexplained or written_gist not in (None, wait.gist):
+    ours = old is not None and old.reason == reason and AS_OF in old.message
+    if not ours or written_gist not in (None, wait.gist):
         condition = {"type": "PodScheduled", "status": "False", "reason": reason}
         condition["message"] = wait.message()
         if old is None or old.status != "False":

@@ -82,7 +82,7 @@ def _prometheus() -> Server:
             {
                 "action": "keep",
                 "source_labels": app,
-                "regex": "volcano-(admission|controller|scheduler)",
+                "regex": "volcano-(admission|controller|scheduler)|agent-scheduler",
             },
             {"source_labels": app, "target_label": "job"},
             {

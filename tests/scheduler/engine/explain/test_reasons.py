@@ -4,6 +4,7 @@ import pytest
 
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import OwnerReference, rfc3339
+from pyroclast.api.pod import Condition
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
 from scheduler.runtime.conditions import pod_status
@@ -195,3 +196,17 @@ def test_a_pod_for_another_scheduler_is_not_said_to_be_missing():
     world.pod("p", group="g", schedulerName="vulcano")
     world.run(30)
     assert stored(world, "g").message.startswith("Pod p has the schedulerName vulcano, which ")
+
+
+def test_a_pod_that_has_volcanos_message_gets_ours_and_one_that_has_ours_keeps_it():
+    world = World()
+    world.node(cpu=1)
+    world.job("large", cpu=2)
+    status, pod = world.run(1).engine.status("default/large"), world.get("large-0")
+    pod.status.conditions = [
+        Condition("PodScheduled", "False", reason="Unschedulable", message="0/1 nodes")
+    ]
+    pod.status.conditions[0].message = pod_status(pod, status, None, world.now)["conditions"][0][
+        "message"
+    ]
+    assert pod_status(pod, status, None, world.now) is None
