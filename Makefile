@@ -22,9 +22,9 @@ demo: install
 # Upgrades, outages and lost leaders. Most of these tests start a sandbox of their own.
 RESILIENCE := tests/e2e/install tests/e2e/resilience tests/faults
 
-# Each worker has a sandbox of its own.
+# Each worker has a sandbox of its own. Three keep two cores busy while some tests wait for a timer.
 test: install
-	$(BIN)/pytest -q -n 2 --dist loadfile $(addprefix --ignore=,$(RESILIENCE)) $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile $(addprefix --ignore=,$(RESILIENCE)) $(ARGS)
 
 test-resilience: install
 	$(BIN)/pytest -q -n 2 --dist loadfile $(RESILIENCE) $(ARGS)

@@ -205,7 +205,8 @@ class Commit:
         if group.queue and len(pods) > 1 and self.cluster.sizes.in_nodes(group.used) > 1:
             group.queue.multi_node_start = self.cluster.now
         group.admitted = group.has_run = True
-        group.failures, group.reclaimed = 0, False
+        if group.error is None:  # an approver may just have raised one
+            group.failures, group.reclaimed = 0, False
         self._clear_failure(group)
         self.repair.review(group)
         self.quota.time_missing_pods(group)

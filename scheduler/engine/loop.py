@@ -83,7 +83,7 @@ class Engine:
         return list(new)
 
     def _step(self) -> None:
-        cluster, parts, warmups = self.cluster, self.parts, self.profile.warmups
+        cluster, parts = self.cluster, self.parts
         parts.ingest.flush()
         self._idle = False
         while cluster.pacer.has_time and not self._idle:
@@ -105,7 +105,7 @@ class Engine:
                 or parts.shuffle.work()
             ):
                 cluster.pacer.spend(1)
-            elif warmups and any(each.is_warming_up() for each in warmups):
+            elif self.profile.warmups and self._is_warming_up():
                 self._idle = True
             elif parts.reservations.inherited:
                 self._reserve_again(parts.reservations.inherited.pop())
@@ -117,6 +117,11 @@ class Engine:
                 self._idle = not self._background_work()
         parts.starvation.budget.count()
         self._take_in_deferred()
+
+    def _is_warming_up(self) -> bool:
+        with self.cluster.guarded(None):
+            return any(each.is_warming_up() for each in self.profile.warmups)
+        return False
 
     def _attempt(self, group: PodGroupInfo) -> None:
         self.cluster.pacer.spend(2)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, tzinfo
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,12 @@ from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.wording import WHOLE_GPUS
 from pyroclast.gpus.annotations import DevicePlugin
 from scheduler.arrays import Ints, Mask, enlarged
-from scheduler.devices.abilities import Choosing
-from scheduler.devices.kind import AnyKind, Assignments
-from scheduler.devices.recording import Recorder, Recording
+from scheduler.devices.kind import Assignments
 from scheduler.devices.vgpu.ledger import GpuLedger
 from scheduler.devices.vgpu.settings import DeviceConfig
 from scheduler.devices.whole_gpus import WholeGpus
 from scheduler.engine.state.accounts import limited_models
+from scheduler.engine.state.device_kinds import DeviceKinds
 from scheduler.engine.state.downtime import Downtime
 from scheduler.engine.state.events import (
     CallbackDue,
@@ -57,20 +55,19 @@ def _raise(_: PodGroupInfo | None, error: Exception) -> None:
     raise error
 
 
-class Cluster:
+class Cluster(DeviceKinds):
     """Plugins read all of this, and change none of it."""
 
     def __init__(
         self, devices: DeviceConfig, trackers: Sequence[Track] = (), log: ErrorLog = _raise
     ) -> None:
         """Errors go to `log`. If that raises them again, they end the step."""
+        super().__init__()
         self.now = 0.0
         self.time_zone: tzinfo = UTC
         """The scheduler's, for what is configured as a time of day."""
         self.nodes = Nodes()
         self.downtime = Downtime(self.nodes)
-        self.device_kinds: list[AnyKind] = []
-        """The kinds that plugins bring. They are added before any node or pod is."""
         self.cards = GpuLedger(devices)
         """The shared GPUs of every node."""
         self.whole_gpus = WholeGpus(self.cards)
@@ -131,23 +128,9 @@ class Cluster:
         """A filter now allows more pods on the node, or fewer. That is like a change to it."""
         self.emit(VerdictChanged(node, more_usable))
 
-    @cached_property
-    def recorders(self) -> dict[AnyKind, Recorder]:
-        """For each kind that keeps its assignments in objects of their own."""
-        return {kind: kind.recorder for kind in self.device_kinds if isinstance(kind, Recording)}
-
-    @cached_property
-    def choosing(self) -> dict[AnyKind, Choosing]:
-        return {kind: kind for kind in self.device_kinds if isinstance(kind, Choosing)}
-
     def devices_due(self, when: float) -> None:
         """Have the recorders asked for their work then."""
         self.timers.set(DevicesDue(), when)
-
-    def awaited_by(self, member: PodInfo) -> str:
-        """What must happen to the pod's devices before it can be placed, if anything."""
-        asked = (each for kind, each in self.recorders.items() if kind in member.shape.devices)
-        return next(filter(None, (recorder.awaited(member) for recorder in asked)), "")
 
     def report(self, group: PodGroupInfo | None, error: Exception) -> None:
         """Log an error, and make the group that it concerns, if any, back off."""
@@ -307,19 +290,6 @@ class Cluster:
     def measure(self, resource: str) -> Measure:
         """How amounts of a resource are put into words."""
         return Measure(resource, self.cards.scale(resource))
-
-    def is_tied(self, member: PodInfo) -> bool:
-        """Whether it shares devices of its node with another pod, so that it cannot be moved."""
-        return bool(member.shape.devices) and any(
-            r.is_tied(member) for r in self.recorders.values()
-        )
-
-    def least_charge(self, shape: Shape) -> Amounts:
-        """What a pod will be charged at least, wherever it lands."""
-        charge = shape.request
-        for kind, request in shape.devices.items():
-            charge = charge | kind.least_charge(request)
-        return charge
 
     def copies(self, shape: Shape, *, empty: bool) -> Ints:
         """At most how many such pods each node could take, now or with nothing on it."""

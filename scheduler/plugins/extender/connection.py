@@ -4,12 +4,11 @@ Volcano opens a session for each scheduling cycle. This scheduler has no cycles,
 when it has a question, and closes it about a second later.
 """
 
-import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -58,8 +57,6 @@ class Connection:
         self._session_ends: float | None = None
         self._between_sessions = False
         """Whether the call that opens or closes one is under way."""
-        self._timers: list[tuple[float, int, Callable[[], None]]] = []
-        self._order = count()
 
     @property
     def is_down(self) -> bool:
@@ -84,12 +81,9 @@ class Connection:
         self.ask(verb, body, replies.Answer, lambda _: None)
 
     def later(self, seconds: float, action: Callable[[], None]) -> None:
-        heapq.heappush(self._timers, (self._cluster.now + seconds, next(self._order), action))
+        self._cluster.call_at(self._cluster.now + seconds, action)
 
     def calls(self) -> Iterable[Call]:
-        now = self._cluster.now
-        while self._timers and self._timers[0][0] <= now:
-            heapq.heappop(self._timers)[2]()
         while self._queue and (self.is_down or not self._settings.prefix):
             self._queue.popleft().then(self.trouble or "has no URL in extender.urlPrefix")
         self._keep_session()
@@ -98,8 +92,6 @@ class Connection:
         for question in islice(self._queue, _AT_ONCE) if len(self._sent) < _AT_ONCE else ():
             for each in self._unread(question):
                 self._read(each)
-        if self._timers:
-            self._cluster.step_at(self._timers[0][0])
         if not (self._queue or self._sent):
             self._bodies.tidy()
         outbox, self._outbox = self._outbox, []
@@ -177,7 +169,7 @@ class Connection:
             return
         length = max(1, len(self._cluster.members) / _PODS_A_SECOND)
         self._session_ends = self._cluster.now + length
-        self.later(length, lambda: None)
+        self.later(length, self._keep_session)
 
     def _post(self, verb: Verb, body: Json, then: Callable[[Reply], None]) -> None:
         url = f"{self._settings.prefix}/{self._settings.paths[verb]}"

@@ -114,6 +114,7 @@ def prometheus(cluster, folder, nodes):
         address = f"127.0.0.1:{spare.getsockname()[1]}"
     with (folder / "prometheus.log").open("w") as log:
         command = ["prometheus", f"--web.listen-address={address}"]
+        command += ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     cluster.defer(process.wait)
     cluster.defer(process.kill)

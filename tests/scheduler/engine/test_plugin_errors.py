@@ -7,13 +7,14 @@ import pytest
 from pyroclast.api.core import RESOURCE_QUOTAS
 from pyroclast.api.waits import Cause
 from scheduler.engine import protocols
+from scheduler.engine.calls import Call, Reply
 from scheduler.engine.decisions import Bind
 from scheduler.engine.faults import plugin_at_fault
 from scheduler.plugins import catalogue
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine import checker
 from tests.scheduler.engine.test_properties import fresh_engine, ledger
-from tests.scheduler.world import World, conf
+from tests.scheduler.world import START, World, conf
 
 
 class Harmless(protocols.Plugin):
@@ -101,6 +102,59 @@ class Harmless(protocols.Plugin):
         self.hook("spares", victims[0])
         return False
 
+    def may_preempt(self, batch):
+        self.hook("may_preempt", batch)
+        return True
+
+    def may_be_preempted(self, group, victims):
+        self.hook("may_be_preempted", group)
+        return True
+
+    def next_round(self):
+        self.hook("next_round", None)
+        return self.cluster.now + 30 if self.cluster.now < START + 200 else None
+
+    def shuffle(self, remover):
+        self.hook("shuffle", None)
+
+    def objection(self, group, batch):
+        self.hook("objection", group)
+
+    def approval(self, group, pods):
+        self.hook("approval", group)
+        return True
+
+    def settled(self, pods, bound):
+        self.hook("settled", None)
+
+    def consents(self, group, places, victims):
+        self.hook("consents", group)
+        return True
+
+    def spares_from(self, group, victim):
+        self.hook("spares_from", group)
+        return False
+
+    def remark(self, group):
+        self.hook("remark", group)
+        return ""
+
+    def pins(self, member):
+        self.hook("pins", member)
+        return False
+
+    def calls(self):
+        self.hook("calls", None)
+        first, self.called = not hasattr(self, "called"), True
+        return [Call("http://127.0.0.1:1", 1)] * first
+
+    def replied(self, call, reply):
+        self.hook("replied", None)
+
+    def is_warming_up(self):
+        self.hook("is_warming_up", None)
+        return False
+
     def hint_nodes(self, shape):
         self.hook("hint_nodes", shape)
         return self.cluster.nodes.present
@@ -125,9 +179,12 @@ METHODS = [name for name in vars(Harmless) if callable(vars(Harmless)[name]) and
 class FaultyWorld(World):
     """As in production, errors are reported and not raised."""
 
-    def __init__(self, actions="preempt"):
+    def __init__(self, actions="preempt, shuffle"):
         self.errors = []
         super().__init__(conf("theirs", actions=actions, without=["proportion"], firstInLine=1))
+
+    def send(self, call):
+        self.later(0, lambda: self.engine.replied(call, Reply(), self.now))
 
     def on_fault(self, fault):
         self.errors.append(fault.error)
@@ -171,8 +228,12 @@ def test_the_test_plugin_meets_every_protocol_that_a_tier_can_hold():
     assert missed == [protocols.CardPolicy, protocols.NodeLimit, protocols.Cooldown]
 
 
-@pytest.mark.parametrize("call", [1, 2, 3])
-@pytest.mark.parametrize("method", METHODS)
+CALLED_SELDOM = {"pins": [], "consents": [1]}
+
+
+@pytest.mark.parametrize(
+    ("method", "call"), [(m, call) for m in METHODS for call in CALLED_SELDOM.get(m, [1, 2, 3])]
+)
 def test_one_error_anywhere_leaves_no_trace_and_all_work_runs(fail, method, call):
     calls = []
     fail(lambda name, _: name == method and not calls.append(name) and len(calls) == call)
@@ -184,7 +245,8 @@ def test_one_error_anywhere_leaves_no_trace_and_all_work_runs(fail, method, call
     assert ledger(world.engine.cluster) == ledger(fresh_engine(world).cluster)
 
 
-ABOUT_A_GROUP = """concerns check_pod score_pod track prepare arrange rank_group rank_pod refusal"""
+ABOUT_A_GROUP = """concerns check_pod score_pod track prepare arrange rank_group rank_pod refusal
+objection approval"""
 
 
 def is_of_the_bad_gang(subject):

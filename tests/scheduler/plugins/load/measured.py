@@ -32,19 +32,9 @@ class MeasuredWorld(ServiceWorld):
         """From a call to a `Reply`, or to what its JSON holds."""
         super().__init__(configuration)
 
-    def new_engine(self):
-        engine = super().new_engine()
-        step = engine.step
-
-        def step_and_call(now):
-            outcome = step(now)
-            self.calls += outcome.calls
-            for call in outcome.calls:
-                self.later(self.answer_after, lambda call=call: self._reply(call))
-            return outcome
-
-        engine.step = step_and_call
-        return engine
+    def send(self, call):
+        self.calls.append(call)
+        self.later(self.answer_after, lambda: self._reply(call))
 
     def _reply(self, call):
         answer = self.answer(call)
