@@ -14,10 +14,12 @@ from pyroclast.api.core import CONFIG_MAPS, NODES, Data
 from pyroclast.api.meta import Object, Resource, object_key, parse
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue_gate import has_only_the_gate
 from pyroclast.api.schedule import ScheduleError, parse_zone
 from pyroclast.api.scheduler_state import CONFIGURATION, TIME_ZONE
 from pyroclast.api.waits import Wait
 from scheduler.config.assembly import Assembled, assemble
+from scheduler.config.flags import Flags
 from scheduler.config.problems import Effect
 from scheduler.config.review import review
 from scheduler.devices.vgpu.settings import (
@@ -38,6 +40,7 @@ from scheduler.engine.decisions import (
     Move,
     Notice,
     Release,
+    Ungate,
 )
 from scheduler.engine.loop import Engine
 from scheduler.runtime.conditions import group_conditions
@@ -68,8 +71,10 @@ def build_engine(scenario: Scenario) -> Assembled:
         raise InputError(f"{found}: {error}") from None
     plugins = tuple(each for each in reviewed.configuration.plugins if each.name != "extender")
     offline = dataclasses.replace(reviewed.configuration, plugins=plugins, metrics=None).text()
+    pods = (parse(each.body, Pod) for each in scenario.latest(PODS).values())
+    flags = Flags(queue_gates=any(map(has_only_the_gate, pods)))
     engine = assemble(
-        offline, devices, scenario.scheduler_names, time_zone=_time_zone(scenario)
+        offline, devices, scenario.scheduler_names, time_zone=_time_zone(scenario), flags=flags
     ).engine
     warnings = [problem.warning for problem in reviewed.problems]
     warnings += [_NO_LOAD] * bool(reviewed.configuration.metrics)
@@ -158,6 +163,8 @@ class Scheduler:
                     self._bind(pod, decision)
                 case ClearAnnotations():
                     world.annotate(PODS, pod, decision.annotations)
+                case Ungate():
+                    world.put(PODS, replace(pod, spec=replace(pod.spec, scheduling_gates=[])))
                 case Release() if owning_job(pod):
                     world.annotate(PODS, pod, {names.RELEASED: decision.reason})
                 case Release():
@@ -180,9 +187,8 @@ class Scheduler:
             if patch.resource not in (NODES, PODS):
                 world.patch(patch.resource, patch.target, patch.body)
         metadata = replace(pod.metadata, annotations=pod.metadata.annotations | bind.annotations)
-        world.put(
-            PODS, replace(pod, metadata=metadata, spec=replace(pod.spec, node_name=bind.node))
-        )
+        spec = replace(pod.spec, node_name=bind.node, scheduling_gates=[])
+        world.put(PODS, replace(pod, metadata=metadata, spec=spec))
 
     def _report(self, key: str) -> None:
         status, group = self._engine.status(key), self._world.all(POD_GROUPS).get(key)

@@ -3,6 +3,7 @@
 import pytest
 
 from pyroclast.api import names
+from pyroclast.api.queue_gate import GATE
 from sandbox.nodes.builder import node
 from simulator.errors import InputError
 from simulator.report.results import Placement
@@ -228,3 +229,13 @@ def test_a_scenario_can_be_run_again_with_the_same_result_and_shows_progress():
 
     assert simulate(made, seen.append) == simulate(made)
     assert (seen[0], seen[-1]) == ((0, 0, 0, 1, 2), (27, 3, 0, 0, 0))
+
+
+def test_pods_that_wait_behind_their_queues_gate_run_in_turn():
+    gated = {
+        "annotations": {GATE: "true", names.GROUP_QUEUE: "team"},
+        "schedulingGates": [{"name": GATE}],
+    }
+    pods = (builders.pod(name, cpu=1, run_for="100s", **gated) for name in "ab")
+    result = run(FOUR_CPUS, queue("team", capability={"cpu": "1"}), *pods)
+    assert sorted(each.started for each in result.jobs) == [0, 100]

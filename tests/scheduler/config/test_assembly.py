@@ -1,5 +1,6 @@
 """Configurations in Volcano's format: what is refused, what is skipped, and what is added."""
 
+import json
 import re
 
 import pytest
@@ -160,3 +161,23 @@ def test_config_check_looks_inside_a_config_map(tmp_path):
     file.write_text("kind: ConfigMap\ndata:\n  volcano-scheduler.conf: |\n    actions: alocate\n")
     error = invoke("pyroclast", "config", "check", file).error
     assert error.startswith(f"{file}, in volcano-scheduler.conf: line 1: there is no action")
+
+
+VOLCANOS_ACTIONS = (
+    "enqueue, allocate, backfill, preempt, reclaim, gangpreempt, gangreclaim, shuffle"
+)
+VOLCANOS_PLUGINS = """binpack cdp conformance deviceshare drf extender gang network-topology-aware
+nodegroup nodeorder numa-aware overcommit pdb predicates priority rescheduling resource-strategy-fit
+resourcequota sla task-topology tdm usage"""
+
+
+@pytest.mark.parametrize("shares", ["proportion", "capacity"])
+def test_config_check_accepts_every_plugin_and_action_of_volcano_1_15(tmp_path, shares):
+    plugins = [{"name": name} for name in (*VOLCANOS_PLUGINS.split(), shares)]
+    metrics = {"type": "prometheus_adaptor"}
+    text = json.dumps(
+        {"actions": VOLCANOS_ACTIONS, "tiers": [{"plugins": plugins}], "metrics": metrics}
+    )
+    (file := tmp_path / "scheduler.conf").write_text(text)
+    result = invoke("pyroclast", "config", "check", file)
+    assert (result.code, result.err) == (0, "")
