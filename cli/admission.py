@@ -10,6 +10,7 @@ import typer
 from cli.common import Cluster
 from cli.feature_gates import FeatureGates, queue_gate_is_on
 from pyroclast.api import limits, names
+from pyroclast.process.options import words_in
 
 app = typer.Typer()
 
@@ -62,12 +63,12 @@ def admission(
     from pyroclast.kube.connection import Connection
     from pyroclast.process import logs
 
-    enabled = _split([enabled_admission])
+    enabled = tuple(words_in([enabled_admission]))
     if unknown := [path for path in enabled if path not in HOOKS]:
         message = f"there is no {unknown[0]}; choose from {', '.join(HOOKS)}"
         raise typer.BadParameter(message, param_hint="--enabled-admission")
     settings = Settings(
-        scheduler_names=_split(scheduler_name or []) or (names.SCHEDULER_NAME,),
+        scheduler_names=tuple(words_in(scheduler_name or [])) or (names.SCHEDULER_NAME,),
         namespace=webhook_namespace,
         enabled=enabled or None,
         admission_conf=admission_conf,
@@ -111,7 +112,3 @@ def admission_init(
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     init.repeat(steps, stop)
-
-
-def _split(lists: list[str]) -> tuple[str, ...]:
-    return tuple(word.strip() for each in lists for word in each.split(",") if word.strip())

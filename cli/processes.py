@@ -12,7 +12,7 @@ from cli.feature_gates import FeatureGates, queue_gate_is_on
 from pyroclast.api import names
 from pyroclast.api.duration import parse_duration
 from pyroclast.api.nodeshard import AGENT_SCHEDULER_NAME, SHARDING_CONFIG_MAP
-from pyroclast.process.options import ProcessOptions, split_address
+from pyroclast.process.options import ProcessOptions, split_address, words_in
 from pyroclast.spelling import did_you_mean
 from scheduler.config.flags import Flags, ShardingMode
 
@@ -112,7 +112,7 @@ def controllers(
     from controllers import selection
     from controllers.main import Options, run
 
-    words = selection.words_in(controllers or [])
+    words = words_in(controllers or [])
     for name in (word.lstrip("+-") for word in words):
         if name not in ("*", *selection.NAMES):
             warn(f"--controllers: there is no {name}{did_you_mean(name, selection.NAMES)}")

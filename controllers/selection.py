@@ -1,7 +1,5 @@
 """Which controllers `--controllers` turns on, by Volcano's names."""
 
-from collections.abc import Iterable
-
 SHARDING = "sharding-controller"
 POD_GROUPS = "pg-controller"
 CRON_JOBS = "cronjob-controller"
@@ -10,10 +8,6 @@ COLOCATION = "colocation-config-controller"
 _ALWAYS = tuple(f"{each}-controller" for each in ("job", "queue", "gc", "jobflow", "jobtemplate"))
 NAMES = (*_ALWAYS, POD_GROUPS, CRON_JOBS, HYPER_NODES, COLOCATION, SHARDING)
 DEFAULT = frozenset(NAMES) - {SHARDING}
-
-
-def words_in(values: Iterable[str]) -> list[str]:
-    return [word.strip() for word in ",".join(values).split(",") if word.strip()]
 
 
 def select(words: list[str]) -> frozenset[str]:

@@ -11,6 +11,7 @@ from pyroclast.api import names
 from pyroclast.api.documents import DocumentError, read_documents
 from pyroclast.api.meta import object_key
 from pyroclast.api.nodeshard import AGENT_SCHEDULER_NAME, SHARDING_CONFIG_MAP
+from pyroclast.process.options import words_in
 
 
 def check(survey: Survey) -> Findings:
@@ -24,7 +25,7 @@ def check(survey: Survey) -> Findings:
 
 
 def _controllers(survey: Survey, program: Program) -> Findings:
-    words = selection.words_in(program.flags.get("controllers", ()))
+    words = words_in(program.flags.get("controllers", ()))
     about, given = program.workload, f"--controllers={','.join(words)}"
     try:
         chosen = selection.select(words)

@@ -1,5 +1,6 @@
 """Settings that the controllers and the scheduler share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyroclast.api import names
@@ -22,6 +23,11 @@ class ProcessOptions:
     lease_renew_deadline: float = 10
     lease_retry_period: float = 2
     verbosity: int = 0
+
+
+def words_in(values: Iterable[str]) -> list[str]:
+    """The values of a flag that may be repeated, or have several joined by commas."""
+    return [word.strip() for word in ",".join(values).split(",") if word.strip()]
 
 
 def split_address(address: str) -> tuple[str, int]:

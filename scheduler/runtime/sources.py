@@ -61,6 +61,8 @@ class Sources:
         self._changed = changed
         self._last_read: str | None = None
         self._digest = ""
+        self._public_text = ""
+        """`text` without credentials. More people may read the state than the configuration."""
         self._sharing = Sharing()
         self._device_watch: asyncio.Task[None] | None = None
         self._hami = HamiConfig(runtime, self._hami_changed)
@@ -96,9 +98,7 @@ class Sources:
             instead = await self._fall_back()
             await self.warn("ConfigurationRefused", [f"{instead}: {each}" for each in causes])
         elif self._path:
-            # More people may read the state than may read the configuration.
-            public = review(text).configuration.without_credentials().text()
-            entries = {CONFIGURATION_TEXT: public, TIME_ZONE: self.time_zone.key or ""}
+            entries = {CONFIGURATION_TEXT: self._public_text, TIME_ZONE: self.time_zone.key or ""}
             self._store.put(CONFIGURATION.record(entries))
 
     async def _fall_back(self) -> str:
@@ -124,6 +124,7 @@ class Sources:
             metrics.SKIPPED.labels(problem.name[:_LONGEST_NAME]).set(1)
         await self.warn("ConfigurationSkipped", [each.warning for each in reviewed.problems])
         await self._watch_devices(sharing)
+        self._public_text = reviewed.configuration.without_credentials().text()
         self.text, self._digest = reviewed.text, hashlib.sha256(text.encode()).hexdigest()
         self._changed()
         return []

@@ -1,6 +1,7 @@
 import pytest
 
-from controllers.selection import DEFAULT, HYPER_NODES, SHARDING, select, words_in
+from controllers.selection import DEFAULT, HYPER_NODES, SHARDING, select
+from pyroclast.process.options import words_in
 
 NEEDED = "job-controller,queue-controller,gc-controller,jobflow-controller,jobtemplate-controller"
 

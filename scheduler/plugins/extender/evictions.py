@@ -130,10 +130,10 @@ class Evictions:
     def _filtered(
         self, group: PodGroupInfo, place: tuple[PodInfo, int], passes: bool | str
     ) -> None:
-        if isinstance(passes, str) and not self._settings.ignorable:
-            self._groups[group].failure = passes
-        elif passes:
+        if self._settings.lets_pass(passes):
             self._groups[group].places.add(place)
+        elif isinstance(passes, str):
+            self._groups[group].failure = passes
         self._answered(group)
 
     def _answered(self, group: PodGroupInfo) -> None:

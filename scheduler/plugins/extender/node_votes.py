@@ -204,7 +204,7 @@ class NodeVotes:
 
         def answered(name: str, passes: bool | str) -> None:
             nonlocal open_questions
-            if passes is True or (isinstance(passes, str) and self._settings.ignorable):
+            if self._settings.lets_pass(passes):
                 votes.shunned.discard(name)
                 for refusals in votes.refusals.values():
                     refusals.pop(name, None)

@@ -164,8 +164,7 @@ class Placements:
 
     def _filter(self, inquiry: _Inquiry, member: PodInfo, done: Done) -> None:
         def finish(passes: bool | str) -> None:
-            goes_on = passes is True or (passes is not False and self._settings.ignorable)
-            if goes_on and not inquiry.withdrawn:
+            if self._settings.lets_pass(passes) and not inquiry.withdrawn:
                 self._bodies.unconfirmed.discard(member)
             done()
             self._answered(inquiry, passes)
@@ -173,7 +172,7 @@ class Placements:
         def filtered(passes: bool | str) -> None:
             if passes is False:
                 self._try_other_nodes(inquiry, member)
-            goes_on = passes is True or (passes is not False and self._settings.ignorable)
+            goes_on = self._settings.lets_pass(passes)
             if goes_on and Verb.ALLOCATE in self._settings.paths and not inquiry.withdrawn:
                 self._allocate(inquiry, member, finish)
             else:

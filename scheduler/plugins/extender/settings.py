@@ -55,6 +55,10 @@ class Settings:
             return True
         return any(map(self.manages, group.members.values()))
 
+    def lets_pass(self, passes: bool | str) -> bool:
+        """Whether a pod goes on after a call about it. Text is why that call failed."""
+        return self.ignorable if isinstance(passes, str) else passes
+
     def must_wait(self, group: PodGroupInfo) -> bool:
         """Whether a call that fails holds the group back."""
         return not self.ignorable and self.manages_group(group)
