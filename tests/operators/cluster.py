@@ -40,6 +40,10 @@ class OperatorCluster(Cluster):
     def apply(self, body):
         self.kubectl("apply", "-f", "-", stdin=json.dumps(body))
 
+    def apply_when_served(self, body):
+        """An operator can be ready before the API server gets through to its webhook."""
+        self.eventually(lambda: self.apply(body), None)
+
     def set(self, what, path, value):
         patch = [{"op": "add", "path": path, "value": value}]
         self.kubectl("patch", what, "--type=json", "-p", json.dumps(patch))
@@ -80,6 +84,9 @@ class OperatorCluster(Cluster):
             lambda: parse_quantity(self.get(QUEUES, queue).status.allocated.get("cpu", 0)),
             parse_quantity(cpu),
         )
+
+    def await_condition(self, what, condition):
+        self.kubectl("wait", what, f"--for=condition={condition}", "--timeout=150s")
 
     def why(self, name):
         return self.pyroclast("why", "-n", self.namespace, name).stdout

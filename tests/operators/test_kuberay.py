@@ -1,5 +1,7 @@
 """The unmodified KubeRay operator with `--batch-scheduler=volcano`, as docs/kuberay.md tells."""
 
+import dataclasses
+
 import pytest
 
 from pyroclast.api.meta import Object, Resource
@@ -11,9 +13,10 @@ from tests.operators import peers
 from tests.operators.cluster import FRAMEWORK_PATIENCE, example
 from tests.scheduler.world import conf
 
-CLUSTER, JOB = "kuberay-cluster.yaml", "kuberay-job.yaml"
+CLUSTER, JOB, SERVICE = "kuberay-cluster.yaml", "kuberay-job.yaml", "kuberay-service.yaml"
 RAY_JOBS = Resource("ray.io/v1", "RayJob", "rayjobs", Object)
 WORKERS = "/spec/workerGroupSpecs/0/replicas"
+WITH_SERVE = dataclasses.replace(RECIPES["ray"], pypi=("ray[serve]==2.52.0",))
 
 
 def podgroup_rights():
@@ -204,3 +207,68 @@ def test_a_job_runs_on_real_ray_and_gives_its_quota_back_when_it_ends(cluster):
     cluster.eventually(lambda: len(cluster.bound("ray-next-pg")) >= 2)
     cluster.kubectl("delete", "rayjob/next")
     cluster.await_cpu("ray-jobs", 0)
+
+
+def on_head(cluster, *command):
+    """Run a command on the oldest head, and return what it prints."""
+    heads = cluster.list(PODS, labelSelector="ray.io/node-type=head")
+    head = min(heads, key=lambda pod: pod.metadata.creation_timestamp)
+    return cluster.kubectl("exec", head.metadata.name, "-c", "ray", "--", *command).stdout
+
+
+def test_rays_own_autoscaler_grows_a_cluster_to_its_queues_limit_and_shrinks_it(cluster):
+    cluster.use_real_node(RECIPES["ray"].archive())
+    cluster.add_queue("ray-clusters", capability={"cpu": 1})
+    scaled = example(CLUSTER, "scaled")
+    spec = scaled["spec"]
+    spec["enableInTreeAutoscaling"] = True  # which adds 500m to the head
+    spec["autoscalerOptions"] = {"idleTimeoutSeconds": 5}
+    spec["workerGroupSpecs"][0] |= {"minReplicas": 0, "replicas": 0}
+    for cpus, group in enumerate([spec["headGroupSpec"], *spec["workerGroupSpecs"]]):
+        group["rayStartParams"] = {"num-cpus": str(cpus)}
+        group["template"]["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "250m"}
+    cluster.apply(scaled)
+    cluster.await_running("ray-scaled-pg", 1)
+    cluster.await_condition("raycluster/scaled", "HeadPodReady")
+
+    def demand(cpus):
+        ask = f"import ray.autoscaler.sdk as sdk; sdk.request_resources(num_cpus={cpus})"
+        on_head(cluster, "python", "-c", f"import ray; ray.init(); {ask}")
+
+    demand(2)
+    cluster.eventually(lambda: len(cluster.members("ray-scaled-pg")), 3)
+    cluster.await_running("ray-scaled-pg", 2)
+    cluster.eventually(lambda: Cause.QUEUE_LIMIT in cluster.why("scaled"))
+    assert len(cluster.bound("ray-scaled-pg")) == 2
+
+    cluster.set("queue/ray-clusters", "/spec/capability/cpu", 2)
+    cluster.await_running("ray-scaled-pg", 3)
+
+    demand(0)
+    cluster.await_cpu("ray-clusters", "750m")
+
+
+def test_a_service_keeps_answering_while_its_upgrade_waits_for_the_queue(cluster):
+    cluster.use_real_node(WITH_SERVE.archive())
+    cluster.apply_example(SERVICE)
+    cluster.set("rayservice/greeter", "/spec/rayClusterDeletionDelaySeconds", 0)
+    cluster.set("queue/ray-services", "/spec/capability/cpu", "750m")
+    request = ("wget", "-qO-", "--timeout=5", "--tries=1", "greeter-serve-svc:8000")
+    cluster.await_condition("rayservice/greeter", "Ready")
+    cluster.eventually(lambda: on_head(cluster, *request), "hello")
+    (old,) = cluster.phases(POD_GROUPS)
+
+    environment = "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/env/-"
+    cluster.set("rayservice/greeter", environment, {"name": "RELEASE", "value": "2"})
+    (new,) = cluster.eventually(lambda: cluster.phases(POD_GROUPS).keys() - {old})
+    cluster.await_refusal(new, Cause.QUEUE_LIMIT)
+    assert Cause.QUEUE_LIMIT in cluster.why("rayservice/greeter")
+    assert on_head(cluster, *request) == "hello"
+
+    cluster.set("queue/ray-services", "/spec/capability/cpu", 1)
+    cluster.eventually(lambda: cluster.phases(POD_GROUPS), {new: "Running"}, timeout=300)
+    cluster.await_cpu("ray-services", "500m")
+    cluster.eventually(lambda: on_head(cluster, *request), "hello")
+
+    cluster.kubectl("delete", "rayservice/greeter")
+    cluster.await_cpu("ray-services", 0)

@@ -1,10 +1,7 @@
 """Spark's own `spark-submit` with its Volcano feature step, as docs/workloads.md tells."""
 
-import json
 import os
-import re
 import subprocess
-import tarfile
 
 import pytest
 
@@ -13,8 +10,7 @@ from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
 from sandbox.real import node
 from tests.e2e.examples.seen import EXAMPLES
-from tests.operators import peers
-from tests.operators.cluster import FRAMEWORK_PATIENCE
+from tests.operators import peers, spark
 
 _STEP = "org.apache.spark.deploy.k8s.features.VolcanoFeatureStep"
 SETTINGS = {
@@ -39,7 +35,7 @@ def spark_submit():
 
 @pytest.fixture(scope="module")
 def image():
-    return peers.named("PYROCLAST_SPARK_IMAGE", "the archive of that Spark's image with Python")
+    return spark.image()
 
 
 @pytest.fixture
@@ -95,20 +91,11 @@ def test_a_driver_with_no_template_runs_in_the_default_queue(cluster, submit):
 
 def test_pi_is_computed_by_executors_in_the_drivers_group(image, cluster, submit):
     cluster.use_real_node(image)
-    with tarfile.open(image) as archive:
-        tag = json.load(archive.extractfile("manifest.json"))[0]["RepoTags"][0]
-    account = f"--serviceaccount={cluster.namespace}:default"
-    cluster.kubectl("create", "rolebinding", "spark", "--clusterrole=edit", account)
+    spark.allow_executors(cluster, "default")
     history = cluster.watch(PODS)
 
-    group = submit("pi", TEMPLATE, tag)
-    cluster.eventually(lambda: cluster.get(PODS, "pi").finished, timeout=FRAMEWORK_PATIENCE)
+    group = submit("pi", TEMPLATE, spark.tag_of(image))
 
-    said = cluster.kubectl("logs", "pi").stdout
-    assert re.search(r"^Pi is roughly 3\.1", said, re.MULTILINE), said[-3000:]
-    bound = {pod.metadata.name: pod for _, pod in history.changes if pod.spec.node_name}
-    assert [(pod.spec.scheduler_name, pod.group_key) for pod in bound.values()] == 3 * [
-        ("volcano", f"{cluster.namespace}/{group}")
-    ]
+    spark.await_pi(cluster, "pi", group, history)
     cluster.await_phase(POD_GROUPS, group, "Completed")
     cluster.await_cpu("default", 0)
