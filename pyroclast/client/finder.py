@@ -45,7 +45,7 @@ class Finder:
             return [Subject(f"Pod {pod.key}", group, pod=pod, lacks_its_group=lacks)]
         return [
             Subject(f"{owner.kind} {self.namespace}/{owner.name}", group)
-            for group in self._list(POD_GROUPS)
+            for group in self.every(POD_GROUPS)
             if (owner := _owner_named(group, kind, name))
         ]
 
@@ -57,14 +57,14 @@ class Finder:
         if subject.pod or not subject.group:
             return [subject.pod] if subject.pod else []
         if subject.job:
-            pods = self._list(PODS, labelSelector=f"{names.JOB_NAME}={subject.job.metadata.name}")
+            pods = self.every(PODS, labelSelector=f"{names.JOB_NAME}={subject.job.metadata.name}")
         else:
             pods = self._every_pod
         return [pod for pod in pods if pod.group_key == subject.group.key and not pod.terminating]
 
     @cached_property
     def _every_pod(self) -> list[Pod]:
-        return self._list(PODS)
+        return self.every(PODS)
 
     def _group_of_job(self, job: Job) -> PodGroup | None:
         return self.get(POD_GROUPS, job.group_name) or self.get(POD_GROUPS, job.metadata.name)
@@ -80,7 +80,7 @@ class Finder:
             self.refusal = error
             return None
 
-    def _list(self, resource: Resource[T], **query: str) -> list[T]:
+    def every(self, resource: Resource[T], **query: str) -> list[T]:
         try:
             return self._client.list(resource, self.namespace, **query)
         except ApiError as error:

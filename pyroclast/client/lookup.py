@@ -5,6 +5,7 @@ from pyroclast.api.job import Job
 from pyroclast.api.meta import Resource, rfc3339
 from pyroclast.api.questions import Answer
 from pyroclast.client import objects
+from pyroclast.client.ancestors import subjects_under
 from pyroclast.client.cluster import Cluster
 from pyroclast.client.explaining import Explanation, sentences
 from pyroclast.client.finder import Finder, is_kind, kind_and_name
@@ -26,10 +27,12 @@ def explain_named(cluster: Cluster, namespace: str, text: str) -> Found:
             if stopped := explain_stopped_owner(cluster, subjects[0]):
                 return Findings(Answer(), [stopped]), [None]
             return look_into(cluster, finder, subjects), [subject.job for subject in subjects]
-        if not finder.refusal and (podless := explain_podless(cluster, namespace, wanted, name)):
-            return Findings(Answer(), [podless]), [None]
         if cron := _cron_job(cluster, namespace, wanted, name):
             return cron
+        if subjects := subjects_under(cluster, namespace, wanted, name):
+            return look_into(cluster, finder, subjects), [None] * len(subjects)
+        if not finder.refusal and (podless := explain_podless(cluster, namespace, wanted, name)):
+            return Findings(Answer(), [podless]), [None]
     missing = f"no Job, PodGroup, pod or owner of a PodGroup is named {text[:300]!r} in {namespace}"
     hint = " (write KIND/NAME, and give a namespace with -n)" if "/" in text else ""
     trial = missing_trial(cluster, namespace, name)

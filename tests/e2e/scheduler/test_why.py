@@ -67,6 +67,25 @@ def test_an_owner_is_found_through_its_group(cluster, why):
     cluster.eventually(lambda: pod_reason(cluster, "worker-0"), ("False", "Unschedulable"))
 
 
+def test_an_owner_is_found_through_the_owners_between_it_and_its_group(cluster, why):
+    """As a LeaderWorkerSet is, through its StatefulSet and a leader pod."""
+    owners = []
+    for name in ("serve", "serve-leaders", "serve-0"):
+        made = cluster.create({"metadata": {"name": name, "ownerReferences": owners}}, CONFIG_MAPS)
+        owners = [CONFIG_MAPS.owner_reference(made)]
+    group = pod_group("replica", 1)
+    group["metadata"]["ownerReferences"] = owners
+    cluster.create(group)
+    cluster.create(pod("leader", group="replica"))
+    await_cause(cluster, "replica", Cause.NEVER_FITS)
+    for name in ("serve", "configmap/serve"):
+        answer = why(name).out
+        assert answer.startswith(f"PodGroup {cluster.namespace}/replica of ConfigMap serve waits")
+        assert "NeverFits" in answer
+    for name in ("serv", "secret/serve"):
+        assert why(name).error.startswith("no Job, PodGroup, pod or owner of a PodGroup is named")
+
+
 def test_a_pod_blocked_by_quota_says_so_with_its_start_and_calls_no_autoscaler(cluster, why):
     cluster.add_node()
     cluster.add_queue("small", capability={"cpu": 1})
