@@ -27,7 +27,8 @@ def controller(request):
 
 def serve(cluster, replicas=1, queue="default", **spec):
     """Each replica is a leader and two workers, of one CPU each."""
-    pods = {"size": 3, "workerTemplate": template(cpu=1, schedulerName=names.SCHEDULER_NAME)}
+    worker = template(cpu=1, schedulerName=names.SCHEDULER_NAME, restartPolicy="Always")
+    pods = {"size": 3, "workerTemplate": worker}
     cluster.apply_when_served(
         {
             "apiVersion": "leaderworkerset.x-k8s.io/v1",
