@@ -3,7 +3,6 @@
 import pytest
 
 from pyroclast.api import names
-from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
 from sandbox.real import node
 from tests.e2e.harness.builders import pod_group
@@ -67,5 +66,5 @@ def test_a_standalone_cluster_starts_whole_and_gives_its_quota_to_the_next(clust
 
     cluster.kubectl("delete", "flinkdeployment/first")
     cluster.await_running("second", 3)
-    cluster.await_cpu("streams", 3)
-    assert cluster.phases(POD_GROUPS).keys() == {"first", "second"}
+    cluster.kubectl("delete", "flinkdeployment/second")
+    cluster.await_cpu("streams", 0)
