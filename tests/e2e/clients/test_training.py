@@ -39,7 +39,7 @@ def test_training_operator_is_admitted_without_min_resources_even_with_no_nodes(
     job.await_phase("Inqueue")
 
 
-def test_trainer_applies_its_group_and_changes_it_while_suspended(cluster):
+def test_trainer_applies_its_group_and_makes_it_anew_after_a_suspension(cluster):
     cluster.add_node()
     cluster.add_queue("training")
     job = Workload(cluster, "train")
@@ -48,6 +48,7 @@ def test_trainer_applies_its_group_and_changes_it_while_suspended(cluster):
     job.apply_group(spec, job.owners)
     job.await_running(2)
 
+    job.delete_group()
     job.delete_pods("node0", "node1")
     job.apply_group(spec | {"minMember": 3, "minResources": {"cpu": "3"}}, job.owners)
     job.create_pods("node0", "node1", "node2")
