@@ -32,6 +32,8 @@ _KEYS = {
     "min-run-time": policy.MIN_RUN_TIME,
     "preemptible": policy.PREEMPTIBLE,
     "max-priority": policy.MAX_PRIORITY,
+    "provisioning-class": policy.PROVISIONING_CLASS,
+    "provisioning-parameters": policy.PROVISIONING_PARAMETERS,
     "allow-user": policy.ALLOWED_USERS,
     "allow-group": policy.ALLOWED_GROUPS,
     "allow-namespace": ALLOWED_NAMESPACES,
@@ -75,6 +77,12 @@ def set_command(
         str | None,
         name_option(PRIORITY_CLASSES, "--max-priority", help="The highest PriorityClass."),
     ] = None,
+    provisioning_class: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Ask for nodes by ProvisioningRequest.")
+    ] = None,
+    provisioning_parameters: Annotated[
+        str | None, typer.Option(metavar="KEY=VALUE,...", help="Parameters of those requests.")
+    ] = None,
     allow_user: Annotated[Several, _several("allow-user", "USER", "Add a member.")] = None,
     allow_group: Annotated[Several, _several("allow-group", "GROUP", "Add a group.")] = None,
     allow_namespace: Annotated[
@@ -101,6 +109,8 @@ def set_command(
         "min-run-time": min_run_time,
         "preemptible": None if preemptible is None else str(preemptible).lower(),
         "max-priority": max_priority,
+        "provisioning-class": provisioning_class,
+        "provisioning-parameters": provisioning_parameters,
     }
     edits = [
         *((flag, Edit.UNSET, "") for flag in unset or ()),

@@ -28,7 +28,11 @@ def objects() -> list[Json]:
         *account(ADMISSION, rules_admission.CLUSTER_RULES, rules_admission.NAMESPACE_RULES),
         *account(ADMISSION_INIT, rules_init.CLUSTER_RULES, rules_init.NAMESPACE_RULES),
         *account(CONTROLLERS, rules_controllers.CLUSTER_RULES, rules_controllers.NAMESPACE_RULES),
-        *account(SCHEDULER, rules_scheduler.CLUSTER_RULES, rules_scheduler.NAMESPACE_RULES),
+        *account(
+            SCHEDULER,
+            rules_scheduler.CLUSTER_RULES + rules_scheduler.AUTOSCALING_CLUSTER_RULES,
+            rules_scheduler.NAMESPACE_RULES + rules_scheduler.AUTOSCALING_NAMESPACE_RULES,
+        ),
         _user_role("view", READ),
         _user_role("edit", f"{READ} {_WRITE}"),
         *_questions(),

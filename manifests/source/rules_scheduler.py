@@ -29,6 +29,13 @@ CLUSTER_RULES = [
     rule("pyroclast.io", "schedulerendpoints", "get create patch"),
 ]
 
+AUTOSCALING_CLUSTER_RULES = [
+    rule("karpenter.sh", "nodepools", READ),
+    rule("autoscaling.x-k8s.io", "provisioningrequests", f"{READ} create delete"),
+    rule("", "podtemplates", "get create delete"),
+]
+AUTOSCALING_NAMESPACE_RULES = [rule("", "pods", "create")]
+
 NAMESPACE_RULES = [
     rule("coordination.k8s.io", "leases", "get create patch"),
     rule("", "configmaps", "get create patch"),

@@ -14,6 +14,7 @@ from pyroclast.api import gpu_models
 from pyroclast.api.booleans import parse_bool
 from pyroclast.api.duration import parse_length
 from pyroclast.api.name_lists import read_names
+from pyroclast.api.provisioning import ATOMIC_SCALE_UP, LONGEST_PARAMETER, MOST_PARAMETERS
 from pyroclast.api.quantity import parse_quantity
 from pyroclast.api.submitter import Submitter
 from pyroclast.spelling import did_you_mean
@@ -26,6 +27,8 @@ PREEMPTIBLE = "pyroclast.io/preemptible"
 MAX_PRIORITY = "pyroclast.io/max-priority"
 ALLOWED_USERS = "pyroclast.io/allowed-users"
 ALLOWED_GROUPS = "pyroclast.io/allowed-groups"
+PROVISIONING_CLASS = "pyroclast.io/provisioning-class"
+PROVISIONING_PARAMETERS = "pyroclast.io/provisioning-parameters"
 
 GPUS = "gpus"
 """Whole GPUs of any model. A slice counts as its part of the GPU's memory."""
@@ -55,6 +58,9 @@ class Policy:
     """The name of a PriorityClass."""
     users: frozenset[str] | None = None
     groups: frozenset[str] | None = None
+    provisioning_class: str = ""
+    """If set, its gangs ask for nodes by ProvisioningRequests of this class."""
+    provisioning_parameters: tuple[tuple[str, str], ...] = ()
 
     def admits(self, submitter: Submitter) -> bool:
         """A queue with neither list admits everybody. Otherwise, being on either is enough."""
@@ -100,6 +106,9 @@ class InForce(NamedTuple):
     preemptible: bool | None = None
     max_priorities: tuple[str, ...] = ()
     """The lowest of these PriorityClasses is the limit."""
+    provisioning_class: str = ""
+    """The nearest queue's, and likewise the parameters."""
+    provisioning_parameters: tuple[tuple[str, str], ...] = ()
 
 
 NO_RULES = InForce()
@@ -112,6 +121,8 @@ def in_force(path: Sequence[Policy]) -> InForce:
         next((each.min_run_time for each in path if each.min_run_time is not None), None),
         next((each.preemptible for each in path if each.preemptible is not None), None),
         tuple(each.max_priority for each in path if each.max_priority),
+        next(filter(None, (each.provisioning_class for each in path)), ""),
+        next(filter(None, (each.provisioning_parameters for each in path)), ()),
     )
 
 
@@ -187,6 +198,22 @@ def _priority_class(text: str) -> str:
     return text
 
 
+def _provisioning_class(text: str) -> str:
+    if not ("." in text and _CLASS.fullmatch(text)):
+        raise ValueError(f"{text[:40]!r} is not a provisioning class, such as {ATOMIC_SCALE_UP}")
+    return text
+
+
+def _provisioning_parameters(text: str) -> tuple[tuple[str, str], ...]:
+    parameters = tuple(pairs(text))
+    if len(parameters) > MOST_PARAMETERS:
+        raise ValueError(f"names more than {MOST_PARAMETERS} parameters")
+    for key, value in parameters:
+        if len(value) > LONGEST_PARAMETER:
+            raise ValueError(f"{key[:70]} is longer than {LONGEST_PARAMETER} characters")
+    return parameters
+
+
 def _members(text: str) -> frozenset[str]:
     if _YAML_LIST.search(text):
         raise ValueError("is not a YAML list; write the names with commas between them, as a,b")
@@ -204,5 +231,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     MAX_PRIORITY: ("max_priority", _priority_class),
     ALLOWED_USERS: ("users", _members),
     ALLOWED_GROUPS: ("groups", _members),
+    PROVISIONING_CLASS: ("provisioning_class", _provisioning_class),
+    PROVISIONING_PARAMETERS: ("provisioning_parameters", _provisioning_parameters),
 }
 KEYS = tuple(_SETTINGS)

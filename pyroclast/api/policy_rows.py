@@ -8,7 +8,7 @@ from pyroclast.api.name_lists import write_names
 from pyroclast.api.quantity import format_amount
 from pyroclast.api.queue import ALLOWED_NAMESPACES, MAX_RUNNING_JOBS, Queue, Use, queue_path
 
-_NEAREST_DECIDES = ("min-run-time", "preemptible")
+_NEAREST_DECIDES = ("min-run-time", "preemptible", "provisioning-class", "provisioning-parameters")
 
 
 class Row(NamedTuple):
@@ -54,6 +54,8 @@ def own_rows(queues: Mapping[str, Queue], queue: Queue) -> Iterator[Row]:
         "min-run-time": None if own.min_run_time is None else short_length(own.min_run_time),
         "preemptible": None if own.preemptible is None else str(own.preemptible).lower(),
         "max-priority": own.max_priority or None,
+        "provisioning-class": own.provisioning_class or None,
+        "provisioning-parameters": ",".join(map("=".join, own.provisioning_parameters)) or None,
         "allow-user": None if own.users is None else write_names(sorted(own.users)),
         "allow-group": None if own.groups is None else write_names(sorted(own.groups)),
         "allow-namespace": queue.metadata.annotations.get(ALLOWED_NAMESPACES),

@@ -32,6 +32,7 @@ def tuned(settings: Settings, arguments: Arguments) -> Settings:
     return replace(
         settings,
         first_in_line=int(arguments.number("firstInLine", settings.first_in_line, least=1)),
+        autoscaler=arguments.read("autoscaler", bool, settings.autoscaler),
         most_reservations=int(arguments.number("mostClaims", settings.most_reservations)),
         reserved_idle_percent=arguments.number(
             "reservedIdlePercent", settings.reserved_idle_percent, least=0.1

@@ -150,6 +150,12 @@ class Commit:
         elif self.lines.unplaced.first(group.kind) is group:
             self._activate_first(group.kind)
 
+    def pod_reasons_changed(self, group: PodGroupInfo) -> None:
+        """Other pods of the group call for nodes than before, which its reason mentions."""
+        self.changed_groups.add(group.key)
+        if group.failure:
+            self.reasons.schedule(group, at_once=True)
+
     def refusal_changed(self, group: PodGroupInfo, failure: Failure) -> None:
         """The group still cannot start, but no longer for the reason that its attempt found."""
         self._fail(group, failure)

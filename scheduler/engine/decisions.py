@@ -1,5 +1,6 @@
 """What the engine asks of whoever runs it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,9 @@ from pyroclast.api.pod import Pod
 from pyroclast.api.waits import Wait
 from scheduler.devices.recording import ObjectWrite
 from scheduler.engine.calls import Call
+
+UNSCHEDULABLE = "Unschedulable"
+"""The reason of a waiting pod that an autoscaler adds nodes for."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,8 @@ class GroupStatus:
     """For pods that evicted, by UID, the node that is being cleared."""
     pod_limit: int | None = None
     """How many pods its Job may create, while the gang is too large for the cluster."""
+    pod_reasons: Mapping[str, str] | None = None
+    """By UID, reasons that replace the group's. If given, no other pod may call an autoscaler."""
 
 
 PodWrite = Bind | ClearAnnotations | Evict | Release

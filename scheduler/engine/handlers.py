@@ -6,6 +6,7 @@ from scheduler.engine.actions.allocate import Allocate
 from scheduler.engine.actions.consolidate.action import Consolidate
 from scheduler.engine.actions.preempt import Preempt
 from scheduler.engine.actions.starvation.wiring import Starvation
+from scheduler.engine.autoscaling.review import Autoscaling
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.commit import Commit
@@ -36,6 +37,7 @@ class Handlers:
     reasons: PendingReasons
     commit: Commit
     consolidate: Consolidate
+    autoscaling: Autoscaling
 
     def __call__(self, event: events.Event) -> None:
         self.consolidate.note(event)
@@ -78,6 +80,7 @@ class Handlers:
     def _cluster_event(self, event: events.ClusterEvent) -> None:
         self.reservations.refresh()  # before any group can take what an awaited pod has freed
         self.preempt.forget_failures()
+        self.autoscaling.note(event)
         if isinstance(event, events.UsageChanged | events.SharesChanged):
             return
         self.reasons.cluster_changed(urgent=isinstance(event, _CHANGES_REASONS))

@@ -65,6 +65,8 @@ class Engine:
         cluster.pacer.run(self._step)
         if self.paused:
             return Outcome(due=now)
+        if parts.commit.changed_groups:
+            parts.autoscaling.groups_changed()
         records, calls = parts.checkpoint.records(), self._new_calls()  # plugins may set timers
         due = cluster.timers.next() if self._idle and not cluster.inbox else now
         outcome = Outcome(self._decisions.copy(), parts.commit.changed_groups.copy(), records, due)
@@ -141,7 +143,7 @@ class Engine:
         parts = self.parts
         if self.cluster.inbox or not parts.pending.is_idle():
             return True
-        if parts.answers.work() or parts.explainer.work():
+        if parts.answers.work() or parts.autoscaling.work() or parts.explainer.work():
             return True
         if reviewed := parts.starvation.review.due:
             parts.starvation.review()
@@ -188,6 +190,10 @@ class Engine:
         """`other_names` are the scheduler names that other shards serve PodGroups for."""
         self._take_in(now, self.parts.ingest.shard_changed, nodes, other_names)
 
+    def use_autoscaler(self, nodes_left: float | None, now: float) -> None:
+        """How many more nodes the cluster's autoscalers may add; None if it shows none."""
+        self._take_in(now, self.parts.autoscaling.use_autoscaler, nodes_left)
+
     def defragment(self, key: str, request: DefragRequest, now: float) -> None:
         """Move pods so that a group fits. A later step's record of that key has the answer."""
         self._take_in(now, self.parts.consolidate.request, key, request)
@@ -214,6 +220,7 @@ class Engine:
             waiting=[member.pod for member in group.waiting.values()],
             nominated={each.uid: self.cluster.nodes.names[each.row] for each in placements},
             pod_limit=group.pod_limit,
+            pod_reasons=self.parts.autoscaling.pod_reasons(group),
         )
 
     def ask(self, asked: Asked) -> None:

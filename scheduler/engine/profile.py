@@ -14,6 +14,8 @@ class Settings:
 
     enqueue: bool = True
     first_in_line: int = 4
+    autoscaler: bool | None = None
+    """Whether the cluster has a node autoscaler. None leaves that to be found out."""
     pod_arrival: float = 10
     reserve_after: float = 30
     reservation_timeout: float = 600

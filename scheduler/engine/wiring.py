@@ -22,6 +22,10 @@ from scheduler.engine.actions.stages import Stages
 from scheduler.engine.actions.starvation.wiring import Starvation, build_starvation
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.attempt import Attempt
+from scheduler.engine.autoscaling.backlog import Backlog
+from scheduler.engine.autoscaling.pod_sets import PodSets
+from scheduler.engine.autoscaling.provisioned import ProvisionedNodes
+from scheduler.engine.autoscaling.review import Autoscaling
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.checkpoint import Checkpoint
@@ -89,6 +93,7 @@ class Parts(NamedTuple):
     checkpoint: Checkpoint
     consolidate: Consolidate
     shuffle: Shuffle
+    autoscaling: Autoscaling
 
 
 def build(
@@ -130,6 +135,13 @@ def build(
     moves = consolidate.moves
     shuffle = Shuffle(cluster, profile, placer, reservations, consolidate.search.movable, decide)
     replacements = Replacements(cluster, profile, placer, quota, moves)
+
+    autoscaling = Autoscaling(
+        cluster,
+        Backlog(cluster, profile, quota, expected, reservations, lines),
+        PodSets(cluster, quota.guarantees, reservations),
+        ProvisionedNodes(cluster, profile, placer),
+    )
 
     # Queueing.
     def is_urgent(group: PodGroupInfo) -> bool:
@@ -190,6 +202,7 @@ def build(
         Endless(cluster, placer, quota, reservations, reserve, plans, services),
         starvation.groups,
         repair,
+        autoscaling,
     )
     forecasts = Forecasts(cluster, reservations, lines, reserve)
     reasons = PendingReasons(cluster, reservations, diagnosis, forecasts)
@@ -216,6 +229,7 @@ def build(
         reasons,
         gates,
     )
+    autoscaling.on_new_reasons = commit.pod_reasons_changed
     recheck = Recheck(
         cluster,
         placer,
@@ -255,7 +269,18 @@ def build(
         decide,
     )
     ingest = Ingest(
-        cluster, profile, placer, reservations, moves, binder, repair, nodes, groups, pods, decide
+        cluster,
+        profile,
+        placer,
+        reservations,
+        moves,
+        binder,
+        repair,
+        nodes,
+        groups,
+        pods,
+        autoscaling,
+        decide,
     )
     handle = Handlers(
         cluster,
@@ -272,6 +297,7 @@ def build(
         reasons,
         commit,
         consolidate,
+        autoscaling,
     )
 
     # Users' questions. No plan or cache that they leave behind is used for anything else.
@@ -305,4 +331,5 @@ def build(
         checkpoint,
         consolidate,
         shuffle,
+        autoscaling,
     )

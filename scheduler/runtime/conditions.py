@@ -5,7 +5,7 @@ from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import GroupCondition, Verdict
 from pyroclast.api.stored_waits import stored_gist, to_condition
 from pyroclast.api.waits import AS_OF, Cause
-from scheduler.engine.decisions import GroupStatus
+from scheduler.engine.decisions import UNSCHEDULABLE, GroupStatus
 
 
 def group_conditions(
@@ -53,8 +53,12 @@ def pod_status(pod: Pod, status: GroupStatus, written_gist: str | None, now: flo
         patch["nominatedNodeName"] = nominated or None
     if wait is None:
         return patch or None
-    reason = "Unschedulable" if wait.needs_nodes else wait.cause.value
+    reason = UNSCHEDULABLE if wait.needs_nodes else wait.cause.value
+    if status.pod_reasons is not None:
+        reason = status.pod_reasons.get(pod.metadata.uid, "" if wait.needs_nodes else reason)
     reason = "SchedulingGated" if pod.spec.scheduling_gates else reason
+    if not reason:  # it has yet to be counted against its queue's limits
+        return patch or None
     old = pod.condition("PodScheduled")
     ours = old is not None and old.reason == reason and AS_OF in old.message
     if not ours or written_gist not in (None, wait.gist):

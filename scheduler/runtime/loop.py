@@ -15,6 +15,7 @@ from pyroclast.api.endpoint import ANSWER_PATH
 from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import PODS
 from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.provisioning import PROVISIONING_REQUESTS
 from pyroclast.api.queue import QUEUES
 from pyroclast.kube.errors import KubeError
 from pyroclast.process.runtime import Runtime
@@ -28,6 +29,7 @@ from scheduler.engine.faults import Fault
 from scheduler.engine.loop import KINDS, Engine
 from scheduler.plugins import catalogue
 from scheduler.runtime import agent, metrics
+from scheduler.runtime.autoscaling.link import Autoscalers
 from scheduler.runtime.defrag_requests import DefragRequests
 from scheduler.runtime.dispatch import Dispatcher
 from scheduler.runtime.fence import bindable, fence, fence_claims
@@ -68,6 +70,10 @@ class Loop:
         self._wakeup = asyncio.Event()
         self._between_steps = asyncio.Event()
         self._informers = [runtime.informer(kind) for kind in (*catalogue.watched(), *KINDS)]
+        self._autoscalers = None
+        if side_by_side is None and not flags.agent:
+            self._autoscalers = Autoscalers(runtime, flags.shard_name, self._wakeup.set)
+            self._informers.append(runtime.informer(PROVISIONING_REQUESTS))
         self._store = Store(runtime)
         self._sources = Sources(
             runtime, self._store, conf, self._request_rebuild, agent=flags.agent
@@ -130,6 +136,8 @@ class Loop:
             tasks.create_task(self._queue_warnings.run())
             if self._sharding:
                 self._sharding.start(tasks)
+            if self._autoscalers:
+                tasks.create_task(self._autoscalers.run())
             while True:
                 self._wakeup.clear()
                 due = await self._step_or_rebuild(tasks)
@@ -243,7 +251,11 @@ class Loop:
         for key, request in requests.items():
             self._built_engine().defragment(key, request, time.time())
         overdue_at = self._handovers.release_overdue(time.time())
+        if self._autoscalers:
+            self._autoscalers.before_step(self._built_engine(), time.time())
         outcome = await self._run_step(self._built_engine())
+        if self._autoscalers:
+            self._autoscalers.after_step(self._built_engine())
         metrics.decided(self._built_engine().cluster, outcome.decisions, time.time())
         self._store.put(outcome.records)
         if self._store.unflushed():

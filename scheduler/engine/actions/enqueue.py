@@ -52,7 +52,7 @@ class Enqueue:
             self._takeover.lift_for_admission(group, need)
             if wait := self._quota.refusal(group, (), need, expecting=True):
                 return Failure(wait)
-            if not group.minimum:
+            if not group.minimum or group.for_new_nodes:
                 return None
             return self._behind_equivalents(group) or self._cluster_full(group, need)
 

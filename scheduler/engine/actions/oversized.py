@@ -41,6 +41,8 @@ class Oversized:
     def limit_pods(self, group: PodGroupInfo) -> None:
         now, pods = self._cluster.now, list(group.waiting.values())
         group.pod_limit = group.pod_limit or max(FIRST_PODS, len(group.members))
+        if group.for_new_nodes:
+            group.pod_limit = max(group.pod_limit, group.min_member)
         due = self._next_doubling.setdefault(group, now + _DOUBLE_AFTER)
         if len(pods) < group.pod_limit or not self._placer.could_fit(pods, None):
             return

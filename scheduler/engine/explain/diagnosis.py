@@ -8,6 +8,7 @@ from pyroclast.api import wording
 from pyroclast.api.remedies import Action, Remedy
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.starvation.starving import StarvingGroups
+from scheduler.engine.autoscaling.review import Autoscaling
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.explain.endless import Endless
 from scheduler.engine.explain.evictions import Evictions
@@ -52,6 +53,7 @@ class Diagnosis:
     endless: Endless
     starving: StarvingGroups
     repair: Repair
+    autoscaling: Autoscaling
     _node_limits: list[NodeLimit] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -89,6 +91,8 @@ class Diagnosis:
     def _remarks(self, group: PodGroupInfo, wait: Wait) -> Iterator[str]:
         if (shard := self.profile.shard) and shard.hard and wait.needs_nodes:
             yield shard.in_words()
+        if wait.needs_nodes or wait.cause is Cause.PROMISED:
+            yield self.autoscaling.remark(group)
         yield from (each.remark(group) for each in self.profile.eviction_approvers)
 
     def _cause(

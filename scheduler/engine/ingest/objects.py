@@ -9,9 +9,11 @@ from pyroclast.api.meta import Object, Resource
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import PodGroup
 from pyroclast.api.policy import NO_POLICY, Policy
+from pyroclast.api.provisioning import PROVISIONING_REQUESTS
 from pyroclast.api.queue import QUEUES, Queue
 from scheduler.devices.abilities import Watching
 from scheduler.engine.actions.moving.moves import Moves
+from scheduler.engine.autoscaling.review import Autoscaling
 from scheduler.engine.binding.binder import Binder
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
@@ -43,6 +45,7 @@ class Ingest:
     nodes: NodeHandler
     groups: GroupHandler
     pods: PodHandler
+    autoscaling: Autoscaling
     decide: Callable[[Decision], None]
     _node_keys: list[object] = field(default_factory=list)
     _queue_problems: dict[str, str] = field(default_factory=dict)
@@ -61,6 +64,8 @@ class Ingest:
                 self.groups.changed(subject.key, subject if new else None)
             case Node():
                 self._node_changed(subject.key, subject if new else None)
+                if new is None:
+                    self.autoscaling.node_lost(subject)
             case Queue():
                 self.cluster.queues.update(subject.key, subject if new else None)
             case Object():
@@ -170,6 +175,8 @@ class Ingest:
             objects[subject.key] = new
         if resource is PRIORITY_CLASSES:
             self.groups.outdate_all()
+        if resource is PROVISIONING_REQUESTS:
+            self.autoscaling.request_changed()
         if isinstance(subject, ResourceQuota):
             self.cluster.emit(events.NamespaceQuotaFreed(subject.metadata.namespace))
         for kind in self._watching:

@@ -214,6 +214,8 @@ class PodGroupInfo:
     vetoed: bool = False
     """Whether the extender has ever kept it out. No other group is then taken to be its equal."""
     admitted: bool = False
+    for_new_nodes: bool = False
+    """Whether it may create all its pods, however full the cluster is, as more nodes will come."""
     kind: Hashable = None
     """Equal for groups of one queue and priority whose pods will ask for the same."""
     waiting_since: float = 0.0

@@ -1,0 +1,1 @@
+"""Shows a node autoscaler what the engine wants it to see."""
