@@ -4,7 +4,6 @@ import pytest
 
 from pyroclast.api import policy
 from pyroclast.api.core import NODES
-from pyroclast.api.waits import Cause
 from tests.scheduler.engine.autoscaling.pool import GPU, START_UP, PoolWorld, gpus
 from tests.scheduler.world import conf
 
@@ -130,4 +129,4 @@ def test_a_fifo_line_behind_a_job_that_is_over_the_limit_calls_for_nothing():
     world.job("large", 3, **gpus(8))
     burst(world, 5).run(400)
     assert (world.running(), world.size) == ({"first": 1}, 1)
-    assert world.wait("large").cause is Cause.QUEUE_LIMIT
+    assert world.reason(world.get("large-0")) == "QueueLimit"

@@ -1,0 +1,36 @@
+"""Real autoscalers with their kwok providers. docs/integrations.md says how to name them."""
+
+import socket
+
+import pytest
+
+from sandbox import launch
+from tests.autoscalers.cluster_autoscaler import ClusterAutoscaler
+from tests.autoscalers.karpenter import Karpenter
+from tests.e2e.harness.cluster import Cluster
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    if [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))]:
+        pytest.exit("Karpenter listens on every address, so use `make test-autoscalers`", 2)
+    with launch.exit_on_termination():
+        started = launch.up(tmp_path_factory.mktemp("sandbox"), launch.Options(nodes=0))
+        try:
+            yield started
+        finally:
+            started.down()
+
+
+@pytest.fixture
+def cluster(sandbox):
+    made = Cluster(sandbox)
+    yield made
+    made.clean_up()
+    assert made.logs.faults() == []
+
+
+@pytest.fixture(params=[ClusterAutoscaler, Karpenter])
+def pool(request, cluster, tmp_path):
+    """An empty pool of nodes with 32 CPUs and 8 GPUs. The test starts its autoscaler."""
+    return request.param(cluster, tmp_path)
