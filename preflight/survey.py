@@ -12,6 +12,7 @@ from controllers.hypernode import settings as discovery
 from manifests.init import gpu_names
 from preflight.programs import Program, Role, programs_in
 from pyroclast.api import agent, names
+from pyroclast.api.autoscalers import NODE_POOLS, STATUS_CONFIG_MAP
 from pyroclast.api.core import CONFIG_MAPS, NAMESPACES, NODES, RESOURCE_QUOTAS
 from pyroclast.api.meta import Json, Object, Resource, T, object_key, parse
 from pyroclast.api.nodeshard import SHARDING_CONFIG_MAP
@@ -63,6 +64,8 @@ class Survey:
     renamed_gpu_resources: list[str] = field(default_factory=list)
     dra_versions: list[str] = field(default_factory=list)
     """Those in which `resource.k8s.io` is served."""
+    autoscalers: list[Json] = field(default_factory=list)
+    """cluster-autoscaler's status ConfigMaps, and Karpenter's NodePools."""
 
     def running(self, role: Role) -> list[Program]:
         return [each for each in self.programs if each.role is role]
@@ -119,6 +122,10 @@ def take(client: BlockingClient) -> Survey:
     for resource in (*map(_resource, survey.definitions), *_BUILT_IN, *dra):
         survey.objects.setdefault(resource.kind, []).extend(_listed(client, resource))
     _take_pods(client, survey)
+    statuses = _listed(client, CONFIG_MAPS, fieldSelector=f"metadata.name={STATUS_CONFIG_MAP}")
+    survey.autoscalers += statuses
+    with contextlib.suppress(NotFoundError):
+        survey.autoscalers += _listed(client, NODE_POOLS)
     return survey
 
 

@@ -39,6 +39,7 @@ class _NodeGroup(Model):
 
 
 class _Status(Model):
+    autoscaler_status: str
     node_groups: list[_NodeGroup] = []
 
 
