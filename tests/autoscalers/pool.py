@@ -1,11 +1,13 @@
 """What the tests need of any autoscaler. A new node is not ready until the test boots it."""
 
+import contextlib
 import os
 import subprocess
 import time
 
 from pyroclast.api.core import NODES
 from pyroclast.api.meta import rfc3339, to_json
+from pyroclast.kube.errors import ConflictError
 from sandbox.nodes import keys
 from tests.e2e.harness import builders
 
@@ -54,7 +56,9 @@ class Pool:
     def _untaint(self, name):
         node = self.cluster.client.get(NODES, "", name)
         kept = [to_json(each) for each in node.spec.taints if each.key != keys.NOT_READY_TAINT]
-        return self.cluster.client.patch(NODES, node, {"spec": {"taints": kept}}, unchanged=True)
+        with contextlib.suppress(ConflictError):
+            body = {"spec": {"taints": kept}}
+            return self.cluster.client.patch(NODES, node, body, unchanged=True)
 
     def _install(self, *definitions):
         for each in definitions:
