@@ -19,6 +19,8 @@ NO_SCALE_DOWN = (
     "karpenter.sh/do-not-disrupt",
 )
 """With the value `true` on a Node, these keep each autoscaler from removing it."""
+REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+"""Each autoscaler puts its taint on a node that it is about to remove."""
 
 
 class _Registered(Model):

@@ -124,6 +124,14 @@ class WholeGpus:
                 charge[resource] = charge.get(resource, 0) + value
         return charge
 
+    def on_a_new_node(self, request: Amounts, model: str, models: tuple[str, ...]) -> Amounts:
+        """What GPUs that are asked for by number count on a node that does not exist yet."""
+        plugins = self._ledger.plugins
+        if any(request.get(name) for each in plugins for name in (each.memory, each.percentage)):
+            return {}  # a slice's part of a GPU depends on the size of that
+        count = sum(request.get(name, 0) for name in {*nvidia.COUNTS, *(p.number for p in plugins)})
+        return dict.fromkeys(resources_of(model, models), count * ONE_GPU) if count else {}
+
     def for_next_pod(self, shape: PodShape) -> Asked:
         """What the next such pod needs of the sources, as things stand."""
         asked = ((kind, source) for kind, source in self.sources.items() if kind in shape.devices)

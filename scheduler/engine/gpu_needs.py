@@ -6,8 +6,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from pyroclast.api.gpu_models import PRODUCT_LABEL
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.remedies import Action
+from pyroclast.api.requests import pod_request
 from pyroclast.api.wording import WHOLE_GPUS
 from scheduler.arrays import EVERY_ROW, Mask
 from scheduler.devices.gpu_types import GpuType, Parts
@@ -77,6 +79,22 @@ class GpuNeeds:
                 self._of_minimums.clear()
             need = self._of_minimums[key] = self._of_minimum(group)
         return [(need, 1)] if need.options else []
+
+    def without_nodes(self, group: PodGroupInfo, batch: Sequence[PodInfo]) -> Amounts:
+        """What `of_batch` leaves out because no node suits the pods, as in a pool of no nodes."""
+        if (models := group.gpu_models) is None:
+            return {}
+        whole_gpus, found = self._cluster.whole_gpus, dict[str, int]()
+        shapes = Counter(member.shape for member in batch) if batch else group.first_shapes
+        if not shapes and not self.of_batch(group, ()):
+            return whole_gpus.on_a_new_node(group.min_resources, "", models)
+        for shape, count in shapes.items() if shapes else ():
+            if not self.of(group, shape, future=not batch).options:
+                model = shape.spec.node_selector.get(PRODUCT_LABEL, "")
+                add_amounts(
+                    found, whole_gpus.on_a_new_node(pod_request(shape.spec), model, models), count
+                )
+        return found
 
     def of_shapes(
         self, group: PodGroupInfo, counts: Mapping[Shape, int], *, future: bool = False

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pyroclast.api.quantity import Amounts
 from pyroclast.api.waits import Cause, Wait
 from scheduler.engine import faults
+from scheduler.engine.autoscaling.growth import NEW_FOR, Room
 from scheduler.engine.profile import Profile
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.expected import ExpectedGroups
@@ -19,11 +20,9 @@ from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Reservations
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
-from scheduler.engine.state.queues import QueueNode, is_requested
-from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, path_of
+from scheduler.engine.state.queues import QueueNode
+from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank, path_of, total
 
-MOST_PODS = 5000
-"""No more groups are admitted for new nodes once so many pods wait."""
 _ONCE_THE_OTHERS_RUN = {
     Cause.OVER_CAPABILITY: Cause.QUEUE_LIMIT,
     Cause.OVER_GPU_QUOTA: Cause.GPU_QUOTA,
@@ -41,6 +40,10 @@ class Shortage(NamedTuple):
     """What all those would add to its queue's charge."""
     stopped_by: Cause | None = None
     """What would stop its other waiting pods even on new nodes."""
+
+    @property
+    def calls(self) -> bool:
+        return bool(self.minimum or self.further)
 
 
 @dataclass
@@ -74,6 +77,10 @@ class Backlog:
     expected: ExpectedGroups
     reservations: Reservations
     lines: WaitingLines
+    _called_for: dict[PodGroupInfo, float] = field(default_factory=dict)
+    """For how long each waiting group has called for nodes."""
+    _callers: tuple[float, Sequence[PodGroupInfo]] = 0.0, ()
+    """When they were last counted, and who called then."""
 
     def count(self, groups: Iterable[PodGroupInfo], to_come: dict[str, float]) -> Count:
         """`to_come` is what new nodes may bring. It is empty unless the cluster is growing."""
@@ -83,24 +90,37 @@ class Backlog:
                 pending.append(group)
             elif group.waiting and group not in self.expected:
                 with_pods.append(group)
-        count, room = Count(), _Room(to_come, self.cluster.queues.root.expected)
+        count, room = Count(), Room(to_come, self.cluster.queues.root.expected)
         stopped: set[QueueNode | None] = set()
+        self._add_time(with_pods)
         with self.cluster.trial():
             for reservation in self.reservations.by_group.values():
                 if is_limited(reservation.group):  # it is counted by its pods instead
                     self.reservations.lift(reservation)
-            for group in self.cluster.pacer.each(sorted(with_pods, key=self._rank), 0.3):
+            for group in self.cluster.pacer.each(sorted(with_pods, key=self._turn), 0.3):
                 with self.cluster.guarded(group):
                     self._count_pods(group, count, room, stopped, growing=bool(to_come))
             if to_come:
                 count.for_new_nodes += self._admissible(pending, room, stopped)
+        self._callers = self.cluster.now, [g for g, each in count.shortages.items() if each.calls]
         return count
+
+    def _add_time(self, waiting: list[PodGroupInfo]) -> None:
+        self._called_for = {group: self._called_for.get(group, 0) for group in waiting}
+        since, callers = self._callers
+        for group in self._called_for.keys() & callers:
+            self._called_for[group] += self.cluster.now - since
+
+    def _turn(self, group: PodGroupInfo) -> Rank:
+        """A group that no node comes for goes to the back, or it would use up its queue's limit."""
+        in_fifo = group.queue and group.queue.fifo
+        return 0 if in_fifo else self._called_for[group] // NEW_FOR, self._rank(group)
 
     def _count_pods(
         self,
         group: PodGroupInfo,
         count: Count,
-        room: "_Room",
+        room: Room,
         stopped: set[QueueNode | None],
         *,
         growing: bool,
@@ -112,7 +132,7 @@ class Backlog:
             behind = in_fifo and group.queue in stopped
             shortage = Shortage((), (), {}, Cause.IN_LINE) if behind else self._shortage(group)
             count.shortages[group] = shortage
-        if not (shortage and (shortage.minimum or shortage.further)):
+        if not (shortage and shortage.calls):
             if in_fifo and not self.lines.is_set_aside(group):
                 stopped.add(group.queue)
             return
@@ -120,7 +140,8 @@ class Backlog:
         whole = group.rules.provisioning_class or room.holds(shortage.need, pods)
         if group.pod_limit is not None and whole:
             count.for_new_nodes.append(group)
-        room.take(shortage.need, len(group.waiting) if group.pod_limit and not whole else pods)
+        if whole or not group.hopeless:  # the nodes to come are of no use to the others
+            room.take(shortage.need, pods)
 
     def _shortage(self, group: PodGroupInfo) -> Shortage:
         minimum = minimum_of(group)
@@ -129,7 +150,7 @@ class Backlog:
 
         def need_with(more: int) -> tuple[list[PodInfo], Amounts]:
             pods = [] if group.pod_limit is not None else [*minimum, *further[:more]]
-            return pods, self.quota.growth(group, pods)
+            return pods, self._need(group, pods)
 
         def refusal(more: int) -> Wait | None:
             return self.quota.refusal(group, *need_with(more), expecting=True)
@@ -147,7 +168,7 @@ class Backlog:
         return Shortage(minimum, further[:allowed], need, cause)
 
     def _admissible(
-        self, pending: list[PodGroupInfo], room: "_Room", stopped: set[QueueNode | None]
+        self, pending: list[PodGroupInfo], room: Room, stopped: set[QueueNode | None]
     ) -> list[PodGroupInfo]:
         chosen, refused = [], set()
         for group in self.cluster.pacer.each(sorted(pending, key=self._rank), 0.05):
@@ -161,11 +182,11 @@ class Backlog:
                 stopped.add(group.queue)
         return chosen
 
-    def _admit(self, group: PodGroupInfo, room: "_Room") -> bool:
+    def _admit(self, group: PodGroupInfo, room: Room) -> bool:
         first = self.lines.pending.first(group.kind) or group
         if first.failure and first.failure.refusal.cause not in (Cause.IN_LINE, Cause.NEVER_FITS):
             return False
-        need = self.quota.growth(group, ())
+        need = self._need(group, ())
         if not room.holds(need, group.min_member):
             return False
         if is_limited(group) and self.quota.refusal(group, (), need, expecting=True):
@@ -173,6 +194,10 @@ class Backlog:
         room.take(need, group.min_member)
         self._charge(group, need)
         return True
+
+    def _need(self, group: PodGroupInfo, pods: Sequence[PodInfo]) -> Amounts:
+        gpus = self.quota.policy.gpus.without_nodes(group, pods)
+        return total((self.quota.growth(group, pods), gpus))
 
     def _charge(self, group: PodGroupInfo, need: Amounts) -> None:
         """Until the trial ends, count the group against its limits as if it was just admitted."""
@@ -197,22 +222,3 @@ def _lacks_nodes(group: PodGroupInfo, *, follows: bool) -> bool:
     if wait.cause is Cause.IN_LINE:
         return follows
     return wait.needs_nodes or wait.cause is Cause.PROMISED
-
-
-class _Room:
-    """What is left of the nodes to come."""
-
-    def __init__(self, to_come: dict[str, float], expected: Amounts) -> None:
-        self._left = dict(to_come)
-        self._pods = MOST_PODS
-        self.take(expected, expected.get("pods", 0))
-
-    def holds(self, need: Amounts, pods: int) -> bool:
-        asked = (name for name in need if is_requested(name))
-        enough = all(need[name] <= self._left.get(name, 0) for name in asked)
-        return enough and bool(self._left) and (pods <= self._pods or self._pods == MOST_PODS)
-
-    def take(self, need: Amounts, pods: int) -> None:
-        self._pods -= pods
-        for name in self._left.keys() & need.keys():
-            self._left[name] -= need[name]

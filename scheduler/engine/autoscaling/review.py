@@ -106,7 +106,7 @@ class Autoscaling:
         """A sentence for the reason of a group that lacks nodes."""
         shortage = self._count.shortages.get(group)
         if shortage and shortage.stopped_by and group in self._pod_reasons:
-            whom = "some of its pods" if shortage.minimum or shortage.further else "it"
+            whom = "some of its pods" if shortage.calls else "it"
             return f"No nodes are added for {whom}: once they came, {shortage.stopped_by.clause}."
         return self._provisioned.remark(group) if provisions(group) else ""
 
@@ -124,7 +124,8 @@ class Autoscaling:
         self._take(self._backlog.count(groups, to_come) if is_on else Count())
         self._provisioned.refresh()
         self.wanted = self._wanted(groups)
-        if self._growing or self.wanted.kept_nodes or self._provisioned.kept:
+        take_turns = any(each.stopped_by for each in self._count.shortages.values())
+        if self._growing or self.wanted.kept_nodes or take_turns:
             cluster.call_at(cluster.now + _LONGEST_PAUSE, self._set_due)
         return True
 

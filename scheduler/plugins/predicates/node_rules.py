@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from pyroclast.api.autoscalers import REMOVAL_TAINTS
 from pyroclast.api.core import Node, Taint
 from pyroclast.api.pod import PodSpec
 from pyroclast.api.remedies import Action, for_taint
@@ -30,10 +31,17 @@ def passes_cordon(spec: PodSpec, node: Node) -> bool:
 def tolerates(spec: PodSpec, node: Node, remedy: Action | None = None) -> bool:
     """With a `remedy`, only the taints that it would remove count."""
     return all(
-        taint.tolerated_by(spec.tolerations)
+        _is_tolerated(taint, spec)
         for taint in node.spec.taints
         if taint.repels and remedy in (None, for_taint(taint.key))
     )
+
+
+def _is_tolerated(taint: Taint, spec: PodSpec) -> bool:
+    """A pod that tolerates every taint does not mean to start on a node that is being removed."""
+    if taint.key in REMOVAL_TAINTS:
+        return taint.tolerated_by([each for each in spec.tolerations if each.key])
+    return taint.tolerated_by(spec.tolerations)
 
 
 def selects(spec: PodSpec, node: Node) -> bool:

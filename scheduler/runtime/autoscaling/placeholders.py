@@ -11,7 +11,7 @@ from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube.errors import NotFoundError
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
-from scheduler.engine.autoscaling.backlog import MOST_PODS
+from scheduler.engine.autoscaling.growth import MOST_PODS
 from scheduler.engine.autoscaling.pod_sets import PodSet
 from scheduler.engine.decisions import UNSCHEDULABLE
 from scheduler.runtime.autoscaling import pod_specs

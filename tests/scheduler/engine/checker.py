@@ -45,7 +45,7 @@ def free_room(world):
 
 def check_nothing_overcommitted(world):
     cpu, cards = free_room(world)
-    assert min(cpu.values()) >= 0, cpu
+    assert min(cpu.values(), default=0) >= 0, cpu
     assert all(min(left) >= 0 for node in cards.values() for left in node.values()), cards
     used = Counter()
     for pod in holding(world):

@@ -1,5 +1,8 @@
 """The nodes that an autoscaler must leave alone."""
 
+import pytest
+
+from pyroclast.api.autoscalers import REMOVAL_TAINTS
 from scheduler.engine.autoscaling.growth import NEW_FOR
 from tests.scheduler.engine.autoscaling.pool import PoolWorld, gpus
 
@@ -29,3 +32,12 @@ def test_nodes_that_came_for_min_resources_are_kept_while_the_pods_are_due():
     world.job("spark", cpu=1, group={"minResources": {"cpu": 90}})
     assert world.run(150).wanted.kept_nodes >= {"node-1", "node-2"}
     assert world.run(150).wanted.kept_nodes == set()
+
+
+@pytest.mark.parametrize("key", REMOVAL_TAINTS)
+def test_only_a_pod_that_names_the_taint_starts_on_a_node_that_is_being_removed(key):
+    world = PoolWorld(most=0)
+    world.node("going", taints=[f"{key}=1:NoSchedule"])
+    world.job("any", tolerations=[{"operator": "Exists"}])
+    world.job("named", tolerations=[{"key": key, "operator": "Exists"}])
+    assert world.run().running() == {"named": 1}

@@ -4,6 +4,8 @@ import pytest
 
 from pyroclast.api import policy
 from pyroclast.api.core import NODES
+from pyroclast.api.gpu_models import PRODUCT_LABEL
+from scheduler.engine.autoscaling.growth import NEW_FOR
 from tests.scheduler.engine.autoscaling.pool import GPU, START_UP, PoolWorld, gpus
 from tests.scheduler.world import conf
 
@@ -93,6 +95,28 @@ def test_no_node_is_added_for_work_beyond_a_limit(limit, reason):
     assert world.reasons() == {"Unschedulable": 2, reason: 2}
     assert "No nodes are added for it: once they came, " in world.wait("job-3").summary
     assert (len(world.run(400).running()), world.scale_ups) == (3, [2])
+
+
+@pytest.mark.parametrize(("quota", "nodes"), [("gpus=16", 2), ("T4=16", 2), ("H100=16", 4)])
+def test_a_gpu_quota_holds_before_there_is_any_node_with_gpus(quota, nodes):
+    world = PoolWorld()
+    world.queue("default", annotations={policy.GPU_QUOTA: quota})
+    burst(world, nodeSelector={PRODUCT_LABEL: "NVIDIA-Tesla-T4"}).run(20)
+    assert world.scale_ups == [nodes]
+
+
+def test_jobs_that_no_node_comes_for_do_not_use_up_the_limit_for_ever():
+    world = PoolWorld()
+    world.queue("default", capability={GPU: 16})
+    world.job("too-large", **gpus(16))
+    world.job("also-too-large", **gpus(15))
+    assert len(burst(world, 2).run(2 * NEW_FOR + TWO_START_UPS).running()) == 2
+
+
+def test_a_job_that_is_too_large_for_the_pool_does_not_keep_the_backlog_out():
+    world = PoolWorld(most=20)
+    world.job("too-large", **gpus(1000))
+    assert len(burst(world, 20).run(TWO_START_UPS).running()) == 20
 
 
 def test_a_parents_limit_is_counted_across_its_queues():
