@@ -7,7 +7,7 @@ ServiceAccount with the flags that the installer gives it, apart from paths and 
 import contextlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,21 +52,30 @@ def start(sandbox: Sandbox, folder: Path, options: Options | None = None) -> Non
     Volcano sees the cards of a node that exists already only once that Node is next written.
     """
     options = options or Options()
-    folder = folder.resolve()
     objects = [*installed_objects(folder), *options.more_objects]
-    if busy := [name for name in sandbox.running() if name in (*COMPONENTS, *VOLCANO)]:
-        raise SandboxError(f"stop {', '.join(busy)} before starting Volcano")
     settings = next(each for each in objects if SCHEDULER_CONFIG_KEY in each.get("data", {}))
     configuration = _configuration(settings["data"][SCHEDULER_CONFIG_KEY], options)
     settings["data"][SCHEDULER_CONFIG_KEY] = configuration
-    sandbox.scheduler_conf.write_text(configuration)
+    with starting(sandbox, folder, objects, options) as webhook_port:
+        install.apply_with_kubectl(sandbox, objects, webhook_port)
+
+
+@contextlib.contextmanager
+def starting(
+    sandbox: Sandbox, folder: Path, objects: list[Json], options: Options
+) -> Iterator[int]:
+    """Give the webhook's port to a block that installs `objects`, and then start the programs."""
+    if busy := [name for name in sandbox.running() if name in (*COMPONENTS, *VOLCANO)]:
+        raise SandboxError(f"stop {', '.join(busy)} before starting Volcano")
+    settings = next(each for each in objects if SCHEDULER_CONFIG_KEY in each.get("data", {}))
+    sandbox.scheduler_conf.write_text(settings["data"][SCHEDULER_CONFIG_KEY])
     with contextlib.ExitStack() as held:
         chosen = {name: ports.reserve(held) for name in VOLCANO}
-        install.apply_with_kubectl(sandbox, objects, chosen[WEBHOOK])
+        yield chosen[WEBHOOK]
         bundle = secret.ensure(sandbox.client, extra_hosts=[ports.HOST]).bundle
         control_plane.write_tls(sandbox, WEBHOOK, bundle)
         for name in VOLCANO:
-            _define(sandbox, folder / name, objects, chosen[name], options)
+            _define(sandbox, folder.resolve() / name, objects, chosen[name], options)
         try:
             _run(sandbox)
         except BaseException:

@@ -112,7 +112,12 @@ def _group_of(sight: Sight, subject: Job | PodGroup) -> PodGroup | None:
     namespace = subject.metadata.namespace
     if not sight.viewer.may("get", POD_GROUPS, namespace):
         return None
-    return sight.viewer.client.get(POD_GROUPS, namespace, subject.group_name)
+    if group := sight.viewer.client.get(POD_GROUPS, namespace, subject.group_name):
+        return group
+    # Early versions of Volcano gave a group the very name of its Job.
+    group = sight.viewer.client.get(POD_GROUPS, namespace, subject.metadata.name)
+    owner = group.metadata.controller if group else None
+    return group if owner and owner.uid == subject.metadata.uid else None
 
 
 def _pods_of(sight: Sight, subject: Job | PodGroup) -> list[PodRow] | None:
@@ -122,8 +127,9 @@ def _pods_of(sight: Sight, subject: Job | PodGroup) -> list[PodRow] | None:
     if isinstance(subject, Job) and arrays.is_array(subject):
         trials = (pod for pod in pods if pod.array == subject.metadata.name)
         return sorted(trials, key=lambda pod: (pod.phase == "Succeeded", len(pod.job), pod.name))
-    group = subject.group_name if isinstance(subject, Job) else subject.metadata.name
-    own = (pod for pod in pods if pod.group == group)
+    name = subject.metadata.name
+    group = subject.group_name if isinstance(subject, Job) else name
+    own = (pod for pod in pods if pod.group == group or pod.group == pod.job == name)
     return sorted(own, key=lambda pod: (pod.task, len(pod.name), pod.name))
 
 

@@ -116,6 +116,7 @@ def chart(folder):
     ]
     (folder / "templates").mkdir(parents=True)
     (folder / "Chart.yaml").write_text("{apiVersion: v2, name: volcano, version: 1.15.1}")
+    (folder / "values.yaml").write_text("basic: {image_tag_version: v1.15.1}")
     for index, body in enumerate(objects):
         (folder / f"templates/{index}.yaml").write_text(json.dumps(body))
     return folder

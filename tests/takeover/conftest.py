@@ -8,6 +8,8 @@ import pytest
 from sandbox import launch
 from tests.takeover.stage import Stage
 
+pytest.register_assert_rewrite("tests.takeover.handover")
+
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):

@@ -63,16 +63,22 @@ class Stage:
         """Stop Volcano and write `install.yaml`. Once that has been applied, start Pyroclast."""
         volcano.stop(self.sandbox)
         with contextlib.ExitStack() as held:
-            chosen = {name: ports.reserve(held) for name in COMPONENTS}
+            chosen = self._choose_ports(held)
             objects = install.installed_objects()
             for body in objects:
                 install.call_loopback(body, chosen["admission"])
             (folder / INSTALL_FILE.name).write_text(yaml.safe_dump_all(objects))
             yield
-            install.define_components(self.sandbox, chosen)
-            for name in COMPONENTS:
-                install.add_flags(self.sandbox, name, self.added_flags(name))
-                self.sandbox.restart(name)
+            self._start_pyroclast(chosen)
+
+    def _choose_ports(self, held):
+        return {name: ports.reserve(held) for name in COMPONENTS}
+
+    def _start_pyroclast(self, chosen_ports):
+        install.define_components(self.sandbox, chosen_ports)
+        for name in COMPONENTS:
+            install.add_flags(self.sandbox, name, self.added_flags(name))
+            self.sandbox.restart(name)
 
     def switch_back(self):
         for name in COMPONENTS:

@@ -13,6 +13,7 @@
 
   {{- if and (has .file (list "install" "agent-scheduler")) (eq $object.kind "Deployment") }}
     {{- include "pyroclast.workload" $context }}
+    {{- include "pyroclast.stopVolcano" $context }}
   {{- else if eq $object.kind "DaemonSet" }}
     {{- include "pyroclast.agent" $context }}
   {{- else if $object.webhooks }}
@@ -31,6 +32,12 @@
           {{- $_ := set $object "data" . }}
         {{- end }}
       {{- end }}
+    {{- end }}
+  {{- else if and (eq .file "monitoring") (eq $object.kind "Namespace") }}
+    {{- /* Volcano's chart has its users make this namespace, and Helm cannot adopt theirs. */}}
+    {{- $stored := lookup "v1" "Namespace" "" $name }}
+    {{- if and $stored (not (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $stored)) }}
+      {{- $_ := unset $object "kind" }}
     {{- end }}
   {{- else if eq .file "service-monitor" }}
     {{- $_ := mergeOverwrite $object.metadata.labels $values.serviceMonitor.labels }}

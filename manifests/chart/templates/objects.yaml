@@ -2,6 +2,7 @@
 The chart holds no second copy of the installer. It reads the generated objects in files/, and the
 helpers change each as the values ask. A helper drops an object by emptying its kind.
 */ -}}
+{{- include "pyroclast.checkTakeover" . }}
 {{- $values := .Values }}
 {{- $files := list "base" "install" }}
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
@@ -29,6 +30,7 @@ helpers change each as the values ask. A helper drops an object by emptying its 
   {{- end }}
 {{- end }}
 
+{{- $rendered := dict }}
 {{- range $file := $files }}
   {{- $text := $.Files.Get (printf "files/%s.yaml" $file)
     | replace "volcano-system" $.Release.Namespace
@@ -38,8 +40,12 @@ helpers change each as the values ask. A helper drops an object by emptying its 
     {{- $object := fromYaml (print $document "\n") }}
     {{- $_ := include "pyroclast.shape" (dict "object" $object "file" $file "root" $) }}
     {{- if $object.kind }}
+      {{- $_ := set $rendered (printf "%s/%s" $object.kind $object.metadata.name) true }}
 ---
 {{ toYaml $object }}
     {{- end }}
   {{- end }}
+{{- end }}
+{{- if .Release.IsUpgrade }}
+  {{- include "pyroclast.inherited" (dict "root" . "rendered" $rendered) }}
 {{- end }}

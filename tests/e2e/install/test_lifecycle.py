@@ -117,7 +117,7 @@ def store_job(sandbox, namespace, name):
     return sandbox.client.create(JOBS, body)
 
 
-def test_helm_takes_over_volcanos_release_only_in_the_way_that_loses_nothing(bare, tmp_path):
+def test_helm_upgrades_volcanos_release_and_keeps_what_only_that_had(bare, tmp_path):
     """First, as it needs a cluster with no CRDs. It leaves none."""
     helm = helm_in(bare, "volcano-system")
 
@@ -126,12 +126,19 @@ def test_helm_takes_over_volcanos_release_only_in_the_way_that_loses_nothing(bar
         return set(kubectl(bare, *kinds, "-o", "jsonpath={.items[*].metadata.uid}").split())
 
     (tmp_path / "manifests").symlink_to(FOLDER)
-    helm("install", "volcano", volcano.chart(tmp_path / "theirs"), "--create-namespace")
+    theirs = volcano.chart(tmp_path / "theirs")
+    helm("install", "other", theirs, "--create-namespace")
+    with pytest.raises(AssertionError, match="named its objects after the release other"):
+        helm("upgrade", "other", CHART)
+    helm("uninstall", "other", "--wait")
+    helm("install", "volcano", theirs)
     store_job(bare, "volcano-system", "kept")
     before = stored()
 
-    with pytest.raises(AssertionError, match="The release volcano is Volcano's"):
-        helm("upgrade", "volcano", CHART)
+    with pytest.raises(AssertionError, match="Use --reset-then-reuse-values"):
+        helm("upgrade", "volcano", CHART, "--reuse-values")
+    with pytest.raises(AssertionError, match="the tag of Volcano's image"):
+        helm("upgrade", "volcano", CHART, "--set=basic.image_tag_version=v1.15.1")
     documented(bare, "From Helm to Helm", "migration.md", tmp_path, tools=["helm"])
     helm("upgrade", "volcano", CHART, "--reuse-values")
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import re
+import time
 
 import pytest
 import urllib3
@@ -23,6 +24,8 @@ SCRAPED = {
     "controllers": "volcano-controller",
     "scheduler": "volcano-scheduler",
 }
+BRIEF = "Controllers' backlog"
+"""A scrape seldom meets one."""
 
 
 def settings(sandbox):
@@ -99,11 +102,51 @@ def test_applying_over_an_open_grafana_closes_it_and_ends_its_pod(cluster):
     cluster.eventually(lambda: [len(spec.init_containers) for spec in pods()], [1])
 
 
-def test_every_panel_shows_data_and_every_alert_answers_to_its_fault(cluster, query):
+def drawn(prometheus, target):
+    """The finite values of a panel's query over the last minutes, asked for as Grafana does."""
+    now = time.time()
+    fields = {"query": target["expr"], "start": now - 300, "end": now, "step": 1}
+    answer = prometheus("GET", "/api/v1/query_range", fields=fields)
+    assert answer.status == 200, answer.data
+    lines = answer.json()["data"]["result"]
+    in_legend = set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"]))
+    assert all(line["metric"].keys() == in_legend for line in lines), (target, lines)
+    values = (float(value) for line in lines for _, value in line["values"])
+    return list(filter(math.isfinite, values))
+
+
+def test_every_line_of_every_panel_rises_above_zero_in_a_busy_cluster(cluster, prometheus, query):
+    def gpus(name, count, **spec):
+        return job(name, task(replicas=count, cpu=1, memory="1Gi", limits=vgpu(600)), **spec)
+
+    cluster.use_scheduler_conf(conf(actions="preempt", claimAfter="1s"))
+    cluster.add_node(cards=2, card_memory=1000)
+    cluster.add_priority_class("high", 100)
+    cluster.eventually(lambda: len(query("up == 1")), 3)
+    cluster.create(gpus("evicted", 2))
+    cluster.await_phase(JOBS, "evicted", "Running")
+    cluster.eventually(lambda: query("pyroclast_usage_gpu_seconds_total > 0"), timeout=90)
+    cluster.create(gpus("urgent", 1, priorityClassName="high"))
+    cluster.await_phase(JOBS, "urgent", "Running")
+
+    def flat_lines():
+        """A labelled series is born with its first count, so a rate needs later ones."""
+        cluster.create(job("reviewed"), dryRun="All")
+        return [
+            (panel["title"], target["legendFormat"])
+            for panel in panels.dashboard()["panels"]
+            for target in panel["targets"]
+            if not (values := drawn(prometheus, target))
+            or (max(values) <= 0 and panel["title"] != BRIEF)
+        ]
+
+    cluster.eventually(flat_lines, [], timeout=90)
+
+
+def test_every_alert_answers_to_its_fault(cluster, query):
     def raised():
         return {each["alertname"].removeprefix("Pyroclast") for each in query("ALERTS")}
 
-    queries = [t["expr"] for panel in panels.dashboard()["panels"] for t in panel["targets"]]
     cluster.add_node(cards=2, card_memory=1000)
     cluster.eventually(lambda: len(query("up == 1")), 3)
     cluster.eventually(raised, set())
@@ -112,13 +155,6 @@ def test_every_panel_shows_data_and_every_alert_answers_to_its_fault(cluster, qu
     cluster.await_phase(JOBS, "halves", "Running")
     cluster.create(job("in-pieces", task(limits=vgpu(700))))
     cluster.create(job("too-big", task(cpu=1000)))
-
-    def empty_panels():
-        """A labelled series is born with its first count, so a rate needs later ones."""
-        cluster.create(job("reviewed"), dryRun="All")
-        return [each for each in queries if not query(each)]
-
-    cluster.eventually(empty_panels, [])
 
     cluster.use_scheduler_conf(conf("gagn"))
     cluster.use_scheduler_conf("tiers: 7", wait=False)
