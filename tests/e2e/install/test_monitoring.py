@@ -49,6 +49,7 @@ def prometheus(cluster, tmp_path):
     (tmp_path / "alerts.yml").write_text(json.dumps({"groups": alerts.groups()}))
     deployment = by_name(MONITORING_FILE.read_text())["Deployment/prometheus"]
     flags = [each for each in pod_of(deployment)["containers"][0]["args"] if "=/" not in each]
+    flags += ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
 
     def request(method, path, **options):
         try:
