@@ -21,14 +21,15 @@ def workload(name, program, *arguments, kind="Deployment", config_map=None, **po
         "image": f"registry.example/{program}:v1.15.1",
         "args": ["--logtostderr", *arguments, "-v=3", "2>&1"],
     }
+    labels = {"app": name.replace("controllers", "controller")}
     if config_map:
         container["volumeMounts"] = [{"name": "settings", "mountPath": "/settings"}]
         pod["volumes"] = [{"name": "settings", "configMap": {"name": config_map}}]
     spec = {
         "replicas": 0,
-        "selector": {"matchLabels": {"app": name}},
+        "selector": {"matchLabels": labels},
         "template": {
-            "metadata": {"labels": {"app": name}},
+            "metadata": {"labels": labels},
             "spec": {"containers": [container], **pod},
         },
     }
