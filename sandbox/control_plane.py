@@ -55,6 +55,8 @@ _CONTROLLERS = (
     "ttl-after-finished",
 )
 _FIRST_WITH_DRA = 34
+_LAST_WITH_PLAIN_PORT = 21
+"""Up to this version, kube-controller-manager serves plain HTTP on every address by default."""
 
 DRA_GATES = (
     "DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRADeviceTaints=true,"
@@ -153,8 +155,9 @@ def _apiserver(sandbox: Sandbox, port: int) -> list[str]:
 
 def _controller_manager(sandbox: Sandbox, real_node: bool) -> list[str]:
     controllers = _CONTROLLERS + (("cronjob", "endpoint", "endpointslice") if real_node else ())
+    minor = _minor_version(sandbox.bin / "kube-controller-manager")
     # It refuses to start if it is asked for a controller that its version does not have.
-    if _minor_version(sandbox.bin / "kube-controller-manager") >= _FIRST_WITH_DRA:
+    if minor >= _FIRST_WITH_DRA:
         controllers += ("resourceclaim-controller", "device-taint-eviction-controller")
     return [
         str(sandbox.bin / "kube-controller-manager"),
@@ -164,6 +167,7 @@ def _controller_manager(sandbox: Sandbox, real_node: bool) -> list[str]:
         "--flex-volume-plugin-dir=volume-plugins",
         "--leader-elect=false",
         "--secure-port=0",
+        *(["--port=0"] if 0 < minor <= _LAST_WITH_PLAIN_PORT else []),
         "--kube-api-qps=1000",
         "--kube-api-burst=2000",
     ]

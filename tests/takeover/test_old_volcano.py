@@ -31,14 +31,16 @@ class OldStage(Stage):
     def start_volcano(self, port):
         self._port, sandbox = port, self.sandbox
         objects = volcano.installed_objects(self.folder)
-        settings = next(each for each in objects if SCHEDULER_CONFIG_KEY in each.get("data", {}))
-        sandbox.scheduler_conf.write_text(settings["data"][SCHEDULER_CONFIG_KEY])
+        files = {name: text for each in objects for name, text in each.get("data", {}).items()}
+        sandbox.scheduler_conf.write_text(files[SCHEDULER_CONFIG_KEY])
+        (settings := self._checkout / "admission.conf").write_text(files["volcano-admission.conf"])
         install.apply_with_kubectl(sandbox, objects, port)
         bundle = secret.ensure(sandbox.client, extra_hosts=[ports.HOST]).bundle
         control_plane.write_tls(sandbox, volcano.WEBHOOK, bundle)
         self._run(
             volcano.WEBHOOK,
             "admission",
+            f"--admission-conf={settings}",
             f"--webhook-service-name={secret.SERVICE}",
             f"--webhook-url=https://{ports.HOST}:{port}",
             f"--listen-address={ports.HOST}",
