@@ -117,7 +117,7 @@ def test_jobs_keep_their_pods_and_their_only_group_and_are_charged_once(stage, t
 
     lost = cluster.get(PODS, "old-main-1")
     cluster.client.delete(PODS, lost)
-    cluster.eventually(lambda: cluster.get(PODS, "old-main-1").metadata.uid != lost.metadata.uid)
+    cluster.eventually(lambda: lost.metadata.uid not in {p.metadata.uid for p in cluster.pods()})
     replacement = cluster.await_phase(PODS, "old-main-1", "Running")
     assert replacement.metadata.annotations[names.GROUP_NAME] == "old"
 
