@@ -863,7 +863,7 @@ data:
        "targets": [
         {
          "refId": "A",
-         "expr": "sum by (queue_name) (increase(pyroclast_usage_gpu_seconds_total[24h]) / 3600)",
+         "expr": "sum by (queue_name) (increase(pyroclast_usage_gpu_seconds_total{model!=\"\"}[24h]) / 3600)",
          "legendFormat": "{{queue_name}}"
         }
        ]
@@ -892,7 +892,7 @@ data:
        "targets": [
         {
          "refId": "A",
-         "expr": "sum by (model) (increase(pyroclast_usage_gpu_seconds_total[24h]) / 3600)",
+         "expr": "sum by (model) (increase(pyroclast_usage_gpu_seconds_total{model!=\"\"}[24h]) / 3600)",
          "legendFormat": "{{model}}"
         }
        ]
@@ -921,7 +921,7 @@ data:
        "targets": [
         {
          "refId": "A",
-         "expr": "sum by (queue_name) (increase(pyroclast_usage_lost_gpu_seconds_total[24h]) / 3600)",
+         "expr": "sum by (queue_name) (increase(pyroclast_usage_lost_gpu_seconds_total{model!=\"\"}[24h]) / 3600)",
          "legendFormat": "{{queue_name}}"
         }
        ]
@@ -965,7 +965,7 @@ spec:
       labels:
         app: grafana
       annotations:
-        pyroclast.io/files-sha256: cf3c7dc88f27a21bed2ccb08be5f0ef8745e8ff18289e3b9d01925ea704aad77
+        pyroclast.io/files-sha256: 5ff753fc699f4d92ecb43cf039ce31259ef127008c72cde4260e96f1bea7005e
     spec:
       serviceAccountName: grafana
       automountServiceAccountToken: false

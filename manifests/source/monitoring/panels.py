@@ -31,7 +31,8 @@ def _by(label: str, query: str) -> dict[str, str]:
 
 
 def _hours(resource: str) -> str:
-    return f"increase(pyroclast_usage_{resource}_seconds_total[24h]) / 3600"
+    """Pods without GPUs have no model, and would draw a line at zero with no name."""
+    return f'increase(pyroclast_usage_{resource}_seconds_total{{model!=""}}[24h]) / 3600'
 
 
 PANELS = (

@@ -63,7 +63,6 @@ def test_a_templates_unknown_field_is_refused_or_warned_of_as_asked(cluster):
 
 
 def test_templates_get_the_api_servers_own_validation(cluster):
-    versions.require(cluster.sandbox, "decoding errors that name the field")
     number = with_container("number", env=[{"name": "A", "value": 1}])
     ((field, message),) = refusal(cluster, number).items()
     assert field.startswith("spec.tasks[0].template.spec.containers")

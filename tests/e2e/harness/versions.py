@@ -7,7 +7,6 @@ import pytest
 from pyroclast.kube.calls import Call
 
 _SINCE = {
-    "decoding errors that name the field": 23,
     "field validation": 25,
     "DisruptionTarget": 26,
     "scheduling gates": 27,

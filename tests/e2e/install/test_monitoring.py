@@ -118,15 +118,19 @@ def drawn(prometheus, target):
 
 def test_every_line_of_every_panel_rises_above_zero_in_a_busy_cluster(cluster, prometheus, query):
     def gpus(name, count, **spec):
-        return job(name, task(replicas=count, cpu=1, memory="1Gi", limits=vgpu(600)), **spec)
+        pods = task(replicas=count, cpu=1, memory="1Gi", limits=vgpu(600))
+        return job(name, pods, queue="panels", **spec)
 
     cluster.use_scheduler_conf(conf(actions="preempt", claimAfter="1s"))
     cluster.add_node(cards=2, card_memory=1000)
     cluster.add_priority_class("high", 100)
+    cluster.add_queue("panels")
+    cluster.create(job("no-gpus", task(cpu=1)))
     cluster.eventually(lambda: len(query("up == 1")), 3)
     cluster.create(gpus("evicted", 2))
     cluster.await_phase(JOBS, "evicted", "Running")
-    cluster.eventually(lambda: query("pyroclast_usage_gpu_seconds_total > 0"), timeout=90)
+    charged = 'pyroclast_usage_gpu_seconds_total{queue_name="panels"} > 0'
+    cluster.eventually(lambda: query(charged), timeout=90)
     cluster.create(gpus("urgent", 1, priorityClassName="high"))
     cluster.await_phase(JOBS, "urgent", "Running")
 
