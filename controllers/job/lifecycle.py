@@ -61,6 +61,11 @@ def gang_size(job: Job) -> int:
     return job.spec.min_available or sum(task.minimum for task in job.spec.tasks)
 
 
+def is_phase_written(job: Job) -> bool:
+    """Whether a client set its phase. The controller adds a condition with each change."""
+    return any(last.status != job.phase for last in job.status.conditions[-1:])
+
+
 def by_phase(tally: Counter[tuple[str, str]]) -> Counter[str]:
     totals: Counter[str] = Counter()
     for (_, phase), count in tally.items():
@@ -155,6 +160,12 @@ class Lifecycle:
         """End the Job, whatever its policies and retries are."""
         self.trigger = WHOLE_JOB
         self._end(JobPhase.FAILED, reason, message)
+
+    def accept_written_phase(self) -> None:
+        """Stop the Job if a client has written a stopped phase, as `torchx cancel` does."""
+        if self.phase not in _ACTIVE and is_phase_written(self._job):
+            self.trigger = WHOLE_JOB
+            self._end(self.phase, "PhaseWritten", f"A client set the phase to {self.phase}")
 
     def drop_unfinished(self) -> None:
         for slot, mark in list(self._record.marks.items()):

@@ -148,6 +148,8 @@ class _Pass:
         recorded = outcomes.deleted_pods(self._job.status)
         self._departed = by_slot(self._job, [*self._observed.departed, *recorded])
         causes = job_pods.update_record(self._departed)
+        if not self._inherited:
+            life.accept_written_phase()
         if not life.active:
             life.drop_unfinished()
         self._obey_command()

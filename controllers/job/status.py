@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from controllers.job.job_pods import TERMINATING, JobPods
-from controllers.job.lifecycle import STALE, Lifecycle, by_phase, gang_size
+from controllers.job.lifecycle import STALE, Lifecycle, by_phase, gang_size, is_phase_written
 from controllers.job.record import RECORD_KEY, write_record
 from controllers.job.volumes import claims
 from pyroclast.api import outcomes
@@ -44,7 +44,7 @@ def job_status(job_pods: JobPods, life: Lifecycle) -> JobStatus:
 def note_phase(job: Job, status: JobStatus, now: float, *, stopped: bool) -> None:
     """If the Job's new `status` has another phase, add the time of that change to it."""
     phase = status.state.phase
-    if phase != job.status.state.phase:
+    if phase != job.status.state.phase or is_phase_written(job):
         status.state.last_transition_time = entered = moment(now)
         earlier = [each for each in job.status.conditions if each.status != phase]
         status.conditions = [*earlier, JobCondition(phase, entered)]
