@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each takes twice as long without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-browser soak lint manifests
+.PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-tools test-browser soak lint manifests
 
 install: .venv/installed
 
@@ -44,6 +44,10 @@ test-frameworks: install
 # Needs the same as test-frameworks, and the programs that docs/workloads.md lists.
 test-operators: install
 	$(BIN)/pytest -q -rs --timeout 1800 tests/operators $(ARGS)
+
+# Needs the programs that docs/sandbox.md lists.
+test-tools: install
+	$(BIN)/pytest -q -rs --timeout 900 tests/tools $(ARGS)
 
 test-browser: install
 	$(BIN)/pytest -q -m browser $(ARGS)

@@ -1,9 +1,10 @@
 # horovodrun reaches its workers over SSH. The svc plugin lists them in /etc/volcano/worker.host,
-# and the ssh plugin gives every pod the same key.
+# and the ssh plugin gives every pod the same key. The workers take one training step: they pull a
+# weight towards 1 and 2, so both end with 1.5.
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:
-  name: horovod-mean
+  name: horovod-step
 spec:
   plugins:
     svc: []
@@ -36,8 +37,13 @@ spec:
                   done
                   horovodrun -np "$VC_WORKER_NUM" -H "${slots%,}" python -c '
                   import torch, horovod.torch as hvd
+
                   hvd.init()
-                  print("mean rank:", hvd.allreduce(torch.tensor(float(hvd.rank()))).item())'
+                  weight = torch.zeros(1, requires_grad=True)
+                  sgd = hvd.DistributedOptimizer(torch.optim.SGD([weight], lr=0.5))
+                  ((weight - (hvd.rank() + 1)) ** 2).backward()
+                  sgd.step()
+                  print(f"rank {hvd.rank()} weight: {weight.item()}")'
     - name: worker
       replicas: 2
       template:

@@ -1,9 +1,10 @@
 # msrun joins two MindSpore processes into one group. The svc plugin names the pods in
-# VC_NODE_HOSTS, and the env plugin numbers them in VC_TASK_INDEX.
+# VC_NODE_HOSTS, and the env plugin numbers them in VC_TASK_INDEX. They take one training step:
+# they pull a weight towards 1 and 2, so both end with 1.5.
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:
-  name: mindspore-group
+  name: mindspore-step
 spec:
   plugins:
     env: []
@@ -19,21 +20,24 @@ spec:
           restartPolicy: Never
           containers:
             - name: mindspore
-              image: python:3.9
+              image: python:3.11-bookworm
               resources:
                 requests: {cpu: 500m, memory: 2Gi}
               command:
                 - bash
                 - -ec
                 - |
-                  pip install -q mindspore==2.4.1
+                  pip install -q mindspore==2.10.0 'numpy<2'
                   cat > /tmp/train.py <<'END'
-                  import mindspore
+                  import mindspore as ms
                   from mindspore.communication import get_group_size, get_rank, init
 
-                  mindspore.set_context(device_target="CPU")
+                  ms.set_device("CPU")
                   init()
-                  print("rank", get_rank(), "of", get_group_size())
+                  weight, target = ms.Tensor([0.0]), get_rank() + 1
+                  gradient = ms.grad(lambda weight: (weight - target) ** 2)(weight)
+                  weight -= 0.5 * ms.ops.AllReduce()(gradient) / get_group_size()
+                  print("weight:", weight.item())
                   END
                   until first=$(getent hosts "${VC_NODE_HOSTS%%,*}"); do sleep 2; done
                   msrun --master_addr "${first%% *}" --worker_num "$VC_NODE_NUM" \

@@ -1,9 +1,10 @@
 # MXNet's scheduler, a parameter server and two workers. A pod's address is always
-# <job>-<task>-<index>.<job>, so the scheduler's can be written here.
+# <job>-<task>-<index>.<job>, so the scheduler's can be written here. The workers take one training
+# step: they pull a weight towards 1 and 2, so both end with 1.5.
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:
-  name: mxnet-store
+  name: mxnet-step
 spec:
   plugins:
     svc: []
@@ -18,11 +19,11 @@ spec:
           restartPolicy: Never
           containers:
             - name: mxnet
-              image: python:3.8
+              image: python:3.11
               resources:
                 requests: {cpu: 250m, memory: 1Gi}
               env:
-                - {name: DMLC_PS_ROOT_URI, value: mxnet-store-scheduler-0.mxnet-store}
+                - {name: DMLC_PS_ROOT_URI, value: mxnet-step-scheduler-0.mxnet-step}
                 - {name: DMLC_PS_ROOT_PORT, value: "9091"}
                 - name: DMLC_ROLE
                   valueFrom:
@@ -37,11 +38,17 @@ spec:
                   export DMLC_NUM_SERVER=$VC_SERVER_NUM DMLC_NUM_WORKER=$VC_WORKER_NUM
                   python -c '
                   import mxnet as mx  # The scheduler and the server do all their work in this line.
-                  store, total = mx.kv.create("dist_sync"), mx.nd.zeros(1)
-                  store.init(0, total)
-                  store.push(0, mx.nd.ones(1))
-                  store.pull(0, out=total)
-                  print("workers:", total.asscalar())'
+
+                  store, weight = mx.kv.create("dist_sync"), mx.nd.zeros(1)
+                  store.set_optimizer(mx.optimizer.SGD(learning_rate=0.5 / store.num_workers))
+                  store.init(0, weight)
+                  weight.attach_grad()
+                  with mx.autograd.record():
+                      loss = (weight - (store.rank + 1)) ** 2
+                  loss.backward()
+                  store.push(0, weight.grad)
+                  store.pull(0, out=weight)
+                  print("weight:", weight.asscalar())'
     - name: server
       replicas: 1
       template: *role

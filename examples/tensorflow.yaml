@@ -1,8 +1,9 @@
-# Two TensorFlow workers count each other. The tensorflow plugin writes TF_CONFIG.
+# Two TensorFlow workers take one training step together. The tensorflow plugin writes TF_CONFIG.
+# They pull a weight towards 1 and 2, so both end with 1.5.
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
 metadata:
-  name: tensorflow-count
+  name: tensorflow-step
 spec:
   plugins:
     tensorflow: []
@@ -27,5 +28,14 @@ spec:
                   import tensorflow as tf
 
                   strategy = tf.distribute.MultiWorkerMirroredStrategy()
-                  ones = strategy.run(lambda: tf.constant(1.0))
-                  print("workers:", strategy.reduce("SUM", ones, axis=None).numpy())
+                  with strategy.scope():
+                      weight, sgd = tf.Variable(0.0), tf.keras.optimizers.SGD(0.5)
+
+                  @tf.function
+                  def step(target):
+                      with tf.GradientTape() as tape:
+                          loss = (weight - target) ** 2 / strategy.num_replicas_in_sync
+                      sgd.apply_gradients([(tape.gradient(loss, weight), weight)])
+
+                  strategy.run(step, [strategy.cluster_resolver.task_id + 1.0])
+                  print("weight:", weight.numpy())

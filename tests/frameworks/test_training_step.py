@@ -1,0 +1,30 @@
+"""In each of these examples two workers pull one weight towards 1 and 2.
+
+A worker ends with 1.5 only if it got the other's gradient.
+"""
+
+import pytest
+
+from tests.frameworks.runner import example
+
+WORKERS = {
+    "tensorflow": ("worker-0", "worker-1"),
+    "paddlepaddle": ("trainer-0", "trainer-1"),
+    "mxnet": ("worker-0", "worker-1"),
+    "mindspore": ("node-0", "node-1"),
+}
+
+
+@pytest.mark.parametrize("framework", WORKERS)
+def test_both_workers_end_with_the_mean(runner, framework):
+    first, second = runner.run(framework, example(framework), *WORKERS[framework])
+
+    assert "weight: 1.5" in first
+    assert "weight: 1.5" in second
+
+
+def test_horovod_reports_the_mean_from_both_workers(runner):
+    (said,) = runner.run("horovod", example("horovod"), "launcher-0")
+
+    for rank in range(2):
+        assert f"rank {rank} weight: 1.5" in "\n".join(said)
