@@ -165,7 +165,8 @@ class Lifecycle:
         """Stop the Job if a client has written a stopped phase, as `torchx cancel` does."""
         if self.phase not in _ACTIVE and is_phase_written(self._job):
             self.trigger = WHOLE_JOB
-            self._end(self.phase, "PhaseWritten", f"A client set the phase to {self.phase}")
+            message = f"A client set the phase to {self.phase}"
+            self._end(JobPhase(self.phase), "PhaseWritten", message)
 
     def drop_unfinished(self) -> None:
         for slot, mark in list(self._record.marks.items()):

@@ -1,4 +1,4 @@
-"""The order of calls of clients that make Jobs. Argo's is replayed with its example."""
+"""The order of calls of clients that make Jobs. `tests/tools` runs the real programs."""
 
 import json
 
@@ -42,7 +42,7 @@ def test_cromwell_runs_views_and_deletes_a_job_with_vcctl(cluster, tmp_path):
     cluster.eventually(lambda: vcctl("view", "-N", "call-4711").code)
 
 
-def test_kubegene_makes_plain_batch_jobs_that_get_groups_of_their_own(cluster):
+def test_a_workflows_plain_batch_jobs_get_groups_of_their_own(cluster):
     cluster.add_node()
     execution = Workload(cluster, "gene")
 
