@@ -35,7 +35,7 @@ spec:
                     until ssh "$host" true; do sleep 2; done
                     slots+="$host:1,"
                   done
-                  horovodrun -np "$VC_WORKER_NUM" -H "${slots%,}" python -c '
+                  horovodrun --start-timeout 300 -np "$VC_WORKER_NUM" -H "${slots%,}" python -c '
                   import torch, horovod.torch as hvd
 
                   hvd.init()
