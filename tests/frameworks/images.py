@@ -15,9 +15,6 @@ RECIPES = {
         "horovod/horovod:0.28.1",
         debian=("openssh-client", "openssh-server"),
         conda=("horovod=0.28.1", "pytorch=2.1", "numpy<2"),
-        # The real image has Open MPI. Without these, MPICH dials the launcher by a name that only
-        # its own pod resolves, and may try to share memory between pods.
-        env=("HYDRA_IFACE=eth0", "UCX_TLS=tcp,self", "FI_PROVIDER=tcp"),
     ),
     "mindspore": Recipe(
         "python:3.11-bookworm",
