@@ -34,7 +34,8 @@ spec:
                 - -ec
                 - |
                   pip install -q mxnet==1.9.1 'numpy<1.24'
-                  until getent hosts "$DMLC_PS_ROOT_URI"; do sleep 2; done
+                  until root=$(getent hosts "$DMLC_PS_ROOT_URI"); do sleep 2; done
+                  DMLC_PS_ROOT_URI=${root%% *}  # the scheduler cannot listen on a name
                   export DMLC_NUM_SERVER=$VC_SERVER_NUM DMLC_NUM_WORKER=$VC_WORKER_NUM
                   python -c '
                   import mxnet as mx  # The scheduler and the server do all their work in this line.
