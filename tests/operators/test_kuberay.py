@@ -16,7 +16,7 @@ from tests.scheduler.world import conf
 CLUSTER, JOB, SERVICE = "kuberay-cluster.yaml", "kuberay-job.yaml", "kuberay-service.yaml"
 RAY_JOBS = Resource("ray.io/v1", "RayJob", "rayjobs", Object)
 WORKERS = "/spec/workerGroupSpecs/0/replicas"
-WITH_SERVE = dataclasses.replace(RECIPES["ray"], pypi=("ray[serve]==2.52.0",))
+RAY = dataclasses.replace(RECIPES["ray"], pypi=("ray[serve]==2.52.0",))
 
 
 def podgroup_rights():
@@ -192,7 +192,7 @@ def test_a_cluster_gets_no_pods_until_its_queue_exists(cluster):
 
 
 def test_a_job_runs_on_real_ray_and_gives_its_quota_back_when_it_ends(cluster):
-    cluster.use_real_node(RECIPES["ray"].archive())
+    cluster.use_real_node(RAY.archive())
     cluster.apply_example(JOB)
     cluster.eventually(lambda: len(cluster.bound("ray-cubes-pg")) >= 2)
     cluster.apply(example(JOB, "next"))
@@ -217,7 +217,7 @@ def on_head(cluster, *command):
 
 
 def test_rays_own_autoscaler_grows_a_cluster_to_its_queues_limit_and_shrinks_it(cluster):
-    cluster.use_real_node(RECIPES["ray"].archive())
+    cluster.use_real_node(RAY.archive())
     cluster.add_queue("ray-clusters", capability={"cpu": 1})
     scaled = example(CLUSTER, "scaled")
     spec = scaled["spec"]
@@ -249,7 +249,7 @@ def test_rays_own_autoscaler_grows_a_cluster_to_its_queues_limit_and_shrinks_it(
 
 
 def test_a_service_keeps_answering_while_its_upgrade_waits_for_the_queue(cluster):
-    cluster.use_real_node(WITH_SERVE.archive())
+    cluster.use_real_node(RAY.archive())
     cluster.apply_example(SERVICE)
     cluster.set("rayservice/greeter", "/spec/rayClusterDeletionDelaySeconds", 0)
     cluster.set("queue/ray-services", "/spec/capability/cpu", "750m")
