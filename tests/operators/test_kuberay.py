@@ -16,7 +16,8 @@ from tests.scheduler.world import conf
 CLUSTER, JOB, SERVICE = "kuberay-cluster.yaml", "kuberay-job.yaml", "kuberay-service.yaml"
 RAY_JOBS = Resource("ray.io/v1", "RayJob", "rayjobs", Object)
 WORKERS = "/spec/workerGroupSpecs/0/replicas"
-RAY = dataclasses.replace(RECIPES["ray"], pypi=("ray[serve]==2.52.0",))
+RAY = dataclasses.replace(RECIPES["ray"], pypi=("ray[serve]==2.52.0", "protobuf<7"))
+"""This Ray Serve fails with later versions of protobuf."""
 
 
 def podgroup_rights():
