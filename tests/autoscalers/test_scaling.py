@@ -99,18 +99,18 @@ def test_scale_down_leaves_the_nodes_of_a_starting_gang(cluster, pool):
 
 
 def test_scale_down_leaves_the_idle_nodes_of_a_gang_that_waits_for_its_last(cluster, pool):
-    """Once it has removed a cordoned node that went idle with them, it has considered them too."""
+    """Once it has removed a tainted node that went idle with them, it has considered them too."""
     pool.start(scale_down=True)
     cluster.create(gpu_job("filler", 3))
     pool.await_size(3)
     pool.boot()
     pool.eventually(lambda: running(cluster), 1)
-    cordoned, *idle = (node.key for node in pool.nodes())
-    cluster.kubectl("cordon", cordoned)
+    tainted, *idle = (node.key for node in pool.nodes())
+    cluster.kubectl("taint", "node", tainted, "closed=true:NoSchedule")
     cluster.create(gpu_job("gang", 3))
     pool.await_size(6)
     cluster.kubectl("delete", "vcjob", "filler")
-    pool.eventually(lambda: cordoned not in {node.key for node in pool.nodes()})
+    pool.eventually(lambda: tainted not in {node.key for node in pool.nodes()})
     assert {node.key for node in pool.nodes()} >= set(idle)
     pool.boot()
     pool.eventually(lambda: Counter(cluster.phases().values()), {"Running": 3})
