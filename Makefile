@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each takes twice as long without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-tools test-browser soak lint manifests
+.PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-tools test-autoscalers test-browser soak lint manifests
 
 install: .venv/installed
 
@@ -48,6 +48,13 @@ test-operators: install
 # Needs the programs that docs/sandbox.md lists.
 test-tools: install
 	$(BIN)/pytest -q -rs --timeout 900 tests/tools $(ARGS)
+
+# Needs the programs that docs/integrations.md lists. Karpenter listens on every address, so the
+# tests run in a network namespace, and Kubernetes is fetched before that.
+test-autoscalers: install
+	$(BIN)/python -c 'from sandbox import programs; programs.locate()'
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		$(BIN)/pytest -q -rs --timeout 900 tests/autoscalers $(ARGS)
 
 test-browser: install
 	$(BIN)/pytest -q -m browser $(ARGS)

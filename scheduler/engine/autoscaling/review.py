@@ -20,7 +20,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodGroupInfo
 
 _SHORTEST_PAUSE = 0.5
-_PAUSE_FOR_A_GROUP = 0.001
+_PAUSE_FOR_A_GROUP = 0.0003
 _LONGEST_PAUSE = 30.0
 """What it has found may end with time alone."""
 _CHANGES_KEPT_NODES = (events.NodeChanged, events.ResourcesFreed, events.QueuesChanged)
