@@ -139,7 +139,7 @@ def build(
     autoscaling = Autoscaling(
         cluster,
         Backlog(cluster, profile, quota, expected, reservations, lines),
-        PodSets(cluster, quota.guarantees, reservations),
+        PodSets(cluster, quota.guarantees, reservations, enqueue),
         ProvisionedNodes(cluster, profile, placer),
     )
 

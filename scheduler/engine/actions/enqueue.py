@@ -143,15 +143,19 @@ class Enqueue:
         """Pending pods do use a ResourceQuota, so half-created gangs could jam a namespace."""
         if len(group.members) >= group.min_member:
             return None
-        for quota in self._quotas(group.namespace):
+        return self.namespace_refusal(group.namespace, group.min_resources)
+
+    def namespace_refusal(self, namespace: str, needs: Amounts) -> Wait | None:
+        """The ResourceQuota that further pods with these needs would pass."""
+        for quota in self._quotas(namespace):
             try:
                 hard, used = amounts(quota.status.hard), amounts(quota.status.used)
             except QuantityError:
                 continue
-            for other in self._expected.creating.get(group.namespace, ()):
+            for other in self._expected.creating.get(namespace, ()):
                 add_amounts(used, other.min_resources)
             for resource, limit in hard.items():
-                need, taken = group.min_resources.get(resource, 0), used.get(resource, 0)
+                need, taken = needs.get(resource, 0), used.get(resource, 0)
                 if need and taken + need > limit:
                     unit = self._cluster.measure(resource)
                     return _over_namespace_quota(quota.metadata.name, unit, need, taken, limit)

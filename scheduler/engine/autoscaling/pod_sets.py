@@ -13,6 +13,7 @@ from pyroclast.api.pod import Pod
 from pyroclast.api.quantity import Amounts, add_amounts
 from pyroclast.api.requests import pod_request
 from pyroclast.api.waits import Cause
+from scheduler.engine.actions.enqueue import Enqueue
 from scheduler.engine.autoscaling.backlog import Shortage
 from scheduler.engine.quota.guarantees import Guarantees
 from scheduler.engine.reservations.reservations import Reservations
@@ -45,6 +46,7 @@ class PodSets:
     cluster: Cluster
     guarantees: Guarantees
     reservations: Reservations
+    enqueue: Enqueue
 
     def missing(self, group: PodGroupInfo, shortage: Shortage) -> list[PodSet]:
         """What must fit beside the gang's pods before it may start."""
@@ -56,7 +58,16 @@ class PodSets:
             add_amounts(asked, self.cluster.least_charge(shape), count)
         beyond = {r: v for r, v in excess(shortage.need, asked).items() if r in group.minimum}
         stand_ins = sets_of(member for member in shortage.minimum if member.stand_in)
-        return [*stand_ins, *self._pieces(pods[0], beyond)]
+        missing = [*stand_ins, *self._pieces(pods[0], beyond)]
+        return missing if missing and self._fit_its_namespace(group, missing) else []
+
+    def _fit_its_namespace(self, group: PodGroupInfo, pod_sets: list[PodSet]) -> bool:
+        """No node is asked for on behalf of pods that a ResourceQuota would refuse."""
+        needs: Amounts = {}
+        for each in pod_sets:
+            add_amounts(needs, each.requests, each.replicas)
+        needs |= {f"requests.{resource}": value for resource, value in needs.items()}
+        return self.enqueue.namespace_refusal(group.namespace, needs) is None
 
     def kept_for_others(self, shortages: Mapping[PodGroupInfo, Shortage]) -> Iterator[PodSet]:
         """What looks free to an autoscaler, although these groups may not have it."""

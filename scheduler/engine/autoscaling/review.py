@@ -27,21 +27,21 @@ _CHANGES_KEPT_NODES = (events.NodeChanged, events.ResourcesFreed, events.QueuesC
 
 
 @dataclass
+class Request:
+    provisioning_class: str
+    parameters: Mapping[str, str]
+    pod_sets: list[PodSet]
+
+
+@dataclass
 class Wanted:
     """What should exist for the autoscaler."""
 
     placeholders: list[PodSet] = field(default_factory=list)
     kept_nodes: frozenset[str] = frozenset()
     """Those that it must not remove."""
-    requests: dict[str, "Request"] = field(default_factory=dict)
+    requests: dict[str, Request] = field(default_factory=dict)
     """By the key of a PodGroup."""
-
-
-@dataclass
-class Request:
-    provisioning_class: str
-    parameters: Mapping[str, str]
-    pod_sets: list[PodSet]
 
 
 class Autoscaling:
@@ -74,7 +74,7 @@ class Autoscaling:
     def note(self, event: events.ClusterEvent) -> None:
         if isinstance(event, events.QueuesChanged):
             queues = self._cluster.queues.by_name.values()
-            self.groups_changed()
+            self.groups_changed()  # a last review takes back the requests of the last such queue
             self._provisioning = any(queue.rules.provisioning_class for queue in queues)
         elif isinstance(event, events.NodeChanged) and self._setting is not False:
             node = self._cluster.nodes.objects[event.row]
@@ -155,26 +155,28 @@ class Autoscaling:
                 self.on_new_reasons(group)
 
     def _wanted(self, groups: list[PodGroupInfo]) -> Wanted:
-        wanted, cluster, by_pods = Wanted(), self._cluster, {}
-        for group, shortage in self._count.shortages.items():
-            if not provisions(group):
-                by_pods[group] = shortage
-            elif shortage.minimum and group.pod_limit is None:
-                pods = sets_of(member for member in shortage.minimum if not member.stand_in)
-                wanted.requests[group.key] = Request(
-                    group.rules.provisioning_class,
-                    dict(group.rules.provisioning_parameters),
-                    pods + self._pod_sets.missing(group, shortage),
-                )
-        rows = set(self._provisioned.kept)
+        wanted, cluster, rows = Wanted(), self._cluster, set(self._provisioned.kept)
         if self._nodes_left is not None:
             wanted.placeholders += self._pod_sets.kept_for_others(self._count.shortages)
-            for group, shortage in cluster.pacer.each(by_pods.items(), 0.05):
-                wanted.placeholders += self._pod_sets.missing(group, shortage)
             reservations = self._backlog.reservations
             rows.update(rows_of_starting_gangs(cluster, reservations, self._growth, groups))
+        for group, shortage in cluster.pacer.each(self._count.shortages.items(), 0.05):
+            with cluster.guarded(group):
+                if provisions(group):
+                    if shortage.minimum and group.pod_limit is None:
+                        wanted.requests[group.key] = self._request(group, shortage)
+                elif self._nodes_left is not None:
+                    wanted.placeholders += self._pod_sets.missing(group, shortage)
         wanted.kept_nodes = frozenset(cluster.nodes.names[row] for row in rows)
         return wanted
+
+    def _request(self, group: PodGroupInfo, shortage: Shortage) -> Request:
+        pods = sets_of(member for member in shortage.minimum if not member.stand_in)
+        return Request(
+            group.rules.provisioning_class,
+            dict(group.rules.provisioning_parameters),
+            pods + self._pod_sets.missing(group, shortage),
+        )
 
 
 def _reasons(group: PodGroupInfo, shortage: Shortage) -> dict[str, str]:

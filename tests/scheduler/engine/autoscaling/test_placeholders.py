@@ -1,5 +1,6 @@
 """What no pod asks for makes the pool grow too."""
 
+from pyroclast.api.core import RESOURCE_QUOTAS
 from pyroclast.api.meta import parse
 from pyroclast.api.pod import PodTemplate
 from pyroclast.api.stages import LATER_STAGES, Stage, encode_stages
@@ -28,6 +29,30 @@ def test_min_resources_beyond_the_queues_limit_do_not():
     world.queue("default", capability={"cpu": 64})
     spark(world, cpu=100)
     assert (world.run(600).size, world.wanted.placeholders) == (1, [])
+
+
+def test_nor_do_those_beyond_a_resource_quota():
+    world = PoolWorld(size=1)
+    world.group("spark", minResources={"cpu": 100})
+    world.pod("driver", group="spark", cpu=1)
+    status = {"hard": {"requests.cpu": 64}, "used": {"requests.cpu": 1}}
+    world.put(RESOURCE_QUOTAS, {"metadata": {"name": "team"}, "status": status})
+    assert world.run(20).wanted.placeholders == []
+    world.remove(RESOURCE_QUOTAS, "team")
+    assert world.run(20).wanted.placeholders
+
+
+def test_a_stage_that_cannot_be_read_stops_no_other_work():
+    world = PoolWorld(size=1)
+    world.on_fault = [].append
+    world.restart()
+    template = parse(builders.template(cpu="plenty"), PodTemplate)
+    later = encode_stages([Stage("train", 2, template, after=["prepare"])])
+    tasks = {"prepare": (1, {"cpu": 1})}
+    world.job("bad", tasks=tasks, group={"annotations": {LATER_STAGES: later}})
+    spark(world, cpu=60)
+    assert world.run(START_UP + 20).running() == {"spark": 1}
+    assert world.wait("bad").cause is Cause.UNSUPPORTED
 
 
 def test_a_running_groups_min_resources_make_it_grow_for_the_next():
