@@ -126,7 +126,7 @@ def test_the_certificate_is_issued_and_injected_and_jobs_are_reviewed(installed)
 
     installed.eventually(lambda: admitted(installed))
     faulty = json.dumps(job("faulty", task(), minAvailable=2))
-    assert "denied the request" in installed.sandbox.kubectl("create", "-f-", stdin=faulty).stderr
+    assert "spec.minAvailable" in installed.sandbox.kubectl("create", "-f-", stdin=faulty).stderr
 
 
 @pytest.mark.parametrize("renewed", [[SERVER], [AUTHORITY, SERVER]], ids=["server", "authority"])
