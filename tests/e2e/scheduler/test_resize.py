@@ -14,7 +14,7 @@ def test_an_infeasible_resize_takes_no_resources(cluster):
     container = {"name": "main", "resources": {"requests": {"cpu": "1"}}}
     status = {"phase": "Running", "containerStatuses": [container]}
     cluster.client.patch(PODS, made, {"status": status}, sub="status")
-    larger = {"spec": {"containers": [container | {"resources": {"requests": {"cpu": "100"}}}]}}
+    larger = {"spec": {"containers": [container | {"resources": {"requests": {"cpu": "4"}}}]}}
     cluster.client.patch(PODS, made, larger, sub="resize", kind="strategic-merge")
     cluster.create(job("j", task(cpu=3)))
     await_cause(cluster, "j", *Cause)
