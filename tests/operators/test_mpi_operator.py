@@ -1,14 +1,19 @@
 """Kubeflow's unmodified mpi-operator with `--gang-scheduling=volcano`."""
 
+import json
+
 import pytest
 
 from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.waits import Cause
 from tests.e2e.harness.builders import template
+from tests.node.steps import Installation
 from tests.operators import peers
 
 SUSPEND = "/spec/runPolicy/suspend"
 QUEUED = {"schedulingPolicy": {"queue": "mpi"}}
+TO_RESUME = {"apiGroups": ["batch"], "resources": ["jobs/status"], "verbs": ["update"]}
+"""The operator's own ClusterRole lacks this, so it cannot resume a launcher."""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -17,9 +22,11 @@ def mpi_operator(request):
     config = peers.named("PYROCLAST_MPI_OPERATOR_MANIFESTS", "its manifests/overlays/standalone")
     sandbox = request.getfixturevalue("sandbox")
     peers.install(sandbox, program, config, "--gang-scheduling=volcano")
+    patch = json.dumps([{"op": "add", "path": "/rules/-", "value": TO_RESUME}])
+    Installation(sandbox).kubectl("patch", "clusterrole/mpi-operator", "--type=json", "-p", patch)
     yield
     # Kubeflow's training operator has an MPIJob too, under the same name.
-    assert sandbox.kubectl("delete", "--kustomize", str(config)).returncode == 0
+    Installation(sandbox).kubectl("delete", "--kustomize", config)
 
 
 def mpi_job(name, run_policy, **spec):
