@@ -3,6 +3,7 @@
 import json
 
 from pyroclast.api.autoscalers import NODE_POOLS
+from pyroclast.api.core import EVENTS
 from sandbox.nodes import keys
 from tests.autoscalers.pool import GPU, NODE, Pool
 from tests.operators.peers import named
@@ -30,6 +31,11 @@ class Karpenter(Pool):
         flags = "--disable-leader-election", f"--instance-types-file-path={types}"
         self._run(program, *flags, SYSTEM_NAMESPACE="kube-system")
         self.cluster.kubectl("wait", "--for=condition=Ready", "nodepool/gpu", "--timeout=2m")
+
+    def has_spared(self, node):
+        """Karpenter removes empty nodes first, and turns to the others only later."""
+        events = self.cluster.client.list(EVENTS, fieldSelector=f"involvedObject.name={node}")
+        return any("do-not-disrupt" in each.message for each in events)
 
     def _describe_pool(self, most, consolidate_after):
         metadata = {"name": _CLASS["name"]}

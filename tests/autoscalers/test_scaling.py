@@ -92,6 +92,7 @@ def test_scale_down_leaves_the_nodes_of_a_starting_gang(cluster, pool):
 
     cluster.kubectl("delete", "vcjob", "filler")
     pool.eventually(lambda: {node.key for node in pool.nodes()}, set(before.values()))
+    pool.eventually(lambda: all(map(pool.has_spared, before.values())))
     assert {pod.metadata.uid: pod.spec.node_name for pod in cluster.pods("gang")} == before
 
     cluster.kubectl("delete", "vcjob", "gang")
