@@ -49,6 +49,8 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 @dataclass
 class Survey:
+    version: str = ""
+    """The API server's, as `v1.34.3`."""
     programs: list[Program] = field(default_factory=list)
     config_maps: dict[str, Json] = field(default_factory=dict)
     """The ConfigMaps that Volcano's programs read, by key."""
@@ -101,7 +103,7 @@ def sharding_source_of(controllers: Program) -> tuple[str, str]:
 
 
 def take(client: BlockingClient) -> Survey:
-    survey = Survey()
+    survey = Survey(msgspec.json.decode(client.send(calls.Call("GET", "/version")))["gitVersion"])
     survey.workloads = [each for kind in _WORKLOADS for each in _listed(client, kind)]
     survey.programs += programs_in(survey.workloads)
     survey.workloads += [each for kind in _BATCH for each in _listed(client, kind)]
