@@ -97,19 +97,23 @@ def trusted(installed):
 
 
 def await_in_use(installed):
-    installed.eventually(lambda: trusted(installed) == {part(installed, "ca.crt")})
+    """cert-manager adds a new CA to those that are trusted already."""
+    ca = part(installed, "ca.crt")
+    installed.eventually(lambda: all(ca in bundle for bundle in trusted(installed)))
     installed.eventually(lambda: replicas_serving(installed, part(installed, "tls.crt")), REPLICAS)
 
 
 def renew(installed, name):
     """Ask for a new certificate as `cmctl renew` does, and wait until it is stored."""
-    revision = installed.status("certificate", name)["revision"]
+    revision = installed.status("certificate", name).get("revision", 0)
     condition = {"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"}
     patch = json.dumps([{"op": "add", "path": "/status/conditions/-", "value": condition}])
     installed.system(
         "patch", "certificate", name, "--subresource=status", "--type=json", "-p", patch
     )
-    installed.eventually(lambda: installed.status("certificate", name)["revision"], revision + 1)
+    installed.eventually(
+        lambda: installed.status("certificate", name).get("revision"), revision + 1
+    )
 
 
 def admitted(installed):
@@ -153,6 +157,8 @@ def test_an_installation_can_leave_cert_manager_and_return_to_it(installed):
         await_in_use(installed)
 
     apply_chart(installed, cert_manager=True)
-    installed.eventually(lambda: part(installed, "tls.crt") != own.certificate)
+    installed.system("wait", "--for=condition=Ready", "certificate", "--all")
+    renew(installed, SERVER)  # it keeps a valid certificate until that is due
+    assert part(installed, "tls.crt") != own.certificate
     await_in_use(installed)
     installed.eventually(lambda: admitted(installed))
