@@ -1,6 +1,7 @@
 """Pods that no scheduler binds. They make an autoscaler count what no real pod asks for."""
 
 import contextlib
+import socket
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ class Placeholders:
         self._owner = owner
         self._namespace = runtime.options.lease_namespace
         self._pods = runtime.informer(PODS, self._namespace, labelSelector=f"{LABEL}={owner}")
+        self._every_pod = runtime.informer(PODS)
         self._wanted: dict[str, Json] = {}
         """Each one's spec, by its key."""
         self._work = WorkQueue("placeholders")
@@ -63,8 +65,7 @@ class Placeholders:
                 await self._client.delete(PODS, pod)
             return
         if pod is None:
-            name, labels = key.partition("/")[2], {LABEL: self._owner}
-            metadata = {"name": name, "namespace": self._namespace, "labels": labels}
+            metadata = self._metadata(key.partition("/")[2])
             body = {"metadata": metadata, "spec": spec | {"schedulerName": _SCHEDULER_NAME}}
             self._pods.remember(await self._client.create(PODS, body))
         elif pod.condition("PodScheduled") is None:
@@ -73,3 +74,11 @@ class Placeholders:
             with contextlib.suppress(NotFoundError):
                 body = {"status": {"conditions": [condition]}}
                 self._pods.remember(await self._client.patch(PODS, pod, body, sub="status"))
+
+    def _metadata(self, name: str) -> Json:
+        """They belong to the scheduler's own pod, so that none outlasts an uninstall."""
+        metadata: Json = {"name": name, "namespace": self._namespace}
+        if own := self._every_pod.get(f"{self._namespace}/{socket.gethostname()}"):
+            owner = PODS.owner_reference(own) | {"controller": False, "blockOwnerDeletion": False}
+            metadata["ownerReferences"] = [owner]
+        return metadata | {"labels": {LABEL: self._owner}}

@@ -1,6 +1,7 @@
 """What the scheduler writes for an autoscaler. `tests/autoscalers` runs the real ones."""
 
 import json
+import socket
 import time
 
 import pytest
@@ -16,6 +17,7 @@ from pyroclast.api.provisioning import (
     POD_TEMPLATES,
     PROVISIONING_REQUESTS,
 )
+from scheduler.runtime.autoscaling.placeholders import LABEL
 from tests.e2e.harness import builders
 
 
@@ -33,7 +35,7 @@ def reasons(pods):
 
 
 def placeholders(cluster):
-    return cluster.client.list(PODS, names.SYSTEM_NAMESPACE)
+    return cluster.client.list(PODS, names.SYSTEM_NAMESPACE, labelSelector=LABEL)
 
 
 def test_placeholders_and_pods_call_for_what_the_queue_allows_until_the_autoscaler_goes(
@@ -56,6 +58,23 @@ def test_placeholders_and_pods_call_for_what_the_queue_allows_until_the_autoscal
     assert "docs/autoscaling.md" in cluster.pyroclast("preflight").stdout
 
     cluster.client.delete(CONFIG_MAPS, status)
+    cluster.eventually(lambda: placeholders(cluster), [])
+
+
+@pytest.mark.usefixtures("status")
+def test_placeholders_go_with_the_schedulers_pod(cluster):
+    if not (name := socket.gethostname()).islower():
+        pytest.skip("no pod can have this machine's name")
+    body = builders.pod(name, schedulerName="nobody")
+    body["metadata"]["namespace"] = names.SYSTEM_NAMESPACE
+    own = cluster.client.create(PODS, body)
+    cluster.defer(cluster.client.delete, PODS, own)
+    cluster.add_node(cpu=8)
+    cluster.create(builders.pod_group("spark", minResources={"cpu": 12}))
+    cluster.create(builders.pod("driver", group="spark", cpu=6))
+    cluster.eventually(lambda: len(placeholders(cluster)), 1)
+    cluster.stop("scheduler")
+    cluster.client.delete(PODS, own)
     cluster.eventually(lambda: placeholders(cluster), [])
 
 
