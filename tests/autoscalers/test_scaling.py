@@ -101,7 +101,7 @@ def test_scale_down_leaves_the_nodes_of_a_starting_gang(cluster, pool):
 
 def test_scale_down_leaves_the_idle_nodes_of_a_gang_that_waits_for_its_last(cluster, pool):
     """Once it has removed a tainted node that went idle with them, it has considered them too."""
-    pool.start(scale_down=True)
+    pool.start(most=4, scale_down=True)
     cluster.create(gpu_job("filler", 3))
     pool.await_size(3)
     pool.boot()
@@ -109,7 +109,7 @@ def test_scale_down_leaves_the_idle_nodes_of_a_gang_that_waits_for_its_last(clus
     tainted, *idle = (node.key for node in pool.nodes())
     cluster.kubectl("taint", "node", tainted, "closed=true:NoSchedule")
     cluster.create(gpu_job("gang", 3))
-    pool.await_size(6)
+    pool.await_size(4)
     cluster.kubectl("delete", "vcjob", "filler")
     pool.eventually(lambda: tainted not in {node.key for node in pool.nodes()})
     assert {node.key for node in pool.nodes()} >= set(idle)
