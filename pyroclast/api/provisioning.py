@@ -38,9 +38,9 @@ class ProvisioningRequest(Object):
     @property
     def group_key(self) -> str | None:
         """The key of the PodGroup that it was made for. Other programs make requests too."""
-        owner = self.metadata.controller
-        ours = owner is not None and POD_GROUPS.is_target_of(owner)
-        return object_key(self.metadata.namespace, owner.name) if owner and ours else None
+        if (owner := self.metadata.controller) and POD_GROUPS.is_target_of(owner):
+            return object_key(self.metadata.namespace, owner.name)
+        return None
 
     @property
     def ending(self) -> Condition | None:

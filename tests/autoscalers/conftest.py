@@ -7,7 +7,9 @@ import pytest
 from sandbox import launch
 from tests.autoscalers.cluster_autoscaler import ClusterAutoscaler
 from tests.autoscalers.karpenter import Karpenter
-from tests.e2e.harness.cluster import Cluster
+from tests.e2e import conftest as e2e
+
+cluster = e2e.cluster
 
 
 @pytest.fixture(scope="session")
@@ -20,14 +22,6 @@ def sandbox(tmp_path_factory):
             yield started
         finally:
             started.down()
-
-
-@pytest.fixture
-def cluster(sandbox):
-    made = Cluster(sandbox)
-    yield made
-    made.clean_up()
-    assert made.logs.faults() == []
 
 
 @pytest.fixture(params=[ClusterAutoscaler, Karpenter])

@@ -1,6 +1,5 @@
 """Whether the cluster is growing, and by how much more it may."""
 
-import math
 from collections import deque
 from contextlib import suppress
 
@@ -57,9 +56,7 @@ class Growth:
                 column = cluster.nodes.allocatable.get(resource)
                 nodes = int(np.count_nonzero(new if column is None else column[new])) or 1
                 more = nodes * _GROWTH_FACTOR if nodes_left is None else nodes_left
-                if not math.isinf(more):
-                    more = more * value / nodes + free.get(resource, 0)
-                to_come[resource] = more
+                to_come[resource] = more * value / nodes + free.get(resource, 0)
         return to_come
 
     def _forget_old_losses(self) -> None:

@@ -20,7 +20,6 @@ _LOCKED_DOWN = {
 def anywhere(pods: PodSet) -> Json:
     """With the requests and the choice of nodes, which mean the same in every namespace."""
     like, requests = pods.like.spec, resource_list(pods.requests)
-    requests.pop("pods", None)
     container = {
         "name": "main",
         "image": _IMAGE,
@@ -43,8 +42,9 @@ def in_its_namespace(pods: PodSet) -> Json:
     like, spec = pods.like.spec, anywhere(pods)
     if like.affinity:
         spec["affinity"] = to_json(like.affinity)
+    # Our types leave out their defaults, and the API server has none for these two fields.
     spec["topologySpreadConstraints"] = [
-        msgspec.to_builtins(each) | _required(each.max_skew, each.when_unsatisfiable)
+        to_json(each) | {"maxSkew": each.max_skew, "whenUnsatisfiable": each.when_unsatisfiable}
         for each in like.topology_spread_constraints
     ]
     spec["volumes"] = [to_json(each) for each in like.volumes if each.persistent_volume_claim]
@@ -56,8 +56,3 @@ def in_its_namespace(pods: PodSet) -> Json:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:10]
-
-
-def _required(max_skew: int, when_unsatisfiable: str) -> Json:
-    """Our types leave out their defaults, and the API server has none for these."""
-    return {"maxSkew": max_skew, "whenUnsatisfiable": when_unsatisfiable}
