@@ -47,7 +47,9 @@ def version() -> None:
 
 
 @app.command()
-def completion(ctx: typer.Context, shell: Shell) -> None:
+def completion(
+    ctx: typer.Context, shell: Annotated[Shell, typer.Argument(help="Your shell.")]
+) -> None:
     """Print the script that completes commands, flags and the cluster's names in a shell."""
     from typer._completion_shared import get_completion_script
 

@@ -18,9 +18,12 @@ app = typer.Typer()
 @app.command()
 def admission(
     tls_cert_file: Annotated[Path, typer.Option(help="The certificate; reloaded when renewed.")],
-    tls_private_key_file: Annotated[Path, typer.Option(help="Its private key.")],
+    tls_private_key_file: Annotated[Path, typer.Option(help="The certificate's private key.")],
     kubeconfig: Annotated[
-        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+        str | None,
+        typer.Option(
+            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
+        ),
     ] = None,
     master: Annotated[str | None, typer.Option(help="Overrides the API server's address.")] = None,
     listen_address: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
@@ -35,7 +38,9 @@ def admission(
     enabled_admission: Annotated[
         str,
         typer.Option(
-            help="Paths whose rules apply, such as /jobs/mutate,/jobs/validate.", show_default="all"
+            help="The hooks to enforce, such as /jobs/mutate,/jobs/validate. The others admit "
+            "everything, but submitters are always recorded.",
+            show_default="all",
         ),
     ] = "",
     admission_conf: Annotated[
@@ -45,7 +50,12 @@ def admission(
         str, typer.Option(help="Where Pyroclast is installed.")
     ] = names.SYSTEM_NAMESPACE,
     max_queue_depth: Annotated[
-        int, typer.Option(min=1, max=limits.MAX_QUEUE_DEPTH, help="Levels of queues under root.")
+        int,
+        typer.Option(
+            min=1,
+            max=limits.MAX_QUEUE_DEPTH,
+            help="How many levels of queues there may be under root, up to 64.",
+        ),
     ] = limits.DEFAULT_QUEUE_DEPTH,
     enable_root_queue_protection: Annotated[
         bool, typer.Option(help="Refuse changes to the root queue's resources.")
@@ -54,7 +64,9 @@ def admission(
         bool, typer.Option(help="Refuse to delete a queue that runs pods.")
     ] = False,
     feature_gates: FeatureGates = None,
-    verbosity: Annotated[int, typer.Option("-v", "--v", help="4 and above logs debugging.")] = 0,
+    verbosity: Annotated[
+        int, typer.Option("-v", "--v", help="The log level. 4 and above adds debugging messages.")
+    ] = 0,
 ) -> None:
     """Run the admission webhook."""
     from admission.hooks import HOOKS
@@ -88,7 +100,10 @@ def admission(
 @app.command()
 def admission_init(
     kubeconfig: Annotated[
-        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+        str | None,
+        typer.Option(
+            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
+        ),
     ] = None,
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", help="Where Pyroclast is installed.")

@@ -26,7 +26,9 @@ def _period(text: str) -> float:
 
 @app.command()
 def agent(
-    kube_node_name: Annotated[str, typer.Option(envvar="KUBE_NODE_NAME", help="This node.")],
+    kube_node_name: Annotated[
+        str, typer.Option(envvar="KUBE_NODE_NAME", help="The name of this node.")
+    ],
     kube_pod_name: Annotated[
         str, typer.Option(envvar="KUBE_POD_NAME", help="The agent's pod, for its events.")
     ] = "",
@@ -60,18 +62,29 @@ def agent(
     kube_cgroup_root: Annotated[str, typer.Option(help="Kubelet's cgroupRoot.")] = "",
     cgroup_driver: Annotated[
         Driver | None,
-        typer.Option(envvar="CGROUP_DRIVER", help="Kubelet's.", show_default="by the folders"),
+        typer.Option(
+            envvar="CGROUP_DRIVER",
+            help="Kubelet's cgroup driver.",
+            show_default="detected from its cgroups",
+        ),
     ] = None,
     healthz_address: Annotated[
         str, typer.Option(help="The host at which to serve /healthz and /metrics.")
     ] = "127.0.0.1",
-    healthz_port: Annotated[int, typer.Option(min=0, max=65535, help="Its port.")] = known.PORT,
+    healthz_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port for /healthz and /metrics.")
+    ] = known.PORT,
     kubeconfig: Annotated[
-        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+        str | None,
+        typer.Option(
+            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
+        ),
     ] = None,
-    verbosity: Annotated[int, typer.Option("-v", "--v", help="4 and above logs debugging.")] = 0,
+    verbosity: Annotated[
+        int, typer.Option("-v", "--v", help="The log level. 4 and above adds debugging messages.")
+    ] = 0,
 ) -> None:
-    """Run a node's colocation agent, which gives offline pods what online ones leave idle."""
+    """Run a node's colocation agent, which offers batch pods what services leave idle."""
     try:
         supported = supported_features(",".join(features or [known.DEFAULT_FEATURES]))
     except ValueError as error:

@@ -13,7 +13,10 @@ app = typer.Typer(no_args_is_help=True, help="Look after the webhook's certifica
 @app.command()
 def ensure(
     kubeconfig: Annotated[
-        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+        str | None,
+        typer.Option(
+            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
+        ),
     ] = None,
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", help="Where the webhook runs.")

@@ -127,7 +127,13 @@ def one_name(resource: Resource[Any], argument: str, flag: str) -> str:
 
 
 Kubeconfig = Annotated[
-    str | None, typer.Option("--kubeconfig", "-k", help="Default: $KUBECONFIG or ~/.kube/config.")
+    str | None,
+    typer.Option(
+        "--kubeconfig",
+        "-k",
+        help="The kubeconfig. Without it, $KUBECONFIG, the pod's service account or "
+        "~/.kube/config is used.",
+    ),
 ]
 Master = Annotated[
     str | None, typer.Option("--master", "-s", help="Overrides the API server's address.")
@@ -146,8 +152,12 @@ def _cluster_flags(
     kubeconfig: Kubeconfig = None,
     master: Master = None,
     context: KubeContext = None,
-    as_user: Annotated[str | None, typer.Option("--as", help="Act as this user.")] = None,
-    as_group: Annotated[list[str] | None, typer.Option(help="A group of that user.")] = None,
+    as_user: Annotated[
+        str | None, typer.Option("--as", help="Act as this user, as in kubectl.")
+    ] = None,
+    as_group: Annotated[
+        list[str] | None, typer.Option(help="Act as a member of this group; repeatable.")
+    ] = None,
 ) -> Cluster:
     return Cluster.of(ctx)
 

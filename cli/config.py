@@ -14,7 +14,7 @@ app = typer.Typer(no_args_is_help=True, help="Work with the scheduler's configur
 def check(
     file: Annotated[Path, typer.Argument(help="A configuration, or the ConfigMap that holds it.")],
 ) -> None:
-    """List every problem of a configuration. Even one that the scheduler ignores fails."""
+    """List a configuration's problems. It fails even on those that the scheduler would ignore."""
     from scheduler.config.parsing import CONFIG_KEY, configuration_in
     from scheduler.config.problems import Effect
     from scheduler.config.review import review

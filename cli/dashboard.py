@@ -17,15 +17,28 @@ app = typer.Typer()
 @with_cluster
 def dashboard(
     cluster: Cluster,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8780,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to serve on. 0 picks a free one.")
+    ] = 8780,
     listen_address: Annotated[
-        str, typer.Option(help="The address to serve on. Only loopback without --sign-in.")
+        str,
+        typer.Option(
+            help="The address to serve on. Without --sign-in it must be a loopback address."
+        ),
     ] = "127.0.0.1",
     sign_in: Annotated[
-        bool, typer.Option("--sign-in", help="Each viewer gives a token, and acts as its owner.")
+        bool,
+        typer.Option(
+            "--sign-in",
+            help="Have each viewer sign in with a token, and act with that token's rights.",
+        ),
     ] = False,
-    tls_cert_file: Annotated[Path | None, typer.Option(help="Serve HTTPS with this.")] = None,
-    tls_private_key_file: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
+    tls_cert_file: Annotated[
+        Path | None, typer.Option(help="Serve HTTPS with this certificate.")
+    ] = None,
+    tls_private_key_file: Annotated[
+        Path | None, typer.Option(help="The certificate's private key.")
+    ] = None,
 ) -> None:
     """Serve a live web page of the cluster's queues, Jobs and GPUs."""
     from dashboard.guards import is_loopback

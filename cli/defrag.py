@@ -132,7 +132,12 @@ class _Scheduler:
 def defrag(
     cluster: Cluster,
     name: Annotated[
-        str, name_option(JOBS, "--for", help="A Job, a PodGroup, a pod or its owner; or KIND/NAME.")
+        str,
+        name_option(
+            JOBS,
+            "--for",
+            help="The waiting Job, PodGroup, pod or owner. Write KIND/NAME if it is ambiguous.",
+        ),
     ],
     namespace: Namespace = None,
     apply: Annotated[bool, typer.Option("--apply", help="Have the pods moved.")] = False,
@@ -140,7 +145,8 @@ def defrag(
     system_namespace: SystemNamespace = names.SYSTEM_NAMESPACE,
     scheduler_name: SchedulerNames = None,
     form: Annotated[
-        Literal["json", "yaml"] | None, typer.Option("--output", "-o", help="Print data instead.")
+        Literal["json", "yaml"] | None,
+        typer.Option("--output", "-o", help="Print the answer as data."),
     ] = None,
 ) -> None:
     """Show which pods to move so that a waiting Job fits. Only --apply changes anything."""

@@ -21,7 +21,11 @@ _CARDS_EACH = 4
 def demo(
     existing: Annotated[
         bool,
-        typer.Option("--existing", help="Use the cluster of $KUBECONFIG instead of a sandbox."),
+        typer.Option(
+            "--existing",
+            help="Use the cluster of $KUBECONFIG instead of a sandbox. The demo creates a "
+            "namespace there, and deletes it afterwards.",
+        ),
     ] = False,
     kubeconfig: Annotated[
         str | None, typer.Option("--kubeconfig", "-k", help="Use the cluster of this file.")

@@ -10,7 +10,7 @@ from pyroclast.process import feature_gates
 
 FeatureGates = Annotated[
     list[str] | None,
-    typer.Option(help=f"Name=true,... Only {queue_gate.FEATURE} has an effect."),
+    typer.Option(help=f"Gates, as Name=true. Only {queue_gate.FEATURE} has an effect."),
 ]
 
 

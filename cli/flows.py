@@ -98,7 +98,9 @@ def _commands(resource: Resource[Any], columns: Sequence[Column[Any]], help: str
         target: Annotated[str, name_argument(resource)] = "",
         name: Annotated[str, name_option(resource, "--name", "-N")] = "",
         namespace: Namespace = None,
-        syntax: Annotated[Syntax, typer.Option("--format", "--output", "-o")] = Syntax.YAML,
+        syntax: Annotated[
+            Syntax, typer.Option("--format", "--output", "-o", help="The output format.")
+        ] = Syntax.YAML,
     ) -> None:
         where = cluster.namespace(namespace)
         if target or name:
@@ -147,4 +149,6 @@ _TEMPLATE_COLUMNS: tuple[Column[JobTemplate], ...] = (
 )
 
 flow_app = _commands(JOB_FLOWS, _FLOW_COLUMNS, "Manage JobFlows, which run Jobs in order.")
-template_app = _commands(JOB_TEMPLATES, _TEMPLATE_COLUMNS, "Manage the Jobs that flows run.")
+template_app = _commands(
+    JOB_TEMPLATES, _TEMPLATE_COLUMNS, "Manage JobTemplates, from which JobFlows create Jobs."
+)

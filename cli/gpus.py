@@ -19,7 +19,9 @@ from pyroclast.spelling import did_you_mean
 
 app = typer.Typer(no_args_is_help=True, help="List GPUs, and take single ones out of use.")
 
-Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="As `gpu list` shows them.")]
+Ids = Annotated[
+    list[str], typer.Argument(metavar="ID...", help="The GPUs' IDs, as `gpu list` shows them.")
+]
 OnNode = Annotated[str, name_option(NODES, "--node", help="Only the GPUs of this node.")]
 
 _COLUMNS: Columns[GpuView] = {
@@ -66,10 +68,10 @@ def list_gpus(
 def cordon(
     cluster: Cluster,
     ids: Ids,
-    reason: Annotated[str, typer.Option(help="Shown by `gpu list -o wide`.")] = "",
+    reason: Annotated[str, typer.Option(help="A note, which `gpu list -o wide` shows.")] = "",
     node: OnNode = "",
 ) -> None:
-    """Give these GPUs to no new pod. What runs on them stays."""
+    """Keep new pods off these GPUs. Running pods stay."""
     reason = checked_reason(reason)
     for gpu, holder in _locate(cluster, ids, node, _registered):
         changed = annotate(cluster, holder, partial(_cordoned, gpu, reason))

@@ -28,7 +28,7 @@ from pyroclast.api.queue import QUEUES
 from pyroclast.client import JobInfo, manifests, objects
 from pyroclast.client.trials import naming_trials
 
-app = typer.Typer(no_args_is_help=True, help="Run, inspect and steer Jobs.")
+app = typer.Typer(no_args_is_help=True, help="Submit, inspect and control Jobs.")
 
 JobArgument = Annotated[str, name_argument(JOBS)]
 JobName = Annotated[str, name_option(JOBS, "--name", "-N")]
@@ -53,10 +53,11 @@ def run(
         str, typer.Option("--scheduler", "-S", help="The scheduler of its pods.")
     ] = Shape.scheduler,
     queue: Annotated[
-        str, name_option(QUEUES, "--queue", "-q", help="The queue, whatever the file says.")
+        str,
+        name_option(QUEUES, "--queue", "-q", help="The queue. It overrides the queue in the file."),
     ] = "",
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Have the cluster check it, and store nothing.")
+        bool, typer.Option("--dry-run", help="Only have the cluster check the Job.")
     ] = False,
     output: Output = None,
 ) -> None:
@@ -111,7 +112,10 @@ def view(
     namespace: Namespace = None,
     output: Output = None,
 ) -> None:
-    """Show a Job in full, with its events."""
+    """Show a Job in full, with its events.
+
+    pyroclast also shows why it waits, and its attempts.
+    """
     view_job(cluster, namespace, one_name(JOBS, job, name), output)
 
 
@@ -130,7 +134,7 @@ def view_job(cluster: Cluster, namespace: str | None, name: str, output: Format 
 def suspend(
     cluster: Cluster, job: JobArgument = "", name: JobName = "", namespace: Namespace = None
 ) -> None:
-    """Stop a Job's pods and keep it, as Aborted, until it is resumed."""
+    """Stop a Job's pods. The Job stays Aborted until you resume it."""
     name = one_name(JOBS, job, name)
     cluster.within(namespace).job(name).suspend()
 
@@ -153,7 +157,8 @@ def retry(
     name: JobName = "",
     namespace: Namespace = None,
     failed: Annotated[
-        bool, typer.Option("--failed", help="Required: only the trials that failed.")
+        bool,
+        typer.Option("--failed", help="Required. Retry only the trials that failed."),
     ] = False,
 ) -> None:
     """Run the failed trials of an array again. Any other Job is refused."""

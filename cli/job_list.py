@@ -30,7 +30,9 @@ app = typer.Typer()
 
 Scheduler = Annotated[str, typer.Option("--scheduler", "-S", help="Only this scheduler's Jobs.")]
 Selector = Annotated[str, typer.Option("--selector", help="Only names that contain this text.")]
-Mine = Annotated[bool, typer.Option("--mine", help="Only the Jobs that you submitted.")]
+Mine = Annotated[
+    bool, typer.Option("--mine", help="Only the Jobs that you submitted. Needs Kubernetes 1.28.")
+]
 SubmittedBy = Annotated[str, typer.Option("--submitter", help="Only this user's Jobs.")]
 Labels = Annotated[
     list[str] | None,
@@ -44,7 +46,9 @@ def list_command(
     cluster: Cluster,
     namespace: Namespace = None,
     all_namespaces: AllNamespaces = False,
-    queue: Annotated[str, name_option(QUEUES, "--queue", "-q", help="Only its Jobs.")] = "",
+    queue: Annotated[
+        str, name_option(QUEUES, "--queue", "-q", help="Only this queue's Jobs.")
+    ] = "",
     scheduler: Scheduler = "",
     selector: Selector = "",
     labels: Labels = None,
@@ -55,7 +59,7 @@ def list_command(
         bool, typer.Option("--short", help="Show owner, GPUs, age, place in line and reason.")
     ] = False,
     watch: Annotated[
-        bool, typer.Option("--watch", "-w", help="Go on, with a row for each change.")
+        bool, typer.Option("--watch", "-w", help="Keep running, and print a row for each change.")
     ] = False,
     output: Output = None,
 ) -> None:
@@ -90,7 +94,7 @@ def delete(
     mine: Mine = False,
     submitter: SubmittedBy = "",
 ) -> None:
-    """Delete Jobs and their pods: those named, or all that -l, --mine or --submitter choose."""
+    """Delete Jobs and their pods. Name them, or select them with -l, --mine or --submitter."""
     names = [one_name(JOBS, each, name or "") for each in jobs or ([] if name is None else [""])]
     if names and labels:
         raise CliError("give names or --labels, not both")

@@ -40,10 +40,16 @@ def logs(
         typer.Option("--index", "-i", min=0, help="Only this pod of each task, or this trial."),
     ] = None,
     container: Annotated[
-        str, typer.Option("--container", "-c", help="Only this container or init container.")
+        str,
+        typer.Option(
+            "--container",
+            "-c",
+            help="Only this container. Init containers and injected sidecars are shown only if "
+            "named here.",
+        ),
     ] = "",
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on until the Job ends.")
+        bool, typer.Option("--follow", "-f", help="Keep printing new lines until the Job ends.")
     ] = False,
     tail: Annotated[int, typer.Option(help="Start this many lines from each log's end.")] = -1,
     timestamps: Annotated[
@@ -51,7 +57,10 @@ def logs(
     ] = False,
     prefix: Annotated[
         bool | None,
-        typer.Option(help="Mark lines with their pod. Default: if several can match."),
+        typer.Option(
+            help="Start each line with its pod's name. By default this is on when several "
+            "containers can match."
+        ),
     ] = None,
 ) -> None:
     """Print the logs of a Job's pods."""

@@ -15,7 +15,9 @@ POD_LABEL = "job.volcano.sh"
 _DEFAULT_RESOURCES = "cpu=1000m,memory=100Mi"
 """Volcano's default for both the requests and the limits."""
 
-Minimum = Annotated[int, typer.Option("--min", "-m", min=0, help="Pods that start together.")]
+Minimum = Annotated[
+    int, typer.Option("--min", "-m", min=0, help="How many pods must start together.")
+]
 Replicas = Annotated[int, typer.Option("--replicas", "-r", min=0, help="How many pods to run.")]
 Requests = Annotated[
     str | None,

@@ -34,7 +34,10 @@ def wait(
         Goal, typer.Option("--for", case_sensitive=False, help="The phase to wait for.")
     ] = Goal.COMPLETED,
     timeout: Annotated[
-        str, typer.Option(help="Give up after this long, such as 90s or 2h; 0 looks once.")
+        str,
+        typer.Option(
+            help="Give up after this long, such as 90s or 2h. With 0 it checks only once."
+        ),
     ] = "",
 ) -> None:
     """Wait for a Job to end.

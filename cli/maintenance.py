@@ -34,19 +34,24 @@ def maintain(
     names: NodeNames = None,
     selector: Selector = "",
     at: Annotated[
-        str, typer.Option(metavar="TIME", help="The start: now, +2h, 2027-01-05 08:00, RFC 3339.")
+        str,
+        typer.Option(
+            metavar="TIME",
+            help="The start: now, +2h, 22:00, 2027-01-05 08:00 or RFC 3339. Without a zone it is"
+            " your local time.",
+        ),
     ] = "",
     length: Annotated[
         str, typer.Option("--for", metavar="DURATION", help="How long it lasts, as 4h or 2d.")
     ] = "",
-    reason: Annotated[str, typer.Option(help="Shown in the list.")] = "",
+    reason: Annotated[str, typer.Option(help="A note, which --list shows.")] = "",
     listing: Annotated[bool, typer.Option("--list", help="List the windows to come.")] = False,
     cancel: Annotated[
         bool, typer.Option("--cancel", help="Cancel all windows, or the one that covers --at.")
     ] = False,
     form: output.Output = None,
 ) -> None:
-    """Plan maintenance. Until then, only work that is declared to end in time starts there."""
+    """Plan maintenance. Until it begins, a node starts only work that will end in time."""
     now = time.time()
     if listing or not (names or selector or at or length or reason or cancel):
         if at or length or reason or cancel:

@@ -18,7 +18,9 @@ NodeNames = Annotated[
     list[str] | None,
     typer.Argument(metavar="NODE...", help="Nodes' names.", autocompletion=Names(NODES).complete),
 ]
-Selector = Annotated[str, typer.Option("--selector", "-l", help="Nodes by label, as rack=r1.")]
+Selector = Annotated[
+    str, typer.Option("--selector", "-l", help="Select nodes by label, such as rack=r1.")
+]
 
 
 def find_nodes(cluster: Cluster, names: Sequence[str] | None, selector: str = "") -> list[Node]:

@@ -30,7 +30,8 @@ class Format(StrEnum):
 
 
 Output = Annotated[
-    Format | None, typer.Option("--output", "-o", help="Whole objects, or more columns.")
+    Format | None,
+    typer.Option("--output", "-o", help="Print whole objects, or with wide, more columns."),
 ]
 
 

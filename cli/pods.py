@@ -98,7 +98,10 @@ def list_command(
     all_namespaces: AllNamespaces = False,
     job: Annotated[str, name_option(JOBS, "--job", "-j", help="Only this Job's pods.")] = "",
     queue: Annotated[
-        str, name_option(QUEUES, "--queue", "-q", help="This queue's pods, in a Job or not.")
+        str,
+        name_option(
+            QUEUES, "--queue", "-q", help="Only this queue's pods, including those of no Job."
+        ),
     ] = "",
     output: Output = None,
 ) -> None:

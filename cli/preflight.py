@@ -29,7 +29,8 @@ class Format(StrEnum):
 def preflight(
     cluster: Cluster,
     output: Annotated[
-        Format | None, typer.Option("--output", "-o", help="Every finding and object, as data.")
+        Format | None,
+        typer.Option("--output", "-o", help="Print every finding, with all its objects, as data."),
     ] = None,
 ) -> None:
     """List what would change if Pyroclast took over from Volcano. Exits with 1 if anything would.

@@ -37,7 +37,10 @@ def _seconds(flag: str, text: str) -> float:
 
 def _shared_flags(
     kubeconfig: Annotated[
-        str | None, typer.Option(help="Default: $KUBECONFIG, else the pod's service account.")
+        str | None,
+        typer.Option(
+            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
+        ),
     ] = None,
     master: Annotated[str | None, typer.Option(help="Overrides the API server's address.")] = None,
     scheduler_name: Annotated[
@@ -60,8 +63,12 @@ def _shared_flags(
     leader_elect_renew_deadline: Annotated[
         str, typer.Option(help="How long a leader goes on without a renewal.")
     ] = "10s",
-    leader_elect_retry_period: Annotated[str, typer.Option(help="Pause between tries.")] = "2s",
-    verbosity: Annotated[int, typer.Option("-v", "--v", help="4 and above logs debugging.")] = 0,
+    leader_elect_retry_period: Annotated[
+        str, typer.Option(help="The pause between attempts to take or renew the Lease.")
+    ] = "2s",
+    verbosity: Annotated[
+        int, typer.Option("-v", "--v", help="The log level. 4 and above adds debugging messages.")
+    ] = 0,
 ) -> ProcessOptions:
     duration = _seconds("--leader-elect-lease-duration", leader_elect_lease_duration)
     deadline = _seconds("--leader-elect-renew-deadline", leader_elect_renew_deadline)
@@ -92,12 +99,18 @@ def _process(command: Callable[..., None]) -> Callable[..., None]:
 def controllers(
     options: ProcessOptions,
     inherit_owner_annotations: Annotated[
-        bool, typer.Option(help="Shape a workload's PodGroup by its owner's annotations.")
+        bool,
+        typer.Option(
+            help="Apply a workload's annotations, such as group-min-member, to its PodGroup."
+        ),
     ] = True,
     controllers: Annotated[
         list[str] | None,
         typer.Option(
-            help="Which run: * is all, +name adds one and -name leaves one out.",
+            help="Which controllers run. * is all, +name adds one, -name leaves one out, and "
+            "bare names run only those. These are optional: sharding-controller, "
+            "pg-controller, cronjob-controller, hyperNode-controller and "
+            "colocation-config-controller.",
             show_default="*,-sharding-controller",
         ),
     ] = None,
@@ -134,7 +147,9 @@ _NodeSelector = Annotated[
 _Mode = Annotated[
     ShardingMode, typer.Option(help="Use only its NodeShard's nodes (hard), or those first (soft).")
 ]
-_Shard = Annotated[str, typer.Option(help="Its NodeShard.", show_default="its scheduler name")]
+_Shard = Annotated[
+    str, typer.Option(help="The name of its NodeShard.", show_default="its scheduler name")
+]
 
 
 @_process

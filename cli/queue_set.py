@@ -56,10 +56,20 @@ def set_command(
     queue: QueueArgument = "",
     name: QueueName = "",
     per_user: Annotated[
-        Several, _several("per-user", "gpus=4,running=10", "Each user's limits; also cpu, memory.")
+        Several,
+        _several(
+            "per-user",
+            "gpus=4,running=10",
+            "Limits for each user. The keys are gpus, running, cpu and memory.",
+        ),
     ] = None,
     quota: Annotated[
-        Several, _several("quota", "H100=4,A10=2", "Whole GPUs by model; gpus=N for all models.")
+        Several,
+        _several(
+            "quota",
+            "H100=4,A10=2",
+            "The most GPUs of each model. gpus=N limits all models together.",
+        ),
     ] = None,
     max_running_jobs: Annotated[
         int | None, typer.Option(min=0, help="How many Jobs may run at once.")
@@ -68,37 +78,52 @@ def set_command(
         str | None, typer.Option(metavar="30m", help="Work is ended after running this long.")
     ] = None,
     min_run_time: Annotated[
-        str | None, typer.Option(metavar="10m", help="Work is not evicted before this.")
+        str | None,
+        typer.Option(metavar="10m", help="A pod is not evicted until it has run this long."),
     ] = None,
     preemptible: Annotated[
         bool | None, typer.Option(help="Whether its work may be evicted.", show_default=False)
     ] = None,
     max_priority: Annotated[
         str | None,
-        name_option(PRIORITY_CLASSES, "--max-priority", help="The highest PriorityClass."),
+        name_option(
+            PRIORITY_CLASSES,
+            "--max-priority",
+            help="The highest PriorityClass that its work may use.",
+        ),
     ] = None,
     provisioning_class: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="Ask for nodes by ProvisioningRequest.")
+        str | None,
+        typer.Option(
+            metavar="CLASS",
+            help="Have gangs ask for new nodes with a ProvisioningRequest of this class.",
+        ),
     ] = None,
     provisioning_parameters: Annotated[
         str | None, typer.Option(metavar="KEY=VALUE,...", help="Parameters of those requests.")
     ] = None,
-    allow_user: Annotated[Several, _several("allow-user", "USER", "Add a member.")] = None,
-    allow_group: Annotated[Several, _several("allow-group", "GROUP", "Add a group.")] = None,
-    allow_namespace: Annotated[
-        Several, _several("allow-namespace", "NAME", "Add a namespace that may use it.")
+    allow_user: Annotated[
+        Several, _several("allow-user", "USER", "Let this user submit to the queue.")
     ] = None,
-    remove_user: Annotated[Several, _several("remove-user", "USER", "Remove a member.")] = None,
-    remove_group: Annotated[Several, _several("remove-group", "GROUP", "Remove a group.")] = None,
+    allow_group: Annotated[
+        Several, _several("allow-group", "GROUP", "Let this group submit to the queue.")
+    ] = None,
+    allow_namespace: Annotated[
+        Several, _several("allow-namespace", "NAME", "Let this namespace use the queue.")
+    ] = None,
+    remove_user: Annotated[Several, _several("remove-user", "USER", "Undo --allow-user.")] = None,
+    remove_group: Annotated[
+        Several, _several("remove-group", "GROUP", "Undo --allow-group.")
+    ] = None,
     remove_namespace: Annotated[
-        Several, _several("remove-namespace", "NAME", "Remove a namespace.")
+        Several, _several("remove-namespace", "NAME", "Undo --allow-namespace.")
     ] = None,
     unset: Annotated[
         list[Setting] | None,
         typer.Option(metavar="FLAG", help="Remove a setting, such as max-run-time."),
     ] = None,
 ) -> None:
-    """Set a queue's limits and members. What you do not name stays.
+    """Set a queue's limits and members. Other settings stay as they are.
 
     The value none removes a limit, as in --quota H100=none or --max-run-time none.
     """

@@ -64,14 +64,22 @@ class Action(StrEnum):
 def create(
     cluster: Cluster,
     queue: Annotated[str, typer.Argument(metavar="NAME", help="The same as --name.")] = "",
-    name: Annotated[str, typer.Option("--name", "-n", help="Its name.", show_default="test")] = "",
+    name: Annotated[
+        str, typer.Option("--name", "-n", help="The queue's name.", show_default="test")
+    ] = "",
     weight: Annotated[
-        int, typer.Option("--weight", "-w", min=1, help="Its share among its siblings.")
+        int,
+        typer.Option(
+            "--weight",
+            "-w",
+            min=1,
+            help="Its share, relative to the other queues of the same parent.",
+        ),
     ] = 1,
     state: Annotated[
-        State, typer.Option("--state", "-S", case_sensitive=False, help="Whether it takes work.")
+        State, typer.Option("--state", "-S", case_sensitive=False, help="Whether it accepts work.")
     ] = State.OPEN,
-    parent: Annotated[str, name_option(QUEUES, "--parent", help="The queue above it.")] = "",
+    parent: Annotated[str, name_option(QUEUES, "--parent", help="Its parent queue.")] = "",
 ) -> None:
     """Create a queue."""
     name = one_name(QUEUES, queue, name) if queue or name else "test"
@@ -107,7 +115,7 @@ def list_command(cluster: Cluster, output: Output = None) -> None:
 def tree(
     cluster: Cluster, queue: QueueArgument = "", name: QueueName = "", output: Output = None
 ) -> None:
-    """Show the queues under their parents, with what each holds. A name shows one branch."""
+    """Show the tree of queues, with each one's use and limits. Give a name to see one branch."""
     top = one_name(QUEUES, queue, name) if queue or name else ""
     found = {each["metadata"]["name"]: each for each in objects.fetch_all(cluster, QUEUES)}
     if top and top not in found:

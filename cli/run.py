@@ -32,10 +32,19 @@ def _of_a_pod(*flags: str, metavar: str, help: str) -> Any:
 @with_cluster
 def run(
     cluster: Cluster,
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND", help="Run as typed.")],
+    command: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="-- COMMAND",
+            help="The command. It replaces the image's entry point, and no shell is used.",
+        ),
+    ],
     image: Annotated[str, _option("--image", metavar="IMAGE", help="The container image.")],
     name: Annotated[
-        str | None, _option("--name", "-J", metavar="NAME", help="Default: a new one.")
+        str | None,
+        _option(
+            "--name", "-J", metavar="NAME", help="The Job's name. Without it, one is generated."
+        ),
     ] = None,
     namespace: Namespace = None,
     queue: Annotated[str | None, name_option(QUEUES, "--queue", "-q", help="The queue.")] = None,
@@ -43,54 +52,116 @@ def run(
         str | None, name_option(PRIORITY_CLASSES, "--priority", help="A PriorityClass.")
     ] = None,
     time: Annotated[
-        str | None, _option("--time", metavar="TIME", help="A limit: 4h, 2d, 90 or 4:00:00.")
+        str | None,
+        _option(
+            "--time",
+            metavar="TIME",
+            help="The time limit for each start, such as 4h or 2d, or Slurm's 90 or 4:00:00.",
+        ),
     ] = None,
     gpus: Annotated[
-        str | None, _of_a_pod("--gpus", "-G", metavar="N", help="Whole GPUs, or a part: 0.25.")
+        str | None,
+        _of_a_pod(
+            "--gpus",
+            "-G",
+            metavar="N",
+            help="GPUs for each pod. A fraction such as 0.25 is a part of one GPU.",
+        ),
     ] = None,
     gpu_memory: Annotated[
-        str | None, _of_a_pod("--gpu-memory", metavar="SIZE", help="Of each GPU, such as 8G.")
+        str | None,
+        _of_a_pod(
+            "--gpu-memory", metavar="SIZE", help="The memory needed on each GPU, such as 8G."
+        ),
     ] = None,
     gpu_type: Annotated[
-        str | None, _of_a_pod("--gpu-type", metavar="TYPE", help="Such as H100, or A100,H100.")
+        str | None,
+        _of_a_pod(
+            "--gpu-type",
+            metavar="TYPE",
+            help="GPU models, such as H100 or A100,H100, or a node label as KEY=VALUE.",
+        ),
     ] = None,
     cpu: Annotated[
-        str | None, _of_a_pod("--cpu", "-c", metavar="N", help="Default: 1, or 2 for each GPU.")
+        str | None,
+        _of_a_pod(
+            "--cpu",
+            "-c",
+            metavar="N",
+            help="Each pod's CPU request and limit. Without it, a pod requests 1, or 2 for each "
+            "GPU.",
+        ),
     ] = None,
     memory: Annotated[
-        str | None, _of_a_pod("--memory", metavar="SIZE", help="Default: 2G, or 8G for each GPU.")
+        str | None,
+        _of_a_pod(
+            "--memory",
+            metavar="SIZE",
+            help="Each pod's memory request and limit; 16G means 16 GiB. Without it, a pod "
+            "requests 2G, or 8G for each GPU.",
+        ),
     ] = None,
     env: Annotated[
         list[str] | None,
-        _of_a_pod("--env", "-e", metavar="NAME[=VALUE]", help="A variable; repeatable."),
+        _of_a_pod(
+            "--env",
+            "-e",
+            metavar="NAME[=VALUE]",
+            help="An environment variable; repeatable. Anyone who can read the Job can read it.",
+        ),
     ] = None,
     volume: Annotated[
         list[str] | None,
         _of_a_pod(
-            "--volume", "-v", metavar="CLAIM:/PATH", help="Add :ro to only read; repeatable."
+            "--volume",
+            "-v",
+            metavar="CLAIM:/PATH",
+            help="Mount a PVC, configmap/NAME or secret/NAME; repeatable. Add :ro for read-only.",
         ),
     ] = None,
     workdir: Annotated[
-        str | None, _of_a_pod("--workdir", metavar="PATH", help="Default: the image's.")
+        str | None,
+        _of_a_pod("--workdir", metavar="PATH", help="The working directory, if not the image's."),
     ] = None,
     label: Annotated[
         list[str] | None,
         _option("--label", "-l", metavar="KEY=VALUE", help="A label of the Job; repeatable."),
     ] = None,
     nodes: Annotated[
-        int, _option("--nodes", "-N", metavar="N", help="How many pods start together.")
+        int,
+        _option(
+            "--nodes",
+            "-N",
+            metavar="N",
+            help="How many pods start together. They may share a machine.",
+        ),
     ] = 1,
     framework: Annotated[
-        str | None, _option("--framework", metavar="NAME", help="pytorch, mpi, ray or tensorflow.")
+        str | None,
+        _option(
+            "--framework",
+            metavar="NAME",
+            help="Set the pods up for pytorch, mpi, ray or tensorflow.",
+        ),
     ] = None,
     array: Annotated[
         str | None,
-        _option("--array", "-a", metavar="INDEXES", help="0-199%8 is 200 trials, 8 at once."),
+        _option(
+            "--array",
+            "-a",
+            metavar="INDEXES",
+            help="Run an array. For example, 0-199%8 is 200 trials, 8 at once.",
+        ),
     ] = None,
     stdin: Annotated[
-        bool, typer.Option("--stdin", "-i", help="Pass standard input on, until either side ends.")
+        bool,
+        typer.Option(
+            "--stdin", "-i", help="Pass standard input to the command. The image needs sh."
+        ),
     ] = False,
-    tty: Annotated[bool, typer.Option("--tty", "-t", help="With -i: give it a terminal.")] = False,
+    tty: Annotated[
+        bool, typer.Option("--tty", "-t", help="With -i, give the command a terminal.")
+    ] = False,
     detach: Annotated[
         bool, typer.Option("--detach", "-d", help="Print the Job's name, and return.")
     ] = False,

@@ -50,7 +50,7 @@ def up(
         int | None,
         typer.Option(
             min=0,
-            help="Simulated nodes, of four GPUs each.",
+            help="How many simulated nodes. Each has 32 CPUs, 128 GiB and four GPUs of 16 GiB.",
             show_default="4, or 0 with --real-node",
         ),
     ] = None,
@@ -59,11 +59,14 @@ def up(
         typer.Option(help="A configuration in Volcano's format.", exists=True, dir_okay=False),
     ] = None,
     bare: Annotated[
-        bool, typer.Option("--bare", help="Install and start nothing of Pyroclast.")
+        bool, typer.Option("--bare", help="Start only Kubernetes, without Pyroclast.")
     ] = False,
     without: Annotated[
         list[str] | None,
-        typer.Option(help="Leave out scheduler, controllers or admission; repeatable."),
+        typer.Option(
+            help="Leave out scheduler, controllers or admission, and print its command line; "
+            "repeatable."
+        ),
     ] = None,
     programs: Programs = None,
     real_node: Annotated[
@@ -107,11 +110,17 @@ class Plugin(StrEnum):
 @app.command("add-node")
 def add_node(
     name: Annotated[
-        str, typer.Argument(help="With --count, the start of each name.", show_default="h100-0")
+        str,
+        typer.Argument(
+            help="The node's name, or with --count the prefix of the names.", show_default="h100-0"
+        ),
     ] = "",
     gpus: Annotated[str, typer.Option(help="The model and number of GPUs, as H100:8.")] = "",
     gpu_memory: Annotated[
-        str, typer.Option(help="Of each GPU, as 80Gi or in MiB.", show_default="the model's own")
+        str,
+        typer.Option(
+            help="The memory of each GPU, as 80Gi or in MiB.", show_default="the model's own"
+        ),
     ] = "",
     device_plugin: Annotated[
         Plugin,
@@ -123,7 +132,9 @@ def add_node(
     count: Annotated[int, typer.Option(min=1, max=5000, help="How many such nodes.")] = 1,
     cpu: Annotated[str, typer.Option(help="CPUs of each node.")] = "32",
     memory: Annotated[str, typer.Option(help="Memory of each node.")] = "128Gi",
-    label: Annotated[list[str] | None, typer.Option(help="KEY=VALUE; repeatable.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="A label of the nodes, as KEY=VALUE; repeatable.")
+    ] = None,
     folder: Folder = _DEFAULT_FOLDER,
 ) -> None:
     """Add simulated nodes to a sandbox that is up."""
@@ -139,11 +150,12 @@ def add_node(
 @app.command()
 def load(
     archive: Annotated[
-        Path, typer.Argument(help="As `docker save` writes.", exists=True, dir_okay=False)
+        Path,
+        typer.Argument(help="An archive, as `docker save` writes it.", exists=True, dir_okay=False),
     ],
     folder: Folder = _DEFAULT_FOLDER,
 ) -> None:
-    """Give the real node the images in an archive. It can pull none."""
+    """Load images into the real node, which cannot pull any."""
     from sandbox.folder import Sandbox
     from sandbox.real import node
 

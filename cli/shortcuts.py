@@ -35,13 +35,19 @@ def vsub(
     cluster: Cluster,
     name: Annotated[str, typer.Option("--name", "-n", help="The Job's name.")] = "",
     namespace: Annotated[
-        str, typer.Option("--namespace", "-N", envvar="VOLCANO_DEFAULT_JOB_NAMESPACE")
+        str,
+        typer.Option(
+            "--namespace", "-N", envvar="VOLCANO_DEFAULT_JOB_NAMESPACE", help="The namespace."
+        ),
     ] = "default",
     image: Annotated[
-        str, typer.Option("--image", "-i", envvar="VOLCANO_DEFAULT_IMAGE")
+        str, typer.Option("--image", "-i", envvar="VOLCANO_DEFAULT_IMAGE", help="The image.")
     ] = Shape.image,
     scheduler: Annotated[
-        str, typer.Option("--scheduler", "-S", envvar="VOLCANO_SCHEDULER_NAME")
+        str,
+        typer.Option(
+            "--scheduler", "-S", envvar="VOLCANO_SCHEDULER_NAME", help="The scheduler of its pods."
+        ),
     ] = Shape.scheduler,
     command: CommandLine = "",
     minimum: Minimum = Shape.minimum,

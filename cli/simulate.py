@@ -31,7 +31,7 @@ SystemNamespace = Annotated[str, typer.Option(help="Where the scheduler is insta
 SchedulerNames = Annotated[
     list[str] | None,
     typer.Option(
-        "--scheduler-name", help="A schedulerName that is served.", show_default="volcano"
+        "--scheduler-name", help="A schedulerName that Pyroclast serves.", show_default="volcano"
     ),
 ]
 
@@ -112,7 +112,8 @@ def simulate(
         typer.Option(help="The scheduler's configuration.", show_default="the snapshot's, if any"),
     ] = None,
     run_time: Annotated[
-        str, typer.Option(help="For batch pods that declare none.", show_default="for ever")
+        str,
+        typer.Option(help="The run time of batch pods that declare none.", show_default="for ever"),
     ] = "",
     until: Annotated[str, typer.Option(help="Stop after this much simulated time.")] = "",
     scheduler_name: SchedulerNames = None,
@@ -125,16 +126,22 @@ def simulate(
     ] = None,
     try_files: Annotated[
         list[Path] | None,
-        typer.Option("--try", help="Add or replace these objects.", rich_help_panel=_TRY),
+        typer.Option(
+            "--try",
+            help="Compare with a set-up that has this file's objects. They replace any of the "
+            "same kind and name.",
+            rich_help_panel=_TRY,
+        ),
     ] = None,
     try_conf: Annotated[
-        Path | None, typer.Option(help="Use this configuration.", rich_help_panel=_TRY)
+        Path | None,
+        typer.Option(help="Compare with this scheduler configuration.", rich_help_panel=_TRY),
     ] = None,
     try_nodes: Annotated[
         list[str] | None,
         typer.Option(
             metavar="COUNT[:NODE]",
-            help="Add copies of a node, by default of the commonest kind.",
+            help="Compare with more copies of a node, by default of the commonest kind.",
             rich_help_panel=_TRY,
         ),
     ] = None,
@@ -142,7 +149,7 @@ def simulate(
         list[str] | None,
         typer.Option(
             metavar="QUEUE:RESOURCE=AMOUNT",
-            help="Set a queue's capability; the amount none lifts it.",
+            help="Compare with this capability for a queue. The amount none removes a limit.",
             rich_help_panel=_TRY,
         ),
     ] = None,

@@ -39,21 +39,26 @@ class Format(StrEnum):
 def usage(
     cluster: Cluster,
     month: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM", help="In UTC.", show_default="this month")
+        str | None,
+        typer.Option(metavar="YYYY-MM", help="A calendar month in UTC.", show_default="this month"),
     ] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(help="Any of queue, user, namespace and model.", show_default="queue"),
+        typer.Option(
+            help="Group by any of queue, user, namespace and model.", show_default="queue"
+        ),
     ] = None,
     queue: Annotated[
         str, name_option(QUEUES, "--queue", "-q", help="Only this queue and those below it.")
     ] = "",
-    output: Annotated[Format, typer.Option("--output", "-o")] = Format.TABLE,
+    output: Annotated[
+        Format, typer.Option("--output", "-o", help="The output format.")
+    ] = Format.TABLE,
     system_namespace: Annotated[
         str, typer.Option(help="Where Pyroclast is installed.")
     ] = names.SYSTEM_NAMESPACE,
 ) -> None:
-    """Show a month's GPU-, CPU- and memory-hours, and how many of them evictions lost."""
+    """Show a month's GPU, CPU and memory hours, and how many were lost to evictions."""
     with as_flags("by", "month", "queue"):
         found, keys, name = month_usage(
             cluster, month, ",".join(by or ["queue"]), queue, system_namespace

@@ -26,13 +26,15 @@ def why(
     name: Annotated[
         str,
         typer.Argument(
-            help="A Job, a PodGroup, a pod, a group's owner or a CronJob; or KIND/NAME.",
+            help="The name of a Job, CronJob, PodGroup, pod or owner such as a Deployment. Write"
+            " KIND/NAME if it is ambiguous.",
             autocompletion=Names(JOBS).complete,
         ),
     ],
     namespace: Namespace = None,
     form: Annotated[
-        Literal["json", "yaml"] | None, typer.Option("--output", "-o", help="Print data instead.")
+        Literal["json", "yaml"] | None,
+        typer.Option("--output", "-o", help="Print the answer as data."),
     ] = None,
 ) -> None:
     """Say why something waits, what would help, and how a Job's attempts have ended."""
