@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each takes twice as long without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-tools test-autoscalers test-browser soak lint manifests
+.PHONY: install demo test test-resilience test-node test-takeover test-frameworks test-operators test-tools test-autoscalers test-browser soak lint manifests docs
 
 install: .venv/installed
 
@@ -70,3 +70,7 @@ lint: install
 
 manifests: install
 	$(BIN)/python -m manifests
+
+# The reference pages that are generated from the code.
+docs: install
+	$(BIN)/python -m docgen

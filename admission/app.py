@@ -14,10 +14,14 @@ from pyroclast.api.meta import Model
 
 log = logging.getLogger(__name__)
 
-_REVIEWS = Counter("pyroclast_admission_reviews", "Reviews answered.", ["path", "allowed"])
+_REVIEWS = Counter(
+    "pyroclast_admission_reviews",
+    "Admission requests that the webhook has answered.",
+    ["path", "allowed"],
+)
 _SECONDS = Histogram(
     "pyroclast_admission_review_seconds",
-    "Time to answer a review.",
+    "Time that the webhook takes to answer a request.",
     ["path"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10),
 )

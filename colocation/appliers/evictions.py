@@ -17,7 +17,12 @@ from pyroclast.kube.errors import ApiError
 
 log = logging.getLogger(__name__)
 
-_EVICTED = Counter("pyroclast_agent_evictions", "Offline pods that were evicted.", ["cause"])
+_EVICTED = Counter(
+    "pyroclast_agent_evictions",
+    "Offline pods evicted by the colocation agent, for cpu, memory, or disabled "
+    "(oversubscription was turned off).",
+    ["cause"],
+)
 _TAINT = {"key": agent.EVICTING, "effect": "NoSchedule"}
 _PATIENCE = 5
 """The API server asks a client to wait and try again while a disruption budget is out of date."""

@@ -14,10 +14,12 @@ from pyroclast.api.quantity import amount
 
 _OFFERED = Gauge(
     "volcano_agent_oversubscription_resource_quantity",
-    "Millicores or bytes offered to offline pods.",
+    "Millicores or bytes that the colocation agent offers to offline pods.",
     ["node", "resource"],
 )
-_IN_FORCE = Gauge("pyroclast_agent_feature", "1 for a feature that is in force.", ["feature"])
+_IN_FORCE = Gauge(
+    "pyroclast_agent_feature", "1 for each colocation feature that is active.", ["feature"]
+)
 
 
 class Reporter:

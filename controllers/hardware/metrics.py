@@ -24,7 +24,9 @@ class HardwareCollector(Collector):
             "pyroclast_node_failures", f"Jobs' failures on the node {recently}.", labels=["node"]
         )
         by_gpu = GaugeMetricFamily(
-            "pyroclast_gpu_failures", f"Those on the GPU {recently}.", labels=["node", "gpu"]
+            "pyroclast_gpu_failures",
+            f"Jobs' failures on the GPU {recently}.",
+            labels=["node", "gpu"],
         )
         closed = GaugeMetricFamily(
             "pyroclast_hardware_out_of_use",

@@ -8,14 +8,17 @@ from pyroclast.usage.tables import OTHER, Account, Table
 _MOST_SERIES = 500
 _COUNTERS = [
     Counter(f"pyroclast_usage_{part}{name}_seconds", f"{what} {text}", ["queue_name", "model"])
-    for part, text in (("", "that pods have had."), ("lost_", "whose work an eviction lost."))
+    for part, text in (("", "used by pods."), ("lost_", "lost to evictions."))
     for name, what in (
         ("gpu", "Seconds of whole GPUs"),
         ("cpu", "Seconds of CPUs"),
         ("memory_gib", "Seconds of GiB of memory"),
     )
 ]
-WRITTEN = Gauge("pyroclast_usage_record_written_seconds", "When the usage record was last written.")
+WRITTEN = Gauge(
+    "pyroclast_usage_record_written_seconds",
+    "When the usage record was last written, in Unix seconds.",
+)
 SIZE = Gauge("pyroclast_usage_record_bytes", "The size of the usage record's checkpoint.")
 
 

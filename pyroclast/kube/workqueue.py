@@ -13,8 +13,12 @@ log = logging.getLogger(__name__)
 Reconcile = Callable[[str], Awaitable[float | None]]
 """Brings one key up to date. Returns seconds until it is due again, or None; raises to retry."""
 
-_DEPTH = Gauge("pyroclast_workqueue_depth", "Keys waiting for a worker.", ["name"])
-_RETRIES = Counter("pyroclast_workqueue_retries", "Keys whose work failed.", ["name"])
+_DEPTH = Gauge("pyroclast_workqueue_depth", "Objects waiting for a controller.", ["name"])
+_RETRIES = Counter(
+    "pyroclast_workqueue_retries",
+    "Times that a controller failed on an object and will retry.",
+    ["name"],
+)
 
 
 class WorkQueue:

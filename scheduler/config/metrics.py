@@ -34,6 +34,19 @@ class Metrics:
 
 
 def read_metrics(arguments: Arguments) -> Metrics:
+    """The top-level map `metrics` says where `usage` and `rescheduling` get the nodes' load.
+
+    Arguments:
+        type: `prometheus`, `prometheus_adaptor` or `elasticsearch`.
+        address: The server's URL. Any credentials in it must be percent-encoded.
+        interval: How often the source is asked.
+        tls.insecureSkipVerify: Accepts any certificate.
+        elasticsearch.index: The index, if not `metricbeat-*`.
+        elasticsearch.hostnameFieldName: The keyword field with the node's name, if not
+            `host.hostname`.
+        elasticsearch.username: The user.
+        elasticsearch.password: The password.
+    """
     metrics = Metrics(
         type=arguments.text("type"),
         address="",

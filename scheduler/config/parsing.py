@@ -19,17 +19,20 @@ from scheduler.config.problems import ConfigurationError, Effect, Problem
 
 CONFIG_KEY = "volcano-scheduler.conf"
 URL_PREFIX = "extender.urlPrefix"
-ACTIONS = (
-    "enqueue",
-    "allocate",
-    "backfill",
-    "preempt",
-    "reclaim",
-    "gangpreempt",
-    "gangreclaim",
-    "consolidate",
-    "shuffle",
-)
+ACTIONS = {
+    "enqueue": "Admits groups as they fit, and keeps room for running groups' `minResources`. "
+    "Without it, only closed queues and ResourceQuotas keep a group `Pending`.",
+    "allocate": "Places pods, including best-effort ones. Without it they wait, and `config "
+    "check` fails.",
+    "backfill": "Places best-effort pods if `allocate` is missing.",
+    "preempt": "Evicts work of lower priority in the same queue.",
+    "reclaim": "Evicts work of other queues that are over their share.",
+    "gangpreempt": "The same as `preempt`.",
+    "gangreclaim": "The same as `reclaim`.",
+    "consolidate": "Moves pods so that a waiting gang fits. Volcano does not have this action.",
+    "shuffle": "Moves or evicts the pods that `rescheduling` and `tdm` choose.",
+}
+"""Each action, with its description for the manual."""
 _VOLCANO_SWITCHES = """enableJobOrder enableJobReady enableJobPipelined enableJobEnqueued
 enableJobStarving enableTaskOrder enableQueueOrder enablePreemptable enableReclaimable
 enablePreemptive enablePredicate enableBestNode enableNodeOrder enableTargetJob enableReservedNodes

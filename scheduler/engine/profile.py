@@ -10,7 +10,7 @@ from scheduler.engine.state.work import Change, Failure, PodGroupInfo, PodInfo, 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults' reasons are in docs/configuration.md."""
+    """`scheduler.config.tuning` describes these, and gives the reasons for the defaults."""
 
     enqueue: bool = True
     first_in_line: int = 4

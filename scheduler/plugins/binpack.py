@@ -11,6 +11,18 @@ _RESOURCES = "binpack.resources"
 
 
 class Binpack(Plugin):
+    """Prefers the fullest node, so that other nodes stay free.
+
+    Only resources that the pod requests count.
+
+    Arguments:
+        binpack.weight: Multiplies the score.
+        binpack.cpu: The weight of CPU.
+        binpack.memory: The weight of memory.
+        binpack.resources: Further resources, separated by commas.
+        binpack.resources.<name>: The weight of such a resource, by default 1.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._weight = arguments.number("binpack.weight", 1)

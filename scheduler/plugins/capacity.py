@@ -11,6 +11,20 @@ from scheduler.plugins.division import dominant_share
 
 
 class Capacity(Plugin):
+    """Takes each queue's share from its `spec.deserved`, and serves first the queue that has used
+    the smallest part of its share.
+
+    A resource that is not named there is not shared out. A parent with no share gets the sum of its
+    children's, and any other queue with none can only borrow.
+
+    Arguments:
+        ancestorReclaimLevel: How many of a queue's ancestors must also be over their share before
+            its work is reclaimed.
+        capacity.DynamicResourceAllocationEnable: Whether queues' `deviceclass/` keys apply. GPU
+            quotas apply either way.
+        capacity.DRAConsumableCapacityEnable: Whether their keys for device capacities apply.
+    """
+
     stable_ranks = True
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

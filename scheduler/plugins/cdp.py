@@ -10,6 +10,8 @@ from scheduler.engine.state.work import PodInfo
 
 
 class CooldownProtection(Plugin):
+    """Protects a pod from eviction for its `volcano.sh/cooldown-time` after it was scheduled."""
+
     _last_end = 0.0
 
     def spares(self, victims: Sequence[PodInfo]) -> bool:

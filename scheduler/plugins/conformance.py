@@ -9,6 +9,10 @@ _CRITICAL = ("system-cluster-critical", "system-node-critical")
 
 
 class Conformance(Plugin):
+    """Protects pods in `kube-system`, and those of the system-critical priority classes, from
+    eviction.
+    """
+
     def spares(self, victims: Sequence[PodInfo]) -> bool:
         return any(
             each.pod.metadata.namespace == "kube-system" or _is_critical(each) for each in victims

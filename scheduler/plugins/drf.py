@@ -19,6 +19,13 @@ _HEAVIEST = 1e9
 
 
 class DominantResourceFairness(Plugin):
+    """Within a queue, serves first the group whose largest share of any resource is smallest.
+
+    With the switch `enableHierarchy` it also sets queues' shares, as `proportion` would, along a
+    tree that the queues' annotations describe: `volcano.sh/hierarchy: root/eng/prod` is a path, and
+    `volcano.sh/hierarchy-weights: 1/2/8` gives the weight of each step.
+    """
+
     stable_ranks = True
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

@@ -38,6 +38,17 @@ _UNUSED = Account()
 
 
 class FairShare(Plugin):
+    """Serves first the queue that has recently used the least for its weight.
+
+    List it before the plugin that sets shares. Queues within their share still go before those that
+    would borrow. To go by past use alone, list no plugin that sets shares.
+
+    Arguments:
+        fairshare.halfLife: The time after which past use counts half.
+        fairshare.writeEvery: The least time between two writes of the history to
+            `volcano-scheduler-state`. A restart loses at most this much.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._half_life = arguments.duration("fairshare.halfLife", 24 * 3600)

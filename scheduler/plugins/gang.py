@@ -5,6 +5,12 @@ from scheduler.engine.state.work import PodGroupInfo, Rank
 
 
 class Gang(Plugin):
+    """Starts a group's minimum of pods together or not at all.
+
+    Gangs that have not started go before other gangs' extra pods. Without this plugin, pods start
+    one by one.
+    """
+
     stable_ranks = True
 
     def rank_group(self, group: PodGroupInfo) -> Rank:

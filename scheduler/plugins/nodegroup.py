@@ -36,6 +36,21 @@ _NONE = api.NodeGroups()
 
 
 class NodeGroups(Plugin):
+    """Keeps a queue's pods on the node groups in its `spec.affinity`.
+
+    A node's group is its label `volcano.sh/nodegroup-name`. Groups in `nodeGroupAffinity` score 100
+    if required, plus 50 if preferred. Groups in `nodeGroupAntiAffinity` score -1 if preferred, and
+    are never used if required. Unlisted groups are not used either. The queue's annotation
+    `volcano.sh/nodegroup-resource-limits`, such as `{"a100": {"cpu": "64"}}`, limits its use of a
+    group. With the switch `enableHierarchy`, a queue without affinity inherits its nearest
+    ancestor's.
+
+    Arguments:
+        strict: Whether a queue without affinity runs nowhere. If false, it uses the nodes that are
+            in no group.
+        enablePreferredOrder: Gives earlier entries of the preferred list a higher score.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._affinities = Affinities(cluster, arguments)

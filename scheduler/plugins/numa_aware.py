@@ -24,6 +24,14 @@ from scheduler.engine.state.work import PodInfo
 
 
 class NumaAware(Plugin):
+    """Sends a pod with exclusive CPUs only to a node whose kubelet will admit it, and enforces a
+    task's `topologyPolicy`.
+
+    Arguments:
+        weight: Multiplies the score, which is 100 divided by the number of NUMA nodes that the pod
+            would span.
+    """
+
     watches = (NUMATOPOLOGIES,)
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

@@ -10,6 +10,15 @@ _DEFAULT = 1.2
 
 
 class Overcommit(Plugin):
+    """Admits more groups than fit, so that their pods already exist when resources come free.
+
+    It never overfills a node or a queue.
+
+    Arguments:
+        overcommit-factor: Groups are admitted up to this multiple of the cluster. It must be at
+            least 1.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         factor = arguments.number(_FACTOR, _DEFAULT)

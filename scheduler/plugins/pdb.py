@@ -37,6 +37,8 @@ BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", B
 
 
 class DisruptionBudgets(Plugin):
+    """Evicts no more pods than PodDisruptionBudgets allow."""
+
     watches = (BUDGETS,)
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

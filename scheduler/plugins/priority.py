@@ -8,6 +8,12 @@ from scheduler.engine.state.work import PodGroupInfo, PodInfo, Rank
 
 
 class Priority(Plugin):
+    """Orders groups by PriorityClass, and a group's pods by `volcano.sh/task-priority` or their own
+    priority.
+
+    The action `preempt` needs it.
+    """
+
     stable_ranks = True
 
     def rank_group(self, group: PodGroupInfo) -> Rank:

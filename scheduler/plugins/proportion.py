@@ -40,6 +40,14 @@ class _Division:
 
 
 class Proportion(Plugin):
+    """Divides each resource among sibling queues by weight, and serves first the queue that uses
+    the least for its weight.
+
+    A share lies between the queue's guarantee and its capability, and what a queue does not ask for
+    goes to its siblings. What pods outside any queue request is not divided. Except under
+    `strictShares`, neither are nodes that no pod of a queue selects or tolerates.
+    """
+
     reclaim_levels = limits.MAX_QUEUE_DEPTH
     stable_ranks = True
 

@@ -41,6 +41,17 @@ class _Strategy(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Rescheduling(LoadPlugin):
+    """Moves pods from nodes with a high measured load to nodes with a low one.
+
+    It needs the action `shuffle`.
+
+    Arguments:
+        interval: The time between two rounds.
+        strategies: A list. The only `name` is `lowNodeUtilization`. Its `params` are `thresholds`
+            (a node under all of them is idle) and `targetThresholds` (a node over any is busy).
+            Both hold percentages of `cpu`, `memory` and `pods`, each 100 by default.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._interval = max(1, arguments.duration("interval", 300))

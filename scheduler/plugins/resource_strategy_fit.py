@@ -48,6 +48,23 @@ class _Proportional(_Section):
 
 
 class ResourceStrategyFit(Plugin):
+    """Packs some resources and spreads others.
+
+    A pod can override `resources` with the annotations `volcano.sh/resource-strategy-scoring-type`
+    and `volcano.sh/resource-strategy-weight`, which is JSON such as `{"cpu": 2}`.
+
+    Arguments:
+        resourceStrategyFitWeight: Multiplies the score.
+        resources: Maps a resource's name, or `prefix*`, to a `type` (`MostAllocated` or
+            `LeastAllocated`) and a `weight`. An exact name wins, then the longest prefix. If unset,
+            CPU and memory are spread.
+        sra: Prefers nodes that lack the scarce `resources`, which are separated by commas.
+            `resourceWeight` weighs each by name.
+        proportional: Keeps CPU and memory free for each idle unit of `resources`, against pods that
+            do not request it. `resourceProportion` gives the cores and gigabytes as `<name>.cpu`
+            and `<name>.memory`, by default 1.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         strategies = arguments.read("resources", dict[str, _Strategy], {})

@@ -4,4 +4,8 @@ from scheduler.engine.protocols import Plugin
 
 
 class NamespaceQuota(Plugin):
-    """Pending pods use a ResourceQuota, so the check cannot safely be turned off."""
+    """Has no effect.
+
+    Pending pods use up a ResourceQuota, so the scheduler always checks that a whole gang fits every
+    ResourceQuota that has no scopes.
+    """

@@ -12,6 +12,14 @@ _WAITING_TIME = "sla-waiting-time"
 
 
 class ServiceLevel(Plugin):
+    """Serves first the group whose waiting time runs out first, and gives it a reservation when it
+    does.
+
+    Arguments:
+        sla-waiting-time: The waiting time. A group's annotation `volcano.sh/sla-waiting-time` or
+            `sla-waiting-time` overrides it.
+    """
+
     stable_ranks = True
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

@@ -99,6 +99,17 @@ class Plan:
 
 
 class TaskTopology(Plugin):
+    """Prefers to put a job's tasks together or apart, by annotations on its Job or PodGroup.
+
+    With `volcano.sh/task-topology-affinity: server,worker;reader`, servers and workers share nodes,
+    and readers share nodes with each other. `volcano.sh/task-topology-anti-affinity` keeps tasks
+    apart in the same way. `volcano.sh/task-topology-task-order: server,worker` gives the order in
+    which tasks are placed.
+
+    Arguments:
+        task-topology.weight: Multiplies the score.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._weight = arguments.number("task-topology.weight", 1)

@@ -16,25 +16,42 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.runtime.gauges import gpus, groups, queues, reserved_gpus
 from scheduler.runtime.gauges.families import gauge
 
-CONFIGURATION = Gauge("pyroclast_scheduler_config_info", "The configuration in force.", ["sha256"])
-REFUSED = Gauge("pyroclast_scheduler_config_refused", "1 while the file on disk is not in force.")
-SKIPPED = Gauge("pyroclast_scheduler_config_skipped", "Ignored, or not built.", ["name"])
-ERRORS = Gauge("pyroclast_scheduler_config_errors", "Those of them that fail `config check`.")
-SOURCE_UP = Gauge("pyroclast_load_source_up", "1 if it last gave some node's load.", ["type"])
-UNKNOWN_LOAD = Gauge("pyroclast_load_unknown_nodes", "Nodes without a recent sample.", ["type"])
+CONFIGURATION = Gauge(
+    "pyroclast_scheduler_config_info", "The hash of the scheduler configuration in use.", ["sha256"]
+)
+REFUSED = Gauge(
+    "pyroclast_scheduler_config_refused", "1 while the scheduler refuses its configuration file."
+)
+SKIPPED = Gauge(
+    "pyroclast_scheduler_config_skipped",
+    "Each part of the configuration that is ignored or not supported.",
+    ["name"],
+)
+ERRORS = Gauge(
+    "pyroclast_scheduler_config_errors",
+    "How many ignored parts of the configuration fail `config check`.",
+)
+SOURCE_UP = Gauge(
+    "pyroclast_load_source_up", "0 while the source of the nodes' load fails.", ["type"]
+)
+UNKNOWN_LOAD = Gauge(
+    "pyroclast_load_unknown_nodes", "Nodes without a recent sample of their load.", ["type"]
+)
 EVICTIONS = Counter("pyroclast_evictions", "Pods evicted.", ["action"])
 for _action in ("preempt", "reclaim", "shuffle"):
     EVICTIONS.labels(_action)  # a series that starts at 1 would hide its first rise
 MOVES = Counter(
-    "pyroclast_moves", "Pods deleted so as to start again in another place.", ["action"]
+    "pyroclast_moves",
+    "Pods moved to another node or GPU. They do not count as evicted.",
+    ["action"],
 )
 MOVES.labels("consolidate")
 MOVES.labels("shuffle")
 QUESTIONS = Counter("pyroclast_questions", "Questions from `why` and the dashboard.", ["result"])
-ANSWERING = Counter("pyroclast_answering_seconds", "CPU time spent on answering those.")
+ANSWERING = Counter("pyroclast_answering_seconds", "CPU time spent on answering questions.")
 STEP = Histogram(
     "volcano_e2e_scheduling_latency_milliseconds",
-    "Time that one step of the engine takes.",
+    "Time that one scheduling step takes.",
     buckets=[0.25, 0.5, *exponential(1, 5000, 20)],
 )
 _WAITED = Histogram(
@@ -44,7 +61,7 @@ _WAITED = Histogram(
 )
 _TASK_LATENCY = Histogram(
     "volcano_task_scheduling_latency_milliseconds",
-    "Time from a pod's creation to the choice of its node, and to its bind.",
+    "Time from a pod's creation to the choice of its node (Assumed) and to its bind (Bound).",
     ["stage"],
     buckets=exponential(50, 60_000, 30),
 )
@@ -103,6 +120,12 @@ class EngineCollector(Collector):
         yield from gpus.families(engine.cluster)
         purposes = Tally(reservation.purpose for reservation in engine.reservations.every())
         reservations = {purpose.value: float(purposes[purpose]) for purpose in Purpose}
-        yield gauge("pyroclast_claims", "Claims that hold room.", "purpose", reservations)
-        text, idle = "GPUs that are free but reserved.", reserved_gpus.idle_by_purpose(engine)
+        yield gauge(
+            "pyroclast_claims",
+            "Reservations. The purpose is seniority (a long wait), eviction, repair or stage.",
+            "purpose",
+            reservations,
+        )
+        text = "GPUs that are free but reserved. The purpose move is a moved pod's new place."
+        idle = reserved_gpus.idle_by_purpose(engine)
         yield gauge("pyroclast_reserved_idle_gpus", text, "purpose", idle)

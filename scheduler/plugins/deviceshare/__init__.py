@@ -26,6 +26,37 @@ _NPU_CORE = "huawei.com/npu-core"
 
 
 class DeviceShare(Plugin):
+    """Schedules shared GPUs and NPUs.
+
+    Arguments:
+        deviceshare.VGPUEnable: Serves volcano-vgpu-device-plugin and HAMi's plugin. If it is off,
+            their pods get no GPU assignment and cannot start.
+        deviceshare.SchedulePolicy: `dense` learns the usual mix of requests, and puts a pod where
+            it leaves the most GPU usable. It also puts a pod with a declared run time on a node
+            that stays busy for as long. `binpack` takes the fullest GPU, and `spread` the one with
+            the fewest pods.
+        deviceshare.ScheduleWeight: Multiplies the policy's score.
+        deviceshare.SeveralContainersEnable: Allows several GPU containers in a pod, if your build
+            of Volcano's device plugin can serve them.
+        deviceshare.GPUExclusiveRules: A list of label maps. Pods that match the same map never
+            share a GPU.
+        deviceshare.NodeLockEnable: Locks the node for each bind, with the annotation `hamivgpu`, or
+            `gpu` under gpu-share. HAMi's own lock is always taken.
+        deviceshare.KnownGeometriesCMName: The name of Volcano's device ConfigMap.
+        deviceshare.KnownGeometriesCMNamespace: Its namespace, if not `kube-system` or
+            `volcano-system`.
+        deviceshare.HAMiNamespace: The namespace of HAMi's ConfigMap, if not `kube-system` or
+            `hami-system`.
+        deviceshare.GPUSharingEnable: Serves `volcano.sh/gpu-memory`, for volcano-sh/devices with
+            `--gpu-strategy=share`.
+        deviceshare.GPUNumberEnable: Serves `volcano.sh/gpu-number`, for the same plugin with
+            `--gpu-strategy=number`.
+        deviceshare.AscendHAMiVNPUEnable: Serves Ascend NPUs, for HAMi's ascend-device-plugin.
+        deviceshare.AscendMindClusterVNPUEnable: Not supported. If it is on, pods that request
+            `huawei.com/npu-core` wait as `Unsupported`.
+        pyroclast.waive: Schedules those pods as ordinary pods instead.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         defaults = Sharing()

@@ -14,6 +14,17 @@ from scheduler.plugins.extender.settings import read_settings
 
 
 class Extender(Plugin):
+    """Asks an HTTP server of your own to filter and score nodes, and to approve jobs and evictions.
+
+    Arguments:
+        extender.urlPrefix: The server's URL. It may include a user and password.
+        extender.<verb>Verb: The path of a verb under that URL. A verb without a path is not called.
+        extender.managedResources: If set, the server is asked only about pods that request one of
+            these.
+        extender.httpTimeout: The time limit for one call.
+        extender.ignorable: Whether pods are scheduled even when a call fails.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         self._settings = read_settings(arguments)

@@ -19,6 +19,22 @@ from scheduler.plugins.network_topology.search import Search
 
 
 class NetworkTopologyAware(Plugin):
+    """Keeps a gang within a HyperNode if it asks for that.
+
+    Arguments:
+        weight: Multiplies the score of ordinary pods. 0 also turns off the preference for the
+            fullest HyperNode.
+        hypernode.binpack.cpu: The weight of CPU in how full a HyperNode is.
+        hypernode.binpack.memory: The weight of memory.
+        hypernode.binpack.resources: Further resources, separated by commas.
+        hypernode.binpack.resources.<name>: The weight of such a resource, by default 1.
+        hypernode.binpack.normal-pod.enable: Makes every pod prefer nodes in busy HyperNodes. It
+            applies only if the plugin is listed.
+        hypernode.binpack.normal-pod.fading: How much each tier counts in that score, relative to
+            the tier below.
+        hypernode.gradient.evict.max-hypernodes: How many HyperNodes are compared before evicting.
+    """
+
     watches = (HYPER_NODES,)
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

@@ -15,6 +15,23 @@ from scheduler.plugins.predicates.spread import Tallies
 
 
 class NodeOrder(Plugin):
+    """Scores nodes as kube-scheduler does.
+
+    In a cluster with GPUs, `leastrequested.weight` and `balancedresource.weight` default to 0.01,
+    so that they do not scatter GPU pods.
+
+    Arguments:
+        leastrequested.weight: Prefers the nodes with the most free CPU and memory.
+        mostrequested.weight: Prefers the fullest nodes.
+        balancedresource.weight: Prefers nodes whose CPU, memory and any requested `nvidia.com/gpu`
+            are equally full.
+        nodeaffinity.weight: Follows preferred node affinity.
+        podaffinity.weight: Follows preferred pod affinity and anti-affinity.
+        tainttoleration.weight: Avoids `PreferNoSchedule` taints.
+        podtopologyspread.weight: Follows `ScheduleAnyway` spread constraints.
+        imagelocality.weight: Prefers nodes that have the pod's images.
+    """
+
     watches = (NAMESPACES,)
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

@@ -31,6 +31,27 @@ _WITHOUT_EFFECT = {
 
 
 class Predicates(Plugin):
+    """Enforces Kubernetes' rules for where a pod may go.
+
+    Each argument turns one rule on or off.
+
+    Arguments:
+        predicate.NodeAffinityEnable: `nodeSelector` and required node affinity.
+        predicate.TaintTolerationEnable: `NoSchedule` and `NoExecute` taints.
+        predicate.NodePortsEnable: Host ports.
+        predicate.PodAffinityEnable: Required pod affinity and anti-affinity.
+        predicate.PodTopologySpreadEnable: `DoNotSchedule` spread constraints.
+        predicate.VolumeBindingEnable: PVCs must be usable, and their volumes reachable from the
+            node.
+        predicate.VolumeZoneEnable: Volumes' zone and region labels.
+        predicate.NodeVolumeLimitsEnable: Limits on attached volumes.
+        predicate.DynamicResourceAllocationEnable: ResourceClaims. If it is off, pods that have one
+            wait as `Unsupported`.
+        predicate.GPUSharingEnable: No effect; use `deviceshare`.
+        predicate.GPUNumberEnable: No effect; use `deviceshare`.
+        predicate.ProportionalEnable: No effect; use `resource-strategy-fit`.
+    """
+
     watches = (NAMESPACES, *volumes.KINDS, *resource_claims.KINDS)
 
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:

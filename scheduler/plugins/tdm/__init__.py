@@ -29,6 +29,14 @@ _STARTED_AFTER = 5.0
 
 
 class TimeDivision(Plugin):
+    """Lends nodes to batch work for some hours of each day.
+
+    Arguments:
+        tdm.revocable-zone.<zone>: The zone's time window, as `HH:MM-HH:MM`. It may cross midnight,
+            and equal times mean always.
+        tdm.evict.period: The time between two rounds of evictions once a window has closed.
+    """
+
     stable_ranks = True
     shaping_annotations = (names.REVOCABLE_ZONE, names.PREEMPTABLE)
 

@@ -24,6 +24,21 @@ class _Thresholds(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Usage(LoadPlugin):
+    """Keeps new pods off nodes whose measured load is over a threshold, and prefers idle nodes.
+
+    With `enablePredicate: false` it only scores.
+
+    Arguments:
+        thresholds: The highest load, in percent, at which a node still gets pods.
+        usage.weight: Multiplies the score.
+        cpu.weight: The weight of CPU in the score.
+        memory.weight: The weight of memory.
+        estimator: Estimates, for the score, the load of pods that are too new to be measured. A pod
+            counts `request_ratio` of its request plus `burst_ratio` of the rest of its limit. A
+            best-effort pod counts `be_cpu` (250m) and `be_mem` (200Mi). Above a load of
+            `risk_threshold`, estimates are multiplied by `risk_factor`.
+    """
+
     def __init__(self, cluster: Cluster, arguments: Arguments) -> None:
         super().__init__(cluster, arguments)
         thresholds = arguments.read("thresholds", _Thresholds, _Thresholds())

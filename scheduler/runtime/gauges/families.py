@@ -41,7 +41,7 @@ def lazy_gauge(
     name: str, text: str, labels: tuple[str, ...], series: Callable[[], Series]
 ) -> GaugeMetricFamily:
     """`series` is called later, when the engine may have moved on, so it must read only copies."""
-    family = GaugeMetricFamily(name, text)
+    family = GaugeMetricFamily(name, text, labels=labels)
     family.samples = cast("list[Sample]", _LazySamples(name, labels, series))
     return family
 

@@ -54,10 +54,17 @@ def _totals(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
         "partial": float(free[shared & ~full].sum()),
         "stranded": float(free[shared & full].sum()),
     }
-    yield gauge("pyroclast_card_memory", "Card memory, as nodes register it.", "state", states)
+    yield gauge(
+        "pyroclast_card_memory",
+        "Shared GPUs' memory, normally in MiB. It is used, idle (on empty GPUs), "
+        "partial (on GPUs that can take another pod) or stranded (on those that "
+        "cannot).",
+        "state",
+        states,
+    )
     yield GaugeMetricFamily(
         "pyroclast_card_fragmentation_ratio",
-        "The part of free card memory that lies on cards in use.",
+        "The fraction of free GPU memory that is on GPUs in use.",
         float(free[shared].sum() / max(1, free.sum())),
     )
 
@@ -74,18 +81,22 @@ def _copy(cluster: Cluster) -> list[_Node]:
 
 def _by_gpu(nodes: list[_Node]) -> Iterator[GaugeMetricFamily]:
     prefix = "volcano_vgpu_device"
-    yield lazy_gauge(f"{prefix}_memory_limit", "The card's memory.", _GPU, partial(_sizes, nodes))
+    yield lazy_gauge(f"{prefix}_memory_limit", "The GPU's memory.", _GPU, partial(_sizes, nodes))
     memory, cores = attrgetter("memory"), attrgetter("cores")
     measure: _Measure
     for name, text, measure in (
-        ("shared_number", "Containers that share the card.", lambda _: 1),
-        ("allocated_memory", "Memory given to them.", memory),
-        ("allocated_cores", "Percent of the cores given to them.", cores),
+        ("shared_number", "Containers that share the GPU.", lambda _: 1),
+        ("allocated_memory", "The GPU's memory that is allocated.", memory),
+        ("allocated_cores", "The percentage of the GPU's cores that is allocated.", cores),
     ):
         yield lazy_gauge(f"{prefix}_{name}", text, _GPU, partial(_sum_by_gpu, nodes, measure))
     for name, text, measure in (
-        ("memory_allocation_for_a_certain_pod", "Memory given to the pod.", memory),
-        ("core_allocation_for_a_certain_pod", "Percent of cores given to it.", cores),
+        ("memory_allocation_for_a_certain_pod", "The GPU's memory that one pod has.", memory),
+        (
+            "core_allocation_for_a_certain_pod",
+            "The percentage of the GPU's cores that one pod has.",
+            cores,
+        ),
     ):
         yield lazy_gauge(f"{prefix}_{name}", text, _POD, partial(_sum_by_pod, nodes, measure))
 

@@ -37,20 +37,31 @@ class _Group(msgspec.Struct, gc=False):
 def families(cluster: Cluster, now: float) -> Iterator[GaugeMetricFamily]:
     groups, causes, oldest = _copy(cluster, now)
     waiting = {cause.value: causes[cause] for cause in Cause}
-    yield gauge("pyroclast_waiting_groups", "Groups that wait, by cause.", "cause", waiting)
-    yield GaugeMetricFamily("volcano_unschedule_job_count", "Groups that wait.", causes.total())
+    yield gauge(
+        "pyroclast_waiting_groups", "Waiting PodGroups, by pending reason.", "cause", waiting
+    )
+    yield GaugeMetricFamily("volcano_unschedule_job_count", "Waiting PodGroups.", causes.total())
     longest = {queue: now - since for queue, since in oldest.items()}
-    yield gauge("pyroclast_longest_wait_seconds", "Of unstarted groups.", "queue_name", longest)
+    yield gauge(
+        "pyroclast_longest_wait_seconds",
+        "The longest wait of a PodGroup that has not started.",
+        "queue_name",
+        longest,
+    )
     for name, text, series in (
-        ("start_time", "When the group was created.", _creation_times),
-        ("last_time", "When its latest pod started.", _last_starts),
-        ("duration", "Milliseconds from the one to the other.", _durations),
+        ("start_time", "When the PodGroup was created, in Unix seconds.", _creation_times),
+        ("last_time", "When the PodGroup's latest pod started, in Unix seconds.", _last_starts),
+        (
+            "duration",
+            "Milliseconds from the PodGroup's creation to its latest pod's start.",
+            _durations,
+        ),
     ):
         yield lazy_gauge(f"volcano_e2e_job_scheduling_{name}", text, _JOB, partial(series, groups))
-    text = "The group's dominant share of the cluster."
+    text = "A running PodGroup's largest share of any resource of the cluster."
     shares = partial(_shares, groups, dict(cluster.capacity()))
     yield lazy_gauge("volcano_job_share", text, ("job_ns", "job_id"), shares)
-    text = "Pods that a waiting group lacks of its minimum."
+    text = "How many more pods a waiting PodGroup needs to reach its minimum."
     yield lazy_gauge("volcano_unschedule_task_count", text, ("job_id",), partial(_missing, groups))
 
 

@@ -16,6 +16,14 @@ from scheduler.runtime.gauges.families import Series, gauge, lazy_gauge
 from scheduler.runtime.queue_use import by_model
 
 _NOT_SCALAR = frozenset({"cpu", "memory"})
+_AMOUNTS = {
+    "allocated": "What the queue and its children use.",
+    "inqueue": "What the queue's newly admitted PodGroups will need.",
+    "request": "What the queue's running and waiting pods request.",
+    "deserved": "The queue's share.",
+    "capacity": "The queue's capability, or 0 for no limit.",
+    "real_capacity": "The most that limits and other queues' guarantees leave for the queue.",
+}
 
 
 def families(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
@@ -33,9 +41,16 @@ def families(cluster: Cluster) -> Iterator[GaugeMetricFamily]:
     weights = {name: queue.weight for name, queue in queues.items()}
     yield gauge("volcano_queue_weight", "The queue's weight.", "queue_name", weights)
     shares = {name: dominant_share(q.charged, q.deserved) for name, q in queues.items()}
-    yield gauge("volcano_queue_share", "Use over deserved share.", "queue_name", shares)
+    yield gauge(
+        "volcano_queue_share",
+        "The queue's use divided by its share, or 0 if it has no share.",
+        "queue_name",
+        shares,
+    )
     over = {name: float(share > 1) for name, share in shares.items()}
-    yield gauge("volcano_queue_overused", "1 while over its share.", "queue_name", over)
+    yield gauge(
+        "volcano_queue_overused", "1 while the queue uses more than its share.", "queue_name", over
+    )
     yield from _gpu_quotas(queues)
 
 
@@ -46,7 +61,10 @@ def _gpu_quotas(queues: dict[str, QueueNode]) -> Iterator[GaugeMetricFamily]:
         for model, value in by_model(queue).items():
             quota[name, model] = float(queue.policy.gpu_quota[model])
             used[name, model] = round(value / ONE_GPU, 4)
-    labels, text = ("queue_name", "model"), "Whole GPUs that the queue's quota allows."
+    labels, text = (
+        ("queue_name", "model"),
+        "GPUs that the queue's quota allows. The model gpus is all models together.",
+    )
     yield lazy_gauge("pyroclast_queue_gpu_quota", text, labels, lambda: quota)
     text = "Whole GPUs that count against the queue's quota."
     yield lazy_gauge("pyroclast_queue_gpu_quota_used", text, labels, lambda: used)
@@ -88,13 +106,13 @@ def _by_resource(amount: str, values: dict[str, Amounts]) -> Iterator[GaugeMetri
     prefix = f"volcano_queue_{amount}"
     for resource, unit in (("cpu", "milli_cpu"), ("memory", "memory_bytes")):
         each = {queue: amounts.get(resource, 0) for queue, amounts in values.items()}
-        yield gauge(f"{prefix}_{unit}", f"The queue's {amount} {resource}.", "queue_name", each)
+        yield gauge(f"{prefix}_{unit}", _AMOUNTS[amount], "queue_name", each)
     scalars: Series = {
         (queue, resource): value if resource == "pods" else value * 1000
         for queue, amounts in values.items()
         for resource, value in amounts.items()
         if resource not in _NOT_SCALAR and is_requested(resource)
     }
-    text = f"The queue's other {amount} resources: pods in units, the rest in thousandths."
+    text = f"{_AMOUNTS[amount]} In thousandths, except for pods."
     labels = ("queue_name", "resource")
     yield lazy_gauge(f"{prefix}_scalar_resources", text, labels, lambda: scalars)
