@@ -29,11 +29,11 @@ test: install
 test-resilience: install
 	$(BIN)/pytest -q -n 2 --dist loadfile $(RESILIENCE) $(ARGS)
 
-# Needs root, and the packages that docs/sandbox.md lists.
+# Needs root, and the packages that docs/contributing/testing.md lists.
 test-node: install
 	$(BIN)/pytest -q --timeout 1200 tests/node $(ARGS)
 
-# Needs PYROCLAST_VOLCANO, the folder that docs/migration.md describes.
+# Needs PYROCLAST_VOLCANO, the folder that docs/contributing/testing.md describes.
 test-takeover: install
 	$(BIN)/pytest -q --timeout 900 tests/takeover $(ARGS)
 
@@ -41,16 +41,16 @@ test-takeover: install
 test-frameworks: install
 	$(BIN)/pytest -q --timeout 1800 tests/frameworks $(ARGS)
 
-# Needs the same as test-frameworks, and the programs that docs/workloads.md lists.
+# Needs the same as test-frameworks, and the programs that docs/contributing/testing.md lists.
 test-operators: install
 	$(BIN)/pytest -q -rs --timeout 1800 tests/operators $(ARGS)
 
-# Needs the programs that docs/sandbox.md lists.
+# Needs the programs that docs/contributing/testing.md lists.
 test-tools: install
 	$(BIN)/pytest -q -rs --timeout 900 tests/tools $(ARGS)
 
-# Needs the programs that docs/integrations.md lists. Karpenter listens on every address, so the
-# tests run in a network namespace, and Kubernetes is fetched before that.
+# Needs the programs that docs/contributing/testing.md lists. Karpenter listens on every
+# address, so the tests run in a network namespace, and Kubernetes is fetched before that.
 test-autoscalers: install
 	$(BIN)/python -c 'from sandbox import programs; programs.locate()'
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \

@@ -1,4 +1,4 @@
-"""Each PyTorch process adds up the ranks of all. docs/first-job.md runs it on two nodes."""
+"""Each PyTorch process adds up the ranks of all. See docs/getting-started/first-job.md."""
 
 import torch
 import torch.distributed as dist

@@ -1,5 +1,5 @@
 # Two PyTorch processes count themselves, in a queue with room for one such job. It needs Kubeflow's
-# training operator: docs/workloads.md.
+# training operator: docs/researchers/operators.md.
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
 metadata:

@@ -1,4 +1,4 @@
-# A RayCluster of three one-CPU pods, in a queue of four CPUs. It needs KubeRay: docs/kuberay.md.
+# A RayCluster of three one-CPU pods, in a queue of four CPUs. It needs KubeRay: docs/researchers/operators.md.
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
 metadata:

@@ -1,5 +1,5 @@
 # A RayJob whose cluster goes when it ends. Its queue has room for one such job at a time: 1 CPU for
-# the cluster and 500m for the submitter. It needs KubeRay: docs/kuberay.md.
+# the cluster and 500m for the submitter. It needs KubeRay: docs/researchers/operators.md.
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
 metadata:

@@ -1,5 +1,6 @@
 # Ray Serve answers on port 8000 of the Service greeter-serve-svc. The queue has room for two of its
-# clusters, as an upgrade starts the new one before it stops the old. It needs KubeRay: docs/kuberay.md.
+# clusters, as an upgrade starts the new one before it stops the old.
+# It needs KubeRay: docs/researchers/operators.md.
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
 metadata:

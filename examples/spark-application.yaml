@@ -1,5 +1,5 @@
 # Spark computes pi with two executors, in a queue with room for one such application. It needs the
-# Spark Operator, and a service account that may create pods: docs/workloads.md.
+# Spark Operator, and a service account that may create pods: docs/researchers/operators.md.
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
 metadata:

@@ -1,4 +1,5 @@
-# Not for kubectl: the template from which spark-submit makes a PodGroup. See docs/workloads.md.
+# Not for kubectl: the template from which spark-submit makes a PodGroup.
+# See docs/researchers/operators.md.
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: PodGroup
 spec:

@@ -6,9 +6,11 @@ from pyroclast.api.autoscalers import STATUS_NAMESPACES
 
 _MESSAGE = (
     "the autoscaler would see a backlog in two steps, and placeholder pods for what has no pods; "
-    "read docs/autoscaling.md"
+    "read docs/administrators/autoscaling.md"
 )
-_NOT_FOUND = "the scheduler would not look for an autoscaler there; read docs/autoscaling.md"
+_NOT_FOUND = (
+    "the scheduler would not look for an autoscaler there; read docs/administrators/autoscaling.md"
+)
 
 
 def check(survey: Survey) -> Findings:

@@ -1,4 +1,4 @@
-"""Run and follow Jobs from Python. The names here are the public ones; see docs/python.md."""
+"""Run and follow Jobs from Python. These are the public names; see docs/researchers/python.md."""
 
 from pyroclast.api.attempts import Attempt
 from pyroclast.client.accounts import QueueInfo, UsageRow

@@ -1,4 +1,4 @@
-"""The labels and annotations that steer simulated nodes. `docs/sandbox.md` describes them."""
+"""The labels and annotations that steer simulated nodes. See docs/getting-started/sandbox.md."""
 
 _PREFIX = "sandbox.pyroclast.io"
 

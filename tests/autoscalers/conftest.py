@@ -1,4 +1,4 @@
-"""Real autoscalers with their kwok providers. docs/integrations.md says how to name them."""
+"""Real autoscalers with their kwok providers. See docs/contributing/testing.md."""
 
 import socket
 

@@ -1,4 +1,4 @@
-"""Other projects' own programs against Pyroclast. docs/sandbox.md says how to name them.
+"""Other projects' own programs against Pyroclast. See docs/contributing/testing.md.
 
 Each operator runs as a pod on the real node, under its own RBAC. That node is cordoned except in
 tests that run a framework; the others add simulated nodes. `PYROCLAST_TEST_SANDBOX` may name a

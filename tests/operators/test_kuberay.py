@@ -1,4 +1,4 @@
-"""The unmodified KubeRay operator with `--batch-scheduler=volcano`, as docs/kuberay.md tells."""
+"""The unmodified KubeRay operator, set up as in docs/researchers/operators.md."""
 
 import dataclasses
 

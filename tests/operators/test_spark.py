@@ -1,4 +1,4 @@
-"""Spark's own `spark-submit` with its Volcano feature step, as docs/workloads.md tells."""
+"""Spark's own `spark-submit`, set up as in docs/researchers/operators.md."""
 
 import os
 import subprocess

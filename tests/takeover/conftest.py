@@ -15,7 +15,10 @@ pytest.register_assert_rewrite("tests.takeover.handover")
 def stage(tmp_path_factory):
     """A cluster that Volcano runs."""
     if not (folder := os.environ.get("PYROCLAST_VOLCANO")):
-        pytest.exit("Set PYROCLAST_VOLCANO to a folder with Volcano; see docs/migration.md", 2)
+        pytest.exit(
+            "Set PYROCLAST_VOLCANO to a folder with Volcano; see docs/contributing/testing.md",
+            2,
+        )
     with launch.exit_on_termination():
         sandbox = launch.up(tmp_path_factory.mktemp("sandbox"), launch.Options(nodes=0, bare=True))
         try:

@@ -1,4 +1,4 @@
-"""Switching a sandbox between Volcano and Pyroclast, with the commands of docs/migration.md.
+"""Switching a sandbox between Volcano and Pyroclast, as in docs/getting-started/migration.md.
 
 Local processes stand in for the pods that those commands delete and create.
 """
@@ -29,7 +29,7 @@ class Stage:
         volcano.start(self.sandbox, self.folder, volcano.Options(vgpu=True, **options))
 
     def follow(self, heading):
-        documented(self.sandbox, heading, "migration.md", self._checkout)
+        documented(self.sandbox, heading, "getting-started/migration.md", self._checkout)
 
     def take_over(self):
         """The scheduler goes on with the configuration that Volcano had."""
@@ -42,12 +42,12 @@ class Stage:
         folder.mkdir()
         folder.with_name("pyroclast").symlink_to(self._checkout)
         shutil.copy(AGENT_SCHEDULER_FILE, folder)
-        manual = (FOLDER.parent / "docs" / "install.md").read_text()
+        manual = (FOLDER.parent / "docs" / "getting-started/install.md").read_text()
         text = re.search(r"## Shards, .*?```yaml\n(.*?)```", manual, re.DOTALL)[1]
         (folder / "kustomization.yaml").write_text(text)
         with self._new_installer(folder):
             heading = "With shards, gates or the agent scheduler"
-            documented(self.sandbox, heading, "migration.md", folder)
+            documented(self.sandbox, heading, "getting-started/migration.md", folder)
 
     def added_flags(self, name):
         """Those of a Deployment in the cluster that the installer's lacks."""

@@ -79,7 +79,13 @@ class Release(Stage):
         self.sandbox.restart("controller-manager")  # its garbage collector must see the new kinds
 
     def upgrade(self):
-        documented(self.sandbox, "From Helm to Helm", "migration.md", self._checkout, ["helm"])
+        documented(
+            self.sandbox,
+            "From Helm to Helm",
+            "getting-started/migration.md",
+            self._checkout,
+            ["helm"],
+        )
 
     def take_over(self):
         volcano.stop(self.sandbox)

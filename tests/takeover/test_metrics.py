@@ -16,7 +16,9 @@ from tests.scheduler.world import conf
 GPU = "nvidia.com/gpu"
 STATE = ("volcano_queue_", "volcano_vgpu_", "volcano_unschedule_", "volcano_job_share")
 ABSENT = re.search(
-    "that are absent\n(.*?)\n## ", (FOLDER.parent / "docs/monitoring.md").read_text(), re.DOTALL
+    "that are absent\n(.*?)\n## ",
+    (FOLDER.parent / "docs/reference/compatibility.md").read_text(),
+    re.DOTALL,
 )[1]
 
 

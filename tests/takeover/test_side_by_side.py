@@ -27,7 +27,9 @@ def cluster(stage):
     made = Cluster(stage.sandbox)
     made.add_node("node-1", cpu=4, cards=1)
     made.add_node("node-7", cpu=8, cards=2)
-    documented(stage.sandbox, "Try it beside Volcano", "migration.md", FOLDER.parent)
+    documented(
+        stage.sandbox, "Try it beside Volcano", "getting-started/migration.md", FOLDER.parent
+    )
     with trial.scheduler(stage.sandbox):
         yield made
 

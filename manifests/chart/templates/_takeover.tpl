@@ -6,7 +6,7 @@ Upgrading Volcano's own release. These read the cluster, so under `helm template
 {{- define "pyroclast.checkTakeover" -}}
   {{- $jobs := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "jobs.batch.volcano.sh" }}
   {{- if and .Release.IsUpgrade $jobs (not (dig "metadata" "labels" "pyroclast.io/keep" "" $jobs)) }}
-    {{- $advice := " See \"From Helm to Helm\" in docs/migration.md." }}
+    {{- $advice := " See \"From Helm to Helm\" in docs/getting-started/migration.md." }}
     {{- $basic := .Values.basic }}
     {{- if ne .Release.Name "volcano" }}
       {{- fail (print

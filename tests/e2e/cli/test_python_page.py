@@ -1,4 +1,4 @@
-"""Runs the examples of docs/python.md, and compares what they print with their comments."""
+"""Runs the examples of docs/researchers/python.md, and compares their output with the comments."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from pyroclast.api.core import NODES
 from pyroclast.api.job import JOBS
 
-PAGE = Path(__file__).parents[3] / "docs/python.md"
+PAGE = Path(__file__).parents[3] / "docs/researchers/python.md"
 
 
 def test_the_examples(cluster, kubeconfig, kubelet, background, capsys):

@@ -168,7 +168,7 @@ async def test_an_agent_that_is_cut_off_goes_on_and_leaves_an_online_pod_as_it_w
 
 
 def test_the_manuals_job_waits_for_batch_resources_and_then_runs(agent, cluster):
-    for text in examples("docs/colocation.md").values():
+    for text in examples("docs/administrators/colocation.md").values():
         cluster.kubectl("apply", "-f", "-", stdin=text)
     why = ("why", "on-idle-cores", "-n", cluster.namespace)
     agent.eventually(lambda: "kubernetes.io/batch-" in cluster.pyroclast(*why).stdout)

@@ -1,4 +1,4 @@
-"""A user with only the Role of docs/first-job.md, who runs `pyroclast` as a process."""
+"""A user with only the Role of docs/getting-started/first-job.md, who runs `pyroclast`."""
 
 import fcntl
 import json
@@ -17,7 +17,7 @@ import yaml
 from tests.e2e.harness.waiting import eventually
 
 ROOT = Path(__file__).parents[3]
-PAGE = ROOT / "docs/first-job.md"
+PAGE = ROOT / "docs/getting-started/first-job.md"
 _PATIENCE = 120
 
 

@@ -8,7 +8,7 @@ from manifests import FOLDER
 from sandbox import programs
 
 
-def documented(sandbox, heading, page="install.md", cwd=FOLDER.parent, tools=()):
+def documented(sandbox, heading, page="getting-started/install.md", cwd=FOLDER.parent, tools=()):
     """Run the first block of commands under a heading of the manual."""
     manual = (FOLDER.parent / "docs" / page).read_text()
     script = re.search(rf"# {heading}\n.*?```sh\n(.*?)```", manual, re.DOTALL)[1]

@@ -139,7 +139,7 @@ def test_helm_upgrades_volcanos_release_and_keeps_what_only_that_had(bare, tmp_p
         helm("upgrade", "volcano", CHART, "--reuse-values")
     with pytest.raises(AssertionError, match="the tag of Volcano's image"):
         helm("upgrade", "volcano", CHART, "--set=basic.image_tag_version=v1.15.1")
-    documented(bare, "From Helm to Helm", "migration.md", tmp_path, tools=["helm"])
+    documented(bare, "From Helm to Helm", "getting-started/migration.md", tmp_path, tools=["helm"])
     helm("upgrade", "volcano", CHART, "--reuse-values")
 
     assert before < stored()
@@ -284,7 +284,7 @@ def test_the_manual_takes_over_from_volcano_and_leaves_room_for_its_return(bare,
     made = bare.kubectl("create", "-f", "-", stdin="\n".join(map(json.dumps, theirs)))
     assert made.returncode == 0, made.stderr
 
-    documented(bare, "Take over", "migration.md", tmp_path)
+    documented(bare, "Take over", "getting-started/migration.md", tmp_path)
     renewed = secret.ensure(bare.client, force=True).bundle
 
     assert images(bare) == ["pyroclast"] * 4
@@ -293,7 +293,7 @@ def test_the_manual_takes_over_from_volcano_and_leaves_room_for_its_return(bare,
         assert {b64decode(hook.client_config.ca_bundle) for hook in each.webhooks} == {renewed.ca}
         assert len([hook for hook in each.webhooks if hook.name.endswith(".volcano.sh")]) == 1
 
-    documented(bare, "Switch back", "migration.md", tmp_path)
+    documented(bare, "Switch back", "getting-started/migration.md", tmp_path)
 
     assert [each.key for each in webhooks(bare)] == ["volcano-admission-service-podgroups-mutate"]
     assert left_of_ours(bare, "jobs.batch") == ""

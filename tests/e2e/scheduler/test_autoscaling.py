@@ -55,7 +55,7 @@ def test_placeholders_and_pods_call_for_what_the_queue_allows_until_the_autoscal
         assert pod.spec.node_selector == {"pool": "a"}
         assert pod.spec.containers[0].resources.requests == {"cpu": "4"}
 
-    assert "docs/autoscaling.md" in cluster.pyroclast("preflight").stdout
+    assert "docs/administrators/autoscaling.md" in cluster.pyroclast("preflight").stdout
 
     cluster.client.delete(CONFIG_MAPS, status)
     cluster.eventually(lambda: placeholders(cluster), [])

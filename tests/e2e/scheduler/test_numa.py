@@ -17,7 +17,7 @@ def test_the_manuals_job_waits_for_whole_numa_nodes_and_starts_when_they_are_rep
     cluster.use_scheduler_conf(conf("numa-aware"))
     for name in ("single", "other"):
         cluster.add_node(name, cpu=16)
-    cluster.kubectl("apply", "-f", "-", stdin=examples("docs/numa.md")["Job"])
+    cluster.kubectl("apply", "-f", "-", stdin=examples("docs/administrators/numa.md")["Job"])
     cluster.eventually(lambda: "no node has a Numatopology" in reason(cluster, "solver"))
 
     held = [{"name": "main", "allocations": {"cpu": "0-3,8-12", "memory": "4Gi"}}]

@@ -16,7 +16,7 @@ from tests.e2e.controllers.steps import order
 from tests.e2e.harness.builders import job, pod, pod_group, task
 from tests.e2e.sharing.manual import examples, reason
 
-PAGE = "docs/sharing.md"
+PAGE = "docs/administrators/queues.md"
 
 
 def submit(cluster, name, queue, replicas=1, cpu=1):

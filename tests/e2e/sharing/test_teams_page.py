@@ -1,4 +1,4 @@
-"""Types the commands of docs/teams.md, and compares what they print with the page."""
+"""Types the commands of docs/administrators/teams.md, and compares their output with the page."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.cli.invoke import invoke
 
-PAGE = Path(__file__).parents[3] / "docs/teams.md"
+PAGE = Path(__file__).parents[3] / "docs/administrators/teams.md"
 _ONLY_LOOK = ("why", "usage", "queue get", "queue tree")
 
 

@@ -9,7 +9,7 @@ from pyroclast.api.job import JOBS
 from tests.e2e.harness.builders import job
 from tests.e2e.sharing.manual import examples, reason
 
-PAGE = "docs/topology.md"
+PAGE = "docs/administrators/topology.md"
 RACK, ROW = "example.com/rack", "example.com/row"
 
 
