@@ -5,7 +5,7 @@ The true bill uses none of Pyroclast's code, so that a wrong sum there cannot ex
 
 import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
@@ -31,6 +31,10 @@ class Comparison(NamedTuple):
         missing = {row: self.true[row] - self.recorded[row] for row in rows}
         wrong = sum(max(-n, n - excused * self.untraceable[row], 0) for row, n in missing.items())
         return wrong / max(1, sum(self.true[row] for row in rows))
+
+    @property
+    def gpu_seconds(self):
+        return sum(n for row, n in self.recorded.items() if row[-1] == "gpuHours")
 
     @property
     def violations(self):
@@ -89,6 +93,7 @@ def true_bill(changes, now):
 
 def _runs(changes):
     groups, nodes, cards, latest, runs = {}, {}, {}, {}, {}
+    devices, claimed = {}, defaultdict(dict)
     for change in changes:
         each = change["object"]
         kind = each["kind"] if each else None
@@ -97,9 +102,16 @@ def _runs(changes):
         elif kind == "Node":
             nodes[w.name(each)] = each
             cards |= _cards(each)
+        elif kind == "ResourceSlice":
+            devices |= w.published(each)
+        elif kind == "ResourceClaim" and w.allocated(each):
+            models = (devices[device].model for device in w.allocated(each))
+            claimed[w.owner(each)][w.name(each)] = list(filter(None, models))
         elif kind == "Pod" and w.node_of(each) and each["status"].get("startTime"):
             latest[change["key"]] = each
-            run = runs.setdefault(w.uid(each), {"rates": _rates(each, groups, nodes, cards)})
+            models = [model for one in claimed[w.uid(each)].values() for model in one]
+            rates = _rates(each, groups, nodes, cards, models)
+            run = runs.setdefault(w.uid(each), {"rates": rates})
             run["start"] = _seconds(each["status"]["startTime"])
             if w.finished(each):
                 run.setdefault("end", _end(each, change["at"]))
@@ -117,10 +129,10 @@ def _end(pod, seen):
     return max(ends, default=int(seen))
 
 
-def _rates(pod, groups, nodes, cards):
+def _rates(pod, groups, nodes, cards, claimed_models):
     namespace, asked = pod["metadata"]["namespace"], w.request(pod)
-    group = groups[namespace, w.note(pod, "scheduling.k8s.io/group-name")]
-    gpus, model = 0, ""
+    group = groups[namespace, w.group_of(pod)]
+    gpus, model = len(claimed_models), next(iter(claimed_models), "")
     for card, memory, cores in w.assigned(pod):
         size, model = cards[card]
         gpus += 1 if cores == 100 else memory / size

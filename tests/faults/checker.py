@@ -12,8 +12,11 @@ from pathlib import Path
 
 from tests.faults import world as w
 from tests.faults.arrays import ArrayRules, is_array, retried
+from tests.faults.claims import ClaimRules
 from tests.faults.hardware import OutOfUse
 from tests.faults.policy import PolicyRules
+from tests.faults.scheduling import SchedulingRules
+from tests.faults.shards import ShardRules
 from tests.faults.world import name, note, owner, phase, uid
 
 WEATHER = "weather"
@@ -34,6 +37,9 @@ class Checker:
         """By lease duration, the seconds from a lost leader's last renewal to its successor."""
         self._policy = PolicyRules(self.world, self.seen)
         self._arrays = ArrayRules(self.world, self.seen)
+        self._scheduling = SchedulingRules(self.world, self.seen)
+        self._shards = ShardRules(self.world, self.seen)
+        self._claims = ClaimRules(self.world, self.seen)
         self._change = {}
         self._cards = {}
         self._out_of_use = OutOfUse()
@@ -61,7 +67,13 @@ class Checker:
         kind = (new or old)["kind"]
         if kind in rule:
             rule[kind](old, new)
-        for text in (*self._policy.judge(old, new, change["at"]), *self._arrays.judge(old, new)):
+        for text in (
+            *self._policy.judge(old, new, change["at"]),
+            *self._arrays.judge(old, new),
+            *self._scheduling.judge(old, new, change["at"]),
+            *self._shards.judge(old, new),
+            *self._claims.judge(old, new),
+        ):
             self._fail(text)
         if kind != "Event":
             partial = self._partial_gangs() if self._calm else ()
@@ -85,6 +97,8 @@ class Checker:
         for queue in self.world.all("Queue"):
             if +w.amounts(queue.get("status", {}).get("allocated", {})):
                 yield f"orphan: queue {name(queue)} still counts {queue['status']['allocated']}"
+        for rules in (self._scheduling, self._shards, self._claims):
+            yield from rules.unsettled()
 
     def _orphaned(self, each, jobs):
         """What a deleted Job owns is for the garbage collector, unless it still holds room."""
@@ -127,7 +141,7 @@ class Checker:
         place, attempt = (owner(new), name(new)), note(new, "volcano.sh/job-retry-count")
         if old is None and self._succeeded.get(place, "never") == attempt:
             self._fail(f"rerun: pod {name(new)} had succeeded, and no retry came between")
-        if w.node_of(new) and not (old and w.node_of(old)):
+        if w.newly_bound(old, new):
             self._bound(new)
         if w.given(new) and not (old and w.given(old)):
             self.seen["cards given"] += 1
@@ -225,7 +239,7 @@ class Checker:
         members = defaultdict(list)
         for pod in self.world.all("Pod"):
             if not w.leaving(pod) and phase(pod) != "Failed":
-                members[note(pod, "scheduling.k8s.io/group-name")].append(pod)
+                members[w.group_of(pod)].append(pod)
         for group in self.world.all("PodGroup"):
             bound = [pod for pod in members[name(group)] if w.node_of(pod)]
             waiting = [pod for pod in members[name(group)] if not w.node_of(pod)]

@@ -12,12 +12,12 @@ from pyroclast.api.cordons import QUARANTINED_GPUS
 from pyroclast.api.core import NODES, Node
 from pyroclast.api.maintenance import MAINTENANCE, Window
 from pyroclast.api.meta import parse
-from pyroclast.kube.errors import AlreadyExistsError, KubeError, NotFoundError
+from pyroclast.kube.errors import KubeError, NotFoundError
 from sandbox.nodes import builder, keys
-from tests.faults import workload
+from tests.faults import configuration, layout, plugin, workload
 from tests.faults import world as w
 from tests.faults.proxy import LOSE_REPLY, Delay, Trap
-from tests.faults.rig import ELECTED, expire_lease
+from tests.faults.rig import expire_lease
 
 _TRAP_PATIENCE = 10
 
@@ -41,7 +41,9 @@ class Faults:
         self._rig = rig
         self._world = world
         self._client = rig.client
+        self._elected = rig.elected
         self._busy = set()
+        self._shard_of = dict(layout.HOME_SHARD)
         self.kinds = {
             "kill scheduler": (4, partial(self._kill, "scheduler")),
             "kill controllers": (4, partial(self._kill, "controllers")),
@@ -63,8 +65,14 @@ class Faults:
             "quarantine card": (2, self._quarantine_card),
             "maintenance": (2, self._maintain),
             "withhold acknowledgements": (4, self._withhold),
+            "reload configuration": (4, self._reload),
+            "break configuration": (3, self._break_configuration),
+            "plugin exception": (6, self._raise_in_plugin),
         }
         """By name: how often it comes, and the fault, which takes its own `Random`."""
+        if layout.SECOND in rig.schedulers:
+            self.kinds["kill second scheduler"] = 3, partial(self._kill, layout.SECOND)
+            self.kinds["lend node to other shard"] = 5, self._lend_node
 
     def _alone(self, target, steps):
         """Run `steps` when no other fault has `target`, as each would undo the other."""
@@ -81,17 +89,17 @@ class Faults:
         def steps():
             victim = self._rig.working(component)
             victim.stop()
-            if component in ELECTED and random.random() < 0.75:
+            if component in self._elected and random.random() < 0.75:
                 with contextlib.suppress(KubeError):
                     expire_lease(self._client, component, victim)
-            elif component in ELECTED:
+            elif component in self._elected:
                 yield self._rig.lease
             yield 3
 
         return self._alone(component, steps())
 
     def _freeze(self, random):
-        component = random.choice(ELECTED)
+        component = random.choice(self._elected)
 
         def steps():
             leader = self._rig.working(component)
@@ -103,9 +111,9 @@ class Faults:
 
     def _late_write(self, random):
         """Hold a write up until its sender is dead and a successor is at work."""
-        component = random.choice(ELECTED)
+        component = random.choice(self._elected)
         line = self._rig.lines[component]
-        binds_only = component == "scheduler" and random.random() < 0.7
+        binds_only = component != "controllers" and random.random() < 0.7
         delay = Delay("/binding" if binds_only else "")
 
         def steps():
@@ -137,7 +145,7 @@ class Faults:
         yield from insist(partial(self._client.get, NODES, "", "cpu"))
 
     def _compact(self, random):
-        component = random.choice(ELECTED)
+        component = random.choice(self._elected)
         line = self._rig.lines[component]
 
         def steps():
@@ -152,7 +160,7 @@ class Faults:
 
     def _stall(self, random):
         """Stalling one kind alone shows a process some changes before their causes."""
-        component = random.choice(ELECTED)
+        component = random.choice(self._elected)
         line = self._rig.lines[component]
 
         def steps():
@@ -167,13 +175,16 @@ class Faults:
         return self._alone(f"watches of {component}", steps())
 
     def _cut(self, random):
-        line = self._rig.lines[random.choice(ELECTED)]
+        line = self._rig.lines[random.choice(self._elected)]
         while not self._rig.proxy.cut(line):
             yield 0.2
         return True
 
     def _trap(self, statuses, random):
-        status, component = random.choice(statuses), random.choice([*ELECTED * 4, "admission"])
+        status, component = (
+            random.choice(statuses),
+            random.choice([*self._elected * 4, "admission"]),
+        )
         trap = Trap(status, left=random.randint(1, 6))
         if component != "admission" and random.random() < 0.3:
             trap.methods = (random.choice(trap.methods),)
@@ -186,7 +197,7 @@ class Faults:
         return trap.sprung > 0
 
     def _outage(self, random):
-        component = random.choice(ELECTED)
+        component = random.choice(self._elected)
         line = self._rig.lines[component]
 
         def steps():
@@ -199,7 +210,7 @@ class Faults:
 
     def _remove_node(self, random):
         """Its pods are removed as Kubernetes' pod collector would, only sooner."""
-        name = random.choice(list(workload.NODES))
+        name = random.choice(list(layout.NODE_OPTIONS))
 
         def steps():
             node = yield from insist(partial(self._client.get, NODES, "", name))
@@ -211,17 +222,13 @@ class Faults:
                         workload.evict(self._client, pod, "DeletionByPodGC", grace=0)
                 yield 0.5
             yield random.uniform(0.5, 2)
-            yield from insist(partial(self._register, name))
+            yield from insist(partial(layout.register_node, self._client, name))
 
         return self._alone(name, steps())
 
-    def _register(self, name):
-        with contextlib.suppress(AlreadyExistsError):
-            builder.add_node(self._client, builder.node(name, **workload.NODES[name]))
-
     def _remove_card(self, random):
-        name = random.choice(workload.CARD_NODES)
-        options = workload.NODES[name]
+        name = random.choice(layout.CARD_NODES)
+        options = layout.NODE_OPTIONS[name]
         damage = random.choice([{"cards": options["cards"] - 1}, {"unhealthy": [0]}])
         before, after = (
             builder.node(name, **each)["metadata"]["annotations"]
@@ -230,13 +237,13 @@ class Faults:
         return self._alone(name, self._annotated(name, after, random.uniform(1, 5), before))
 
     def _quarantine_card(self, random):
-        name = random.choice(workload.CARD_NODES)
+        name = random.choice(layout.CARD_NODES)
         during, after = ({QUARANTINED_GPUS: text} for text in (builder.card_id(name, 0), None))
         return self._alone(name, self._annotated(name, during, random.uniform(1, 3), after))
 
     def _maintain(self, random):
         """Nothing undoes it: the node must come back by itself."""
-        name = random.choice(workload.CARD_NODES)
+        name = random.choice(layout.CARD_NODES)
 
         def steps():
             start = int(time.time()) + random.randint(0, 1)
@@ -246,9 +253,55 @@ class Faults:
         return self._alone(name, steps())
 
     def _withhold(self, random):
-        name, seconds = random.choice(workload.CARD_NODES), random.uniform(1, 8)
+        name, seconds = random.choice(layout.CARD_NODES), random.uniform(1, 8)
         steps = self._annotated(name, {keys.PAUSED: "true"}, seconds, {keys.PAUSED: None})
         return self._alone(name, steps)
+
+    def _reload(self, random):
+        return self._alone("configuration", self._offer_next_version(random))
+
+    def _offer_next_version(self, random):
+        files = self._rig.configuration
+        text = files.next_version(random.choice(configuration.VARIANTS))
+        yield from insist(partial(files.offer, text))
+        yield 1
+
+    def _break_configuration(self, random):
+        """It stays broken for long enough that a scheduler may be killed, and start on it."""
+        files = self._rig.configuration
+
+        def steps():
+            text = random.choice(configuration.DAMAGE)(files.next_version())
+            yield from insist(partial(files.offer, text, broken=True))
+            yield random.uniform(2, 8)
+            yield from self._offer_next_version(random)
+
+        return self._alone("configuration", steps())
+
+    def _raise_in_plugin(self, random):
+        methods, times = random.sample(plugin.METHODS, 3), random.randint(1, 3)
+        folder, serial = self._rig.configuration.orders, random.getrandbits(32)
+        orders = [folder / f"{method}-{serial}-{n}" for method in methods for n in range(times)]
+        for order in orders:
+            order.touch()
+        yield from _until(lambda: sum(not order.exists() for order in orders) > times)
+        obeyed = not all(order.exists() for order in orders)
+        for order in orders:
+            order.unlink(missing_ok=True)
+        return obeyed
+
+    def _lend_node(self, random):
+        name = random.choice(layout.LENDABLE_NODES)
+        home = layout.HOME_SHARD[name]
+        (other,) = set(self._rig.schedulers) - {home}
+
+        def steps():
+            for shard, seconds in ((other, random.uniform(2, 8)), (home, 0)):
+                self._shard_of[name] = shard
+                yield from insist(partial(layout.assign_nodes, self._client, self._shard_of))
+                yield seconds
+
+        return self._alone(f"shard of {name}", steps())
 
     def _annotated(self, name, during, seconds, afterwards):
         yield from insist(partial(self._annotate, name, during))

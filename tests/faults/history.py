@@ -13,6 +13,7 @@ from base64 import b64decode
 
 _KEPT = {"Pod", "Node", "Job", "CronJob", "JobFlow", "PodGroup", "Queue", "Event"}
 _KEPT |= {"ConfigMap", "Secret", "Service", "NetworkPolicy", "Lease"}
+_KEPT |= {"NodeShard", "ResourceClaim", "ResourceSlice"}
 
 
 class Recorder:

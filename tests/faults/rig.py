@@ -3,6 +3,8 @@
 import contextlib
 import os
 import re
+from collections import Counter
+from pathlib import Path
 
 import yaml
 
@@ -13,22 +15,17 @@ from pyroclast.kube.lease import LEASES
 from sandbox import launch
 from sandbox.folder import COMPONENTS
 from sandbox.process import Process
+from tests.faults.configuration import Configuration
 from tests.faults.history import Recorder
+from tests.faults.layout import FIRST, SECOND
 from tests.faults.proxy import Line, Proxy
 
-LEASE_NAMES = {"controllers": "vc-controller-manager", "scheduler": names.SCHEDULER_NAME}
-ELECTED = tuple(LEASE_NAMES)
-# Deadlines are short, so that the faults outlast them.
-_CONFIGURATION = """
-actions: enqueue, allocate, preempt, backfill
-configurations:
-- name: allocate
-  arguments: {slowAcknowledgement: 2s, lostAcknowledgement: 5s, repairHold: 3s, podArrival: 3s}
-tiers:
-- plugins: [{name: priority}, {name: gang}, {name: conformance}]
-- plugins: [{name: predicates}, {name: proportion}, {name: nodeorder}, {name: deviceshare}]
-"""
+LEASE_NAMES = {"controllers": "vc-controller-manager", "scheduler": FIRST, SECOND: SECOND}
+ELECTED = ("controllers", "scheduler")
+_ROOT = Path(__file__).parents[2]
 _TROUBLE = re.compile(r'"traceback":|^Traceback \(most recent')
+_INJECTED = re.compile(r'InjectedError: \w+"}$')
+_ENGINE_FAILED = "the engine failed"
 
 
 def lease_flags(seconds):
@@ -49,14 +46,19 @@ def expire_lease(client, component, dead):
             return
 
 
+def _is_survived_injection(line):
+    """Whether a line of a log reports the plugin's exception, and that did not end the engine."""
+    return bool(_INJECTED.search(line)) and _ENGINE_FAILED not in line
+
+
 class Replica(Process):
     """A further copy of one of the sandbox's processes, behind a port of the proxy."""
 
-    def __init__(self, sandbox, component, name, master, flags=()):
+    def __init__(self, sandbox, component, name, master, flags=(), environment=()):
         super().__init__(name, sandbox.state, sandbox.logs)
         command = sandbox.process(component).record.command
         probes = ["--healthz-address="] if component in ELECTED else []
-        self.define([*command, f"--master={master}", *probes, *flags])
+        self.define(["env", *environment, *command, f"--master={master}", *probes, *flags])
 
     def signal(self, number):
         with contextlib.suppress(ProcessLookupError):
@@ -67,25 +69,27 @@ class Replica(Process):
 class Rig(contextlib.ExitStack):
     """Leaving it ends every process."""
 
-    def __init__(self, folder, lease=0):
+    def __init__(self, folder, lease=0, *, sharded=True, moves_per_hour=30):
         """With a `lease` of some seconds, the controllers and the scheduler have a standby each."""
         super().__init__()
         self.lease = lease
         self.history_file = folder / "history.jsonl"
-        self.lines = {component: Line() for component in COMPONENTS}
+        self.schedulers = [FIRST, SECOND] if sharded else [FIRST]
+        self.elected = (*ELECTED, *self.schedulers[1:])
+        """The components that elect a leader. The second shard's scheduler is one of them."""
+        self.lines = {component: Line() for component in ("admission", *self.elected)}
         self.replicas = {}
         self.cached = True
         """Whether the API server has a watch cache, which hides compaction from its clients."""
         with contextlib.ExitStack() as failed:
             failed.push(self)
-            self._start(folder)
+            self._start(folder, moves_per_hour)
             failed.pop_all()
 
-    def _start(self, folder):
+    def _start(self, folder, moves_per_hour):
         self.enter_context(launch.exit_on_termination())
         self.sandbox = sandbox = launch.up(folder, launch.Options(nodes=0, without=ELECTED))
         self.callback(sandbox.down)
-        sandbox.scheduler_conf.write_text(_CONFIGURATION)
         self.client = BlockingClient(sandbox.client.connection, timeout=5)
         self.proxy = Proxy(sandbox.client.connection)
         self.callback(self.proxy.close)
@@ -95,14 +99,27 @@ class Rig(contextlib.ExitStack):
         self.recorder = Recorder(sandbox, self.history_file)
         self.callback(self.recorder.close)
         sandbox.await_ready("apiserver")
-        election = lease_flags(self.lease) if self.lease else ["--no-leader-elect"]
-        for component, line in self.lines.items():
-            for number in range(2 if self.lease and component in ELECTED else 1):
-                name, flags = f"{component}-{number}", election if component in ELECTED else ()
-                replica = Replica(sandbox, component, name, self.proxy.listen(line, name), flags)
-                self.replicas[name] = replica
-                self.callback(replica.stop)
+        self.configuration = Configuration(sandbox, sandbox.client, moves_per_hour)
+        self.configuration.offer(self.configuration.next_version())
+        for component in self.lines:
+            for number in range(2 if self.lease and component in self.elected else 1):
+                self._add_replica(component, f"{component}-{number}")
         self.revive()
+
+    def _add_replica(self, component, name):
+        program, flags = "scheduler" if component == SECOND else component, []
+        if component in self.elected:
+            flags += lease_flags(self.lease) if self.lease else ["--no-leader-elect"]
+        if SECOND in self.schedulers and program == "scheduler":
+            own = SECOND if component == SECOND else FIRST
+            flags += [f"--scheduler-name={own}", "--scheduler-sharding-mode=hard"]
+        else:
+            flags += [f"--scheduler-name={each}" for each in self.schedulers]
+        path = os.pathsep.join(map(str, (_ROOT, self.configuration.packages)))
+        master = self.proxy.listen(self.lines[component], name)
+        replica = Replica(self.sandbox, program, name, master, flags, [f"PYTHONPATH={path}"])
+        self.replicas[name] = replica
+        self.callback(replica.stop)
 
     def revive(self):
         """Start whatever has ended, as kubelet would."""
@@ -136,6 +153,15 @@ class Rig(contextlib.ExitStack):
         etcd.start()
         self.recorder.reconnect()
 
+    def logged(self):
+        """How often the schedulers met what only their logs show."""
+        seen = Counter()
+        for replica in self.replicas.values():
+            for line in replica.log.read_text(errors="replace").splitlines():
+                seen["plugin exceptions"] += _is_survived_injection(line)
+                seen["configurations refused"] += '"ConfigurationRefused"' in line
+        return seen
+
     def log_faults(self):
         """Tracebacks, and keys or tokens where they must not be."""
         configs = (self.sandbox.account_kubeconfig(each).read_text() for each in COMPONENTS)
@@ -145,5 +171,5 @@ class Rig(contextlib.ExitStack):
             for line in file.read_text(errors="replace").splitlines():
                 if any(secret in line for secret in secrets):
                     yield f"leak: {file.name} holds a key or a token"
-                elif _TROUBLE.search(line):
+                elif _TROUBLE.search(line) and not _is_survived_injection(line):
                     yield f"traceback: {file.name}: {line}"

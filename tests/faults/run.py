@@ -7,11 +7,11 @@ from functools import partial
 
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.cronjob import CRON_JOBS
-from sandbox.nodes import builder
-from tests.faults import bills, workload
+from tests.faults import bills, layout, workload
 from tests.faults import world as w
 from tests.faults.checker import WEATHER, Checker, check_file
 from tests.faults.faults import Faults, insist
+from tests.faults.scheduling import stored_version
 
 PATIENCE = 150
 """Seconds for the cluster to come right once the faults have ceased."""
@@ -31,14 +31,14 @@ class Run:
         self._random = random.Random(seed)
         self._live = Checker()
         self._faults = Faults(rig, self._live.world)
-        self._work = workload.Workload(
-            rig.client, self._live.world, random.Random(seed), at_once, hold
-        )
+        self._work = workload.Workload(rig, self._live.world, random.Random(seed), at_once, hold)
         self._striking = {}
         self._storming = False
         self.kinds = list(self._faults.kinds)
-        for name, options in workload.NODES.items():
-            builder.add_node(rig.sandbox.client, builder.node(name, **options))
+        for name in layout.NODE_OPTIONS:
+            self._insist(layout.register_node, rig.client, name)
+        if layout.SECOND in rig.schedulers:
+            self._insist(layout.assign_nodes, rig.client, layout.HOME_SHARD)
         for resource, body in workload.fixtures():
             self._insist(workload.create, rig.client, resource, body)
 
@@ -59,6 +59,7 @@ class Run:
         """Start a fault about every `gap` seconds. One that touched nothing is tried again."""
         self._set_weather("storm")
         self._wait(lambda: self._live.world.holders(), "the first bind")
+        self._wait(self._have_a_good_configuration, "the first configuration to be stored")
         for kind in kinds:
             self._striking[self._strike(kind, self._random.random())] = 0
             due = time.monotonic() + self._random.uniform(0, 2 * gap)
@@ -76,7 +77,8 @@ class Run:
         """A fresh checker's findings from the history file, and what it saw happen."""
         self._catch_up()
         checker = check_file(self._rig.history_file)
-        return [*checker.violations, *self._rig.log_faults()], checker.seen + self._rig.proxy.seen
+        seen = checker.seen + self._rig.proxy.seen + self._rig.logged()
+        return [*checker.violations, *self._rig.log_faults()], seen
 
     def bill(self):
         """The usage record beside the history, once the controllers have had time to write."""
@@ -87,6 +89,11 @@ class Run:
             if not compared.violations or time.monotonic() > deadline:
                 return compared
             self._tick()
+
+    def _have_a_good_configuration(self):
+        """Until then, a scheduler that starts on a broken file rightly takes the default."""
+        names = (f"{each}-scheduler-state" for each in self._rig.schedulers)
+        return all(stored_version(self._live.world.get("ConfigMap", name)) for name in names)
 
     def _strike(self, kind, seed):
         own = random.Random(seed)
@@ -104,7 +111,7 @@ class Run:
 
     def _set_weather(self, weather):
         client, self._storming = self._rig.client, weather == "storm"
-        place = {"namespace": workload.NAMESPACE}
+        place = {"namespace": layout.NAMESPACE}
         cron = {"metadata": place | {"name": "tick"}, "spec": {"suspend": not self._storming}}
         self._insist(client.apply, CRON_JOBS, cron)
         sign = {"metadata": place | {"name": WEATHER}, "data": {"is": weather}}

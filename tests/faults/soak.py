@@ -14,6 +14,23 @@ from tests.faults.rig import Rig
 from tests.faults.run import Run
 
 _ROUND = 100
+_LONG_RUN = 200
+"""A run of so many faults of all kinds fails if any of the following never happened."""
+_EXPECTED = (
+    *("binds", "cards given", "retries", "preemptions", "time limits reached"),
+    *("CronJob runs", "flows ended", "arrays ended", "trials retried"),
+    *("seniority reservations", "eviction reservations", "repair reservations"),
+    *("stage reservations", "pods moved", "claims allocated"),
+    *("QueueLimit waits", "GpuModelQuota waits", "UserLimit waits"),
+    *("plugin exceptions", "SchedulerError waits"),
+    *("configurations reloaded", "configurations refused", "GPU seconds billed"),
+)
+_EXPECTED_OF_SHARDS = ("nodes used by the other shard", "binds under a limit that shards share")
+
+
+def never_happened(seen, *, sharded):
+    expected = _EXPECTED + _EXPECTED_OF_SHARDS * sharded
+    return [f"not covered: there were no {each}" for each in expected if not seen[each]]
 
 
 def main():
@@ -23,10 +40,13 @@ def main():
     parser.add_argument("--gap", type=float, default=1, help="mean seconds between faults")
     parser.add_argument("--lease", type=int, default=8, help="seconds; 0 runs no standbys")
     parser.add_argument("--only", default="", help="a regular expression for the faults' names")
+    parser.add_argument("--shards", type=int, choices=(1, 2), default=2, help="1 for no NodeShards")
     options = parser.parse_args()
     folder, began = Path(tempfile.mkdtemp(prefix="pyroclast-soak-")), time.monotonic()
     print(f"Seed {options.seed}. The history and logs stay in {folder} if this fails.", flush=True)
-    with Rig(folder, options.lease) as rig:
+    sharded = options.shards == 2
+    budget = 3 + options.faults // 30  # it runs out in the run's second half
+    with Rig(folder, options.lease, sharded=sharded, moves_per_hour=budget) as rig:
         run = Run(rig, options.seed, at_once=7, hold=1)
         run.kinds = [kind for kind in run.kinds if re.search(options.only, kind)]
         while (left := options.faults - run.struck.total()) > 0 and not run.violations:
@@ -35,6 +55,9 @@ def main():
         violations, seen = run.verdict()
         bill = run.bill()
     violations += bill.violations
+    seen["GPU seconds billed"] = round(bill.gpu_seconds)
+    if not violations and options.faults >= _LONG_RUN and not options.only:
+        violations += never_happened(seen, sharded=sharded)
     print(bill)
     for title, counts in (("Faults", run.struck), ("Seen", seen)):
         print(f"{title}:", ", ".join(f"{name} {count}" for name, count in counts.most_common()))

@@ -8,58 +8,55 @@ import contextlib
 import copy
 import itertools
 import time
-import zlib
 from collections import defaultdict
 
-from pyroclast.api import names, policy
-from pyroclast.api.core import NAMESPACES, PRIORITY_CLASSES
+from pyroclast.api import names
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS, JOB_TEMPLATES
 from pyroclast.api.meta import Object, parse
 from pyroclast.api.pod import PODS
-from pyroclast.api.queue import QUEUES
 from pyroclast.kube.blocking import BlockingClient
 from pyroclast.kube.errors import AlreadyExistsError, KubeError
-from sandbox.install import SERVICE_ACCOUNTS
 from sandbox.nodes import keys
 from tests.e2e.harness.builders import job, task, vgpu
+from tests.faults import layout
 from tests.faults import world as w
 from tests.faults.arrays import ARRAY, RETRY, is_array
 from tests.faults.checker import EXPECTED_END, EXPECTED_FAILURES
-from tests.faults.hardware import CORDONED_GPUS, MAINTENANCE
+from tests.faults.layout import NAMESPACE, USERS, named
+from tests.faults.scheduling import record
 
-NAMESPACE = "faults"
-NODES = {
-    "cpu": {"cpu": 8},
-    "vgpu-a": {"cpu": 7, "cards": 3, "annotations": {CORDONED_GPUS: "GPU-vgpu-a-1"}},
-    "closed": {"cpu": 8, "annotations": {MAINTENANCE: "2001-01-01T00:00Z/2999-01-01T00:00Z"}},
-    "vgpu-b": {"cpu": 7, "cards": 2, "card_slots": 1, "card_type": "NVIDIA-H100"},
-    "hami": {"cpu": 6, "cards": 2, "protocol": "hami"},
-}
-CARD_NODES = [name for name, options in NODES.items() if "cards" in options]
-_QUEUES = {
-    "lab": {"capability": {"cpu": 20}},
-    "vision": {"parent": "lab", "capability": {"cpu": 14}},
-    "speech": {"parent": "lab", "capability": {"cpu": 14}},
-    "small": {"capability": {"cpu": 2}},
-    "timed": {},
-}
-_USERS = ("ada", "bob")
-_POLICIES = {
-    "lab": {
-        policy.GPU_QUOTA: "T4=2.5,H100=1",
-        policy.PER_USER: "gpus=2,running=3",
-        policy.ALLOWED_USERS: ",".join(_USERS),
-    },
-    "small": {policy.MIN_RUN_TIME: "3s"},
-    "timed": {policy.MAX_RUN_TIME: "3s"},
-}
 _ROLE = "faults.pyroclast.io/role"
+_LODGER_PODS = 2
+_PATIENCE_FOR_A_MOVE = 45
+"""Seconds. A search that found no plan is made again after 30."""
+_PATIENCE_WITHOUT_BUDGET = 8
+"""Long enough for a scheduler that has forgotten its earlier moves to make one too many."""
+_ON_CPU_NODES = {"nodeSelector": {"pool": "cpu"}}
+_ON_NODES_FOR_MOVES = {
+    "nodeSelector": {"pool": "moves"},
+    "tolerations": [{"key": "moves", "operator": "Exists"}],
+    "limits": vgpu(2000),
+}
+_LARGE = {
+    "matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["large"]}]
+}
+_PREFERS_LARGE = {
+    "nodeAffinity": {
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": _LARGE}]
+    }
+}
 
 
 def _task(role, replicas, name="main", cpu=1, **options):
-    return task(name, replicas, cpu=cpu, memory="1Gi", annotations={_ROLE: role}, **options)
+    notes = {_ROLE: role} | ({names.MOVABLE: "true"} if role == "lodge" else {})
+    return task(name, replicas, cpu=cpu, memory="1Gi", annotations=notes, **options)
+
+
+def _claiming(template):
+    claims = [{"name": template, "resourceClaimTemplateName": template}]
+    return {"tasks": [_task("work", 2, cpu="500m", resourceClaims=claims)]}
 
 
 def _failing(action, role, failures, end, replicas):
@@ -99,9 +96,32 @@ _JOBS = {
         "maxRetry": 1,
         "annotations": {ARRAY: "0-1%1", EXPECTED_END: "Failed", EXPECTED_FAILURES: "1"},
     },
-    "squatter": {"tasks": [_task("squat", 2)], "queue": "small", "priorityClassName": "low"},
+    "staged": {
+        "tasks": [
+            _task("work", 1, fields={"dependsOn": {"name": ["server"]}}),
+            _task("serve", 1, "server"),
+        ],
+        "policies": [{"event": "TaskCompleted", "action": "CompleteJob"}],
+    },
+    "claimed": _claiming("gpu"),
+    "linked": _claiming("link") | {"queue": "default"},
+    "squatter": {
+        "tasks": [_task("squat", 2, **_ON_CPU_NODES)],
+        "queue": "small",
+        "priorityClassName": "low",
+    },
+    "lodger": {
+        "tasks": [_task("lodge", _LODGER_PODS, affinity=_PREFERS_LARGE, **_ON_NODES_FOR_MOVES)],
+        "queue": "moves",
+        "policies": [{"event": "PodEvicted", "action": "RestartJob"}],
+        "maxRetry": 100,
+    },
 }
+_TWINS = ("claimed", "linked")
+"""Two users submit these at once, one to each shard. A quota, or the devices, suffice for one."""
+_FIRST_SHARD_ONLY = ("vgpu", "hami", "lodger")
 _USURPER = {"tasks": [_task("work", 2)], "queue": "small", "priorityClassName": "high"}
+_OWNER = {"tasks": [_task("work", 1, cpu=4, **_ON_NODES_FOR_MOVES)], "queue": "moves"}
 _BRIEF = job("", task(cpu=1, run_for="300ms"))["spec"]
 _FLOW = [
     {"name": "fetch"},
@@ -113,16 +133,11 @@ KINDS = [*_JOBS, "flow"]
 
 def fixtures():
     """What must exist first, in order, as (resource, body)."""
-    yield NAMESPACES, {"metadata": {"name": NAMESPACE}}
-    yield SERVICE_ACCOUNTS, _named("default")
-    for name, value in (("low", 1), ("high", 100)):
-        yield PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value}
-    for name, spec in _QUEUES.items():
-        yield QUEUES, {"metadata": {"name": name, "annotations": _POLICIES.get(name)}, "spec": spec}
+    yield from layout.fixtures()
     for step in _FLOW:
-        yield JOB_TEMPLATES, _named(step["name"], spec=_BRIEF)
+        yield JOB_TEMPLATES, named(step["name"], spec=_BRIEF)
     cron = {"schedule": "@every 2s", "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": _BRIEF}}
-    yield CRON_JOBS, _named("tick", spec=cron | {"successfulJobsHistoryLimit": 0})
+    yield CRON_JOBS, named("tick", spec=cron | {"successfulJobsHistoryLimit": 0})
 
 
 def create(client, resource, body):
@@ -147,8 +162,8 @@ def _as_user(client, name):
     return BlockingClient(connection, timeout=5)
 
 
-def _named(name, **fields):
-    return {"metadata": {"namespace": NAMESPACE, "name": name}, **fields}
+def _number(name):
+    return int(name.rpartition("-")[2])
 
 
 def _job(name, tasks, **spec):
@@ -160,9 +175,11 @@ def _job(name, tasks, **spec):
 class Workload:
     """Acts on what the history shows. A write that fails is simply tried again later."""
 
-    def __init__(self, client, world, random, at_once, hold):
-        self._client = client
-        self._users = [_as_user(client, name) for name in _USERS]
+    def __init__(self, rig, world, random, at_once, hold):
+        self._client = client = rig.client
+        self._schedulers = rig.schedulers
+        self._moves_per_hour = rig.configuration.moves_per_hour
+        self._users = [_as_user(client, name) for name in USERS]
         self._world = world
         self._random = random
         self._at_once = at_once
@@ -186,19 +203,30 @@ class Workload:
             return
         self._next = self._next or self._random.sample(KINDS, len(KINDS))
         kind = self._next.pop()
-        name, queue = f"{kind}-{next(self._numbers)}", self._random.choice(["vision", "speech"])
         self.submitted += 1
         if kind == "flow":
-            self._unseen[name] = JOB_FLOWS, _named(name, spec={"flows": _FLOW})
-        else:
-            self._unseen[name] = _job(name, **{"queue": queue} | _JOBS[kind])
+            name = f"flow-{next(self._numbers)}"
+            self._unseen[name] = JOB_FLOWS, named(name, spec={"flows": _FLOW})
+        elif kind in _TWINS:
+            self._add_job(kind, self._schedulers[0])
+            self._add_job(kind, self._schedulers[-1])
+        elif kind not in _FIRST_SHARD_ONLY:
+            self._add_job(kind, self._random.choice(self._schedulers))
+        elif kind != "lodger" or not any(w.name(j).startswith(("lodger", "owner")) for j in jobs):
+            self._add_job(kind, self._schedulers[0])
+
+    def _add_job(self, kind, scheduler):
+        name, queue = f"{kind}-{next(self._numbers)}", self._random.choice(["vision", "speech"])
+        self._unseen[name] = _job(
+            name, **{"queue": queue, "schedulerName": scheduler} | _JOBS[kind]
+        )
 
     def tend(self):
         for name, (resource, body) in list(self._unseen.items()):
             if self._world.get(resource.kind, name):
                 del self._unseen[name]
             else:
-                user = self._users[zlib.crc32(name.encode()) % len(self._users)]
+                user = self._users[_number(name) % len(self._users)]
                 self._try(name, create, user, resource, body)
         for array in filter(is_array, self._world.all("Job")):
             if array.get("status", {}).get("failed") and not w.note(array, RETRY):
@@ -236,6 +264,8 @@ class Workload:
         first_attempt = w.note(first, names.JOB_RETRY_COUNT) == "0"
         if role == "squat" and not self._usurped(name):
             return
+        if role == "lodge" and not self._made_way(name):
+            return
         if role == "fail" or (role == "fail-once" and first_attempt):
             self._try(w.uid(first), self._exit, first, 1)
         elif role == "evict-once" and first_attempt:
@@ -246,10 +276,25 @@ class Workload:
 
     def _usurped(self, squatter):
         """A squatter fills its queue until a Job that must preempt it has been and gone."""
-        name = squatter.replace("squatter", "usurper")
+        return self._has_come_and_gone(squatter, "usurper", _USURPER)
+
+    def _made_way(self, lodger):
+        """A lodger stays until a Job that needs its whole node has been and gone.
+
+        That takes a move. So it gives up when the budget is spent, or if faults spoil the plans.
+        """
+        state = self._world.get("ConfigMap", f"{layout.FIRST}-scheduler-state")
+        spent = len(record(state, "past-moves")) + _LODGER_PODS > self._moves_per_hour
+        waited = time.monotonic() - self._whole_since[lodger]
+        gone = self._has_come_and_gone(lodger, "owner", _OWNER)
+        return gone or waited > (_PATIENCE_WITHOUT_BUDGET if spent else _PATIENCE_FOR_A_MOVE)
+
+    def _has_come_and_gone(self, host, kind, spec):
+        name = f"{kind}-{_number(host)}"
         if found := self._world.get("Job", name):
             return w.phase(found) in w.ENDS
-        self._unseen[name] = _job(name, **_USURPER)
+        scheduler = self._world.get("Job", host)["spec"]["schedulerName"]
+        self._unseen[name] = _job(name, schedulerName=scheduler, **spec)
         return False
 
     def _exit(self, pod, code):

@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from fractions import Fraction
+from typing import NamedTuple
 
 from kubernetes.utils import parse_quantity
 
@@ -51,6 +52,22 @@ def node_of(pod):
     return pod["spec"].get("nodeName")
 
 
+def newly_bound(old, new):
+    return bool(node_of(new)) and not (old and node_of(old))
+
+
+def scheduler_of(pod):
+    return pod["spec"].get("schedulerName")
+
+
+def group_of(pod):
+    return note(pod, "scheduling.k8s.io/group-name")
+
+
+def nodes_in_use(shard):
+    return set((shard or {}).get("status", {}).get("nodesInUse", ()))
+
+
 def finished(pod):
     return phase(pod) in ("Succeeded", "Failed")
 
@@ -76,7 +93,33 @@ def assigned(pod):
 def given(pod):
     """The (card, memory, cores) that the node handed out."""
     containers = json.loads(note(pod, _GIVEN, "{}")).values()
-    return sorted((s["card"], s["memory"], s["cores"]) for each in containers for s in each)
+    slices = (one for each in containers for one in each if "memory" in one)  # not from claims
+    return sorted((one["card"], one["memory"], one["cores"]) for one in slices)
+
+
+def allocated(claim):
+    """Its devices, as `driver/pool/name`."""
+    allocation = (claim or {}).get("status", {}).get("allocation", {})
+    results = allocation.get("devices", {}).get("results", ())
+    return {f"{each['driver']}/{each['pool']}/{each['device']}" for each in results}
+
+
+class Device(NamedTuple):
+    node: str | None
+    """None if every node reaches it."""
+    model: str
+    """Empty unless it is a GPU."""
+
+
+def published(resource_slice):
+    spec = resource_slice["spec"]
+    return {
+        f"{spec['driver']}/{spec['pool']['name']}/{each['name']}": Device(
+            spec.get("nodeName"),
+            each.get("attributes", {}).get("productName", {}).get("string", "").split(" ")[-1],
+        )
+        for each in spec["devices"]
+    }
 
 
 def user_of(each):
@@ -121,6 +164,10 @@ class World:
         self._cards = {}
         self._users = {}
         """By the UID of a Job. Its pods may outlast it."""
+        self.devices = {}
+        """All that a ResourceSlice has ever listed."""
+        self._claimed = {}
+        """By the UID of a pod, the devices that its claims had when it was bound."""
 
     def apply(self, change):
         """Returns the object before and after."""
@@ -132,6 +179,10 @@ class World:
                 self._cards |= _kinds_of_card(new)
             elif new["kind"] == "Job":
                 self._users[uid(new)] = user_of(new)
+            elif new["kind"] == "ResourceSlice":
+                self.devices |= published(new)
+            elif new["kind"] == "Pod" and newly_bound(old, new):
+                self._claimed[uid(new)] = set().union(*map(allocated, self.claims_of(new)))
         elif old:
             self._kinds[old["kind"]].pop(name(old), None)
         return old, new
@@ -149,6 +200,14 @@ class World:
     def holders(self):
         """The pods that hold room."""
         return [pod for pod in self.all("Pod") if node_of(pod) and not finished(pod)]
+
+    def claims_of(self, pod):
+        """The workload's claims all come from templates, so each belongs to one pod."""
+        made = pod["status"].get("resourceClaimStatuses", ())
+        return list(filter(None, (self.get("ResourceClaim", e["resourceClaimName"]) for e in made)))
+
+    def claimed_by(self, pod):
+        return self._claimed.get(uid(pod), set())
 
     def queues_over(self, pod):
         """The pod's queue and its ancestors."""
@@ -185,6 +244,9 @@ class World:
         for card, memory, cores in slices:
             model, whole = self._cards.get(card, ("", memory))
             gpus += dict.fromkeys((model, "gpus"), 1 if cores == 100 else Fraction(memory, whole))
+        for device in self.claimed_by(pod):
+            if model := self.devices[device].model:
+                gpus += {model: 1, "gpus": 1}
         for queue in self.queues_over(pod):
             used["queue", name(queue)] += request(pod)
             used["GPUs of queue", name(queue)] += gpus
@@ -195,7 +257,10 @@ class World:
             used["card", card] += Counter(slots=1, memory=memory, cores=cores)
 
     def would_fit(self, pods):
-        """Whether first fit finds room for them all. Each may want a slice of one card."""
+        """Whether first fit finds room for them all. Each may want a slice of one card.
+
+        It does not look for devices to claim, so it never finds room for pods that want those.
+        """
         used = self.usage()
         for pod in pods:
             places = (p for node in self.all("Node") for p in self._places(used, pod, node))
@@ -209,10 +274,20 @@ class World:
         self.charge(after, pod, *place)
         return not any(excess(after[key], most) for key, most in self.limits_over(pod).items())
 
+    def _suits(self, pod, node):
+        spec, shard = pod["spec"], self.get("NodeShard", scheduler_of(pod))
+        tolerated = {each.get("key") for each in spec.get("tolerations", ())}
+        return (
+            not spec.get("resourceClaims")
+            and (shard is None or name(node) in nodes_in_use(shard))
+            and spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+            and all(each["key"] in tolerated for each in node["spec"].get("taints", ()))
+        )
+
     def _places(self, used, pod, node):
         asked = request(pod)
         offered = amounts(node["status"]["allocatable"])
-        if node["spec"].get("taints") or excess(used["node", name(node)] + asked, offered):
+        if not self._suits(pod, node) or excess(used["node", name(node)] + asked, offered):
             return
         number = next((k for k in ("volcano.sh/vgpu-number", "nvidia.com/gpu") if asked[k]), None)
         if number is None:
