@@ -108,6 +108,8 @@ class SchedulingRules:
             called, purpose = key.partition("/")[2], reservation["purpose"]
             self._reserved_for.add(called)
             self._seen[f"{purpose} reservations"] += before.get(key, {}).get("purpose") != purpose
+            if FORBIDDEN_NODE in reservation["nodes"]:
+                yield f"reservation: that of {called} is on the node that {PLUGIN} forbids"
             if purpose == "seniority" and (group := self._world.get("PodGroup", called)):
                 queues[group["spec"]["queue"]] += 1
         for queue, count in queues.items():

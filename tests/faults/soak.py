@@ -16,7 +16,7 @@ from tests.faults.run import Run
 _ROUND = 100
 _LONG_RUN = 200
 """A run of so many faults of all kinds fails if any of the following never happened."""
-_EXPECTED = (
+EXPECTED = (
     *("binds", "cards given", "retries", "preemptions", "time limits reached"),
     *("CronJob runs", "flows ended", "arrays ended", "trials retried"),
     *("seniority reservations", "eviction reservations", "repair reservations"),
@@ -29,7 +29,7 @@ _EXPECTED_OF_SHARDS = ("nodes used by the other shard", "binds under a limit tha
 
 
 def never_happened(seen, *, sharded):
-    expected = _EXPECTED + _EXPECTED_OF_SHARDS * sharded
+    expected = EXPECTED + _EXPECTED_OF_SHARDS * sharded
     return [f"not covered: there were no {each}" for each in expected if not seen[each]]
 
 

@@ -2,13 +2,17 @@
 
 import copy
 import json
+from collections import Counter
 
 import pytest
 
 from sandbox.nodes import builder, keys
+from tests.faults import bills
 from tests.faults.arrays import ARRAY
 from tests.faults.checker import EXPECTED_END, EXPECTED_FAILURES, PARTLY_BOUND, WEATHER, check
 from tests.faults.hardware import CORDONED_GPUS, MAINTENANCE
+from tests.faults.scheduling import BROKEN, CONFIG_KEY, CONFIG_MAP, FORBIDDEN_NODE, PLUGIN
+from tests.faults.soak import EXPECTED, never_happened
 
 SLICE = "GPU-n-0,NVIDIA,9000,10:"
 
@@ -21,9 +25,10 @@ def thing(kind, name, *, owner=None, notes=None, uid=None, **fields):
     return {"kind": kind, "metadata": metadata | {"annotations": notes or {}}, **fields}
 
 
-def pod(index=0, node="n", phase="Running", cpu=1, notes=None, **options):
+def pod(index=0, node="n", phase="Running", cpu=1, notes=None, scheduler="volcano", **options):
     notes = {"volcano.sh/queue-name": "q", "scheduling.k8s.io/group-name": "g", **(notes or {})}
     spec = {"nodeName": node, "containers": [{"resources": {"requests": {"cpu": cpu}}}]}
+    spec["schedulerName"] = scheduler
     fields = {"spec": spec, "status": {"phase": phase}, "notes": notes, **options}
     return thing("Pod", f"j-main-{index}", owner=("Job", "j"), **fields)
 
@@ -60,7 +65,7 @@ def gone(each):
     return each | {"gone": True}
 
 
-def violations(*story):
+def history(*story):
     """A number in the story lets that many seconds pass."""
     node = builder.node("n", cpu=4, cards=1)
     queues = [
@@ -75,7 +80,11 @@ def violations(*story):
         key, stored = f"{each['kind']}/{each['metadata']['name']}", copy.deepcopy(each)
         stored = None if "gone" in each else stored
         changes.append({"at": now, "revision": len(changes), "key": key, "object": stored})
-    return [text.split(": ")[1] for text in check(changes).violations]
+    return changes
+
+
+def violations(*story):
+    return [text.split(": ")[1] for text in check(history(*story)).violations]
 
 
 DONE, FAILED = pod(phase="Succeeded"), pod(phase="Failed")
@@ -127,7 +136,135 @@ def trial_pod(index):
     return of_array(pod() | thing("Pod", f"a-{index}-main-0", owner=("Job", f"a-{index}")))
 
 
+def state(**records):
+    data = {key.replace("_", "-"): json.dumps(value) for key, value in records.items()}
+    made = thing("ConfigMap", "volcano-scheduler-state", data=data)
+    made["metadata"]["namespace"] = "volcano-system"
+    return made
+
+
+def reserved(*groups, node="n"):
+    reservation = {"purpose": "seniority", "nodes": {node: []}}
+    return state(claims={f"faults/{each}": reservation for each in groups})
+
+
+def group(name, queue="q", **fields):
+    return thing("PodGroup", name, spec={"queue": queue, "minMember": 1}, **fields)
+
+
+def waiting(reason, message):
+    condition = {"type": "Unschedulable", "status": "True", "reason": reason, "message": message}
+    return group("g", status={"conditions": [condition]})
+
+
+def configuration(version):
+    tiers = [{"plugins": [{"name": PLUGIN, "arguments": {"version": version}}]}]
+    return json.dumps({"tiers": tiers, "configurations": [{"arguments": {"movesPerHour": 1}}]})
+
+
+def offered(version, notes=None):
+    made = thing("ConfigMap", CONFIG_MAP, notes=notes, data={CONFIG_KEY: configuration(version)})
+    made["metadata"]["namespace"] = "volcano-system"
+    return made
+
+
+def in_force(version):
+    return state(configuration={"text": configuration(version)})
+
+
+def moved(index, movable="true"):
+    notes = {"pyroclast.io/released": "Moved", "pyroclast.io/movable": movable}
+    return [pod(index), pod(index, notes=notes)]
+
+
+def shard(name, desired, in_use):
+    return thing("NodeShard", name, spec={"nodesDesired": desired}, status={"nodesInUse": in_use})
+
+
+def claim(index, device=None):
+    """That of the pod with this index."""
+    results = [{"driver": "d", "pool": "p", "device": device}] if device else []
+    status = {"allocation": {"devices": {"results": results}}}
+    status["reservedFor"] = [{"uid": f"j-main-{index}"}]
+    return thing("ResourceClaim", f"c-{index}", owner=("Pod", f"j-main-{index}"), status=status)
+
+
+def claimant(index, node="n", **options):
+    made = pod(index, node, **options)
+    made["spec"]["resourceClaims"] = [{"name": "gpu"}]
+    made["status"]["resourceClaimStatuses"] = [{"resourceClaimName": f"c-{index}"}]
+    return made
+
+
+END = [DONE, job("Completed"), weather("judge")]
+PLACES = [offered(1), state(moves={"j-main-0": {}, "j-main-1": {}})]
+A100 = {"productName": {"string": "NVIDIA A100"}}
+GPUS = thing(
+    "ResourceSlice",
+    "s",
+    spec={
+        "driver": "d",
+        "pool": {"name": "p"},
+        "nodeName": "n",
+        "devices": [{"name": name, "attributes": A100} for name in "ab"],
+    },
+)
+BOTH_CHOSE = [GPUS, claimant(0, None), claimant(1, None, scheduler="second")]
+BOTH_CHOSE += [claim(0, "a"), claim(1, "a"), claimant(0)]
+SHARDS = [shard("volcano", ["n"], ["n"]), shard("second", ["m"], ["m"])]
+
 STORIES = {
+    "a reservation in each queue": ([group("g"), group("h", "top"), reserved("g", "h")], []),
+    "two in one queue": ([group("g"), group("h"), reserved("g", "h")], ["reservation"]),
+    "one on a node that is of no use": ([reserved("g", node=FORBIDDEN_NODE)], ["reservation"]),
+    "a reservation that was used": (
+        [group("g"), reserved("g"), pod(), reserved(), gone(group("g")), *END],
+        [],
+    ),
+    "one that led to no start": ([reserved("h"), reserved(), *END], ["reservation"]),
+    "one left over": ([group("g"), reserved("g"), pod(), gone(group("g")), *END], ["reservation"]),
+    "a move": ([*PLACES, *moved(0)], []),
+    "a move without consent": ([*PLACES, *moved(0, movable="false")], ["move"]),
+    "a move to nowhere": ([offered(1), *moved(0)], ["move"]),
+    "a move beyond the budget": ([*PLACES, *moved(0), 3599, *moved(1)], ["move"]),
+    "a move in the next hour": ([*PLACES, *moved(0), 3601, *moved(1)], []),
+    "a forgotten move": (
+        [*PLACES, *moved(0), state(past_moves={"j-main-0": 0}), state()],
+        ["move"],
+    ),
+    "a reload": ([offered(1), in_force(1), offered(2), in_force(2), *END], []),
+    "a missed reload": ([offered(1), in_force(1), offered(2), *END], ["configuration"]),
+    "a broken file in force": ([offered(1, {BROKEN: "true"}), in_force(1)], ["configuration"]),
+    "back to an older file": (
+        [offered(1), offered(2), in_force(2), in_force(1)],
+        ["configuration"],
+    ),
+    "an exception that is named": ([waiting("SchedulerError", f"plugin {PLUGIN} failed")], []),
+    "one that is not": ([waiting("SchedulerError", "something failed")], ["plugin"]),
+    "a filter passed over": ([pod(node=FORBIDDEN_NODE)], ["plugin"]),
+    "each in its shard": ([*SHARDS, pod(0), pod(1, "m", scheduler="second"), DONE], []),
+    "a bind in the other shard": ([*SHARDS, pod(node="m")], ["shard"]),
+    "a node taken unasked": ([shard("volcano", ["n"], ["n", "m"])], ["shard"]),
+    "a node never given back": ([*SHARDS, shard("second", [], ["m"]), *END], ["shard"]),
+    "two shards beyond one limit": (
+        [*SHARDS, pod(0, cpu=4), pod(1, "m", cpu=3, scheduler="second")],
+        ["limit"],
+    ),
+    "a device each": ([GPUS, claim(0, "a"), claimant(0), claim(1, "b"), claimant(1)], []),
+    "a bind before the allocation": ([GPUS, claim(0), claimant(0)], ["device"]),
+    "a device on another node": ([GPUS, claim(0, "a"), claimant(0, "m")], ["device"]),
+    "one device in two claims": (
+        [GPUS, claimant(0, None), claimant(1, None), claim(0, "a"), claim(1, "a")],
+        ["device"],
+    ),
+    "two shards choose one device": (BOTH_CHOSE, []),
+    "and both bind": ([*BOTH_CHOSE, claimant(1, scheduler="second")], ["device"]),
+    "a device taken from a running pod": ([GPUS, claim(0, "a"), claimant(0), claim(0)], ["device"]),
+    "a device never given back": ([GPUS, claim(0, "a"), *END], ["orphan"]),
+    "claims beyond a model's quota": (
+        [top("gpu-quota", "A100=1"), GPUS, claim(0, "a"), claimant(0), claim(1, "b"), claimant(1)],
+        ["limit"],
+    ),
     "one trial at a time": ([array(), *trial(0), *trial(1), trial_pod(0)], []),
     "a trial too many": ([array(), *trial(0), *trial(1), trial_pod(0), trial_pod(1)], ["limit"]),
     "a trial twice": ([array(), *trial(0), *trial(0, uid="again")], ["twice"]),
@@ -190,3 +327,37 @@ STORIES = {
 @pytest.mark.parametrize(("story", "expected"), STORIES.values(), ids=STORIES)
 def test_a_history(story, expected):
     assert violations(*story) == expected
+
+
+ROW = "q", "ada", "faults", "A100", "gpuHours"
+
+
+def test_the_true_bill_counts_a_claimed_gpu_from_the_pods_start_to_its_deletion():
+    started = claimant(0)
+    started["status"]["startTime"] = "1970-01-01T00:00:10Z"
+    story = history(GPUS, group("g", notes=ADA), claim(0, "a"), 10, started, 90, gone(started))
+
+    assert bills.true_bill(story, now=500)[ROW] == 90
+
+
+@pytest.mark.parametrize(
+    ("recorded", "untraceable", "wrong"),
+    [
+        pytest.param({ROW: 995}, {}, False, id="within 1%"),
+        pytest.param({ROW: 980}, {}, True, id="too little"),
+        pytest.param({ROW: 980}, {ROW: 20}, False, id="less by what cannot be traced"),
+        pytest.param({ROW: 1020}, {ROW: 20}, True, id="too much"),
+        pytest.param({("q", "bob", *ROW[2:]): 1000}, {}, True, id="the wrong user"),
+    ],
+)
+def test_a_bill(recorded, untraceable, wrong):
+    compared = bills.Comparison(Counter({ROW: 1000}), Counter(recorded), Counter(untraceable))
+
+    assert bool(compared.violations) == wrong
+
+
+def test_a_run_fails_for_each_thing_that_never_happened():
+    seen = Counter(dict.fromkeys(EXPECTED, 1) | {"pods moved": 0})
+
+    assert never_happened(seen, sharded=False) == ["not covered: there were no pods moved"]
+    assert len(never_happened(seen, sharded=True)) == 3

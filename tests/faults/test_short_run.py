@@ -17,3 +17,4 @@ def test_the_work_comes_right_after_every_kind_of_fault(tmp_path):
     assert {"binds", "cards given", "preemptions", "retries", "flows ended"} <= set(+seen)
     assert seen["time limits reached"]
     assert {"arrays ended", "trials retried"} <= set(+seen)
+    assert {"claims allocated", "configurations reloaded"} <= set(+seen)
