@@ -19,8 +19,7 @@ class Coalescer:
     def wait(self, key: str, now: float, *, prompt: bool = False) -> float:
         """Seconds until `key` should be written. The window starts at the first call for that key.
 
-        A `prompt` write skips the window, and waits only while calls to the API server are piling
-        up.
+        A `prompt` write skips the window, and waits only in a rush.
         """
         left = self._due.setdefault(key, now + self._window) - now
         return left if left >= _TICK and not prompt else self._deferral.wait(key)

@@ -78,7 +78,9 @@ class Applier:
     async def write_group(self, group: PodGroup | None, steps: Plan) -> None:
         with reported("PodGroupError", f"{'update' if group else 'create'} its PodGroup"):
             if steps.create_group:
-                self._groups.remember(await self._client.create(POD_GROUPS, steps.create_group))
+                with self._client.rush.starting_work():
+                    created = await self._client.create(POD_GROUPS, steps.create_group)
+                self._groups.remember(created)
             elif group and steps.patch_group:
                 patched = await self._client.patch(POD_GROUPS, group, steps.patch_group)
                 self._groups.remember(patched)
@@ -108,7 +110,7 @@ class Applier:
         self, job: Job, blueprint: Blueprint, group: PodGroup, slot: Slot
     ) -> None:
         name = pod_name(job, slot)
-        with reported("FailedCreate", f"create pod {name}"):
+        with reported("FailedCreate", f"create pod {name}"), self._client.rush.starting_work():
             try:
                 pod = await self._client.create(PODS, blueprint.pod(job, slot, group.metadata.name))
             except AlreadyExistsError:

@@ -116,7 +116,8 @@ class JobController:
         steps = plan(observed, now)
         write_in = None  # seconds until a status that is held back should be written
         if steps.status != job.status:
-            write_in = None if steps.urgent else self._statuses.wait(key, now) or None
+            first = not job.status.state.phase and not steps.create_group
+            write_in = None if steps.urgent else self._statuses.wait(key, now, prompt=first) or None
             if write_in is None:
                 tracker.sending_status(observed, steps.status)
                 job = await self._applier.store(job, steps)

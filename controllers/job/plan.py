@@ -106,8 +106,7 @@ class _Pass:
         if self._inherited:
             self._inherit()
         known = dict(record.marks) if self._inherited else marked
-        if job.status.state.phase:
-            self._decide()
+        self._decide()
         self._plan_owned_objects()
         if life.active:
             self._build_up()
@@ -117,16 +116,21 @@ class _Pass:
         left_alone = self._inherited and job.phase in FINISHED_PHASES and self._cleared()
         if not left_alone:
             steps.status = job_status(self._job_pods, life)
-        if job.status.state.phase:
-            changed = life.phase != job.phase or record.commitments() != committed
-            steps.urgent = changed or bool(steps.events) or self._acts_on_marks(marked)
-            if self._observed.keeps_history and not left_alone:
-                self._add_history(known)
-        else:
-            steps.urgent = steps.create_group is None  # let the scheduler start meanwhile
+        changed = life.phase != job.phase or record.commitments() != committed
+        steps.urgent = changed or bool(steps.events) or self._acts_on_marks(marked)
+        if not job.status.state.phase:
+            steps.urgent |= self._needs_first_phase()
+        if self._observed.keeps_history and not left_alone:
+            self._add_history(known)
         for timer in record.timers.values():
             steps.wake_by(timer.due)
         return steps
+
+    def _needs_first_phase(self) -> bool:
+        """Whether something waits for `Pending` to be stored. Creating the pods does not."""
+        seen = self._observed
+        started = any(pod.status.phase != "Pending" or pod.status.start_time for pod in seen.pods)
+        return started or bool(self._departed or seen.commands or seen.order or seen.failure)
 
     def _add_history(self, marked: Mapping[Slot, Mark]) -> None:
         group, steps = self._observed.group, self._plan
@@ -148,6 +152,10 @@ class _Pass:
         recorded = outcomes.deleted_pods(self._job.status)
         self._departed = by_slot(self._job, [*self._observed.departed, *recorded])
         causes = job_pods.update_record(self._departed)
+        if not self._job.status.state.phase:
+            # Clients expect Pending first. Only a pod's event would be lost by waiting for that.
+            self._answer(causes)
+            return
         if not self._inherited:
             life.accept_written_phase()
         if not life.active:

@@ -1,6 +1,6 @@
 """Writes each PodGroup's phase at once and its counts later.
 
-While calls to the API server are piling up, `Inqueue` is written first.
+In a rush, only `Inqueue` is written at once, since pods wait for it.
 """
 
 import time

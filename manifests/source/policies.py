@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from manifests.source.common import cluster_object, outside_system_namespaces
+from manifests.source.common import cluster_object, conditions, outside_system_namespaces
 from pyroclast.api import gpu_rules, names
 from pyroclast.api.meta import Json
 
@@ -40,30 +40,42 @@ def bound(name: str, policy: Json) -> list[Json]:
 def _assignments(namespace: str) -> Json:
     rule = resource_rule(["CREATE", "UPDATE"], ["pods", "pods/status", "pods/binding", "bindings"])
     variables: dict[str, str] = {}
-    validations = []
+    validations, touched = [], []
     for field, keys in gpu_rules.ASSIGNMENTS.items():
         new, old = f"new_{field}", f"old_{field}"
+        given = f"object.metadata.?{field}.orValue({{}})"
+        stored = f"oldObject.metadata.?{field}.orValue({{}})"
         variables |= {
-            new: f"object.metadata.?{field}.orValue({{}})",
-            old: f"oldObject == null ? {{}} : oldObject.metadata.?{field}.orValue({{}})",
+            new: given,
+            old: f"oldObject == null ? {{}} : {stored}",
             field: f"{json.dumps(keys)}.filter(k, variables.{new}[?k] != variables.{old}[?k])",
         }
-        for one, other in ((new, old), (old, new)) if field == "annotations" else ():
+        is_guarded = f"k in {json.dumps(keys)}"
+        if field == "annotations":
             of_npus = f"k.startsWith('{gpu_rules.NPU_ASSIGNMENTS}')"
-            differs = f"variables.{one}[?k] != variables.{other}[?k]"
-            variables[field] += f" + variables.{one}.filter(k, {of_npus} && {differs})"
+            is_guarded += f" || {of_npus}"
+            for one, other in ((new, old), (old, new)):
+                differs = f"variables.{one}[?k] != variables.{other}[?k]"
+                variables[field] += f" + variables.{one}.filter(k, {of_npus} && {differs})"
+        touched.append(
+            f"(oldObject == null ? {given}.exists(k, {is_guarded}) : {given} != {stored})"
+        )
         message = f"'{field[:-1]} ' + variables.{field}[0] + ' {gpu_rules.NOT_ASSIGNABLE}'"
         exempt = _has(gpu_rules.PATCH_NODES)
         validations.append(_refusal(f"size(variables.{field}) > 0", message, exempt))
-    return _policy(rule, [outside_system_namespaces(namespace)], variables, validations)
+    namespaces = [outside_system_namespaces(namespace)]
+    return _policy(rule, namespaces, " || ".join(touched), variables, validations)
 
 
 def _placement(resources: Sequence[str], namespace: str) -> Json:
     """`nvidia.com/gpu` is also NVIDIA's own plugin's, so the default scheduler may place it."""
     limit = "dyn(c).?resources.?limits[?k].orValue('0')"
     lifting = f"c.?env.orValue([]).filter(e, e.name.matches('{gpu_rules.LIMIT_VARIABLES}'))"
+    containers = "object.spec.containers + object.spec.?initContainers.orValue([])"
+    limits = "dyn(c).?resources.?limits.orValue({})"
+    has_gpus = f"({containers}).exists(c, {limits}.exists(k, k in {json.dumps(resources)}))"
     variables = {
-        "containers": "object.spec.containers + object.spec.?initContainers.orValue([])",
+        "containers": containers,
         "cards": f"{json.dumps(resources)}"
         f".filter(k, variables.containers.exists(c, {limit} != '0'))",
         "ours": f"variables.cards.filter(k, k in {json.dumps(gpu_rules.NEED_OUR_SCHEDULER)})",
@@ -92,17 +104,28 @@ def _placement(resources: Sequence[str], namespace: str) -> Json:
     others = {"key": gpu_rules.EXEMPT, "operator": "NotIn", "values": ["allow"]}
     validations = [_refusal(when, message, exempt) for when, message in refusals.items()]
     namespaces = [outside_system_namespaces(namespace), others]
-    return _policy(resource_rule(["CREATE"], ["pods"]), namespaces, variables, validations)
+    return _policy(
+        resource_rule(["CREATE"], ["pods"]), namespaces, has_gpus, variables, validations
+    )
 
 
 def _policy(
-    rule: Json, namespaces: list[Json], variables: dict[str, str], validations: list[Json]
+    rule: Json,
+    namespaces: list[Json],
+    when: str,
+    variables: dict[str, str],
+    validations: list[Json],
 ) -> Json:
+    """`when` is true of every write that could be refused, and saves the API server the rest.
+
+    It converts the pod for CEL once for that condition, and three more times for validations.
+    """
     return {
         "matchConstraints": {
             "resourceRules": [rule],
             "namespaceSelector": {"matchExpressions": namespaces},
         },
+        "matchConditions": conditions(needed=when),
         "variables": [{"name": name, "expression": text} for name, text in variables.items()],
         "validations": validations,
     }

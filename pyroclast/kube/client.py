@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from typing import Any, Self
 
@@ -20,11 +19,11 @@ from pyroclast.kube.errors import (
     UnreachableError,
     api_error,
 )
+from pyroclast.kube.rush import Rush
 
 _ATTEMPTS = 4
-_RUSH = 8
-"""More calls than this under way at once."""
-_AFTER_A_RUSH = 0.3
+_PILE = 8
+"""More calls than this under way at once are piling up."""
 _REQUESTS = Counter(
     "pyroclast_api_requests", "Requests to the API server, by outcome.", ["method", "code"]
 )
@@ -40,10 +39,10 @@ class Client:
         self.may_delete = asyncio.Event()
         """Deletions wait while this is cleared."""
         self.may_delete.set()
+        self.rush = Rush()
         self._slots = asyncio.Semaphore(concurrency)
         self._timeout = aiohttp.ClientTimeout(total=timeout)
         self._under_way = 0
-        self._rush_ends = 0.0
         self._idle = asyncio.Event()
         self._idle.set()
         self._session = aiohttp.ClientSession(
@@ -120,12 +119,10 @@ class Client:
             await self.may_delete.wait()
         self._under_way += 1
         self._idle.clear()
-        self._note_rush()
         try:
             async with self._slots:
                 return await self._send(call, guarded=call.method != "GET")
         finally:
-            self._note_rush()
             self._under_way -= 1
             if not self._under_way:
                 self._idle.set()
@@ -135,19 +132,15 @@ class Client:
         return await self._send(call, guarded=False)
 
     def rushed(self) -> bool:
-        """Whether calls are piling up, or were a moment ago."""
-        return self._under_way > _RUSH or time.monotonic() < self._rush_ends
-
-    def _note_rush(self) -> None:
-        if self._under_way > _RUSH:
-            self._rush_ends = time.monotonic() + _AFTER_A_RUSH
+        """Whether calls are piling up, or work is being started."""
+        return self._under_way > _PILE or self.rush.left() > 0
 
     async def lull(self, at_most: float) -> None:
         """Wait until no call is under way, so that a minor write goes last."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(at_most):
                 await self._idle.wait()
-                while (left := self._rush_ends - time.monotonic()) > 0:
+                while left := self.rush.left():
                     await asyncio.sleep(left)
                     await self._idle.wait()
 

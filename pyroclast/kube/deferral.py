@@ -1,18 +1,19 @@
 """In a rush the API server is the bottleneck, so writes that start no pod stand back."""
 
 import asyncio
-import math
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import islice, takewhile
 
-_LOOK_EVERY = 0.1
+_LOOK_EVERY = 0.01
+_AT_A_TIME = 8
+"""After a rush, so many keys are woken at each look. New work then never queues behind them all."""
 
 
 class Deferral:
     """Holds keys while `rushed`, though never for longer than `longest`, and then wakes them."""
 
     def __init__(
-        self, rushed: Callable[[], bool], wake: Callable[[str], None], longest: float = 5.0
+        self, rushed: Callable[[], bool], wake: Callable[[str], None], longest: float = 10.0
     ) -> None:
         self._rushed = rushed
         self._wake = wake
@@ -41,8 +42,11 @@ class Deferral:
             asyncio.get_running_loop().call_later(_LOOK_EVERY, self._look)
 
     def _look(self) -> None:
-        now = asyncio.get_running_loop().time() if self._rushed() else math.inf
-        for key in list(takewhile(lambda key: self._held[key] <= now, self._held)):
+        now = asyncio.get_running_loop().time()
+        due = list(takewhile(lambda key: self._held[key] <= now, self._held))
+        if not due and not self._rushed():
+            due = list(islice(self._held, _AT_A_TIME))
+        for key in due:
             del self._held[key]
             self._released.add(key)  # or the rush that these make would hold most of them again
             self._wake(key)

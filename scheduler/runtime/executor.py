@@ -162,7 +162,8 @@ class Executor:
             "target": {"kind": "Node", "name": bind.node},
         }
         where = calls.path(PODS, meta.namespace, meta.name, "binding")
-        await self._client.send(calls.Call("POST", where, body))
+        with self._client.rush.starting_work():
+            await self._client.send(calls.Call("POST", where, body))
 
     async def _handle_failed_bind(self, bind: Bind, error: KubeError) -> None:
         """A conflict may only mean that an earlier try worked and its answer was lost."""

@@ -120,11 +120,15 @@ class Reports:
             self._reason_work.add_after(key, _REASON_DELAY)
             return
         body: Json = {"status": {"conditions": [to_json(condition) for condition in wanted]}}
-        owner = podgroup.metadata.controller
-        if not stored and owner and JOBS.is_target_of(owner):
-            body["metadata"] = _CLEAR_MANAGED_FIELDS
+        owner, guarded = podgroup.metadata.controller, with_reason
+        if owner and JOBS.is_target_of(owner):
+            if not stored:
+                body["metadata"] = _CLEAR_MANAGED_FIELDS
+            if status.admitted and podgroup.phase == GroupPhase.PENDING:
+                # The Job's pods wait for this phase. The controllers would need one more write.
+                body["status"]["phase"], guarded = GroupPhase.INQUEUE, True
         self._groups.remember(
-            await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=with_reason)
+            await self._runtime.client.patch(POD_GROUPS, podgroup, body, unchanged=guarded)
         )
         self._emit_events(podgroup, changed)
 

@@ -28,6 +28,16 @@ spec:
         values:
         - volcano-system
         - kube-system
+  matchConditions:
+  - name: needed
+    expression: '(oldObject == null ? object.metadata.?annotations.orValue({}).exists(k, k in ["volcano.sh/vgpu-node",
+      "volcano.sh/vgpu-time", "volcano.sh/bind-time", "volcano.sh/bind-phase", "hami.io/vgpu-node", "hami.io/vgpu-time",
+      "hami.io/bind-time", "hami.io/bind-phase", "volcano.sh/vgpu-ids-new", "volcano.sh/devices-to-allocate",
+      "hami.io/vgpu-devices-allocated", "hami.io/vgpu-devices-to-allocate", "hami.io/vgpu-mig-allocations",
+      "volcano.sh/gpu-index", "volcano.sh/gpu-assigned", "volcano.sh/predicate-time", "pyroclast.io/released"]
+      || k.startsWith(''hami.io/Ascend'')) : object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}))
+      || (oldObject == null ? object.metadata.?labels.orValue({}).exists(k, k in ["hami.io/vgpu-node"])
+      : object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}))'
   variables:
   - name: new_annotations
     expression: object.metadata.?annotations.orValue({})
@@ -98,6 +108,10 @@ spec:
         operator: NotIn
         values:
         - allow
+  matchConditions:
+  - name: needed
+    expression: (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, dyn(c).?resources.?limits.orValue({}).exists(k,
+      k in ["volcano.sh/vgpu-number", "volcano.sh/gpu-memory", "volcano.sh/gpu-number", "nvidia.com/gpu"]))
   variables:
   - name: containers
     expression: object.spec.containers + object.spec.?initContainers.orValue([])
