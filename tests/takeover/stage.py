@@ -42,8 +42,8 @@ class Stage:
         folder.mkdir()
         folder.with_name("pyroclast").symlink_to(self._checkout)
         shutil.copy(AGENT_SCHEDULER_FILE, folder)
-        manual = (FOLDER.parent / "docs" / "getting-started/install.md").read_text()
-        text = re.search(r"## Shards, .*?```yaml\n(.*?)```", manual, re.DOTALL)[1]
+        manual = (FOLDER.parent / "docs" / "administrators/shards.md").read_text()
+        text = re.search(r"## Set the flags.*?```yaml\n(.*?)```", manual, re.DOTALL)[1]
         (folder / "kustomization.yaml").write_text(text)
         with self._new_installer(folder):
             heading = "With shards, gates or the agent scheduler"
