@@ -6,9 +6,8 @@ ever. A succeeded pod still counts towards `minMember`, but not towards `minReso
 next stage may need the resources that it freed.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Set
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -28,14 +27,11 @@ _STAGES = FIRST_STAGE, LATER_STAGES
 _NOT_COPIED = ("kubectl.kubernetes.io/last-applied-configuration", *_STAGES)
 
 
-@dataclass(frozen=True)
 class _Role:
-    task: Task
-    available: int
-
-    @property
-    def minimum(self) -> int:
-        return min(self.task.minimum, self.available)
+    def __init__(self, task: Task, available: int) -> None:
+        self.task = task
+        self.available = available
+        self.minimum = min(task.minimum, available)
 
 
 def blocked_tasks(job_pods: JobPods) -> set[str]:
@@ -73,11 +69,12 @@ def group_spec(
     job_pods: JobPods, blueprint: Blueprint, blocked: Set[str], priorities: Mapping[str, int]
 ) -> PodGroupSpec:
     job = job_pods.job
-    lost = Counter(
-        slot.task
-        for slot, mark in job_pods.record.marks.items()
-        if mark is Mark.FAILED or (mark is Mark.SUCCEEDED and slot not in job_pods.pods)
-    )
+    lost: defaultdict[str, int] = defaultdict(int)
+    done: defaultdict[str, int] = defaultdict(int)
+    for slot, mark in job_pods.record.marks.items():
+        if mark in FINISHED:
+            counts = done if mark is Mark.SUCCEEDED and slot in job_pods.pods else lost
+            counts[slot.task] += 1
     roles = [
         _Role(task, task.replicas - lost[task.name])
         for task in job.spec.tasks
@@ -90,12 +87,10 @@ def group_spec(
         roles,
         key=lambda role: -priorities.get(blueprint.specs[role.task.name].priority_class_name, 0),
     )
-    done = Counter(
-        slot.task for slot in job_pods.pods if job_pods.record.marks.get(slot) is Mark.SUCCEEDED
-    )
     cost: Amounts = {}
-    for name, count in (_first_pods(ranked, min_member) - done).items():
-        add_amounts(cost, blueprint.usage[name], count)
+    for name, count in _first_pods(ranked, min_member).items():
+        if count > done[name]:
+            add_amounts(cost, blueprint.usage[name], count - done[name])
     return PodGroupSpec(
         min_member=min_member,
         min_task_member={role.task.name: role.minimum for role in roles},
@@ -146,21 +141,21 @@ def _min_member(job: Job, roles: list[_Role]) -> int:
     return min(size, sum(role.available for role in roles))
 
 
-def _first_pods(ranked: list[_Role], wanted: int) -> Counter[str]:
+def _first_pods(ranked: list[_Role], wanted: int) -> dict[str, int]:
     """How many pods of each task make up `minMember`.
 
     Each task's own minimum comes first, if those all fit. The rest are taken in the order of
     `ranked`.
     """
-    chosen: Counter[str] = Counter()
-    if wanted >= sum(role.minimum for role in ranked):
-        chosen.update({role.task.name: role.minimum for role in ranked})
-    left = wanted - chosen.total()
+    chosen = {role.task.name: role.minimum for role in ranked}
+    if wanted < sum(chosen.values()):
+        chosen = dict.fromkeys(chosen, 0)
+    left = wanted - sum(chosen.values())
     for role in ranked:
         more = min(left, role.available - chosen[role.task.name])
         chosen[role.task.name] += more
         left -= more
-    return +chosen
+    return chosen
 
 
 def _partitions(task: Task) -> SubGroupPolicy | None:

@@ -17,6 +17,7 @@ removed."""
 PODS_FAILED = "PodsFailed"
 RETRIES_EXHAUSTED = "RetriesExhausted"
 
+_PHASES = frozenset(JobPhase)
 _ACTIVE = (JobPhase.PENDING, JobPhase.RUNNING, JobPhase.RESTARTING)
 _STOPS: dict[str, JobPhase] = {
     JobAction.ABORT_JOB: JobPhase.ABORTING,
@@ -81,7 +82,7 @@ class Lifecycle:
         self._job = job = job_pods.job
         self._record = job_pods.record
         self._max_retry = job.spec.max_retry or DEFAULT_MAX_RETRY
-        self.phase = job.phase if job.phase in tuple(JobPhase) else JobPhase.PENDING
+        self.phase = job.phase if job.phase in _PHASES else JobPhase.PENDING
         self.reason = job.status.state.reason
         self.message = job.status.state.message
         self.version = job.status.version

@@ -20,12 +20,18 @@ class Firing(NamedTuple):
     action: str
 
 
+def has_policies(job: Job) -> bool:
+    return any([job.spec.policies, *[task.policies for task in job.spec.tasks]])
+
+
 def firings(job_pods: JobPods, causes: list[Cause], group_unknown: bool) -> list[Firing]:
     """Every action that is or will be due, earliest first. Also sets and clears the record's
     timers."""
-    timers = job_pods.record.timers
+    timers, unknown = job_pods.record.timers, _unknown(job_pods, group_unknown)
+    if not (timers or has_policies(job_pods.job)):
+        return []
     immediate = []
-    for cause in (*causes, *_crashing(job_pods), *_unknown(job_pods, group_unknown)):
+    for cause in (*causes, *_crashing(job_pods), *unknown):
         if response := respond(job_pods.job, cause):
             if response.timeout > 0:
                 due = float(math.ceil(cause.at + response.timeout))
@@ -108,6 +114,8 @@ def _unknown(job_pods: JobPods, group_unknown: bool) -> list[Cause]:
 
 def eviction_spreads(job: Job) -> bool:
     """Whether evicting one pod makes a policy restart or end more than that pod."""
+    if not has_policies(job):
+        return False
     causes = (Cause(0, Slot(task.name, 0), JobEvent.POD_EVICTED) for task in job.spec.tasks)
     responses = (respond(job, cause) for cause in causes)
     return any(each and each.action != JobAction.RESTART_POD for each in responses)

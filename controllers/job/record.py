@@ -156,6 +156,8 @@ def write_record(record: Record, version: int) -> str:
 
 def _compress(letters: Mapping[Slot, str]) -> dict[str, str]:
     tasks: dict[str, str] = {}
+    if not letters:
+        return tasks
     for task, slots in itertools.groupby(sorted(letters), key=lambda slot: slot.task):
         runs: list[tuple[int, str]] = []
         position = 0
