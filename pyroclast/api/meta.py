@@ -7,6 +7,7 @@ object with a patch, never by writing a struct back whole.
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
@@ -51,7 +52,10 @@ class ObjectMeta(Model):
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
     @property
     def created(self) -> float:
@@ -153,7 +157,7 @@ class Resource(Generic[T]):
     columns: tuple[Column, ...] = ()
     status_subresource: bool = False
 
-    @property
+    @cached_property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
@@ -185,7 +189,11 @@ def parse(data: Any, model: type[M]) -> M:
 
 def without_nulls(data: Any) -> Any:
     if isinstance(data, dict):
-        return {key: without_nulls(value) for key, value in data.items() if value is not None}
+        return {
+            key: value if isinstance(value, str) else without_nulls(value)
+            for key, value in data.items()
+            if value is not None
+        }
     if isinstance(data, list):
         return [without_nulls(item) for item in data]
     return data

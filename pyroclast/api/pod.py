@@ -275,8 +275,10 @@ class PodStatus(Model):
     @property
     def resize_infeasible(self) -> bool:
         """Whether kubelet has refused the size in the spec. Before 1.33, `resize` said so."""
-        reasons = (each.reason for each in self.conditions if each.type == "PodResizePending")
-        return next(reasons, self.resize) == "Infeasible"
+        for each in self.conditions:
+            if each.type == "PodResizePending":
+                return each.reason == "Infeasible"
+        return self.resize == "Infeasible"
 
 
 class PodTemplate(Model):

@@ -140,8 +140,10 @@ class PodGroup(Object):
 
     def verdict(self, kind: str) -> GroupCondition | None:
         """The condition of that type, if it is true."""
-        conditions = self.status.conditions
-        return next((c for c in conditions if c.type == kind and c.status == "True"), None)
+        for condition in self.status.conditions:
+            if condition.type == kind and condition.status == "True":
+                return condition
+        return None
 
 
 POD_GROUPS = Resource(

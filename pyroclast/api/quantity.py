@@ -72,6 +72,7 @@ def amounts(resources: Mapping[str, Quantity]) -> Amounts:
     return result
 
 
+@lru_cache(maxsize=4096, typed=True)
 def format_amount(resource: str, value: int) -> str:
     """An amount as a person would write it; `amount` reads it back exactly."""
     if _is_cpu(resource):

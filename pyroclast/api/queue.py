@@ -153,9 +153,13 @@ def queue_path(queues: Mapping[str, Queue], name: str) -> list[Queue]:
 
 def time_limit(queues: Mapping[str, Queue], *queue_names: str) -> float | None:
     """The shortest limit of these queues and their ancestors."""
-    paths = (queue_path(queues, name) for name in dict.fromkeys(queue_names))
-    limits = (each.policy.max_run_time for path in paths for each in path)
-    return min(filter(None, limits), default=None)
+    limits = [
+        limit
+        for name in dict.fromkeys(queue_names)
+        for each in queue_path(queues, name)
+        if each.metadata.annotations and (limit := each.policy.max_run_time)
+    ]
+    return min(limits) if limits else None
 
 
 QUEUES = Resource(

@@ -27,13 +27,17 @@ def pod_request(spec: PodSpec, status: PodStatus | None = None) -> Amounts:
         wanted = container_request(container.resources)
         return _resized(wanted, running.get(container.name), infeasible)
 
-    total = _peak(spec, request)
+    if len(spec.containers) == 1 and not spec.init_containers:
+        total = request(spec.containers[0])
+    else:
+        total = _peak(spec, request)
     if spec.resources:
         stated = amounts(spec.resources.requests)
         actual = _resized(stated, status, infeasible)
         total = amounts(spec.resources.limits) | total
         total |= {resource: actual.get(resource, 0) for resource in stated}
-    add_amounts(total, amounts(spec.overhead))
+    if spec.overhead:
+        add_amounts(total, amounts(spec.overhead))
     return total
 
 
