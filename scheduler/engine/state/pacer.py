@@ -7,7 +7,7 @@ call of `step` resumes it. No thread is involved, and the result is the same as 
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
@@ -22,12 +22,10 @@ class Pacer:
     def __init__(self) -> None:
         self._spent = 0.0
         self._pause_at = _PAUSE_AT
-        self._step: greenlet | None = None
-
-    @property
-    def paused(self) -> bool:
+        self._worker: greenlet | None = None
+        """One greenlet runs step after step, since starting one costs more than an idle step."""
+        self.paused = False
         """While this holds a trial may be open, so the state must be neither read nor changed."""
-        return bool(self._step) and getcurrent() is not self._step
 
     @property
     def has_time(self) -> bool:
@@ -36,17 +34,21 @@ class Pacer:
 
     def run(self, step: Callable[[], None]) -> None:
         """Resume the paused step if there is one, and otherwise begin this one."""
-        self._spent = _END_AT if self._step else 0.0
+        self._spent = _END_AT if self.paused else 0.0
         self._pause_at = self._spent + _PAUSE_AT
-        self._step = self._step or greenlet(step)
-        self._step.parent = getcurrent()
-        self._step.switch()
+        self.paused = False
+        if not self._worker:  # an exception ends it
+            self._worker = greenlet(_run_steps)
+            self._worker.switch()
+        self._worker.parent = getcurrent()
+        self._worker.switch(step)
 
     def spend(self, work: float) -> None:
         """Count work that has been done, and pause the step here if it has gone on too long."""
         self._spent += work
-        if self._spent >= self._pause_at and (step := getcurrent()) is self._step and step.parent:
-            step.parent.switch()
+        if self._spent >= self._pause_at and getcurrent() is self._worker:
+            self.paused = True
+            _hand_back()
 
     def each(self, items: Iterable[_Item], work: float) -> Iterator[_Item]:
         """The items, with so much work counted for each."""
@@ -57,3 +59,16 @@ class Pacer:
     def end_step(self) -> None:
         """Begin no more work in this step."""
         self._spent = max(self._spent, _END_AT)
+
+
+def _run_steps() -> None:
+    """It keeps no step in a variable, or an engine that is replaced could never be freed."""
+    while True:
+        _hand_back()()
+
+
+def _hand_back() -> Callable[[], None]:
+    """Return from `Pacer.run`, and wait for its next call. Returns the step that it is given."""
+    caller: Any = getcurrent().parent
+    step: Callable[[], None] = caller.switch()
+    return step
