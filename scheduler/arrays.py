@@ -24,6 +24,12 @@ def sole(rows: Rows) -> int | None:
     return rows.start if isinstance(rows, slice) else None
 
 
+def rows_of(table: Array, rows: Rows) -> Array:
+    """`table[rows]`, several times quicker for an array with more than one axis."""
+    result: Any = table[rows] if isinstance(rows, slice) else table.take(rows, axis=0)
+    return result  # type: ignore[no-any-return]
+
+
 def enlarged(array: Array, shape: tuple[int, ...], fill: int = 0) -> Array:
     result: Any = np.full(shape, fill, dtype=array.dtype)
     result[tuple(slice(size) for size in array.shape)] = array

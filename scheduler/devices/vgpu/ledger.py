@@ -6,7 +6,7 @@ import numpy as np
 
 from pyroclast.api.quantity import Amounts
 from pyroclast.gpus.annotations import Assignment, DevicePlugin, Gpu, Slice
-from scheduler.arrays import Ints, Mask, Rows, enlarged, one_row
+from scheduler.arrays import Ints, Mask, Rows, enlarged, one_row, rows_of
 from scheduler.devices.vgpu.mig import MigGpu
 from scheduler.devices.vgpu.requests import CardRequest, ContainerRequest, GpuSelector
 from scheduler.devices.vgpu.settings import DeviceConfig
@@ -47,6 +47,9 @@ class GpuLedger:
         self._model_numbers: dict[str, int] = {}
         self.version = 0
         """Goes up whenever a GPU changes."""
+        self.latest: tuple[int, int] | None = None
+        """The row and column of the GPU that changed last; None if several changed at once."""
+        self._last_fit: tuple[object, list[int]] = None, []
         self._columns: dict[tuple[int, str], int] = {}
         self._mig: dict[tuple[int, int], MigGpu] = {}
         self._tagged: dict[str, dict[tuple[int, int], int]] = {}
@@ -67,7 +70,7 @@ class GpuLedger:
         self.tenants = enlarged(self.tenants, shape)
         self.room = enlarged(self.room, shape, -1)
         self._models = enlarged(self._models, shape)
-        self.version += 1
+        self.version, self.latest = self.version + 1, None
         self._selected.clear()
 
     def register(self, row: int, dialect: DevicePlugin | None, cards: tuple[Gpu, ...]) -> None:
@@ -80,7 +83,7 @@ class GpuLedger:
         self.speaks[row] = self.number_of(dialect) if dialect else 0
         self.memory[row] = self.slots[row] = self.free_memory[row] = self.free_cores[row] = 0
         self.room[row] = -1
-        self.version += 1
+        self.version, self.latest = self.version + 1, None
         self._selected.clear()
         if cards:
             self.listed[row] = cards
@@ -128,6 +131,8 @@ class GpuLedger:
             mig = self._mig.get((row, self._columns.get((row, part.uuid), -1)))
             return part._replace(memory=mig.size(part.instance) or part.memory) if mig else part
 
+        if not self._mig:
+            return assignment
         return tuple(tuple(map(charged, slices)) for slices in assignment)
 
     def slice_of(self, row: int, column: int, ask: ContainerRequest) -> Slice:
@@ -141,15 +146,15 @@ class GpuLedger:
 
     def need(self, ask: ContainerRequest, rows: Rows) -> Ints | int:
         """The memory that the container would take of each GPU."""
-        return ask.memory or np.maximum(self.memory[rows] * ask.percent // 100, 1)
+        return ask.memory or np.maximum(rows_of(self.memory, rows) * ask.percent // 100, 1)
 
     def fitting(self, pod: CardRequest, ask: ContainerRequest, rows: Rows) -> Mask:
         """The GPUs that could each give the container a slice now."""
-        fits = self.room[rows] >= self.need(ask, rows)
+        fits = rows_of(self.room, rows) >= self.need(ask, rows)
         if ask.cores == 100:
             fits &= self.tenants[rows] == 0
         if ask.cores:
-            fits &= self.free_cores[rows] >= ask.cores
+            fits &= rows_of(self.free_cores, rows) >= ask.cores
         if pod.selector != _ANY_GPU:
             fits &= self._selection(pod.selector)[rows]
         for tag in pod.shuns:
@@ -161,6 +166,13 @@ class GpuLedger:
 
     def fitting_on(self, pod: CardRequest, ask: ContainerRequest, row: int) -> list[int]:
         """The columns that `fitting` gives for one node."""
+        # Filtering, scoring and assigning ask this in turn, so the answer is kept until a change.
+        asked = row, self.version, ask, pod.selector, pod.shuns
+        if self._last_fit[0] != asked:
+            self._last_fit = asked, self._fitting_on(pod, ask, row)
+        return self._last_fit[1].copy()
+
+    def _fitting_on(self, pod: CardRequest, ask: ContainerRequest, row: int) -> list[int]:
         if pod.shuns or pod.selector != _ANY_GPU or ask.cores == 100:
             fits = self.fitting(pod, ask, one_row(row))[0].tolist()
             return [column for column, fit in enumerate(fits) if fit]
@@ -213,10 +225,10 @@ class GpuLedger:
         running = self.speaks[rows]
         for plugin in plugins:
             if np.count_nonzero(served := running == self.number_of(plugin)):
-                sizes = self.memory[rows]
+                sizes = rows_of(self.memory, rows)
                 healthy = (sizes > 0) & served[:, None]
-                memory = np.maximum(self.free_memory[rows], 0) if free else sizes
-                cores = np.maximum(self.free_cores[rows], 0) if free else 100
+                memory = np.maximum(rows_of(self.free_memory, rows), 0) if free else sizes
+                cores = np.maximum(rows_of(self.free_cores, rows), 0) if free else 100
                 result[plugin.memory] = (memory * healthy).sum(axis=1)
                 result[plugin.cores] = (cores * healthy).sum(axis=1)
         return result
@@ -256,7 +268,7 @@ class GpuLedger:
         self._charge(row, column, -memory * sign, -100 * sign, 0)
 
     def _charge(self, row: int, column: int, memory: int, cores: int, slots: int) -> None:
-        at = row, column
+        self.latest = at = row, column
         self.version += 1
         self.free_memory[at] = room = self.free_memory.item(at) - memory
         self.free_cores[at] = free_cores = self.free_cores.item(at) - cores
@@ -267,8 +279,8 @@ class GpuLedger:
 
     def _tag(self, tag: str, at: tuple[int, int], sign: int) -> None:
         slices = self._tagged.setdefault(tag, {})
-        slices[at] = slices.get(at, 0) + sign
-        if not slices[at]:
+        slices[at] = count = slices.get(at, 0) + sign
+        if not count:
             del slices[at]
             if not slices:
                 del self._tagged[tag]

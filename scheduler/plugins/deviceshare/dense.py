@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, Scores, sole
+from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, Scores, rows_of, sole
 from scheduler.devices.vgpu.requests import ContainerRequest, GpuRequest
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
@@ -125,8 +125,8 @@ class Dense:
         costs = np.where(fitting, costs, np.inf)
         taken = fitting & (costs.argsort(kind="stable").argsort() < ask.number)
         spared = ~taken
-        for each in states:
-            each[1][spared] = each[0][spared]
+        np.copyto(states.left[1], states.left[0], where=spared)
+        states.fits[1][spared] = states.fits[0][spared]
         return states, np.vecdot(penalty, taken)
 
     def _fitting(self, pod: GpuRequest, ask: ContainerRequest, rows: Rows) -> Mask:
@@ -145,9 +145,8 @@ class Dense:
         ledger, free = self._ledger, self._nodes.free
         arrays = (ledger.room, ledger.free_memory, ledger.free_cores, ledger.slots, ledger.tenants)
         host = [free[name] for name in (*HOST_RESOURCES, self._hami.number) if name in free]
-        columns = [
-            each[rows] for each in (fragmentation.node_classes, ledger.speaks, *arrays, *host)
-        ]
+        by_node = fragmentation.node_classes, ledger.speaks, *arrays, *host
+        columns = [rows_of(each, rows) for each in by_node]
         if shape.cards and (ask := largest_container(shape.cards)):
             return fingerprints(*columns, self._fitting(shape.cards, ask, rows))
         return fingerprints(*columns)

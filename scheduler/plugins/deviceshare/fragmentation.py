@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.arrays import Ints, Mask, Rows, Scores
+from scheduler.arrays import Ints, Mask, Rows, Scores, rows_of
 from scheduler.devices.vgpu.requests import ContainerRequest
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.nodes import NodeMemo
@@ -93,17 +93,18 @@ class Fragmentation:
 
     def gpu_states(self, ask: ContainerRequest | None, rows: Rows) -> GpuStates:
         ledger = self._ledger
-        size, room = self._gpu_memory[rows], ledger.room[rows]
+        size, room = rows_of(self._gpu_memory, rows), rows_of(ledger.room, rows)
         memory, rooms, cores = np.empty((3, 2, *size.shape), np.float32)
-        memory[:], rooms[:], cores[:] = ledger.free_memory[rows], room, ledger.free_cores[rows]
+        memory[:], rooms[:] = rows_of(ledger.free_memory, rows), room
+        cores[:] = rows_of(ledger.free_cores, rows)
         if ask:
             memory[1] -= ledger.need(ask, rows)
-            spare_slots = ledger.slots[rows] - ledger.tenants[rows] > 1
+            spare_slots = rows_of(ledger.slots, rows) - rows_of(ledger.tenants, rows) > 1
             rooms[1] = np.minimum(room, memory[1]) * spare_slots
             if ask.cores:
                 cores[1] -= ask.cores
         rooms *= cores > 0
-        fits = rooms[..., None] >= self._need[rows]
+        fits = rooms[..., None] >= rows_of(self._need, rows)
         if self._cores is not None:
             fits &= cores[..., None] >= self._cores
         left = np.maximum(np.minimum(memory / size, cores / 100), 0)
@@ -112,7 +113,7 @@ class Fragmentation:
     def gpu_costs(self, gpus: GpuStates, rows: Rows) -> tuple[Scores, Scores]:
         """A slice's cost on each GPU, ignoring the rest of the node; and the penalty in that."""
         before, after = gpus.left * (gpus.fits @ self.weights)
-        opened = self._ledger.tenants[rows] == 0
+        opened = rows_of(self._ledger.tenants, rows) == 0
         penalty = _FIRST_SLICE * opened + _LOOSE_FIT * gpus.left[1]
         return before - after + penalty, penalty
 
@@ -122,11 +123,11 @@ class Fragmentation:
         """Usable GPUs before and after the shape is placed. `counted` is those not shared."""
         gpu, places = _sums(gpus) if gpus else (_NONE, _NONE)
         if counted is not None:
-            whole = counted[..., None] * self.counted[rows]
+            whole = counted[..., None] * rows_of(self.counted, rows)
             gpu, places = gpu + whole, places + whole
         pods = np.minimum(*(self._backing(shape, name, rows) for name in HOST_RESOURCES))
         reached = gpu * ((places >= self.number) & (pods >= 1))
-        backed = np.minimum(reached, pods * self.size[rows])
+        backed = np.minimum(reached, pods * rows_of(self.size, rows))
         result: Floats = (reached * (1 - BACKED) + backed * BACKED) @ self.weights
         return result
 
