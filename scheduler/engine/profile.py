@@ -93,11 +93,11 @@ class Profile:
     def rank_group(self, group: PodGroupInfo) -> Rank:
         """The first plugin without a tie decides; then its user's past usage; then its age."""
         created = group.podgroup.metadata.created if group.podgroup else 0.0
-        by_plugins = (order.rank_group(group) for order in self.group_orders)
+        by_plugins = [order.rank_group(group) for order in self.group_orders]
         return (*by_plugins, group.user_rank, created, group.arrival)
 
     def rank_pod(self, member: PodInfo) -> Rank:
         meta = member.pod.metadata
         suffix = meta.name.rpartition("-")[2]
         index = int(suffix) if suffix.isdecimal() else 0
-        return (*(o.rank_pod(member) for o in self.pod_orders), index, meta.created, meta.name)
+        return (*[o.rank_pod(member) for o in self.pod_orders], index, meta.created, meta.name)

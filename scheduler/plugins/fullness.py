@@ -19,7 +19,8 @@ def fullness(nodes: Nodes, shape: Shape, resource: str, rows: Rows) -> Fraction:
     free, offered = nodes.free[resource], nodes.allocatable[resource]
     asked = shape.request.get(resource, 0)
     if (row := sole(rows)) is not None:
-        return 1 - max(free.item(row) - asked, 0) / max(offered.item(row), 1)
+        spare = free.item(row) - asked
+        return 1 - spare / (offered.item(row) or 1) if spare > 0 else 1.0
     left: Scores = np.maximum(free[rows] - asked, 0) / np.maximum(offered[rows], 1)
     return 1 - left
 

@@ -21,6 +21,6 @@ class Priority(Plugin):
 
     def rank_pod(self, member: PodInfo) -> Rank:
         stated = member.pod.metadata.annotations.get(names.TASK_PRIORITY, "")
-        if re.fullmatch(r"[+-]?[0-9]{1,10}", stated):
+        if stated and re.fullmatch(r"[+-]?[0-9]{1,10}", stated):
             return (-int(stated),)
         return (-(member.pod.spec.priority or 0),)

@@ -209,6 +209,7 @@ class Binder:
                 self.cancel(member)
         elif not (gate.queued or gate.unacknowledged or gate.clearing):
             del self._gates[name]
+            self._cluster.timers.cancel(BindsDue(name))
 
     def _suspend(self, gate: _Gate, row: int | None) -> None:
         """Keep new pods off the devices in this row; with None, let them on again."""

@@ -181,7 +181,10 @@ class Placer:
         self._cluster.pacer.spend(0.015)
         if self._cluster.downtime.by_row and has_own_run_time(member):
             return True
-        return any(each.concerns(member) for each in self._profile.pod_filters)
+        for each in self._profile.pod_filters:  # noqa: SIM110 (`any` is slower)
+            if each.concerns(member):
+                return True
+        return False
 
     def overlaps(self, member: PodInfo) -> int:
         """Equal for pods that maintenance and quarantine keep off the same nodes; 0 for none."""

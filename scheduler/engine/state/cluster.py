@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, tzinfo
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -177,7 +178,8 @@ class Cluster(DeviceKinds):
         """Count the pod on a node. In a trial, a tracker's error is raised after that is done."""
         errors: list[Exception] = []
         self._put(member, row, devices, errors if self._journal.open_trials else None)
-        self.on_undo(lambda: self._take_off(member))
+        if self._journal.open_trials:
+            self._journal.undos.append(partial(self._take_off, member))
         if errors:
             raise errors[0]
 

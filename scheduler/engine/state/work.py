@@ -94,8 +94,9 @@ class PodInfo:
     @property
     def run_time(self) -> float | None:
         """How long it is declared to run."""
-        declared = (self.group and self.group.run_time, self.pod.spec.active_deadline_seconds)
-        return min((seconds for seconds in declared if seconds), default=None)
+        of_group = self.group.run_time if self.group else None
+        deadline = self.pod.spec.active_deadline_seconds
+        return min(of_group, deadline) if of_group and deadline else of_group or deadline or None
 
 
 class Change(IntFlag):

@@ -76,7 +76,7 @@ class PodAffinityRules:
     def rank_pod(self, member: PodInfo) -> Rank:
         """Within a gang, a pod that needs another goes after those that need nobody."""
         pod = member.pod
-        return (bool(_affinity_terms(pod)) and not self._may_be_first(pod),)
+        return (bool(pod.spec.affinity and _affinity_terms(pod)) and not self._may_be_first(pod),)
 
     def score_pod(self, member: PodInfo, feasible: Mask) -> Scores | None:
         """The first of a gang that must stay together goes where the rest can follow."""
