@@ -98,10 +98,12 @@ class _Run:
             world.catch_up()
             due = self._scheduler.step()
             if progress:
-                counts = (states[name] for name in ("over", "running", "waiting"))
-                progress(Progress._make((world.now - world.start, *counts, self._to_come)))
-            if all(at is None or at > world.now for at in (due, world.next_time())):
-                return due
+                counts = states["over"], states["running"], states["waiting"]
+                progress(Progress(world.now - world.start, *counts, self._to_come))
+            if due is None or due > world.now:
+                event = world.next_time()
+                if event is None or event > world.now:
+                    return due
         raise RuntimeError(f"the cluster does not come to rest at {world.now - world.start:g} s")
 
     def _load(self) -> None:

@@ -1,6 +1,5 @@
 """Admission to the simulated cluster: the webhook's hooks, pod priorities and ResourceQuotas."""
 
-from collections import defaultdict
 from typing import Any
 
 from msgspec.structs import replace
@@ -61,8 +60,8 @@ class Intake:
     def __init__(self, world: World, scheduler_names: tuple[str, ...]) -> None:
         self._world = world
         self._context = Context(Settings(scheduler_names), _Lookups(world))
-        self._usage: defaultdict[str, Amounts] = defaultdict(dict)
-        self._limited: set[str] = set()
+        self._usage: dict[str, Amounts] = {}
+        """What pods use, in each namespace that has had a ResourceQuota."""
         world.subscribe(PODS, self._pod_changed)
         world.subscribe(RESOURCE_QUOTAS, self._quota_changed)
 
@@ -135,7 +134,7 @@ class Intake:
 
     def _hard_limits(self, namespace: str) -> dict[str, Amounts]:
         """By key, the hard limits of the namespace's ResourceQuotas that have no scope."""
-        quotas = self._world.all(RESOURCE_QUOTAS) if namespace in self._limited else {}
+        quotas = self._world.all(RESOURCE_QUOTAS) if namespace in self._usage else {}
         return {
             key: amounts(quota.status.hard)
             for key, quota in quotas.items()
@@ -144,16 +143,21 @@ class Intake:
         }
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        change = bool(new and not new.finished) - bool(old and not old.finished)
-        if change and (pod := new or old):
-            add_amounts(self._usage[pod.metadata.namespace], quota_usage(pod.spec), change)
-            if pod.metadata.namespace in self._limited:
-                self._world.soon(self._recount, pod.metadata.namespace)
+        if (pod := new or old) and (namespace := pod.metadata.namespace) in self._usage:
+            change = bool(new and not new.finished) - bool(old and not old.finished)
+            if change:
+                add_amounts(self._usage[namespace], quota_usage(pod.spec), change)
+                self._world.soon(self._recount, namespace)
 
     def _quota_changed(self, old: Object | None, new: Object | None) -> None:
-        if new:
-            self._limited.add(new.metadata.namespace)
-            self._world.soon(self._recount, new.metadata.namespace)
+        if new is None:
+            return
+        if (namespace := new.metadata.namespace) not in self._usage:
+            usage = self._usage[namespace] = {}
+            for pod in self._world.all(PODS).values():
+                if pod.metadata.namespace == namespace and not pod.finished:
+                    add_amounts(usage, quota_usage(pod.spec))
+        self._world.soon(self._recount, namespace)
 
     def _recount(self, namespace: str) -> None:
         usage = self._usage[namespace]

@@ -5,21 +5,24 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from controllers.job.blueprint import Blueprint, with_task_names
-from controllers.job.plan import Observed, Plan, plan
+from controllers.job.plan import BATCH, Observed, Plan, plan
+from controllers.job.policies import has_policies
 from controllers.job.problem import JobError, Notice
 from controllers.job.tracker import JobTracker
 from pyroclast.api.arrays import is_array
 from pyroclast.api.core import PRIORITY_CLASSES, RESOURCE_QUOTAS
-from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
+from pyroclast.api.job import FINISHED_PHASES, JOBS, Job, JobPhase
 from pyroclast.api.meta import Object, object_key, parse
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.api.podgroup import POD_GROUPS, PodGroup
+from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
 from pyroclast.api.queue import QUEUES, Queue
 from simulator.cluster.arrays import Arrays
 from simulator.cluster.intake import Intake
 from simulator.cluster.kubelets import Kubelets
 from simulator.cluster.world import World
 from simulator.errors import RefusedError
+
+_STEADY = (JobPhase.PENDING, JobPhase.RUNNING)
 
 
 def owning_job(each: Object) -> str | None:
@@ -39,6 +42,8 @@ class _Entry:
     group: PodGroup | None = None
     wake_at: float | None = None
     ticket: int | None = None
+    settled: bool = False
+    """Whether another pass would decide nothing. Any change that it could act on clears this."""
 
 
 class Jobs:
@@ -56,11 +61,13 @@ class Jobs:
         world.subscribe(RESOURCE_QUOTAS, self._retry)
         world.subscribe(PRIORITY_CLASSES, self._retry)
 
-    def _enqueue(self, key: str) -> _Entry:
+    def _enqueue(self, key: str, *, matters: bool = True) -> _Entry:
+        """The Job takes its turn even if the change does not matter, since a later one may."""
         self._world.soon(self._reconcile, key)
-        if key not in self._entries:
-            self._entries[key] = _Entry()
-        return self._entries[key]
+        if (entry := self._entries.get(key)) is None:
+            entry = self._entries[key] = _Entry()
+        entry.settled &= not matters
+        return entry
 
     def _job_changed(self, old: Job | None, job: Job | None) -> None:
         if job and not is_array(job):
@@ -83,7 +90,8 @@ class Jobs:
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if (group := new or old) and (key := owning_job(group)):
-            self._enqueue(key).group = new
+            same = old and new and _read_by_job(old) == _read_by_job(new)
+            self._enqueue(key, matters=not same).group = new
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if old and new and not old.has_time_limit_of(new):
@@ -98,7 +106,7 @@ class Jobs:
 
     def _reconcile(self, key: str) -> None:
         world, entry = self._world, self._entries[key]
-        if (stored := world.all(JOBS).get(key)) is None:
+        if entry.settled or (stored := world.all(JOBS).get(key)) is None:
             return
         job, orders = with_task_names(stored), self._arrays.orders_for(stored)
         if orders and not orders.may_start(job):
@@ -121,6 +129,8 @@ class Jobs:
         self._carry_out(job, observed, steps, entry.tracker)
         if (entry.tracker.problem, entry.tracker.supplied) != (observed.problem, observed.supplied):
             self._enqueue(key)  # the status shows both
+        else:
+            entry.settled = orders is None and _is_settled(observed, steps)
         self._set_timer(key, entry, None if job.phase in FINISHED_PHASES else steps.wake_at)
 
     def _carry_out(self, job: Job, observed: Observed, steps: Plan, tracker: JobTracker) -> None:
@@ -173,4 +183,32 @@ class Jobs:
         self._world.remove(JOBS, job)
         self._refused.pop(job.key, None)
         for pod in list(entry.pods.values()):
-            self._kubelets.delete(pod)
+            if pod.finished:
+                self._world.remove(PODS, pod)
+            else:
+                self._kubelets.delete(pod)
+
+
+def _is_settled(observed: Observed, steps: Plan) -> bool:
+    """Whether the pass that follows from this one's own writes would only count the new pods.
+
+    That holds for a Job without policies, stages or a time limit, none of whose pods has ended.
+    """
+    job, blueprint, status = observed.job, observed.blueprint, steps.status
+    if not blueprint or blueprint.stages or observed.time_limit or has_policies(job):
+        return False
+    if observed.keeps_history or observed.departed or steps.events or steps.wake_at:
+        return False
+    return (
+        job.phase in _STEADY
+        and status.state.phase in _STEADY
+        and bool(job.status.state.phase or (status.min_available and not observed.pods))
+        and not (status.succeeded or status.failed or status.terminating)
+        and len(steps.create_pods) < BATCH
+    )
+
+
+def _read_by_job(group: PodGroup) -> object:
+    """The parts of its PodGroup that a settled Job's pass depends on."""
+    phase = group.phase if group.phase in (GroupPhase.PENDING, GroupPhase.UNKNOWN) else None
+    return group.metadata, group.spec, phase, group.pod_limit, group.verdict(Verdict.UNSCHEDULABLE)

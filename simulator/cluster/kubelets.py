@@ -65,29 +65,37 @@ class Kubelets:
         return pod if pod and not (pod.terminating or pod.finished) else None
 
     def _accept(self, seen: Pod) -> None:
-        if not (pod := self._live(seen)):
+        if not (stored := self._live(seen)):
             return
-        world = self._world
+        world, pod = self._world, stored
         for protocol in self._dialects:
             if protocol.lure(pod.metadata.annotations):
                 served = {protocol.to_allocate: "", f"{protocol.prefix}bind-phase": "success"}
-                pod = world.annotate(PODS, pod, served)
-        if pod.status.phase == "Running":
-            since = pod.status.start_time
-            self._set_end(pod, since.timestamp() if since else world.now)
-            return
-        if delay := _script(pod).start_after:
-            pod = world.put(PODS, replace(pod, status=PodStatus(start_time=moment(world.now))))
-        self._timers[pod.metadata.uid] = world.at(world.now + delay, self._start, pod)
-
-    def _start(self, seen: Pod) -> None:
-        if pod := self._live(seen):
-            since = pod.status.start_time or moment(self._world.now)
-            status = PodStatus("Running", start_time=since, conditions=_READY)
-            self._set_end(self._world.put(PODS, replace(pod, status=status)), self._world.now)
-
-    def _set_end(self, pod: Pod, since: float) -> None:
+                metadata = replace(pod.metadata, annotations=pod.metadata.annotations | served)
+                pod = replace(pod, metadata=metadata)
         script = _script(pod)
+        if pod.status.phase == "Running":
+            if pod is not stored:
+                world.put(PODS, pod)
+            since = pod.status.start_time
+            self._set_end(pod, script, since.timestamp() if since else world.now)
+        elif delay := script.start_after:
+            pod = world.put(PODS, replace(pod, status=PodStatus(start_time=moment(world.now))))
+            self._timers[pod.metadata.uid] = world.at(world.now + delay, self._start_late, pod)
+        else:
+            self._start(pod, script)
+
+    def _start_late(self, seen: Pod) -> None:
+        if pod := self._live(seen):
+            self._start(pod, _script(pod))
+
+    def _start(self, pod: Pod, script: Script) -> None:
+        world = self._world
+        since = pod.status.start_time or moment(world.now)
+        status = PodStatus("Running", start_time=since, conditions=_READY)
+        self._set_end(world.put(PODS, replace(pod, status=status)), script, world.now)
+
+    def _set_end(self, pod: Pod, script: Script, since: float) -> None:
         if script.exit_code and pod.spec.restart_policy != "Never":
             return  # its containers are restarted in place, for ever
         seconds, exit_code = self._seconds(pod, script), script.exit_code

@@ -99,12 +99,17 @@ class World:
 
         Timers go first, so that controllers see pods that end at the same time in one pass.
         """
-        while (due := self.next_time()) is not None and due <= self.now:
+        while True:
             if self._later and self._later[0][0] <= self.now:
-                action, args = heapq.heappop(self._later)[2]
-            else:
+                _, ticket, (action, args) = heapq.heappop(self._later)
+                if ticket in self._cancelled:
+                    self._cancelled.remove(ticket)
+                    continue
+            elif self._soon:
                 action, args = call = self._soon.popleft()
                 self._queued.discard(call)
+            else:
+                return
             action(*args)
 
     def _notify(self, resource: Resource[Any], old: Object | None, new: Object | None) -> None:

@@ -15,6 +15,7 @@ from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.work import PodInfo
 from simulator.cluster.world import World
 from simulator.report.claimed_gpus import CLAIMED_GPUS, ClaimedGpuUse
+from simulator.report.recorder import is_on_node
 from simulator.report.results import Fate, Summary, Timeline, Work
 
 _STEPS = 240
@@ -95,7 +96,7 @@ class Gauges:
         return min((n for n in offered if "gpu" in n and DEVICE_CLASS not in n), default="cpu")
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        was, now = (bool(pod and pod.spec.node_name and not pod.finished) for pod in (old, new))
+        was, now = is_on_node(old), is_on_node(new)
         if was != now and (pod := new or old):
             self._recount(pod.metadata.uid, allocated=now)
 

@@ -142,11 +142,11 @@ class Recorder:
             self._end(track, Fate.FAILED if group.status.failed else Fate.COMPLETED)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if new and new.group_key and not (new.finished or owning_job(new)):
-            key = _key_of(new)
-            if not (old or key in self._tracks):  # its PodGroup may never come
-                self._open(key, new.group_key.partition("/")[2], names.DEFAULT_QUEUE, new)
-        before, after = (_key_of(pod) if pod and _on_node(pod) else None for pod in (old, new))
+        if new and not old and new.group_key and not (new.finished or owning_job(new)):
+            name = new.group_key.partition("/")[2]
+            self._open(_key_of(new), name, names.DEFAULT_QUEUE, new)  # its PodGroup may never come
+        before = _key_of(old) if old and is_on_node(old) else None
+        after = _key_of(new) if new and is_on_node(new) else None
         if before == after:
             return
         if before and (track := self._tracks.get(before)) and track.live:
@@ -201,8 +201,8 @@ def _key_of(each: Pod | PodGroup) -> _Key:
     return "PodGroup", each.key if name is None else object_key(each.metadata.namespace, name)
 
 
-def _on_node(pod: Pod) -> bool:
-    return bool(pod.spec.node_name) and not pod.finished
+def is_on_node(pod: Pod | None) -> bool:
+    return pod is not None and bool(pod.spec.node_name) and not pod.finished
 
 
 def _add_run(work: Work, since: float, until: float) -> None:

@@ -180,6 +180,13 @@ def test_a_namespaces_quota_is_counted_as_pods_come_and_go():
     assert work(result, "b").reason.cause == "NamespaceQuota"
 
 
+def test_a_late_quota_counts_the_pods_that_already_run():
+    quota = later(thing("v1", "ResourceQuota", "small", spec={"hard": {"requests.cpu": 2}}), "5s")
+    first, second = job("a", 2, cpu=1, run_for="20s"), job("b", cpu=1, run_for="5s", after="10s")
+
+    assert runs(run(FOUR_CPUS, quota, first, second)) == {"a": [(0, 20)], "b": [(20, 25)]}
+
+
 def test_new_claims_are_provisioned_but_missing_ones_are_not():
     def mounting(name, **volume):
         return job(name, run_for="1s", spec={"volumes": [{"mountPath": "/data", **volume}]})
