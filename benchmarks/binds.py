@@ -10,10 +10,9 @@ import uvloop
 
 from benchmarks import claims, contenders, live, meters, work
 from benchmarks.contenders import BareApi, Contender, Figures, KubeScheduler
+from benchmarks.peers import kai
 from benchmarks.report import BenchmarkError, Report, positive
-from pyroclast.api import names
 from pyroclast.api.pod import PODS
-from pyroclast.api.podgroup import POD_GROUPS
 from pyroclast.api.resource_claims import RESOURCE_CLAIMS, ResourceClaim
 from pyroclast.kube.client import Client
 from sandbox.folder import Sandbox
@@ -28,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nodes", type=positive, default=1000, help=f"of {work.NODE_CPUS} CPUs")
     parser.add_argument("--claims", action="store_true", help="each pod claims a GPU through DRA")
     contenders.add_arguments(parser)
+    kai.add_argument(parser)
 
 
 def run(options: argparse.Namespace) -> Report:
@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> Report:
         raise BenchmarkError(
             f"--nodes are too few for the pods, at {claims.GPUS_PER_NODE} GPUs each"
         )
-    field = contenders.chosen(options, BareApi(), KubeScheduler())
+    field = contenders.chosen(options, BareApi(), KubeScheduler(), *kai.if_given(options))
     results = contenders.compare(field, options.runs, partial(_one_run, options))
     figures = {
         **contenders.ratios(results, "pods_per_second", "rate"),
@@ -48,29 +48,28 @@ def run(options: argparse.Namespace) -> Report:
 
 
 def _one_run(options: argparse.Namespace, contender: Contender) -> Figures:
-    gangs, nodes = options.gangs, options.nodes
+    nodes, template = options.nodes, work.template(work.SMALL)
+    if options.claims:
+        template["spec"]["resourceClaims"] = claims.POD_CLAIMS
+    gangs = [work.Gang(f"gang-{at}", _GANG, template) for at in range(options.gangs)]
+    pods = [f"{gang.name}-{at}" for gang in gangs for at in range(_GANG)]
     with contender.cluster(work.nodes(nodes)) as sandbox:
-        sandbox.process(contender.scheduler).stop(grace=10)
-        groups = [f"gang-{at}" for at in range(gangs)]
-        if contender.scheduler_name == names.SCHEDULER_NAME:
-            spec = {"minMember": _GANG, "queue": names.DEFAULT_QUEUE}
-            bodies = (
-                {"metadata": {"name": g, "namespace": "default"}, "spec": spec} for g in groups
-            )
-            live.create_all(sandbox, POD_GROUPS, bodies)
-        members = {f"{group}-{at}": group for group in groups for at in range(_GANG)}
-        pods = [work.pod(name, contender.scheduler_name, group) for name, group in members.items()]
+        for process in contender.schedulers(sandbox):
+            process.stop(grace=10)
         if options.claims:
             claims.publish(sandbox, (f"node-{at}" for at in range(nodes)))
-            for pod in pods:
-                pod["spec"]["resourceClaims"] = claims.POD_CLAIMS
-        live.create_all(sandbox, PODS, pods)
+        uvloop.run(_submit(sandbox, contender, gangs))
         made = uvloop.run(_claims_made(sandbox, len(pods))) if options.claims else {}
         meters.writes_at_rest(sandbox, quiet=1)
-        figures = uvloop.run(_measure(sandbox, contender, list(members), made, nodes))
+        figures = uvloop.run(_measure(sandbox, contender, pods, made, nodes))
         if options.claims:
             claims.check(sandbox.client.list(RESOURCE_CLAIMS), sandbox.client.list(PODS))
         return figures
+
+
+async def _submit(sandbox: Sandbox, contender: Contender, gangs: list[work.Gang]) -> None:
+    async with live.connect(sandbox) as client:
+        await asyncio.gather(*(contender.submit_pods(client, gang) for gang in gangs))
 
 
 async def _claims_made(sandbox: Sandbox, count: int) -> dict[str, ResourceClaim]:
@@ -103,13 +102,14 @@ async def _measure(
     made: dict[str, ResourceClaim],
     nodes: int,
 ) -> Figures:
-    scheduler = sandbox.process(contender.scheduler)
+    schedulers = contender.schedulers(sandbox)
     async with live.connect(sandbox) as client, live.recording(client, PODS) as seen:
         began = time.monotonic()
         if isinstance(contender, BareApi):
             await _bare_calls(client, pods, made, nodes)
         else:
-            scheduler.start()
+            for process in schedulers:
+                process.start()
         ended = await seen.until(len(pods), live.is_bound, _PATIENCE)
     if max(Counter(pod.spec.node_name for pod in seen.objects.values()).values()) > work.NODE_CPUS:
         raise BenchmarkError(f"{contender.name} overfilled a node")
@@ -117,6 +117,6 @@ async def _measure(
         "pods_per_second": len(pods) / max(ended - seen.times(live.is_bound)[0], 1e-3),
         "seconds_from_launch": ended - began,
     }
-    if scheduler.running:
-        figures["peak_megabytes"] = meters.peak_megabytes(scheduler)
+    if not isinstance(contender, BareApi):
+        figures["peak_megabytes"] = sum(map(meters.peak_megabytes, schedulers))
     return figures

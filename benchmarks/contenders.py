@@ -1,6 +1,7 @@
 """Who is compared. Each run of each has a new sandbox, and they take turns."""
 
 import argparse
+import asyncio
 import contextlib
 import json
 import statistics
@@ -9,16 +10,24 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks import live
+from benchmarks import live, work
 from benchmarks.report import BenchmarkError, positive, progress
 from pyroclast.api import names
+from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json
+from pyroclast.api.pod import PODS
+from pyroclast.api.podgroup import POD_GROUPS
+from pyroclast.api.queue import QUEUES
+from pyroclast.kube.client import Client
 from sandbox import volcano
 from sandbox.folder import VOLCANO, Sandbox
 from sandbox.nodes.builder import add_node
+from sandbox.process import Process
 
 Figures = dict[str, float]
-_UNLIMITED = 100_000
+UNLIMITED = 100_000
+"""A rate limit that is never reached."""
+_PATIENCE = 180
 
 
 class Contender:
@@ -33,7 +42,9 @@ class Contender:
     @contextlib.contextmanager
     def cluster(self, nodes: Iterable[Json]) -> Iterator[Sandbox]:
         """With all running. Nodes come last: Volcano misses the cards of those already there."""
-        with live.own_sandbox(bare=self.bare) as sandbox:
+        with live.own_sandbox(bare=self.bare) as sandbox, contextlib.ExitStack() as stack:
+            for process in self.own_processes(sandbox):
+                stack.callback(process.stop)
             self.install(sandbox)
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(partial(add_node, sandbox.client), nodes))
@@ -41,6 +52,40 @@ class Contender:
 
     def install(self, sandbox: Sandbox) -> None:
         """Whatever a new sandbox lacks."""
+
+    def own_processes(self, sandbox: Sandbox) -> list[Process]:
+        """Those that the sandbox does not know, and so would not stop."""
+        return []
+
+    def schedulers(self, sandbox: Sandbox) -> list[Process]:
+        """The processes that place and bind pods."""
+        return [sandbox.process(self.scheduler)]
+
+    async def open_queues(self, client: Client, queues: Sequence[str]) -> None:
+        """Make queues with equal shares."""
+        bodies = ({"metadata": {"name": name}, "spec": {"weight": 1}} for name in queues)
+        await asyncio.gather(*(client.create(QUEUES, body) for body in bodies))
+        async with live.recording(client, QUEUES) as seen:
+            await seen.until(len(queues), lambda q: q.key in queues and q.status.state, _PATIENCE)
+
+    async def submit_job(self, client: Client, gang: work.Gang) -> None:
+        """Submit a gang as its users would."""
+        body = work.job(gang.name, gang.size, gang.template)
+        body["spec"]["queue"] = gang.queue
+        await client.create(JOBS, body)
+
+    async def submit_pods(self, client: Client, gang: work.Gang) -> None:
+        """Create a gang's group and its pods, as an operator would."""
+        metadata = await self._create_group(client, gang)
+        pods = gang.pods(self.scheduler_name, metadata)
+        await asyncio.gather(*(client.create(PODS, pod) for pod in pods))
+
+    async def _create_group(self, client: Client, gang: work.Gang) -> Json:
+        """Returns the metadata by which a pod joins it."""
+        if self.scheduler_name == names.SCHEDULER_NAME:
+            spec = {"minMember": gang.size, "queue": gang.queue}
+            await client.create(POD_GROUPS, {"metadata": gang.metadata, "spec": spec})
+        return {"annotations": {names.GROUP_NAME: gang.name}}
 
 
 class Pyroclast(Contender):
@@ -58,7 +103,7 @@ class KubeScheduler(Contender):
     scheduler_name = "default-scheduler"
 
     def install(self, sandbox: Sandbox) -> None:
-        connection = {"kubeconfig": str(sandbox.kubeconfig), "qps": _UNLIMITED, "burst": _UNLIMITED}
+        connection = {"kubeconfig": str(sandbox.kubeconfig), "qps": UNLIMITED, "burst": UNLIMITED}
         configuration = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",

@@ -10,8 +10,8 @@ import uvloop
 
 from benchmarks import contenders, live, meters, work
 from benchmarks.contenders import BareApi, Contender, Figures
+from benchmarks.peers import kueue
 from benchmarks.report import Report, positive
-from pyroclast.api.job import JOBS
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube.client import Client
@@ -44,10 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--nodes", type=positive, default=100, help=f"of {work.NODE_CPUS} CPUs")
     contenders.add_arguments(parser)
+    kueue.add_argument(parser)
 
 
 def run(options: argparse.Namespace) -> Report:
-    field = contenders.chosen(options, BareApi())
+    field = contenders.chosen(options, BareApi(), *kueue.if_given(options))
     figures: Json = {}
     rows: list[Json] = []
     for burst in options.bursts:
@@ -71,8 +72,8 @@ async def start(
     if isinstance(contender, BareApi):
         await asyncio.gather(*map(by_hand, range(before, total)))
     else:
-        bodies = (work.job(f"job-{before + at}", burst.size, pod) for at in range(burst.jobs))
-        await asyncio.gather(*(client.create(JOBS, body) for body in bodies))
+        gangs = (work.Gang(f"job-{before + at}", burst.size, pod) for at in range(burst.jobs))
+        await asyncio.gather(*(contender.submit_job(client, gang) for gang in gangs))
     return await seen.until(total, live.is_bound, _PATIENCE) - began
 
 

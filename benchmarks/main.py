@@ -5,7 +5,18 @@ import sys
 from collections.abc import Sequence
 from typing import Protocol
 
-from benchmarks import admission, arrays, backlog, binds, drain, engine, jobs, latency, packing
+from benchmarks import (
+    admission,
+    arrays,
+    backlog,
+    binds,
+    drain,
+    engine,
+    jobs,
+    latency,
+    packing,
+    scale,
+)
 from benchmarks.busy import in_engine, on_sandbox, questions
 from benchmarks.colocation import cost, service
 from benchmarks.report import BenchmarkError, Report
@@ -30,6 +41,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "latency": latency,
     "engine": engine,
     "backlog": backlog,
+    "scale": scale,
     "busy": in_engine,
     "busy-live": on_sandbox,
     "questions": questions,

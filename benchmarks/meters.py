@@ -18,8 +18,10 @@ _PATIENCE = 600
 
 
 def peak_megabytes(process: Process) -> float:
-    status = Path(f"/proc/{process.record.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    """The peak resident memory of the process, plus that of each child."""
+    parent = psutil.Process(process.record.pid)
+    statuses = (Path(f"/proc/{p.pid}/status").read_text() for p in (parent, *parent.children()))
+    return sum(int(each.partition("VmHWM:")[2].split()[0]) for each in statuses) * 1024 / 1e6
 
 
 def cpu_seconds(process: Process) -> float:

@@ -1,6 +1,7 @@
 """The nodes, pods and Jobs that benchmarks submit."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from pyroclast.api import names
 from pyroclast.api.meta import Json
@@ -8,6 +9,25 @@ from sandbox.nodes import builder
 
 SMALL = {"cpu": 1, "memory": "1Gi"}
 NODE_CPUS = 32
+
+
+class Gang(NamedTuple):
+    """Equal pods that start together. Each contender submits one in its own way."""
+
+    name: str
+    size: int
+    template: Json
+    queue: str = names.DEFAULT_QUEUE
+
+    @property
+    def metadata(self) -> Json:
+        return {"name": self.name, "namespace": "default"}
+
+    def pods(self, scheduler_name: str, metadata: Json) -> Iterator[Json]:
+        spec = self.template["spec"] | {"schedulerName": scheduler_name}
+        for at in range(self.size):
+            own = self.metadata | {"name": f"{self.name}-{at}"}
+            yield {"metadata": metadata | own, "spec": spec}
 
 
 def nodes(count: int) -> Iterator[Json]:
@@ -29,8 +49,8 @@ def template(limits: Mapping[str, object], annotations: Mapping[str, str] | None
     }
 
 
-def pod(name: str, scheduler_name: str, group: str = "") -> Json:
-    body = template(SMALL, {names.GROUP_NAME: group} if group else None)
+def pod(name: str, scheduler_name: str) -> Json:
+    body = template(SMALL)
     body["metadata"] |= {"name": name, "namespace": "default"}
     body["spec"]["schedulerName"] = scheduler_name
     return body

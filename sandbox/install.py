@@ -52,7 +52,7 @@ def apply_manifests(sandbox: Sandbox, webhook_port: int | None) -> None:
             continue
         call_loopback(body, webhook_port)
         sandbox.client.apply(resource_of(body), body, "sandbox")
-    _await_kinds(sandbox, objects)
+    await_kinds(sandbox, objects)
 
 
 def apply_with_kubectl(sandbox: Sandbox, objects: list[Json], webhook_port: int) -> None:
@@ -65,7 +65,7 @@ def apply_with_kubectl(sandbox: Sandbox, objects: list[Json], webhook_port: int)
     done = sandbox.kubectl("apply", "--filename=-", stdin=text)
     if done.returncode:
         raise SandboxError(f"kubectl could not apply the installer: {done.stderr[-2000:]}")
-    _await_kinds(sandbox, objects)
+    await_kinds(sandbox, objects)
 
 
 def call_loopback(body: Json, port: int | None) -> None:
@@ -75,7 +75,7 @@ def call_loopback(body: Json, port: int | None) -> None:
         webhook["clientConfig"] = {"url": f"https://{HOST}:{port}{path}"}
 
 
-def _await_kinds(sandbox: Sandbox, objects: list[Json]) -> None:
+def await_kinds(sandbox: Sandbox, objects: list[Json]) -> None:
     kinds = [each["spec"] for each in objects if each["kind"] == "CustomResourceDefinition"]
     sandbox.await_condition(
         "apiserver", "serve the CRDs", lambda: all(_served(sandbox, kind) for kind in kinds)

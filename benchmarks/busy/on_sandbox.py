@@ -15,11 +15,11 @@ from benchmarks.busy.turnover import Turnover
 from benchmarks.busy.usage import check_kept_busy
 from benchmarks.busy.workload import GPU_MEMORY, GPUS_PER_NODE, SCENARIOS, Gang, Workload
 from benchmarks.contenders import Contender, Figures, Pyroclast
+from benchmarks.peers import kai
 from benchmarks.report import BenchmarkError, Report, positive, progress
 from pyroclast.api.meta import Json
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.api.podgroup import POD_GROUPS, PodGroup
-from pyroclast.api.queue import QUEUES
 from pyroclast.kube.client import Client
 from sandbox.folder import Sandbox
 from sandbox.process import Process
@@ -43,13 +43,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--age", type=positive, default=30, help="the oldest Job's wait, in seconds, before that")
     add("--seed", type=int, default=0, help="chooses the Jobs")
     contenders.add_arguments(parser, runs=1)
+    kai.add_argument(parser)
 
 
 def run(options: argparse.Namespace) -> Report:
     figures: Json = {}
     rows: list[Json] = []
     for name in dict.fromkeys(options.scenarios):
-        field = contenders.chosen(options, vgpu=SCENARIOS[name].vgpu)
+        vgpu = SCENARIOS[name].vgpu  # KAI Scheduler does not take Volcano's vGPU requests
+        field = contenders.chosen(options, *([] if vgpu else kai.if_given(options)), vgpu=vgpu)
         results = contenders.compare(field, options.runs, partial(_one_run, name, options))
         figures |= contenders.ratios(results, "refill_ms", f"{name}_refill")
         figures |= contenders.ratios(results, "percent_of_a_core", f"{name}_cpu")
@@ -71,18 +73,18 @@ async def _measure(
     sandbox: Sandbox, contender: Contender, workload: Workload, options: argparse.Namespace
 ) -> Figures:
     """A rival that leaves GPUs idle is reported as it is. Pyroclast's run fails."""
-    scheduler, ours = sandbox.process(contender.scheduler), isinstance(contender, Pyroclast)
+    schedulers, ours = contender.schedulers(sandbox), isinstance(contender, Pyroclast)
     after = options.seconds / 3
     async with live.connect(sandbox) as client, live.recording(client, PODS) as pods:
-        jobs = Turnover(client, pods, workload.scenario)
-        await open_queues(client, workload.queues)
-        small = await _small_job(jobs, pods, scheduler, workload, after) if ours else None
-        await _fill(client, jobs, pods, workload, options, ours=ours)
+        jobs = Turnover(client, contender, pods, workload.scenario)
+        await contender.open_queues(client, workload.queues)
+        small = await _small_job(jobs, pods, schedulers[0], workload, after) if ours else None
+        await _fill(client, jobs, pods, workload, options, contender)
 
         progress(f"  finishing Jobs for {options.seconds} s")
-        began, cpu = time.monotonic(), meters.cpu_seconds(scheduler)
+        began, cpu = time.monotonic(), sum(map(meters.cpu_seconds, schedulers))
         finished = await jobs.run(options.seconds, workload.gang)
-        ended, cpu = time.monotonic(), meters.cpu_seconds(scheduler) - cpu
+        ended, cpu = time.monotonic(), sum(map(meters.cpu_seconds, schedulers)) - cpu
         await asyncio.sleep(after)  # for the GPUs that were freed last
 
     refills = Refills(pods.changes, jobs.gangs, began, ended)
@@ -106,14 +108,6 @@ async def _measure(
     if small:
         figures |= {"small_job_cpu_ms": 1000 * small, "cost_in_small_jobs": cpu / finished / small}
     return figures
-
-
-async def open_queues(client: Client, queues: list[str]) -> None:
-    await asyncio.gather(
-        *(client.create(QUEUES, {"metadata": {"name": q}, "spec": {"weight": 1}}) for q in queues)
-    )
-    async with live.recording(client, QUEUES) as seen:
-        await seen.until(len(queues), lambda q: q.key in queues and q.status.state, _PATIENCE)
 
 
 async def _small_job(
@@ -149,23 +143,23 @@ async def _fill(
     pods: live.Recording[Pod],
     workload: Workload,
     options: argparse.Namespace,
-    *,
-    ours: bool,
+    contender: Contender,
 ) -> None:
     """Returns once every Job has been taken in, the cluster is full and the backlog is old."""
     progress(f"  filling the cluster, with {options.waiting} Jobs to wait")
     gangs = [gang for gang, _ in layout.fill(workload)] + workload.backlog(options.waiting)
     old_enough = time.monotonic() + options.age
     await jobs.submit(gangs)
-    wanted = {gang.name for gang in gangs}
+    wanted, ours = {gang.name for gang in gangs}, isinstance(contender, Pyroclast)
 
     def taken_in(group: PodGroup) -> bool:
         """Pyroclast writes why each group waits. Volcano leaves many without a condition."""
         job = group.metadata.controller
         return bool(job and job.name in wanted and (group.status.conditions or not ours))
 
-    async with live.recording(client, POD_GROUPS) as groups:
-        await groups.until(len(gangs), taken_in, _PATIENCE)
+    if not isinstance(contender, kai.Kai):  # whose groups the benchmark has made itself
+        async with live.recording(client, POD_GROUPS) as groups:
+            await groups.until(len(gangs), taken_in, _PATIENCE)
     await asyncio.sleep(old_enough - time.monotonic())
     for _ in range(_PATIENCE):
         busy = jobs.gpus_in_use() / (workload.nodes * GPUS_PER_NODE)

@@ -9,18 +9,21 @@ from benchmarks import work
 from benchmarks.busy import bodies
 from benchmarks.busy.refills import holds_gpus
 from benchmarks.busy.workload import FINISH_EVERY, Gang, Scenario
+from benchmarks.contenders import Contender
 from benchmarks.live import Recording
 from pyroclast.api import names
-from pyroclast.api.job import JOBS
 from pyroclast.api.pod import PODS, Pod
 from pyroclast.kube.client import Client
 
 
 class Turnover:
-    def __init__(self, client: Client, pods: Recording[Pod], scenario: Scenario) -> None:
+    def __init__(
+        self, client: Client, contender: Contender, pods: Recording[Pod], scenario: Scenario
+    ) -> None:
         self.gangs: dict[str, Gang] = {}
         """All that were submitted, by name."""
         self._client = client
+        self._contender = contender
         self._pods = pods
         self._scenario = scenario
         self._read = 0
@@ -69,9 +72,9 @@ class Turnover:
 
     async def _submit(self, gang: Gang) -> None:
         self.gangs[gang.name] = gang
-        body = work.job(gang.name, gang.pods, bodies.template(gang, self._scenario))
-        body["spec"]["queue"] = gang.queue
-        await self._client.create(JOBS, body)
+        template = bodies.template(gang, self._scenario)
+        job = work.Gang(gang.name, gang.pods, template, gang.queue)
+        await self._contender.submit_job(self._client, job)
 
     async def _finish(self, name: str) -> None:
         """Write what kubelet would, had the containers exited."""

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 import uvloop
 
 from benchmarks import contenders, live
-from benchmarks.busy.on_sandbox import open_queues
 from benchmarks.busy.refills import holds_gpus
 from benchmarks.busy.workload import Scenario
 from benchmarks.contenders import Contender, Figures, Pyroclast
@@ -46,7 +45,7 @@ def run(options: argparse.Namespace) -> Report:
 
     def one_run(contender: Contender) -> Figures:
         with contender.cluster(objects.nodes(jobs, scenario)) as sandbox:
-            return at_original_speed(uvloop.run(_replay(sandbox, jobs, scenario)))
+            return at_original_speed(uvloop.run(_replay(sandbox, contender, jobs, scenario)))
 
     results = contenders.compare(field, options.runs, one_run)
     virtual = {
@@ -85,9 +84,11 @@ def history_of(changes: Iterable[live.Change[Pod]], jobs: Workload, began: float
     return history
 
 
-async def _replay(sandbox: Sandbox, jobs: Workload, scenario: Scenario) -> History:
+async def _replay(
+    sandbox: Sandbox, contender: Contender, jobs: Workload, scenario: Scenario
+) -> History:
     async with live.connect(sandbox) as client, live.recording(client, PODS) as pods:
-        await open_queues(client, jobs.queues)
+        await contender.open_queues(client, jobs.queues)
         began = time.monotonic()
 
         async def submit(job: Job) -> None:

@@ -61,6 +61,15 @@ def test_a_wrong_contender_is_refused_before_anything_starts(arguments, error, c
     assert error in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("benchmark", "flag", "program"),
+    [("binds", "--kai", "scheduler"), ("jobs", "--kueue", "kueue")],
+)
+def test_a_peers_folder_without_its_programs_is_refused(benchmark, flag, program, tmp_path, capsys):
+    assert main([benchmark, flag, str(tmp_path)]) == 1
+    assert f"{tmp_path} lacks the program {program}" in capsys.readouterr().err
+
+
 def test_bars_are_in_proportion_within_each_burst():
     rows = [("1x1", "pyroclast", 1), ("1x1", "<rival>", 4), ("2x2", "pyroclast", 9)]
     results = [{"burst": burst, "name": name, "seconds": value} for burst, name, value in rows]

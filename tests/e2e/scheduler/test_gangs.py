@@ -211,3 +211,16 @@ def test_a_gang_of_many_times_the_cluster_says_so_and_shows_an_autoscaler_a_few_
     cluster.create(job("small", task(cpu=1)))
     cluster.await_phase(JOBS, "small", "Running")
     assert len(cluster.pods("huge")) == FIRST_PODS
+
+
+def test_one_write_admits_a_jobs_group_and_lets_its_pods_be_created(cluster):
+    cluster.add_node()
+    groups = cluster.watch(POD_GROUPS)
+
+    cluster.create(job("prompt"))
+    cluster.await_phase(JOBS, "prompt", "Running")
+
+    def judged():
+        return [group.phase for _, group in groups.changes if group.status.conditions]
+
+    assert cluster.eventually(judged)[0] == "Inqueue"
