@@ -93,7 +93,7 @@ def define_components(sandbox: Sandbox, ports: dict[str, int]) -> None:
         command += ["--kubeconfig", write_credentials(sandbox, name)]
         scheme = "https" if name == "admission" else "http"
         url = f"{scheme}://{HOST}:{ports[name]}"
-        sandbox.process(name).define(command + _flags(sandbox, name, ports[name]), url)
+        sandbox.process(name).define(command + local_flags(sandbox, name, ports[name]), url)
 
 
 def add_flags(sandbox: Sandbox, name: str, flags: Sequence[str]) -> None:
@@ -109,7 +109,7 @@ def redefine(sandbox: Sandbox, name: str, command: list[str]) -> None:
         queue_gate.follow(sandbox.client, command)
 
 
-def _flags(sandbox: Sandbox, name: str, port: int) -> list[str]:
+def local_flags(sandbox: Sandbox, name: str, port: int) -> list[str]:
     if name == "admission":
         return [
             *("--listen-address", HOST, "--port", str(port)),

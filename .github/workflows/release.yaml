@@ -22,10 +22,11 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # the upgrade test unpacks the released commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make lint test
+      - run: make lint test test-resilience
       - name: Make the installer and the chart
         run: |
           .venv/bin/python -m manifests.release "$GITHUB_REF_NAME" "$REGISTRY" "$NAME" dist
