@@ -9,6 +9,7 @@ from pyroclast.api.resource_claims import Allocation, ResourceClaim
 from pyroclast.api.wording import ONE_GPU
 from pyroclast.gpus.claimed import ClaimedGpus
 from pyroclast.gpus.shares import model_name
+from pyroclast.usage.record import ReservedClaim
 
 _REMEMBERED = 900
 """Seconds for which it is remembered that a claim was reserved for a pod."""
@@ -35,9 +36,11 @@ class Claims:
         self.gpus = ClaimedGpus()
         self._reserved: dict[_Key, _Reserved] = {}
         self._released: deque[tuple[int, _Key, _Reserved]] = deque()
+        self._unbilled: set[_Key] = set()
 
     def changed(self, old: ResourceClaim | None, new: ResourceClaim | None, now: int) -> None:
         before, after = _reservations(old), _reservations(new)
+        self._unbilled.update(key for key in after if key not in self._reserved)
         self._reserved |= before | after
         self._released += [(now, key, each) for key, each in before.items() if key not in after]
 
@@ -46,6 +49,22 @@ class Claims:
             _, key, last = self._released.popleft()
             if self._reserved.get(key) is last:
                 del self._reserved[key]
+                self._unbilled.discard(key)
+
+    def bound(self, pod: Pod) -> None:
+        if self._unbilled:
+            self._unbilled.difference_update((pod.metadata.uid, name) for name in _claims_of(pod))
+
+    def unbilled(self) -> list[ReservedClaim]:
+        """The claims whose pods have not been seen bound, which a new leader may find cleared."""
+        return [ReservedClaim(*key, *self._reserved[key]) for key in sorted(self._unbilled)]
+
+    def recall(self, stored: list[ReservedClaim], now: int) -> None:
+        for each in stored:
+            if (key := (each.pod_uid, each.name)) not in self._reserved:
+                self._reserved[key] = _Reserved(each.claim_id, each.allocation)
+                self._released.append((now, key, self._reserved[key]))
+                self._unbilled.add(key)
 
     def knows(self, pod: Pod) -> bool:
         return all((pod.metadata.uid, name) in self._reserved for name in _claims_of(pod))

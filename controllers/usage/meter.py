@@ -45,6 +45,8 @@ class Meter:
         self._evictions = dict(last.evictions)
         self._runs: dict[str, _Run] = {}
         self._uncertain: dict[str, Pod] = {}
+        self._guessed_earlier = set(last.guessed)
+        payers.claims.recall(last.reserved, last.until)
         self._rates: Table = {}
         self._sharers: Counter[Account] = Counter()
         evicted = set(last.evicted)
@@ -63,10 +65,16 @@ class Meter:
 
     def observe(self, pod: Pod, now: int, *, gone: bool = False) -> None:
         """Take a pod's latest state, or its last. Taking one again changes nothing."""
-        if not pod.spec.node_name or pod.spec.scheduler_name not in self._served:
+        if not pod.spec.node_name:
+            return
+        self._payers.claims.bound(pod)
+        if pod.spec.scheduler_name not in self._served:
             return
         key, over = runs.pod_id(pod), gone or pod.finished
         if run := self._runs.get(key):
+            if key in self._guessed_earlier:
+                self._guessed_earlier.remove(key)
+                self._uncertain[key] = pod
             self._revise(key, run, pod, now)
         elif key in self._counted or (pod.finished and runs.bound_at(pod) < self._bound_before):
             return
@@ -132,6 +140,8 @@ class Meter:
             bound_before=self._bound_before,
             counted={key: bound for key, (bound, _) in self._counted.items()},
             claims=self._shared.checkpoint(self._until),
+            reserved=self._payers.claims.unbilled(),
+            guessed=list(self._uncertain),
         )
 
     def _open(self, key: str, pod: Pod) -> _Run:

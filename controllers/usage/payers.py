@@ -41,7 +41,7 @@ class Payers:
         self._groups: dict[str, Payer] = {}
         self._jobs: dict[str, Payer] = {}
         self._nodes: dict[str, NodeGpus] = {}
-        self._claims = Claims()
+        self.claims = Claims()
         self._deleted: deque[tuple[int, dict[str, Any], str, object]] = deque()
 
     def changed(self, old: Object | None, new: Object | None, now: int) -> None:
@@ -65,10 +65,10 @@ class Payers:
                 return
             case ResourceClaim():
                 before_it = old if isinstance(old, ResourceClaim) else None
-                self._claims.changed(before_it, each if new else None, now)
+                self.claims.changed(before_it, each if new else None, now)
                 return
             case ResourceSlice():
-                self._claims.gpus.changed(each, each if new else None)
+                self.claims.gpus.changed(each, each if new else None)
                 return
             case _:
                 return
@@ -76,7 +76,7 @@ class Payers:
             self._deleted.append((now, table, key, table[key]))
 
     def forget_deleted(self, now: int) -> None:
-        self._claims.forget_released(now)
+        self.claims.forget_released(now)
         while self._deleted and self._deleted[0][0] < now - _REMEMBERED:
             _, table, key, last = self._deleted.popleft()
             if table.get(key) is last:
@@ -85,7 +85,7 @@ class Payers:
     def knows(self, pod: Pod) -> bool:
         """Whether the pod's charge is certain. Its watch can be ahead of the others."""
         known = pod.spec.node_name in self._nodes and self.payer(pod) is not None
-        return known and self._claims.knows(pod)
+        return known and self.claims.knows(pod)
 
     def payer(self, pod: Pod) -> Payer | None:
         group, owner = self._groups.get(pod.group_key or ""), pod.metadata.controller
@@ -98,7 +98,7 @@ class Payers:
         """CPU and memory are listed under the pod's GPU model; if it has several, the first."""
         request, node = _request(pod), self._nodes.get(pod.spec.node_name, NodeGpus())
         gpus = gpus_by_model(pod, node, from_device_plugins(pod, request))
-        own, shared = self._claims.of(pod)
+        own, shared = self.claims.of(pod)
         for model, count in own.items():
             gpus[model] = gpus.get(model, 0.0) + count
         listed = gpus or {model: 0.0 for each in shared.values() for model in each}
@@ -106,7 +106,7 @@ class Payers:
 
     def shared_charges(self, pod: Pod) -> dict[str, Charge]:
         """By claim, the GPUs that `charge` leaves out because other pods may have them too."""
-        shared = self._claims.of(pod).shared
+        shared = self.claims.of(pod).shared
         return {key: self._by_model(pod, gpus, (0.0, 0.0)) for key, gpus in shared.items()}
 
     def _by_model(self, pod: Pod, gpus: dict[str, float], rest: tuple[float, float]) -> Charge:

@@ -13,6 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from pyroclast.api.meta import Json, Object, Resource
+from pyroclast.api.resource_claims import Allocation
 from pyroclast.usage.periods import MONTHS_KEPT, Unit, month_number
 from pyroclast.usage.tables import Account, Ledger, Periods, Seconds, Size, Table, add_periods
 
@@ -80,6 +81,14 @@ class SharedClaim(msgspec.Struct, array_like=True):
     """Pods that are no longer listed have paid up to this time."""
 
 
+class ReservedClaim(msgspec.Struct, array_like=True):
+    pod_uid: str
+    name: str
+    claim_id: str
+    """The end of its UID."""
+    allocation: Allocation
+
+
 class Checkpoint(msgspec.Struct):
     since: int
     """Nothing before this time is counted."""
@@ -105,6 +114,10 @@ class Checkpoint(msgspec.Struct):
     """Other pods that have ended and been counted, with the times of their binds."""
     claims: dict[str, SharedClaim] = {}
     """By the end of its UID, each ResourceClaim with GPUs that pods may share."""
+    reserved: list[ReservedClaim] = []
+    """Claims of pods that are not in `pods` yet. A claim that is cleared lists no devices."""
+    guessed: list[str] = []
+    """Those of `pods` whose charge is a guess, as their group, node or claim was not seen yet."""
 
 
 class Archive(msgspec.Struct):

@@ -24,6 +24,7 @@ OTHER = parse(
     PodGroup,
 )
 NAMED = [{"name": "gpu", "resourceClaimName": "c"}]
+MADE = {"resourceClaimStatuses": NAMED}
 
 
 def claim(pods, *devices, driver=mig.NVIDIA):
@@ -50,13 +51,45 @@ def billed(counted, figure=0):
 
 def test_a_templates_claim_is_billed_by_model_though_it_is_seen_late_and_is_gone_by_the_end():
     counted, payers = meter(group(), *SLICES)
-    made = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "c"}]}
-    counted.observe(with_status(pod("p", 10), **made), T + 11)
+    counted.observe(with_status(pod("p", 10), **MADE), T + 11)
     payers.changed(None, held := claim(["p"], "gpu-0", "gpu-1-mig-3g20gb-0"), T + 12)
     payers.changed(held, None, T + 30)
-    counted.observe(with_status(pod("p", 10, 30), **made), T + 31)
+    counted.observe(with_status(pod("p", 10, 30), **MADE), T + 31)
     assert billed(counted) == {("q", A100): 30}
     assert billed(counted, 1) == {("q", A100): 20}
+
+
+def restarted(counted, *known):
+    checkpoint = counted.checkpoint(0)
+    checkpoint.latest = packing.batch_of(counted.ledger, 0, {})
+    stored = parse(record.body(packing.packed_checkpoint(checkpoint)), record.Stored)
+    return meter(*known, last=record.decode(stored, record.Checkpoint))[0]
+
+
+@pytest.mark.parametrize("restarts", [1, 2])
+def test_a_claim_from_before_a_checkpoint_is_billed_though_its_pod_ran_with_no_leader(restarts):
+    counted, _ = meter(group(), *SLICES, claim(["p"], "gpu-0"))
+    for _ in range(restarts):
+        counted = restarted(counted, group(), *SLICES)
+    counted.observe(with_status(pod("p", 10, 30), **MADE), T + 31)
+    assert billed(counted) == {("q", A100): 20}
+    assert counted.checkpoint(0).reserved == []
+
+
+def test_a_claim_whose_pod_never_runs_leaves_the_checkpoint():
+    counted, _ = meter(group(), *SLICES, claim(["p"], "gpu-0"))
+    counted = restarted(counted, group(), *SLICES)
+    counted.advance(T + 3600)
+    assert counted.checkpoint(0).reserved == []
+
+
+def test_a_new_leader_corrects_a_charge_that_was_made_before_the_claim_was_seen():
+    counted, _ = meter(group(), *SLICES)
+    counted.observe(with_status(pod("p", 10), **MADE), T + 11)
+    counted.advance(T + 12)
+    counted = restarted(counted, group(), *SLICES, claim(["p"], "gpu-0"))
+    counted.observe(with_status(pod("p", 10, 30), **MADE), T + 31)
+    assert billed(counted) == {("q", A100): 20}
 
 
 def test_an_extended_resource_that_a_claim_serves_is_billed_once():
@@ -97,10 +130,7 @@ def test_a_shared_claim_is_billed_once_whenever_its_pods_are_seen_and_across_res
         counted.observe(pod(name, start, end, group=own, resourceClaims=NAMED), T + now)
         counted.advance(T + now)
         if chance.random() < 0.4:
-            checkpoint = counted.checkpoint(0)
-            checkpoint.latest = packing.batch_of(counted.ledger, 0, {})
-            stored = parse(record.body(packing.packed_checkpoint(checkpoint)), record.Stored)
-            counted, _ = meter(*known, last=record.decode(stored, record.Checkpoint))
+            counted = restarted(counted, *known)
     counted.advance(T + 9000)
     expected = {}
     for second in range(7000):
