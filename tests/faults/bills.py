@@ -4,6 +4,7 @@ The true bill uses none of Pyroclast's code, so that a wrong sum there cannot ex
 """
 
 import json
+import math
 import time
 from collections import Counter, defaultdict
 from datetime import datetime
@@ -15,6 +16,8 @@ from tests.faults import world as w
 KEYS = ("queue", "user", "namespace", "model")
 FIGURES = ("gpuHours", "cpuHours", "memoryGibHours")
 _USER = "pyroclast.io/submitted-by"
+_TIME_TO_LIST = 1
+"""Seconds from the end of a watch until the controllers have listed its objects again."""
 
 
 class Comparison(NamedTuple):
@@ -23,7 +26,8 @@ class Comparison(NamedTuple):
     """Both in seconds, by the values of `KEYS` and the name of a figure."""
     untraceable: Counter
     """What may be missing: pods that were deleted while the history since the last checkpoint
-    was discarded and the controllers were killed."""
+    was discarded and the controllers were killed, and the GPUs of claims that were allocated and
+    cleared in a part of the history that was discarded before the controllers read it."""
 
     def error(self, figure, *, excused=False):
         """The differences of all rows, whatever their signs, as a part of the total."""
@@ -64,7 +68,19 @@ def compare(rig):
             if last - 1 < run.get("deleted", 0) < at:
                 seconds = max(0, run["end"] - max(run["start"], int(last) - 1))
                 untraceable.update({row: rate * seconds for row, rate in run["rates"].items()})
+    untraceable += lost_with_claims(changes, rig.proxy.lost_claims)
     return Comparison(true_bill(changes, now), in_seconds(rows), untraceable)
+
+
+def lost_with_claims(changes, gaps):
+    """Each gap is the last revision that was read, and the time at which the rest was refused."""
+    lost = Counter()
+    for run in _runs(changes):
+        allocated, cleared = run.get("allocated", 0), run.get("cleared", math.inf)
+        if any(read < allocated and cleared < at + _TIME_TO_LIST for read, at in gaps):
+            seconds = max(0, run.get("end", 0) - run["start"])
+            lost.update({row: n * seconds for row, n in run["rates"].items() if "gpuHours" in row})
+    return lost
 
 
 def _failed_replays(rig):
@@ -93,7 +109,7 @@ def true_bill(changes, now):
 
 def _runs(changes):
     groups, nodes, cards, latest, runs = {}, {}, {}, {}, {}
-    devices, claimed = {}, defaultdict(dict)
+    devices, claimed, allocated = {}, defaultdict(dict), {}
     for change in changes:
         each = change["object"]
         kind = each["kind"] if each else None
@@ -107,6 +123,12 @@ def _runs(changes):
         elif kind == "ResourceClaim" and w.allocated(each):
             models = (devices[device].model for device in w.allocated(each))
             claimed[w.owner(each)][w.name(each)] = list(filter(None, models))
+            allocated.setdefault(w.owner(each), change["revision"])
+        elif kind == "ResourceClaim" and w.owner(each) in runs:
+            runs[w.owner(each)].setdefault("cleared", change["at"])
+            runs[w.owner(each)]["allocated"] = allocated.get(w.owner(each), 0)
+        elif kind == "ResourceClaim":
+            allocated.pop(w.owner(each), None)  # its scheduler gave way before the bind
         elif kind == "Pod" and w.node_of(each) and each["status"].get("startTime"):
             latest[change["key"]] = each
             models = [model for one in claimed[w.uid(each)].values() for model in one]

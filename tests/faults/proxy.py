@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import json
 import threading
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -78,6 +79,9 @@ class Proxy:
         """Watches that ended because their history was gone, and the fate of delayed writes."""
         self.writes = []
         """The replica and path of each write that was not for a Lease, in order of arrival."""
+        self.lost_claims = []
+        """Each time that the controllers could not read the changes to claims: the resource
+        version that they asked from, and when."""
         self._connection = connection
         self._runners = []
         self._loop = asyncio.new_event_loop()
@@ -139,7 +143,7 @@ class Proxy:
             trap.left, trap.sprung = trap.left - 1, trap.sprung + 1
             return _refusal(trap.status)
         if "watch" in request.query:
-            return await self._watch(line, request)
+            return await self._watch(line, replica, request)
         if delay := line.delay_for(request):
             delay.sender = replica
             answer, content = await asyncio.shield(self._exchange_late(request, body, delay))
@@ -170,7 +174,7 @@ class Proxy:
             self.seen[f"late {what} {'stored' if answer.ok else 'refused'}"] += 1
         return answer, content
 
-    async def _watch(self, line, request):
+    async def _watch(self, line, replica, request):
         transport = request.transport
         line.watches[transport] = request.path
         try:
@@ -179,12 +183,18 @@ class Proxy:
                 response = web.StreamResponse(status=answer.status)
                 await response.prepare(request)
                 async for chunk in answer.content.iter_any():
-                    self.seen["watches expired"] += b'"code":410' in chunk
                     await _until(lambda: not line.stalls(request.path))
+                    if b'"code":410' in chunk:
+                        self._expired(replica, request)
                     await response.write(chunk)
             return response
         finally:
             line.watches.pop(transport, None)
+
+    def _expired(self, replica, request):
+        self.seen["watches expired"] += 1
+        if replica.startswith("controllers") and request.path.endswith("/resourceclaims"):
+            self.lost_claims.append((int(request.query["resourceVersion"]), time.time()))
 
     def _forward(self, request, body):
         url = URL(self._connection.server + request.raw_path, encoded=True)

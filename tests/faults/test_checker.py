@@ -341,6 +341,24 @@ def test_the_true_bill_counts_a_claimed_gpu_from_the_pods_start_to_its_deletion(
 
 
 @pytest.mark.parametrize(
+    ("read", "refused_at", "lost"),
+    [
+        pytest.param(6, 100, 90, id="allocated and cleared in the gap"),
+        pytest.param(7, 100, 0, id="allocated before it"),
+        pytest.param(6, 50, 0, id="cleared after it"),
+    ],
+)
+def test_a_claims_gpu_may_be_missing_only_if_no_trace_of_it_was_left(read, refused_at, lost):
+    started = claimant(0)
+    started["status"]["startTime"] = "1970-01-01T00:00:10Z"
+    story = history(
+        GPUS, group("g", notes=ADA), claim(0, "a"), started, 100, gone(started), claim(0)
+    )
+
+    assert bills.lost_with_claims(story, [(read, refused_at)])[ROW] == lost
+
+
+@pytest.mark.parametrize(
     ("recorded", "untraceable", "wrong"),
     [
         pytest.param({ROW: 995}, {}, False, id="within 1%"),
