@@ -128,7 +128,7 @@ def read_record(status: JobStatus) -> Record | None:
                 record.timers[slot, each.event] = Timer(each.action, each.due)
             if len(record.timers) > 4 * MAX_REPLICAS:
                 return None
-    except (msgspec.DecodeError, ValueError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     return record if stored.version == status.version else None
 

@@ -59,7 +59,7 @@ def read_record(status: JobStatus) -> ArrayRecord | None:
         fields = msgspec.structs.asdict(stored)
         fields |= {name: _unpacked(fields[name]) for name in _SETS}
         return ArrayRecord(**fields)
-    except (ValueError, zlib.error):
+    except (ValueError, RecursionError, zlib.error):
         return None
 
 

@@ -1,7 +1,7 @@
 """A node's maintenance windows, as its annotation gives them."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pyroclast.api.cordons import LONGEST_REASON, one_line
@@ -13,7 +13,7 @@ MAINTENANCE = "pyroclast.io/maintenance"
 """On a Node. Each line is `START/END` or `START/DURATION`, and may go on with a reason."""
 MOST_WINDOWS = 32
 _EXAMPLE = "2027-01-05T08:00:00Z/4h"
-_LAST_YEAR = 9000
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1971, 9000))
 
 
 class WindowError(ValueError):
@@ -73,8 +73,10 @@ def _window(line: str) -> Window:
         end = _time(second) if second[4:5] == "-" else start + parse_length(second)
     except DurationError as error:
         raise WindowError(str(error)) from None
-    if end <= start:
+    if int(end) <= int(start):  # it is written back in whole seconds
         raise WindowError("it must end after it starts")
+    if end >= _LATEST:
+        raise WindowError("its end is out of range")
     if reason and "/" in (more := reason[0].split()[0]) and more[:4].isdecimal():
         raise WindowError("give each window a line of its own")
     return Window(start, end, "".join(reason).strip()[:LONGEST_REASON])
@@ -87,6 +89,6 @@ def _time(text: str) -> float:
         raise WindowError(f"{text[:40]!r} is not a time, as in {_EXAMPLE}") from None
     if time.tzinfo is None:
         raise WindowError(f"{text[:40]!r} has no time zone, such as Z or +01:00")
-    if not 1970 < time.year < _LAST_YEAR:
+    if not _EARLIEST <= time.timestamp() < _LATEST:
         raise WindowError(f"the year {time.year} is out of range")
     return time.timestamp()

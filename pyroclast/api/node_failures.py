@@ -39,7 +39,7 @@ def read_failures(node: Node, now: float) -> list[Failure]:
     """Earliest first. A damaged annotation counts as empty."""
     try:
         return recent(_DECODER.decode(node.metadata.annotations.get(FAILURES, "[]")), now)
-    except (msgspec.DecodeError, UnicodeError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return []
 
 

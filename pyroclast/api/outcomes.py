@@ -102,7 +102,7 @@ def deleted_pods(status: JobStatus) -> list[Pod]:
     pods = []
     for key, text in status.controlled_resources.items():
         if key.startswith(KEY_PREFIX):
-            with contextlib.suppress(msgspec.DecodeError):
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):
                 pod = msgspec.json.decode(text, type=Pod)
                 pod.metadata.name = key.removeprefix(KEY_PREFIX)
                 pods.append(pod)

@@ -33,6 +33,6 @@ def words_in(values: Iterable[str]) -> list[str]:
 def split_address(address: str) -> tuple[str, int]:
     """The host and port of `host:port`. As in Go, an empty host means every interface."""
     host, colon, port = address.rpartition(":")
-    if not colon or not port.isdecimal() or int(port) > 65535:
+    if not colon or not port.isdecimal() or len(port) > 5 or int(port) > 65535:
         raise ValueError(f"{address!r} is not an address, such as 127.0.0.1:8080")
     return host.strip("[]"), int(port)

@@ -173,7 +173,7 @@ def decode(stored: Stored, kind: type[Content]) -> Content:
     try:
         text = zlib.decompress(base64.b64decode(stored.binary_data.get(_KEY, "")))
         return msgspec.json.decode(text, type=kind)
-    except (binascii.Error, zlib.error, msgspec.DecodeError) as error:
+    except (binascii.Error, zlib.error, msgspec.DecodeError, RecursionError) as error:
         raise RecordError(
             f"ConfigMap {stored.key} is damaged ({error}): restore it from a backup, or delete it"
         ) from None

@@ -186,6 +186,6 @@ def _read(stored: Data | None) -> dict[str, _Lock]:
     """An entry that cannot be read is a free lock."""
     locks = {}
     for queue, text in stored.data.items() if stored else ():
-        with contextlib.suppress(msgspec.DecodeError):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
             locks[queue] = msgspec.json.decode(text, type=_Lock)
     return locks
