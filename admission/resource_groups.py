@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import msgspec
-import yaml
 
+from pyroclast.api.documents import DocumentError, read_settings
 from pyroclast.api.meta import Json, Model, parse
 
 RESOURCE_GROUP = "volcano.sh/resource-group"
@@ -41,15 +41,15 @@ class _File(Model):
 def read_resource_groups(path: Path) -> list[ResourceGroup]:
     """Raises `ValueError` naming the file and the field, or `OSError`."""
     try:
-        groups = parse(yaml.safe_load(path.read_bytes()) or {}, _File).resource_groups
-    except (yaml.YAMLError, msgspec.ValidationError) as error:
-        raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
+        groups = parse(read_settings(path.read_bytes()), _File).resource_groups
+    except (DocumentError, msgspec.ValidationError) as error:
+        raise ValueError(f"{path}: {error}") from None
     for index, group in enumerate(groups):
         where = f"{path}: resourceGroups[{index}]"
         if group.object.key not in ("", "namespace", "annotation"):
             raise ValueError(f"{where}.object.key must be namespace or annotation")
         try:
             msgspec.json.decode(group.affinity or "{}", type=Json)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(f"{where}.affinity must be a JSON object: {error}") from None
     return groups

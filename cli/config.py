@@ -15,6 +15,7 @@ def check(
     file: Annotated[Path, typer.Argument(help="A configuration, or the ConfigMap that holds it.")],
 ) -> None:
     """List a configuration's problems. It fails even on those that the scheduler would ignore."""
+    from pyroclast.api.documents import DocumentError
     from scheduler.config.parsing import CONFIG_KEY, configuration_in
     from scheduler.config.problems import Effect
     from scheduler.config.review import review
@@ -23,8 +24,8 @@ def check(
         text, embedded = configuration_in(file.read_bytes())
     except OSError as error:
         raise CliError(f"cannot read {file}: {error.strerror}") from None
-    except UnicodeError:
-        raise CliError(f"{file} is not text in UTF-8 or UTF-16") from None
+    except DocumentError as error:
+        raise CliError(f"{file}: {error}") from None
     where = f"{file}, in {CONFIG_KEY}" if embedded else file
     reviewed = review(text)
     for problem in reviewed.problems:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import yaml
-
 from certs.secret import SERVICE
 from controllers.hypernode import settings as discovery
 from manifests.source import webhooks
@@ -12,6 +10,7 @@ from preflight.findings import Finding, Findings, Severity, blocker, change, not
 from preflight.programs import DEPLOYMENTS, Program, Role
 from preflight.survey import Survey
 from pyroclast.api import names
+from pyroclast.api.documents import DocumentError, read_settings
 from pyroclast.api.meta import Json
 
 _POD_SETTINGS = ("nodeSelector", "affinity", "tolerations", "imagePullSecrets", "hostNetwork")
@@ -99,11 +98,11 @@ def _admission(survey: Survey, program: Program) -> Findings:
         yield change(program.workload, f"the installer turns on {', '.join(off)}")
     config_map, text = survey.file_of(program) or ({}, "")
     try:
-        settings = yaml.safe_load(text)
-    except yaml.YAMLError:
+        settings = read_settings(text)
+    except DocumentError:
         return  # Volcano cannot read it either
     in_force = not enabled or "/pods/mutate" in enabled
-    if in_force and isinstance(settings, dict) and settings.get("resourceGroups"):
+    if in_force and settings.get("resourceGroups"):
         message = "its resourceGroups would no longer steer pods: the installer does not mount it. "
         yield blocker(config_map, message + "Use the chart's admission_config_override")
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pyroclast.api import names
+from pyroclast.api.documents import DocumentError, decode_text
 from pyroclast.api.queue import QUEUES
 from pyroclast.kube.errors import KubeError
 from sandbox import control_plane, install, ports, programs
@@ -74,7 +75,7 @@ def exit_on_termination() -> Iterator[None]:
 
 def _prepare(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> None:
     given = options.scheduler_conf
-    configuration = given.read_text() if given else install.default_scheduler_conf()
+    configuration = _read_configuration(given) if given else install.default_scheduler_conf()
     found = programs.locate(options.programs)
     if found.is_relative_to(sandbox.bin):
         raise SandboxError(f"--programs must lie outside {sandbox.bin}, which is made anew")
@@ -89,7 +90,14 @@ def _prepare(sandbox: Sandbox, options: Options, held: contextlib.ExitStack) -> 
     sandbox.bin.mkdir()
     for program in (*found.glob("kube*"), *found.glob("etcd*")):
         (sandbox.bin / program.name).symlink_to(program)
-    sandbox.scheduler_conf.write_text(configuration)
+    sandbox.scheduler_conf.write_text(configuration, encoding="utf-8")
+
+
+def _read_configuration(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes())
+    except DocumentError as error:
+        raise SandboxError(f"{path}: {error}") from None
 
 
 def _claim(sandbox: Sandbox, given_conf: Path | None, held: contextlib.ExitStack) -> None:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
-
 from manifests.source.workloads import SCHEDULER_CONFIG_KEY, SCHEDULER_CONFIG_MAP
 from pyroclast.api import gpu_rules, names
 from pyroclast.api.core import CONFIG_MAPS
+from pyroclast.api.documents import DocumentError, read_settings
 from pyroclast.kube.blocking import BlockingClient
 
 _VOLCANO_CONFIG_MAP = "volcano-vgpu-device-config"
@@ -49,8 +48,8 @@ def _values(settings: Any, argument: str) -> Iterator[str]:
 def _load(text: str) -> Any:
     """The scheduler is the one to report a file that cannot be read."""
     try:
-        return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError):
+        return read_settings(text)
+    except DocumentError:
         return None
 
 

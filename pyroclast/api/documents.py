@@ -48,19 +48,40 @@ class DocumentError(ValueError):
 
 def read_documents(source: str | bytes) -> list[Json]:
     """The mappings in `source`, in order. Empty documents are left out and Lists are unpacked."""
-    text = _decode(source) if isinstance(source, bytes) else source
-    if found := _SURROGATE.search(text):
-        raise DocumentError(f"line {_line_at(text, found.start())}: this is not valid Unicode")
-    # Joining files leaves byte order marks at the starts of lines; old editors end with Ctrl-Z.
-    text = re.sub(r"\r\n?", "\n", text).replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a")
     return [
         document
-        for number, value in enumerate(_values(text), 1)
+        for number, value in enumerate(_values(_text(source)), 1)
         for document in _unpack(value, f"document {number}")
     ]
 
 
-def _decode(data: bytes) -> str:
+def read_settings(source: str | bytes) -> Json:
+    """The one mapping in a file that Go programs read too. As there, a repeated key's last wins."""
+    found = [each for each in _yaml_values(_text(source), repeats=True) if each is not None]
+    if len(found) > 1 or not all(isinstance(each, dict) for each in found):
+        raise DocumentError("expected one document of `key: value` pairs")
+    return found[0] if found else {}
+
+
+def slip_near(text: str, line: int) -> tuple[int, str] | None:
+    """A common typing mistake, with its line. A parser often stumbles a line or two after it."""
+    for number, source in list(enumerate(text.split("\n"), 1))[max(0, line - 3) : line]:
+        for slip, advice in _SLIPS.items():
+            if re.match(slip, source):
+                return number, advice
+    return None
+
+
+def _text(source: str | bytes) -> str:
+    text = decode_text(source) if isinstance(source, bytes) else source
+    if found := _SURROGATE.search(text):
+        raise DocumentError(f"line {_line_at(text, found.start())}: this is not valid Unicode")
+    # Joining files leaves byte order marks at the starts of lines; old editors end with Ctrl-Z.
+    return re.sub(r"\r\n?", "\n", text).replace("\n\ufeff", "\n").lstrip("\ufeff").rstrip("\x1a")
+
+
+def decode_text(data: bytes) -> str:
+    """From UTF-8, UTF-16 or UTF-32. Raises `DocumentError`."""
     encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding)
@@ -142,9 +163,9 @@ def _check_json(value: Any, depth: int) -> None:
         raise DocumentError(f"{value[:40]!r} is not valid Unicode")
 
 
-def _yaml_values(text: str) -> list[Any]:
+def _yaml_values(text: str, *, repeats: bool = False) -> list[Any]:
     try:
-        return list(_Builder(text).documents())
+        return list(_Builder(text, repeats=repeats).documents())
     except yaml.MarkedYAMLError as error:
         raise DocumentError(_syntax_message(error, text)) from None
     except yaml.reader.ReaderError as error:
@@ -156,11 +177,8 @@ def _yaml_values(text: str) -> list[Any]:
 
 def _syntax_message(error: yaml.MarkedYAMLError, text: str) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
-    # The parser often stumbles a line or two after the slip.
-    for number, source in list(enumerate(text.split("\n"), 1))[max(0, line - 2) : line + 1]:
-        for slip, advice in _SLIPS.items():
-            if re.match(slip, source):
-                return f"line {number}: {advice}"
+    if slip := slip_near(text, line + 1):
+        return f"line {slip[0]}: {slip[1]}"
     message = f"line {line + 1}: invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
@@ -198,7 +216,8 @@ def _scalar(event: Any) -> Any:
 class _Builder:
     """Turns one text's events into values, within one allowance for all its aliases."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, repeats: bool) -> None:
+        self._repeats = repeats
         self._events: Iterator[Any] = yaml.parse(text, _PARSER)
         self._anchors: dict[str, Any] = {}
         self._values_left = _ALIAS_VALUES + 2 * len(text)
@@ -243,7 +262,7 @@ class _Builder:
                     if not isinstance(source, dict):
                         raise _error(event, "`<<` merges only mappings")
                     merged = source | merged
-            elif key in own:
+            elif key in own and not self._repeats:
                 raise _error(event, f"the key {key[:60]!r} appears twice; is a `---` missing?")
             else:
                 own[key] = value

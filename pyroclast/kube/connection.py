@@ -49,7 +49,7 @@ class Connection:
             self._config = self._load()
             self.tls = self._tls_context()
         except Exception as error:  # the loader raises whatever its parsers and plugins do
-            raise ConfigError(f"cannot use {source}: {_first_line(error)}") from error
+            raise ConfigError(f"cannot use {source}: {_cause(error)}") from error
         self.server: str = (master or self._config.host).rstrip("/")
         self.server_name: str | None = self._config.tls_server_name
         self.proxy: str | None = self._config.proxy or environment_proxy(self.server)
@@ -140,6 +140,10 @@ def environment_proxy(server: str) -> str | None:
     return proxies.get(url.scheme)
 
 
-def _first_line(error: Exception) -> str:
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not UTF-8 text; save it as UTF-8"
     # A YAML error goes on to quote the file, which holds credentials.
+    if mark := getattr(error, "problem_mark", None):
+        return f"line {mark.line + 1} is not valid YAML"
     return str(error).partition("\n")[0] or type(error).__name__

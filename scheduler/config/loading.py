@@ -8,6 +8,7 @@ import yaml
 from yaml.composer import Composer
 from yaml.constructor import SafeConstructor
 
+from pyroclast.api.documents import slip_near
 from scheduler.config.problems import ConfigurationError, Effect, Problem
 
 _LONGEST = 2**20
@@ -61,6 +62,7 @@ def _load(text: str) -> tuple[Lined, list[Problem]]:
         line = min(line, text.rstrip().count("\n") + 1)  # libyaml counts one line more
         # A password that begins with `*` is read as an alias, which the message would quote.
         problem = re.sub(r"(?<=undefined alias) .*", "", str(error.problem))
+        line, problem = slip_near(text, line) or (line, problem)
         raise ConfigurationError(line, f"not valid YAML: {problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigurationError(1, f"not valid YAML: {' '.join(str(error).split())}") from None

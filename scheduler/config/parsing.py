@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import Any
 
-from pyroclast.api.documents import DocumentError, read_documents
+from pyroclast.api.documents import DocumentError, decode_text, read_documents
 from pyroclast.spelling import did_you_mean
 from scheduler.config.arguments import LETTERS
 from scheduler.config.loading import Lined, dump, load
@@ -86,8 +86,11 @@ def default_text() -> str:
 
 
 def configuration_in(file: bytes) -> tuple[str, bool]:
-    """A file's configuration text, and whether that was inside a ConfigMap."""
-    text = file.decode("utf-16" if file[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    """A file's configuration text, and whether that was inside a ConfigMap.
+
+    Raises `DocumentError` if the file is not text.
+    """
+    text = decode_text(file)
     with contextlib.suppress(DocumentError):
         for document in read_documents(text):
             data = document.get("data") if document.get("kind") == "ConfigMap" else None

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pyroclast.api.core import CONFIG_MAPS, Data
+from pyroclast.api.documents import DocumentError, decode_text
 from pyroclast.api.meta import ObjectMeta, object_key
 from pyroclast.api.scheduler_state import CONFIGURATION, CONFIGURATION_TEXT, TIME_ZONE
 from pyroclast.kube.errors import KubeError
@@ -86,8 +87,8 @@ class Sources:
 
     async def _check_file(self) -> None:
         try:
-            text = self._path.read_bytes().decode() if self._path else default_text()
-        except (OSError, UnicodeError) as error:
+            text = decode_text(self._path.read_bytes()) if self._path else default_text()
+        except (OSError, DocumentError) as error:
             text = f"\0{error}"
         if text == self._last_read:
             return

@@ -1,8 +1,8 @@
 """From a user's files to a scenario. A mistake is reported here, with its file and field."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ import msgspec
 
 from admission.problems import misfit
 from pyroclast.api.core import CONFIG_MAPS, NODES, RESOURCE_QUOTAS
-from pyroclast.api.documents import DocumentError, read_documents
+from pyroclast.api.documents import DocumentError, decode_text, read_documents
 from pyroclast.api.duration import DurationError, parse_duration
 from pyroclast.api.job import JOBS
 from pyroclast.api.limits import MAX_REPLICAS
@@ -45,8 +45,7 @@ def read_files(scenario: Scenario, paths: Iterable[Path]) -> None:
     """Add what the files, and the files in folders, hold. Raises `InputError`."""
     first = len(scenario.documents)
     for path in paths:
-        inside = sorted(path.iterdir()) if path.is_dir() else None
-        for file in [path] if inside is None else (p for p in inside if p.suffix in _IN_FOLDERS):
+        for file in _files_in(path) if path.is_dir() else [path]:
             _read_file(scenario, file)
     _replace_work(scenario, first)
 
@@ -69,19 +68,30 @@ def add_objects(scenario: Scenario, bodies: Iterable[Json], source: str) -> None
 
 def read_configuration(scenario: Scenario, path: Path) -> None:
     """The scheduler's file, or a ConfigMap that holds it."""
-    data = _bytes(path)
-    if re.search(rb"(?m)^kind: *ConfigMap", data):
-        before = scenario.configuration_source
-        _read_file(scenario, path)
-        if scenario.configuration_source is before:
-            wanted = f"{SCHEDULER_CONFIG_MAP} with the key {SCHEDULER_CONFIG_KEY}"
-            raise InputError(f"{path} holds no ConfigMap {wanted}")
-        return
     try:
-        scenario.configuration = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
-    scenario.configuration_source = str(path)
+        text = decode_text(_bytes(path))
+    except DocumentError as error:
+        raise InputError(f"{path}: {error}") from None
+    bodies: list[Json] = []
+    with suppress(DocumentError):  # the scheduler's own, more lenient reader then reports it
+        bodies = read_documents(text)
+    if not any(body.get("kind") == CONFIG_MAPS.kind for body in bodies):
+        scenario.configuration, scenario.configuration_source = text, str(path)
+        return
+    before = scenario.configuration_source
+    add_objects(scenario, bodies, str(path))
+    if scenario.configuration_source is before:
+        wanted = f"{SCHEDULER_CONFIG_MAP} with the key {SCHEDULER_CONFIG_KEY}"
+        raise InputError(f"{path} holds no ConfigMap {wanted}")
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Without the `._jobs.csv` that macOS puts beside `jobs.csv`."""
+    try:
+        shown = sorted(each for each in folder.iterdir() if not each.name.startswith("._"))
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+    return [each for each in shown if each.suffix.lower() in _IN_FOLDERS]
 
 
 def _bytes(path: Path) -> bytes:
@@ -107,16 +117,20 @@ def _read_file(scenario: Scenario, path: Path) -> None:
 def _add_snapshot(scenario: Scenario, body: Json, source: str) -> None:
     if (version := body.get("formatVersion")) != snapshot.FORMAT_VERSION:
         raise InputError(
-            f"{source}: this snapshot has formatVersion {version}, and this Pyroclast reads"
+            f"{source}: this snapshot has formatVersion {version!r:.40}, and this Pyroclast reads"
             f" {snapshot.FORMAT_VERSION}; use the release that took it, or take it again"
         )
     if scenario.start is not None:
         raise InputError(f"{source}: a simulation starts from one snapshot, and this is a second")
     try:
         taken = parse(body, snapshot.Snapshot)
-        scenario.start = msgspec.convert(taken.taken_at, datetime).timestamp()
+        start = msgspec.convert(taken.taken_at, datetime)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: the snapshot is damaged: {error}") from None
+    if start.tzinfo is None or not 1970 <= start.year < 3000:
+        wanted = "a time from 1970 to 2999 with its zone, such as 2027-01-05T08:00:00Z"
+        raise InputError(f"{source}: takenAt: must be {wanted}")
+    scenario.start = start.timestamp()
     scenario.records = taken.records
     scenario.scheduler_names = tuple(taken.scheduler_names) or scenario.scheduler_names
     scenario.notes += taken.notes

@@ -63,8 +63,8 @@ class Row:
         """Whether the cell holds what people and programs write for a missing value, as `n/a`."""
         return _PLACEHOLDER.fullmatch(self.text(column)) is not None
 
-    def exact(self, column: str, default: int | None = None) -> Fraction:
-        """A number that is not negative. An empty cell is `default`, or an error without one."""
+    def exact(self, column: str, default: int | None = None, *, signed: bool = False) -> Fraction:
+        """Not negative unless `signed`. An empty cell is `default`, or an error without one."""
         if not self.has(column):
             if default is None:
                 raise self.error(column, "needs a number")
@@ -76,7 +76,7 @@ class Row:
             both = " or ".join(f"{float(value):g}" for value in readings.values())
             raise self.error(column, f"could be {both}; write it without a thousands separator")
         value = readings.get(self.point, next(iter(readings.values())))
-        if value < 0:
+        if value < 0 and not signed:
             raise self.error(column, "must not be negative")
         return value
 

@@ -99,7 +99,7 @@ def add_implied(scenario: Scenario) -> None:
         ]
     classes = {spec.get("priorityClassName", "") for spec in specs}
     for name in sorted(classes - scenario.latest(PRIORITY_CLASSES).keys()):
-        if found := re.fullmatch("priority-(-?[0-9]+)", name):
+        if found := re.fullmatch("priority-(-?[0-9]{1,10})", name):
             body = {"metadata": {"name": name}, "value": int(found[1])}
             scenario.documents.append(Document(PRIORITY_CLASSES, body, "trace"))
 
@@ -178,11 +178,19 @@ def _own_job(row: Row, at: float) -> _Job:
     if row.has("estimate"):
         job.spec["runningEstimate"] = f"{math.ceil(cells.seconds(row, 'estimate'))}s"
     if row.has("priority"):
-        text = row.text("priority").lower()
-        if text[0].isdigit():
-            text = f"priority-{cells.bounded(row, 'priority', None, 0, 10**9)}"
-        job.spec["priorityClassName"] = f"priority-{text}" if text[0] == "-" else text
+        job.spec["priorityClassName"] = _priority_class(row)
     return job
+
+
+def _priority_class(row: Row) -> str:
+    """For a number, the name of a class that `add_implied` makes."""
+    text = row.text("priority").lower()
+    if text[0].isalpha():
+        return text
+    value = row.exact("priority", signed=True)
+    if value.denominator != 1 or not -(2**31) <= value <= 10**9:
+        raise row.error("priority", f"must be a whole number from {-(2**31)} to {10**9}")
+    return f"priority-{value}"
 
 
 def _gpu_limits(row: Row) -> dict[str, int]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Annotated, TypeVar
 
 import msgspec
-import yaml
 
 from pyroclast.api.core import Data
+from pyroclast.api.documents import DocumentError, read_settings
 from pyroclast.api.meta import Model, parse
 from pyroclast.gpus.annotations import HAMI, VOLCANO, DevicePlugin
 from pyroclast.gpus.ascend import Vnpus
@@ -137,9 +137,9 @@ def hami_config_map(maps: Iterable[Data], namespaces: Sequence[str]) -> Data | N
 
 def _read(text: str, layout: type[_File]) -> _File:
     try:
-        return parse(yaml.safe_load(text) or {}, layout)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise DeviceConfigError(f"{CONFIG_KEY}: {' '.join(str(error).split())}") from None
+        return parse(read_settings(text), layout)
+    except (DocumentError, msgspec.ValidationError) as error:
+        raise DeviceConfigError(f"{CONFIG_KEY}: {error}") from None
 
 
 @dataclass(frozen=True)

@@ -196,10 +196,10 @@ class Cluster:
         install.redefine(self.sandbox, name, command)
         self.restart(name)
 
-    def use_scheduler_conf(self, text, *, wait=True):
+    def use_scheduler_conf(self, text, *, wait=True, encoding="utf-8"):
         """Replace the scheduler's configuration for this test, and wait until it is in force."""
         draft = self.sandbox.scheduler_conf.with_suffix(".draft")
-        draft.write_text(text)
+        draft.write_text(text, encoding)
         draft.replace(self.sandbox.scheduler_conf)
         digest = hashlib.sha256(text.encode()).hexdigest()
         in_force = f'pyroclast_scheduler_config_info{{sha256="{digest}"}} 1'

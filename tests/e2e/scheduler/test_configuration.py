@@ -31,6 +31,11 @@ def test_a_refused_file_leaves_the_last_good_one_in_force_even_after_a_restart(c
     cluster.eventually(lambda: running(cluster), {"no-gang": 1})
 
 
+def test_a_file_that_powershell_saved_in_utf_16_comes_into_force(cluster):
+    cluster.use_scheduler_conf(conf("rescheduling"), encoding="utf-16")
+    assert 'config_skipped{name="rescheduling"} 1' in cluster.metrics("scheduler")
+
+
 def start_afresh(cluster, text):
     """As after a takeover: no earlier configuration is stored."""
     cluster.stop("scheduler")
