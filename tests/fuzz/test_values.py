@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from kubernetes import utils as reference
 
@@ -23,17 +23,9 @@ from pyroclast.gpus.annotations import (
 )
 from pyroclast.kube import nesting
 from sandbox.nodes import builder
-from tests.fuzz.strategies import damaged
+from tests.fuzz.strategies import damaged, examples, parsed
 
-thorough = settings(max_examples=200)
-
-
-def parsed(parse, error_type, *arguments):
-    try:
-        return parse(*arguments)
-    except error_type as error:
-        assert 0 < len(str(error)) < 500  # noqa: PT017 (success is as good)
-        return None
+thorough = examples(200)
 
 
 @thorough
@@ -46,6 +38,30 @@ def test_a_quantity_is_refused_or_in_range(quantity):
 @given(st.from_regex(r"-?[0-9]{1,5}(\.[0-9]{1,3})?(u|m|k|M|G|T|Ki|Mi|Gi|Ti)?", fullmatch=True))
 def test_a_quantity_has_the_value_that_the_official_client_gives_it(text):
     assert parse_quantity(text) == Fraction(reference.parse_quantity(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("1e999999999", 2**63 - 1), ("1e-999999999", Fraction(1, 10**9)), ("0e999999999", 0)],
+)
+def test_a_quantitys_exponent_is_capped_before_it_is_applied(text, value):
+    assert parse_quantity(text) == value
+
+
+GO_UNITS = {"ns": 1, "us": 10**3, "\u00b5s": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9}
+GO_UNITS["h"] = 3600 * 10**9
+DECIMALS = st.sampled_from(["0", "7", "007", "90", "1.", ".5", "1.25", "86400"])
+
+
+@examples(40)
+@given(
+    st.sampled_from(["", "+", "-"]),
+    st.lists(st.tuples(DECIMALS, st.sampled_from(list(GO_UNITS))), min_size=1, max_size=5),
+)
+def test_a_duration_in_gos_grammar_is_the_sum_of_its_parts(sign, parts):
+    seconds = float(sum(Fraction(number) * GO_UNITS[unit] for number, unit in parts) / 10**9)
+    text = sign + "".join(map("".join, parts))
+    assert parse_duration(text) == pytest.approx(-seconds if sign == "-" else seconds, rel=1e-12)
 
 
 @thorough
@@ -91,7 +107,7 @@ def test_a_job_plugins_arguments_are_refused_or_of_their_types(plugin, arguments
         assert 0 < getattr(found, "port", 1) < 2**16
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(st.recursive(st.text('[]{}"\\a'), lambda x: st.lists(x) | st.dictionaries(st.text('}"'), x)))
 def test_a_bottomless_neighbour_changes_nothing_else_in_a_response(value):
     same = json.dumps(value)
