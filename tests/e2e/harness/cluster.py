@@ -232,7 +232,7 @@ class Cluster:
         for name in self._namespaces:
             cleanup.close_namespace(self.client, name)
         self.eventually(lambda: cleanup.sweep(self.client, self._namespaces), [])
-        if self.sandbox.scheduler_conf.read_text() != self._first_conf:
+        if self.sandbox.scheduler_conf.read_bytes() != self._first_conf.encode():
             self.use_scheduler_conf(self._first_conf)
         for name in stopped:
             if not self.sandbox.process(name).running:
