@@ -6,7 +6,6 @@ reused for up to a second.
 """
 
 import contextlib
-import threading
 import time
 from collections.abc import Iterable
 
@@ -14,6 +13,7 @@ import msgspec
 
 from admission.dry_run import TemplateChecker
 from admission.review import Queues, TemplateReport, User
+from admission.shared_read import SharedRead
 from certs.secret import POD_HOOKS, VALIDATING_WEBHOOKS
 from pyroclast.api import gpu_rules
 from pyroclast.api.core import NAMESPACES, PRIORITY_CLASSES
@@ -51,25 +51,17 @@ class ClusterLookups:
     def __init__(self, client: BlockingClient, namespace: str) -> None:
         self._client = client
         self._templates = TemplateChecker(client, namespace)
-        self._listing = threading.Lock()
-        self._queues: Queues = {}
-        self._asked_at = self._burst_ends = float("-inf")
+        self._queues = SharedRead[Queues](lambda: _readable(client.items(QUEUES), QUEUES), {})
+        self._burst_ends = float("-inf")
 
     def queues(self, *, exact: bool) -> Queues:
         """Requests that arrive during one list share the next. In a burst, a list is reused."""
         oldest = time.monotonic()
-        if self._listing.locked():
+        if self._queues.under_way:
             self._burst_ends = oldest + _REUSE_SECONDS
-        if not exact and (len(self._queues) > _MANY_QUEUES or oldest < self._burst_ends):
+        if not exact and (len(self._queues.latest) > _MANY_QUEUES or oldest < self._burst_ends):
             oldest -= _REUSE_SECONDS
-        if self._asked_at >= oldest:
-            return self._queues
-        with self._listing:
-            if self._asked_at < oldest:
-                asked_at = time.monotonic()
-                self._queues = _readable(self._client.items(QUEUES), QUEUES)
-                self._asked_at = asked_at
-            return self._queues
+        return self._queues.since(oldest)
 
     def namespace_annotations(self, name: str) -> dict[str, str]:
         found = self._client.get(NAMESPACES, "", name) if name else None
