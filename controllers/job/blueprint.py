@@ -60,13 +60,15 @@ class Blueprint:
         self.usage: dict[str, Amounts] = {}
         """What one pod of each task counts for in a quota."""
         self._tasks = {task.name: task for task in job.spec.tasks}
+        self._given: dict[str, ObjectMeta] = {}
+        """The metadata in each task's template."""
         asks = []
         for position, task in enumerate(job.spec.tasks):
             try:
                 template = parse(task.template, PodTemplate)
-                self.specs[task.name] = template.spec
+                self.specs[task.name], self._given[task.name] = template.spec, template.metadata
                 self.usage[task.name] = quota_usage(template.spec)
-                asks.append(_asks(task, template))
+                asks.append(_asks(task, template, self.usage[task.name]))
             except (msgspec.ValidationError, QuantityError) as error:
                 raise JobError(_INVALID, f"spec.tasks[{position}].template: {error}") from None
         self.group_annotations = {names.TEMPLATE_HASH: _digest([job.spec.network_topology, asks])}
@@ -111,7 +113,7 @@ class Blueprint:
 
     def _template(self, job: Job, task: Task) -> PodTemplate:
         """As much of the task's first pod as decides where it fits."""
-        given = parse(task.template, PodTemplate).metadata
+        given = self._given[task.name]
         labels = _metadata(job, task, Slot(task.name, 0), {"labels": given.labels})["labels"]
         annotations = _placing_annotations(given)
         if policy := task.topology_policy or given.annotations.get(POD_POLICY):
@@ -141,12 +143,12 @@ def _check(job: Job) -> None:
                 raise JobError(_INVALID, f"{where}.policies[{position}].timeout: {error}") from None
 
 
-def _asks(task: Task, template: PodTemplate) -> object:
+def _asks(task: Task, template: PodTemplate, usage: Amounts) -> object:
     """What decides where a task's pods fit, without the names and commands that do not."""
     spec = template.spec
     return [
         [task.replicas, task.minimum, task.partition_policy, task.topology_policy],
-        quota_usage(spec),
+        usage,
         [container_request(each.resources) for each in (*spec.init_containers, *spec.containers)],
         [port for each in spec.containers for port in each.ports if port.host_port],
         [spec.node_name, spec.node_selector, spec.affinity, spec.tolerations],
