@@ -1,5 +1,6 @@
 """Simulations in a terminal: their progress, and their results."""
 
+import gc
 import sys
 import time
 from collections.abc import Sequence
@@ -51,6 +52,7 @@ class _Meter:
 def run_all(scenarios: Sequence[Scenario]) -> list[Result]:
     for scenario in scenarios[1:]:
         build_engine(scenario)  # a bad configuration should not wait for the first run's end
+    gc.set_threshold(50_000)  # a run keeps most of its objects to the end, and leaves few cycles
     console = Console(stderr=True)
     texts = [
         TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[state]}")
