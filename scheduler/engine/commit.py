@@ -139,6 +139,15 @@ class Commit:
         elif group.waiting or (group.podgroup and not ready) or self.stages.is_outdated(group):
             self.pending.activate(group)
 
+    def placed_pod_changed(self, group: PodGroupInfo) -> None:
+        """Between a gang's first accepted pod and its last, only its progress needs noting."""
+        if self.repair.is_partly_accepted(group) and not (group.waiting or group.later):
+            self.quota.review(group)
+            self.repair.review(group)
+            if self.repair.is_partly_accepted(group):
+                return
+        self.group_changed(group)
+
     def reason_changed(self, group: PodGroupInfo) -> None:
         """When the first of equal groups gains or loses a lasting reason, update the others."""
         self._file(group)

@@ -54,6 +54,8 @@ class Handlers:
     def _group_event(self, event: events.GroupEvent) -> None:
         group = event.group
         match event:
+            case events.PlacedPodChanged():
+                self.commit.placed_pod_changed(group)
             case events.GroupChanged():
                 self.commit.group_changed(group)
             case events.GroupOutdated():

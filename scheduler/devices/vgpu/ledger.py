@@ -103,7 +103,7 @@ class GpuLedger:
         return served
 
     def dialect_of(self, row: int) -> DevicePlugin | None:
-        return self.plugins[self.speaks[row] - 1] if self.speaks[row] else None
+        return self.plugins[number - 1] if (number := self.speaks.item(row)) else None
 
     def take(self, row: int, slices: Iterable[Slice], tags: Iterable[str], sign: int) -> None:
         """Charge slices to their GPUs. A slice of a GPU that has vanished costs nothing."""

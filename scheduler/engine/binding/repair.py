@@ -68,9 +68,9 @@ class Repair:
         self._states: dict[PodGroupInfo, GangState] = {}
 
     def state(self, group: PodGroupInfo) -> GangState:
-        if group not in self._states:
-            self._states[group] = GangState()
-        return self._states[group]
+        if (state := self._states.get(group)) is None:
+            state = self._states[group] = GangState()
+        return state
 
     def forget(self, group: PodGroupInfo) -> None:
         self._states.pop(group, None)
@@ -151,6 +151,11 @@ class Repair:
         if state is None or (state.refused_pod and state.refused_pod not in group.waiting):
             return None
         return state.refusal
+
+    def is_partly_accepted(self, group: PodGroupInfo) -> bool:
+        """Whether the gang is starting, and some of its pods are accepted but not yet enough."""
+        state = self._states.get(group)
+        return state is not None and state.accepted > 0 and state.attempt != state.ready_attempt
 
     def review(self, group: PodGroupInfo) -> None:
         """Note how many pods are accepted, and release a gang that has stalled for too long."""

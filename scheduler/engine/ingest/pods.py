@@ -21,6 +21,7 @@ from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import (
     GroupChanged,
+    PlacedPodChanged,
     PodEnded,
     PodsMoved,
     QuotaFreed,
@@ -147,6 +148,7 @@ class PodHandler:
             self._update_placed(member, pod)
         elif group:
             group.remove_waiting(member)
+        stays = member.row != NOWHERE and bool(pod.spec.node_name) and not member.leaving
         if member.row == NOWHERE and member.pod is not pod:
             member.shape = self._shapes.of(pod)
         if member.row == NOWHERE:
@@ -158,6 +160,8 @@ class PodHandler:
         self._recorded.follow(member)
         if group:
             self._note_in_group(member, group)
+            minor = stays and not group.waiting
+            self._cluster.emit(PlacedPodChanged(group) if minor else GroupChanged(group))
         self._binder.observe(member)
 
     def _update_placed(self, member: PodInfo, pod: Pod) -> None:
@@ -211,7 +215,6 @@ class PodHandler:
         if member.ours:
             self._shares.usable.note(member)
         group.has_run |= member.bound
-        self._cluster.emit(GroupChanged(group))
 
     def _occupy(self, member: PodInfo) -> None:
         pod, cluster = member.pod, self._cluster

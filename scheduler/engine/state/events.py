@@ -26,6 +26,10 @@ class GroupChanged(GroupEvent, frozen=True):
     """The group's pods or PodGroup have changed, or one of its deadlines has come."""
 
 
+class PlacedPodChanged(GroupChanged, frozen=True):
+    """One of its pods has changed, as by being bound or starting, and keeps what it had."""
+
+
 class GroupOutdated(GroupEvent, frozen=True):
     """Something that its PodGroup refers to has changed, such as a PriorityClass."""
 
