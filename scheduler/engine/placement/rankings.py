@@ -4,7 +4,6 @@ Only the rows that changed since the shape was last placed are worked out again,
 costs about the same on any size of cluster.
 """
 
-from collections import deque
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,7 +17,6 @@ from scheduler.engine.state.pacer import Pacer
 from scheduler.engine.state.shapes import Shape
 
 _KEPT = 1024
-_OUTLIVE_THEIR_PODS = 256
 _BACKED_OFF = 1e9
 """Taken off the score of a node in back-off, so that it is used last."""
 
@@ -43,8 +41,6 @@ class Rankings:
         self._profile = profile
         self._fit = fit
         self._entries: WeakKeyDictionary[Shape, _Entry] = WeakKeyDictionary()
-        self._latest: deque[Shape] = deque(maxlen=_OUTLIVE_THEIR_PODS)
-        """Keeps the newest shapes alive, since a job is often followed by another like it."""
 
     def of(self, shape: Shape) -> Ranking:
         nodes, entry = self._nodes, self._entries.get(shape)
@@ -52,7 +48,6 @@ class Rankings:
             if len(self._entries) >= _KEPT:
                 self._entries.clear()
             entry = self._entries[shape] = _Entry(nodes.size)
-            self._latest.append(shape)
         if entry.version == nodes.version - 1 and not isinstance(nodes.latest, slice):
             self._redo_row(shape, entry.ranking, nodes.latest)
         elif entry.version != nodes.version:
