@@ -17,8 +17,11 @@ Json = dict[str, Any]
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
-class Model(msgspec.Struct, rename="camel", omit_defaults=True):
-    """A piece of an API object. Every field has a default, as in the Kubernetes API."""
+class Model(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """A piece of an API object. Every field has a default, as in the Kubernetes API.
+
+    The garbage collector does not follow these, so one must never be part of a cycle.
+    """
 
 
 def doc(description: str, *, required: bool = False, **schema: Any) -> msgspec.Meta:
@@ -189,13 +192,13 @@ def parse(data: Any, model: type[M]) -> M:
 
 def without_nulls(data: Any) -> Any:
     if isinstance(data, dict):
-        return {
-            key: value if isinstance(value, str) else without_nulls(value)
-            for key, value in data.items()
-            if value is not None
-        }
+        kept = {}
+        for key, value in data.items():
+            if value is not None:
+                kept[key] = value if isinstance(value, str) else without_nulls(value)
+        return kept
     if isinstance(data, list):
-        return [without_nulls(item) for item in data]
+        return list(map(without_nulls, data))
     return data
 
 
