@@ -160,8 +160,9 @@ class Repair:
     def review(self, group: PodGroupInfo) -> None:
         """Note how many pods are accepted, and release a gang that has stalled for too long."""
         state, now = self.state(group), self._cluster.now
-        if not gangs.is_below_minimum(group) or (
-            now >= state.lost_until and not any(group.leaving.values())
+        if state.lost and (
+            not gangs.is_below_minimum(group)
+            or (now >= state.lost_until and not any(group.leaving.values()))
         ):
             state.lost.clear()
         if not (state.scheduled and state.attempt == state.ready_attempt and gangs.is_ready(group)):
@@ -189,12 +190,10 @@ class Repair:
     def _note_progress(self, group: PodGroupInfo, state: GangState) -> None:
         staying = [member for member in group.placed.values() if not member.leaving]
         unaccepted = self._binder.unaccepted(staying)
-        if len(staying) - len(unaccepted) > state.accepted:
-            state.accepted, state.progressed = len(staying) - len(unaccepted), self._cluster.now
-        if (
-            0 < state.first_batch <= len(staying) - len(unaccepted)
-            and state.first_batch < group.min_member
-        ):
+        accepted = len(staying) - len(unaccepted)
+        if accepted > state.accepted:
+            state.accepted, state.progressed = accepted, self._cluster.now
+        if 0 < state.first_batch <= accepted and state.first_batch < group.min_member:
             state.ready_attempt = state.attempt  # its minimum has risen since, as for a new stage
         if gangs.is_ready(group, without=unaccepted):
             state.scheduled, state.ready_attempt, state.failures = True, state.attempt, 0

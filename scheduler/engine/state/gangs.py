@@ -37,10 +37,7 @@ def is_ready(group: PodGroupInfo, without: Collection[PodInfo] = ()) -> bool:
     if not _has_other_minimums(group):
         return True
     gone = set(without)
-    if not subgroup_policies(group) and all(
-        group.live_roles[role] - sum(member.role == role for member in gone) >= minimum
-        for role, minimum in group.role_minimums.items()
-    ):
+    if not subgroup_policies(group) and _live_pods_fill_roles(group, gone):
         return True
     members = (each for each in group.counted() if each not in gone)
     tally = _Tally(group, islice(members, group.min_member))  # these are usually enough
@@ -120,9 +117,17 @@ def shortfall(group: PodGroupInfo) -> str:
     return _Tally(group, [*group.counted(), *group.waiting.values()]).short()
 
 
+def _live_pods_fill_roles(group: PodGroupInfo, gone: Collection[PodInfo]) -> bool:
+    for role, minimum in group.role_minimums.items():
+        lost = sum(member.role == role for member in gone) if gone else 0
+        if group.live_roles[role] - lost < minimum:
+            return False
+    return True
+
+
 def _has_other_minimums(group: PodGroupInfo) -> bool:
     """Whether it has a minimum for some task or subgroup, besides `minMember`."""
-    return bool(group.role_minimums or subgroup_policies(group))
+    return bool(group.role_minimums or (group.podgroup and group.podgroup.spec.sub_group_policy))
 
 
 class _Tally:
