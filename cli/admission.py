@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cli.common import Cluster
+from cli.common import Cluster, KubeconfigOrAccount
 from cli.feature_gates import FeatureGates, queue_gate_is_on
 from pyroclast.api import limits, names
 from pyroclast.process.options import words_in
@@ -19,12 +19,7 @@ app = typer.Typer()
 def admission(
     tls_cert_file: Annotated[Path, typer.Option(help="The certificate; reloaded when renewed.")],
     tls_private_key_file: Annotated[Path, typer.Option(help="The certificate's private key.")],
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(
-            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
-        ),
-    ] = None,
+    kubeconfig: KubeconfigOrAccount = None,
     master: Annotated[str | None, typer.Option(help="Overrides the API server's address.")] = None,
     listen_address: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The HTTPS port.")] = 8443,
@@ -99,12 +94,7 @@ def admission(
 
 @app.command()
 def admission_init(
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(
-            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
-        ),
-    ] = None,
+    kubeconfig: KubeconfigOrAccount = None,
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", help="Where Pyroclast is installed.")
     ] = names.SYSTEM_NAMESPACE,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from cli.common import KubeconfigOrAccount
 from colocation.options import AgentOptions, Driver, supported_features
 from pyroclast.api import agent as known
 from pyroclast.api import names
@@ -74,12 +75,7 @@ def agent(
     healthz_port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port for /healthz and /metrics.")
     ] = known.PORT,
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(
-            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
-        ),
-    ] = None,
+    kubeconfig: KubeconfigOrAccount = None,
     verbosity: Annotated[
         int, typer.Option("-v", "--v", help="The log level. 4 and above adds debugging messages.")
     ] = 0,

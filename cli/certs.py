@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cli.common import Cluster
+from cli.common import Cluster, KubeconfigOrAccount
 from pyroclast.api import names
 
 app = typer.Typer(no_args_is_help=True, help="Look after the webhook's certificate.")
@@ -12,12 +12,7 @@ app = typer.Typer(no_args_is_help=True, help="Look after the webhook's certifica
 
 @app.command()
 def ensure(
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(
-            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
-        ),
-    ] = None,
+    kubeconfig: KubeconfigOrAccount = None,
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", help="Where the webhook runs.")
     ] = names.SYSTEM_NAMESPACE,

@@ -23,6 +23,14 @@ from pyroclast.terminal import printable
 FAILURE = 255
 """The exit code of every error, as with Volcano's vcctl."""
 
+KubeconfigOrAccount = Annotated[
+    str | None,
+    typer.Option(
+        help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
+    ),
+]
+"""The flag of the commands that usually run in a pod."""
+
 
 class CliError(Exception):
     """A failure that the user can put right. It is shown as one line."""

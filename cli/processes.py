@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cli.common import warn, with_flags
+from cli.common import KubeconfigOrAccount, warn, with_flags
 from cli.feature_gates import FeatureGates, queue_gate_is_on
 from pyroclast.api import names
 from pyroclast.api.duration import parse_duration
@@ -36,12 +36,7 @@ def _seconds(flag: str, text: str) -> float:
 
 
 def _shared_flags(
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(
-            help="The kubeconfig. Without it, $KUBECONFIG or the pod's service account is used."
-        ),
-    ] = None,
+    kubeconfig: KubeconfigOrAccount = None,
     master: Annotated[str | None, typer.Option(help="Overrides the API server's address.")] = None,
     scheduler_name: Annotated[
         list[str] | None,

@@ -58,14 +58,6 @@ _FIRST_WITH_DRA = 34
 _LAST_WITH_PLAIN_PORT = 21
 """Up to this version, kube-controller-manager serves plain HTTP on every address by default."""
 
-DRA_GATES = (
-    "DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRADeviceTaints=true,"
-    "DRAExtendedResource=true,DRAPartitionableDevices=true"
-)
-"""The parts of dynamic resource allocation that the pinned Kubernetes has off by default."""
-DRA_APIS = "resource.k8s.io/v1alpha3=true"
-"""Where it has DeviceTaintRules."""
-
 
 def define(
     sandbox: Sandbox,

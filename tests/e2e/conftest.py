@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from sandbox import control_plane, launch, programs
+from sandbox import launch, programs
 from sandbox.folder import Sandbox
+from tests.e2e.harness import versions
 from tests.e2e.harness.cluster import Cluster
 
 
@@ -23,7 +24,7 @@ def _options():
     """With all of DRA on. Another version of Kubernetes may not know those gates."""
     if not programs.is_pinned(programs.locate() / "kube-apiserver"):
         return launch.Options(nodes=0)
-    gates, apis = control_plane.DRA_GATES, control_plane.DRA_APIS
+    gates, apis = versions.DRA_GATES, versions.DRA_APIS
     return launch.Options(nodes=0, feature_gates=gates, runtime_config=apis)
 
 

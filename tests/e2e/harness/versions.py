@@ -19,6 +19,14 @@ _SINCE = {
 }
 """The minor version of Kubernetes from which each is on by default."""
 
+DRA_GATES = (
+    "DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRADeviceTaints=true,"
+    "DRAExtendedResource=true,DRAPartitionableDevices=true"
+)
+"""The parts of dynamic resource allocation that the pinned Kubernetes has off by default."""
+DRA_APIS = "resource.k8s.io/v1alpha3=true"
+"""Where it has DeviceTaintRules."""
+
 
 def has(sandbox, feature):
     version = json.loads(sandbox.client.send(Call("GET", "/version")))

@@ -8,8 +8,8 @@ import os
 import pytest
 
 from sandbox import programs
-from sandbox.control_plane import DRA_APIS, DRA_GATES
 from tests.e2e.harness import versions
+from tests.e2e.harness.versions import DRA_APIS, DRA_GATES
 from tests.e2e.placement import reference
 from tests.e2e.placement.device_cases import RandomDevices
 from tests.e2e.placement.ours import Ours
