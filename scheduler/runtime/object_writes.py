@@ -84,8 +84,7 @@ class ObjectWriter:
         try:
             answer = await self._runtime.client.send(_call(write))
         except ApiError as error:
-            outdated = write.verb != "create" and isinstance(error, NotFoundError | ConflictError)
-            if outdated or isinstance(error, AlreadyExistsError):
+            if await self._is_outdated(write, error):
                 return
             raise
         if write.problem:
@@ -93,6 +92,16 @@ class ObjectWriter:
                 self._failed(write, problem)
         elif version := nesting.decode(answer, _Written).metadata.resource_version:
             self._newest[write.resource] = max(int(version), self._newest.get(write.resource, 0))
+
+    async def _is_outdated(self, write: ObjectWrite, error: ApiError) -> bool:
+        """Whether the watch will bring a newer object. A webhook or a proxy can answer 409 too."""
+        if write.verb == "create":
+            return isinstance(error, AlreadyExistsError)
+        if not isinstance(error, ConflictError):
+            return isinstance(error, NotFoundError)
+        meta = write.target.metadata
+        now = await self._runtime.client.get(write.resource, meta.namespace, meta.name)
+        return now is None or now.metadata.resource_version != meta.resource_version
 
 
 def _call(write: ObjectWrite) -> calls.Call:
