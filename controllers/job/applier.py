@@ -53,7 +53,9 @@ class Applier:
             targets.append((POD_GROUPS, group))
         sent &= {target.metadata.uid for _, target in targets}
         targets = [each for each in targets if each[1].metadata.uid not in sent]
-        await in_waves(self._delete(*each, sent) for each in targets)
+        # The group goes last: without it, a new scheduler cannot tell whose limits the pods use.
+        await in_waves(self._delete(*each, sent) for each in targets if each[1] is not group)
+        await in_waves(self._delete(*each, sent) for each in targets if each[1] is group)
         if steps.delete_job:
             await self._client.delete(JOBS, job, propagationPolicy="Foreground")
 

@@ -31,6 +31,8 @@ class Trap:
     status: int
     left: int
     methods: tuple[str, ...] = ("POST", "PATCH", "DELETE")
+    path: str = ""
+    """Only requests whose path contains this."""
     sprung: int = 0
 
 
@@ -66,7 +68,8 @@ class Line:
 
     def trap_for(self, request):
         traps = self.traps if _matters(request) else ()
-        return next((t for t in traps if t.left > 0 and request.method in t.methods), None)
+        set_for_it = (t for t in traps if request.method in t.methods and t.path in request.path)
+        return next((t for t in set_for_it if t.left > 0), None)
 
     def delay_for(self, request):
         delays = self.delays if _matters(request) and request.method != "GET" else ()
