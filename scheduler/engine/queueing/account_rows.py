@@ -91,31 +91,37 @@ class AccountRows:
         """The groups that may get other GPUs than their rows say, since these nodes changed."""
         if not self._choices:
             return []
-        cluster = self.cluster
-        found: list[PodGroupInfo] = []
-        on_nodes = {cluster.gpu_types.on(row) for row in nodes}
+        on_nodes = {self.cluster.gpu_types.on(row) for row in nodes}
         types, mixed = frozenset().union(*on_nodes), any(len(each) > 1 for each in on_nodes)
-        for (shape, future, _, known, pieces, sure), groups in self._choices.items():
-            group = next(iter(groups))
-            if shape and not (sure or future) and cluster.whole_gpus.is_from_a_source(shape):
-                found += groups  # its row rests on what only its next pod needs
-                continue
-            if shape is None:
-                needs = [] if types <= known else self.gpus.of_batch(group, ())
-            elif (
-                mixed
-                or cluster.whole_gpus.is_from_a_source(shape)
-                or any(cluster.whole_gpus.parts(shape, each) for each in types - known)
-            ):
-                needs = [(self.gpus.of(group, shape, future=future), 1)]
-            else:
-                continue
-            if any(
-                not _types(need) <= known or (need.pieces, bool(need.least)) != (pieces, sure)
-                for need, _ in needs
-            ):
-                found += groups
+        found: list[PodGroupInfo] = []
+        for choice, groups in self._choices.items():
+            with self.cluster.guarded(None):  # if a plugin fails, an attempt finds out
+                if not self._may_have_changed(choice, next(iter(groups)), types, mixed=mixed):
+                    continue
+            found += groups
         return found
+
+    def _may_have_changed(
+        self, choice: _Choice, group: PodGroupInfo, types: frozenset[GpuType], *, mixed: bool
+    ) -> bool:
+        shape, future, _, known, pieces, sure = choice
+        whole_gpus = self.cluster.whole_gpus
+        if shape and not (sure or future) and whole_gpus.is_from_a_source(shape):
+            return True  # its row rests on what only its next pod needs
+        if shape is None:
+            needs = [] if types <= known else self.gpus.of_batch(group, ())
+        elif (
+            mixed
+            or whole_gpus.is_from_a_source(shape)
+            or any(whole_gpus.parts(shape, each) for each in types - known)
+        ):
+            needs = [(self.gpus.of(group, shape, future=future), 1)]
+        else:
+            return False
+        return any(
+            not _types(need) <= known or (need.pieces, bool(need.least)) != (pieces, sure)
+            for need, _ in needs
+        )
 
     def _add(self, row: int, condition: Condition, *, certain: bool) -> None:
         """`certain` is whether an attempt would be refused before it looked at any node."""

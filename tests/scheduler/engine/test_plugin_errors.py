@@ -13,6 +13,7 @@ from scheduler.engine.faults import plugin_at_fault
 from scheduler.plugins import catalogue
 from tests.e2e.harness.builders import vgpu
 from tests.scheduler.engine import checker
+from tests.scheduler.engine.quota.test_gpu_quota import set_quota
 from tests.scheduler.engine.test_properties import fresh_engine, ledger
 from tests.scheduler.world import START, World, conf
 
@@ -328,3 +329,16 @@ def test_a_record_that_cannot_be_stored_is_left_out(fail, monkeypatch):
     world.node()
     world.job("j", cpu=1)
     assert (world.run().running(), "theirs" in world.records) == ({"j": 1}, False)
+
+
+def test_a_filter_that_fails_as_a_gpu_model_without_quota_becomes_usable_strands_nobody(fail):
+    world = FaultyWorld(actions="preempt")
+    world.node("h", cards=2, card_type="H100")
+    world.node("t", cards=1, card_type="T4", taints=["new:NoSchedule"])
+    set_quota(world, "H100=1")
+    for name in "ab":
+        world.job(name, limits=vgpu())
+    assert world.run(5).running() == {"a": 1}
+    fail(lambda name, _: name == "check_shape" and world.elapsed < 20)
+    world.node("t", cards=1, card_type="T4")
+    assert world.run(120).running() == {"a": 1, "b": 1}
