@@ -25,9 +25,8 @@ class Comparison(NamedTuple):
     recorded: Counter
     """Both in seconds, by the values of `KEYS` and the name of a figure."""
     untraceable: Counter
-    """What may be missing: pods that were deleted while the history since the last checkpoint
-    was discarded and the controllers were killed, and the GPUs of claims that were allocated and
-    cleared in a part of the history that was discarded before the controllers read it."""
+    """What may be missing because a part of the history was discarded before the controllers read
+    it: that part of the pods deleted in it, and the GPUs of claims allocated and cleared in it."""
 
     def error(self, figure, *, excused=False):
         """The differences of all rows, whatever their signs, as a part of the total."""
@@ -60,20 +59,27 @@ def compare(rig):
     now = time.time()
     months = {time.strftime("%Y-%m", time.gmtime(at)) for at in (changes[0]["at"], now)}
     rows = [row for month in months for row in read_usage(client, month, now=now).rows(KEYS)]
-    untraceable = Counter()
-    checkpoints = [each["at"] for each in changes if each["key"].endswith("/pyroclast-usage")]
-    for at in _failed_replays(rig):
-        last = max((each for each in checkpoints if each < at), default=0)
-        for run in _runs(changes):
-            if last - 1 < run.get("deleted", 0) < at:
-                seconds = max(0, run["end"] - max(run["start"], int(last) - 1))
-                untraceable.update({row: rate * seconds for row, rate in run["rates"].items()})
-    untraceable += lost_with_claims(changes, rig.proxy.lost_claims)
+    untraceable = lost_with_pods(changes, rig.proxy.gaps["pods"])
+    untraceable += lost_with_claims(changes, rig.proxy.gaps["resourceclaims"])
     return Comparison(true_bill(changes, now), in_seconds(rows), untraceable)
 
 
-def lost_with_claims(changes, gaps):
+def lost_with_pods(changes, gaps):
     """Each gap is the last revision that was read, and the time at which the rest was refused."""
+    spans = [
+        (next((each["at"] for each in reversed(changes) if each["revision"] <= read), 0), at)
+        for read, at in gaps
+    ]
+    lost = Counter()
+    for run in _runs(changes):
+        deleted = run.get("deleted", math.inf)
+        if begins := [began for began, at in spans if began <= deleted < at + _TIME_TO_LIST]:
+            seconds = max(0, run["end"] - max(run["start"], int(min(begins))))
+            lost.update({row: rate * seconds for row, rate in run["rates"].items()})
+    return lost
+
+
+def lost_with_claims(changes, gaps):
     lost = Counter()
     for run in _runs(changes):
         allocated, cleared = run.get("allocated", 0), run.get("cleared", math.inf)
@@ -81,13 +87,6 @@ def lost_with_claims(changes, gaps):
             seconds = max(0, run.get("end", 0) - run["start"])
             lost.update({row: n * seconds for row, n in run["rates"].items() if "gpuHours" in row})
     return lost
-
-
-def _failed_replays(rig):
-    for replica in rig.replicas.values():
-        for line in replica.log.read_text(errors="replace").splitlines():
-            if "without the missed changes" in line and '"Pod"' in line:
-                yield datetime.fromisoformat(json.loads(line)["time"]).timestamp()
 
 
 def in_seconds(rows):

@@ -82,8 +82,8 @@ class Proxy:
         """Watches that ended because their history was gone, and the fate of delayed writes."""
         self.writes = []
         """The replica and path of each write that was not for a Lease, in order of arrival."""
-        self.lost_claims = []
-        """Each time that the controllers could not read the changes to claims: the resource
+        self.gaps = {"pods": [], "resourceclaims": []}
+        """Each time that the controllers could not read the changes to these: the resource
         version that they asked from, and when."""
         self._connection = connection
         self._runners = []
@@ -196,8 +196,9 @@ class Proxy:
 
     def _expired(self, replica, request):
         self.seen["watches expired"] += 1
-        if replica.startswith("controllers") and request.path.endswith("/resourceclaims"):
-            self.lost_claims.append((int(request.query["resourceVersion"]), time.time()))
+        plural = request.path.rpartition("/")[2]
+        if replica.startswith("controllers") and plural in self.gaps:
+            self.gaps[plural].append((int(request.query["resourceVersion"]), time.time()))
 
     def _forward(self, request, body):
         url = URL(self._connection.server + request.raw_path, encoded=True)

@@ -359,6 +359,23 @@ def test_a_claims_gpu_may_be_missing_only_if_no_trace_of_it_was_left(read, refus
 
 
 @pytest.mark.parametrize(
+    ("read", "refused_at", "lost"),
+    [
+        pytest.param(9, 100, 30, id="deleted in the gap"),
+        pytest.param(9, 80, 0, id="deleted after it"),
+        pytest.param(11, 200, 0, id="deleted before it"),
+    ],
+)
+def test_only_the_gaps_part_of_a_pod_that_went_unseen_may_be_missing(read, refused_at, lost):
+    started = claimant(0)
+    started["status"]["startTime"] = "1970-01-01T00:00:10Z"
+    before = GPUS, group("g", notes=ADA), claim(0, "a"), started
+    story = history(*before, 70, job(), 30, gone(started), 10, job())
+
+    assert bills.lost_with_pods(story, [(read, refused_at)])[ROW] == lost
+
+
+@pytest.mark.parametrize(
     ("recorded", "untraceable", "wrong"),
     [
         pytest.param({ROW: 995}, {}, False, id="within 1%"),
