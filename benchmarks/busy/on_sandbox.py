@@ -163,7 +163,7 @@ async def _fill(
     await asyncio.sleep(old_enough - time.monotonic())
     for _ in range(_PATIENCE):
         busy = jobs.gpus_in_use() / (workload.nodes * GPUS_PER_NODE)
-        quiet = time.monotonic() - pods.times(live.is_bound)[-1]
+        quiet = time.monotonic() - max(pods.times(live.is_bound), default=old_enough)
         if (busy >= _FULL and quiet > _QUIET) or (not ours and quiet > _STALLED):
             return
         await asyncio.sleep(1)
