@@ -7,7 +7,7 @@ import msgspec
 from certs.secret import MUTATING_WEBHOOKS, POD_HOOKS, VALIDATING_WEBHOOKS
 from manifests.init import gpu_names
 from manifests.init.stored import covers, read, set_hooks
-from manifests.source import pod_hooks, policies, submitter_hooks, webhooks
+from manifests.source import pod_hooks, policies, submitter_hooks
 from manifests.source.common import ADMISSION_INIT
 from pyroclast.api import gpu_rules
 from pyroclast.api.meta import Json, Object, Resource, parse
@@ -42,9 +42,6 @@ def ensure(client: BlockingClient, namespace: str) -> None:
         wanted = submitter_hooks.matching(namespace, has_cel=has_cel)
         if set_hooks(client, MUTATING_WEBHOOKS, stored, wanted, {}):
             log.info("hook for PodGroups set")
-    name, wanted = webhooks.pod_group_matching(namespace)
-    if has_cel and (stored := read(client, VALIDATING_WEBHOOKS, name)):
-        set_hooks(client, VALIDATING_WEBHOOKS, stored, wanted, {})
 
 
 def _serves_policies(client: BlockingClient) -> bool:

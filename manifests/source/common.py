@@ -63,10 +63,6 @@ def hook(name: str, path: str, **fields: object) -> Json:
     }
 
 
-def controllers_user(namespace: str) -> str:
-    return f"system:serviceaccount:{namespace}:{CONTROLLERS}"
-
-
 def conditions(**expressions: str) -> list[Json]:
     """A webhook's `matchConditions`, by name."""
     return [{"name": name, "expression": text} for name, text in expressions.items()]

@@ -6,8 +6,8 @@ the hooks for pods, `admission-init` gives the one for PodGroups its rules.
 
 from certs.secret import SERVICE
 from manifests.source.common import (
+    CONTROLLERS,
     conditions,
-    controllers_user,
     hook,
     match,
     outside_system_namespaces,
@@ -49,7 +49,7 @@ def matching(namespace: str, *, has_cel: bool) -> dict[str, Json]:
         )
         fields["failurePolicy"] = "Fail"
         fields["matchConditions"] = conditions(
-            needed=f"request.userInfo.username != '{controllers_user(namespace)}'"
+            needed=f"request.userInfo.username != 'system:serviceaccount:{namespace}:{CONTROLLERS}'"
             f" && (oldObject == null || {differs}"
             " || object.?spec.?queue != oldObject.?spec.?queue)"
         )

@@ -4,14 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from certs.secret import POD_HOOKS, SERVICE
 from manifests.source import gate_hook, keep_hooks, pod_hooks, submitter_hooks
-from manifests.source.common import (
-    cluster_object,
-    conditions,
-    controllers_user,
-    hook,
-    match,
-    outside_system_namespaces,
-)
+from manifests.source.common import cluster_object, hook, match, outside_system_namespaces
 from pyroclast.api.command import COMMANDS
 from pyroclast.api.cronjob import CRON_JOBS
 from pyroclast.api.endpoint import SCHEDULER_ENDPOINTS
@@ -30,13 +23,12 @@ class Webhook(NamedTuple):
     operations: str
 
 
-_POD_GROUPS = Webhook(POD_GROUPS, "validate", "CREATE")
 WEBHOOKS = (
     Webhook(JOBS, "mutate", "CREATE UPDATE"),
     Webhook(QUEUES, "mutate", "CREATE UPDATE"),
     Webhook(JOBS, "validate", "CREATE UPDATE"),
     Webhook(QUEUES, "validate", "CREATE UPDATE DELETE"),
-    _POD_GROUPS,
+    Webhook(POD_GROUPS, "validate", "CREATE"),
     *(
         Webhook(resource, "validate", "CREATE UPDATE")
         for resource in (CRON_JOBS, JOB_TEMPLATES, JOB_FLOWS, HYPER_NODES, COMMANDS)
@@ -76,16 +68,6 @@ def configuration(webhook: Webhook) -> Json:
     return cluster_object(
         "admissionregistration.k8s.io/v1", _KINDS[verb], name, webhooks=[own, *more]
     )
-
-
-def pod_group_matching(namespace: str) -> tuple[str, dict[str, Json]]:
-    """The configuration that validates PodGroups, and what `admission-init` adds to its hook.
-
-    The webhook lets all of the controllers' own groups pass, so it need not be asked about them.
-    """
-    stored = configuration(_POD_GROUPS)
-    needed = conditions(needed=f"request.userInfo.username != '{controllers_user(namespace)}'")
-    return stored["metadata"]["name"], {stored["webhooks"][0]["name"]: {"matchConditions": needed}}
 
 
 def _questions() -> Json:

@@ -25,7 +25,8 @@ def test_an_array_from_waiting_to_a_retry(cluster, call, client, kubelet):
     client.job("full").wait(60, until="Running")
     job = client.submit(sweep("1-3%2"))
     cluster.eventually(lambda: "so 1 more trial waits" in job.why().explanation and job.why().place)
-    assert job.why().explanation.startswith("Its next trial, sweep-1, waits")
+    # The first two trials are created together, so either may be first in line.
+    assert job.why().explanation.startswith(tuple(f"Its next trial, sweep-{n}, " for n in "12"))
     (row,) = call("pyroclast job list --short -l a=b").rows
     assert (row["Name"], row["Place"], row["Progress"]) == ("sweep", "1", "0/3")
     assert row["Reason"] == job.why().reason

@@ -5,10 +5,9 @@ import json
 import pytest
 
 from pyroclast.api.gpu_rules import NOT_ASSIGNABLE
-from pyroclast.api.job import JOBS
 from pyroclast.kube.errors import ApiError
 from tests.e2e.harness import versions
-from tests.e2e.harness.builders import job, pod, pod_group
+from tests.e2e.harness.builders import job, pod
 
 
 def test_i2_pods_are_created_as_usual_while_the_webhook_is_down(cluster):
@@ -19,20 +18,6 @@ def test_i2_pods_are_created_as_usual_while_the_webhook_is_down(cluster):
     made = cluster.create(pod("other", schedulerName="default-scheduler"))
 
     assert [each.metadata.uid for each in cluster.pods()] == [made.metadata.uid]
-
-
-def test_a_job_that_was_accepted_starts_while_the_webhook_is_down(cluster):
-    versions.require(cluster.sandbox, "ValidatingAdmissionPolicy")
-    cluster.add_node()
-    cluster.stop("controllers")
-    cluster.create(job("accepted"))
-    cluster.stop("admission")
-
-    cluster.restart("controllers")
-
-    cluster.await_phase(JOBS, "accepted", "Running")
-    with pytest.raises(ApiError, match="failed calling webhook"):
-        cluster.create(pod_group("of-a-user"))
 
 
 def test_the_policies_refuse_a_tenants_assignment_while_the_webhook_is_down(cluster):
