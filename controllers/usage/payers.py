@@ -17,7 +17,7 @@ from pyroclast.api.requests import pod_request
 from pyroclast.api.resource_claims import ResourceClaim
 from pyroclast.api.resource_slices import ResourceSlice
 from pyroclast.api.submitter import NAMESPACE_PREFIX, charged_to
-from pyroclast.gpus.shares import NodeGpus, gpus_by_model, node_gpus
+from pyroclast.gpus.shares import NodeGpus, gpus_by_model, node_gpus, slices_of
 from pyroclast.usage.record import Charge
 from pyroclast.usage.tables import Account
 
@@ -97,6 +97,7 @@ class Payers:
     def charge(self, pod: Pod) -> Charge:
         """CPU and memory are listed under the pod's GPU model; if it has several, the first."""
         request, node = _request(pod), self._nodes.get(pod.spec.node_name, NodeGpus())
+        node = _with_removed_gpus(node, pod)
         gpus = gpus_by_model(pod, node, from_device_plugins(pod, request))
         own, shared = self.claims.of(pod)
         for model, count in own.items():
@@ -121,6 +122,16 @@ class Payers:
             (Account(*who, model[:_LONGEST_NAME]), (count, *(rest if at == 0 else (0.0, 0.0))))
             for at, (model, count) in enumerate(sorted(gpus.items()) or [("", 0.0)])
         )
+
+
+def _with_removed_gpus(node: NodeGpus, pod: Pod) -> NodeGpus:
+    """A GPU that went before this leader saw it is taken to be like the node's others, if they
+    are all alike."""
+    if len({(gpu.model, gpu.memory) for gpu in node.listed.values()}) != 1:
+        return node
+    other = next(iter(node.listed.values()))
+    removed = {part.uuid: other for part in slices_of(pod) if part.uuid not in node.listed}
+    return node._replace(listed={**node.listed, **removed}) if removed else node
 
 
 def cpus_and_memory(pod: Pod) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import pytest
 from controllers.usage import packing, runs
 from controllers.usage.meter import Meter
 from controllers.usage.payers import Payers
+from pyroclast.api import names
 from pyroclast.api.core import Node
 from pyroclast.api.meta import parse, rfc3339
 from pyroclast.api.pod import Pod
@@ -149,3 +150,15 @@ def test_what_an_eviction_loses(case):
     for each in (pod("a", 0), pod("b", 0), pod("a", 0, 50, deleted=78, evicted=48), *later):
         counted.observe(each, T + 6000)
     assert cpu_seconds(counted, figure=4) == lost
+
+
+@pytest.mark.parametrize(("others", "billed"), [([16384], 25), ([16384, 32768], 100), ([], 100)])
+def test_a_slice_of_a_gpu_that_went_before_this_leader_is_sized_by_the_nodes_others(others, billed):
+    cards = "".join(f"GPU-{size},10,{size},NVIDIA-Tesla T4,true,hami-core:" for size in others)
+    node = parse({"metadata": {"name": "n", "annotations": {names.VGPU_REGISTER: cards}}}, Node)
+    counted, _ = meter(group(), node)
+    assigned = {names.VGPU_ASSIGNED: "GPU-gone,NVIDIA,4096,0:"}
+
+    counted.observe(pod("p", 0, 100, annotations=assigned), T + 100)
+
+    assert cpu_seconds(counted, figure=0) == billed
