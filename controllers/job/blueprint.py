@@ -19,7 +19,7 @@ from controllers.job.problem import JobError
 from controllers.job.record import Slot
 from controllers.job.stages import first_stage, later_stages
 from controllers.job.volumes import mount_claims
-from pyroclast.api import names
+from pyroclast.api import names, submitter
 from pyroclast.api.duration import DurationError, format_duration, parse_duration
 from pyroclast.api.failed_on import FAILED_ON
 from pyroclast.api.job import JOBS, Job, Task
@@ -182,6 +182,9 @@ def _metadata(job: Job, task: Task, slot: Slot, given: Json) -> Json:
     annotations = given.get("annotations", {}) | passed_annotations(meta) | both
     # A pod created with this annotation would be replaced for ever.
     annotations.pop(names.RELEASED, None)
+    annotations.pop(submitter.USER, None)
+    if user := meta.annotations.get(submitter.USER):
+        annotations[submitter.USER] = user  # for limits, in case the pod outlives its PodGroup
     annotations[names.JOB_VERSION] = str(job.status.version)
     annotations[names.JOB_RETRY_COUNT] = str(job.status.retry_count)
     annotations[_TEMPLATE_UID] = f"{meta.name}-{task.name}"

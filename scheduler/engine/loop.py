@@ -201,6 +201,7 @@ class Engine:
     def restore(self, records: dict[str, Json]) -> None:
         """Take up what an earlier engine left, once all objects have been observed."""
         self.parts.ingest.devices.restore()
+        self.parts.ingest.groups.orphans.charge_all()
         self.parts.checkpoint.restore(records)
 
     def status(self, key: str) -> GroupStatus | None:

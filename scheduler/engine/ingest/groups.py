@@ -16,6 +16,7 @@ from pyroclast.api.submitter import charged_to
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.ingest.first_shapes import FirstShapes
+from scheduler.engine.ingest.orphans import Orphans
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota import entry
 from scheduler.engine.reservations.reservations import Reservations, runs_into_downtime
@@ -45,6 +46,7 @@ class GroupHandler:
         self._reservations = reservations
         self._repair = repair
         self._decide = decide
+        self.orphans = Orphans(cluster)
         self._arrivals = count()
         self._first_shapes = FirstShapes(shapes)
 
@@ -77,6 +79,7 @@ class GroupHandler:
     def read_again(self, group: PodGroupInfo) -> None:
         """Work out again all that follows from the group's PodGroup."""
         self._cluster.emit(GroupChanged(group))
+        self.orphans.review(group)
         if (podgroup := group.podgroup) is None:
             return
         spec, gang = podgroup.spec, self._profile.settings.gangs

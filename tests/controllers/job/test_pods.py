@@ -7,11 +7,20 @@ import pytest
 from controllers.job.blueprint import Blueprint, with_task_names
 from controllers.job.problem import JobError
 from controllers.job.record import Slot
+from pyroclast.api.submitter import USER
 from tests.controllers.objects import job, on, task
 
 
 def build(subject, ordinal=0):
     return Blueprint(subject).pod(subject, Slot(subject.spec.tasks[0].name, ordinal), "g")
+
+
+@pytest.mark.parametrize("user", ["ann", None])
+def test_a_pod_names_its_jobs_submitter_and_never_its_templates(user):
+    worker = task()
+    worker["template"]["metadata"] = {"annotations": {USER: "bob"}}
+    subject = job(worker, metadata={"annotations": {USER: user} if user else {}})
+    assert build(subject)["metadata"]["annotations"].get(USER) == user
 
 
 def test_labels_and_annotations():
