@@ -346,7 +346,9 @@ spec:
         resources:
           requests:
             cpu: 500m
-            memory: 256Mi
+            memory: 512Mi
+          limits:
+            memory: 8Gi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:

@@ -41,6 +41,7 @@ class Component:
     arguments: str
     cpu: str
     memory: str
+    memory_limit: str
     port: int = 0
     mount_path: str = ""
     volume: Json | None = None
@@ -55,6 +56,7 @@ _ADMISSION = Component(
     f" --tls-cert-file={_TLS_FOLDER}/tls.crt --tls-private-key-file={_TLS_FOLDER}/tls.key",
     cpu="100m",
     memory="256Mi",
+    memory_limit="1Gi",
     port=8443,
     mount_path=_TLS_FOLDER,
     volume={"name": "admission-certs", "secret": {"secretName": SECRET}},
@@ -65,7 +67,8 @@ _CONTROLLERS = Component(
     container="volcano-controllers",
     arguments=f"controllers --healthz-address=:{_HEALTH_PORT} --listen-address=:8081 {_LEASE}",
     cpu="250m",
-    memory="256Mi",
+    memory="512Mi",
+    memory_limit="8Gi",
     port=8081,
 )
 SCHEDULER_PROCESS = Component(
@@ -75,7 +78,8 @@ SCHEDULER_PROCESS = Component(
     arguments=f"scheduler --healthz-address=:{_HEALTH_PORT} --listen-address=:8080 {_LEASE}"
     f" --scheduler-conf={_CONFIG_FOLDER}/{SCHEDULER_CONFIG_KEY}",
     cpu="500m",
-    memory="256Mi",
+    memory="512Mi",
+    memory_limit="8Gi",
     port=8080,
     mount_path=_CONFIG_FOLDER,
     volume={"name": "scheduler-config", "configMap": {"name": SCHEDULER_CONFIG_MAP}},
@@ -87,6 +91,7 @@ _INIT = Component(
     arguments=f"admission-init --namespace={names.SYSTEM_NAMESPACE} --secret-name={SECRET}",
     cpu="10m",
     memory="128Mi",
+    memory_limit="1Gi",
 )
 
 
@@ -156,7 +161,8 @@ def _serving(component: Component) -> Json:
 def _template(component: Component, serving: Json) -> Json:
     """A pod that meets the restricted Pod Security Standard.
 
-    Memory has no limit: it grows with the cluster, and a guess would end in a crash loop.
+    Memory grows with the cluster, and too low a limit would end in a crash loop. So the limits are
+    about four times what `python -m benchmarks scale` predicts for Kubernetes' largest cluster.
     """
     volumes: list[Json] = [{"name": "tmp", "emptyDir": {"medium": "Memory"}}]
     mounts: list[Json] = [{"name": "tmp", "mountPath": "/tmp"}]
@@ -170,7 +176,10 @@ def _template(component: Component, serving: Json) -> Json:
         "imagePullPolicy": "IfNotPresent",
         "command": ["pyroclast"],
         "args": component.arguments.split(),
-        "resources": {"requests": {"cpu": component.cpu, "memory": component.memory}},
+        "resources": {
+            "requests": {"cpu": component.cpu, "memory": component.memory},
+            "limits": {"memory": component.memory_limit},
+        },
         "securityContext": RESTRICTED_CONTAINER,
         "volumeMounts": mounts,
         **serving,

@@ -1867,6 +1867,8 @@ spec:
           requests:
             cpu: 10m
             memory: 128Mi
+          limits:
+            memory: 1Gi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -1927,6 +1929,8 @@ spec:
           requests:
             cpu: 100m
             memory: 256Mi
+          limits:
+            memory: 1Gi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -2023,7 +2027,9 @@ spec:
         resources:
           requests:
             cpu: 250m
-            memory: 256Mi
+            memory: 512Mi
+          limits:
+            memory: 8Gi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -2106,7 +2112,9 @@ spec:
         resources:
           requests:
             cpu: 500m
-            memory: 256Mi
+            memory: 512Mi
+          limits:
+            memory: 8Gi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
