@@ -4,10 +4,11 @@ import asyncio
 import math
 
 from pyroclast.api.core import CONFIG_MAPS, Data
+from pyroclast.api.meta import Object
 from pyroclast.api.scheduler_state import Records, config_map_name, decode_records, encode_records
 from pyroclast.kube.errors import ConflictError, KubeError, NotFoundError
 from pyroclast.process.runtime import Runtime
-from scheduler.runtime.writes import retry_write
+from scheduler.runtime.writes import retry_write, write_at_latest_version
 
 
 class Store:
@@ -57,6 +58,11 @@ class Store:
     async def _write(self) -> None:
         written = {name: self.records[name] for name in self._unwritten}
         data = encode_records(written)
+
+        async def patch(target: Object) -> None:
+            body = {"data": data}
+            self._stored = await self._client.patch(CONFIG_MAPS, target, body, unchanged=True)
+
         try:
             if self._stored is None:
                 await self._read()
@@ -66,7 +72,7 @@ class Store:
                     CONFIG_MAPS, {"metadata": metadata, "data": data}
                 )
             else:
-                await self._client.patch(CONFIG_MAPS, self._stored, {"data": data})
+                await write_at_latest_version(self._client, CONFIG_MAPS, self._stored, patch)
         except (NotFoundError, ConflictError) as error:
             self._stored, self._unwritten = None, set(self.records)
             raise KubeError(f"ConfigMap {self._name} was removed or replaced: {error}") from error
