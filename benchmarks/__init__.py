@@ -1,1 +1,1 @@
-"""Benchmarks: `python -m benchmarks NAME [--json]`. `docs/performance.md` gives their methods."""
+"""Benchmarks: `python -m benchmarks NAME [--json]`. `docs/contributing/benchmarks.md` gives their methods."""
