@@ -1,1 +1,1 @@
-"""Benchmarks: `python -m benchmarks NAME [--json]`. `docs/contributing/benchmarks.md` gives their methods."""
+"""`python -m benchmarks NAME [--json]`. `docs/contributing/benchmarks.md` gives the methods."""
