@@ -16,6 +16,7 @@ from admission.settings import Settings
 from pyroclast.api import limits
 from tests.admission.reviews import Facts, mutated, problems, queue
 from tests.e2e.harness.builders import job, pod, pod_group, task, vgpu
+from tests.fuzz.strategies import places_in
 
 TASK_FIELDS = {
     "topologyPolicy": "restricted",
@@ -78,18 +79,11 @@ VALUES = st.recursive(
 )
 
 
-def places(value):
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from places(value[key])
-
-
 @st.composite
 def damaged(draw, sample):
     result = json.loads(json.dumps(sample))
     for _ in range(draw(st.integers(0, 2))):
-        spots = list(places(result))
+        spots = list(places_in(result))
         holder, key = spots[draw(st.integers(0, len(spots) - 1))]
         holder[key] = draw(VALUES)
     return result

@@ -66,19 +66,19 @@ ANY_VALUE = st.recursive(
 BOTTOMLESS = "[" * 20_000
 
 
-def _places(value):
+def places_in(value):
     """Each list or mapping in `value`, with each of its indexes or keys."""
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             yield value, key
-            yield from _places(value[key])
+            yield from places_in(value[key])
 
 
 @st.composite
 def altered(draw, *samples):
     """One of `samples`, which are plain data, with one part removed, damaged or replaced."""
     value = copy.deepcopy(samples[draw(st.integers(0, len(samples) - 1))])
-    places = list(_places(value))
+    places = list(places_in(value))
     parent, key = places[draw(st.integers(0, len(places) - 1))]
     how = draw(st.sampled_from(["replace", "damage", "remove"]))
     if how == "remove":
