@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from collections import Counter
 
 import pytest
 
@@ -14,6 +15,7 @@ from pyroclast.api.attempts import read_history
 from pyroclast.api.core import CONFIG_MAPS
 from pyroclast.api.job import JOBS
 from pyroclast.api.jobflow import JOB_FLOWS
+from pyroclast.api.podgroup import POD_GROUPS, Verdict
 from pyroclast.usage.reading import read_usage
 from sandbox import launch, ports
 from sandbox.folder import COMPONENTS
@@ -145,10 +147,30 @@ def fill(site):
     fail_once(site)
     site.eventually(lambda: site.scheduler_state("fairshare")["past"]["holding"], {})
     site.eventually(lambda: site.scheduler_state("claims"))
-    site.eventually(lambda: site.get(JOBS, "half-done").status.succeeded)
-    site.eventually(lambda: site.group_of("half-done").status.succeeded)
     site.await_phase(JOBS, "ended", "Completed")
     site.eventually(lambda: site.group_of("ended"), None)
+    site.eventually(lambda: list(trailing_statuses(site)), [])
+
+
+def trailing_statuses(site):
+    """The objects whose status has yet to catch up with their pods."""
+    pods = site.pods()
+    for group in site.list(POD_GROUPS):
+        phases = Counter(each.status.phase for each in pods if each.group_key == group.key)
+        if not phases["Running"]:
+            continue
+        verdicts = {each.type: each.status for each in group.status.conditions}
+        if verdicts.get(Verdict.SCHEDULED) != "True":
+            yield group.key
+        owner = site.get(JOBS, group.metadata.controller.name)
+        for each in filter(None, (group, owner)):
+            shown = each.phase, each.status.running, each.status.succeeded
+            if shown != ("Running", phases["Running"], phases["Succeeded"]):
+                yield each.key
+    step = site.get(JOBS, "flow-step")
+    seen = site.get(JOB_FLOWS, "flow").status.conditions.get("flow-step")
+    if not seen or (seen.phase, seen.task_status_count) != ("Running", step.status.task_status_count):
+        yield "flow"
 
 
 def flow_kind(kind):
