@@ -21,11 +21,13 @@ from pyroclast.api.core import PRIORITY_CLASSES, PriorityClass
 from pyroclast.api.job import FINISHED_PHASES, JOBS, Job
 from pyroclast.api.meta import Object, object_key
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.api.podgroup import POD_GROUPS, PodGroup
+from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup
 from pyroclast.api.queue import QUEUES, Queue
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
+
+_STATUS_WINDOW = 0.5
 
 
 class JobController:
@@ -34,7 +36,7 @@ class JobController:
         self._events = runtime.events
         self._applier = Applier(runtime)
         self._work = WorkQueue("jobs")
-        self._statuses = Coalescer(0.5, Deferral(runtime.client.rushed, self._work.add))
+        self._statuses = Coalescer(_STATUS_WINDOW, Deferral(runtime.client.rushed, self._work.add))
         self._trackers: dict[str, JobTracker] = {}
         self._priorities: dict[str, int] = {}
         self._commands = Inbox(runtime, JOBS, self._work)
@@ -69,7 +71,9 @@ class JobController:
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if job := self._named_owner(new or old):
-            self._work.add(job.key)
+            # Free resources are kept for a group that was just admitted, until its pods exist.
+            admitted = old and new and old.phase == GroupPhase.PENDING != new.phase
+            self._work.add(job.key, urgent=bool(admitted))
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if new and (old is None or old.state != new.state):
@@ -116,8 +120,7 @@ class JobController:
         steps = plan(observed, now)
         write_in = None  # seconds until a status that is held back should be written
         if steps.status != job.status:
-            first = not job.status.state.phase and not steps.create_group
-            write_in = None if steps.urgent else self._statuses.wait(key, now, prompt=first) or None
+            write_in = self._status_delay(observed, steps, now) or None
             if write_in is None:
                 tracker.sending_status(observed, steps.status)
                 job = await self._applier.store(job, steps)
@@ -127,6 +130,16 @@ class JobController:
         retry_in = await self._carry_out(job, observed, steps, tracker)
         wake_in = None if steps.wake_at is None else steps.wake_at - time.time()
         return soonest(write_in, retry_in, wake_in)
+
+    def _status_delay(self, observed: Observed, steps: Plan, now: float) -> float:
+        """The seconds for which a changed status may be held back."""
+        if steps.urgent:
+            return 0
+        job = observed.job
+        if steps.create_pods and not (observed.pods or observed.problem):
+            return _STATUS_WINDOW  # the first pods go first, and they change the status again
+        first = not job.status.state.phase and not steps.create_group
+        return self._statuses.wait(job.key, now, prompt=first)
 
     def _pods_of(self, job: Job) -> Sequence[Pod]:
         return self._owned[object_key(job.metadata.namespace, job.metadata.uid)]

@@ -22,7 +22,7 @@ from pyroclast.kube.errors import (
 from pyroclast.kube.rush import Rush
 
 _ATTEMPTS = 4
-_PILE = 8
+_PILE = 4
 """More calls than this under way at once are piling up."""
 _REQUESTS = Counter(
     "pyroclast_api_requests", "Requests to the API server, by outcome.", ["method", "code"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import islice, takewhile
 
 _LOOK_EVERY = 0.01
-_AT_A_TIME = 8
+_AT_A_TIME = 4
 """After a rush, so many keys are woken at each look. New work then never queues behind them all."""
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
 from prometheus_client import Counter, Gauge
@@ -28,18 +29,27 @@ class WorkQueue:
         self._name = name
         self._first_retry = first_retry
         self._longest_retry = longest_retry
-        self._ready: asyncio.Queue[str] = asyncio.Queue()
-        self._wanted: set[str] = set()
+        self._urgent: OrderedDict[str, None] = OrderedDict()
+        self._ordinary: OrderedDict[str, None] = OrderedDict()
+        self._ready = asyncio.Semaphore(0)
+        """Counts the keys in those two lines."""
+        self._wanted: dict[str, bool] = {}
+        """The keys that were added since work on them last began, and whether each is urgent."""
         self._working: set[str] = set()
         self._timers: dict[str, tuple[float, asyncio.Handle]] = {}
         self._backoff: dict[str, float] = {}
-        _DEPTH.labels(name).set_function(self._ready.qsize)
+        _DEPTH.labels(name).set_function(lambda: len(self._urgent) + len(self._ordinary))
 
-    def add(self, key: str) -> None:
+    def add(self, key: str, *, urgent: bool = False) -> None:
+        """An `urgent` key goes ahead of all that are not."""
         if key not in self._wanted:
-            self._wanted.add(key)
+            self._wanted[key] = urgent
             if key not in self._working:
-                self._ready.put_nowait(key)
+                self._line_up(key)
+        elif urgent:
+            self._wanted[key] = True
+            if key in self._ordinary:
+                self._urgent[key] = self._ordinary.pop(key)
 
     def add_after(self, key: str, seconds: float) -> None:
         """Add the key later. Of two pending times, the earlier stands."""
@@ -58,14 +68,19 @@ class WorkQueue:
             for _ in range(workers):
                 group.create_task(self._work(reconcile))
 
+    def _line_up(self, key: str) -> None:
+        (self._urgent if self._wanted[key] else self._ordinary)[key] = None
+        self._ready.release()
+
     def _fire(self, key: str) -> None:
         self._timers.pop(key, None)
         self.add(key)
 
     async def _work(self, reconcile: Reconcile) -> None:
         while True:
-            key = await self._ready.get()
-            self._wanted.discard(key)
+            await self._ready.acquire()
+            key, _ = (self._urgent or self._ordinary).popitem(last=False)
+            del self._wanted[key]
             self._working.add(key)
             try:
                 delay = await reconcile(key)
@@ -74,7 +89,7 @@ class WorkQueue:
                 delay = self._failed(key, error)
             self._working.discard(key)
             if key in self._wanted:
-                self._ready.put_nowait(key)
+                self._line_up(key)
             if delay is not None:
                 self.add_after(key, delay)
             await asyncio.sleep(0)  # work that needs no I/O must not starve the watches

@@ -169,7 +169,10 @@ def trailing_statuses(site):
                 yield each.key
     step = site.get(JOBS, "flow-step")
     seen = site.get(JOB_FLOWS, "flow").status.conditions.get("flow-step")
-    if not seen or (seen.phase, seen.task_status_count) != ("Running", step.status.task_status_count):
+    if not seen or (seen.phase, seen.task_status_count) != (
+        "Running",
+        step.status.task_status_count,
+    ):
         yield "flow"
 
 

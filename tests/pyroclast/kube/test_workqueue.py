@@ -35,6 +35,25 @@ async def test_a_key_added_many_times_is_worked_once():
     assert worked == ["a", "b"]
 
 
+async def test_urgent_keys_go_first_in_the_order_in_which_they_became_urgent():
+    queue, worked = WorkQueue("test"), []
+    for key in ["a", "b", "c", "last"]:
+        queue.add(key)
+    for key in ["new", "c", "new"]:
+        queue.add(key, urgent=True)
+    queue.add("c")
+
+    async def reconcile(key):
+        worked.append(key)
+        if worked == ["new"]:
+            queue.add("new")
+            queue.add("new", urgent=True)
+
+    await work_until(queue, reconcile)
+
+    assert worked == ["new", "c", "new", "a", "b"]
+
+
 async def test_a_key_added_during_its_work_is_worked_again_but_not_alongside():
     queue, steps = WorkQueue("test"), []
     queue.add("a")
