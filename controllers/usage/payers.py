@@ -111,8 +111,7 @@ class Payers:
         return {key: self._by_model(pod, gpus, (0.0, 0.0)) for key, gpus in shared.items()}
 
     def _by_model(self, pod: Pod, gpus: dict[str, float], rest: tuple[float, float]) -> Charge:
-        meta = pod.metadata
-        queue = meta.annotations.get(names.QUEUE_NAME) or meta.annotations.get(names.GROUP_QUEUE)
+        meta, queue = pod.metadata, pod.stated_queue
         payer = self.payer(pod) or Payer(
             queue if queue and queue in self.parents else names.DEFAULT_QUEUE,
             NAMESPACE_PREFIX + meta.namespace,

@@ -315,6 +315,12 @@ class Pod(Object):
         name = self.metadata.annotations.get(names.GROUP_NAME)
         return object_key(self.metadata.namespace, name) if name else None
 
+    @property
+    def stated_queue(self) -> str:
+        """The queue that its annotations name. Its PodGroup's queue is the one that counts."""
+        annotations = self.metadata.annotations
+        return annotations.get(names.QUEUE_NAME) or annotations.get(names.GROUP_QUEUE, "")
+
     def condition(self, kind: str) -> Condition | None:
         return next((each for each in self.status.conditions if each.type == kind), None)
 

@@ -5,7 +5,6 @@ has only the pods' annotations. A tenant can write those, so they are believed o
 that the pods of a deleted Job can stop.
 """
 
-from pyroclast.api import names
 from pyroclast.api.submitter import charged_to
 from scheduler.engine.state.cluster import Cluster
 from scheduler.engine.state.events import GroupChanged, GroupOutdated, QuotaFreed, UsageChanged
@@ -28,12 +27,9 @@ class Orphans:
         for group in cluster.groups.values():
             if group.podgroup or group.queue or not group.placed:
                 continue
-            meta = next(iter(group.placed.values())).pod.metadata
-            named = meta.annotations.get(names.QUEUE_NAME) or meta.annotations.get(
-                names.GROUP_QUEUE
-            )
-            if queue := cluster.queues.by_name.get(named or ""):
-                group.user = charged_to(meta)
+            pod = next(iter(group.placed.values())).pod
+            if queue := cluster.queues.by_name.get(pod.stated_queue):
+                group.user = charged_to(pod.metadata)
                 self._charged.add(group)
                 self._move(group, queue)
                 cluster.emit(UsageChanged(queue))
