@@ -19,8 +19,8 @@ install: .venv/installed
 demo: install
 	$(BIN)/pyroclast demo $(ARGS)
 
-# Upgrades, outages and lost leaders. Most of these tests start a sandbox of their own.
-RESILIENCE := tests/e2e/install tests/e2e/resilience tests/faults
+# Installs, upgrades, outages and load. Most of these tests start a sandbox of their own.
+RESILIENCE := tests/e2e/install tests/e2e/sandbox tests/e2e/resilience tests/faults tests/benchmarks
 
 # Each worker has a sandbox of its own. Three keep two cores busy while some tests wait for a timer.
 test: install
