@@ -56,8 +56,8 @@ def main():
         bill = run.bill()
     violations += bill.violations
     seen["GPU seconds billed"] = round(bill.gpu_seconds)
-    if not violations and options.faults >= _LONG_RUN and not options.only:
-        violations += never_happened(seen, sharded=sharded)
+    complete = not violations and options.faults >= _LONG_RUN and not options.only
+    gaps = never_happened(seen, sharded=sharded) if complete else []
     print(bill)
     for title, counts in (("Faults", run.struck), ("Seen", seen)):
         print(f"{title}:", ", ".join(f"{name} {count}" for name, count in counts.most_common()))
@@ -66,12 +66,11 @@ def main():
             f"{len(waits)} takeovers of a lease of {options.lease} s came {min(waits):.1f} to",
             f"{max(waits):.1f} s after the last renewal; median {statistics.median(waits):.1f} s",
         )
-    print(
-        *violations, f"{len(violations)} violations in {time.monotonic() - began:.0f} s", sep="\n"
-    )
+    summary = f"{len(violations)} violations in {time.monotonic() - began:.0f} s"
+    print(*violations, *gaps, summary, sep="\n")
     if not violations:
         shutil.rmtree(folder)
-    return bool(violations)
+    return bool(violations or gaps)
 
 
 if __name__ == "__main__":
