@@ -296,7 +296,7 @@ class Faults:
         (other,) = set(self._rig.schedulers) - {home}
 
         def steps():
-            for shard, seconds in ((other, random.uniform(2, 8)), (home, 0)):
+            for shard, seconds in ((other, random.uniform(2, 16)), (home, 0)):
                 self._shard_of[name] = shard
                 yield from insist(partial(layout.assign_nodes, self._client, self._shard_of))
                 yield seconds
