@@ -26,13 +26,18 @@ class Comparison(NamedTuple):
     """Both in seconds, by the values of `KEYS` and the name of a figure."""
     untraceable: Counter
     """What may be missing because a part of the history was discarded before the controllers read
-    it: that part of the pods deleted in it, and the GPUs of claims allocated and cleared in it."""
+    it: that part of the pods deleted in it, and the pods of claims allocated and cleared in it."""
+    without_model: Counter = Counter()
+    """The CPU and memory of those claims' pods, which are billed under no GPU model."""
 
     def error(self, figure, *, excused=False):
         """The differences of all rows, whatever their signs, as a part of the total."""
         rows = [row for row in {*self.true, *self.recorded} if row[-1] == figure]
         missing = {row: self.true[row] - self.recorded[row] for row in rows}
-        wrong = sum(max(-n, n - excused * self.untraceable[row], 0) for row, n in missing.items())
+        wrong = sum(
+            max(n - excused * self.untraceable[row], -n - excused * self.without_model[row], 0)
+            for row, n in missing.items()
+        )
         return wrong / max(1, sum(self.true[row] for row in rows))
 
     @property
@@ -59,9 +64,18 @@ def compare(rig):
     now = time.time()
     months = {time.strftime("%Y-%m", time.gmtime(at)) for at in (changes[0]["at"], now)}
     rows = [row for month in months for row in read_usage(client, month, now=now).rows(KEYS)]
-    untraceable = lost_with_pods(changes, rig.proxy.gaps["pods"])
-    untraceable += lost_with_claims(changes, rig.proxy.gaps["resourceclaims"])
-    return Comparison(true_bill(changes, now), in_seconds(rows), untraceable)
+    claimed = lost_with_claims(changes, rig.proxy.gaps["resourceclaims"])
+    untraceable = lost_with_pods(changes, rig.proxy.gaps["pods"]) + claimed
+    return Comparison(true_bill(changes, now), in_seconds(rows), untraceable, unlisted(claimed))
+
+
+def unlisted(bill):
+    """The CPU and memory of a bill, as they are listed if the GPUs are not known."""
+    rest = Counter()
+    for (*account, _, figure), seconds in bill.items():
+        if figure != "gpuHours":
+            rest[*account, "", figure] += seconds
+    return rest
 
 
 def lost_with_pods(changes, gaps):
@@ -85,7 +99,7 @@ def lost_with_claims(changes, gaps):
         allocated, cleared = run.get("allocated", 0), run.get("cleared", math.inf)
         if any(read < allocated and cleared < at + _TIME_TO_LIST for read, at in gaps):
             seconds = max(0, run.get("end", 0) - run["start"])
-            lost.update({row: n * seconds for row, n in run["rates"].items() if "gpuHours" in row})
+            lost.update({row: n * seconds for row, n in run["rates"].items()})
     return lost
 
 

@@ -396,3 +396,11 @@ def test_a_run_fails_for_each_thing_that_never_happened():
 
     assert never_happened(seen, sharded=False) == ["not covered: there were no pods moved"]
     assert len(never_happened(seen, sharded=True)) == 3
+
+
+def test_the_cpu_of_a_pod_whose_claim_left_no_trace_may_be_billed_under_no_model():
+    true = Counter({(*ROW[:-1], "cpuHours"): 100})
+    moved = bills.unlisted(true)
+
+    assert bills.Comparison(true, moved, true, moved).violations == []
+    assert bills.Comparison(true, moved + moved, true, moved).violations
