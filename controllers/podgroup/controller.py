@@ -1,6 +1,6 @@
 """Writes each PodGroup's phase at once and its counts later.
 
-In a rush, only `Inqueue` is written at once, since pods wait for it.
+In a rush, only the `Inqueue` that pods may be waiting for is written at once.
 """
 
 import time
@@ -44,6 +44,8 @@ class PodGroupController:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and _standing(old) == _standing(new):
             return
+        if old and new and new.group_key and new.spec.node_name != old.spec.node_name:
+            self._client.rush.note()  # the scheduler is binding pods
         for key in {pod.group_key for pod in (old, new) if pod}:
             if key:
                 revisit(self._work, key, self._sizes.get(key, 0))
@@ -65,8 +67,9 @@ class PodGroupController:
         self._sizes[key] = len(pods)
         if change := plan(group, pods, await self._more_pods(group, pods)):
             phase = change.get("phase")
-            minor = phase in (None, GroupPhase.RUNNING, GroupPhase.COMPLETED)
-            if minor and (wait := self._counts.wait(key, time.time(), prompt=bool(phase))):
+            if _can_wait(phase, pods) and (
+                wait := self._counts.wait(key, time.time(), prompt=bool(phase))
+            ):
                 return wait
             self._groups.remember(await self._client.patch(POD_GROUPS, group, {"status": change}))
         self._counts.settle(key)
@@ -92,6 +95,13 @@ class PodGroupController:
         if job is None or job.metadata.uid != named.uid:  # deleted, or not in the cache yet
             job = await self._client.get(BATCH_JOBS, namespace, named.name)
         return job is not None and job.metadata.uid == named.uid and not job.finished
+
+
+def _can_wait(phase: str | None, pods: Sequence[Pod]) -> bool:
+    """Whether no pod is held up by a write that sets this phase, or by one that sets none."""
+    if phase == GroupPhase.INQUEUE:
+        return any(pod.spec.node_name and not pod.finished for pod in pods)
+    return phase in (None, GroupPhase.RUNNING, GroupPhase.COMPLETED)
 
 
 def _batch_job_uid(pod: Pod) -> str | None:

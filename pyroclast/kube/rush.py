@@ -27,13 +27,14 @@ class Rush:
     @contextlib.contextmanager
     def starting_work(self) -> Iterator[None]:
         """Put this around a call that creates a PodGroup, or creates or binds a pod."""
-        self._note()
+        self.note()
         try:
             yield
         finally:
-            self._note()
+            self.note()
 
-    def _note(self) -> None:
+    def note(self) -> None:
+        """Such a call has begun or ended, in this process or in another."""
         now = self._clock()
         self._latest.append(now)
         burst = len(self._latest) == _BURST and now - self._latest[0] < _AFTER_A_BURST
