@@ -14,7 +14,7 @@ from sandbox.process import Process
 
 _REQUESTS = "apiserver_request_total"
 _READS = ("GET", "LIST", "WATCH", "CONNECT")
-_PATIENCE = 600
+_PATIENCE = 1800
 
 
 def peak_megabytes(process: Process) -> float:

@@ -35,7 +35,7 @@ _PATIENCE = 600
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--nodes", type=positive, default=5000, help=f"of {_GPUS_PER_NODE} GPUs each")
-    add("--pods-per-node", type=positive, default=15, help="so many fill a node's CPUs")
+    add("--pods-per-node", type=positive, default=26, help="so many fill a node's CPUs")
     add("--waiting", type=positive, default=2000, help="the Jobs in the backlog")
 
 

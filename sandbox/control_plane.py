@@ -117,6 +117,7 @@ def _etcd(sandbox: Sandbox) -> list[str]:
         f"--initial-cluster=default={_ETCD_PEER}",
         "--enable-grpc-gateway=false",
         "--unsafe-no-fsync",
+        f"--quota-backend-bytes={8 * 2**30}",  # the default is a quarter of that
         "--logger=zap",
         "--log-level=error",
     ]

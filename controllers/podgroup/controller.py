@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 from controllers.pacing import Coalescer, revisit
 from controllers.podgroup.makers import makers, never_done
-from controllers.podgroup.plan import plan
+from controllers.podgroup.plan import can_wait, plan
 from controllers.workload.owners import BATCH_JOBS, Owner
 from controllers.workload.plan import group_key_for
 from pyroclast.api.meta import OwnerReference, object_key
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup
+from pyroclast.api.podgroup import POD_GROUPS, PodGroup
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
@@ -66,10 +66,8 @@ class PodGroupController:
         pods = self._members[key]
         self._sizes[key] = len(pods)
         if change := plan(group, pods, await self._more_pods(group, pods)):
-            phase = change.get("phase")
-            if _can_wait(phase, pods) and (
-                wait := self._counts.wait(key, time.time(), prompt=bool(phase))
-            ):
+            minor, prompt = can_wait(change, pods), "phase" in change
+            if minor and (wait := self._counts.wait(key, time.time(), prompt=prompt)):
                 return wait
             self._groups.remember(await self._client.patch(POD_GROUPS, group, {"status": change}))
         self._counts.settle(key)
@@ -95,13 +93,6 @@ class PodGroupController:
         if job is None or job.metadata.uid != named.uid:  # deleted, or not in the cache yet
             job = await self._client.get(BATCH_JOBS, namespace, named.name)
         return job is not None and job.metadata.uid == named.uid and not job.finished
-
-
-def _can_wait(phase: str | None, pods: Sequence[Pod]) -> bool:
-    """Whether no pod is held up by a write that sets this phase, or by one that sets none."""
-    if phase == GroupPhase.INQUEUE:
-        return any(pod.spec.node_name and not pod.finished for pod in pods)
-    return phase in (None, GroupPhase.RUNNING, GroupPhase.COMPLETED)
 
 
 def _batch_job_uid(pod: Pod) -> str | None:

@@ -32,6 +32,13 @@ def plan(group: PodGroup, pods: Sequence[Pod], more_pods: bool | None = None) ->
     return {name: wanted for name, (stored, wanted) in fields.items() if stored != wanted}
 
 
+def can_wait(change: Json, pods: Sequence[Pod]) -> bool:
+    """Whether a change may be written late. An operator creates its first pods on `Inqueue`."""
+    if (phase := change.get("phase")) == GroupPhase.INQUEUE:
+        return any(pod.spec.node_name and not pod.finished for pod in pods)
+    return phase in (None, GroupPhase.RUNNING, GroupPhase.COMPLETED)
+
+
 def true_phase(group: PodGroup, pods: Sequence[Pod], more_pods: bool | None = None) -> GroupPhase:
     minimum = max(group.spec.min_member, 1)
     # Finished pods get deleted, so a Completed group stays so until it has an unfinished pod.
