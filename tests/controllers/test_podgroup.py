@@ -1,6 +1,6 @@
 import pytest
 
-from controllers.podgroup.plan import plan, true_phase
+from controllers.podgroup.plan import can_wait, plan, true_phase
 from tests.controllers.objects import group, pod
 
 WAITING = pod()
@@ -36,6 +36,21 @@ CASES = {
 @pytest.mark.parametrize(("subject", "pods", "phase"), CASES.values(), ids=CASES)
 def test_the_phase(subject, pods, phase):
     assert true_phase(subject, pods) == phase
+
+
+@pytest.mark.parametrize(
+    ("change", "pods", "waits"),
+    [
+        ({"phase": "Inqueue"}, [], False),
+        ({"phase": "Inqueue"}, [SUCCEEDED, WAITING], False),
+        ({"phase": "Inqueue"}, [BOUND, WAITING], True),
+        ({"phase": "Running"}, [BOUND, BOUND], True),
+        ({"phase": "Unknown", "running": 1}, [RUNNING, WAITING], False),
+        ({"running": 1}, [RUNNING], True),
+    ],
+)
+def test_a_write_that_pods_wait_for_is_never_held_back(change, pods, waits):
+    assert can_wait(change, pods) == waits
 
 
 def test_a_quick_group_still_shows_each_phase():
