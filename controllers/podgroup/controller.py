@@ -13,7 +13,7 @@ from controllers.workload.owners import BATCH_JOBS, Owner
 from controllers.workload.plan import group_key_for
 from pyroclast.api.meta import OwnerReference, object_key
 from pyroclast.api.pod import PODS, Pod
-from pyroclast.api.podgroup import POD_GROUPS, PodGroup
+from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup
 from pyroclast.kube.deferral import Deferral
 from pyroclast.kube.workqueue import WorkQueue
 from pyroclast.process.runtime import Runtime
@@ -70,6 +70,8 @@ class PodGroupController:
             if minor and (wait := self._counts.wait(key, time.time(), prompt=prompt)):
                 return wait
             self._groups.remember(await self._client.patch(POD_GROUPS, group, {"status": change}))
+            if change.get("phase") == GroupPhase.INQUEUE:
+                return 0  # if `Running` is next, it has already been held back long enough
         self._counts.settle(key)
         return None
 
