@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> Report:
     nodes.append(builder.node(_SPARE, cpu=len(COMPONENTS), taints=[_SPARE]))
     with Pyroclast().cluster(nodes) as sandbox:
         figures = uvloop.run(_fill(sandbox, options))
-        meters.writes_at_rest(sandbox)
+        figures["pods"] = meters.writes_at_rest(sandbox)["pods"]
         rows = [_restart(sandbox, name) for name in COMPONENTS]
         figures["api_server_megabytes"] = round(meters.peak_megabytes(sandbox.process("apiserver")))
     return Report(figures | {"nodes": options.nodes, "waiting": options.waiting}, rows)
