@@ -22,6 +22,9 @@ demo: install
 # Installs, upgrades, outages and load. Most of these tests start a sandbox of their own.
 RESILIENCE := tests/e2e/install tests/e2e/sandbox tests/e2e/resilience tests/faults tests/benchmarks
 
+# Kubernetes' programs then spend less time collecting garbage, and use more memory.
+test test-resilience: export GOGC = 400
+
 # Each worker has a sandbox of its own. Three keep two cores busy while some tests wait for a timer.
 test: install
 	$(BIN)/pytest -q -n 3 --dist loadfile $(addprefix --ignore=,$(RESILIENCE)) $(ARGS)
