@@ -41,6 +41,14 @@ def group_conditions(
     return list(by_type.values())
 
 
+def can_wait(changed: list[GroupCondition], status: GroupStatus) -> bool:
+    """Whether these conditions may be written late, because the group's pods are placed.
+
+    The end of `Unschedulable` may not: a gang whose pods start one by one would turn `Unknown`.
+    """
+    return status.ready and all(each.type != Verdict.UNSCHEDULABLE for each in changed)
+
+
 def pod_status(pod: Pod, status: GroupStatus, written_gist: str | None, now: float) -> Json | None:
     """The status patch that a waiting pod needs, if any.
 

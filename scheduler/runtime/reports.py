@@ -110,8 +110,8 @@ class Reports:
         stored = podgroup.status.conditions
         wanted = conditions.group_conditions(stored, status, now)
         changed = [condition for condition in wanted if condition not in stored]
-        if changed and status.ready and self._deferred_groups.wait(key):
-            return  # its pods are already placed, so this write is not urgent
+        if changed and conditions.can_wait(changed, status) and self._deferred_groups.wait(key):
+            return
         self._deferred_groups.settle(key)
         if not changed:
             return
