@@ -10,7 +10,7 @@ from benchmarks.busy.workload import Gang, Scenario
 from pyroclast.api import names, submitter
 from pyroclast.api.job import JOBS
 from pyroclast.api.meta import ObjectMeta, OwnerReference, moment, parse
-from pyroclast.api.pod import Pod, PodSpec
+from pyroclast.api.pod import Pod, PodSpec, PodTemplate
 from pyroclast.api.podgroup import (
     GroupCondition,
     GroupPhase,
@@ -22,6 +22,7 @@ from pyroclast.api.podgroup import (
 )
 from pyroclast.api.quantity import resource_list
 from pyroclast.api.requests import quota_usage
+from pyroclast.api.stages import FIRST_STAGE, Stage, encode_stages
 from pyroclast.gpus.annotations import VOLCANO
 from sandbox.nodes import builder
 
@@ -59,6 +60,8 @@ def pod_group(gang: Gang, spec: PodSpec, scenario: Scenario, created: float) -> 
         meta.annotations[names.RUNNING_ESTIMATE] = f"{2 * gang.run_time + 60:.0f}s"
     if scenario.exact_run_times:
         meta.annotations[names.RUNNING_ESTIMATE] = f"{gang.run_time:.3f}s"
+    stage = Stage("main", gang.pods, PodTemplate(spec=spec))
+    meta.annotations[FIRST_STAGE] = encode_stages([stage])
     usage = {name: gang.pods * amount for name, amount in quota_usage(spec).items()}
     wanted = PodGroupSpec(
         min_member=gang.pods,

@@ -4,7 +4,7 @@ Their pods do not exist when the Job starts, so the Job controller describes the
 of the PodGroup, and the scheduler keeps room for them.
 
 Another annotation describes the pods that start first, which do not exist until the group is
-admitted. The scheduler reads it only to answer a user's question.
+admitted. The scheduler reads it for what `minResources` cannot say about GPUs.
 """
 
 from typing import Annotated

@@ -115,11 +115,12 @@ def build(
     binder = Binder(cluster, profile, decide)
     repair = Repair(cluster, settings, binder, decide)
     lines = WaitingLines(cluster, profile, expected)
+    unschedulable = Unschedulable(cluster, profile, placer, quota, expected, reservations, lines)
 
     # The actions.
     plans = Plans(cluster, placer, quota, reservations)
     takeover = Takeover(cluster, profile, quota, reservations)
-    enqueue = Enqueue(cluster, settings, quota, expected, lines, takeover)
+    enqueue = Enqueue(cluster, settings, quota, expected, lines, takeover, unschedulable.slices)
     delay = EvictionDelay(cluster, settings, quota)
     evictors = WaitingEvictors(cluster, settings, quota, placer, reservations, delay)
     if settings.preempt or settings.reclaim:
@@ -150,7 +151,6 @@ def build(
         return evicted or gangs.is_below_minimum(group) or stages.lacks_reservation(group)
 
     active = ActiveQueue(cluster, profile, quota, ranks, is_urgent)
-    unschedulable = Unschedulable(cluster, profile, placer, quota, expected, reservations, lines)
     pending = Pending(profile, ranks, active, unschedulable)
     past_usage = profile.historians[PAST_USAGE] = PastUsage(cluster)
     fair_order = FairOrder(cluster, past_usage)

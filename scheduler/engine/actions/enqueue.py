@@ -12,6 +12,7 @@ from pyroclast.api.waits import Cause, Wait
 from scheduler.engine.actions.takeover import Takeover
 from scheduler.engine.profile import Settings
 from scheduler.engine.queueing import hints
+from scheduler.engine.queueing.slots.slices import SliceSlots
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.expected import ExpectedGroups
 from scheduler.engine.quota.quota import Quota
@@ -20,6 +21,14 @@ from scheduler.engine.state.queues import is_requested
 from scheduler.engine.state.work import Change, Failure, PodGroupInfo
 
 IN_LINE = Remedy(Action.WAIT_TURN), Remedy(Action.RAISE_PRIORITY)
+_NO_SLOTS = Failure(
+    Wait(
+        Cause.IN_LINE,
+        "The cluster is full: too few nodes have room on their GPUs for its pods.",
+        remedies=IN_LINE,
+    ),
+    cured_by=hints.CLUSTER_FULL,
+)
 
 
 class Enqueue:
@@ -31,7 +40,9 @@ class Enqueue:
         expected: ExpectedGroups,
         lines: WaitingLines,
         takeover: Takeover,
+        slices: SliceSlots,
     ) -> None:
+        self.slices = slices
         self._cluster = cluster
         self._settings = settings
         self._quota = quota
@@ -48,13 +59,23 @@ class Enqueue:
         if not self._settings.enqueue:
             return None
         need = self._quota.growth(group, ())
+        usable = self._takeover.for_admission(group, need)
         with self._cluster.trial():
-            self._takeover.lift_for_admission(group, need)
+            for each in usable:
+                each.apply_in_trial(self._cluster, -1)
             if wait := self._quota.refusal(group, (), need, expecting=True):
                 return Failure(wait)
             if not group.minimum or group.for_new_nodes:
                 return None
-            return self._behind_equivalents(group) or self._cluster_full(group, need)
+            if failure := self._behind_equivalents(group):
+                return failure
+            # The first few are admitted even if the cluster is full, so that their pods exist.
+            # They can then start at once, and an autoscaler can see them.
+            if self.is_near_front(group):
+                return None
+            if failure := self.shortage(need):
+                return failure
+        return None if self.slices.are_enough(group, usable) else _NO_SLOTS
 
     def is_near_front(self, group: PodGroupInfo) -> bool:
         return self._lines.is_near_front(group)
@@ -111,13 +132,6 @@ class Enqueue:
         some = "1 equal job is" if waiting == 1 else f"{waiting} equal jobs are"
         summary = f"{some} admitted ahead of it, and yet to start."
         return _in_line(summary, Change.LINE)
-
-    def _cluster_full(self, group: PodGroupInfo, need: Amounts) -> Failure | None:
-        """The first few are admitted even if the cluster is full, so that their pods exist.
-
-        They can then start at once, and an autoscaler can see them.
-        """
-        return None if self.is_near_front(group) else self.shortage(need)
 
     def shortage(self, need: Amounts) -> Failure | None:
         """What there is too little of for new work, if anything."""

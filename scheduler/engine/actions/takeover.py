@@ -6,6 +6,7 @@ from pyroclast.api.quantity import Amounts
 from scheduler.engine.profile import Profile
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.reservations.reservations import Purpose, Reservation, Reservations
+from scheduler.engine.reservations.resources import Reserved
 from scheduler.engine.reservations.yielding import terms_of
 from scheduler.engine.state import gangs
 from scheduler.engine.state.cluster import Cluster
@@ -71,16 +72,13 @@ class Takeover:
             ):
                 self._reservations.displace(each)
 
-    def lift_for_admission(self, group: PodGroupInfo, growth: Amounts) -> None:
-        """In the open trial, free every reservation that the group could use once it has pods."""
+    def for_admission(self, group: PodGroupInfo, growth: Amounts) -> list[Reserved]:
+        """All that is reserved, and that the group could use once it has pods."""
         reservations = self._reservations
-        own = (reservations.by_group.get(group), reservations.stages.get(group))
+        own = filter(None, (reservations.by_group.get(group), reservations.stages.get(group)))
         taken = dict.fromkeys((*own, *self.outranked(group, growth)))
-        for reservation in taken:
-            reservations.lift(reservation)
-        for reservation in self.for_backfill(group, group.run_time):
-            if reservation not in taken:
-                reservation.reserved.for_backfill().apply_in_trial(self._cluster, -1)
+        backfilled = (r for r in self.for_backfill(group, group.run_time) if r not in taken)
+        return [*(r.reserved for r in taken), *(r.reserved.for_backfill() for r in backfilled)]
 
     def _outranks(self, group: PodGroupInfo, growth: Amounts, reservation: Reservation) -> bool:
         purpose, shares = reservation.purpose, self._shares

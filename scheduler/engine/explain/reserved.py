@@ -44,7 +44,10 @@ class HeldBack:
             more = total(each.amounts(self.cluster) for each in freed)
             return self.enqueue.shortage(excess(need, more)) is None
 
-        blame = self._blame(group, (), Test(admitted, _on_nodes, admitted))
+        def has_slots_too(freed: Sequence[Reserved]) -> bool:
+            return admitted(freed) and self.enqueue.slices.are_enough(group, freed)
+
+        blame = self._blame(group, (), Test(admitted, _on_nodes, has_slots_too))
         return self._room_held(group, blame, "It would be admitted")
 
     def by_limit(self, group: PodGroupInfo, batch: Sequence[PodInfo], refusal: Wait) -> Wait | None:

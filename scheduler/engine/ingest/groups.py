@@ -13,6 +13,7 @@ from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
 from pyroclast.api.run_times import estimated_seconds
 from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
 from pyroclast.api.submitter import charged_to
+from pyroclast.api.wording import GPU_MEMORY
 from scheduler.engine.binding.repair import Repair
 from scheduler.engine.decisions import Decision, Notice
 from scheduler.engine.ingest.first_shapes import FirstShapes
@@ -98,6 +99,8 @@ class GroupHandler:
         group.role_minimums = spec.min_task_member if by_role else {}
         self._read_priority(group, spec.priority_class_name)
         self._read_minimum(group, podgroup, unnamed)
+        if not (by_shapes or group.admitted or GPU_MEMORY.isdisjoint(group.minimum)):
+            group.first_shapes = self._first_shapes(podgroup)
         self._read_run_time(group, podgroup)
         template = podgroup.metadata.annotations.get(names.TEMPLATE_HASH)
         size = (group.min_member, frozenset(group.min_resources.items()))

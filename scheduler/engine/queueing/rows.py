@@ -14,6 +14,7 @@ from scheduler.engine.queueing.account_rows import AccountRows
 from scheduler.engine.queueing.prefilter.prefilter import Prefilter
 from scheduler.engine.queueing.slots.free import NO_SHAPE, FreeSlots
 from scheduler.engine.queueing.slots.hints import PlacementHints
+from scheduler.engine.queueing.slots.slices import SliceSlots
 from scheduler.engine.queueing.table import Table
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.columns import QueueColumns
@@ -40,6 +41,7 @@ class RowWriter:
     slots: FreeSlots
     prefilter: Prefilter
     accounts: AccountRows
+    slices: SliceSlots
 
     def add_for_admission(self, group: PodGroupInfo, failure: Failure) -> None:
         cured_by = hints.cures(self.cluster, self.profile, self.placer, failure, exact=True)
@@ -47,7 +49,12 @@ class RowWriter:
             return
         enqueue = self.profile.settings.enqueue
         need = self.quota.growth(group, ()) if enqueue else {}
+        slices = self.slices.wanted(group) if enqueue and group.minimum else None
+        entry = self.slots.acquire(slices.request) if slices else NO_SHAPE
         row, columns = self._add(group, failure, cured_by, need), self.table.columns
+        if slices:
+            columns.slice_entry[row], columns.slice_pods[row] = entry, slices.pods
+            columns.slice_memory[row] = slices.memory
         columns.for_admission[row] = True
         columns.needs_free_cluster[row] = enqueue and bool(group.minimum)
         columns.near_front[row] = self.lines.is_near_front(group)

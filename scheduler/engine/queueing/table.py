@@ -51,6 +51,10 @@ class Columns:
     for_admission: Mask
     needs_free_cluster: Mask
     """Whether it is admitted only if the cluster has enough free, or it is near the front."""
+    slice_entry: Ints
+    """For such a group, where `FreeSlots` counts the slots for its `Slices`, if it has any."""
+    slice_pods: Scores
+    slice_memory: Scores
     near_front: Mask
     in_turn: Mask
     """False while a `fifo` queue holds it back."""

@@ -17,6 +17,7 @@ from scheduler.engine.queueing.prefilter.selection import Selection
 from scheduler.engine.queueing.rows import RowWriter
 from scheduler.engine.queueing.slots.free import FreeSlots
 from scheduler.engine.queueing.slots.hints import PlacementHints
+from scheduler.engine.queueing.slots.slices import SliceSlots
 from scheduler.engine.queueing.table import Table
 from scheduler.engine.queueing.waiting import WaitingLines
 from scheduler.engine.quota.columns import QueueColumns
@@ -49,6 +50,7 @@ class Unschedulable:
         self._table = Table()
         self._queues = QueueColumns(cluster, quota, strict_shares=profile.settings.strict_shares)
         self.slots = FreeSlots(cluster, self._hints)
+        self.slices = SliceSlots(cluster, profile, self.slots)
         self._prefilter = Prefilter(
             cluster,
             profile.settings,
@@ -81,6 +83,7 @@ class Unschedulable:
             self.slots,
             self._prefilter,
             self.accounts,
+            self.slices,
         )
 
     def __bool__(self) -> bool:
@@ -114,6 +117,7 @@ class Unschedulable:
         if rows := self._table.rows.get(group):
             for row in rows:
                 self.slots.release(self._table.columns.entry.item(row))
+                self.slots.release(self._table.columns.slice_entry.item(row))
             if self.accounts.limits.rows:
                 self.accounts.remove(group, rows)
             self._table.remove(group)

@@ -6,10 +6,11 @@ so no admitted group can stall those behind it.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from pyroclast.api.quantity import Amounts, add_amounts
+from pyroclast.api.wording import GPU_MEMORY
 from scheduler.engine.profile import Settings
 from scheduler.engine.quota.quota import Quota
 from scheduler.engine.state.cluster import Cluster
@@ -21,7 +22,8 @@ from scheduler.engine.state.events import (
     QuotaFreed,
 )
 from scheduler.engine.state.queues import QueueNode
-from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo
+from scheduler.engine.state.shapes import Shape
+from scheduler.engine.state.work import RUNNING_JOBS, PodGroupInfo, excess
 
 _QUOTA_LAG = 1.0
 """How long a ResourceQuota's `used` may trail the pods that we have seen."""
@@ -56,6 +58,8 @@ class ExpectedGroups:
         self._count_in_namespace(group, self._settings.pod_arrival)
         if group not in self._counted:
             need = self._quota.growth(group, ())
+            if group.first_shapes:
+                add_amounts(need, excess(self._gpu_memory(group.first_shapes), need))
             if group.gpu_models:
                 need |= self._quota.policy.likely_models(group, expecting=True)
             self._counted[group] = _Counted(group.kind, group.queue, group.priority, need)
@@ -88,6 +92,13 @@ class ExpectedGroups:
         groups = max(1, queue.expected.get(RUNNING_JOBS, 0))
         one = {name: value // groups for name, value in queue.expected.items() if value}
         return not self._quota.shares.borrows([queue], one, expecting=False)
+
+    def _gpu_memory(self, shapes: Mapping[Shape, int]) -> Amounts:
+        """`minResources` counts a pod's GPU memory once, however many GPUs it is for."""
+        charge: Amounts = {}
+        for shape, pods in shapes.items():
+            add_amounts(charge, self._cluster.least_charge(shape), pods)
+        return {name: value for name, value in charge.items() if name in GPU_MEMORY}
 
     def _count_in_namespace(self, group: PodGroupInfo, seconds: float) -> None:
         self.creating[group.namespace][group] = until = self._cluster.now + seconds

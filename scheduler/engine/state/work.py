@@ -169,7 +169,7 @@ class PodGroupInfo:
     gpu_models: tuple[str, ...] | None = None
     """The models that those quotas name. None if its pods are not charged in whole GPUs."""
     first_shapes: Mapping[Shape, int] | None = None
-    """Where its GPUs are limited, the pods that it will start with, if its PodGroup says."""
+    """Where its GPUs are limited or shared, the pods that it starts with, if its PodGroup says."""
     user_rank: float = 0.0
     """Less if its user has used less lately. It is zero where users are not ordered."""
     priority: int = 0

@@ -7,7 +7,7 @@ from operator import or_
 import numpy as np
 
 from pyroclast.api.quantity import Amounts
-from scheduler.arrays import Ints, Mask, Scores
+from scheduler.arrays import EVERY_ROW, Ints, Mask, Rows, Scores
 from scheduler.engine.profile import Settings
 from scheduler.engine.queueing import hints
 from scheduler.engine.queueing.prefilter.accounts import AccountLimits
@@ -15,6 +15,7 @@ from scheduler.engine.queueing.prefilter.expected import must_yield
 from scheduler.engine.queueing.prefilter.namespaces import NamespaceLimits
 from scheduler.engine.queueing.prefilter.promised import leaves_what_is_promised
 from scheduler.engine.queueing.prefilter.reserved import (
+    Contested,
     ContestedReservations,
     may_take,
     queues_that_may_take,
@@ -22,6 +23,7 @@ from scheduler.engine.queueing.prefilter.reserved import (
 from scheduler.engine.queueing.prefilter.selection import Selection
 from scheduler.engine.queueing.prefilter.victims import PreemptionBounds
 from scheduler.engine.queueing.slots.free import FreeSlots
+from scheduler.engine.queueing.slots.slices import expected_memory
 from scheduler.engine.queueing.table import Table
 from scheduler.engine.quota.columns import QueueColumns
 from scheduler.engine.quota.expected import ExpectedGroups
@@ -38,8 +40,8 @@ class _Means:
 
     slots: Scores
     uses_reserved: Mask
-    reserved: list[tuple[Mask, Amounts]]
-    """For each reservation, who may use it and how much it holds."""
+    reserved: list[tuple[Mask, Contested]]
+    """Each reservation, and who may use it."""
     preempts: Mask
     any_quota: Mask
     """Whether there is no telling how much quota it could get."""
@@ -47,8 +49,8 @@ class _Means:
     def freed(self, resource: str) -> Scores:
         """How much of the resource it could take from reservations."""
         freed = np.zeros(len(self.slots))
-        for uses, amounts in self.reserved:
-            freed += uses * float(amounts.get(resource, 0))
+        for uses, each in self.reserved:
+            freed += uses * float(each.amounts.get(resource, 0))
         return freed
 
 
@@ -151,10 +153,20 @@ class Prefilter:
         table, columns = self._table, self._table.columns
         fits = slots.take(columns.entry, mode="clip") >= columns.pods
         too_large = np.zeros_like(fits)
+        if columns.slice_entry.any():
+            too_large = ~self._has_slices(EVERY_ROW, slots.take(columns.slice_entry, mode="clip"))
         for name, left in admittable.items():
             if left < table.greatest_need[name]:
                 too_large |= table.need[name] > max(0, left)
         return fits & ~(too_large & columns.needs_free_cluster & ~columns.near_front)
+
+    def _has_slices(self, rows: Rows, slots: Scores) -> Mask:
+        """The test of `SliceSlots.are_enough`, given the slots for each row's vGPU pods."""
+        columns = self._table.columns
+        memory = columns.slice_memory[rows]
+        spare = (slots - columns.slice_pods[rows]) * memory
+        enough: Mask = (memory == 0) | (spare >= expected_memory(self._cluster))
+        return enough
 
     def _not_backing_off(self) -> Mask:
         """The rows that may search for victims now. It sets a timer for the next of the others."""
@@ -183,6 +195,9 @@ class Prefilter:
         for name, left in admittable.items():
             if left < self._table.greatest_need[name]:
                 fits &= unchecked | (groups.need(name) <= np.maximum(left + means.freed(name), 0))
+        if (entry := columns.slice_entry.take(rows)).any():
+            gains = (uses * each.slots.take(entry) for uses, each in means.reserved)
+            fits &= unchecked | self._has_slices(rows, sum(gains, self._slots.counts.take(entry)))
         for name in self._queues.limited.intersection(self._table.need):
             fits &= means.any_quota | self._within_limit(groups, name, means)
         if self.accounts.rows:
@@ -209,7 +224,7 @@ class Prefilter:
                 uses = takes | backfills
             if each.amounts:
                 taken = taken + each.slots.take(entry) * takes
-                means.reserved.append((uses, each.amounts))
+                means.reserved.append((uses, each))
             means.uses_reserved |= uses
         owns = self._owns_a_reservation(rows)
         means.slots += np.where(owns, taken + backfilled, np.maximum(taken, backfilled))

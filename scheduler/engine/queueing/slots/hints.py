@@ -28,13 +28,15 @@ class SlotRequest(NamedTuple):
     """The nodes that neither maintenance nor quarantine keeps the pods off; None for all."""
     other_than: frozenset[GpuType] = frozenset()
     """Nodes that have only these types of GPU are left out."""
+    future: bool = False
+    """Whether the pods do not exist yet. They may get tolerations or selectors when they do."""
 
     def key(self) -> Hashable:
         """Equal for requests that have the same slots."""
         limited = None if self.one_per_node is None else np.packbits(self.one_per_node).tobytes()
         domains = None if self.domains is None else hash(self.domains.tobytes())
         in_service = None if self.in_service is None else np.packbits(self.in_service).tobytes()
-        return self.shape, self.queue, limited, domains, in_service, self.other_than
+        return self.shape, self.queue, limited, domains, in_service, self.other_than, self.future
 
 
 class PlacementHints:
@@ -73,7 +75,9 @@ class PlacementHints:
         nodes = self._nodes.present & (not shape.problem)
         if request.in_service is not None:
             nodes &= request.in_service
-        for each in self._profile.node_hints:
+        if request.future:
+            nodes &= self._nodes.schedulable
+        for each in () if request.future else self._profile.node_hints:
             nodes &= each.hint_nodes(shape)
         for queue_filter in self._profile.queue_filters:
             for check in queue_filter.check_queue(request.queue) if request.queue else ():

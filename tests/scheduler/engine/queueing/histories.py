@@ -39,6 +39,15 @@ nvidia:
 """)
 
 
+def first_stage(tasks):
+    """The annotation in which a Job's PodGroup describes its pods."""
+    stages = [
+        Stage(role, count, parse(template(**options), PodTemplate))
+        for role, (count, options) in tasks.items()
+    ]
+    return {FIRST_STAGE: encode_stages(stages)}
+
+
 class History:
     """Each history turns on only some features, so that no rule is always hidden by another."""
 
@@ -380,6 +389,31 @@ class Backlog(History):
                 world.later(index * apart, lambda pod=pod: world.end(pod))
 
 
+class Sliced(Backlog):
+    """A backlog of vGPU Jobs, on GPUs whose free memory is in small pieces."""
+
+    def put_node(self, name):
+        rack = self.rng.choice(["r0", "r1"])
+        labels = {"rack": rack, NODE_GROUP: rack}
+        self.world.node(name, cpu=8, cards=2, card_memory=16384, labels=labels)
+
+    def submit_by_size(self):
+        rng = self.rng
+        for _ in range(2):
+            limits = vgpu(rng.choice([3000, 9000, 9500, 11000]), cards=rng.choice([1, 1, 2]))
+            tasks = {"x": (rng.choice([1, 1, 2, 4]), {"cpu": 1, "limits": limits})}
+            runs_for = rng.choice([300, 2000, 20_000])
+            self.world.job(
+                f"j{len(self.world.jobs)}",
+                tasks=tasks,
+                queue=rng.choice(QUEUES),
+                priority=rng.choice([0, 0, 0, 1]),
+                runs_for=runs_for,
+                estimate=runs_for if self.sometimes("run times") else None,
+                group={"annotations": first_stage(tasks)},
+            )
+
+
 class Limited(History):
     """Users under personal limits, and GPU quotas on nodes of every kind."""
 
@@ -428,9 +462,5 @@ class Limited(History):
 
     def submitter(self, tasks, group):
         if self.sometimes("first stages"):
-            stages = [
-                Stage(role, count, parse(template(**options), PodTemplate))
-                for role, (count, options) in tasks.items()
-            ]
-            group["annotations"][FIRST_STAGE] = encode_stages(stages)
+            group["annotations"] |= first_stage(tasks)
         return self.rng.choice(["ann", "ann", "bob", "cy", None])

@@ -7,7 +7,7 @@ import pytest
 from pyroclast.api import names
 from scheduler.engine.state.timers import Timers
 from tests.scheduler.engine.queueing.comparing import assert_same_history
-from tests.scheduler.engine.queueing.histories import Backlog, History, Limited
+from tests.scheduler.engine.queueing.histories import Backlog, History, Limited, Sliced
 from tests.scheduler.engine.queueing.oracle import CheckedWorld
 from tests.scheduler.world import conf
 
@@ -32,6 +32,13 @@ def test_no_wake_up_is_missed_in_a_full_cluster_with_a_backlog_of_gangs(seed):
 def test_no_wake_up_is_missed_under_gpu_quotas_and_per_user_limits(seed):
     history = Limited(seed, CheckedWorld)
     history.play(60)
+    assert history.world.engine.attempts
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 6])
+def test_no_wake_up_is_missed_while_vgpu_jobs_wait_for_admission(seed):
+    history = Sliced(seed, CheckedWorld)
+    history.play(25)
     assert history.world.engine.attempts
 
 
