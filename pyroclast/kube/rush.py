@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 
 _AFTER_A_CALL = 0.03
 """Seconds that cover the gap between two steps in the start of one job."""
+_AFTER_A_SLOW_CALL = 1.0
+"""On a slow API server that gap grows with the time that a call takes, up to this."""
 _AFTER_A_BURST = 0.3
 _BURST = 40
 """So many calls begun or ended within `_AFTER_A_BURST` seconds make a burst."""
@@ -27,11 +29,14 @@ class Rush:
     @contextlib.contextmanager
     def starting_work(self) -> Iterator[None]:
         """Put this around a call that creates a PodGroup, or creates or binds a pod."""
+        began = self._clock()
         self.note()
         try:
             yield
         finally:
             self.note()
+            now = self._clock()
+            self._ends = max(self._ends, now + min(2 * (now - began), _AFTER_A_SLOW_CALL))
 
     def note(self) -> None:
         """Such a call has begun or ended, in this process or in another."""
