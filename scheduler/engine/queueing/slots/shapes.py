@@ -65,9 +65,10 @@ class _DeviceNeeds:
             wanted = np.zeros(len(self._numbers), np.bool_)
             wanted[numbers] = True
             wanted[0] = False
-            by_need = np.full((len(slots), len(wanted)), np.inf)
-            by_need[:, wanted] = self._kind.slots.slots(state, self._needs[wanted[1:]])
-            np.minimum(slots, by_need[:, numbers], out=slots)
+            column = wanted.cumsum()
+            by_need = np.full((len(slots), column[-1] + 1), np.inf)
+            by_need[:, 1:] = self._kind.slots.slots(state, self._needs[wanted[1:]])
+            np.minimum(slots, by_need[:, column[numbers]], out=slots)
 
     def _add(self, need: tuple[int, ...]) -> None:
         """Number a new need. Those that no entry has any more are dropped from time to time."""
