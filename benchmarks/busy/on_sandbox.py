@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--nodes", type=positive, default=100, help="of 8 GPUs each")
     add("--waiting", type=positive, default=1000, help="the Jobs in the backlog")
     add("--seconds", type=positive, default=30, help="for how long Jobs finish")
+    add("--rate", type=positive, default=5, help="how many Jobs finish each second")
     add("--age", type=positive, default=30, help="the oldest Job's wait, in seconds, before that")
     add("--seed", type=int, default=0, help="chooses the Jobs")
     contenders.add_arguments(parser, runs=1)
@@ -58,8 +59,8 @@ def run(options: argparse.Namespace) -> Report:
         if ours := results.get(Pyroclast.name):
             figures[f"{name}_cost_in_small_jobs"] = ours["cost_in_small_jobs"]
         rows += [{"scenario": name, **row} for row in results.values()]
-    asked = {key: getattr(options, key) for key in ("nodes", "waiting", "seconds", "seed", "runs")}
-    return Report(figures | asked, rows)
+    asked = "nodes", "waiting", "seconds", "rate", "seed", "runs"
+    return Report(figures | {key: getattr(options, key) for key in asked}, rows)
 
 
 def _one_run(name: str, options: argparse.Namespace, contender: Contender) -> Figures:
@@ -78,12 +79,12 @@ async def _measure(
     async with live.connect(sandbox) as client, live.recording(client, PODS) as pods:
         jobs = Turnover(client, contender, pods, workload.scenario)
         await contender.open_queues(client, workload.queues)
-        small = await _small_job(jobs, pods, schedulers[0], workload, after) if ours else None
+        small = await _small_job(jobs, pods, schedulers[0], workload, options) if ours else None
         await _fill(client, jobs, pods, workload, options, contender)
 
         progress(f"  finishing Jobs for {options.seconds} s")
         began, cpu = time.monotonic(), sum(map(meters.cpu_seconds, schedulers))
-        finished = await jobs.run(options.seconds, workload.gang)
+        finished = await jobs.run(options.seconds, options.rate, workload.gang)
         ended, cpu = time.monotonic(), sum(map(meters.cpu_seconds, schedulers)) - cpu
         await asyncio.sleep(after)  # for the GPUs that were freed last
 
@@ -115,7 +116,7 @@ async def _small_job(
     pods: live.Recording[Pod],
     scheduler: Process,
     workload: Workload,
-    seconds: float,
+    options: argparse.Namespace,
 ) -> float:
     """The scheduler's CPU seconds for a Job of one pod and one GPU, on the empty cluster."""
     progress("  small Jobs, with no backlog")
@@ -128,7 +129,7 @@ async def _small_job(
     await jobs.submit(next(small) for _ in range(_SMALL_JOBS_AT_ONCE))
     await all_started()
     cpu = meters.cpu_seconds(scheduler)
-    finished = await jobs.run(seconds, partial(next, small))
+    finished = await jobs.run(options.seconds / 3, options.rate, partial(next, small))
     await all_started()
     cpu = meters.cpu_seconds(scheduler) - cpu
     await jobs.finish_all()

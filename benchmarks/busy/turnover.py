@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from benchmarks import work
 from benchmarks.busy import bodies
 from benchmarks.busy.refills import holds_gpus
-from benchmarks.busy.workload import FINISH_EVERY, Gang, Scenario
+from benchmarks.busy.workload import Gang, Scenario
 from benchmarks.contenders import Contender
 from benchmarks.live import Recording
 from pyroclast.api import names
@@ -35,17 +35,17 @@ class Turnover:
     async def submit(self, gangs: Iterable[Gang]) -> None:
         await asyncio.gather(*map(self._submit, gangs))
 
-    async def run(self, seconds: float, arrival: Callable[[], Gang]) -> int:
-        """At every beat, replace the Job that has run longest. Returns how many finished."""
+    async def run(self, seconds: float, rate: int, arrival: Callable[[], Gang]) -> int:
+        """Replace the oldest running Job `rate` times a second. Returns how many finished."""
         began, finished = time.monotonic(), 0
         calls: list[asyncio.Task[None]] = []
-        for beat in range(round(seconds / FINISH_EVERY)):
+        for beat in range(round(seconds * rate)):
             if name := next(iter(self._running_jobs()), None):
                 del self._running[name]
                 self._finished.add(name)
                 calls += map(asyncio.create_task, (self._finish(name), self._submit(arrival())))
                 finished += 1
-            await asyncio.sleep(began + (beat + 1) * FINISH_EVERY - time.monotonic())
+            await asyncio.sleep(began + (beat + 1) / rate - time.monotonic())
         await asyncio.gather(*calls)
         return finished
 

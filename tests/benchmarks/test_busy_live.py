@@ -68,7 +68,8 @@ def test_a_quantile_weighs_each_delay_by_its_gpus():
 
 def test_a_short_run_refills_gpus_and_counts_the_schedulers_cpu(capsys):
     small = ["--nodes=10", "--waiting=30", "--seconds=3", "--age=1", "--scenarios", "whole"]
-    assert main(["busy-live", *small, "--json"]) == 0
+    assert main(["busy-live", *small, "--rate=4", "--json"]) == 0
     (result,) = json.loads(capsys.readouterr().out)["results"]
     assert min(result["refill_ms"], result["bound_pods"], result["cost_in_small_jobs"]) > 0
     assert result["failed_pods"] == 0
+    assert result["finished_jobs"] <= 3 * 4
