@@ -75,16 +75,16 @@ async def _measure(
 ) -> Figures:
     """A rival that leaves GPUs idle is reported as it is. Pyroclast's run fails."""
     schedulers, ours = contender.schedulers(sandbox), isinstance(contender, Pyroclast)
-    after = options.seconds / 3
+    after, rate = options.seconds / 3, options.rate
     async with live.connect(sandbox) as client, live.recording(client, PODS) as pods:
         jobs = Turnover(client, contender, pods, workload.scenario)
         await contender.open_queues(client, workload.queues)
-        small = await _small_job(jobs, pods, schedulers[0], workload, options) if ours else None
+        small = await _small_job(jobs, pods, schedulers[0], workload, after, rate) if ours else None
         await _fill(client, jobs, pods, workload, options, contender)
 
         progress(f"  finishing Jobs for {options.seconds} s")
         began, cpu = time.monotonic(), sum(map(meters.cpu_seconds, schedulers))
-        finished = await jobs.run(options.seconds, options.rate, workload.gang)
+        finished = await jobs.run(options.seconds, rate, workload.gang)
         ended, cpu = time.monotonic(), sum(map(meters.cpu_seconds, schedulers)) - cpu
         await asyncio.sleep(after)  # for the GPUs that were freed last
 
@@ -116,7 +116,8 @@ async def _small_job(
     pods: live.Recording[Pod],
     scheduler: Process,
     workload: Workload,
-    options: argparse.Namespace,
+    seconds: float,
+    rate: int,
 ) -> float:
     """The scheduler's CPU seconds for a Job of one pod and one GPU, on the empty cluster."""
     progress("  small Jobs, with no backlog")
@@ -129,7 +130,7 @@ async def _small_job(
     await jobs.submit(next(small) for _ in range(_SMALL_JOBS_AT_ONCE))
     await all_started()
     cpu = meters.cpu_seconds(scheduler)
-    finished = await jobs.run(options.seconds / 3, options.rate, partial(next, small))
+    finished = await jobs.run(seconds, rate, partial(next, small))
     await all_started()
     cpu = meters.cpu_seconds(scheduler) - cpu
     await jobs.finish_all()

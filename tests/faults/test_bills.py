@@ -8,12 +8,12 @@ from tests.faults import bills
 from tests.faults.objects import ADA, GPUS, claim, claimant, gone, group, history, job
 
 ROW = "q", "ada", "faults", "A100", "gpuHours"
+STARTED = claimant(0)
+STARTED["status"]["startTime"] = "1970-01-01T00:00:10Z"
 
 
 def test_the_true_bill_counts_a_claimed_gpu_from_the_pods_start_to_its_deletion():
-    started = claimant(0)
-    started["status"]["startTime"] = "1970-01-01T00:00:10Z"
-    story = history(GPUS, group("g", notes=ADA), claim(0, "a"), 10, started, 90, gone(started))
+    story = history(GPUS, group("g", notes=ADA), claim(0, "a"), 10, STARTED, 90, gone(STARTED))
 
     assert bills.true_bill(story, now=500)[ROW] == 90
 
@@ -27,10 +27,8 @@ def test_the_true_bill_counts_a_claimed_gpu_from_the_pods_start_to_its_deletion(
     ],
 )
 def test_a_claims_gpu_may_be_missing_only_if_no_trace_of_it_was_left(read, refused_at, lost):
-    started = claimant(0)
-    started["status"]["startTime"] = "1970-01-01T00:00:10Z"
     story = history(
-        GPUS, group("g", notes=ADA), claim(0, "a"), started, 100, gone(started), claim(0)
+        GPUS, group("g", notes=ADA), claim(0, "a"), STARTED, 100, gone(STARTED), claim(0)
     )
 
     assert bills.lost_with_claims(story, [(read, refused_at)])[ROW] == lost
@@ -45,10 +43,8 @@ def test_a_claims_gpu_may_be_missing_only_if_no_trace_of_it_was_left(read, refus
     ],
 )
 def test_only_the_gaps_part_of_a_pod_that_went_unseen_may_be_missing(read, refused_at, lost):
-    started = claimant(0)
-    started["status"]["startTime"] = "1970-01-01T00:00:10Z"
-    before = GPUS, group("g", notes=ADA), claim(0, "a"), started
-    story = history(*before, 70, job(), 30, gone(started), 10, job())
+    before = GPUS, group("g", notes=ADA), claim(0, "a"), STARTED
+    story = history(*before, 70, job(), 30, gone(STARTED), 10, job())
 
     assert bills.lost_with_pods(story, [(read, refused_at)])[ROW] == lost
 
