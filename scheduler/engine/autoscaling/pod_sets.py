@@ -53,9 +53,7 @@ class PodSets:
         if not shortage.minimum or group.pod_limit is not None:
             return []
         pods = (*shortage.minimum, *shortage.further)
-        asked: Amounts = {}
-        for shape, count in Counter(member.shape for member in pods).items():
-            add_amounts(asked, self.cluster.least_charge(shape), count)
+        asked = self.cluster.least_total(Counter(member.shape for member in pods))
         beyond = {r: v for r, v in excess(shortage.need, asked).items() if r in group.minimum}
         stand_ins = sets_of(member for member in shortage.minimum if member.stand_in)
         missing = [*stand_ins, *self._pieces(pods[0], beyond)]

@@ -9,7 +9,7 @@ from pyroclast.api.core import PRIORITY_CLASSES
 from pyroclast.api.meta import ObjectMeta
 from pyroclast.api.pod import Pod
 from pyroclast.api.podgroup import POD_GROUPS, GroupPhase, PodGroup, Verdict
-from pyroclast.api.quantity import Amounts, QuantityError, add_amounts, amounts
+from pyroclast.api.quantity import QuantityError, amounts
 from pyroclast.api.run_times import estimated_seconds
 from pyroclast.api.stages import LATER_STAGES, Stage, decode_stages
 from pyroclast.api.submitter import charged_to
@@ -192,9 +192,7 @@ class GroupHandler:
         for kind in self._cluster.device_kinds:
             minimum = kind.least_minimum(minimum, group.min_member)
         if unnamed and group.first_shapes:
-            first: Amounts = {}
-            for shape, pods in group.first_shapes.items():
-                add_amounts(first, self._cluster.least_charge(shape), pods)
+            first = self._cluster.least_total(group.first_shapes)
             minimum |= {
                 name: max(first.get(name, 0), minimum.get(name, 0)) for name in sorted(unnamed)
             }

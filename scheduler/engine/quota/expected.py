@@ -95,9 +95,7 @@ class ExpectedGroups:
 
     def _gpu_memory(self, shapes: Mapping[Shape, int]) -> Amounts:
         """`minResources` counts a pod's GPU memory once, however many GPUs it is for."""
-        charge: Amounts = {}
-        for shape, pods in shapes.items():
-            add_amounts(charge, self._cluster.least_charge(shape), pods)
+        charge = self._cluster.least_total(shapes)
         return {name: value for name, value in charge.items() if name in GPU_MEMORY}
 
     def _count_in_namespace(self, group: PodGroupInfo, seconds: float) -> None:

@@ -51,9 +51,7 @@ class Quota:
         """The least that the batch adds to the group's charge. An empty batch means its minimum."""
         shapes: Mapping[Shape, int] = Counter(member.shape for member in batch) if batch else {}
         if batch:
-            more: Amounts = {}
-            for shape, count in shapes.items():
-                add_amounts(more, self._cluster.least_charge(shape), count)
+            more = self._cluster.least_total(shapes)
             for shared in self._shared_charges(shapes):
                 add_amounts(more, excess(shared, more))
             charge = group.charge_with(more, len(batch), len(batch))

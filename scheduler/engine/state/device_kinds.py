@@ -1,8 +1,9 @@
 """The cluster's kinds of device, and the questions that go to all of them."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
-from pyroclast.api.quantity import Amounts
+from pyroclast.api.quantity import Amounts, add_amounts
 from scheduler.devices.abilities import Choosing
 from scheduler.devices.kind import AnyKind
 from scheduler.devices.recording import Recorder, Recording
@@ -40,4 +41,11 @@ class DeviceKinds:
         charge = shape.request
         for kind, request in shape.devices.items():
             charge = charge | kind.least_charge(request)
+        return charge
+
+    def least_total(self, shapes: Mapping[Shape, int]) -> Amounts:
+        """What so many pods of each shape will be charged at least, together."""
+        charge: Amounts = {}
+        for shape, pods in shapes.items():
+            add_amounts(charge, self.least_charge(shape), pods)
         return charge
